@@ -1,0 +1,68 @@
+// Package column holds ClickHouse's types, one writer for each, and the encoding of their buffers
+// as a block. It imports no driver.
+package column
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrNoTable is in the chain of every error that says a table does not exist.
+var ErrNoTable = errors.New("no such table")
+
+// TableName names a table. Both parts are plain text, never SQL.
+type TableName struct {
+	Database string `json:"database"`
+	Name     string `json:"name"`
+}
+
+func (n TableName) String() string { return n.Database + "." + n.Name }
+
+// Table is what a decoder must know of a target. It never changes: an altered table is a new
+// Table, so two pointers are equal only if rows written for one suit the other.
+type Table struct {
+	Name TableName
+	// Columns are those that an insert may name, in the table's order.
+	Columns []Def
+	// Derived names the MATERIALIZED and ALIAS columns, which are never sent.
+	Derived []string
+	// Zone is the server's time zone, for columns that name none.
+	Zone *time.Location
+}
+
+// Def describes one column.
+type Def struct {
+	Name string
+	// Type is the type as the server spells it.
+	Type    string
+	Default Default
+	// Constant is the RowBinary encoding of a DefaultConstant.
+	Constant []byte
+	// Files is set when the partition key or a TTL reads the column.
+	Files bool
+}
+
+// Default says what a row that lacks a value gets.
+type Default int
+
+const (
+	// DefaultZero is the type's zero.
+	DefaultZero Default = iota
+	// DefaultConstant is Def.Constant.
+	DefaultConstant
+	// DefaultComputed is an expression that only the server can work out.
+	DefaultComputed
+	// DefaultBatchTime is the batch's time, in place of a now() that would differ in a resend.
+	DefaultBatchTime
+)
+
+// Body is one encoded block: the payload of one INSERT.
+type Body struct {
+	// Format is the name of a ClickHouse input format.
+	Format string
+	// Columns are the columns that the payload holds, in order.
+	Columns []Def
+	Rows    int
+	// Parts, one after another, are the payload. They may alias the column buffers.
+	Parts [][]byte
+}
