@@ -1,0 +1,68 @@
+package testbed
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+)
+
+// These ports lie below the ephemeral ones, so no outgoing connection takes one while its server restarts.
+const firstPort, portCount = 21000, 10000
+
+var (
+	portsTried atomic.Int64
+
+	// A process claims a port by locking that byte of this file, until it ends.
+	portClaims = sync.OnceValues(func() (*os.File, error) {
+		name := filepath.Join(os.TempDir(), fmt.Sprintf("millrace-ports-%d.lock", os.Getuid()))
+		return os.OpenFile(name, os.O_CREATE|os.O_RDWR|syscall.O_NOFOLLOW, 0o600)
+	})
+)
+
+// FreePorts returns n loopback ports that nothing listens on and no other user of the test bed will get.
+func FreePorts(n int) ([]int, error) {
+	claims, err := portClaims()
+	if err != nil {
+		return nil, err
+	}
+	var ports []int
+	for len(ports) < n {
+		tried := int(portsTried.Add(1))
+		if tried > portCount {
+			return nil, errors.New("the test bed has run out of free ports")
+		}
+		// Starting points differ so that a stray client of an earlier run meets no server of this one.
+		port := firstPort + (os.Getpid()*97+tried)%portCount
+		claim := syscall.Flock_t{Type: syscall.F_WRLCK, Start: int64(port), Len: 1}
+		if syscall.FcntlFlock(claims.Fd(), syscall.F_SETLK, &claim) != nil {
+			continue
+		}
+		if listener, err := net.Listen("tcp", Addr(port)); err == nil && listener.Close() == nil {
+			ports = append(ports, port)
+		}
+	}
+	return ports, nil
+}
+
+// FreeAddr returns the address of one of FreePorts.
+func FreeAddr() (string, error) {
+	ports, err := FreePorts(1)
+	if err != nil {
+		return "", err
+	}
+	return Addr(ports[0]), nil
+}
+
+// Addr returns the loopback address with the port.
+func Addr(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
+// Unique returns a new name that suits a database, a topic, a connector or a cluster.
+func Unique(prefix string) string { return prefix + "_" + strings.ToLower(rand.Text()[:10]) }
