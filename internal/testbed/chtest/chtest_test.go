@@ -60,7 +60,7 @@ func TestProxyFaults(t *testing.T) {
 			"database": {db.Name}, "query": {"INSERT INTO events FORMAT CSV"},
 			"insert_deduplication_token": {"same"}, "async_insert": {"0"},
 		}
-		response, err := oneShot.Post(proxy.URL+"?"+params.Encode(), "text/csv", strings.NewReader(id))
+		response, err := testbed.HTTP.Post(proxy.URL+"?"+params.Encode(), "text/csv", strings.NewReader(id))
 		if err != nil {
 			return 0
 		}

@@ -22,9 +22,6 @@ type Client struct {
 	Database string // optional
 }
 
-// A kept connection would fail the first query after a server's restart.
-var oneShot = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testbed.Patience}
-
 // Query runs one statement. The reply is unescaped tab-separated text, unless the statement names
 // a format, without its last newline.
 func (c Client) Query(ctx context.Context, sql string) (string, error) {
@@ -36,7 +33,7 @@ func (c Client) Query(ctx context.Context, sql string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	response, err := oneShot.Do(request)
+	response, err := testbed.HTTP.Do(request)
 	if err != nil {
 		return "", err
 	}
