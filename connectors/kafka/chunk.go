@@ -1,0 +1,53 @@
+package kafka
+
+import (
+	"context"
+	"iter"
+
+	"millrace/connectors/record"
+)
+
+const noEpoch = -1
+
+// Position is a place in one particular log.
+type Position struct {
+	// Offset is the next one to read.
+	Offset int64
+	// TopicID is empty if it is unknown.
+	TopicID string
+	// Epoch is the leader epoch of the producer's batch before Offset, or -1 if it is unknown.
+	Epoch int32
+}
+
+// Chunk covers the offsets [From, Next.Offset) of a partition, markers and aborted or compacted
+// records included. The chunks of one Seek tile without gaps. A chunk never spans two leader
+// epochs, so Next.Epoch also holds for any offset in it after From.
+//
+// An empty chunk comes first after a Seek, and when an error has ended. Empty chunks and errors
+// are consumed before anything later is fetched from their partition.
+type Chunk struct {
+	Partition record.Partition
+	// Tag is the one given to Seek.
+	Tag  uint64
+	From int64
+	Next Position
+	// End is the last stable offset, as last seen.
+	End int64
+	// Bytes counts the keys, values and headers of Records.
+	Bytes int
+	// Records yields the committed data records in order, through one reused Record. It is never
+	// nil, and is valid only during Consume.
+	Records iter.Seq[*record.Record]
+	// Err comes instead of data. The reader keeps trying, and reports each new cause once.
+	Err error
+}
+
+// Consumer takes what a Reader fetches. Its methods are called concurrently.
+type Consumer interface {
+	// Reserve waits for memory for one fetch, decoded. It may grant less than is wanted.
+	Reserve(ctx context.Context, want int64) (granted int64, err error)
+	// Release follows the Consume of what was fetched.
+	Release(granted int64)
+	// Consume may get the chunks of one partition out of order.
+	Consume(ctx context.Context, chunks []Chunk)
+}

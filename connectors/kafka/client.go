@@ -1,0 +1,175 @@
+// Package kafka is all that Millrace says to Kafka: fetching, offsets, the mirror and dead letters.
+//
+// It talks to sarama's Broker directly. sarama's Client and consumers take no context, poll in
+// the background, and cost an allocation and a channel send for each record.
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/rcrowley/go-metrics"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+)
+
+// maxBatchBytes bounds a compressed producer batch once it is decompressed. It is above the limit
+// for a message, so that a message a little too large is one bad record and not a lost batch.
+const maxBatchBytes = record.MaxMessageBytes * 3 / 2
+
+// Options say where a cluster is and how to log in.
+type Options struct {
+	Brokers []string
+	// Group is the consumer group that holds the mirror.
+	Group string
+	TLS   *tls.Config
+	SASL  SASL
+}
+
+// SetLimits sets sarama's process-wide variables. Call it once, before any Client is used.
+func SetLimits() {
+	sarama.MaxDecompressedBatchSize = maxBatchBytes
+	// Nobody reads sarama's metrics, and they take a lock for each partition of each fetch.
+	metrics.UseNilMetrics = true
+}
+
+// Client keeps connections to one cluster. It is safe for concurrent use.
+type Client struct {
+	options Options
+	tokens  tokenCache
+
+	mu     sync.Mutex
+	closed bool
+	idle   map[string][]*conn
+	// known are the brokers of the latest metadata, with the one that gave it first.
+	known []string
+}
+
+// Open returns a client that connects when it is first used.
+func Open(options Options) *Client {
+	return &Client{options: options, idle: map[string][]*conn{}}
+}
+
+// Close closes the idle connections, and each other one when its call returns.
+func (c *Client) Close() {
+	c.mu.Lock()
+	idle := c.idle
+	c.idle, c.closed = nil, true
+	c.mu.Unlock()
+	for _, conns := range idle {
+		for _, conn := range conns {
+			conn.close()
+		}
+	}
+}
+
+// use lends a connection to call, which has it to itself.
+func (c *Client) use(ctx context.Context, address string, call func(*conn) error) error {
+	for {
+		conn := c.borrow(address)
+		reused := conn != nil
+		if !reused {
+			var err error
+			if conn, err = c.dial(ctx, address); err != nil {
+				return c.connectionFault(ctx, address, err)
+			}
+		}
+		err := conn.run(ctx, call)
+		if err == nil {
+			c.giveBack(address, conn)
+			return nil
+		}
+		// After any error sarama's receiver may be out of step with the stream.
+		conn.close()
+		// Brokers close connections that lie idle, and we learn of it only now.
+		if !reused || ctx.Err() != nil || !conn.socket.hungUp() {
+			return c.connectionFault(ctx, address, err)
+		}
+	}
+}
+
+func (c *Client) borrow(address string) *conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conns := c.idle[address]
+	if len(conns) == 0 {
+		return nil
+	}
+	c.idle[address] = conns[:len(conns)-1]
+	return conns[len(conns)-1]
+}
+
+func (c *Client) giveBack(address string, conn *conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		conn.close()
+		return
+	}
+	c.idle[address] = append(c.idle[address], conn)
+}
+
+// ask sends one request to the broker at address.
+func ask[Request, Response any](ctx context.Context, c *Client, address string,
+	send func(*sarama.Broker, Request) (Response, error), request Request,
+) (response Response, err error) {
+	err = c.use(ctx, address, func(conn *conn) (err error) {
+		response, err = send(conn.broker, request)
+		return err
+	})
+	return response, err
+}
+
+// anyBroker tries the brokers in turn until call succeeds with one.
+func (c *Client) anyBroker(ctx context.Context, call func(address string) error) error {
+	c.mu.Lock()
+	addresses := slices.Concat(c.known, c.options.Brokers)
+	c.mu.Unlock()
+	var worst error
+	for i, address := range addresses {
+		if slices.Contains(addresses[:i], address) {
+			continue
+		}
+		err := call(address)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		if worst == nil || fault.KindOf(err) > fault.KindOf(worst) {
+			worst = err
+		}
+	}
+	if worst == nil {
+		return fault.Setupf("no Kafka broker is named: set kafka.brokers")
+	}
+	return worst
+}
+
+// settle repeats call for a few seconds while the cluster answers that a leader or a coordinator
+// is on the move, which is routine just after a topic or a group was created.
+func settle(ctx context.Context, call func() error) error {
+	for wait := 25 * time.Millisecond; ; wait *= 2 {
+		err := call()
+		if code, ok := errors.AsType[sarama.KError](err); !ok || !moving(code) || wait > 2*time.Second {
+			return err
+		}
+		if !sleep(ctx, wait) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,154 @@
+package kafka
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+)
+
+const (
+	firstRest = 25 * time.Millisecond
+	longRest  = 3 * time.Second
+	// lastingRest is for faults that seldom mend and are costly to look at.
+	lastingRest = 30 * time.Second
+)
+
+// cursor reads one partition from one Seek. At any time it is in one queue, or rests on a timer,
+// or is held by one goroutine, which alone may touch it. Only dropped is shared.
+type cursor struct {
+	partition record.Partition
+	tag       uint64
+	// dropped is set when the partition is stopped or moved.
+	dropped atomic.Bool
+
+	position Position
+	// end is the last stable offset as last seen.
+	end    int64
+	leader leader
+	// unproven says that the leader has changed since the batch before position was written, so
+	// the log may have been cut there. That batch is fetched again to compare its epoch.
+	unproven bool
+	// offsetCost is the memory that one offset took in the latest fetch.
+	offsetCost int64
+
+	// crowd and byteCap, unless 0, limit the partitions and the bytes of a fetch with this cursor.
+	// They shrink to close in on a batch that makes whole responses fail.
+	crowd   int
+	byteCap int64
+
+	// healthy says that the consumer has been told that all is well.
+	healthy bool
+	// reported is the text of the error that the consumer was told last.
+	reported string
+	failures int
+	rest     time.Duration
+}
+
+func (c *cursor) topic() string { return c.partition.Topic }
+
+func (c *cursor) fetchOffset() int64 {
+	if c.unproven {
+		return c.position.Offset - 1
+	}
+	return c.position.Offset
+}
+
+// backlog estimates the memory that it would take to catch up.
+func (c *cursor) backlog() int64 {
+	return min(max(0, c.end-c.fetchOffset()), maxFetch) * c.offsetCost
+}
+
+// follow points the cursor at the partition's leader in l.
+func (c *cursor) follow(l layout) error {
+	leader, err := l.leader(c.partition)
+	if old := c.position.TopicID; old != "" && leader.topicID != "" && old != leader.topicID {
+		return gapf(Position{TopicID: leader.topicID, Epoch: noEpoch},
+			"%s: the topic was deleted and created again (id %s, now %s), so what the old one held from offset %d on is gone",
+			c.partition, old, leader.topicID, c.position.Offset)
+	}
+	if err != nil {
+		return err
+	}
+	if leader.topicID != "" {
+		c.position.TopicID = leader.topicID
+	}
+	c.leader = leader
+	c.unproven = c.position.Offset > 0 && c.position.Epoch >= 0 && c.position.Epoch != leader.epoch
+	return nil
+}
+
+// contradicts reports whether the first batch at or after the offset before ours shows that this
+// log is not the one we read.
+func (c *cursor) contradicts(firstOffset int64, epoch int32) bool {
+	if firstOffset >= c.position.Offset {
+		// Compaction took the batch that we knew, but epochs never fall.
+		return epoch >= 0 && epoch < c.position.Epoch
+	}
+	return epoch >= 0 && epoch != c.position.Epoch
+}
+
+// advance moves past batches. It appends their chunks, and returns the memory that they hold.
+func (c *cursor) advance(chunks []Chunk, batches []*sarama.RecordBatch, aborted aborts) ([]Chunk, int64) {
+	total, start := int64(0), c.position.Offset
+	for len(batches) > 0 {
+		chunk, epoch := c.notice(nil), batches[0].PartitionLeaderEpoch
+		// What is kept overwrites the batches that have been looked at.
+		kept := batches[:0]
+		for ; len(batches) > 0 && batches[0].PartitionLeaderEpoch == epoch; batches = batches[1:] {
+			batch := batches[0]
+			committed := aborted.committed(batch)
+			for len(batch.Records) > 0 && batch.FirstOffset+batch.Records[0].OffsetDelta < c.position.Offset {
+				batch.Records = batch.Records[1:]
+			}
+			payload, cost := weigh(batch.Records)
+			total += cost + batchCost
+			if committed {
+				kept, chunk.Bytes = append(kept, batch), chunk.Bytes+payload
+			}
+			if batch.LastOffset() >= c.position.Offset {
+				c.position.Offset, c.position.Epoch = batch.LastOffset()+1, epoch
+			}
+		}
+		if c.position.Offset > chunk.From {
+			chunk.Next, chunk.Records = c.position, recordsOf(c.partition, kept)
+			chunks = append(chunks, chunk)
+		}
+	}
+	if c.position.Offset > start {
+		c.offsetCost = total/(c.position.Offset-start) + 1
+	}
+	return chunks, total
+}
+
+// notice returns a chunk that covers no offset.
+func (c *cursor) notice(err error) Chunk {
+	return Chunk{Partition: c.partition, Tag: c.tag, From: c.position.Offset, Next: c.position, End: c.end, Records: noRecords, Err: err}
+}
+
+// succeed appends the notice that all is well, if that is news.
+func (c *cursor) succeed(notices []Chunk) []Chunk {
+	if !c.healthy {
+		notices = append(notices, c.notice(nil))
+	}
+	c.healthy, c.reported, c.failures = true, "", 0
+	return notices
+}
+
+// fail lengthens the cursor's next rest, and appends the notice of err if that is news. A passing
+// fault is not news until a retry has failed too: a leader's change is no event for an operator.
+func (c *cursor) fail(notices []Chunk, err error) []Chunk {
+	c.rest = min(firstRest<<min(c.failures, 10), longRest)
+	if is[*UnreadableError](err) {
+		c.rest = lastingRest
+	}
+	c.failures++
+	if err == nil || c.dropped.Load() || err.Error() == c.reported || fault.KindOf(err) == fault.Passing && c.failures < 3 {
+		return notices
+	}
+	c.healthy, c.reported = false, err.Error()
+	return append(notices, c.notice(err))
+}

@@ -1,0 +1,153 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+)
+
+// examine finds out why a cursor cannot go on, and tells the consumer.
+func (l *lane) examine(c *cursor) {
+	if c.dropped.Load() {
+		return
+	}
+	r := l.reader
+	truncated, err := l.diagnose(c)
+	if is[*GapError](err) || is[*UnreadableError](err) {
+		// What we saw counts only if it was the same topic under the same leader all along.
+		examined := c.leader
+		fresh, changed := r.client.layoutAt(r.ctx, l.address, []string{c.topic()})
+		if changed == nil {
+			changed = c.follow(fresh)
+		}
+		if changed != nil || c.leader != examined {
+			truncated, err = false, changed
+		}
+	}
+	r.consume(c.fail(nil, err))
+	// A truncated log will grow past our offset, and must not be taken for mended then.
+	if !truncated {
+		r.rest(c)
+	}
+}
+
+// diagnose returns no error if it finds nothing wrong, as when a new leader has yet to learn how
+// far its log is committed.
+func (l *lane) diagnose(c *cursor) (truncated bool, err error) {
+	start, err := l.offset(c, Earliest)
+	if err != nil {
+		return false, err
+	}
+	at := c.position
+	if at.Offset < start {
+		return false, gapf(Position{start, at.TopicID, noEpoch},
+			"%s: offsets %d-%d were deleted, by retention or by hand, before they were loaded", c.partition, at.Offset, start-1)
+	}
+	if c.unproven && at.Offset == start {
+		// The batch before ours has expired, and with it all that could be compared.
+		c.position.Epoch = noEpoch
+		return false, nil
+	}
+	if c.unproven {
+		before, err := l.peek(c, at.Offset-1)
+		switch {
+		case errors.Is(err, sarama.ErrOffsetOutOfRange), err == nil && before.found && c.contradicts(before.first, before.epoch):
+			return l.truncation(c, start)
+		case err != nil:
+			return false, err
+		case before.unreadable != nil:
+			// Its header agrees with us, and we need no more of it.
+			c.position.Epoch = noEpoch
+			return false, nil
+		}
+	}
+	next, err := l.peek(c, at.Offset)
+	switch {
+	case errors.Is(err, sarama.ErrOffsetOutOfRange):
+		return l.truncation(c, start)
+	case err != nil || next.unreadable == nil:
+		return false, err
+	}
+	// The header of a corrupt batch may be corrupt as well.
+	resume := Position{max(at.Offset+1, min(next.last+1, next.end)), at.TopicID, noEpoch}
+	return false, fault.Setupf("%w", &UnreadableError{Resume: resume, partition: c.partition, from: at.Offset, cause: next.unreadable})
+}
+
+// truncation finds where the log parts from the one that we read: at the first batch of a later
+// epoch than ours, or at its end.
+func (l *lane) truncation(c *cursor, start int64) (bool, error) {
+	at := c.position
+	if now, err := l.offset(c, Earliest); err != nil || now != start {
+		// Retention moved under us, which also puts offsets out of range.
+		return false, err
+	}
+	end, err := l.offset(c, Latest)
+	if err != nil {
+		return false, err
+	}
+	low, high := start, min(at.Offset, end)
+	for at.Epoch >= 0 && low < high {
+		middle := low + (high-low)/2
+		batch, err := l.peek(c, middle)
+		if err != nil {
+			return false, err
+		}
+		if batch.found && batch.epoch <= at.Epoch {
+			low = max(middle, batch.last) + 1
+		} else {
+			high = middle
+		}
+	}
+	c.end = end
+	resume := Position{high, at.TopicID, noEpoch}
+	if high == at.Offset {
+		return true, gapf(resume, "%s: the log was truncated, and what it holds before offset %d is not what was loaded", c.partition, at.Offset)
+	}
+	return true, gapf(resume, "%s: the log no longer holds offsets %d-%d as they were loaded. It was truncated, "+
+		"as by an unclean leader election, or the connector's offset was set past its end", c.partition, high, at.Offset-1)
+}
+
+func (l *lane) offset(c *cursor, at int64) (int64, error) {
+	found := map[record.Partition]int64{}
+	err := l.reader.client.offsetsAt(l.reader.ctx, l.address, []record.Partition{c.partition}, at, found)
+	return found[c.partition], err
+}
+
+// peek fetches the one batch that holds offset, or else the next.
+func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
+	request := newFetchRequest(peekVersion, 1, 0)
+	request.AddBlock(c.topic(), c.partition.Number, offset, 1, c.leader.epoch)
+	var refused error
+	err = l.reader.client.use(l.reader.ctx, l.address, func(conn *conn) error {
+		conn.socket.head = make([]byte, 0, maxHeadBytes)
+		response, err := conn.fetch(request)
+		if err != nil && !is[undecodableError](err) {
+			return err
+		}
+		unreadable := err
+		if err == nil {
+			block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
+			if refused = refusal(block.Err, c.partition, "Read on the topic"); refused != nil {
+				return nil
+			}
+			if _, partial := wholeBatches(block); partial {
+				unreadable = errors.New("its records are cut short")
+			}
+		}
+		var headerErr error
+		if header, headerErr = readBatchHeader(conn.socket, request.Version); headerErr != nil {
+			return fmt.Errorf("reading the response for %s: %w", c.partition, cmp.Or(unreadable, headerErr))
+		}
+		header.unreadable = unreadable
+		return err
+	})
+	if is[undecodableError](err) {
+		err = nil
+	}
+	return header, cmp.Or(err, refused)
+}

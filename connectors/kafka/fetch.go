@@ -1,0 +1,208 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"millrace/connectors/fault"
+)
+
+// fetch is one request and what comes of it. It belongs to one goroutine.
+type fetch struct {
+	lane     *lane
+	cursors  []*cursor
+	wait     time.Duration
+	maxBytes int64
+	granted  int64
+
+	traffic traffic
+	// cost is the memory that the response's batches hold.
+	cost            int64
+	batches         int
+	notices, chunks []Chunk
+	// Each cursor ends in one of these, unless it was dropped.
+	behind, unserved, caughtUp, suspects, resting []*cursor
+}
+
+// reserve waits for memory. It gets none only when the reader is closed.
+func (f *fetch) reserve(want int64) {
+	r := f.lane.reader
+	for {
+		granted, err := r.consumer.Reserve(r.ctx, want)
+		if err == nil {
+			f.granted = granted
+			return
+		}
+		if !sleep(r.ctx, shortPoll) {
+			return
+		}
+	}
+}
+
+func (f *fetch) release() {
+	if f.granted > 0 {
+		f.lane.reader.consumer.Release(f.granted)
+		f.granted = 0
+	}
+}
+
+// run fetches and delivers. It calls freed, under the mutex, as the cursors return to their lane,
+// which is before their records are consumed.
+func (f *fetch) run(freed func()) {
+	r := f.lane.reader
+	if len(f.cursors) > 0 && r.ctx.Err() == nil {
+		f.exchange()
+	}
+	r.consume(f.notices)
+	r.rest(f.resting...)
+	// A broker always sends one whole batch, however little was asked for.
+	if f.cost > 2*f.granted {
+		f.release()
+		f.reserve(f.cost)
+	}
+	f.lane.update(func() {
+		f.lane.gauge.observe(f)
+		f.lane.requeue(f)
+		freed()
+	})
+	r.consume(f.chunks)
+}
+
+func newFetchRequest(version int16, maxBytes int64, wait time.Duration) *sarama.FetchRequest {
+	return &sarama.FetchRequest{
+		Version: version, Isolation: sarama.ReadCommitted, SessionEpoch: -1,
+		MaxBytes: int32(maxBytes), MinBytes: 1, MaxWaitTime: int32(wait.Milliseconds()),
+	}
+}
+
+// fetch tells a response that cannot be decoded from one that never came.
+func (c *conn) fetch(request *sarama.FetchRequest) (*sarama.FetchResponse, error) {
+	response, err := c.broker.Fetch(request)
+	switch {
+	case err == nil && response.ErrorCode != 0:
+		return nil, sarama.KError(response.ErrorCode)
+	case err != nil && c.socket.err == nil && !is[sarama.KError](err) && !is[*fault.Error](err):
+		return nil, undecodableError{err}
+	default:
+		return response, err
+	}
+}
+
+func (f *fetch) exchange() {
+	r := f.lane.reader
+	request := newFetchRequest(12, f.maxBytes, f.wait)
+	for _, c := range f.cursors {
+		request.AddBlock(c.topic(), c.partition.Number, c.fetchOffset(), request.MaxBytes, c.leader.epoch)
+	}
+	var response *sarama.FetchResponse
+	err := r.client.use(r.ctx, f.lane.address, func(conn *conn) (err error) {
+		response, err = conn.fetch(request)
+		f.traffic = conn.socket.traffic
+		return err
+	})
+	var ids map[string]string
+	if err == nil {
+		ids, err = f.lane.topicIDs(response, f.traffic)
+	}
+	for _, c := range f.cursors {
+		switch {
+		case c.dropped.Load():
+		case is[undecodableError](err):
+			f.narrow(c)
+		case err != nil:
+			f.fail(c, err)
+		default:
+			block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
+			if id, asked := ids[c.topic()]; asked && id != c.leader.topicID {
+				// The router will name what happened.
+				block = &sarama.FetchResponseBlock{Err: sarama.ErrUnknownTopicOrPartition}
+			}
+			f.accept(c, block)
+		}
+	}
+}
+
+// accept decides what a partition's part of the response means for its cursor.
+func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
+	if errors.Is(block.Err, sarama.ErrOffsetOutOfRange) {
+		f.suspects = append(f.suspects, c)
+		return
+	}
+	if block.Err != sarama.ErrNoError {
+		f.fail(c, refusal(block.Err, c.partition, "Read on the topic"))
+		return
+	}
+	if c.end = block.LastStableOffset; c.end < 0 {
+		c.end = block.HighWaterMarkOffset
+	}
+	batches, partial := wholeBatches(block)
+	switch {
+	case len(batches) > 0:
+		if c.unproven && c.contradicts(batches[0].FirstOffset, batches[0].PartitionLeaderEpoch) {
+			f.suspects = append(f.suspects, c)
+			return
+		}
+		f.take(c, batches, newAborts(block))
+	case !partial && afterEmptyBatches(block) > c.fetchOffset():
+		emptied := &sarama.RecordBatch{FirstOffset: afterEmptyBatches(block) - 1, PartitionLeaderEpoch: c.position.Epoch}
+		f.take(c, []*sarama.RecordBatch{emptied}, aborts{})
+	case c.fetchOffset() >= c.end && c.unproven:
+		f.suspects = append(f.suspects, c)
+	case c.fetchOffset() >= c.end:
+		f.notices, f.caughtUp = c.succeed(f.notices), append(f.caughtUp, c)
+		c.crowd, c.byteCap = 0, 0
+	case partial || len(f.cursors) > 1:
+		if !c.unproven && c.reported == "" && !c.healthy {
+			// The consumer learns the lag of a partition that must wait for its turn.
+			f.notices = c.succeed(f.notices)
+		}
+		f.narrow(c)
+	default:
+		// A quota or remote storage holds the records back.
+		f.fail(c, nil)
+	}
+}
+
+func (f *fetch) take(c *cursor, batches []*sarama.RecordBatch, aborted aborts) {
+	if batches[len(batches)-1].LastOffset() < c.fetchOffset() {
+		// Asking again at once would get the same answer.
+		f.fail(c, nil)
+		return
+	}
+	c.unproven = false
+	f.notices = c.succeed(f.notices)
+	var cost int64
+	f.chunks, cost = c.advance(f.chunks, batches, aborted)
+	f.cost, f.batches = f.cost+cost, f.batches+len(batches)
+	if c.crowd, c.byteCap = 0, 2*c.byteCap; c.byteCap > maxFetch {
+		c.byteCap = 0
+	}
+	if c.position.Offset < c.end {
+		f.behind = append(f.behind, c)
+	} else {
+		f.caughtUp = append(f.caughtUp, c)
+	}
+}
+
+// narrow makes the next fetch of a cursor that got nothing smaller: first in partitions, then in
+// bytes. A broker sends the first batch of a response whole, so a cursor that is alone and asks
+// for one byte either moves on or has met an unreadable batch.
+func (f *fetch) narrow(c *cursor) {
+	switch {
+	case len(f.cursors) > 1:
+		c.crowd = len(f.cursors) / 2
+	case f.maxBytes > 1:
+		c.crowd, c.byteCap = 1, max(1, f.maxBytes/32)
+	default:
+		f.suspects = append(f.suspects, c)
+		return
+	}
+	f.unserved = append(f.unserved, c)
+}
+
+func (f *fetch) fail(c *cursor, err error) {
+	f.notices, f.resting = c.fail(f.notices, err), append(f.resting, c)
+}

@@ -1,0 +1,121 @@
+package kafka
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+)
+
+const (
+	stopMembers = "Stop the consumers that use it, or give this connector another kafka.group"
+	setOffsets  = "stop this connector, set its offsets to where loading should go on, and resume it"
+)
+
+// Stamp is the metadata of a commit to the mirror.
+type Stamp struct {
+	// Cluster identifies the Millrace cluster.
+	Cluster string `json:"millrace"`
+	// Resets counts the times that the connector's offsets were changed by hand.
+	Resets int `json:"resets"`
+	// Final says that the connector stopped cleanly, so that nothing was loaded past the commit.
+	Final bool `json:"final"`
+}
+
+func (s Stamp) encode() string {
+	text, _ := json.Marshal(s)
+	return string(text)
+}
+
+// parseStamp returns the zero Stamp for another tool's metadata.
+func parseStamp(metadata string) Stamp {
+	var s Stamp
+	if json.Unmarshal([]byte(metadata), &s) != nil || s.Cluster == "" {
+		return Stamp{}
+	}
+	return s
+}
+
+// Commit is a group's offset for one partition. Another tool's has the zero Stamp.
+type Commit struct {
+	Offset int64
+	Stamp  Stamp
+}
+
+// superseded reports whether we made the commit before our latest reset.
+func (c Commit) superseded(me Stamp) bool {
+	return c.Stamp.Cluster == me.Cluster && c.Stamp.Resets < me.Resets
+}
+
+// running reports whether a Millrace cluster made the commit and may have loaded more since.
+func (c Commit) running() bool { return c.Stamp.Cluster != "" && !c.Stamp.Final }
+
+// Group is a consumer group at one moment.
+type Group struct {
+	Name string
+	// Members describes each live consumer. Millrace never joins, so none of them is ours.
+	Members []string
+	Commits map[record.Partition]Commit
+}
+
+// Start returns the offsets that a connector without any takes from the group, or why it must wait.
+func (g Group) Start(me Stamp) (map[record.Partition]int64, error) {
+	if err := g.checkAlone(me); err != nil {
+		return nil, err
+	}
+	offsets := map[record.Partition]int64{}
+	for _, p := range g.partitions() {
+		commit := g.Commits[p]
+		if commit.superseded(me) {
+			continue
+		}
+		if commit.running() {
+			return nil, fault.Setupf("this connector has no offsets, but it had loaded %s up to offset %d or further, says group %s. "+
+				"Was etcd restored from a backup? See what the table holds, then %s", p, commit.Offset, g.Name, setOffsets)
+		}
+		offsets[p] = commit.Offset
+	}
+	return offsets, nil
+}
+
+// Check says why a connector whose offsets are ours must wait. Read the group before the offsets,
+// or a commit made in between looks like someone else's work.
+func (g Group) Check(me Stamp, ours map[record.Partition]int64) error {
+	if err := g.checkAlone(me); err != nil {
+		return err
+	}
+	for _, p := range g.partitions() {
+		commit := g.Commits[p]
+		if commit.Stamp.Cluster == me.Cluster && commit.Stamp.Resets > me.Resets {
+			return fault.Setupf("group %s knows of a change to this connector's offsets that etcd does not. "+
+				"Was etcd restored from a backup? See what the table holds, then %s", g.Name, setOffsets)
+		}
+		if offset, ok := ours[p]; ok && commit.Offset > offset && !commit.superseded(me) {
+			return fault.Setupf("group %s is at offset %d of %s, ahead of this connector's %d: etcd was restored from a backup, "+
+				"or another tool loaded meanwhile. See what the table holds, then %s", g.Name, commit.Offset, p, offset, setOffsets)
+		}
+	}
+	return nil
+}
+
+func (g Group) checkAlone(me Stamp) error {
+	if len(g.Members) > 0 {
+		return fault.Setupf("group %s has live members, such as %s. %s",
+			g.Name, strings.Join(g.Members[:min(3, len(g.Members))], ", "), stopMembers)
+	}
+	for _, p := range g.partitions() {
+		if commit := g.Commits[p]; commit.running() && commit.Stamp.Cluster != me.Cluster {
+			return fault.Setupf("another Millrace cluster, %q, loads %s with group %s. Stop the connector there, or give this one "+
+				"another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Stamp.Cluster, p, g.Name, setOffsets)
+		}
+	}
+	return nil
+}
+
+// partitions are in order, so that one state always gives one message.
+func (g Group) partitions() []record.Partition {
+	return slices.SortedFunc(maps.Keys(g.Commits), record.Partition.Compare)
+}

@@ -1,0 +1,169 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"millrace/connectors/record"
+)
+
+// Mirror commits offsets to the group, without joining it.
+func (c *Client) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp Stamp) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	request := sarama.NewOffsetCommitRequest(&sarama.Config{Version: protocol}, c.options.Group)
+	metadata := stamp.encode()
+	for p, offset := range offsets {
+		request.AddBlockWithLeaderEpoch(p.Topic, p.Number, offset, noEpoch, 0, metadata)
+	}
+	return c.atCoordinator(ctx, func(address string) error {
+		response, err := ask(ctx, c, address, (*sarama.Broker).CommitOffset, request)
+		if err != nil {
+			return err
+		}
+		return c.groupRefusals(response.Errors, "Read on the group and on its topics")
+	})
+}
+
+// ForgetOffsets deletes the group's commits for the partitions.
+func (c *Client) ForgetOffsets(ctx context.Context, parts []record.Partition) error {
+	if len(parts) == 0 {
+		return nil
+	}
+	const acl = "Delete on the group and Read on its topics"
+	request := &sarama.DeleteOffsetsRequest{Group: c.options.Group}
+	for _, p := range parts {
+		request.AddPartition(p.Topic, p.Number)
+	}
+	return c.atCoordinator(ctx, func(address string) error {
+		response, err := ask(ctx, c, address, (*sarama.Broker).DeleteOffsets, request)
+		if err != nil || response.ErrorCode == sarama.ErrGroupIDNotFound {
+			return err
+		}
+		if err := c.groupRefusal(response.ErrorCode, acl); err != nil {
+			return err
+		}
+		return c.groupRefusals(response.Errors, acl)
+	})
+}
+
+// Group reads the group's members, and its commits for the partitions.
+func (c *Client) Group(ctx context.Context, parts []record.Partition) (Group, error) {
+	group := Group{Name: c.options.Group}
+	err := c.atCoordinator(ctx, func(address string) (err error) {
+		// Members come first: one that leaves in between has made its last commit.
+		if group.Members, err = c.members(ctx, address); err != nil {
+			return err
+		}
+		slices.Sort(group.Members)
+		group.Commits, err = c.commits(ctx, address, parts)
+		return err
+	})
+	return group, err
+}
+
+func (c *Client) members(ctx context.Context, address string) ([]string, error) {
+	request := &sarama.DescribeGroupsRequest{Version: 5, Groups: []string{c.options.Group}}
+	response, err := ask(ctx, c, address, (*sarama.Broker).DescribeGroups, request)
+	if err != nil {
+		return nil, err
+	}
+	var members []string
+	for _, group := range response.Groups {
+		if group.Err == sarama.ErrGroupIDNotFound || group.Err == sarama.ErrNoError && group.State == "Dead" {
+			return c.unlistedMembers(ctx, address)
+		}
+		if err := c.groupRefusal(group.Err, "Describe on the group"); err != nil {
+			return nil, err
+		}
+		for _, member := range group.Members {
+			members = append(members, fmt.Sprintf("%q at %s", member.ClientId, member.ClientHost))
+		}
+	}
+	return members, nil
+}
+
+// unlistedMembers looks for a group on Kafka 4's consumer protocol, which DescribeGroups calls dead.
+func (c *Client) unlistedMembers(ctx context.Context, address string) ([]string, error) {
+	response, err := ask(ctx, c, address, (*sarama.Broker).ListGroups, &sarama.ListGroupsRequest{Version: 4})
+	if err != nil {
+		return nil, err
+	}
+	if state := response.GroupsData[c.options.Group].GroupState; state != "" && state != "Empty" && state != "Dead" {
+		return []string{"a consumer with group.protocol=consumer"}, nil
+	}
+	return nil, c.groupRefusal(response.Err, "Describe on the group")
+}
+
+func (c *Client) commits(ctx context.Context, address string, parts []record.Partition) (map[record.Partition]Commit, error) {
+	const acl = "Describe on the group and on its topics"
+	commits := map[record.Partition]Commit{}
+	if len(parts) == 0 {
+		return commits, nil
+	}
+	request := sarama.NewOffsetFetchRequest(protocol, c.options.Group, nil)
+	for _, p := range parts {
+		request.AddPartition(p.Topic, p.Number)
+	}
+	response, err := ask(ctx, c, address, (*sarama.Broker).FetchOffset, request)
+	if err != nil {
+		return nil, err
+	}
+	if response.Err == sarama.ErrGroupIDNotFound {
+		return commits, nil
+	}
+	for topic, blocks := range response.Blocks {
+		for number, block := range blocks {
+			if block.Err == sarama.ErrNoError && block.Offset >= 0 {
+				commits[record.Partition{Topic: topic, Number: number}] = Commit{block.Offset, parseStamp(block.Metadata)}
+			} else if err := c.groupRefusal(block.Err, acl); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return commits, c.groupRefusal(response.Err, acl)
+}
+
+func (c *Client) atCoordinator(ctx context.Context, call func(address string) error) error {
+	return settle(ctx, func() error {
+		request := &sarama.FindCoordinatorRequest{Version: 2, CoordinatorKey: c.options.Group, CoordinatorType: sarama.CoordinatorGroup}
+		var response *sarama.FindCoordinatorResponse
+		err := c.anyBroker(ctx, func(address string) (err error) {
+			response, err = ask(ctx, c, address, (*sarama.Broker).FindCoordinator, request)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if response.Err == sarama.ErrNoError && response.Coordinator == nil {
+			response.Err = sarama.ErrConsumerCoordinatorNotAvailable
+		}
+		if err := c.groupRefusal(response.Err, "Describe on the group"); err != nil {
+			return err
+		}
+		return call(response.Coordinator.Addr())
+	})
+}
+
+func (c *Client) groupRefusal(code sarama.KError, acl string) error {
+	// A group has no offsets for a deleted topic, and that is no reason to hold up the others.
+	if code == sarama.ErrUnknownTopicOrPartition {
+		return nil
+	}
+	return refusal(code, "group "+c.options.Group, acl)
+}
+
+func (c *Client) groupRefusals(codes map[string]map[int32]sarama.KError, acl string) error {
+	for _, partitions := range codes {
+		for _, code := range partitions {
+			if err := c.groupRefusal(code, acl); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
