@@ -1,0 +1,99 @@
+package column
+
+import (
+	"encoding/binary"
+	"math"
+	"net/netip"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"millrace/connectors/format"
+)
+
+func putUUID(b *buffer, v *format.Value) error {
+	high, low, ok := canonicalUUID(v.S)
+	if !ok {
+		var id uuid.UUID
+		var err error
+		if v.Kind == format.Bytes && len(v.S) == len(id) {
+			copy(id[:], v.S)
+		} else if id, err = uuid.Parse(unbraced(strings.TrimSpace(v.S))); err != nil || v.Kind >= format.Array {
+			return b.refuse(v, "it is not 32 hexadecimal digits, grouped 8-4-4-4-12 or not at all")
+		}
+		high, low = binary.BigEndian.Uint64(id[:]), binary.BigEndian.Uint64(id[8:])
+	}
+	b.data = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b.data, high), low)
+	return nil
+}
+
+// unbraced strips braces, and spoils other text of that length, whose ends uuid.Parse would ignore.
+func unbraced(s string) string {
+	if len(s) != 38 {
+		return s
+	}
+	if s[0] == '{' && s[37] == '}' {
+		return s[1:37]
+	}
+	return ""
+}
+
+func canonicalUUID(s string) (high, low uint64, ok bool) {
+	if len(s) != 36 || s[8] != '-' || s[13] != '-' || s[18] != '-' || s[23] != '-' {
+		return 0, 0, false
+	}
+	a, badA := hexWord(format.Word(s, 0))
+	b, badB := hexWord(format.Word(s, 9)&math.MaxUint32 | format.Word(s, 14)<<32)
+	c, badC := hexWord(format.Word(s, 19)&math.MaxUint32 | format.Word(s, 24)<<32)
+	d, badD := hexWord(format.Word(s, 28))
+	return a<<32 | b, c<<32 | d, badA|badB|badC|badD == 0
+}
+
+const (
+	ones  = 0x0101010101010101
+	highs = 0x8080808080808080
+)
+
+// hexWord reads eight hexadecimal digits at once. bad is not zero if one of them is something else.
+func hexWord(w uint64) (n, bad uint64) {
+	lower := w | ones*0x20
+	digits := (w + ones*(0x80-'0')) &^ (w + ones*(0x7f-'9'))
+	letters := (lower + ones*(0x80-'a')) &^ (lower + ones*(0x7f-'f')) & highs
+	n = w&(ones*0x0f) + letters>>7*9
+	n = (n<<4 | n>>8) & 0x00ff00ff00ff00ff
+	n = (n<<8 | n>>16) & 0x0000ffff0000ffff
+	return (n<<16 | n>>32) & math.MaxUint32, (w | ^(digits | letters)) & highs
+}
+
+func putIPv4(b *buffer, v *format.Value) error {
+	if v.Kind == format.Int && v.N >= 0 && v.N <= math.MaxUint32 {
+		b.appendFixed(uint64(v.N))
+		return nil
+	}
+	address := parseAddress(v).Unmap()
+	if !address.Is4() {
+		return b.refuse(v, "it is not an address such as 192.0.2.1")
+	}
+	bytes := address.As4()
+	b.appendFixed(uint64(binary.BigEndian.Uint32(bytes[:])))
+	return nil
+}
+
+func putIPv6(b *buffer, v *format.Value) error {
+	address := parseAddress(v)
+	if !address.IsValid() || address.Zone() != "" {
+		return b.refuse(v, "it is not an address such as 2001:db8::1 or 192.0.2.1")
+	}
+	bytes := address.As16()
+	b.data = append(b.data, bytes[:]...)
+	return nil
+}
+
+// parseAddress returns the zero Addr if v is none.
+func parseAddress(v *format.Value) netip.Addr {
+	address, err := netip.ParseAddr(strings.TrimSpace(v.S))
+	if err != nil && v.Kind == format.Bytes {
+		address, _ = netip.AddrFromSlice([]byte(v.S))
+	}
+	return address
+}

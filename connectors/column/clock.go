@@ -1,0 +1,59 @@
+package column
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	"millrace/connectors/format"
+)
+
+func (r reading) clockKind(width, precision int) *kind {
+	if precision < 0 || precision > 9 {
+		return nil
+	}
+	const limit = 1000 * 3600
+	return &kind{width: width, family: clockFamily, timed: r.layout.epoch, put: func(b *buffer, v *format.Value) error {
+		t, ok := *v, v.Kind == format.Clock
+		if v.Kind == format.Text {
+			t, ok = parseClock(strings.TrimSpace(v.S))
+		}
+		if !ok && (v.IsNumber() || v.Kind == format.Text) {
+			if e, isNumber := scaled(v, 0); isNumber && e.within(&wide{math.MaxInt64}, &wide{math.MaxInt64}) {
+				t, ok = timeOf(v, &e, r.layout.unit), true
+			}
+		}
+		if !ok {
+			return b.refuse(v, "it is not a time such as 13:05:59, or a number of seconds")
+		}
+		if t.N >= limit || t.N < -limit || t.N == -limit && t.Nanos == 0 {
+			return b.refuse(v, "it is beyond 999:59:59")
+		}
+		n, _ := ticks(t.N, t.Nanos, uint8(precision))
+		if t.N < 0 && int64(t.Nanos)%format.Pow10(uint8(9-precision)) != 0 {
+			n++ // the digits of a negative duration are cut towards zero
+		}
+		b.appendFixed(uint64(n))
+		return nil
+	}}
+}
+
+// parseClock reads [-]H:MM[:SS[.fraction]].
+func parseClock(s string) (format.Value, bool) {
+	s, negative := strings.CutPrefix(s, "-")
+	hourText, rest, _ := strings.Cut(s, ":")
+	if len(rest) < 2 {
+		return format.Value{}, false
+	}
+	hours, err := strconv.ParseUint(hourText, 10, 16)
+	minutes, seconds, nanos := twoDigits(rest, 0), 0, uint32(0)
+	if rest = rest[2:]; len(rest) >= 3 && rest[0] == ':' {
+		seconds = twoDigits(rest, 1)
+		nanos, rest = cutFraction(rest[3:])
+	}
+	n := (int64(hours)*3600+int64(minutes*60+seconds))*1e9 + int64(nanos)
+	if negative {
+		n = -n
+	}
+	return format.OfTime(format.Clock, n, format.Nanos), err == nil && rest == "" && uint(minutes) <= 59 && uint(seconds) <= 59
+}

@@ -1,0 +1,182 @@
+package column
+
+import (
+	"fmt"
+	"strings"
+
+	"millrace/connectors/format"
+	"millrace/connectors/format/json"
+)
+
+func nullableKind(inner *kind) *kind {
+	return around(kind{shape: nullableShape, family: inner.family, text: inner.text, nullable: true,
+		put: func(b *buffer, v *format.Value) error {
+			b.data = append(b.data, 0)
+			return inner.put(b.kids[0], v)
+		}}, inner)
+}
+
+// arrayKind takes a length for a QBit, whose Native layout differs from an array's.
+func arrayKind(element *kind, length int) *kind {
+	return around(kind{shape: arrayShape, family: arrayFamily, length: length, rowWise: length > 0,
+		put: func(b *buffer, v *format.Value) error {
+			if v.Kind != format.Array {
+				return b.putEmbedded(v, "an array")
+			}
+			n, err := b.kids[0].writeEach(v)
+			if err != nil {
+				return err
+			}
+			if length > 0 && n != length {
+				return b.refuse(v, fmt.Sprintf("it has %d elements", n))
+			}
+			b.endArray(n)
+			return nil
+		}}, element)
+}
+
+// writeEach appends the elements of an array, and counts them.
+func (b *buffer) writeEach(array *format.Value) (int, error) {
+	n := 0
+	for element := range array.Children {
+		if err := b.write(element); err != nil {
+			return 0, fmt.Errorf("element %d: %w", n, err)
+		}
+		n++
+	}
+	return n, nil
+}
+
+// mapKind takes an object, or an array of pairs.
+func mapKind(key, value *kind) *kind {
+	pair := tupleKind([]string{"key", "value"}, []*kind{key, value})
+	pair.name = "a pair of key and value"
+	return around(kind{shape: arrayShape, family: mapFamily, put: func(b *buffer, v *format.Value) error {
+		pairs := b.kids[0]
+		if v.Kind == format.Array {
+			n, err := pairs.writeEach(v)
+			b.endArray(n)
+			return err
+		}
+		if v.Kind != format.Object {
+			return b.putEmbedded(v, "an object")
+		}
+		n := 0
+		for field := range v.Children {
+			b.notes.key = format.Value{Kind: format.Text, S: field.Name}
+			err := key.put(pairs.kids[0], &b.notes.key)
+			b.notes.key.S = ""
+			if err == nil {
+				err = pairs.kids[1].write(field)
+			}
+			if err != nil {
+				return fmt.Errorf("key %.80q: %w", field.Name, err)
+			}
+			n++
+		}
+		b.endArray(n)
+		return nil
+	}}, pair)
+}
+
+// tupleKind takes an array or, if it has names, an object.
+func tupleKind(names []string, elements []*kind) *kind {
+	positions := make(map[string]int, len(names))
+	for i, name := range names {
+		positions[name] = i
+	}
+	return around(kind{shape: tupleShape, family: tupleFamily, name: "Tuple", put: func(b *buffer, v *format.Value) error {
+		switch {
+		case v.Kind == format.Object && names != nil:
+			return b.putNamed(v, names, positions)
+		case v.Kind != format.Array && names != nil:
+			return b.putEmbedded(v, "an object or an array")
+		case v.Kind != format.Array:
+			return b.putEmbedded(v, "an array")
+		case v.Len() != len(elements):
+			return b.refuse(v, fmt.Sprintf("it has %d elements, not %d", v.Len(), len(elements)))
+		}
+		i := 0
+		for element := range v.Children {
+			if err := b.kids[i].write(element); err != nil {
+				return fmt.Errorf("element %d: %w", i, err)
+			}
+			i++
+		}
+		return nil
+	}}, elements...)
+}
+
+// putNamed matches fields to elements by exact name, then ignoring letter case.
+func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]int) error {
+	if b.fields == nil {
+		b.fields = make([]*format.Value, len(names))
+	}
+	defer clear(b.fields)
+	next, matched := 0, false
+	for field := range v.Children {
+		i := next
+		if i >= len(names) || names[i] != field.Name {
+			i = position(v, field.Name, names, positions)
+		}
+		if i < 0 {
+			*b.notes.ignored = append(*b.notes.ignored, Ignored{b.notes.column, field.Name})
+			continue
+		}
+		if b.fields[i] != nil {
+			return GivenTwice(field.Name)
+		}
+		b.fields[i], next, matched = field, i+1, true
+	}
+	if !matched && v.N > 0 {
+		return b.refuse(v, "none of its fields is one of "+strings.Join(names, ", "))
+	}
+	for i, field := range b.fields {
+		if field == nil {
+			b.kids[i].pad(1)
+		} else if err := b.kids[i].write(field); err != nil {
+			return fmt.Errorf("field %q: %w", names[i], err)
+		}
+	}
+	return nil
+}
+
+// position finds the element that a field of the object feeds, or -1.
+func position(object *format.Value, field string, names []string, positions map[string]int) int {
+	if i, ok := positions[field]; ok {
+		return i
+	}
+	for i, name := range names {
+		if strings.EqualFold(name, field) && object.Field(name).Name != name {
+			return i
+		}
+	}
+	return -1
+}
+
+// GivenTwice is the error for a field that an object repeats.
+func GivenTwice(field string) error {
+	return fmt.Errorf("field %.80q is given twice; send it once", field)
+}
+
+// putEmbedded writes a composite that came as JSON inside text, as in a header or a CSV cell.
+func (b *buffer) putEmbedded(v *format.Value, want string) error {
+	text := strings.TrimSpace(v.S)
+	if v.Kind != format.Text && v.Kind != format.Bytes || text == "" || text[0] != '[' && text[0] != '{' {
+		return b.refuse(v, "it is not "+want)
+	}
+	if b.embedded == nil {
+		b.embedded = new(format.Builder)
+	}
+	defer b.embedded.Reset()
+	if err := json.Parse("", text, b.embedded); err != nil {
+		return b.refuse(v, err.Error())
+	}
+	known := len(*b.notes.ignored)
+	err := b.kind.put(b, b.embedded.Root())
+	for i := known; i < len(*b.notes.ignored); i++ {
+		ignored := &(*b.notes.ignored)[i]
+		ignored.Field = strings.Clone(ignored.Field) // it may lie in the builder's scratch space
+	}
+	return err
+}

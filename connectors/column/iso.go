@@ -1,0 +1,106 @@
+package column
+
+import (
+	"strings"
+
+	"millrace/connectors/format"
+)
+
+// parseISO reads a date, and perhaps a time and an offset, as ISO 8601 and SQL write them.
+func parseISO(s string) (moment, bool) {
+	if len(s) < 10 {
+		return moment{}, false
+	}
+	century, year, month, day := twoDigits(s, 0), twoDigits(s, 2), twoDigits(s, 5), twoDigits(s, 8)
+	days, ok := civilDays(century*100+year, month, day)
+	if !ok || century|year < 0 || s[4] != '-' || s[7] != '-' {
+		return moment{}, false
+	}
+	m := moment{wall: days * secondsPerDay, dateOnly: len(s) == 10}
+	if m.dateOnly {
+		return m, true
+	}
+	if len(s) < 16 || s[10] != ' ' && s[10]|0x20 != 't' || s[13] != ':' {
+		return moment{}, false
+	}
+	hour, minute, second, rest := twoDigits(s, 11), twoDigits(s, 14), 0, s[16:]
+	if len(s) >= 19 && s[16] == ':' {
+		second = twoDigits(s, 17)
+		m.nanos, rest = cutFraction(s[19:])
+	}
+	if uint(hour) > 23 || uint(minute) > 59 || uint(second) > 59 {
+		return moment{}, false
+	}
+	m.wall += int64(hour*3600 + minute*60 + second)
+	if m.zoned = rest != ""; m.zoned && rest != "Z" {
+		m.offset, ok = parseOffset(rest)
+	}
+	return m, ok
+}
+
+// twoDigits returns -1 for anything but two digits.
+func twoDigits(s string, i int) int {
+	tens, units := s[i]-'0', s[i+1]-'0'
+	if tens > 9 || units > 9 {
+		return -1
+	}
+	return int(tens)*10 + int(units)
+}
+
+// cutFraction reads the fraction of a second that s may start with.
+func cutFraction(s string) (nanos uint32, rest string) {
+	if len(s) < 2 || s[0] != '.' && s[0] != ',' || s[1]-'0' > 9 {
+		return 0, s
+	}
+	i := 1
+	for ; i < len(s) && s[i]-'0' <= 9; i++ {
+		if i <= 9 {
+			nanos = nanos*10 + uint32(s[i]-'0')
+		}
+	}
+	return nanos * uint32(format.Pow10(uint8(10-min(i, 10)))), s[i:]
+}
+
+func parseOffset(s string) (int32, bool) {
+	s = strings.TrimPrefix(s, " ")
+	if s == "Z" || s == "z" || s == "UTC" || s == "GMT" {
+		return 0, true
+	}
+	// Java adds the zone's name, which says no more than the offset does.
+	if open := strings.IndexByte(s, '['); open > 0 && strings.HasSuffix(s, "]") {
+		return parseOffset(s[:open])
+	}
+	minutes := 0
+	switch {
+	case len(s) == 5, len(s) == 6 && s[3] == ':':
+		minutes = twoDigits(s, len(s)-2)
+	case len(s) != 3:
+		return 0, false
+	}
+	hours := twoDigits(s, 1)
+	offset := int32(hours*3600 + minutes*60)
+	if s[0] == '-' {
+		offset = -offset
+	}
+	return offset, (s[0] == '+' || s[0] == '-') && uint(hours) <= 23 && uint(minutes) <= 59
+}
+
+var daysBefore = [...]int{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
+
+// civilDays counts the days from 1970 to a date, and reports whether the date exists.
+func civilDays(year, month, day int) (int64, bool) {
+	if month < 1 || month > 12 || day < 1 {
+		return 0, false
+	}
+	if day > daysBefore[month]-daysBefore[month-1] &&
+		(month != 2 || day != 29 || year%4 != 0 || year%100 == 0 && year%400 != 0) {
+		return 0, false
+	}
+	// Leap days up to this date, counted from 400 years earlier to keep clear of negative numbers.
+	years := uint32(year + 400)
+	if month <= 2 {
+		years--
+	}
+	const daysTo1970 = 1970*365 + 2369/4 - 2369/100 + 2369/400 + 1
+	return int64(year*365 + int(years/4-years/100+years/400) + daysBefore[month-1] + day - daysTo1970), true
+}

@@ -1,0 +1,86 @@
+package column
+
+import (
+	"time"
+
+	"millrace/connectors/format"
+)
+
+// shape says how a type's values lie in a buffer and on the wire.
+type shape uint8
+
+const (
+	fixedShape    shape = iota // data holds values of one width
+	stringShape                // data holds each value after its length; ends say where each stops
+	jsonShape                  // like stringShape; the server parses the text
+	dynamicShape               // like stringShape, but each value follows its type instead of its length
+	nullableShape              // data holds a flag for each row; the one kid has a value for each too
+	arrayShape                 // ends say where each row's elements stop in the one kid
+	tupleShape                 // each kid has a value for each row
+	variantShape               // data says which kid has the row's value, and ends where
+)
+
+// family groups the types that hold the same sort of thing.
+type family uint8
+
+const (
+	otherFamily family = iota
+	boolFamily
+	integerFamily
+	floatFamily
+	decimalFamily
+	stringFamily
+	enumFamily
+	dateFamily
+	instantFamily
+	clockFamily
+	arrayFamily
+	mapFamily
+	tupleFamily
+	jsonFamily
+)
+
+// kind is a compiled ClickHouse type. It never changes, so all buffers of a column share it.
+type kind struct {
+	// put appends a value that is not blank. It holds the type's one set of checks. After an error
+	// the buffer must be cut.
+	put   func(*buffer, *format.Value) error
+	name  string
+	shape shape
+	// text is set when "" is a value of the type rather than the lack of one, and nullable when NULL is.
+	text, nullable bool
+	// dictionary marks LowCardinality, which matters only when a Native block is encoded.
+	dictionary bool
+	// rowWise is set when the type, or one within it, is never sent in Native blocks.
+	rowWise bool
+	// timed is set when the type, or one within it, uses the layout.
+	timed  bool
+	family family
+	// width is the size of a fixed value, and zero its default when that is not all zero bytes.
+	width int
+	zero  []byte
+	// length is the number of elements that each array must have, if any.
+	length int
+	kids   []*kind
+}
+
+// reading says how one column reads times.
+type reading struct {
+	zone   *time.Location
+	layout Layout
+}
+
+// blank reports whether v stands for no value.
+func (k *kind) blank(v *format.Value) bool {
+	return v.Kind == format.Null || v.Kind == format.Text && v.S == "" && !k.text
+}
+
+// around completes a type that holds others.
+func around(k kind, kids ...*kind) *kind {
+	k.kids = kids
+	for _, kid := range kids {
+		k.rowWise = k.rowWise || kid.rowWise
+		k.timed = k.timed || kid.timed
+	}
+	return &k
+}

@@ -1,0 +1,168 @@
+package column
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	"millrace/connectors/format"
+)
+
+const (
+	notNumber  = "it is not a number (digits, with a point for decimals and no separators)"
+	outOfRange = "it is out of range; widen the column"
+)
+
+func integerKind(width int, signed bool) *kind {
+	var low, high wide
+	size := 8 * width
+	if signed {
+		size--
+		low[size/64] = 1 << (size % 64)
+	}
+	for bit := range size {
+		high[bit/64] |= 1 << (bit % 64)
+	}
+	// The same range, for the values that need no arithmetic.
+	least, most := -int64(low[0]), int64(min(high[0], math.MaxInt64))
+	return &kind{width: width, family: integerFamily, put: func(b *buffer, v *format.Value) error {
+		if v.Kind == format.Int && v.N >= least && v.N <= most && width <= 8 {
+			b.appendFixed(uint64(v.N))
+			return nil
+		}
+		e, ok := scaled(v, 0)
+		if !ok && v.Kind == format.Text {
+			var truth format.Value
+			if truth, ok = parseBool(v.S); ok {
+				e, _ = scaled(&truth, 0)
+			}
+		}
+		switch {
+		case !ok:
+			return b.refuse(v, notNumber)
+		case !e.within(&low, &high):
+			return b.refuse(v, outOfRange)
+		case e.inexact:
+			return b.refuse(v, "it has a fraction; use a Float or Decimal column")
+		}
+		b.appendExact(&e)
+		return nil
+	}}
+}
+
+func decimalKind(precision, scale int) *kind {
+	if scale < 0 || scale > precision || precision < 1 || precision > 76 {
+		return nil
+	}
+	width := 4
+	for _, most := range []int{9, 18, 38} {
+		if precision > most {
+			width *= 2
+		}
+	}
+	var limit wide
+	for range precision {
+		limit.mulAdd(10, 9)
+	}
+	return &kind{width: width, family: decimalFamily, put: func(b *buffer, v *format.Value) error {
+		e, ok := scaled(v, scale)
+		if !ok {
+			return b.refuse(v, notNumber)
+		}
+		if e.half && !e.size.mulAdd(1, 1) || !e.within(&limit, &limit) {
+			return b.refuse(v, outOfRange)
+		}
+		b.appendExact(&e)
+		return nil
+	}}
+}
+
+func floatKind(width int) *kind {
+	return &kind{width: width, family: floatFamily, put: func(b *buffer, v *format.Value) error {
+		f, why := nearestFloat(v, width < 8)
+		if why != "" {
+			return b.refuse(v, why)
+		}
+		if width == 8 {
+			b.appendFixed(math.Float64bits(f))
+			return nil
+		}
+		bits := math.Float32bits(float32(f))
+		if width == 2 && !math.IsNaN(f) {
+			bits = (bits + 0x7fff + bits>>16&1) &^ 0xffff // to the nearest, ties to even
+		}
+		if bits<<1 == 0xff<<24 && !math.IsInf(f, 0) {
+			return b.refuse(v, outOfRange)
+		}
+		b.appendFixed(uint64(bits >> (32 - 8*width)))
+		return nil
+	}}
+}
+
+// nearestFloat returns the float64 nearest to v or, if single, one that rounds to the nearest float32.
+func nearestFloat(v *format.Value, single bool) (f float64, why string) {
+	text := v.S
+	switch v.Kind {
+	case format.Float32, format.Float64:
+		return v.Float(), ""
+	case format.Bool, format.Int, format.Decimal:
+		// Up to 2^53 both operands are exact, so the quotient is right. Beyond that it is off by a
+		// step or two, which changes a float32 only next to the middle between two of them.
+		f = float64(v.N) / float64(format.Pow10(v.Scale))
+		const middle, dropped = 1 << 28, 1<<29 - 1
+		if single && math.Float64bits(f)&dropped-(middle-4) > 8 || !single && v.N <= 1<<53 && v.N >= -1<<53 {
+			return f, ""
+		}
+	case format.Uint, format.Number:
+	case format.Text, format.Bytes:
+		if number, ok := format.ParseNumber(text); ok {
+			return nearestFloat(&number, single)
+		}
+		if text = strings.TrimSpace(text); strings.ContainsAny(text, "0123456789") {
+			return 0, notNumber // such as hexadecimal, which ParseFloat would take
+		}
+		f, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return 0, notNumber
+		}
+		return f, ""
+	default:
+		return 0, notNumber
+	}
+	if text == "" {
+		text = string(v.AppendText(nil))
+	}
+	size := 64
+	if single {
+		size = 32
+	}
+	f, err := strconv.ParseFloat(text, size)
+	if err != nil {
+		return 0, outOfRange
+	}
+	return f, ""
+}
+
+func boolKind() *kind {
+	return &kind{width: 1, family: boolFamily, put: func(b *buffer, v *format.Value) error {
+		if v.Kind == format.Bool {
+			b.data = append(b.data, byte(v.N))
+			return nil
+		}
+		if truth, ok := parseBool(v.S); ok && v.Kind < format.Array {
+			b.data = append(b.data, byte(truth.N))
+			return nil
+		}
+		if e, ok := scaled(v, 0); ok && !e.inexact && e.within(&wide{}, &wide{1}) {
+			b.appendExact(&e)
+			return nil
+		}
+		return b.refuse(v, "it is not true, false, 1 or 0")
+	}}
+}
+
+func parseBool(s string) (format.Value, bool) {
+	s = strings.TrimSpace(s)
+	truth := strings.EqualFold(s, "true")
+	return format.OfBool(truth), truth || strings.EqualFold(s, "false")
+}

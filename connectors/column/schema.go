@@ -1,0 +1,155 @@
+package column
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"millrace/connectors/format"
+)
+
+// Schema is a Table whose types are compiled. It never changes, and any number of Rows share it.
+type Schema struct {
+	table   *Table
+	columns []compiled
+	groups  []group
+	// required lists the columns that every row must give, and filled counts those whose default
+	// is written here rather than by the server.
+	required []int
+	filled   int
+}
+
+type compiled struct {
+	def *Def
+	// kind is nil, and err says why, when the column cannot be fed.
+	kind *kind
+	err  error
+	// fallback is the column's Default, as far as it can be honoured here.
+	fallback Default
+	required bool
+}
+
+// group is a Nested column, which the server lists as arrays named group.member.
+type group struct {
+	name    string
+	members []int
+	// element is the tuple of one element of each member.
+	element *kind
+}
+
+// Source says how one column is fed.
+type Source struct {
+	Layout Layout
+	// Apart keeps a member of a Nested column out of its group, because it has a source of its own.
+	Apart bool
+}
+
+// Compile prepares the writers of a table. sources holds the columns that need one, by name.
+func Compile(t *Table, sources map[string]Source) *Schema {
+	s := &Schema{table: t, columns: make([]compiled, len(t.Columns))}
+	for i := range t.Columns {
+		def, c := &t.Columns[i], &s.columns[i]
+		c.def, c.fallback = def, def.Default
+		if c.kind, c.err = (reading{cmp.Or(t.Zone, time.UTC), sources[def.Name].Layout}).parse(def.Type); c.err != nil {
+			continue
+		}
+		s.settleDefault(c)
+		if c.required {
+			s.required = append(s.required, i)
+		}
+		if c.fallback != DefaultComputed {
+			s.filled++
+		}
+	}
+	s.findGroups(sources)
+	return s
+}
+
+func (s *Schema) settleDefault(c *compiled) {
+	trial := new(buffer).init(c.kind, &notes{})
+	switch c.fallback {
+	case DefaultZero:
+		c.required = c.def.Files && !c.kind.nullable && (c.kind.family == dateFamily || c.kind.family == instantFamily)
+	case DefaultConstant:
+		if rest, ok := trial.read(c.def.Constant); !ok || len(rest) > 0 {
+			c.fallback = DefaultComputed
+		}
+	case DefaultBatchTime:
+		if now := s.timeValue(c.kind, time.Unix(year1990, 0)); c.kind.put(trial, &now) != nil {
+			c.kind, c.err = nil, fmt.Errorf("type %s cannot hold the time that is its DEFAULT", c.def.Type)
+		}
+	case DefaultComputed:
+	}
+}
+
+// timeValue is what now() would give a column: a date or a text follows the server's zone.
+func (s *Schema) timeValue(k *kind, t time.Time) format.Value {
+	t = t.In(cmp.Or(s.table.Zone, time.UTC))
+	v := format.Value{Kind: format.Instant, N: t.Unix(), Nanos: uint32(t.Nanosecond())}
+	switch k.family {
+	case dateFamily:
+		_, offset := t.Zone()
+		v.N += int64(offset)
+	case stringFamily:
+		v = format.Value{Kind: format.Text, S: t.Format(time.DateTime)}
+	case floatFamily:
+		v = format.OfInt(t.Unix())
+	default:
+	}
+	return v
+}
+
+func (s *Schema) findGroups(sources map[string]Source) {
+	var names [][]string
+	var elements [][]*kind
+	at := map[string]int{}
+	for i, c := range s.columns {
+		prefix, member, dotted := strings.Cut(c.def.Name, ".")
+		if !dotted || c.kind == nil || !strings.HasPrefix(c.def.Type, "Array(") || sources[c.def.Name].Apart {
+			continue
+		}
+		g, ok := at[prefix]
+		if !ok {
+			g, at[prefix] = len(s.groups), len(s.groups)
+			s.groups, names, elements = append(s.groups, group{name: prefix}), append(names, nil), append(elements, nil)
+		}
+		s.groups[g].members = append(s.groups[g].members, i)
+		names[g], elements[g] = append(names[g], member), append(elements[g], c.kind.kids[0])
+	}
+	for g := range s.groups {
+		s.groups[g].element = tupleKind(names[g], elements[g])
+		s.groups[g].element.name = "Nested(" + strings.Join(names[g], ", ") + ")"
+	}
+}
+
+// Problem says why a column cannot be fed, or returns nil.
+func (s *Schema) Problem(column int) error { return s.columns[column].err }
+
+// Timed reports whether a column holds times that its Layout applies to.
+func (s *Schema) Timed(column int) bool {
+	return s.columns[column].kind != nil && s.columns[column].kind.timed
+}
+
+// IsString reports whether a column is a String, perhaps Nullable or LowCardinality.
+func (s *Schema) IsString(column int) bool {
+	return s.columns[column].kind != nil && s.columns[column].kind.family == stringFamily
+}
+
+// IsComposite reports whether a column's values hold others.
+func (s *Schema) IsComposite(column int) bool {
+	k := s.columns[column].kind
+	if k != nil && k.shape == nullableShape {
+		k = k.kids[0]
+	}
+	return k == nil || k.shape > stringShape
+}
+
+// Groups names the Nested columns, in the order in which PutGroup counts them.
+func (s *Schema) Groups() []string {
+	names := make([]string, len(s.groups))
+	for i, g := range s.groups {
+		names[i] = g.name
+	}
+	return names
+}

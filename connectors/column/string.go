@@ -1,0 +1,77 @@
+package column
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"millrace/connectors/format"
+)
+
+func stringKind() *kind {
+	return &kind{shape: stringShape, family: stringFamily, text: true, put: func(b *buffer, v *format.Value) error {
+		if v.Kind == format.Text {
+			b.appendString(v.S)
+			return nil
+		}
+		start := len(b.data)
+		b.data = v.AppendText(b.data)
+		b.endString(start)
+		return nil
+	}}
+}
+
+func fixedStringKind(width int) *kind {
+	if width < 1 {
+		return nil
+	}
+	return &kind{width: width, text: true, put: func(b *buffer, v *format.Value) error {
+		end := len(b.data) + width
+		if b.data = v.AppendText(b.data); len(b.data) > end {
+			return b.refuse(v, fmt.Sprintf("it has %d bytes", len(b.data)-end+width))
+		}
+		b.data = append(b.data, make([]byte, end-len(b.data))...)
+		return nil
+	}}
+}
+
+// enumKind takes members such as 'a' = 1.
+func enumKind(width int, members []string) *kind {
+	byName, numbers, least := map[string]int64{}, map[int64]bool{}, int64(math.MaxInt64)
+	for _, member := range members {
+		name, rest := unquote(member)
+		n, err := strconv.ParseInt(strings.TrimLeft(rest, " ="), 10, 8*width)
+		if err != nil {
+			return nil
+		}
+		byName[name], numbers[n], least = n, true, min(least, n)
+	}
+	_, hasEmpty := byName[""]
+	zero := binary.LittleEndian.AppendUint64(nil, uint64(least))[:width]
+	return &kind{width: width, family: enumFamily, text: hasEmpty, zero: zero, put: func(b *buffer, v *format.Value) error {
+		n, ok := int64(0), false
+		switch v.Kind {
+		case format.Text, format.Bytes, format.Symbol:
+			n, ok = byName[v.S]
+		case format.Bool:
+			n, ok = byName[strconv.FormatBool(v.N != 0)]
+		default:
+		}
+		// A symbol's number belongs to its own enum, and may mean something else in this one.
+		if !ok && v.Kind != format.Symbol && v.Kind != format.Bool {
+			if e, isNumber := scaled(v, 0); isNumber && !e.inexact && e.within(&wide{1 << 15}, &wide{1 << 15}) {
+				if n = int64(e.size[0]); e.negative {
+					n = -n
+				}
+				ok = numbers[n]
+			}
+		}
+		if !ok {
+			return b.refuse(v, "it is not a member; add it to the enum")
+		}
+		b.appendFixed(uint64(n))
+		return nil
+	}}
+}

@@ -1,0 +1,147 @@
+package format
+
+import (
+	"math/big"
+	"strconv"
+	"unsafe"
+
+	"millrace/connectors/fault"
+)
+
+const (
+	// MaxDepth bounds the nesting of a row.
+	MaxDepth = 128
+	// MaxValues bounds the values of one row, and so the memory that a small message can claim.
+	MaxValues = 1 << 21
+	// keptBytes is the most memory that a Builder holds on to between messages.
+	keptBytes = 4 << 20
+	// maxDecimalBytes is twice the width of the widest column, to allow for padding.
+	maxDecimalBytes = 64
+)
+
+// Builder collects one row at a time.
+type Builder struct {
+	// Row receives each finished row, which is valid until it returns.
+	Row func(*Value) error
+	// Schema offers columns for the top-level fields of the row. A decoder sets it before EndRow,
+	// to a slice that it built once for the schema. Without one, types are inferred from values.
+	Schema []Column
+	// Scratch holds text that is not in the message as it stands. Append to it and refer to the
+	// new part; it is emptied after each row.
+	Scratch []byte
+
+	values []Value
+	depth  int
+}
+
+// Next adds a Null and returns it to be filled in, or nil if the Builder must Grow first. It is the
+// form of Add for inner loops.
+func (b *Builder) Next() *Value {
+	n := len(b.values)
+	if n == cap(b.values) {
+		return nil
+	}
+	b.values = b.values[:n+1]
+	return &b.values[n]
+}
+
+// Grow makes room for more values.
+func (b *Builder) Grow() error {
+	n := len(b.values)
+	if n >= MaxValues {
+		return fault.Badf("the row has more than %d values; send smaller rows", MaxValues)
+	}
+	b.values = append(make([]Value, 0, max(2*n, 16)), b.values...)
+	return nil
+}
+
+// Add adds a value that has no children. The name is empty outside an Object.
+func (b *Builder) Add(name string, v Value) error {
+	if len(b.values) == cap(b.values) {
+		if err := b.Grow(); err != nil {
+			return err
+		}
+	}
+	v.Name = name
+	*b.Next() = v
+	return nil
+}
+
+// AddDecimal adds unscaled / 10^scale, where unscaled is a big-endian two's complement integer.
+func (b *Builder) AddDecimal(name string, unscaled []byte, scale int) error {
+	if len(unscaled) > maxDecimalBytes {
+		return fault.Badf("field %q is a decimal of %d bytes, more than any column holds", name, len(unscaled))
+	}
+	negative := len(unscaled) > 0 && unscaled[0] >= 0x80
+	if len(unscaled) <= 8 && scale >= 0 && scale <= MaxScale {
+		var n int64
+		if negative {
+			n = -1
+		}
+		for _, c := range unscaled {
+			n = n<<8 | int64(c)
+		}
+		return b.Add(name, Value{Kind: Decimal, N: n, Scale: uint8(scale)})
+	}
+	n := new(big.Int).SetBytes(unscaled)
+	if negative {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
+	}
+	v, start := Value{Kind: Number}, len(b.Scratch)
+	b.Scratch = n.Append(b.Scratch, 10)
+	if v.Scale = uint8(scale); int(v.Scale) == scale {
+		b.Scratch = placePoint(b.Scratch, start, scale)
+	} else {
+		v.Scale, b.Scratch = 0, strconv.AppendInt(append(b.Scratch, 'e'), -int64(scale), 10)
+	}
+	v.S = View(b.Scratch[start:])
+	return b.Add(name, v)
+}
+
+// Copy adds v, with all that is in it, from another Builder. The text stays where it is.
+func (b *Builder) Copy(name string, v *Value) error {
+	err := b.Add(name, *v)
+	inside := v.Inside()
+	for i := 0; i < len(inside) && err == nil; i++ {
+		err = b.Add(inside[i].Name, inside[i])
+	}
+	return err
+}
+
+// Open starts an Array or an Object, and returns the mark for Close.
+func (b *Builder) Open(name string, kind Kind) (int, error) {
+	if b.depth++; b.depth > MaxDepth {
+		return 0, fault.Badf("the message is nested more than %d levels deep; flatten it", MaxDepth)
+	}
+	return len(b.values), b.Add(name, Value{Kind: kind})
+}
+
+// Close ends what Open started. The result is valid until the next value is added.
+func (b *Builder) Close(mark int) *Value {
+	b.depth--
+	v := &b.values[mark]
+	v.N = int64(len(b.values) - mark - 1)
+	return v
+}
+
+// Root returns the first value that was added: the row.
+func (b *Builder) Root() *Value { return &b.values[0] }
+
+// EndRow hands the row on, and starts the next.
+func (b *Builder) EndRow() error {
+	err := b.Row(&b.values[0])
+	b.Reset()
+	return err
+}
+
+// Reset drops the row, and with it every reference to the message.
+func (b *Builder) Reset() {
+	clear(b.values)
+	b.values, b.Scratch, b.depth = b.values[:0], b.Scratch[:0], 0
+	if b.Cap() > keptBytes {
+		b.values, b.Scratch = nil, nil
+	}
+}
+
+// Cap counts the bytes of memory held.
+func (b *Builder) Cap() int { return cap(b.values)*int(unsafe.Sizeof(Value{})) + cap(b.Scratch) }

@@ -1,0 +1,114 @@
+// Package json reads JSON messages: one object, several of them, or an array of them.
+//
+// Beyond RFC 8259 it takes a byte-order mark, and the bare NaN and Infinity that Python writes.
+package json
+
+import (
+	"context"
+	"strings"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/format"
+	"millrace/connectors/record"
+)
+
+// ByteOrderMark is what some editors put before UTF-8.
+const ByteOrderMark = "\xef\xbb\xbf"
+
+// Format is plain JSON.
+type Format struct{}
+
+// NewDecoder returns the format itself, which has no state.
+func (f Format) NewDecoder() format.Decoder { return f }
+
+// Decode implements format.Decoder.
+func (Format) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
+	return Rows(format.View(rec.Value), out)
+}
+
+// Rows gives out each value of the text as a row, and each element of an array. It skips null.
+func Rows(text string, out *format.Builder) error {
+	for i := skipSpace(text, 0); i < len(text); i = skipSpace(text, i) {
+		var err error
+		switch {
+		case text[i] == '[':
+			i, err = arrayRows(text, i, out)
+		case text[i] == ByteOrderMark[0] && strings.HasPrefix(text[i:], ByteOrderMark):
+			i += len(ByteOrderMark)
+		default:
+			i, err = row(text, i, out)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Parse adds the one value that the text holds.
+func Parse(name, text string, out *format.Builder) error {
+	end, err := Scan(name, text, 0, out)
+	if err == nil && end < len(text) {
+		return unexpected(text, end, "the end")
+	}
+	return err
+}
+
+// Scan adds the next value of the text, looking from a byte on, and returns where the one after it starts.
+func Scan(name, text string, from int, out *format.Builder) (int, error) {
+	end, err := scanValue(name, text, skipSpace(text, from), out)
+	return skipSpace(text, end), err
+}
+
+func row(text string, i int, out *format.Builder) (int, error) {
+	if peek(text, i) == '{' {
+		i, err := scanChildren("", text, i, out)
+		if err != nil {
+			return 0, err
+		}
+		return i, out.EndRow()
+	}
+	i, err := scanValue("", text, i, out)
+	if err != nil {
+		return 0, err
+	}
+	if out.Root().Kind == format.Null {
+		out.Reset()
+		return i, nil
+	}
+	return i, out.EndRow()
+}
+
+func arrayRows(text string, i int, out *format.Builder) (int, error) {
+	if i = skipSpace(text, i+1); peek(text, i) == ']' {
+		return i + 1, nil
+	}
+	for {
+		var err error
+		if i, err = row(text, i, out); err != nil {
+			return 0, err
+		}
+		switch i = skipSpace(text, i); peek(text, i) {
+		case ']':
+			return i + 1, nil
+		case ',':
+			i = skipSpace(text, i+1)
+		default:
+			return 0, unexpected(text, i, "a comma or ]")
+		}
+	}
+}
+
+func unexpected(text string, i int, want string) error {
+	switch {
+	case strings.HasPrefix(text, "\xff\xfe"), strings.HasPrefix(text, "\xfe\xff"),
+		len(text) > 3 && text[0] != text[1] && (text[0]|text[2] == 0 && text[3] != 0 && text[1] >= '[' || text[1]|text[3] == 0):
+		return fault.Badf("not JSON: the message looks like UTF-16; send UTF-8")
+	case len(text) > 5 && text[0] == 0:
+		return fault.Badf("not JSON: the message starts with a zero byte, as a schema registry's do; set format and schema.registry.url")
+	case i >= len(text):
+		return fault.Badf("malformed JSON: it is cut off after %d bytes, where %s should follow", len(text), want)
+	}
+	return fault.Badf("malformed JSON at byte %d (line %d): expected %s, found %q",
+		i+1, strings.Count(text[:i], "\n")+1, want, text[i:min(i+20, len(text))])
+}

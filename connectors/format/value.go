@@ -1,0 +1,195 @@
+package format
+
+import (
+	"math"
+	"strings"
+	"unsafe"
+)
+
+// Kind says which fields of a Value hold it.
+type Kind uint8
+
+// The kinds of value. A number that was written as text keeps that text in S.
+const (
+	Null    Kind = iota
+	Bool         // N is 0 or 1
+	Int          // N
+	Uint         // uint64(N), above the range of Int
+	Decimal      // N / 10^Scale, with Scale at most MaxScale
+	Number       // S, for a number that is none of the above; Scale is its schema's, if it has one
+	Float32      // the bits of a float64 in N
+	Float64      // the bits of a float64 in N
+	Text         // S
+	Bytes        // S, which may be the binary form of a UUID or an address
+	Symbol       // a member of an enum: its name in S and its number in N
+	Instant      // N seconds and Nanos since the epoch; as a number it counts in the Unit in Scale
+	Local        // like Instant, but the reading of a clock in the column's zone
+	Clock        // like Instant, but a time of day or a duration
+	Date         // N days since the epoch
+	Array        // N values follow, at any depth; S is its JSON text, if it came as JSON
+	Object       // like Array, and each child has a Name
+)
+
+// MaxScale is the greatest Scale of a Decimal.
+const MaxScale = 18
+
+// Unit is a unit of time, as the number of digits after the second.
+type Unit uint8
+
+// The units of time.
+const (
+	Seconds Unit = 0
+	Millis  Unit = 3
+	Micros  Unit = 6
+	Nanos   Unit = 9
+)
+
+// Value is one node of a row. The children of an Array or Object lie behind it in their Builder, so
+// these two are made only by Builder.Open and passed only by pointer. Name and S may alias the
+// message: clone what must outlive the row.
+type Value struct {
+	Kind  Kind
+	Scale uint8
+	// Aside marks a top-level field that an envelope added. It feeds a column of its name, but is
+	// not unknown when there is none.
+	Aside bool
+	Nanos uint32
+	N     int64
+	S     string
+	Name  string
+}
+
+// View returns b as a string without copying it, for a name or text that lives as long as the row.
+func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Word returns eight bytes of text from i on, the first in the lowest place.
+func Word(text string, i int) uint64 {
+	s := text[i : i+8]
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+}
+
+// Pow10 returns 10^n, for n up to MaxScale.
+func Pow10(n uint8) int64 { return powers[n] }
+
+var powers = [MaxScale + 1]int64{
+	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18,
+}
+
+// OfBool returns a Bool.
+func OfBool(b bool) Value {
+	if b {
+		return Value{Kind: Bool, N: 1}
+	}
+	return Value{Kind: Bool}
+}
+
+// OfInt returns an Int.
+func OfInt(n int64) Value { return Value{Kind: Int, N: n} }
+
+// OfUint returns an Int, or a Uint when n needs one.
+func OfUint(n uint64) Value {
+	if n > math.MaxInt64 {
+		return Value{Kind: Uint, N: int64(n)}
+	}
+	return OfInt(int64(n))
+}
+
+// OfFloat32 returns a Float32.
+func OfFloat32(f float32) Value { return Value{Kind: Float32, N: int64(math.Float64bits(float64(f)))} }
+
+// OfFloat64 returns a Float64.
+func OfFloat64(f float64) Value { return Value{Kind: Float64, N: int64(math.Float64bits(f))} }
+
+// OfText returns Text, which a column of any type reads by its spelling.
+func OfText(b []byte) Value { return Value{Kind: Text, S: View(b)} }
+
+// OfBytes returns Bytes.
+func OfBytes(b []byte) Value { return Value{Kind: Bytes, S: View(b)} }
+
+// OfSymbol returns a Symbol.
+func OfSymbol(name string, number int64) Value { return Value{Kind: Symbol, S: name, N: number} }
+
+// OfDate returns a Date.
+func OfDate(days int64) Value { return Value{Kind: Date, N: days} }
+
+// OfTime returns an Instant, Local or Clock of n units.
+func OfTime(kind Kind, n int64, unit Unit) Value {
+	per := powers[unit]
+	seconds, rest := n/per, n%per
+	if rest < 0 {
+		seconds, rest = seconds-1, rest+per
+	}
+	return Value{Kind: kind, Scale: uint8(unit), N: seconds, Nanos: uint32(rest * powers[Nanos-unit])}
+}
+
+// Float returns the value of a Float32 or Float64.
+func (v *Value) Float() float64 { return math.Float64frombits(uint64(v.N)) }
+
+// Inside returns all the values within an Array or Object, each before its own children.
+func (v *Value) Inside() []Value {
+	if v.Kind < Array {
+		return nil
+	}
+	return unsafe.Slice(v, v.N+1)[1:]
+}
+
+// Span counts v and the values within it.
+func (v *Value) Span() int {
+	if v.Kind < Array {
+		return 1
+	}
+	return int(v.N) + 1
+}
+
+// Children yields the elements of an Array or the fields of an Object.
+func (v *Value) Children(yield func(*Value) bool) {
+	inside := v.Inside()
+	for i := 0; i < len(inside); i += inside[i].Span() {
+		if !yield(&inside[i]) {
+			return
+		}
+	}
+}
+
+// Len counts the children.
+func (v *Value) Len() int {
+	n := 0
+	for range v.Children {
+		n++
+	}
+	return n
+}
+
+// Field returns an Object's field of exactly this name, else one that differs in letter case, else
+// nil. v may be nil.
+func (v *Value) Field(name string) *Value {
+	if v == nil || v.Kind != Object {
+		return nil
+	}
+	for field := range v.Children {
+		if field.Name == name {
+			return field
+		}
+	}
+	for field := range v.Children {
+		if strings.EqualFold(field.Name, name) {
+			return field
+		}
+	}
+	return nil
+}
+
+// Element returns an Array's element, or nil. v may be nil.
+func (v *Value) Element(index int) *Value {
+	if v == nil || v.Kind != Array {
+		return nil
+	}
+	for element := range v.Children {
+		if index == 0 {
+			return element
+		}
+		index--
+	}
+	return nil
+}

@@ -1,0 +1,4 @@
+package mapping
+
+// FormatOptions are the format.* and schema.registry.* keys.
+type FormatOptions struct{}

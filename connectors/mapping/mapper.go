@@ -1,0 +1,146 @@
+// Package mapping turns records into rows of tables: it picks the table, filters, finds each
+// column's value, and undoes a bad record.
+//
+// It sees messages only as the trees of package format, so all of that is the same for every
+// format. A format is added in formats.go.
+package mapping
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/format"
+	"millrace/connectors/record"
+)
+
+const (
+	formatJSON = "json"
+	formatRaw  = "raw"
+
+	// maxTables bounds the tables that a connector has fed within tableMemory.
+	maxTables   = 1000
+	tableMemory = time.Hour
+)
+
+// Options are the keys that decide what becomes of a record.
+type Options struct {
+	// Table is the template of clickhouse.table, for tables in Database.
+	Database, Table string
+	TableMap        map[string]column.TableName
+	Format          string
+	// From and Layout hold column.NAME.from and column.NAME.format, by NAME.
+	From, Layout                  map[string]string
+	RejectUnknown, Create, Evolve bool
+	Filter, Envelope              string
+	FormatOptions
+}
+
+// Catalog knows the tables.
+type Catalog interface {
+	// Table is cached and cheap. It wraps column.ErrNoTable for a table that is missing.
+	Table(context.Context, column.TableName) (*column.Table, error)
+	// Create makes a table unless it exists.
+	Create(context.Context, column.TableName, []column.Def) error
+	// Evolve adds the columns that a table lacks. Table then gives a new pointer.
+	Evolve(context.Context, column.TableName, []column.Def) error
+}
+
+// Mapper is the compiled Options of one connector. It is safe for concurrent use.
+type Mapper struct {
+	options    Options
+	value, key format.Format
+	route      route
+	from       map[string]source
+	layouts    map[string]column.Layout
+	// readsKey is set when a column has a path into the key.
+	readsKey bool
+
+	mu    sync.Mutex
+	plans map[column.TableName]*usedPlan
+}
+
+type usedPlan struct {
+	*plan
+	used time.Time
+}
+
+// New checks and compiles the options, without I/O. Each problem starts with its key.
+func New(o Options) (*Mapper, error) {
+	o.Database, o.Table, o.Format = cmp.Or(o.Database, "default"), cmp.Or(o.Table, "{topic}"), cmp.Or(o.Format, formatJSON)
+	m := &Mapper{options: o, from: map[string]source{}, layouts: map[string]column.Layout{}, plans: map[column.TableName]*usedPlan{}}
+	var problems []error
+	note := func(key string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", key, err))
+		}
+	}
+	var err error
+	m.route, err = parseRoute(o.Table)
+	note("clickhouse.table", err)
+	for _, name := range slices.Sorted(maps.Keys(o.From)) {
+		m.from[name], err = parseSource(o.From[name])
+		note(fromKey(name), err)
+		m.readsKey = m.readsKey || m.from[name].part == keyPath
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Layout)) {
+		m.layouts[name], err = column.ParseLayout(o.Layout[name])
+		note(layoutKey(name), err)
+	}
+	m.value, m.key, err = newFormats(o)
+	if err := errors.Join(append(problems, err)...); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func fromKey(column string) string   { return "column." + column + ".from" }
+func layoutKey(column string) string { return "column." + column + ".format" }
+
+// Target returns the table of a topic, or false when each message chooses its own.
+func (m *Mapper) Target(topic string) (column.TableName, bool) {
+	if name, ok := m.options.TableMap[topic]; ok {
+		return name, true
+	}
+	if m.route.byMessage() {
+		return column.TableName{}, false
+	}
+	name, _ := m.route.appendName(nil, &scope{rec: &record.Record{Partition: record.Partition{Topic: topic}}})
+	return column.TableName{Database: m.options.Database, Name: string(name)}, true
+}
+
+// plan returns the compiled form of a table, which sheets share.
+func (m *Mapper) plan(t *column.Table) *plan {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.plans[t.Name]
+	if p == nil || p.table != t {
+		p = &usedPlan{plan: m.compile(t)}
+		m.plans[t.Name] = p
+	}
+	p.used = time.Now()
+	return p.plan
+}
+
+// admit refuses a table beyond the limit. That is a setup fault, because the record that happens to
+// meet the limit is no worse than those before it.
+func (m *Mapper) admit(name column.TableName) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.plans) < maxTables || m.plans[name] != nil {
+		return nil
+	}
+	maps.DeleteFunc(m.plans, func(_ column.TableName, p *usedPlan) bool { return time.Since(p.used) > tableMemory })
+	if len(m.plans) < maxTables {
+		return nil
+	}
+	return fault.Setupf("table %s would be one more than the %d that a connector may feed; split the connector, "+
+		"or route by something with fewer values", name, maxTables)
+}

@@ -1,0 +1,155 @@
+package mapping
+
+import (
+	"slices"
+	"strings"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+)
+
+// plan says where each column of one table gets its value. It never changes.
+type plan struct {
+	table  *column.Table
+	schema *column.Schema
+	// row holds the columns that the row feeds, and outside those that the rest of the record does.
+	row     *node
+	outside []outsideColumn
+	// keepsAll is set when a column takes the whole message, so that no field is lost.
+	keepsAll bool
+	// problem is a setup fault that keeps every record out.
+	problem error
+}
+
+type outsideColumn struct {
+	column int
+	source source
+}
+
+// node is a place in a row.
+type node struct {
+	name string
+	// columns take the value at this place; group, unless negative, is a Nested column that does.
+	columns []int
+	group   int
+	// folded holds the fields by their lower-case names, and nil for a name that two of them share.
+	fields, folded map[string]*node
+	elements       map[int]*node
+}
+
+func (m *Mapper) compile(t *column.Table) *plan {
+	sources := map[string]column.Source{}
+	for _, def := range t.Columns {
+		if _, apart := m.sourceOf(def.Name); apart || m.layouts[def.Name] != (column.Layout{}) {
+			sources[def.Name] = column.Source{Layout: m.layouts[def.Name], Apart: apart}
+		}
+	}
+	p := &plan{table: t, schema: column.Compile(t, sources), row: &node{group: -1}}
+	var byName []int
+	for i, def := range t.Columns {
+		switch src, ok := m.sourceOf(def.Name); {
+		case !ok:
+			byName = append(byName, i)
+		case src.part == rowPath:
+			p.row.at(src.path...).feed(i)
+			p.keepsAll = p.keepsAll || len(src.path) == 0
+		default:
+			p.outside = append(p.outside, outsideColumn{i, src})
+			p.keepsAll = p.keepsAll || src.part == wholeValue
+		}
+	}
+	if m.options.Format == formatRaw {
+		p.placeRaw(byName)
+	} else {
+		p.placeByName(byName)
+	}
+	return p
+}
+
+// sourceOf returns the source of a column that is not fed by the field of its name.
+func (m *Mapper) sourceOf(name string) (source, bool) {
+	if src, ok := m.from[name]; ok {
+		return src, true
+	}
+	p, ok := recordColumns[name]
+	return source{part: p}, ok
+}
+
+// placeByName lets a column named a.b take the field "a.b", or the field b of the object a.
+func (p *plan) placeByName(columns []int) {
+	for _, i := range columns {
+		name := p.table.Columns[i].Name
+		p.row.at(step{name, -1}).feed(i)
+		if strings.Contains(name, ".") {
+			n := p.row
+			for field := range strings.SplitSeq(name, ".") {
+				n = n.at(step{field, -1})
+			}
+			n.feed(i)
+		}
+	}
+	for i, name := range p.schema.Groups() {
+		p.row.at(step{name, -1}).group = i
+	}
+}
+
+// placeRaw gives the message to the one String column, not counting those that have a DEFAULT.
+func (p *plan) placeRaw(columns []int) {
+	if p.keepsAll {
+		return
+	}
+	columns = slices.DeleteFunc(columns, func(i int) bool { return !p.schema.IsString(i) })
+	if len(columns) > 1 {
+		columns = slices.DeleteFunc(columns, func(i int) bool { return p.table.Columns[i].Default != column.DefaultZero })
+	}
+	if len(columns) != 1 {
+		p.problem = fault.Setupf("format: raw needs exactly one String column in %s to take the message; "+
+			"name one with column.NAME.from=value", p.table.Name)
+		return
+	}
+	p.row.feed(columns[0])
+	p.keepsAll = true
+}
+
+func (n *node) feed(column int) { n.columns = append(n.columns, column) }
+
+// at returns the node at a path, and makes it if need be.
+func (n *node) at(path ...step) *node {
+	for _, s := range path {
+		if s.index >= 0 {
+			n = n.element(s.index)
+		} else {
+			n = n.field(s.name)
+		}
+	}
+	return n
+}
+
+func (n *node) element(index int) *node {
+	if n.elements == nil {
+		n.elements = map[int]*node{}
+	}
+	if n.elements[index] == nil {
+		n.elements[index] = &node{group: -1}
+	}
+	return n.elements[index]
+}
+
+func (n *node) field(name string) *node {
+	if n.fields == nil {
+		n.fields, n.folded = map[string]*node{}, map[string]*node{}
+	}
+	if n.fields[name] == nil {
+		n.fields[name] = &node{name: name, group: -1}
+		lower := strings.ToLower(name)
+		if _, shared := n.folded[lower]; shared {
+			n.folded[lower] = nil
+		} else {
+			n.folded[lower] = n.fields[name]
+		}
+	}
+	return n.fields[name]
+}
+
+// leaf reports whether nothing looks inside the node's value.
+func (n *node) leaf() bool { return n.fields == nil && n.elements == nil && n.group < 0 }

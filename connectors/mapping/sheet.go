@@ -1,0 +1,194 @@
+package mapping
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/format"
+	"millrace/connectors/record"
+)
+
+// Sheet holds the rows of some records, for any number of tables. One goroutine uses it at a time.
+type Sheet struct {
+	mapper           *Mapper
+	catalog          Catalog
+	values, keys     format.Decoder
+	valueOut, keyOut format.Builder
+
+	// targets and rows run in parallel. byName holds the latest target of each table, and idle
+	// those from before Reset, whose buffers may serve again.
+	targets []*target
+	rows    []*column.Rows
+	byName  map[column.TableName]*target
+	idle    map[*column.Table]*target
+	// byTopic holds the target of each topic that has just one; that of topic is also in current.
+	byTopic map[string]*target
+	topic   string
+	current *target
+	name    []byte
+
+	tally    Tally
+	counted  []*field
+	inTuples map[column.Ignored]*field
+
+	// The rest is about the record that is being appended, which has the number in records.
+	ctx context.Context //nolint:containedctx // for the builders' callbacks, during one Append
+	scope
+	keyRecord record.Record
+	records   uint64
+	origin    int64
+	// seen counts its rows, and filtered those that were dropped.
+	seen, filtered int
+	valueDecoded   bool
+}
+
+// NewSheet returns an empty sheet.
+func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
+	s := &Sheet{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
+	s.values, s.valueOut.Row = m.value.NewDecoder(), s.addRow
+	if m.readsKey {
+		s.keys, s.keyOut.Row = m.key.NewDecoder(), s.withKey
+	}
+	return s
+}
+
+// Append adds all of a record's rows, or none and an error of package fault. The outcome depends only
+// on the record, the options and the table. It keeps no reference to rec's bytes.
+func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) error {
+	if len(rec.Value) > record.MaxMessageBytes {
+		return fault.Badf("the message has %d bytes, more than the limit of %d MiB", len(rec.Value), record.MaxMessageBytes>>20)
+	}
+	s.records++
+	s.ctx, s.rec, s.origin, s.seen, s.filtered = ctx, rec, origin, 0, 0
+	var err error
+	if s.keys == nil {
+		err = s.values.Decode(ctx, rec, &s.valueOut)
+	} else {
+		err = s.decodeBoth()
+	}
+	switch {
+	case err != nil:
+		err = s.undo(err)
+	case s.seen == 0:
+		s.tally.Blank++
+	default:
+		s.tally.Filtered += s.filtered
+	}
+	s.ctx, s.rec = nil, nil
+	s.made.Reset()
+	return err
+}
+
+// decodeBoth decodes the value while the key's row is valid: in its callback.
+func (s *Sheet) decodeBoth() error {
+	s.keyRecord, s.valueDecoded = *s.rec, false
+	s.keyRecord.Value = s.rec.Key
+	err := s.keys.Decode(s.ctx, &s.keyRecord, &s.keyOut)
+	s.keyOut.Reset()
+	if s.keyRecord = (record.Record{}); s.valueDecoded || err != nil && fault.KindOf(err) != fault.BadRecord {
+		return err
+	}
+	if err != nil {
+		s.keyErr = fmt.Errorf("in the key: %w", err)
+	}
+	return s.withKey(nil)
+}
+
+func (s *Sheet) withKey(key *format.Value) error {
+	if s.valueDecoded {
+		return fault.Badf("the key holds more than one row")
+	}
+	s.key, s.valueDecoded = key, true
+	err := s.values.Decode(s.ctx, s.rec, &s.valueOut)
+	s.key, s.keyErr = nil, nil
+	return err
+}
+
+func (s *Sheet) addRow(row *format.Value) error {
+	s.seen++
+	s.row = row
+	t := s.current
+	if t == nil || s.topic != s.rec.Partition.Topic {
+		var err error
+		if t, err = s.route(); err != nil {
+			return err
+		}
+	}
+	return s.addTo(t)
+}
+
+func (s *Sheet) addTo(t *target) error {
+	if t.record != s.records {
+		t.record, t.mark, t.repeated = s.records, t.rows.Len(), 0
+	}
+	if err := t.write(&s.scope, s.origin); err != nil {
+		return err
+	}
+	if len(t.unknown) == 0 && len(t.rows.Ignored()) == 0 {
+		return nil
+	}
+	return s.settleUnknown(t)
+}
+
+// undo cuts the record's rows off again, and tells a bad record where it was headed.
+func (s *Sheet) undo(err error) error {
+	s.valueOut.Reset()
+	for _, t := range s.targets {
+		if t.record == s.records {
+			t.rows.Cut(t.mark)
+			t.forget()
+		}
+	}
+	if e, ok := errors.AsType[*fault.Error](err); ok && e.Kind == fault.BadRecord && e.Table == "" {
+		if name, ok := s.mapper.Target(s.rec.Partition.Topic); ok {
+			if err == error(e) { //nolint:errorlint // only the outermost can be rebuilt without losing text
+				return &fault.Error{Kind: e.Kind, Table: name.String(), Column: e.Column, Err: e.Err}
+			}
+			return &fault.Error{Kind: e.Kind, Table: name.String(), Err: err}
+		}
+	}
+	return err
+}
+
+// Rows returns the rows of each *Table that was met. The list only grows, until Reset.
+func (s *Sheet) Rows() []*column.Rows { return s.rows }
+
+// Size counts the bytes of row data.
+func (s *Sheet) Size() int {
+	n := 0
+	for _, rows := range s.rows {
+		n += rows.Size()
+	}
+	return n
+}
+
+// Cap counts the bytes of memory held.
+func (s *Sheet) Cap() int {
+	n := s.valueOut.Cap() + s.keyOut.Cap() + s.made.Cap()
+	for _, t := range s.targets {
+		n += t.rows.Cap() + t.root.capacity()
+	}
+	for _, t := range s.idle {
+		n += t.rows.Cap() + t.root.capacity()
+	}
+	return n
+}
+
+// Reset empties the sheet and its tally. It keeps the buffers of the tables that it last held, and
+// asks the Catalog for each table again.
+func (s *Sheet) Reset() {
+	s.Tally()
+	if len(s.targets) > 0 {
+		s.idle = make(map[*column.Table]*target, len(s.targets))
+	}
+	for _, t := range s.targets {
+		t.rows.Cut(0)
+		s.idle[t.table] = t
+	}
+	clear(s.byName)
+	clear(s.byTopic)
+	s.targets, s.rows, s.current = nil, nil, nil
+}

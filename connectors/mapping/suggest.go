@@ -1,0 +1,122 @@
+package mapping
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/format"
+	"millrace/connectors/record"
+)
+
+// maxColumns bounds the tables that messages shape.
+const maxColumns = 1000
+
+// survey gathers the columns that some rows call for, in the order in which they first appear.
+type survey struct {
+	mapper  *Mapper
+	names   []string
+	offered map[string]string
+	guesses map[string]*guess
+	rows    int
+}
+
+func (m *Mapper) newSurvey() *survey {
+	return &survey{mapper: m, offered: map[string]string{}, guesses: map[string]*guess{}}
+}
+
+func (s *survey) guessFor(name string) (*guess, error) {
+	if g := s.guesses[name]; g != nil {
+		return g, nil
+	}
+	if len(s.names) >= maxColumns {
+		return nil, fault.Badf("its fields would make more than %d columns; keep those that vary in a Map or JSON column", maxColumns)
+	}
+	name = strings.Clone(name)
+	s.names, s.guesses[name] = append(s.names, name), &guess{}
+	return s.guesses[name], nil
+}
+
+// see takes in the row that is in scope, and the columns that its format offers.
+func (s *survey) see(in *scope, schema []format.Column) error {
+	s.rows++
+	note := func(name string, v *format.Value) error {
+		g, err := s.guessFor(name)
+		if err == nil && v != nil {
+			g.see(v, true)
+		}
+		return err
+	}
+	var problems []error
+	for _, c := range schema {
+		problems = append(problems, note(c.Name, nil))
+		s.offered[c.Name] = c.Type
+	}
+	if s.mapper.options.Format == formatRaw && !s.mapper.takesValue() {
+		s.offered["message"] = typeString
+		problems = append(problems, note("message", nil))
+	}
+	for field := range in.row.Children {
+		if _, sourced := s.mapper.sourceOf(field.Name); schema == nil && !sourced && plausibleName([]byte(field.Name)) {
+			if err := note(field.Name, field); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.mapper.from)) {
+		src := s.mapper.from[name]
+		v, _ := in.find(&src) // a key that cannot be read shows no type
+		delete(s.offered, name)
+		if at := slices.IndexFunc(schema, func(c format.Column) bool {
+			return src.part == rowPath && slices.Equal(src.path, []step{{c.Name, -1}})
+		}); at >= 0 {
+			s.offered[name] = schema[at].Type
+		}
+		problems = append(problems, note(name, v))
+	}
+	return cmp.Or(problems...)
+}
+
+func (m *Mapper) takesValue() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.from)), func(s source) bool { return s.part == wholeValue })
+}
+
+func (s *survey) defs() []column.Def {
+	defs := make([]column.Def, len(s.names))
+	for i, name := range s.names {
+		g := s.guesses[name]
+		g.nullable = g.nullable || g.count < s.rows
+		if _, timed := s.mapper.layouts[name]; timed && g.element == nil {
+			g.scalar, s.offered[name] = typeInstant, ""
+		}
+		defs[i] = column.Def{Name: name, Type: cmp.Or(s.offered[name], g.typeName())}
+	}
+	return defs
+}
+
+// Suggest returns columns for some messages: those of their schema, or else types that hold all their
+// values. It passes over bad records, unless all are bad.
+func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column.Def, error) {
+	survey, sheet := m.newSurvey(), m.NewSheet(nil)
+	sheet.valueOut.Row = func(row *format.Value) error {
+		sheet.row = row
+		return survey.see(&sheet.scope, sheet.valueOut.Schema)
+	}
+	var firstBad error
+	for i := range records {
+		err := sheet.Append(ctx, &records[i], 0)
+		if err != nil && fault.KindOf(err) != fault.BadRecord {
+			return nil, err
+		}
+		firstBad = cmp.Or(firstBad, err)
+	}
+	if len(survey.names) == 0 {
+		return nil, cmp.Or(firstBad, errors.New("no message has a field to make a column of; produce one first"))
+	}
+	return survey.defs(), nil
+}
