@@ -1,0 +1,150 @@
+// Package coordinator keeps a cluster's state in etcd: members, the leader, connectors, plans,
+// ledgers and journals. docs/architecture.md lists the keys.
+package coordinator
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// formatVersion is that of every record under a cluster's prefix.
+const formatVersion = 1
+
+const (
+	// requestTimeout bounds one request, so that a retry can go to another etcd member.
+	requestTimeout = 3 * time.Second
+	retryPause     = 100 * time.Millisecond
+)
+
+var (
+	// ErrFormat means that this release cannot read what etcd holds.
+	ErrFormat = errors.New("unknown storage format")
+	// ErrEtcd is in the chain of every request that etcd did not carry out, or did not answer.
+	ErrEtcd = errors.New("etcd is unavailable")
+)
+
+// Identity is written once, by a cluster's first worker.
+type Identity struct {
+	Format int `json:"format"`
+	// ID tells this cluster from another of the same name.
+	ID string `json:"id"`
+	// PeerKey authenticates calls between workers.
+	PeerKey string `json:"peer_key"`
+}
+
+// Cluster is one worker's access to its cluster's state.
+type Cluster struct {
+	etcd   *clientv3.Client
+	prefix string
+	log    hclog.Logger
+	// relist asks Watch to start over.
+	relist chan struct{}
+
+	mu      sync.Mutex
+	state   *State
+	changed chan struct{}
+	away    error
+}
+
+// New returns the named cluster. Its state is empty until Watch has read it.
+func New(etcd *clientv3.Client, name string, log hclog.Logger) *Cluster {
+	return &Cluster{
+		etcd: etcd, prefix: "/millrace/" + name + "/", log: log,
+		relist: make(chan struct{}, 1), state: &State{}, changed: make(chan struct{}),
+	}
+}
+
+// The keys under "state/" are those that every worker watches. Journals change with each batch, so
+// they lie outside.
+func (c *Cluster) stateKey(kind, name string) string { return c.prefix + "state/" + kind + "/" + name }
+
+// tick goes with every write of state, so that Sync can ask for the latest in one small read.
+func (c *Cluster) tick() clientv3.Op { return clientv3.OpPut(c.stateKey(kindClock, ""), "") }
+
+func (c *Cluster) found() clientv3.Op {
+	key := c.stateKey(kindIdentity, "")
+	identity := Identity{Format: formatVersion, ID: rand.Text(), PeerKey: rand.Text()}
+	return clientv3.OpTxn([]clientv3.Cmp{absent(key)}, []clientv3.Op{put(key, identity)}, nil)
+}
+
+// commit applies ops if all guards hold. After an error, they may or may not have been applied.
+func (c *Cluster) commit(ctx context.Context, guards []clientv3.Cmp, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reply, err := c.etcd.Txn(ctx).If(guards...).Then(ops...).Commit()
+	return reply, unavailable(err)
+}
+
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrEtcd, err)
+}
+
+// read returns keys as of one revision, linearizably. A missing key is empty and of revision 0.
+func (c *Cluster) read(ctx context.Context, keys ...string) ([]*mvccpb.KeyValue, error) {
+	gets := make([]clientv3.Op, len(keys))
+	for i, key := range keys {
+		gets[i] = clientv3.OpGet(key)
+	}
+	reply, err := c.commit(ctx, nil, gets...)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]*mvccpb.KeyValue, len(keys))
+	for i, key := range keys {
+		values[i] = &mvccpb.KeyValue{Key: []byte(key)}
+		if found := reply.Responses[i].GetResponseRange().Kvs; len(found) > 0 {
+			values[i] = found[0]
+		}
+	}
+	return values, nil
+}
+
+func absent(key string) clientv3.Cmp { return clientv3.Compare(clientv3.CreateRevision(key), "=", 0) }
+
+func revisionIs(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+}
+
+func unchanged(kv *mvccpb.KeyValue) clientv3.Cmp { return revisionIs(string(kv.Key), kv.ModRevision) }
+
+func put[T any](key string, record T, options ...clientv3.OpOption) clientv3.Op {
+	data, err := json.Marshal(record)
+	if err != nil {
+		panic(err) // records are plain data
+	}
+	return clientv3.OpPut(key, string(data), options...)
+}
+
+// decode gives the zero record for a missing key.
+func decode[T any](kv *mvccpb.KeyValue) (T, error) {
+	var record T
+	if len(kv.Value) == 0 {
+		return record, nil
+	}
+	if err := json.Unmarshal(kv.Value, &record); err != nil {
+		return record, fmt.Errorf("%w: etcd key %s: %w", ErrFormat, kv.Key, err)
+	}
+	return record, nil
+}
+
+// Pause waits, and returns early with the error of a context that ends.
+func Pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return ctx.Err()
+	}
+}

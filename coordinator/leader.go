@@ -1,0 +1,96 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"millrace/coordinator/assign"
+)
+
+// ErrStale means that the cluster changed after the state that a write was based on.
+var ErrStale = errors.New("the cluster has changed meanwhile; try again")
+
+// One transaction holds about this many plans and partitions at most, to stay within etcd's
+// default limits of 128 operations and 1.5 MiB.
+const (
+	plansPerWrite      = 100
+	partitionsPerWrite = 10_000
+)
+
+// Campaign makes this worker the leader if there is none.
+func (s *Session) Campaign(ctx context.Context) error {
+	c := s.cluster
+	key := c.stateKey(kindLeader, "")
+	_, err := c.commit(ctx, []clientv3.Cmp{absent(key)}, put(key, s.id, clientv3.WithLease(s.lease)), c.tick())
+	return err
+}
+
+// Snapshot gathers what a plan depends on. Only the caller can read tasks.max out of a config.
+func (s *State) Snapshot(tasksMax func(connector string) int) assign.Snapshot {
+	var snapshot assign.Snapshot
+	for _, id := range slices.Sorted(maps.Keys(s.Members)) {
+		switch member := s.Members[id]; {
+		case !member.Draining:
+			snapshot.Workers = append(snapshot.Workers, id)
+		case !member.HandingOver:
+			snapshot.Draining = append(snapshot.Draining, id)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Connectors)) {
+		ledger := s.Ledgers[name]
+		c := assign.Connector{Name: name, TasksMax: tasksMax(name), Plan: s.Plans[name], Journals: slices.Sorted(maps.Keys(ledger.Held))}
+		if target := s.Connectors[name].Target; target == Running || target == Paused {
+			c.Partitions = ledger.Active
+		}
+		snapshot.Connectors = append(snapshot.Connectors, c)
+	}
+	return snapshot
+}
+
+// WritePlans stores those of a snapshot's new plans that differ, if this worker is still the leader
+// and the plans are still those of the state. It returns once State shows them.
+func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.Snapshot, plans []assign.Plan) error {
+	c := s.cluster
+	var guards []clientv3.Cmp
+	var ops []clientv3.Op
+	partitions, revision := 0, int64(0)
+	for i, connector := range snapshot.Connectors {
+		if !plans[i].Equal(connector.Plan) {
+			key := c.stateKey(kindPlan, connector.Name)
+			guards, ops = append(guards, revisionIs(key, state.revisions[key])), append(ops, put(key, plans[i]))
+			partitions += len(connector.Partitions)
+		}
+		if len(ops) < plansPerWrite && partitions < partitionsPerWrite && (i < len(plans)-1 || len(ops) == 0) {
+			continue
+		}
+		reply, err := c.commit(ctx, append(guards, s.holds(c.stateKey(kindLeader, ""))), append(ops, c.tick())...)
+		if err != nil {
+			return err
+		}
+		if !reply.Succeeded {
+			return ErrStale
+		}
+		guards, ops, partitions, revision = nil, nil, 0, reply.Header.Revision
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := c.Await(ctx, func(s *State) bool { return s.revision >= revision })
+	return unavailable(err)
+}
+
+// Remove drops a deleted connector, unless it has changed since the state. Its ledger stays.
+func (s *Session) Remove(ctx context.Context, state *State, name string) error {
+	c := s.cluster
+	connector, ledger := c.stateKey(kindConnector, name), c.stateKey(kindLedger, name)
+	_, err := c.commit(ctx,
+		[]clientv3.Cmp{
+			s.holds(c.stateKey(kindLeader, "")),
+			revisionIs(connector, state.revisions[connector]), revisionIs(ledger, state.revisions[ledger]),
+		},
+		clientv3.OpDelete(connector), clientv3.OpDelete(c.stateKey(kindPlan, name)), c.tick())
+	return err
+}

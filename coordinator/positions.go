@@ -1,0 +1,130 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"millrace/coordinator/assign"
+)
+
+// Position is how far a partition has been loaded.
+type Position struct {
+	// Offset is the next one to load.
+	Offset  int64
+	TopicID string
+	// Epoch is the leader epoch of the record before Offset, or -1.
+	Epoch int32
+	// Bad lists, in order, the offsets from Offset on that were ruled bad. Their dead letters may
+	// be out, so the ruling stands even if their batch is withdrawn or the table changes.
+	Bad []int64
+}
+
+// Positions holds a position for each of some partitions.
+type Positions map[Partition]Position
+
+// Partitions returns the partitions that have a position.
+func (ps Positions) Partitions() assign.Set {
+	return slices.SortedFunc(maps.Keys(ps), Partition.Compare)
+}
+
+// Range is the offsets From up to To, which it leaves out.
+type Range struct {
+	Partition Partition
+	TopicID   string
+	From, To  int64
+	// Epoch is the leader epoch of the record before To, or -1.
+	Epoch int32
+}
+
+// Ranges is sorted by partition, and names each at most once.
+type Ranges []Range
+
+// Find returns the range of a partition.
+func (rs Ranges) Find(p Partition) (Range, bool) {
+	i, found := slices.BinarySearchFunc(rs, p, func(r Range, p Partition) int { return r.Partition.Compare(p) })
+	if !found {
+		return Range{}, false
+	}
+	return rs[i], true
+}
+
+// topicRows is the stored form of both. It names a topic once, and gives each partition one row of
+// numbers, so that 10,000 partitions fit one etcd request.
+type topicRows struct {
+	Topic string    `json:"topic"`
+	ID    string    `json:"id,omitempty"`
+	Rows  [][]int64 `json:"rows"`
+}
+
+func appendRow(groups []topicRows, p Partition, topicID string, numbers ...int64) []topicRows {
+	if n := len(groups); n == 0 || groups[n-1].Topic != p.Topic || groups[n-1].ID != topicID {
+		groups = append(groups, topicRows{Topic: p.Topic, ID: topicID})
+	}
+	last := &groups[len(groups)-1]
+	last.Rows = append(last.Rows, append([]int64{int64(p.Number)}, numbers...))
+	return groups
+}
+
+func eachRow(data []byte, least int, read func(p Partition, topicID string, numbers []int64)) error {
+	var groups []topicRows
+	if err := json.Unmarshal(data, &groups); err != nil {
+		return err
+	}
+	for _, group := range groups {
+		for _, row := range group.Rows {
+			if len(row) <= least {
+				return fmt.Errorf("topic %s: the row %v is too short", group.Topic, row)
+			}
+			read(Partition{Topic: group.Topic, Number: int32(row[0])}, group.ID, row[1:])
+		}
+	}
+	return nil
+}
+
+// MarshalJSON writes rows of partition, offset, epoch, and then the step to each bad offset.
+func (ps Positions) MarshalJSON() ([]byte, error) {
+	groups := []topicRows{}
+	for _, p := range ps.Partitions() {
+		at := ps[p]
+		numbers := []int64{at.Offset, int64(at.Epoch)}
+		last := at.Offset
+		for _, bad := range at.Bad {
+			numbers, last = append(numbers, bad-last), bad
+		}
+		groups = appendRow(groups, p, at.TopicID, numbers...)
+	}
+	return json.Marshal(groups)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (ps *Positions) UnmarshalJSON(data []byte) error {
+	*ps = Positions{}
+	return eachRow(data, 2, func(p Partition, topicID string, numbers []int64) {
+		at := Position{Offset: numbers[0], TopicID: topicID, Epoch: int32(numbers[1])}
+		last := at.Offset
+		for _, step := range numbers[2:] {
+			last += step
+			at.Bad = append(at.Bad, last)
+		}
+		(*ps)[p] = at
+	})
+}
+
+// MarshalJSON writes rows of partition, from, to and epoch.
+func (rs Ranges) MarshalJSON() ([]byte, error) {
+	groups := []topicRows{}
+	for _, r := range rs {
+		groups = appendRow(groups, r.Partition, r.TopicID, r.From, r.To, int64(r.Epoch))
+	}
+	return json.Marshal(groups)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (rs *Ranges) UnmarshalJSON(data []byte) error {
+	*rs = nil
+	return eachRow(data, 3, func(p Partition, topicID string, numbers []int64) {
+		*rs = append(*rs, Range{p, topicID, numbers[0], numbers[1], int32(numbers[2])})
+	})
+}

@@ -1,0 +1,155 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/coordinator/assign"
+)
+
+// Partition names one partition of a topic.
+type Partition = assign.Partition
+
+// Member is a worker. It is stored under the worker's lease.
+type Member struct {
+	Address string `json:"address"`
+	Host    string `json:"host"`
+	// Draining members get no partitions.
+	Draining bool `json:"draining,omitempty"`
+	// HandingOver members have given up on settling their batches: their journals go to others.
+	HandingOver bool `json:"handing_over,omitempty"`
+}
+
+// Target is the state that the user wants a connector in.
+type Target string
+
+// Under every target but Running, tasks settle their batches and park their partitions.
+const (
+	Running Target = "RUNNING"
+	Paused  Target = "PAUSED"
+	Stopped Target = "STOPPED"
+	Deleted Target = "DELETED"
+)
+
+// Connector is what the user asked for.
+type Connector struct {
+	Config map[string]string `json:"config"`
+	Target Target            `json:"target"`
+	// Restarts counts the requests to restart the tasks.
+	Restarts int `json:"restarts,omitempty"`
+}
+
+// Ledger says where each of a connector's offsets is: parked here, or held in one task's journal.
+// It changes only by compare-and-swap, together with that journal, and outlives the connector.
+type Ledger struct {
+	Parked Positions          `json:"parked"`
+	Held   map[int]assign.Set `json:"held,omitempty"`
+	// Active are the partitions that the config selects and Kafka has.
+	Active assign.Set `json:"active"`
+	// Resets counts the times that the user changed the offsets.
+	Resets int `json:"resets,omitempty"`
+	// Replay is the latest request to replay dead letters.
+	Replay   *Replay   `json:"replay,omitempty"`
+	Cautions []Caution `json:"cautions,omitempty"`
+}
+
+// Replay asks that partition 0 of a dead-letter topic be loaded up to an offset.
+type Replay struct {
+	Topic string `json:"topic"`
+	Until int64  `json:"until"`
+}
+
+// Partition returns the partition that is replayed.
+func (r Replay) Partition() Partition { return Partition{Topic: r.Topic} }
+
+// Caution tells every task that an unanswered insert may still land in a table, so that they leave
+// its token in the table's window until then.
+type Caution struct {
+	Table   Table           `json:"table"`
+	Witness json.RawMessage `json:"witness"`
+	Until   time.Time       `json:"until"`
+}
+
+// Table names a ClickHouse table.
+type Table struct {
+	Database string `json:"database"`
+	Name     string `json:"name"`
+}
+
+// Settled reports whether every offset is parked, so that no batch is pending.
+func (l Ledger) Settled() bool { return len(l.Held) == 0 }
+
+// Holders returns the task that holds each partition that is not parked.
+func (l Ledger) Holders() map[Partition]int {
+	holders := map[Partition]int{}
+	for task, held := range l.Held {
+		for _, p := range held {
+			holders[p] = task
+		}
+	}
+	return holders
+}
+
+// Move parks and claims partitions for a task that holds some, and returns what it holds then.
+// Those that are not where they would be taken from are left out.
+func (l *Ledger) Move(task int, held Positions, park, claim assign.Set) Positions {
+	next, parked := Positions{}, Positions{}
+	maps.Copy(next, held)
+	maps.Copy(parked, l.Parked)
+	transfer := func(from, to Positions, partitions assign.Set) {
+		for _, p := range partitions {
+			if position, ok := from[p]; ok {
+				to[p] = position
+				delete(from, p)
+			}
+		}
+	}
+	transfer(next, parked, park)
+	transfer(parked, next, claim)
+	holders := map[int]assign.Set{}
+	maps.Copy(holders, l.Held)
+	if holders[task] = next.Partitions(); len(next) == 0 {
+		delete(holders, task)
+	}
+	l.Parked, l.Held = parked, holders
+	return next
+}
+
+// Journal is one task's progress. Only its owner writes it.
+type Journal struct {
+	// Write names the write that stored it, so that its owner can tell whether one that got no
+	// answer was applied.
+	Write     string    `json:"write"`
+	Positions Positions `json:"positions"`
+	Batches   []Batch   `json:"batches,omitempty"`
+	// Configs holds the frozen keys of each Batch.Generation. They change rarely and can be
+	// large, so they have an etcd key of their own.
+	Configs map[string]map[string]string `json:"-"`
+}
+
+func (j Journal) generations() []string { return slices.Sorted(maps.Keys(j.Configs)) }
+
+// Batch is recorded before any of it is sent, and dropped when all of it is acknowledged.
+type Batch struct {
+	ID         string    `json:"id"`
+	Time       time.Time `json:"time"`
+	Generation string    `json:"generation"`
+	// Bytes is the memory that a resend needs.
+	Bytes  int64  `json:"bytes"`
+	Ranges Ranges `json:"ranges"`
+	// Blocks are those not yet known to have landed.
+	Blocks []Block `json:"blocks"`
+	// Partial is set once a block has landed: the batch can no longer be withdrawn.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// Block is a batch's rows for one table.
+type Block struct {
+	Table   Table           `json:"table"`
+	Token   string          `json:"token"`
+	Witness json.RawMessage `json:"witness"`
+	// Ranges is set if the block covers only part of the batch's.
+	Ranges Ranges `json:"ranges,omitempty"`
+}

@@ -1,0 +1,104 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// ErrLeaseLost means that etcd has ended the worker's lease, and with it all that the worker owned.
+var ErrLeaseLost = errors.New("the worker's lease has ended")
+
+// Session is one lease of one worker.
+type Session struct {
+	cluster *Cluster
+	id      string
+	lease   clientv3.LeaseID
+	ttl     time.Duration
+}
+
+// Join makes the worker a member. It fails while another worker has the id.
+func (c *Cluster) Join(ctx context.Context, id string, member Member, ttl time.Duration) (*Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	key := c.stateKey(kindMember, id)
+	before, _ := c.State()
+	if err := c.replace(ctx, key, member); err != nil {
+		return nil, err
+	}
+	grant, err := c.etcd.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	reply, err := c.commit(ctx, []clientv3.Cmp{absent(key)}, put(key, member, clientv3.WithLease(grant.ID)), c.tick())
+	if err != nil {
+		return nil, err
+	}
+	if !reply.Succeeded {
+		return nil, fmt.Errorf("another worker has just joined as %q; give each its own --id", id)
+	}
+	c.heard(grant.Revision, before)
+	return &Session{c, id, grant.ID, time.Duration(grant.TTL) * time.Second}, nil
+}
+
+// replace ends the lease of this worker's earlier process. We listen on its address, so it is
+// gone, and its partitions need not wait for the lease to run out.
+func (c *Cluster) replace(ctx context.Context, key string, member Member) error {
+	kvs, err := c.read(ctx, key)
+	if err != nil || kvs[0].Lease == 0 {
+		return err
+	}
+	old, err := decode[Member](kvs[0])
+	if err != nil {
+		return err
+	}
+	if old.Host != member.Host || old.Address != member.Address {
+		return fmt.Errorf("the worker at %s on %s has this id; give each its own --id, or wait for its lease to end", old.Address, old.Host)
+	}
+	_, err = c.etcd.Revoke(ctx, clientv3.LeaseID(kvs[0].Lease))
+	return unavailable(err)
+}
+
+// KeepAlive renews the lease until ctx ends or etcd says that it is gone. It does not give up when
+// etcd is away: no write is trusted to a local clock, and etcd extends leases when it comes back.
+func (s *Session) KeepAlive(ctx context.Context) error {
+	for wait := s.ttl / 4; Pause(ctx, wait) == nil; {
+		before, _ := s.cluster.State()
+		attempt, cancel := context.WithTimeout(ctx, min(s.ttl/3, requestTimeout))
+		reply, err := s.cluster.etcd.KeepAliveOnce(attempt, s.lease)
+		cancel()
+		switch {
+		case errors.Is(err, rpctypes.ErrLeaseNotFound):
+			return ErrLeaseLost
+		case err == nil:
+			s.cluster.heard(reply.Revision, before)
+			wait = s.ttl / 4
+		case ctx.Err() == nil:
+			s.cluster.setAway(unavailable(err))
+			wait = retryPause
+		}
+	}
+	return ctx.Err()
+}
+
+// Announce rewrites the worker's member record.
+func (s *Session) Announce(ctx context.Context, member Member) error {
+	c := s.cluster
+	_, err := c.commit(ctx, nil, put(c.stateKey(kindMember, s.id), member, clientv3.WithLease(s.lease)), c.tick())
+	return err
+}
+
+// Leave ends the lease, which frees the worker's journals and its leadership at once.
+func (s *Session) Leave(ctx context.Context) error {
+	_, err := s.cluster.etcd.Revoke(ctx, s.lease)
+	return unavailable(err)
+}
+
+// holds guards a write by a key that lives under this lease.
+func (s *Session) holds(key string) clientv3.Cmp {
+	return clientv3.Compare(clientv3.LeaseValue(key), "=", s.lease)
+}
