@@ -71,7 +71,7 @@ func engineLibrary(ctx context.Context, progress io.Writer) (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK { //nolint:errorlint // a bare errno
+	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
 		select {
 		case <-ctx.Done():
 			return "", ctx.Err()

@@ -45,6 +45,16 @@ func (c Client) Query(ctx context.Context, sql string) (string, error) {
 	return strings.TrimSuffix(string(reply), "\n"), err
 }
 
+// Run runs statements in order, up to the first that fails.
+func (c Client) Run(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		if _, err := c.Query(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Count runs a query that gives one integer.
 func (c Client) Count(ctx context.Context, sql string) (int64, error) {
 	reply, err := c.Query(ctx, sql)
@@ -75,9 +85,7 @@ func (db *DB) drop() { db.Exec("DROP DATABASE IF EXISTS " + db.Name + " SYNC") }
 // Exec runs statements in order.
 func (db *DB) Exec(statements ...string) {
 	db.t.Helper()
-	for _, sql := range statements {
-		db.Text(sql)
-	}
+	testbed.Must(db.t, db.Run(context.Background(), statements...))
 }
 
 // Text returns a query's reply as Query does.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"testing"
 
@@ -81,6 +82,8 @@ func (f *Fake) Close() {
 var brokerCommand = testbed.Role("Kafka", func(port int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
+	// Each fetch allocates its whole reply over a tiny heap. The broker should not take the CPU from what is measured.
+	debug.SetGCPercent(1000)
 	cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir("data"))
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 // API calls a worker's routes. Its shapes are written out again on purpose: a renamed field fails a test.
 type API struct {
 	URL    string
-	Header http.Header // added to each request
+	Header http.Header // added to each request; may hold Host
 }
 
 // StatusError is a reply outside 2xx.
@@ -36,6 +36,7 @@ func (a API) Raw(ctx context.Context, method, path string, body []byte) (status 
 	for name, values := range a.Header {
 		request.Header[name] = values
 	}
+	request.Host = a.Header.Get("Host")
 	response, err := testbed.HTTP.Do(request)
 	if err != nil {
 		return 0, nil, err

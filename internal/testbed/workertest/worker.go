@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,8 +35,24 @@ var Binary = sync.OnceValues(func() (string, error) {
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building millrace (this must run inside its source folder): %w\n%s", err, output)
 	}
-	return binary, nil
+	return binary, touchSources()
 })
+
+// touchSources lists the module's folders. That is how go test learns that a cached result
+// depends on the worker's code, which the test itself does not import.
+func touchSources() error {
+	gomod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return err
+	}
+	root := filepath.Dir(string(gomod))
+	return filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() == ".git" {
+			return fs.SkipDir
+		}
+		return err
+	})
+}
 
 // Worker is a worker process. Restart keeps its address, its flags and its embedded etcd.
 type Worker struct {
