@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"millrace/internal/bench/workload"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/kafkatest"
+)
+
+const partitions = 8
+
+// A bench is the servers that both loaders share.
+type bench struct {
+	options
+	broker *kafkatest.Broker
+	server *chtest.Server
+}
+
+func startBench(ctx context.Context, o options) (*bench, error) {
+	server, err := chtest.Start(ctx, chtest.Options{})
+	if err != nil {
+		return nil, err
+	}
+	broker, err := kafkatest.StartBroker(ctx, kgo.ProducerBatchMaxBytes(128<<10), kgo.ProducerLinger(time.Second))
+	if err != nil {
+		server.Close()
+		return nil, err
+	}
+	return &bench{options: o, broker: broker, server: server}, nil
+}
+
+func (b *bench) close() {
+	b.server.Close()
+	b.broker.Close()
+}
+
+// A loader fills the table "target" in db from the workload's topic.
+type loader struct {
+	name     string
+	settings string // of its table
+	load     func(context.Context, workload.Workload, chtest.Client) (result, error)
+}
+
+// A comparison holds the runs of each loader on one workload. The first loader is Millrace.
+type comparison struct {
+	workload workload.Workload
+	loaders  []loader
+	results  [][]result
+}
+
+func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer) (comparison, error) {
+	c := comparison{workload: w, loaders: []loader{{"Millrace", chtest.Window, b.loadWithMillrace}}}
+	if b.peer {
+		// The engine sends no tokens. A window would only cost it a hash of each block.
+		c.loaders = append(c.loaders, loader{"Kafka engine", "", b.loadWithEngine})
+	}
+	c.results = make([][]result, len(c.loaders))
+	proof, err := b.fill(ctx, w, out)
+	if err != nil {
+		return c, err
+	}
+	for run := range b.runs {
+		for i, l := range c.loaders {
+			r, err := b.trial(ctx, w, l, proof)
+			if err != nil {
+				return c, fmt.Errorf("%s: %w", l.name, err)
+			}
+			c.results[i] = append(c.results[i], r)
+			fmt.Fprintf(out, "  run %d  %-12s  %10.0f rows/s  %6.2f s  checksum %s%s\n",
+				run+1, l.name, r.rate, r.elapsed.Seconds(), r.checksum, r.remark)
+			if first := c.results[0][0].checksum; r.checksum != first {
+				return c, fmt.Errorf("the tables differ: checksum %s after Millrace's first run, and %s now", first, r.checksum)
+			}
+		}
+	}
+	return c, b.broker.DeleteTopic(ctx, w.Name)
+}
+
+// fill makes the workload's topic, and returns the sum of its messages' proofs.
+func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (sum uint64, err error) {
+	fmt.Fprintf(out, "\n%s: producing %d messages\n", w.Name, w.Rows)
+	if err := b.broker.CreateTopic(ctx, w.Name, partitions); err != nil {
+		return 0, err
+	}
+	defer debug.FreeOSMemory() // now, not during a run
+	err = b.broker.Fill(ctx, w.Name, partitions, 0, w.Rows, func(i int) []byte {
+		message, proof := w.Message(i)
+		sum += proof
+		return message
+	})
+	return sum, err
+}
+
+// trial is one run into a new table, which it then checks against the messages.
+func (b *bench) trial(ctx context.Context, w workload.Workload, l loader, proof uint64) (result, error) {
+	db := chtest.Client{URL: b.server.URL, Database: testbed.Unique("bench")}
+	setup := []string{
+		"CREATE DATABASE " + db.Database,
+		fmt.Sprintf("CREATE TABLE %s.target (%s) ENGINE MergeTree %s %s", db.Database, w.Columns, w.Layout, l.settings),
+	}
+	if !b.merges {
+		setup = append(setup, "SYSTEM STOP MERGES "+db.Database+".target")
+	}
+	if err := b.server.Run(ctx, setup...); err != nil {
+		return result{}, err
+	}
+	r, err := l.load(ctx, w, db)
+	if err != nil {
+		return r, err
+	}
+	reply, err := db.Query(ctx, "SELECT count(), sum(toUInt64("+w.Proof+")), hex(sum(cityHash64(tuple(*)))) FROM target")
+	if err != nil {
+		return r, err
+	}
+	var rows int
+	var sum uint64
+	if _, err := fmt.Sscan(reply, &rows, &sum, &r.checksum); err != nil {
+		return r, fmt.Errorf("reading %q: %w", reply, err)
+	}
+	if rows != w.Rows || sum != proof {
+		return r, fmt.Errorf("the table has %d rows with the sum %d, and the topic %d with %d", rows, sum, w.Rows, proof)
+	}
+	return r, b.server.Run(ctx, "DROP DATABASE "+db.Database+" SYNC")
+}

@@ -1,0 +1,50 @@
+// Package workload defines the benchmark's messages and tables. To add a workload, add it to All.
+package workload
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// Workload is a stream of messages and the table that they fill.
+type Workload struct {
+	Name string
+	Rows int // at full scale
+
+	Columns string            // of the table
+	Layout  string            // its PARTITION BY and ORDER BY
+	Config  map[string]string // connector keys beyond the topic and the table
+	Peer    Peer
+
+	// Proof is a SQL expression whose sum over the table must be that of the messages' proofs.
+	Proof string
+
+	generate func(i int, r *rand.Rand) (message []byte, proof uint64)
+}
+
+// Peer says how ClickHouse's Kafka engine loads a workload.
+type Peer struct {
+	Format  string
+	Columns string // of the Kafka table
+	Select  string // of the view from it
+}
+
+// All returns every workload.
+func All() []Workload { return []Workload{Narrow(), Telemetry(), Wide()} }
+
+// Message returns message i, which is always the same, and its share of Proof.
+func (w Workload) Message(i int) (message []byte, proof uint64) {
+	return w.generate(i, rand.New(rand.NewPCG(uint64(i), uint64(i)*0x9e3779b97f4a7c15)))
+}
+
+var eventNames = []string{"view", "click", "search", "scroll", "add_cart", "checkout", "login", "logout"}
+
+func pick(r *rand.Rand, from []string) string { return from[r.IntN(len(from))] }
+
+// eventTime advances by 10 ms a message, a little out of order, and soon crosses into a new month.
+func eventTime(i int, r *rand.Rand) time.Time {
+	start := time.Date(2026, time.March, 31, 23, 0, 0, 0, time.UTC)
+	return start.Add(time.Duration(10*i+r.IntN(5000)) * time.Millisecond)
+}
+
+const dateTimeMilli = time.DateTime + ".000"
