@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// A screen draws the board over its last copy on a terminal, and below it anywhere else.
+type screen struct {
+	out      io.Writer
+	terminal bool
+	drawn    bool
+}
+
+// ANSI escape sequences.
+const (
+	saveCursor, restoreCursor = "\x1b7", "\x1b8"
+	wrapOff, wrapOn           = "\x1b[?7l", "\x1b[?7h"
+	linesUp, eraseLine        = "\x1b[%dF", "\x1b[2K"
+)
+
+func (s *screen) Write(text []byte) (int, error) { return s.out.Write(text) }
+
+func (s *screen) draw(lines []string) {
+	if !s.terminal {
+		lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+		fmt.Fprint(s, strings.Join(lines, "\n")+"\n\n")
+		return
+	}
+	text := wrapOff + eraseLine + strings.Join(lines, "\n"+eraseLine) + "\n" + wrapOn
+	if s.drawn {
+		// The cursor goes back to where the user may be typing.
+		text = saveCursor + fmt.Sprintf(linesUp, len(lines)) + text + restoreCursor
+	}
+	fmt.Fprint(s, text)
+	s.drawn = true
+}
+
+// eraseInput removes the line that the user has just entered.
+func (s *screen) eraseInput() {
+	if s.terminal {
+		fmt.Fprintf(s, linesUp+eraseLine, 1)
+	}
+}
