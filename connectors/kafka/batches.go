@@ -113,6 +113,15 @@ func newAborts(block *sarama.FetchResponseBlock) aborts {
 	return aborts{ahead: block.AbortedTransactions, open: map[int64]bool{}}
 }
 
+// abortsUnlisted reports whether a block that stops short of the log's end has transactions but no
+// list of the aborted ones, not even an empty one. kfake, the demo's broker, forgets that list for
+// the partition at which a response reaches its total limit.
+func abortsUnlisted(block *sarama.FetchResponseBlock, batches []*sarama.RecordBatch) bool {
+	return block.AbortedTransactions == nil &&
+		slices.ContainsFunc(batches, func(b *sarama.RecordBatch) bool { return b.IsTransactional }) &&
+		batches[len(batches)-1].LastOffset()+1 < block.LastStableOffset
+}
+
 // committed reports whether a batch holds committed data. It must see every batch, in order.
 func (a *aborts) committed(batch *sarama.RecordBatch) bool {
 	for len(a.ahead) > 0 && a.ahead[0].FirstOffset <= batch.LastOffset() {

@@ -155,7 +155,7 @@ func (c *Client) anyBroker(ctx context.Context, call func(address string) error)
 func settle(ctx context.Context, call func() error) error {
 	for wait := 25 * time.Millisecond; ; wait *= 2 {
 		err := call()
-		if code, ok := errors.AsType[sarama.KError](err); !ok || !moving(code) || wait > 2*time.Second {
+		if !moving(err) || wait > 2*time.Second {
 			return err
 		}
 		if !sleep(ctx, wait) {

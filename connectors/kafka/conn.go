@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"net"
 	"os"
@@ -18,8 +19,7 @@ const (
 	brokerPatience = 20 * time.Second
 )
 
-// protocol already has the newest Fetch that sarama speaks, and topic ids. sarama lowers each
-// request to what the broker knows.
+// protocol is the first with topic ids. sarama lowers each request to what the broker knows.
 var protocol = sarama.V2_8_0_0
 
 // conn is one connection to one broker, used by one goroutine at a time.
@@ -59,6 +59,10 @@ func (c *Client) dial(ctx context.Context, address string) (*conn, error) {
 			return err
 		}
 		_, err := opened.broker.Connected()
+		if opened.socket.loggingIn && opened.socket.hungUp() {
+			// Some brokers refuse a login by hanging up.
+			return sarama.ErrSASLAuthenticationFailed
+		}
 		// sarama goes on after a greeting that timed out.
 		return cmp.Or(err, opened.socket.err)
 	})
@@ -89,7 +93,8 @@ func (c *conn) close() {
 
 // traffic is what a socket saw of one call.
 type traffic struct {
-	sent time.Time
+	sent      time.Time
+	loggingIn bool
 	// delay is the time from the request to the first byte of its response.
 	delay    time.Duration
 	received int64
@@ -109,7 +114,9 @@ type socket struct {
 func (s *socket) Dial(_, _ string) (net.Conn, error) { return s, nil }
 
 func (s *socket) Write(p []byte) (int, error) {
-	s.traffic = traffic{sent: time.Now(), head: s.head[:0]}
+	// sarama writes a request in one piece: its size, and then its API key.
+	const saslAuthenticate = 36
+	s.traffic = traffic{sent: time.Now(), loggingIn: binary.BigEndian.Uint16(p[4:]) == saslAuthenticate, head: s.head[:0]}
 	n, err := s.Conn.Write(p)
 	s.err = cmp.Or(s.err, err)
 	return n, err

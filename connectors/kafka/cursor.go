@@ -139,14 +139,14 @@ func (c *cursor) succeed(notices []Chunk) []Chunk {
 }
 
 // fail lengthens the cursor's next rest, and appends the notice of err if that is news. A passing
-// fault is not news until a retry has failed too: a leader's change is no event for an operator.
+// fault is not news until retries have failed too: a leader's change is no event for an operator.
 func (c *cursor) fail(notices []Chunk, err error) []Chunk {
 	c.rest = min(firstRest<<min(c.failures, 10), longRest)
 	if is[*UnreadableError](err) {
 		c.rest = lastingRest
 	}
 	c.failures++
-	if err == nil || c.dropped.Load() || err.Error() == c.reported || fault.KindOf(err) == fault.Passing && c.failures < 3 {
+	if err == nil || c.dropped.Load() || err.Error() == c.reported || (fault.KindOf(err) == fault.Passing || moving(err)) && c.failures < 3 {
 		return notices
 	}
 	c.healthy, c.reported = false, err.Error()

@@ -48,9 +48,9 @@ func (e *UnreadableError) Error() string {
 // undecodableError says that a response came but sarama could not decode it.
 type undecodableError struct{ error }
 
-// moving reports whether code is routine while a leader or a coordinator changes.
-func moving(code sarama.KError) bool {
-	switch code {
+// moving reports whether err is routine while a leader or a coordinator changes, or a topic is new.
+func moving(err error) bool {
+	switch code, _ := errors.AsType[sarama.KError](err); code {
 	case sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition, sarama.ErrReplicaNotAvailable,
 		sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable,
 		sarama.ErrUnknownTopicOrPartition, sarama.ErrNotController, sarama.ErrOffsetsLoadInProgress,

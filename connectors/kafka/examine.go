@@ -43,6 +43,11 @@ func (l *lane) diagnose(c *cursor) (truncated bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	end, err := l.offset(c, Latest)
+	if err != nil {
+		return false, err
+	}
+	c.end = end
 	at := c.position
 	if at.Offset < start {
 		return false, gapf(Position{start, at.TopicID, noEpoch},
@@ -120,7 +125,7 @@ func (l *lane) offset(c *cursor, at int64) (int64, error) {
 
 // peek fetches the one batch that holds offset, or else the next.
 func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
-	request := newFetchRequest(peekVersion, 1, 0)
+	request := newFetchRequest(1, 0)
 	request.AddBlock(c.topic(), c.partition.Number, offset, 1, c.leader.epoch)
 	var refused error
 	err = l.reader.client.use(l.reader.ctx, l.address, func(conn *conn) error {

@@ -1,14 +1,17 @@
 package kafka
 
 import (
-	"cmp"
-	"errors"
+	"math"
 	"time"
 
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
 )
+
+// fetchVersion is the last whose fields have fixed sizes, and in which sarama tells a null list
+// from an empty one. The next adds nothing that sarama can use.
+const fetchVersion = 11
 
 // fetch is one request and what comes of it. It belongs to one goroutine.
 type fetch struct {
@@ -71,9 +74,9 @@ func (f *fetch) run(freed func()) {
 	r.consume(f.chunks)
 }
 
-func newFetchRequest(version int16, maxBytes int64, wait time.Duration) *sarama.FetchRequest {
+func newFetchRequest(maxBytes int64, wait time.Duration) *sarama.FetchRequest {
 	return &sarama.FetchRequest{
-		Version: version, Isolation: sarama.ReadCommitted, SessionEpoch: -1,
+		Version: fetchVersion, Isolation: sarama.ReadCommitted, SessionEpoch: -1,
 		MaxBytes: int32(maxBytes), MinBytes: 1, MaxWaitTime: int32(wait.Milliseconds()),
 	}
 }
@@ -93,9 +96,13 @@ func (c *conn) fetch(request *sarama.FetchRequest) (*sarama.FetchResponse, error
 
 func (f *fetch) exchange() {
 	r := f.lane.reader
-	request := newFetchRequest(12, f.maxBytes, f.wait)
+	request := newFetchRequest(f.maxBytes, f.wait)
 	for _, c := range f.cursors {
 		request.AddBlock(c.topic(), c.partition.Number, c.fetchOffset(), request.MaxBytes, c.leader.epoch)
+	}
+	if len(f.cursors) == 1 {
+		// The partition's own limit does the same, and cannot cost us the aborted transactions.
+		request.MaxBytes = math.MaxInt32
 	}
 	var response *sarama.FetchResponse
 	err := r.client.use(r.ctx, f.lane.address, func(conn *conn) (err error) {
@@ -108,26 +115,29 @@ func (f *fetch) exchange() {
 		ids, err = f.lane.topicIDs(response, f.traffic)
 	}
 	for _, c := range f.cursors {
-		switch {
+		switch id, sighted := ids[c.topic()]; {
 		case c.dropped.Load():
 		case is[undecodableError](err):
 			f.narrow(c)
 		case err != nil:
 			f.fail(c, err)
+		case sighted && id != c.leader.topicID:
+			// The router will name what happened.
+			f.fail(c, nil)
 		default:
-			block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
-			if id, asked := ids[c.topic()]; asked && id != c.leader.topicID {
-				// The router will name what happened.
-				block = &sarama.FetchResponseBlock{Err: sarama.ErrUnknownTopicOrPartition}
-			}
-			f.accept(c, block)
+			f.accept(c, response.GetBlock(c.topic(), c.partition.Number))
 		}
 	}
 }
 
 // accept decides what a partition's part of the response means for its cursor.
 func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
-	if errors.Is(block.Err, sarama.ErrOffsetOutOfRange) {
+	if block == nil {
+		// Some brokers leave out the partitions for which a response has no room.
+		f.narrow(c)
+		return
+	}
+	if block.Err == sarama.ErrOffsetOutOfRange {
 		f.suspects = append(f.suspects, c)
 		return
 	}
@@ -140,11 +150,11 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 	}
 	batches, partial := wholeBatches(block)
 	switch {
+	case len(batches) > 0 && c.unproven && c.contradicts(batches[0].FirstOffset, batches[0].PartitionLeaderEpoch):
+		f.suspects = append(f.suspects, c)
+	case len(f.cursors) > 1 && abortsUnlisted(block, batches):
+		c.crowd, f.unserved = 1, append(f.unserved, c)
 	case len(batches) > 0:
-		if c.unproven && c.contradicts(batches[0].FirstOffset, batches[0].PartitionLeaderEpoch) {
-			f.suspects = append(f.suspects, c)
-			return
-		}
 		f.take(c, batches, newAborts(block))
 	case !partial && afterEmptyBatches(block) > c.fetchOffset():
 		emptied := &sarama.RecordBatch{FirstOffset: afterEmptyBatches(block) - 1, PartitionLeaderEpoch: c.position.Epoch}

@@ -9,11 +9,8 @@ import (
 	"github.com/IBM/sarama"
 )
 
-const (
-	// peekVersion is the last version of Fetch whose fields have fixed sizes.
-	peekVersion  = 11
-	maxHeadBytes = 1 << 20
-)
+// maxHeadBytes has room for the aborted transactions that precede a batch's header.
+const maxHeadBytes = 1 << 20
 
 // batchHeader describes the first batch of a response.
 type batchHeader struct {
@@ -29,7 +26,7 @@ type batchHeader struct {
 // readBatchHeader reads the start of a response about one partition. When a batch is corrupt or too
 // large sarama tells nothing about it, not even which offsets it holds.
 func readBatchHeader(s *socket, version int16) (batchHeader, error) {
-	if version != peekVersion {
+	if version != fetchVersion {
 		return batchHeader{}, sarama.ErrUnsupportedVersion
 	}
 	var source io.Reader = bytes.NewReader(s.head)

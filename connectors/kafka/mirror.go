@@ -74,7 +74,7 @@ func (c *Client) members(ctx context.Context, address string) ([]string, error) 
 	}
 	var members []string
 	for _, group := range response.Groups {
-		if group.Err == sarama.ErrGroupIDNotFound || group.Err == sarama.ErrNoError && group.State == "Dead" {
+		if group.Err == sarama.ErrGroupIDNotFound || group.Err == sarama.ErrNoError && len(group.Members) == 0 && group.State != "Empty" {
 			return c.unlistedMembers(ctx, address)
 		}
 		if err := c.groupRefusal(group.Err, "Describe on the group"); err != nil {
@@ -87,7 +87,7 @@ func (c *Client) members(ctx context.Context, address string) ([]string, error) 
 	return members, nil
 }
 
-// unlistedMembers looks for a group on Kafka 4's consumer protocol, which DescribeGroups calls dead.
+// unlistedMembers looks for a group on Kafka 4's consumer protocol, whose members DescribeGroups hides.
 func (c *Client) unlistedMembers(ctx context.Context, address string) ([]string, error) {
 	response, err := ask(ctx, c, address, (*sarama.Broker).ListGroups, &sarama.ListGroupsRequest{Version: 4})
 	if err != nil {

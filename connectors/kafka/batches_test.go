@@ -1,0 +1,142 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+	"millrace/internal/testbed/kafkatest"
+)
+
+func TestBatchesEmptiedByCompaction(t *testing.T) {
+	t.Parallel()
+	large := strings.Repeat("x", 100<<10)
+	script := newScript(t,
+		[]stored{batchOf(0, 4, 0), batchOf(9, 12, 0, "a"), batchOf(13, 19, 0)},
+		[]stored{batchOf(0, 9, 0), batchOf(10, 10, 0, large), batchOf(11, 19, 0)},
+		[]stored{batchOf(0, 19, 0)},
+	)
+	for _, grant := range []int64{1, minFetch} {
+		s := newSink(t, open(t, script.Cluster))
+		s.grant.Store(grant)
+		for _, p := range script.parts {
+			s.seek(p, at(0))
+		}
+		for i, want := range [][]string{{"a"}, {large}, nil} {
+			if got := s.await(script.parts[i], 20); !slices.Equal(got.values(), want) || len(got.errs) > 0 {
+				t.Errorf("partition %d: %d records, errors %v", i, len(got.records), got.errs)
+			}
+		}
+	}
+}
+
+func TestCompactedTopic(t *testing.T) {
+	t.Parallel()
+	fake := kafkatest.NewFake(t, 1)
+	p := record.Partition{Topic: fake.Topic(t, 1, "cleanup.policy=compact")}
+	for i, key := range []string{"first", "a", "b", "a", "b", "c"} {
+		fake.SendRecords(t, &kgo.Record{Topic: p.Topic, Key: []byte(key), Value: number(i)})
+	}
+	fake.Hooks.Compact()
+	s := newSink(t, open(t, fake.Cluster))
+	s.seek(p, at(1))
+	if got := s.await(p, 6).values(); !slices.Equal(got, []string{"3", "4", "5"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestLegacyMessageSets(t *testing.T) {
+	t.Parallel()
+	const logAppendTime = 8
+	wrap := func(inner ...stored) []byte { return zip(slices.Concat(inner[0].bytes, inner[1].bytes)) }
+	script := newScript(t, []stored{
+		legacy(0, gzipped, 1, 0, wrap(legacy(0, 0, 0, 0, []byte("a")), legacy(0, 0, 1, 0, []byte("b")))),
+		legacy(0, 0, 2, 0, []byte("c")),
+		legacy(1, 0, 3, 30, []byte("d")),
+		legacy(1, gzipped, 7, 70, wrap(legacy(1, 0, 1, 50, []byte("e")), legacy(1, 0, 3, 70, []byte("f")))),
+		legacy(1, gzipped|logAppendTime, 9, 99, wrap(legacy(1, 0, 0, 80, []byte("g")), legacy(1, 0, 1, 90, []byte("h")))),
+		batchOf(10, 10, 0, "i"),
+	})
+	want := []string{"1 -1 b", "2 -1 c", "3 30 d", "5 50 e", "7 70 f", "8 99 g", "9 99 h", "10 0 i"}
+	for _, grant := range []int64{1, 30_000, 1 << 30} {
+		s := newSink(t, open(t, script.Cluster))
+		s.grant.Store(grant)
+		s.seek(script.parts[0], at(1))
+		var got []string
+		for _, rec := range s.await(script.parts[0], 11).records {
+			got = append(got, fmt.Sprintf("%d %d %s", rec.Offset, rec.Millis, rec.Value))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestUnreadableBatchStopsOnlyItsPartition(t *testing.T) {
+	t.Parallel()
+	flipped := batchOf(2, 4, 0, "x", "y", "z")
+	flipped.bytes[len(flipped.bytes)-2] ^= 1
+	flippedLegacy := legacy(1, 0, 4, 0, []byte("x"))
+	flippedLegacy.bytes[len(flippedLegacy.bytes)-1] ^= 1
+	header := func(attributes int16, records []byte) stored {
+		return seal(kmsg.RecordBatch{FirstOffset: 2, LastOffsetDelta: 2, NumRecords: 3, Attributes: attributes, Records: records})
+	}
+	for name, bad := range map[string]stored{
+		"checksum":        flipped,
+		"legacy checksum": flippedLegacy,
+		"too few records": header(0, nil),
+		"not gzip":        header(gzipped, []byte("plain")),
+		"unknown codec":   header(7, []byte("?")),
+		"bomb":            header(gzipped, slices.Repeat(zip(make([]byte, 1<<20)), 1000)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			good := []stored{batchOf(0, 1, 0, "a", "b"), batchOf(2, 2, 0, "c")}
+			script := newScript(t, good, []stored{good[0], bad, batchOf(5, 5, 0, "d")}, good)
+			s := newSink(t, open(t, script.Cluster))
+			for _, p := range script.parts {
+				s.seek(p, at(0))
+			}
+			p := script.parts[1]
+			unreadable, got := awaitError[*UnreadableError](s, p)
+			expectFault(t, got.err, fault.Setup, p.String(), "offsets 2-4")
+			if errs := slices.Concat(s.await(script.parts[0], 3).errs, s.await(script.parts[2], 3).errs); len(errs) > 0 {
+				t.Errorf("other partitions failed: %v", errs)
+			}
+			if got := s.view(p).values(); !slices.Equal(got, []string{"a", "b"}) {
+				t.Errorf("before the batch: %q", got)
+			}
+			s.seek(p, unreadable.Resume)
+			if got := s.await(p, 6).values(); !slices.Equal(got, []string{"d"}) {
+				t.Errorf("after the batch: %q", got)
+			}
+		})
+	}
+}
+
+func TestLittleIsFetchedTwice(t *testing.T) {
+	t.Parallel()
+	const partitions, batches = 8, 12
+	var log []stored
+	for i := range int64(batches) {
+		log = append(log, batchOf(i, i, 0, strings.Repeat("x", 300<<10)))
+	}
+	script := newScript(t, slices.Repeat([][]stored{log}, partitions)...)
+	s := newSink(t, open(t, script.Cluster))
+	for _, p := range script.parts {
+		s.seek(p, at(0))
+	}
+	for _, p := range script.parts {
+		s.await(p, batches)
+	}
+	script.mu.Lock()
+	defer script.mu.Unlock()
+	if size := partitions * batches * len(log[0].bytes); script.sent > size*5/4 {
+		t.Errorf("fetched %d bytes to read %d", script.sent, size)
+	}
+}
