@@ -1,5 +1,7 @@
 package column
 
+import "slices"
+
 // joined describes Rows that each hold one whole message, in a format that the server parses.
 type joined struct{ format string }
 
@@ -10,13 +12,18 @@ func (s *Schema) NewJoined(format string) *Rows {
 	return &Rows{schema: s, columns: []cells{messages}, joined: &joined{format}}
 }
 
-// AppendMessage adds a row to joined Rows. The message must end where its last row does.
-func (r *Rows) AppendMessage(message []byte, origin int64) {
+// AppendMessage adds a row to joined Rows: the bytes that frame appends, which must end where a row of
+// the format does.
+func (r *Rows) AppendMessage(origin int64, frame func(block []byte) ([]byte, error)) error {
 	c := &r.columns[0]
-	c.data = append(c.data, message...)
-	c.ends = append(c.ends, uint32(len(c.data)))
+	data, err := frame(c.data)
+	if err != nil {
+		return err
+	}
+	c.data, c.ends = data, append(c.ends, uint32(len(data)))
 	c.rows++
 	r.origins = append(r.origins, origin)
+	return nil
 }
 
 func (j *joined) encode(out *output, spans []Span, body *Body) {
@@ -31,15 +38,22 @@ func (j *joined) encode(out *output, spans []Span, body *Body) {
 }
 
 // SkipRow returns what follows the RowBinary row that data starts with, and whether it is whole.
+// CanSkip must hold for each column.
 func (s *Schema) SkipRow(data []byte) ([]byte, bool) {
 	for _, c := range s.columns {
-		ok := c.kind != nil
-		if ok {
-			data, ok = c.kind.walk(data, nil)
-		}
-		if !ok {
+		var ok bool
+		if data, ok = c.kind.walk(data, nil); !ok {
 			return nil, false
 		}
 	}
 	return data, true
+}
+
+// CanSkip reports whether the end of a column's value can be found in RowBinary.
+func (s *Schema) CanSkip(column int) bool {
+	return s.columns[column].kind != nil && !s.columns[column].kind.opaque()
+}
+
+func (k *kind) opaque() bool {
+	return k.shape == jsonShape || k.shape == dynamicShape || slices.ContainsFunc(k.kids, (*kind).opaque)
 }

@@ -17,6 +17,9 @@ func (m *Mapper) Check(t *column.Table) []error {
 	if p.problem != nil {
 		problems = append(problems, p.problem)
 	}
+	if m.joined != nil {
+		return problems
+	}
 	for i, def := range t.Columns {
 		_, sourced := m.from[def.Name]
 		_, laidOut := m.layouts[def.Name]

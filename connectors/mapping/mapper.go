@@ -12,12 +12,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/format/joined"
 	"millrace/connectors/record"
 )
 
@@ -60,7 +62,10 @@ type Mapper struct {
 	route      route
 	from       map[string]source
 	layouts    map[string]column.Layout
-	// readsKey is set when a column has a path into the key.
+	filter     *filter
+	// joined is set when the server parses the messages.
+	joined *joined.Format
+	// readsKey is set when a column or the filter has a path into the key.
 	readsKey bool
 
 	mu    sync.Mutex
@@ -94,7 +99,16 @@ func New(o Options) (*Mapper, error) {
 		m.layouts[name], err = column.ParseLayout(o.Layout[name])
 		note(layoutKey(name), err)
 	}
-	m.value, m.key, err = newFormats(o)
+	if o.Filter != "" {
+		m.filter, err = compileFilter(o.Filter)
+		note("filter", err)
+		m.readsKey = m.readsKey || err == nil && m.filter.readsKey()
+	}
+	if name, ok := strings.CutPrefix(o.Format, joined.Prefix); ok {
+		err = m.useJoined(name)
+	} else {
+		m.value, m.key, err = newFormats(o)
+	}
 	if err := errors.Join(append(problems, err)...); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ type plan struct {
 	outside []outsideColumn
 	// keepsAll is set when a column takes the whole message, so that no field is lost.
 	keepsAll bool
+	// lacking names the columns that have a column.NAME.from but are not in the table.
+	lacking []string
 	// problem is a setup fault that keeps every record out.
 	problem error
 }
@@ -45,6 +48,10 @@ func (m *Mapper) compile(t *column.Table) *plan {
 		}
 	}
 	p := &plan{table: t, schema: column.Compile(t, sources), row: &node{group: -1}}
+	if m.joined != nil {
+		p.problem = m.checkJoined(p)
+		return p
+	}
 	var byName []int
 	for i, def := range t.Columns {
 		switch src, ok := m.sourceOf(def.Name); {
@@ -56,6 +63,11 @@ func (m *Mapper) compile(t *column.Table) *plan {
 		default:
 			p.outside = append(p.outside, outsideColumn{i, src})
 			p.keepsAll = p.keepsAll || src.part == wholeValue
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.from)) {
+		if _, present := sources[name]; !present && !slices.Contains(t.Derived, name) {
+			p.lacking = append(p.lacking, name)
 		}
 	}
 	if m.options.Format == formatRaw {

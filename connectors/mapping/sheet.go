@@ -17,6 +17,7 @@ type Sheet struct {
 	catalog          Catalog
 	values, keys     format.Decoder
 	valueOut, keyOut format.Builder
+	filter           *filterRun
 
 	// targets and rows run in parallel. byName holds the latest target of each table, and idle
 	// those from before Reset, whose buffers may serve again.
@@ -49,6 +50,9 @@ type Sheet struct {
 func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
 	s := &Sheet{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
 	s.values, s.valueOut.Row = m.value.NewDecoder(), s.addRow
+	if m.filter != nil {
+		s.filter = m.filter.newRun()
+	}
 	if m.readsKey {
 		s.keys, s.keyOut.Row = m.key.NewDecoder(), s.withKey
 	}
@@ -110,6 +114,12 @@ func (s *Sheet) withKey(key *format.Value) error {
 func (s *Sheet) addRow(row *format.Value) error {
 	s.seen++
 	s.row = row
+	if s.filter != nil {
+		if keep, err := s.filter.keeps(&s.scope); !keep {
+			s.filtered++
+			return err
+		}
+	}
 	t := s.current
 	if t == nil || s.topic != s.rec.Partition.Topic {
 		var err error
@@ -127,8 +137,13 @@ func (s *Sheet) addTo(t *target) error {
 	if err := t.write(&s.scope, s.origin); err != nil {
 		return err
 	}
-	if len(t.unknown) == 0 && len(t.rows.Ignored()) == 0 {
+	if len(t.unknown) == 0 && len(t.rows.Ignored()) == 0 && len(t.lacking) == 0 {
 		return nil
+	}
+	if s.mapper.options.Evolve {
+		if defs := s.newColumns(t); len(defs) > 0 {
+			return s.evolve(t, defs)
+		}
 	}
 	return s.settleUnknown(t)
 }

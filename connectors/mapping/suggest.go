@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -71,26 +72,34 @@ func (s *survey) see(in *scope, schema []format.Column) error {
 	for _, name := range slices.Sorted(maps.Keys(s.mapper.from)) {
 		src := s.mapper.from[name]
 		v, _ := in.find(&src) // a key that cannot be read shows no type
-		delete(s.offered, name)
-		if at := slices.IndexFunc(schema, func(c format.Column) bool {
-			return src.part == rowPath && slices.Equal(src.path, []step{{c.Name, -1}})
-		}); at >= 0 {
-			s.offered[name] = schema[at].Type
-		}
+		s.offered[name] = offeredType(schema, src)
 		problems = append(problems, note(name, v))
 	}
 	return cmp.Or(problems...)
+}
+
+// offeredType returns the type that a schema gives to a source, if it is one of its fields.
+func offeredType(schema []format.Column, src source) string {
+	if src.part == rowPath && len(src.path) == 1 {
+		for _, c := range schema {
+			if c.Name == src.path[0].name {
+				return c.Type
+			}
+		}
+	}
+	return ""
 }
 
 func (m *Mapper) takesValue() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(m.from)), func(s source) bool { return s.part == wholeValue })
 }
 
-func (s *survey) defs() []column.Def {
+// defs returns the columns. With cautious set, those whose type was inferred are Nullable.
+func (s *survey) defs(cautious bool) []column.Def {
 	defs := make([]column.Def, len(s.names))
 	for i, name := range s.names {
 		g := s.guesses[name]
-		g.nullable = g.nullable || g.count < s.rows
+		g.nullable = g.nullable || cautious || g.count < s.rows
 		if _, timed := s.mapper.layouts[name]; timed && g.element == nil {
 			g.scalar, s.offered[name] = typeInstant, ""
 		}
@@ -102,6 +111,9 @@ func (s *survey) defs() []column.Def {
 // Suggest returns columns for some messages: those of their schema, or else types that hold all their
 // values. It passes over bad records, unless all are bad.
 func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column.Def, error) {
+	if m.joined != nil {
+		return nil, fmt.Errorf("format: only the server reads %s, so create the table by hand", m.options.Format)
+	}
 	survey, sheet := m.newSurvey(), m.NewSheet(nil)
 	sheet.valueOut.Row = func(row *format.Value) error {
 		sheet.row = row
@@ -118,5 +130,5 @@ func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column
 	if len(survey.names) == 0 {
 		return nil, cmp.Or(firstBad, errors.New("no message has a field to make a column of; produce one first"))
 	}
-	return survey.defs(), nil
+	return survey.defs(false), nil
 }

@@ -60,6 +60,9 @@ func (s *Sheet) open(name column.TableName) (*target, error) {
 		return t, nil
 	}
 	table, err := s.catalog.Table(s.ctx, name)
+	if errors.Is(err, column.ErrNoTable) && s.mapper.options.Create {
+		table, err = s.create(name)
+	}
 	if err == nil {
 		err = s.mapper.admit(name)
 	}
@@ -77,7 +80,12 @@ func (s *Sheet) adopt(name column.TableName, table *column.Table) (*target, erro
 	}
 	t := s.idle[table]
 	if delete(s.idle, table); t == nil {
-		t = &target{plan: p, rows: p.schema.NewRows(), root: matcher{node: p.row, covered: p.keepsAll}}
+		t = &target{plan: p, root: matcher{node: p.row, covered: p.keepsAll}}
+		if f := s.mapper.joined; f != nil {
+			t.rows, t.framer = p.schema.NewJoined(f.Name), f.NewFramer(table, p.schema)
+		} else {
+			t.rows = p.schema.NewRows()
+		}
 	}
 	s.targets, s.rows, s.byName[name] = append(s.targets, t), append(s.rows, t.rows), t
 	return t, nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"millrace/connectors/column"
+	"millrace/connectors/format"
 )
 
 const (
@@ -45,7 +46,7 @@ func (s *Sheet) settleUnknown(t *target) error {
 		if f.in.covered || f.value.Aside {
 			continue
 		}
-		if s.mapper.options.RejectUnknown && !t.derived(f) {
+		if s.mapper.options.RejectUnknown && !t.derived(f) && (!s.mapper.options.Evolve || f.value.Kind != format.Null) {
 			return t.rejected(f.in.path + f.name)
 		}
 		s.count(f.field)

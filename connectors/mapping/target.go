@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/format/joined"
 	"millrace/connectors/record"
 )
 
@@ -20,6 +21,8 @@ type target struct {
 	*plan
 	rows *column.Rows
 	root matcher
+	// framer is set when the server parses the messages.
+	framer *joined.Framer
 	// record is the last of the sheet's records that came here; the rows before it end at mark, and
 	// repeated counts against maxRepeatedBytes.
 	record         uint64
@@ -34,6 +37,9 @@ type target struct {
 
 // write adds the row that is in scope, and leaves its unknown fields for the caller.
 func (t *target) write(in *scope, origin int64) error {
+	if t.framer != nil {
+		return t.writeJoined(in.row.S, origin)
+	}
 	t.fed = t.keepsAll
 	var err error
 	if in.row.Kind == format.Object && t.root.columns == nil {

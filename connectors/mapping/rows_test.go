@@ -1,0 +1,224 @@
+package mapping_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/mapping"
+	"millrace/connectors/record"
+)
+
+func TestDefaults(t *testing.T) {
+	const columns = "id UInt32, z String, c Array(Nullable(String)) DEFAULT ['x', NULL], n UInt32 DEFAULT id * 2, " +
+		"at DateTime64(3, 'UTC') DEFAULT now64(), day Date DEFAULT today(), o Nullable(Int8) DEFAULT -1"
+	const absent = `['x',NULL] %d 2026-03-04 23:30:00.250 2026-03-04 %s`
+	given := `{"id": 5, "z": "a", "c": [], "n": 0, "at": "2020-01-01", "day": "2020-01-01", "o": 3}`
+	for _, c := range []struct {
+		name, format string
+		messages     []string
+		want         []string
+	}{
+		{"no row has them", column.Native, []string{`{"id": 4}`}, []string{"4  " + fmt.Sprintf(absent, 8, "-1")}},
+		{"every row has the computed one", column.Native, []string{`{"id": 4, "n": 1}`, given, `{"id": 6, "n": 2, "c": null, "at": "", "o": null}`},
+			[]string{"4  " + fmt.Sprintf(absent, 1, "-1"), "5 a [] 0 2020-01-01 00:00:00.000 2020-01-01 3", "6  " + fmt.Sprintf(absent, 2, `\N`)}},
+		{"some rows lack the computed one", column.RowWise, []string{`{"id": 4}`, given, `{"id": 6, "n": null}`},
+			[]string{"4  " + fmt.Sprintf(absent, 8, "-1"), "5 a [] 0 2020-01-01 00:00:00.000 2020-01-01 3", "6  " + fmt.Sprintf(absent, 12, "-1")}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newServer(t)
+			s.table("t", columns)
+			sheet := s.sheet(mapping.Options{})
+			addText(t, sheet, c.messages...)
+			if got := whole(sheet.Rows()[0]).Format; got != c.format {
+				t.Errorf("the block is %s, want %s", got, c.format)
+			}
+			s.insert(sheet)
+			s.want("SELECT * FROM t", c.want...)
+		})
+	}
+}
+
+func TestLongRunsOfDefaults(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt32, c LowCardinality(String) DEFAULT 'x', at DateTime('UTC') DEFAULT now()")
+	sheet := s.sheet(mapping.Options{})
+	run := strings.Repeat(`{"id": 1}`, 10_000)
+	addText(t, sheet, run, `{"c": "y", "at": 0}`, run)
+	s.insert(sheet)
+	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY id", "0 y 1970-01-01 00:00:00 1", "1 x 2026-03-04 23:30:00 20000")
+}
+
+func TestRowsOfNothingButDefaults(t *testing.T) {
+	for _, columns := range []string{"a UInt8 DEFAULT 6", "a UInt8 DEFAULT 2 * 3"} {
+		s := newServer(t)
+		s.table("t", columns)
+		sheet := s.sheet(mapping.Options{})
+		addText(t, sheet, `{"a": null}`, `{"a": ""}`)
+		s.insert(sheet)
+		s.want("SELECT * FROM t", "6", "6")
+	}
+}
+
+func TestDerivedAndEphemeralColumns(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "raw UInt8 EPHEMERAL 1, twice UInt8 DEFAULT raw * 2, m UInt8 MATERIALIZED 9")
+	sheet := s.sheet(mapping.Options{RejectUnknown: true})
+	addText(t, sheet, `{"raw": 4, "m": 1}`)
+	s.insert(sheet)
+	s.want("SELECT twice, m FROM t", "8 9")
+}
+
+func TestTimeThatFilesTheRowIsRequired(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8, at DateTime COMMENT 'files'")
+	sheet := s.sheet(mapping.Options{})
+	for _, text := range []string{`{"id": 1}`, `{"id": 1, "at": null}`, `{"id": 1, "at": ""}`} {
+		refuse(t, sheet, message(text), `column "at"`, "1970")
+	}
+}
+
+func TestNested(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8, items Nested(sku String, n UInt8), `geo.city` String")
+	sheet := s.sheet(mapping.Options{})
+	addText(t, sheet, `{"id": 1, "items": [{"n": 2, "sku": "a"}, {"sku": "b", "x": 1}], "geo": {"city": "c", "zip": 1}}`,
+		`{"id": 2, "items.sku": ["d"], "items.n": [3], "geo.city": "e"}`)
+	refuse(t, sheet, message(`{"items": [{"sku": "z", "n": 1}, {"sku": "z", "n": 300}]}`), `column "items"`, "300")
+	refuse(t, sheet, message(`{"items.sku": ["z"], "items.n": [1, 2]}`), "2 elements")
+	refuse(t, sheet, message(`{"id": 9, "items": 1}`), "not an array")
+	refuse(t, sheet, message(`{"geo.city": "a", "geo": {"city": "b"}}`), "twice")
+	addText(t, sheet, `{"id": 3}`, `{"id": 4, "items": {"n": [4, 5], "sku": null}}`, `{"id": 5, "items": null}`)
+	s.insert(sheet)
+	s.want("SELECT * FROM t", "1 ['a','b'] [2,0] c", "2 ['d'] [3] e", "3 [] [] ", "4 ['',''] [4,5] ", "5 [] [] ")
+	if got := sheet.Tally().Ignored; !maps.Equal(got, map[string]int{"items.x": 1, "geo.zip": 1}) {
+		t.Errorf("ignored %v", got)
+	}
+}
+
+func TestMessages(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8, userName String")
+	sheet := s.sheet(mapping.Options{})
+	addText(t, sheet,
+		"\xef\xbb\xbf{\r\n\t\"userName\" : {\r\n\t\t\"a b\": [ 1 ]\r\n\t},\r\n\t\"id\": 1\r\n}\r\n",
+		"{\"id\": 2}\r\n\r\n{\"\\u0069d\": 3}\n", `[{"ID": 4, "USERNAME": "u"}, {"ID": 9, "id": 5}]`,
+		"", " \n", "null", "[]")
+	add(t, sheet, &record.Record{Partition: record.Partition{Topic: "t"}})
+	for text, cause := range map[string]string{
+		`{"id": 1, "id": 1}`:                       "twice",
+		`{"id": null, "id": 1}`:                    "twice",
+		`{"ID": 1, "Id": 1}`:                       "twice",
+		`{"id": 1, "x": 1, "x": 2}`:                "twice",
+		`[{"id": 7}, {"id": 300}]`:                 "300",
+		"{\"id\": 7}\n{\"id\":":                    "cut off",
+		`{"id": 7} x`:                              "byte 11",
+		`{'id': 7}`:                                "double quotes",
+		`{}`:                                       "empty",
+		`{"name": "x"}`:                            "wrong table",
+		`{"data": {"id": 1}}`:                      "column.id.from=$.data.id",
+		`{"schema": {}, "payload": {"id": 1}}`:     "connect-json",
+		`{"before": null, "after": {}, "op": "c"}`: "envelope=debezium",
+		`"{\"id\": 1}"`:                            "twice",
+		`7`:                                        "format=raw",
+		"\x00\x00\x00\x00\x01{\"id\": 1}":          "schema registry",
+		"{\x00\"\x00i\x00":                         "UTF-16",
+		`{"id": 1, "x": ` + strings.Repeat("[", 1<<20): "128 levels",
+	} {
+		refuse(t, sheet, message(text), cause)
+	}
+	s.insert(sheet)
+	s.want("SELECT * FROM t", `1 {"a b":[1]}`, "2 ", "3 ", "4 u", "5 ")
+	if tally := sheet.Tally(); tally.Blank != 5 || !maps.Equal(tally.Ignored, map[string]int{"ID": 1}) {
+		t.Errorf("tally %+v", tally)
+	}
+}
+
+func TestBadRecordNamesTableAndColumn(t *testing.T) {
+	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("n UInt8"))
+	for text, name := range map[string]string{`{"n": 300}`: "n", `{"n"`: ""} {
+		e, ok := errors.AsType[*fault.Error](sheet.Append(t.Context(), message(text), 0))
+		if !ok || e.Table != "default.t" || e.Column != name {
+			t.Errorf("%s: got %#v", text, e)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("s String", "_key String"))
+	nested := func(depth int) string {
+		return `{"s": ` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}"
+	}
+	addText(t, sheet, nested(128))
+	refuse(t, sheet, message(nested(129)), "128 levels")
+	refuse(t, sheet, message(strings.Repeat(" ", record.MaxMessageBytes+1)), "32 MiB")
+	refuse(t, sheet, message(`{"s": [`+strings.Repeat("1,", 1<<21)+`1]}`), "2097152 values")
+	if held := sheet.Cap(); held > 1<<20 {
+		t.Errorf("the sheet holds on to %d bytes", held)
+	}
+	rec := message(strings.Repeat(`{"s": 1}`, 100))
+	rec.Key = make([]byte, 1<<20)
+	refuse(t, sheet, rec, "64 MiB")
+	if n := sheet.Rows()[0].Len(); n != 1 {
+		t.Errorf("%d rows are left", n)
+	}
+}
+
+func TestTally(t *testing.T) {
+	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("a UInt8", "b UInt8"))
+	for _, c := range []struct {
+		text   string
+		unsure bool
+	}{{`{"a": 1, "b": 1, "c": 1}`, true}, {`{"b": 1, "a": 1}`, false}, {`{"a": 1}`, true}, {`{"a": 1, "b": 1}`, false}} {
+		if addText(t, sheet, c.text); sheet.Tally().Unsure != c.unsure {
+			t.Errorf("%s: Unsure is not %v", c.text, c.unsure)
+		}
+	}
+	const names = 30_000
+	for i := range names {
+		addText(t, sheet, fmt.Sprintf(`{"a": 1, "same": 1, "f%d": 1}`, i))
+	}
+	ignored, sum := sheet.Tally().Ignored, 0
+	for _, n := range ignored {
+		sum += n
+	}
+	if len(ignored) != 101 || ignored["same"] != names || sum != 2*names || sheet.Cap() > 2<<20 {
+		t.Errorf("%d names, same %d, sum %d, %d bytes held", len(ignored), ignored["same"], sum, sheet.Cap())
+	}
+}
+
+func TestRejectUnknown(t *testing.T) {
+	sheet := newMapper(t, mapping.Options{RejectUnknown: true}).NewSheet(describe("a UInt8", "p Array(Tuple(x UInt8))"))
+	refuse(t, sheet, message(`{"a": 1, "b": 2}`), `field "b"`, "fields.unknown")
+	refuse(t, sheet, message(`{"p": [{"x": 1, "y": 2}]}`), `field "p.y"`)
+	addText(t, sheet, `{"a": 1, "p": [{"x": 1}]}`)
+	if n := sheet.Rows()[0].Len(); n != 1 {
+		t.Errorf("%d rows", n)
+	}
+}
+
+func TestResetFollowsTheTable(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "a UInt8")
+	sheet := s.sheet(mapping.Options{})
+	addText(t, sheet, `{"a": 1, "b": 2}`)
+	first := sheet.Rows()[0]
+	sheet.Reset()
+	if sheet.Size() != 0 || len(sheet.Rows()) != 0 {
+		t.Fatal("Reset left rows")
+	}
+	rec := message(`{"a": 3}`)
+	rec.Offset = 42
+	if add(t, sheet, rec); sheet.Rows()[0] != first || first.Len() != 1 || first.Origin(0) != 42 {
+		t.Error("the buffers do not serve again")
+	}
+	s.table("t", "a UInt16, b UInt8")
+	sheet.Reset()
+	addText(t, sheet, `{"a": 300, "b": 2}`)
+	s.insert(sheet)
+	s.want("SELECT * FROM t", "300 2")
+}

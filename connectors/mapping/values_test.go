@@ -1,0 +1,361 @@
+package mapping_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"millrace/connectors/mapping"
+	"millrace/internal/testbed"
+)
+
+// values holds, under each type (and layout), lines of "JSON => stored value" or "JSON => ! cause".
+const values = `
+# UInt8
+7 => 7
+"7" => 7
+" 007 " => 7
+7.0 => 7
+7e0 => 7
+700e-2 => 7
+-0 => 0
+true => 1
+"true" => 1
+255 => 255
+null => 0
+"" => 0
+300 => ! out of range
+256 => ! 256 does not fit UInt8
+-1 => ! out of range
+7.5 => ! fraction
+1e-999999999999 => ! fraction
+1e999999999999 => ! out of range
+0e999999999999 => 0
+"x" => ! "x"
+"1,234" => ! separators
+[1] => ! not a number
+NaN => ! not a number
+# Int8
+-128 => -128
+-129 => ! out of range
+128 => ! out of range
+# Int64
+-9223372036854775808 => -9223372036854775808
+9223372036854775807 => 9223372036854775807
+9223372036854775808 => ! out of range
+-9223372036854775809 => ! out of range
+9007199254740993.0 => 9007199254740993
+# UInt64
+18446744073709551615 => 18446744073709551615
+"18446744073709551615" => 18446744073709551615
+18446744073709551616 => ! out of range
+36893488147419103232 => ! out of range
+# Int128
+-1 => -1
+-170141183460469231731687303715884105728 => -170141183460469231731687303715884105728
+170141183460469231731687303715884105728 => ! out of range
+# UInt256
+115792089237316195423570985008687907853269984665640564039457584007913129639935 => 115792089237316195423570985008687907853269984665640564039457584007913129639935
+115792089237316195423570985008687907853269984665640564039457584007913129639936 => ! out of range
+-1 => ! out of range
+# Decimal(9, 2)
+19.99 => 19.99
+"19.99" => 19.99
+1.005 => 1.01
+-1.005 => -1.01
+1.004999999999999999999999 => 1
+0.005 => 0.01
+5e-3 => 0.01
+5e-4 => 0
+1.5e3 => 1500
+9999999.994 => 9999999.99
+9999999.995 => ! out of range
+"99999999999.99" => ! column "v"
+"1,5" => ! not a number
+# Decimal(76, 38)
+-12345678901234567890123456789012345678.12345678901234567890123456789012345678 => -12345678901234567890123456789012345678.12345678901234567890123456789012345678
+0.1 => 0.1
+1e38 => ! out of range
+# Float64
+0.1 => 0.1
+"1e3" => 1000
+9007199254740993 => 9007199254740992
+-0.0 => -0
+"NaN" => nan
+"-Infinity" => -inf
+Infinity => inf
+-Infinity => -inf
+1e999 => ! out of range
+"0x10" => ! not a number
+"1_0" => ! not a number
+# Float32
+1.1 => 1.1
+16777217 => 16777216
+16777217.000000001 => 16777218
+1e39 => ! out of range
+# BFloat16
+1.5 => 1.5
+1.006 => 1.0078125
+3.4e38 => ! out of range
+# Bool
+true => true
+0 => false
+1 => true
+"TRUE" => true
+"False" => false
+"1" => true
+2 => ! not true
+"yes" => ! not true
+# String
+"a\"\\\/\u00e9\ud83d\ude00" => a"\/é😀
+1.50 => 1.50
+true => true
+{"a": [1, "x y"]} => {"a": [1, "x y"]}
+null =>
+# Nullable(String)
+"" =>
+null => \N
+# Nullable(Int32)
+"" => \N
+null => \N
+# LowCardinality(Nullable(String))
+"" =>
+"a" => a
+null => \N
+# FixedString(3)
+"abc" => abc
+123 => 123
+"abcd" => ! 4 bytes
+# Enum8('b' = 2, 'it\'s, (odd)' = -1, '7' = 3)
+"b" => b
+"it's, (odd)" => it's, (odd)
+2 => b
+"-1" => it's, (odd)
+"7" => 7
+null => it's, (odd)
+"B" => ! not a member
+258 => ! not a member
+# UUID
+"61f0c404-5cb3-11e7-907b-a6006ad3dba0" => 61f0c404-5cb3-11e7-907b-a6006ad3dba0
+"61F0C4045CB311E7907BA6006AD3DBA0" => 61f0c404-5cb3-11e7-907b-a6006ad3dba0
+"{61F0C404-5CB3-11E7-907B-A6006AD3DBA0}" => 61f0c404-5cb3-11e7-907b-a6006ad3dba0
+"urn:uuid:61f0c404-5cb3-11e7-907b-a6006ad3dba0" => 61f0c404-5cb3-11e7-907b-a6006ad3dba0
+"61f0c404-5cb3-11e7-907b-a6006ad3dbag" => ! hexadecimal
+"161f0c404-5cb3-11e7-907b-a6006ad3dba01" => ! hexadecimal
+"0123456789abcdef" => ! hexadecimal
+# IPv4
+"192.0.2.1" => 192.0.2.1
+"::ffff:192.0.2.1" => 192.0.2.1
+3221225985 => 192.0.2.1
+"192.0.2.256" => ! not an address
+"::1" => ! not an address
+# IPv6
+"2001:DB8::1" => 2001:db8::1
+"192.0.2.1" => ::ffff:192.0.2.1
+"fe80::1%eth0" => ! not an address
+# DateTime('UTC')
+"2024-01-15T10:30:00Z" => 2024-01-15 10:30:00
+"2024-01-15 10:30:00.999" => 2024-01-15 10:30:00
+"2024-01-15T10:30+02:00" => 2024-01-15 08:30:00
+"2024-01-15 10:30:00 -0330" => 2024-01-15 14:00:00
+"2024-01-15 10:30:00+01" => 2024-01-15 09:30:00
+"2024-01-15T10:30:00+01:00[Europe/Paris]" => 2024-01-15 09:30:00
+"20240115T103000Z" => 2024-01-15 10:30:00
+"2024-01-15" => 2024-01-15 00:00:00
+"20240115" => 2024-01-15 00:00:00
+"Mon, 15 Jan 2024 10:30:00 GMT" => 2024-01-15 10:30:00
+"Mon, 15 Jan 2024 10:30:00 +0100" => 2024-01-15 09:30:00
+"Mon, 15 Jan 2024 10:30:00 CST" => ! column.v.format
+1700000000 => 2023-11-14 22:13:20
+"1700000000.9" => 2023-11-14 22:13:20
+1700000000123 => 2023-11-14 22:13:20
+1700000000123456789 => 2023-11-14 22:13:20
+0 => 1970-01-01 00:00:00
+5 => 1970-01-01 00:00:05
+4294967295 => 2106-02-07 06:28:15
+4294967296 => ! ambiguous
+-5 => ! ambiguous
+"03/04/2024" => ! ambiguous; set column.v.format
+"1969-12-31 23:59:59" => ! outside
+"2106-02-07 06:28:16" => ! outside
+"2023-02-29 00:00:00" => ! not a time
+"2024-01-15 24:00:00" => ! not a time
+true => ! not a time
+# DateTime64(3, 'Europe/Berlin')
+"2024-07-01 12:00:00.1239" => 2024-07-01 12:00:00.123
+"2024-01-01 12:00:00" => 2024-01-01 12:00:00.000
+"2024-07-01T12:00:00Z" => 2024-07-01 14:00:00.000
+"2024-03-31 01:59:59" => 2024-03-31 01:59:59.000
+"2024-03-31 02:30:00" => ! skip that time
+"2024-03-31 03:00:00" => 2024-03-31 03:00:00.000
+"1961-04-12T06:07:00.5Z" => 1961-04-12 07:07:00.500
+1700000000 => 2023-11-14 23:13:20.000
+1700000000.123 => 2023-11-14 23:13:20.123
+"1700000000123456" => 2023-11-14 23:13:20.123
+1.7e12 => 2023-11-14 23:13:20.000
+0 => 1970-01-01 01:00:00.000
+5 => ! ambiguous
+"2300-01-02" => ! outside
+"1899-12-30" => ! outside
+# DateTime64(9, 'UTC')
+1700000000123 => 2023-11-14 22:13:20.123000000
+1700000000123.456789 => 2023-11-14 22:13:20.123456789
+"2262-04-11 23:47:16.854775807" => 2262-04-11 23:47:16.854775807
+"2262-04-11 23:47:16.854775808" => ! 2262
+# DateTime64(3, 'UTC') | epoch-ms
+5 => 1970-01-01 00:00:00.005
+-1500 => 1969-12-31 23:59:58.500
+"2024-01-15" => 2024-01-15 00:00:00.000
+# DateTime64(3, 'UTC') | epoch-s
+-1.25 => 1969-12-31 23:59:58.750
+1700000000123 => ! outside
+# DateTime64(3, 'Asia/Tokyo') | %d/%m/%Y %H:%M:%S.%f
+"03/04/2024 10:00:00.5" => 2024-04-03 10:00:00.500
+"3/4/2024 10:00:00" => 2024-04-03 10:00:00.000
+"2024-04-03 10:00:00" => ! does not match column.v.format
+# DateTime('Asia/Tokyo') | 01/02/2006 15:04 -0700
+"03/04/2024 10:00 +0000" => 2024-03-04 19:00:00
+# DateTime('UTC') | %Y%m%d%H%M%S
+20240403100000 => 2024-04-03 10:00:00
+# Date
+"2024-02-29" => 2024-02-29
+20240115 => 2024-01-15
+"20240115" => 2024-01-15
+"2024-01-15T23:30:00-08:00" => 2024-01-15
+19737 => 2024-01-15
+1700000000 => 2023-11-14
+1700000000123 => 2023-11-14
+"2149-06-06" => 2149-06-06
+"2149-06-07" => ! outside
+"1961-04-12" => ! Date32
+20241315 => ! ambiguous
+# Date32
+"1961-04-12" => 1961-04-12
+"1961-04-12 23:00:00" => 1961-04-12
+-1 => 1969-12-31
+"1900-02-29" => ! not a time
+"2300-01-01" => ! outside
+# Time
+"13:05:59" => 13:05:59
+"-100:00:01.9" => -100:00:01
+3661 => 01:01:01
+"1000:00:00" => ! beyond
+"13:61" => ! not a time
+# Time64(3)
+"13:05:59.1239" => 13:05:59.123
+-0.5 => -00:00:00.500
+# Array(Nullable(UInt8))
+[1, null, "", "2"] => [1,NULL,NULL,2]
+"[1, 2]" => [1,2]
+null => []
+[1, 300] => ! element 1: 300
+1 => ! not an array
+# Map(UInt8, Array(LowCardinality(String)))
+{"1": ["a"], "2": null} => {1:['a'],2:[]}
+[[1, ["a"]], {"key": 2, "value": ["b"]}] => {1:['a'],2:['b']}
+{"x": []} => ! key "x"
+{"": []} => ! key ""
+# Tuple(a UInt8, ` + "`b c`" + ` String)
+{"b c": "x", "a": 1} => (1,'x')
+{"A": 2} => (2,'')
+{"A": 2, "a": 3} => (3,'')
+[1, "x"] => (1,'x')
+{} => (0,'')
+[1] => ! 1 elements, not 2
+{"a": 1, "a": 2} => ! twice
+{"z": 1} => ! none of its fields
+# Variant(Array(UInt8), Int32, String)
+7 => 7
+[1] => [1]
+[1, 300] => [1, 300]
+5000000000 => 5000000000
+null => \N
+# Variant(Date, UInt8)
+"2024-01-15" => 2024-01-15
+7 => 7
+"x" => ! none of its types
+# Dynamic
+7 => 7
+18446744073709551616 => 18446744073709551616
+1.5 => 1.5
+"x" => x
+[1, null] => [1,NULL]
+[1, "a", [true], []] => [1,'a',[true],[]]
+{"a": {"b": 1}} => {"a":{"b":1}}
+null => \N
+# JSON
+{"a": {"b": 1}} => {"a":{"b":1}}
+"{\"a\": 2}" => {"a":2}
+null => {}
+[1] => ! not an object
+# Polygon
+[[[0, 0], [1.5, 2]]] => [[(0,0),(1.5,2)]]
+[[[0]]] => ! not 2
+# Geometry
+{"type": "LineString", "coordinates": [[0, 1], [2, 3]]} => [(0,1),(2,3)]
+{"type": "Point", "coordinates": [0, 1]} => (0,1)
+[[0, 1]] => ! GeoJSON
+# QBit(Float32, 2)
+[1, 2.5] => [1,2.5]
+null => [0,0]
+[1] => ! 1 elements
+# SimpleAggregateFunction(anyLast, Nullable(UInt8))
+7 => 7
+300 => ! out of range
+`
+
+func TestValues(t *testing.T) {
+	s := newServer(t)
+	for _, section := range strings.Split(values, "\n# ")[1:] {
+		lines := strings.Split(strings.TrimSpace(section), "\n")
+		typeName, layout, laidOut := strings.Cut(lines[0], " | ")
+		t.Run(lines[0], func(t *testing.T) {
+			s.t = t
+			var o mapping.Options
+			if laidOut {
+				o.Layout = map[string]string{"v": layout}
+			}
+			s.table("t", "id UInt32, v "+typeName)
+			sheet := s.sheet(o)
+			var want []string
+			for id, line := range lines[1:] {
+				input, result, _ := strings.Cut(line, " =>")
+				rec := message(fmt.Sprintf(`{"id": %d, "v": %s}`, id, input))
+				if cause, bad := strings.CutPrefix(result, " ! "); bad {
+					refuse(t, sheet, rec, cause)
+					continue
+				}
+				add(t, sheet, rec)
+				want = append(want, strings.TrimPrefix(result, " "))
+			}
+			s.insert(sheet)
+			s.want("SELECT v FROM t ORDER BY id", want...)
+		})
+	}
+}
+
+func TestTimesWithoutZoneFollowTheServer(t *testing.T) {
+	s := newServer(t)
+	table := s.table("t", "at DateTime")
+	table.Zone = mustZone(t, "America/New_York")
+	sheet := s.sheet(mapping.Options{})
+	addText(t, sheet, `{"at": "2024-07-01 12:00:00"}`, `{"at": "2024-11-03 01:30:00"}`, `{"at": "2024-11-03 02:00:00"}`)
+	s.insert(sheet)
+	s.want("SELECT toTimeZone(at, 'UTC') FROM t", "2024-07-01 16:00:00", "2024-11-03 05:30:00", "2024-11-03 07:00:00")
+}
+
+func mustZone(t *testing.T, name string) *time.Location {
+	zone, err := time.LoadLocation(name)
+	testbed.Must(t, err)
+	return zone
+}
+
+func TestVariantsKeepTheKindOfTheValue(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "v Variant(Int32, String, Float64), d Dynamic")
+	sheet := s.sheet(mapping.Options{})
+	addText(t, sheet, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)
+	s.insert(sheet)
+	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64", "Float64 Float64")
+}
