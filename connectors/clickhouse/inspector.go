@@ -1,0 +1,190 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+)
+
+const (
+	// mostRounds bounds the queries of one look, of which each goes one view or shard deeper.
+	mostRounds = 100
+	// leastUptime is the age, in seconds, from which a server can be told from its own restart.
+	leastUptime = 2
+	longestName = 1 << 10
+)
+
+// inspector reads one target. It keeps what makes the next look cheap, and no conclusions.
+type inspector struct {
+	name column.TableName
+
+	questions questions
+	parsed    map[string]*definition
+	table     *column.Table
+	// tableKey holds all that table was made from.
+	tableKey string
+	// blind is why an at-least-once connector looks no further than the table itself.
+	blind    error
+	balancer balancer
+}
+
+// look returns a look that is safe to insert with, after the ALTERs that Prepare allows.
+func (in *inspector) look(ctx context.Context, e *endpoint) (Look, error) {
+	look, err := in.inspect(ctx, e)
+	if err == nil && e.opts.Prepare {
+		var mended bool
+		if mended, err = mend(ctx, e, look.survey.problems); mended && err == nil {
+			look, err = in.inspect(ctx, e)
+		}
+	}
+	if err == nil && !e.opts.AtLeastOnce {
+		err = errors.Join(look.survey.problems...)
+	}
+	if err != nil {
+		return Look{}, err
+	}
+	return look, nil
+}
+
+func mend(ctx context.Context, e *endpoint, problems []error) (mended bool, err error) {
+	for _, problem := range problems {
+		if m, ok := errors.AsType[*mendable](problem); ok {
+			if _, err := e.exec(ctx, m.alter); err != nil {
+				return false, fmt.Errorf("table.prepare cannot run %s: %w", m.alter, err)
+			}
+			mended = true
+		}
+	}
+	return mended, nil
+}
+
+// inspect returns a look whose survey may have problems.
+func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
+	s, err := in.settledSurvey(ctx, e)
+	if e.opts.AtLeastOnce && hasCode(err, codeAccessDenied) && in.blind == nil {
+		in.blind, in.questions = err, nil
+		s, err = in.settledSurvey(ctx, e)
+	}
+	if err != nil {
+		return Look{}, err
+	}
+	r, err := e.releaseFor(ctx, s.root.server.version)
+	if err != nil {
+		return Look{}, err
+	}
+	witness := s.witness()
+	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes))
+	if key != in.tableKey {
+		table, err := describe(ctx, e, s.routes, s.lineage.pinned)
+		if err != nil {
+			return Look{}, err
+		}
+		if in.tableKey = key; !sameTable(in.table, table) {
+			in.table = table
+		}
+	}
+	return Look{Table: in.table, Witness: witness, endpoint: e, release: r, survey: s}, nil
+}
+
+func sameTable(a, b *column.Table) bool {
+	return a != nil && a.Zone.String() == b.Zone.String() && slices.Equal(a.Derived, b.Derived) && reflect.DeepEqual(a.Columns, b.Columns)
+}
+
+// settledSurvey surveys again while the server is too young for a witness, and at first over a
+// few new connections, which shows a load balancer in front of servers that are not replicas.
+func (in *inspector) settledSurvey(ctx context.Context, e *endpoint) (*survey, error) {
+	probes := 0
+	if in.table == nil {
+		probes = balancerProbes
+	}
+	for {
+		s, err := in.survey(ctx, e, probes > 0)
+		if err != nil {
+			return nil, err
+		}
+		if problem := in.balancer.note(e, s); problem != nil {
+			s.add(problem)
+		}
+		if probes--; probes > 0 {
+			continue
+		}
+		if !slices.ContainsFunc(s.stores, func(s Store) bool { return s.Shared == "" && s.Uptime < leastUptime }) {
+			return s, nil
+		}
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (in *inspector) survey(ctx context.Context, e *endpoint, reconnect bool) (*survey, error) {
+	if len(in.name.Database)+len(in.name.Name) > longestName {
+		return nil, fault.Setupf("%w: %.100s... is too long a name", column.ErrNoTable, in.name.Name)
+	}
+	if reconnect {
+		e.transport.CloseIdleConnections()
+	}
+	asked := in.questions
+	if asked == nil {
+		asked = questions{{topic: &aboutTable, name: in.name}: true}
+	}
+	for range mostRounds {
+		snapshot, err := e.readSnapshot(ctx, asked)
+		if err != nil {
+			return nil, in.readFailed(ctx, e, err)
+		}
+		r := follow(snapshot, in.name, in.parsed, in.blind != nil)
+		if in.parsed = r.parsed; r.root.definition == nil {
+			in.questions = nil
+			return nil, explainMissing(ctx, e, in.name)
+		}
+		s := &survey{routes: r, lineage: &lineage{}, partitions: mostPartitions, problems: []error{in.blind}}
+		if in.blind == nil {
+			s = preflight(r, len(e.opts.URLs) > 1)
+		}
+		if snapshot.complete() {
+			in.questions = snapshot.wanted
+			return s, s.unready
+		}
+		// Keep the earlier questions, in case a load balancer gives each round another replica.
+		asked = maps.Clone(asked)
+		maps.Copy(asked, snapshot.wanted)
+	}
+	return nil, fault.Setupf("%s feeds a chain of more than %d views", in.name, mostRounds/3)
+}
+
+// readFailed starts afresh after a refusal, since a question may be about a cluster that is gone,
+// or be one that an old release cannot answer.
+func (in *inspector) readFailed(ctx context.Context, e *endpoint, err error) error {
+	if x, ok := errors.AsType[*exception](err); !ok || x.isPassing() || x.isLogin() {
+		return err
+	}
+	in.questions = nil
+	if _, tooOld := e.readRelease(ctx); tooOld != nil {
+		return tooOld
+	}
+	return err
+}
+
+// explainMissing tells a table that does not exist from one that is hidden, or still loading.
+func explainMissing(ctx context.Context, e *endpoint, name column.TableName) error {
+	if name.Database != "" && name.Name != "" {
+		reply, err := e.exec(ctx, "EXISTS TABLE "+tableSQL(name))
+		if err != nil {
+			return err
+		} else if string(reply) != "\x00" {
+			return fmt.Errorf("%s is being created or loaded", name)
+		}
+	}
+	return fault.Setupf("%w: %s does not exist at %s; create it, or set table.create=true", column.ErrNoTable, name, e.address)
+}

@@ -1,0 +1,158 @@
+package clickhouse
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"millrace/connectors/fault"
+)
+
+// volatileFunction matches the functions that may give another value when a block is resent.
+var volatileFunction = regexp.MustCompile(`(?i)^(now\w*|today|yesterday|curdate|current_?\w+|utc_?timestamp|localtime\w*|` +
+	`rand\w*|fuzzBits|arrayShuffle|arrayPartialShuffle|arrayRandomSample|generate\w+|dateTime(64)?ToUUIDv7|` +
+	`dict(Get|Has|IsIn)\w*|joinGet\w*|rowNumberIn\w+|row_number|block(Number|Size)|running\w+|neighbor|` +
+	`hostName|fqdn|fullHostName|displayName|serverUUID|uptime|getMacro|getSetting\w*|user|(initial_?)?query_?(id|start_?time))$`)
+
+func volatileCall(e expr) (string, bool) {
+	calls := e.calls()
+	if i := slices.IndexFunc(calls, volatileFunction.MatchString); i >= 0 {
+		return calls[i], true
+	}
+	return "", false
+}
+
+var (
+	instant = regexp.MustCompile(`(?i)^(now(64)?|current_timestamp|utc_?timestamp)(\([^()]*\))?$`)
+	day     = regexp.MustCompile(`(?i)^((today|now|now64|curdate|current_date|current_timestamp)(\(\d?\))?|toDate(32)?\(now\(\)\))$`)
+)
+
+// isClock tells a default for which the batch's time can stand in.
+func isClock(c columnDef) bool {
+	typ := strings.TrimPrefix(strings.TrimPrefix(c.typ, "LowCardinality("), "Nullable(")
+	if strings.HasPrefix(typ, "DateTime") {
+		return instant.MatchString(c.value.String())
+	}
+	return strings.HasPrefix(typ, "Date") && day.MatchString(c.value.String())
+}
+
+// isRandom tells a Distributed table whose rows may go to any shard.
+func (n *node) isRandom() bool {
+	key := n.shardingKey()
+	return n.isDistributed() && len(n.shards) > 1 &&
+		(key == nil || slices.Contains([]string{"rand()", "rand32()", "rand64()"}, strings.ToLower(key.String())))
+}
+
+// lineage traces the partition and sharding keys back to the columns that we send. A token is
+// remembered for each partition of each shard, so a resent row must end where it did before.
+type lineage struct {
+	// pinned are the root's columns that get the batch's time in place of their default.
+	pinned map[string]bool
+	// inputs are the definitions met on the way. If one changes, rows may go elsewhere.
+	inputs   []string
+	problems []error
+
+	seen map[columnOf]bool
+	key  string
+}
+
+type columnOf struct {
+	node *node
+	name string
+}
+
+func traceKeys(r *routes) *lineage {
+	l := &lineage{pinned: map[string]bool{}, seen: map[columnOf]bool{}}
+	for _, n := range r.nodes {
+		if n.stores() {
+			l.traceKey(n, "partition key", n.partitionKey)
+		} else if len(n.shards) > 1 && !n.isRandom() {
+			l.traceKey(n, "sharding key", n.shardingKey())
+		}
+	}
+	return l
+}
+
+func (l *lineage) traceKey(n *node, what string, key expr) {
+	l.key = "the " + what + " of " + n.name.String()
+	l.inputs = append(l.inputs, key.String())
+	if key != nil {
+		l.inputs = append(l.inputs, n.server.zone)
+	}
+	l.traceExpr(n, key, "the key itself", "use only columns in it")
+}
+
+func (l *lineage) traceExpr(n *node, e expr, where, advice string) {
+	if call, ok := volatileCall(e); ok {
+		l.problems = append(l.problems, fault.Setupf("%s depends on %s() in %s, so a resent row could land elsewhere and be repeated; "+
+			"%s, or set delivery=at-least-once", l.key, call, where, advice))
+	}
+	for _, name := range e.names() {
+		l.traceColumn(n, name)
+	}
+}
+
+func (l *lineage) traceColumn(n *node, name string) {
+	if l.seen[columnOf{n, name}] {
+		return
+	}
+	l.seen[columnOf{n, name}] = true
+	if n.isView() && n.from != nil {
+		l.traceView(n, name)
+		return
+	}
+	c, ok := n.column(name)
+	if !ok {
+		return
+	}
+	l.inputs = append(l.inputs, c.String())
+	where, advice := "column "+identifier(name)+" of "+n.name.String(), "give that column a value from the message"
+	switch {
+	case n.from != nil && !c.derived() && n.from.supplies(name):
+		l.traceColumn(n.from, name)
+		return
+	case n.from != nil:
+		advice = "let " + n.from.name.String() + " supply that column"
+	case isClock(c) && !c.derived():
+		l.pinned[name] = true
+		return
+	case isClock(c):
+		advice = "run ALTER TABLE " + tableSQL(n.name) + " MODIFY COLUMN " + identifier(name) + " DEFAULT " + c.value.String()
+	case !c.derived():
+		advice = "run ALTER TABLE " + tableSQL(n.name) + " MODIFY COLUMN " + identifier(name) + " REMOVE DEFAULT and " + advice
+	}
+	l.traceExpr(n, c.value, where, advice)
+}
+
+// supplies says whether a view or a Distributed table passes the column on.
+func (n *node) supplies(name string) bool {
+	c, ok := n.column(name)
+	return ok && (n.isView() || !c.derived() && c.kind != "EPHEMERAL")
+}
+
+// traceView follows a name through every expression that the view's query gives that alias.
+func (l *lineage) traceView(view *node, name string) {
+	fromSource := true
+	for i, e := range aliased(view.query, name) {
+		fromSource = i > 0 && fromSource || slices.Contains(e.names(), name)
+		l.traceExpr(view, e, "view "+view.name.String(), "select a column of its source there, which may have DEFAULT now()")
+	}
+	if fromSource {
+		l.traceColumn(view.from, name)
+	}
+}
+
+func aliased(query expr, name string) []expr {
+	var found []expr
+	query.each(func(e expr) {
+		start := 0
+		for i, t := range e {
+			if t.is(",", "SELECT", "WITH", "FROM", "JOIN", "WHERE", "BY") {
+				start = i + 1
+			} else if t.is("AS") && e.at(i+1).isName() && e[i+1].text == name {
+				found = append(found, e[start:i])
+			}
+		}
+	})
+	return found
+}

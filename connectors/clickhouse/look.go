@@ -1,0 +1,160 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+)
+
+const (
+	lookLife = time.Second
+	// mostTargets bounds the names kept of tables that do not exist, which messages can make up.
+	mostTargets = 2_000
+)
+
+// Look is one view of a target, through one address.
+type Look struct {
+	// Table is the same pointer until something in it changes.
+	Table   *column.Table
+	Witness Witness
+
+	endpoint *endpoint
+	release  *release
+	survey   *survey
+}
+
+// target shares the looks at one table between callers.
+type target struct {
+	latest atomic.Pointer[sighting]
+	// turn is held by the caller that reads, and guards the inspector.
+	turn      chan struct{}
+	inspector inspector
+}
+
+type sighting struct {
+	look Look
+	err  error
+	// began is before the server was asked.
+	began time.Time
+}
+
+// Look returns a look that is at most a second old and was read after since.
+func (c *Client) Look(ctx context.Context, name column.TableName, since time.Time) (Look, error) {
+	oldest := time.Now().Add(-lookLife)
+	return c.lookUnless(ctx, name, func(s *sighting) bool { return s.began.After(since) && s.began.After(oldest) })
+}
+
+// FreshLook returns a look that was read after the call began.
+func (c *Client) FreshLook(ctx context.Context, name column.TableName) (Look, error) {
+	return c.Look(ctx, name, time.Now())
+}
+
+// Table returns the table of the latest look, however old.
+func (c *Client) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+	oldest := time.Now().Add(-lookLife)
+	look, err := c.lookUnless(ctx, name, func(s *sighting) bool { return s.err == nil || s.began.After(oldest) })
+	return look.Table, err
+}
+
+func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves func(*sighting) bool) (Look, error) {
+	t := c.target(name)
+	if s := t.latest.Load(); s != nil && serves(s) {
+		return s.look, s.err
+	}
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return Look{}, ctx.Err()
+	}
+	if s := t.latest.Load(); s != nil && serves(s) {
+		return s.look, s.err
+	}
+	s := &sighting{began: time.Now()}
+	s.err = c.failover(ctx, func(e *endpoint) (err error) {
+		s.look, err = t.inspector.look(ctx, e)
+		return err
+	})
+	// One caller's cancellation says nothing to the others.
+	if ctx.Err() == nil {
+		t.latest.Store(s)
+	}
+	return s.look, s.err
+}
+
+func (c *Client) target(name column.TableName) *target {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.targets[name] == nil {
+		if len(c.targets) >= mostTargets {
+			maps.DeleteFunc(c.targets, func(_ column.TableName, t *target) bool {
+				s := t.latest.Load()
+				return s != nil && isNoTable(s.err)
+			})
+		}
+		c.targets[name] = &target{turn: make(chan struct{}, 1), inspector: inspector{name: name}}
+	}
+	return c.targets[name]
+}
+
+// forget makes the next caller look again.
+func (c *Client) forget(name column.TableName) { c.target(name).latest.Store(nil) }
+
+// Preflight returns every reason why the table cannot be loaded, through any of the addresses that
+// answer. It writes nothing. The table is returned whenever it could be read.
+func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.Table, []error) {
+	var table *column.Table
+	var first Witness
+	var all survey
+	unreachable := errNoAddress
+	for _, e := range c.endpoints {
+		look, err := (&inspector{name: name}).inspect(ctx, e)
+		if err == nil {
+			err = e.checkInsertGrant(ctx, name)
+		}
+		if err != nil && fault.KindOf(err) == fault.Passing {
+			unreachable = err
+			continue
+		} else if err != nil {
+			all.add(err)
+		}
+		if look.Table == nil {
+			continue
+		}
+		if table == nil {
+			table, first = look.Table, look.Witness
+		}
+		if c.opts.AtLeastOnce {
+			continue
+		}
+		for _, problem := range look.survey.problems {
+			if _, ok := errors.AsType[*mendable](problem); !ok || !c.opts.Prepare {
+				all.add(problem)
+			}
+		}
+		if !first.Unproven && !look.Witness.Unproven && storesOf(first.Stores) != storesOf(look.Witness.Stores) {
+			all.refuse("the addresses in clickhouse.url are not replicas of the same %s and its views' tables; "+
+				"give those of one shard, or load into a Distributed table", name)
+		}
+	}
+	if table == nil && all.problems == nil {
+		return nil, []error{unreachable}
+	}
+	return table, all.problems
+}
+
+func (e *endpoint) checkInsertGrant(ctx context.Context, name column.TableName) error {
+	reply, err := e.exec(ctx, "CHECK GRANT INSERT ON "+tableSQL(name))
+	switch {
+	case hasCode(err, codeSyntax):
+		return nil // An older release. The first insert will tell.
+	case err == nil && string(reply) == "\x00":
+		return fault.Setupf("the user may not insert; run GRANT INSERT ON %s TO %s", tableSQL(name), identifier(e.opts.User))
+	}
+	return err
+}
