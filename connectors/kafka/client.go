@@ -47,13 +47,14 @@ type Client struct {
 	mu     sync.Mutex
 	closed bool
 	idle   map[string][]*conn
-	// known are the brokers of the latest metadata, with the one that gave it first.
-	known []string
+	// known are the brokers of the latest metadata.
+	known  []string
+	failed map[string]time.Time
 }
 
 // Open returns a client that connects when it is first used.
 func Open(options Options) *Client {
-	return &Client{options: options, idle: map[string][]*conn{}}
+	return &Client{options: options, idle: map[string][]*conn{}, failed: map[string]time.Time{}}
 }
 
 // Close closes the idle connections, and each other one when its call returns.
@@ -127,16 +128,17 @@ func ask[Request, Response any](ctx context.Context, c *Client, address string,
 }
 
 // anyBroker tries the brokers in turn until call succeeds with one.
-func (c *Client) anyBroker(ctx context.Context, call func(address string) error) error {
-	c.mu.Lock()
-	addresses := slices.Concat(c.known, c.options.Brokers)
-	c.mu.Unlock()
+func (c *Client) anyBroker(ctx context.Context, call func(ctx context.Context, address string) error) error {
 	var worst error
-	for i, address := range addresses {
-		if slices.Contains(addresses[:i], address) {
-			continue
+	for _, address := range c.candidates() {
+		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		err := call(attempt, address)
+		cancel()
+		c.mu.Lock()
+		if c.failed[address] = time.Now(); err == nil {
+			delete(c.failed, address)
 		}
-		err := call(address)
+		c.mu.Unlock()
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
@@ -148,6 +150,21 @@ func (c *Client) anyBroker(ctx context.Context, call func(address string) error)
 		return fault.Setupf("no Kafka broker is named: set kafka.brokers")
 	}
 	return worst
+}
+
+// candidates puts the brokers that failed last at the end, so that a caller with little patience
+// does not spend it on one frozen broker every time.
+func (c *Client) candidates() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	addresses := slices.Clone(c.options.Brokers)
+	for _, address := range c.known {
+		if !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	slices.SortStableFunc(addresses, func(a, b string) int { return c.failed[a].Compare(c.failed[b]) })
+	return addresses
 }
 
 // settle repeats call for a few seconds while the cluster answers that a leader or a coordinator

@@ -15,6 +15,8 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
+	// attemptTimeout is how long one broker has for a question that another could answer.
+	attemptTimeout = 10 * time.Second
 	// brokerPatience is how long a broker may work on a write. It is below sarama's read timeout.
 	brokerPatience = 20 * time.Second
 )

@@ -34,6 +34,8 @@ type cursor struct {
 	unproven bool
 	// offsetCost is the memory that one offset took in the latest fetch.
 	offsetCost int64
+	// expansion is the memory that one byte on the wire becomes, or 0 if that is not known.
+	expansion float64
 
 	// crowd and byteCap, unless 0, limit the partitions and the bytes of a fetch with this cursor.
 	// They shrink to close in on a batch that makes whole responses fail.

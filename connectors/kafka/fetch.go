@@ -26,6 +26,8 @@ type fetch struct {
 	cost            int64
 	batches         int
 	notices, chunks []Chunk
+	// served are the cursors that got batches.
+	served []*cursor
 	// Each cursor ends in one of these, unless it was dropped.
 	behind, unserved, caughtUp, suspects, resting []*cursor
 }
@@ -186,14 +188,11 @@ func (f *fetch) take(c *cursor, batches []*sarama.RecordBatch, aborted aborts) {
 	f.notices = c.succeed(f.notices)
 	var cost int64
 	f.chunks, cost = c.advance(f.chunks, batches, aborted)
-	f.cost, f.batches = f.cost+cost, f.batches+len(batches)
-	if c.crowd, c.byteCap = 0, 2*c.byteCap; c.byteCap > maxFetch {
-		c.byteCap = 0
-	}
+	f.cost, f.batches, f.served = f.cost+cost, f.batches+len(batches), append(f.served, c)
 	if c.position.Offset < c.end {
-		f.behind = append(f.behind, c)
+		c.crowd, c.byteCap, f.behind = 0, min(2*c.byteCap, maxFetch), append(f.behind, c)
 	} else {
-		f.caughtUp = append(f.caughtUp, c)
+		c.crowd, c.byteCap, f.caughtUp = 0, 0, append(f.caughtUp, c)
 	}
 }
 

@@ -1,6 +1,9 @@
 package kafka
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Sizes of a fetch in memory, once decoded.
 const (
@@ -14,16 +17,16 @@ const (
 
 // gauge learns how large the fetches from one broker should be.
 type gauge struct {
-	// expansion is the memory that one byte on the wire becomes. It starts high, so that the
-	// first fetches are small, follows a rise at once and falls by halves.
-	expansion float64
+	// guess is the expansion assumed of a partition that has not been read: the memory that one
+	// byte on the wire becomes. At first it is so high that a fetch brings one batch.
+	guess float64
 	// batchCost is the memory of one producer's batch, of late.
 	batchCost int64
 	// delay is the shortest round trip seen.
 	delay time.Duration
 }
 
-func newGauge() gauge { return gauge{expansion: 256} }
+func newGauge() gauge { return gauge{guess: maxFetch} }
 
 // want returns the memory for a fetch of a backlog.
 func (g *gauge) want() int64 {
@@ -34,9 +37,18 @@ func (g *gauge) want() int64 {
 	return min(max(nearFetch, g.delay.Microseconds()*bytesPerMicrosecond, batches*g.batchCost), maxFetch)
 }
 
-// wireBytes returns how much to ask for, to get about that much memory.
-func (g *gauge) wireBytes(memory int64) int64 {
-	return max(1, int64(float64(memory)/g.expansion))
+// wireBytes returns how much f should ask for, to stay within memory whichever cursor is served.
+func (g *gauge) wireBytes(f *fetch, memory int64) int64 {
+	expansion, limit := 0.0, int64(maxFetch)
+	for _, c := range f.cursors {
+		expansion = max(expansion, c.expansion)
+		// Partitions that never have records must not keep every poll small.
+		if c.expansion == 0 && f.wait == 0 {
+			expansion = max(expansion, g.guess)
+		}
+		limit = min(limit, cmp.Or(c.byteCap, limit))
+	}
+	return max(1, min(limit, int64(float64(memory)/cmp.Or(expansion, g.guess))))
 }
 
 // observe learns from a fetch that has been answered.
@@ -50,6 +62,11 @@ func (g *gauge) observe(f *fetch) {
 	// Each partition takes about this much of a response even when it has no records.
 	const framing = 40
 	seen := float64(f.cost) / float64(max(f.traffic.received-int64(len(f.cursors))*framing, f.traffic.received/8, 1))
-	g.expansion = max(1, seen, (g.expansion+seen)/2)
+	for _, c := range f.served {
+		// It follows a rise at once, and a fall by halves.
+		c.expansion = max(1, seen, (c.expansion+seen)/2)
+	}
+	const wellCompressed = 32
+	g.guess = max(wellCompressed, seen)
 	g.batchCost = f.cost / int64(f.batches)
 }

@@ -96,8 +96,8 @@ func (l *lane) pull() {
 	f.reserve(want)
 	l.update(func() {
 		l.startingPull = false
-		f.maxBytes = l.gauge.wireBytes(f.granted)
 		l.takeBehind(f)
+		f.maxBytes = l.gauge.wireBytes(f, f.granted)
 	})
 	f.run(func() {})
 }
@@ -116,9 +116,6 @@ func (l *lane) takeBehind(f *fetch) {
 				return
 			}
 		}
-		if c.byteCap > 0 {
-			f.maxBytes = min(f.maxBytes, c.byteCap)
-		}
 		f.cursors, backlog = append(f.cursors, c), backlog+c.backlog()
 	}
 }
@@ -135,7 +132,7 @@ func (l *lane) poll() {
 	}
 	l.update(func() {
 		f.cursors, l.caughtUp = withoutDropped(l.caughtUp), nil
-		f.maxBytes = l.gauge.wireBytes(max(f.granted, minFetch))
+		f.maxBytes = l.gauge.wireBytes(f, max(f.granted, minFetch))
 		l.nextPoll = time.Now().Add(pollPace + time.Duration(len(f.cursors))*pollPacePerPartition)
 		if want == 0 && !l.pollingLong {
 			f.wait, l.pollingLong, l.pollingShort = longPoll, true, false

@@ -231,10 +231,39 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 	t.Parallel()
 	proxy := testbed.NewProxy(t, kafkatest.Shared(t).Addrs[0])
 	proxy.Silence()
-	client := openWith(t, Options{Brokers: []string{proxy.Addr}})
-	newSink(t, client).seek(record.Partition{Topic: "any"}, at(0))
+	newSink(t, openWith(t, Options{Brokers: []string{proxy.Addr}})).seek(record.Partition{Topic: "any"}, at(0))
+	client := openWith(t, Options{Brokers: append([]string{proxy.Addr}, kafkatest.Shared(t).Addrs...)})
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err := client.ClusterID(ctx)
 	expectFault(t, err, fault.Passing, context.DeadlineExceeded.Error())
+	if next := client.candidates()[0]; next == proxy.Addr {
+		t.Error("the silent broker would be asked first again")
+	}
+}
+
+func TestFetchesStayNearTheirGrantWhateverTheCompression(t *testing.T) {
+	t.Parallel()
+	const records = 300
+	cluster := kafkatest.Shared(t)
+	parts := partitionsOf(cluster.Topic(t, 2), 2)
+	producer := cluster.NewClient(t, kgo.ProducerBatchMaxBytes(120<<10), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	var sent []*kgo.Record
+	for i, value := range [][]byte{noise(100 << 10), slices.Repeat(noise(2<<10), 50)} {
+		for range records {
+			sent = append(sent, &kgo.Record{Topic: parts[i].Topic, Partition: int32(i), Value: value})
+		}
+	}
+	testbed.Must(t, producer.ProduceSync(t.Context(), sent...).FirstErr())
+	s := newSink(t, open(t, cluster))
+	s.grant.Store(nearFetch)
+	s.before = func(_ context.Context, c Chunk) {
+		if c.Bytes > 2*nearFetch {
+			t.Errorf("%s: a chunk of %d bytes", c.Partition, c.Bytes)
+		}
+	}
+	for _, p := range parts {
+		s.seek(p, at(0))
+		s.await(p, records)
+	}
 }

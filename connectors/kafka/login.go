@@ -26,7 +26,8 @@ const (
 	MSKIAM      = "AWS_MSK_IAM"
 )
 
-const tokenTimeout = 15 * time.Second
+// tokenTimeout is below attemptTimeout, so that a silent issuer is named as the cause.
+const tokenTimeout = 8 * time.Second
 
 // SASL is a login. Without a Mechanism there is none.
 type SASL struct {
@@ -131,7 +132,7 @@ func tokenFault(err error) error {
 		return &fault.Error{Kind: fault.Passing, Err: fmt.Errorf("kafka.sasl.oauth.url answered with status %d", status)}
 	}
 	return fault.Setupf("kafka.sasl.oauth.url refused to give a token, with status %d. "+
-		"Check it, kafka.sasl.user, kafka.sasl.password and kafka.sasl.oauth.scopes", status)
+		"Check it, kafka.sasl.oauth.client.id, kafka.sasl.oauth.client.secret and kafka.sasl.oauth.scopes", status)
 }
 
 func signForMSK(ctx context.Context, login SASL) (string, error) {

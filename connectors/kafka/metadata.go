@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,17 +61,13 @@ func (c *Client) layoutAt(ctx context.Context, address string, topics []string) 
 
 // layout asks whichever broker answers.
 func (c *Client) layout(ctx context.Context, topics []string) (l layout, err error) {
-	err = c.anyBroker(ctx, func(address string) error {
+	err = c.anyBroker(ctx, func(ctx context.Context, address string) error {
 		if l, err = c.layoutAt(ctx, address, topics); err != nil {
 			return err
 		}
-		known := []string{address}
-		for _, other := range l.brokers {
-			known = append(known, other)
-		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.known = known
+		c.known = slices.Sorted(maps.Values(l.brokers))
 		return nil
 	})
 	return l, err

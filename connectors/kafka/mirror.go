@@ -132,7 +132,7 @@ func (c *Client) atCoordinator(ctx context.Context, call func(address string) er
 	return settle(ctx, func() error {
 		request := &sarama.FindCoordinatorRequest{Version: 2, CoordinatorKey: c.options.Group, CoordinatorType: sarama.CoordinatorGroup}
 		var response *sarama.FindCoordinatorResponse
-		err := c.anyBroker(ctx, func(address string) (err error) {
+		err := c.anyBroker(ctx, func(ctx context.Context, address string) (err error) {
 			response, err = ask(ctx, c, address, (*sarama.Broker).FindCoordinator, request)
 			return err
 		})
