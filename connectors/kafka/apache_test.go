@@ -136,7 +136,10 @@ func (a apache) testLogins(t *testing.T) {
 	logins := []Options{mutual}
 	for _, mechanism := range []string{Plain, ScramSHA256, ScramSHA512, OAuthBearer} {
 		options := a.sasl
-		options.SASL = SASL{Mechanism: mechanism, User: "loader", Password: password, TokenURL: url, Scopes: []string{"kafka"}}
+		options.SASL = SASL{
+			Mechanism: mechanism, User: "loader", Password: password,
+			TokenURL: url, ClientID: "loader", ClientSecret: password, Scopes: []string{"kafka"},
+		}
 		logins = append(logins, options)
 	}
 	var sinks []*sink
@@ -164,7 +167,7 @@ func (a apache) testRefusals(t *testing.T) {
 	for _, mechanism := range []string{Plain, ScramSHA256, ScramSHA512} {
 		expectFault(t, login(t, with(SASL{Mechanism: mechanism, User: "loader", Password: wrongPassword})), fault.Setup, "kafka.sasl.password")
 	}
-	wrongScope := SASL{Mechanism: OAuthBearer, User: "loader", Password: password, TokenURL: url, Scopes: []string{"other"}}
+	wrongScope := SASL{Mechanism: OAuthBearer, ClientID: "loader", ClientSecret: password, TokenURL: url, Scopes: []string{"other"}}
 	expectFault(t, login(t, with(wrongScope)), fault.Setup, "kafka.sasl.oauth")
 	expectFault(t, login(t, a.mutual), fault.Setup, "kafka.tls.cert")
 	expectFault(t, login(t, a.sasl), fault.Passing, "kafka.sasl")

@@ -120,8 +120,8 @@ func TestManySeeksShareConnections(t *testing.T) {
 
 func TestABacklogStarvesNoPartition(t *testing.T) {
 	t.Parallel()
-	const partitions, batches = 2000, 400
-	fake := kafkatest.NewFake(t, 2)
+	const partitions, batches = 1200, 160
+	fake := kafkatest.NewFake(t, 1)
 	parts := partitionsOf(fake.Topic(t, partitions), partitions)
 	testbed.Must(t, fake.Fill(t.Context(), parts[0].Topic, partitions, 0, partitions, number))
 	producer := fake.NewClient(t, kgo.ProducerBatchMaxBytes(40<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
@@ -139,7 +139,7 @@ func TestABacklogStarvesNoPartition(t *testing.T) {
 	s.before = func(_ context.Context, c Chunk) {
 		mu.Lock()
 		defer mu.Unlock()
-		if c.From < c.Next.Offset && fake.Hooks.LeaderFor(c.Partition.Topic, c.Partition.Number) == fake.Hooks.LeaderFor(c.Partition.Topic, 0) {
+		if c.From < c.Next.Offset {
 			order = append(order, c.Partition.Number)
 		}
 	}

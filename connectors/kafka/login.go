@@ -32,13 +32,13 @@ const tokenTimeout = 8 * time.Second
 // SASL is a login. Without a Mechanism there is none.
 type SASL struct {
 	Mechanism string
-	// User and Password are the client's id and secret for OAuthBearer.
+	// User and Password are for Plain and SCRAM.
 	User, Password string
 
-	// TokenURL, Scopes and Extensions are for OAuthBearer.
-	TokenURL   string
-	Scopes     []string
-	Extensions map[string]string
+	// These are for OAuthBearer.
+	TokenURL, ClientID, ClientSecret string
+	Scopes                           []string
+	Extensions                       map[string]string
 
 	// Region is for MSKIAM.
 	Region string
@@ -111,7 +111,7 @@ func (t *tokenCache) get(ctx context.Context, login SASL) (string, error) {
 	if cached := t.latest.Load(); cached != nil && time.Now().Before(cached.renew) {
 		return cached.value, nil
 	}
-	config := clientcredentials.Config{ClientID: login.User, ClientSecret: login.Password, TokenURL: login.TokenURL, Scopes: login.Scopes}
+	config := clientcredentials.Config{ClientID: login.ClientID, ClientSecret: login.ClientSecret, TokenURL: login.TokenURL, Scopes: login.Scopes}
 	token, err := config.Token(ctx)
 	if err != nil {
 		return "", tokenFault(err)

@@ -122,7 +122,7 @@ func TestOAuth(t *testing.T) {
 	brokers, message := bearerBroker(t)
 	url, issued := issuer(t, time.Hour)
 	options := Options{Brokers: brokers, SASL: SASL{
-		Mechanism: OAuthBearer, User: "loader", Password: password, TokenURL: url, Extensions: map[string]string{"logicalCluster": "one"},
+		Mechanism: OAuthBearer, ClientID: "loader", ClientSecret: password, TokenURL: url, Extensions: map[string]string{"logicalCluster": "one"},
 	}}
 	client := openWith(t, options)
 	for range 2 {
@@ -133,7 +133,7 @@ func TestOAuth(t *testing.T) {
 	if got := message.Load().(string); issued.Load() != 1 || !strings.Contains(got, "auth=Bearer eyJ") || !strings.Contains(got, "logicalCluster=one") {
 		t.Errorf("%d tokens for two connections, and the broker got %q", issued.Load(), got)
 	}
-	options.SASL.Password = wrongPassword
+	options.SASL.ClientSecret = wrongPassword
 	expectFault(t, login(t, options), fault.Setup, "kafka.sasl.oauth.url", "401")
 
 	dead, err := testbed.FreeAddr()
