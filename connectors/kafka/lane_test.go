@@ -1,11 +1,9 @@
 package kafka
 
 import (
-	"bytes"
 	"context"
 	"net"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -118,42 +116,20 @@ func TestManySeeksShareConnections(t *testing.T) {
 	}
 }
 
-func TestABacklogStarvesNoPartition(t *testing.T) {
+func TestEndlessBacklogsStarveNoPartition(t *testing.T) {
 	t.Parallel()
-	const partitions, batches = 1200, 160
-	fake := kafkatest.NewFake(t, 1)
-	parts := partitionsOf(fake.Topic(t, partitions), partitions)
-	testbed.Must(t, fake.Fill(t.Context(), parts[0].Topic, partitions, 0, partitions, number))
-	producer := fake.NewClient(t, kgo.ProducerBatchMaxBytes(40<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	testbed.Must(t, producer.ProduceSync(t.Context(),
-		slices.Collect(func(yield func(*kgo.Record) bool) {
-			for range batches {
-				yield(&kgo.Record{Topic: parts[0].Topic, Value: bytes.Repeat([]byte("x"), 30<<10)})
-			}
-		})...).FirstErr())
-
-	s := newSink(t, open(t, fake.Cluster))
+	// More of them than there are pulls, and more partitions than one pull takes.
+	endless := make([][]stored, newLane(nil, "").maxPulls+4)
+	script := newScript(t, append(endless, slices.Repeat([][]stored{{batchOf(0, 0, 0, "x")}}, maxCrowd+100)...)...)
+	s := newSink(t, open(t, script.Cluster))
 	s.grant.Store(minFetch)
-	var mu sync.Mutex
-	var order []int32
-	s.before = func(_ context.Context, c Chunk) {
-		mu.Lock()
-		defer mu.Unlock()
-		if c.From < c.Next.Offset {
-			order = append(order, c.Partition.Number)
-		}
-	}
-	for _, p := range parts {
+	for _, p := range script.parts {
 		s.seek(p, at(0))
 	}
-	s.await(parts[0], batches+1)
-	for _, p := range parts {
-		s.await(p, 1)
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	if tail := order[len(order)-batches/8:]; slices.Max(tail) != 0 {
-		t.Errorf("small partitions were served only as the backlog of partition 0 ended: %v", tail)
+	for i, p := range script.parts {
+		if s.await(p, 1); i < len(endless) {
+			s.await(p, 3)
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 // script serves logs that no producer can write. Like Kafka, and unlike kfake, it cuts a response
-// at its byte limit in the middle of a batch.
+// at its byte limit in the middle of a batch. A nil log is endless, and fills any response.
 type script struct {
 	*kafkatest.Fake
 	parts []record.Partition
@@ -67,6 +67,9 @@ func (s *script) elect(t *testing.T, log []stored) {
 
 func (s *script) end(partition int32) int64 {
 	log := s.logs[partition]
+	if log == nil {
+		return 1 << 40
+	}
 	return log[len(log)-1].last + 1
 }
 
@@ -83,7 +86,11 @@ func (s *script) fetch(request *kmsg.FetchRequest) kmsg.Response {
 			p.ErrorCode = kerr.FencedLeaderEpoch.Code
 		}
 		share := int(asked.PartitionMaxBytes)
-		for _, batch := range s.logs[asked.Partition] {
+		log := s.logs[asked.Partition]
+		if log == nil {
+			log = []stored{batchOf(asked.FetchOffset, asked.FetchOffset, 0, string(make([]byte, min(room, share))))}
+		}
+		for _, batch := range log {
 			if batch.last < asked.FetchOffset || p.ErrorCode != 0 {
 				continue
 			}
