@@ -83,16 +83,17 @@ func (b *buffer) bytes(from, to int) []byte {
 
 // appendFixed appends the low bytes of n, as many as the type is wide.
 func (b *buffer) appendFixed(n uint64) {
-	end := len(b.data) + b.kind.width
-	if len(b.data)+8 > cap(b.data) {
-		b.data = slices.Grow(b.data, 8)
-	}
-	binary.LittleEndian.PutUint64(b.data[len(b.data):len(b.data)+8], n)
-	b.data = b.data[:end]
+	b.data = append(b.data, byte(n), byte(n>>8), byte(n>>16), byte(n>>24), byte(n>>32), byte(n>>40), byte(n>>48), byte(n>>56))
+	b.data = b.data[:len(b.data)-8+b.kind.width]
 }
 
 func (b *buffer) appendString(s string) {
-	b.data = append(binary.AppendUvarint(b.data, uint64(len(s))), s...)
+	if len(s) < 0x80 {
+		b.data = append(b.data, byte(len(s)))
+	} else {
+		b.data = binary.AppendUvarint(b.data, uint64(len(s)))
+	}
+	b.data = append(b.data, s...)
 	b.ends = append(b.ends, uint32(len(b.data)))
 }
 

@@ -1,7 +1,6 @@
 package column
 
 import (
-	"math"
 	"strconv"
 	"strings"
 
@@ -19,9 +18,9 @@ func (r reading) clockKind(width, precision int) *kind {
 			t, ok = parseClock(strings.TrimSpace(v.S))
 		}
 		if !ok && (v.IsNumber() || v.Kind == format.Text) {
-			if e, isNumber := scaled(v, 0); isNumber && e.within(&wide{math.MaxInt64}, &wide{math.MaxInt64}) {
-				t, ok = timeOf(v, &e, r.layout.unit), true
-			}
+			var n, billionths int64
+			n, billionths, ok = splitNumber(v)
+			t.N, t.Nanos = inSeconds(n, billionths, r.layout.unit)
 		}
 		if !ok {
 			return b.refuse(v, "it is not a time such as 13:05:59, or a number of seconds")

@@ -168,6 +168,7 @@ func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	if b.embedded == nil {
 		b.embedded = new(format.Builder)
 	}
+	defer b.embedded.Trim()
 	defer b.embedded.Reset()
 	if err := json.Parse("", text, b.embedded); err != nil {
 		return b.refuse(v, err.Error())

@@ -11,31 +11,48 @@ func parseISO(s string) (moment, bool) {
 	if len(s) < 10 {
 		return moment{}, false
 	}
-	century, year, month, day := twoDigits(s, 0), twoDigits(s, 2), twoDigits(s, 5), twoDigits(s, 8)
-	days, ok := civilDays(century*100+year, month, day)
-	if !ok || century|year < 0 || s[4] != '-' || s[7] != '-' {
+	const dashes, colons = ones*'0' ^ ('0'^'-')*(1<<16|1<<40), ones*'0' ^ ('0'^':')*(1<<16|1<<40)
+	date, ok := threePairs(format.Word(s, 2) ^ dashes)
+	century := twoDigits(s, 0)
+	days, exists := civilDays(century*100+int(uint8(date)), int(uint8(date>>24)), int(uint8(date>>48)))
+	if !ok || !exists || century < 0 {
 		return moment{}, false
 	}
-	m := moment{wall: days * secondsPerDay, dateOnly: len(s) == 10}
-	if m.dateOnly {
+	m := moment{wall: days * secondsPerDay}
+	var clock uint64
+	switch {
+	case len(s) == 10:
+		m.form = dateOnly
 		return m, true
+	case s[10] != ' ' && s[10]|0x20 != 't', len(s) < 16:
+		return moment{}, false
+	case len(s) >= 19 && s[16] == ':':
+		clock = format.Word(s, 11) ^ colons
+		if s = s[19:]; s != "" {
+			m.nanos, s = cutFraction(s)
+		}
+	default: // no seconds
+		clock, s = (format.Word(s, 8)>>24^colons)&(1<<40-1), s[16:]
 	}
-	if len(s) < 16 || s[10] != ' ' && s[10]|0x20 != 't' || s[13] != ':' {
+	clock, ok = threePairs(clock)
+	hour, minute, second := int64(uint8(clock)), int64(uint8(clock>>24)), int64(uint8(clock>>48))
+	if !ok || hour > 23 || minute > 59 || second > 59 {
 		return moment{}, false
 	}
-	hour, minute, second, rest := twoDigits(s, 11), twoDigits(s, 14), 0, s[16:]
-	if len(s) >= 19 && s[16] == ':' {
-		second = twoDigits(s, 17)
-		m.nanos, rest = cutFraction(s[19:])
-	}
-	if uint(hour) > 23 || uint(minute) > 59 || uint(second) > 59 {
-		return moment{}, false
-	}
-	m.wall += int64(hour*3600 + minute*60 + second)
-	if m.zoned = rest != ""; m.zoned && rest != "Z" {
-		m.offset, ok = parseOffset(rest)
+	m.wall += hour*3600 + minute*60 + second
+	if s != "" {
+		if m.form = zoned; s != "Z" {
+			m.offset, ok = parseOffset(s)
+		}
 	}
 	return m, ok
+}
+
+// threePairs reads a word such as "24-01-15", less the bits of "00-00-00", into bytes 0, 3 and 6.
+func threePairs(w uint64) (uint64, bool) {
+	// Adding sets the high bit of a digit above 9, and of a separator that is not the expected one.
+	const limits = ones*(0x80-10) + 9*(1<<16|1<<40)
+	return w*10 + w>>8, (w+limits|w)&highs == 0
 }
 
 // twoDigits returns -1 for anything but two digits.

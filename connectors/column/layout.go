@@ -49,9 +49,17 @@ type moment struct {
 	wall   int64
 	nanos  uint32
 	offset int32
-	// zoned is set when the offset is known, and dateOnly when no time of day was given.
-	zoned, dateOnly bool
+	form   form
 }
+
+// form says how much of a moment was given.
+type form uint8
+
+const (
+	unzoned form = iota
+	zoned
+	dateOnly
+)
 
 // noZone has an offset that no text can name, which shows that the text named none.
 var noZone = time.FixedZone("", 1)
@@ -67,9 +75,11 @@ func parsePattern(pattern, s string) (moment, bool) {
 	if name != "" && name != "UTC" && name != "GMT" && !strings.Contains(pattern, "-07") && !strings.Contains(pattern, "Z07") {
 		return moment{}, false
 	}
-	m := moment{wall: t.Unix() + int64(offset), nanos: uint32(t.Nanosecond()), dateOnly: !strings.Contains(pattern, "04")}
+	m := moment{wall: t.Unix() + int64(offset), nanos: uint32(t.Nanosecond())}
 	if t.Location() != noZone {
-		m.offset, m.zoned = int32(offset), true
+		m.offset, m.form = int32(offset), zoned
+	} else if !strings.Contains(pattern, "04") {
+		m.form = dateOnly
 	}
 	return m, true
 }
@@ -89,6 +99,9 @@ func parseText(s string) (moment, bool) {
 		return m, true
 	}
 	for _, pattern := range otherPatterns {
+		if len(s) < len("2006/1/2") || len(s) > len(pattern)+16 || s[0] <= '9' != (pattern[0] == '2') {
+			continue // a failed attempt is dear
+		}
 		if m, ok := parsePattern(pattern, s); ok {
 			return m, true
 		}
@@ -97,7 +110,7 @@ func parseText(s string) (moment, bool) {
 }
 
 // IsTime reports whether s is a time in ISO 8601, and whether it is a date alone.
-func IsTime(s string) (ok, dateOnly bool) {
+func IsTime(s string) (ok, alone bool) {
 	m, ok := parseISO(s)
-	return ok, m.dateOnly
+	return ok, m.form == dateOnly
 }

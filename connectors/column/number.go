@@ -30,24 +30,28 @@ func integerKind(width int, signed bool) *kind {
 			b.appendFixed(uint64(v.N))
 			return nil
 		}
-		e, ok := scaled(v, 0)
-		if !ok && v.Kind == format.Text {
-			var truth format.Value
-			if truth, ok = parseBool(v.S); ok {
-				e, _ = scaled(&truth, 0)
-			}
-		}
-		switch {
-		case !ok:
-			return b.refuse(v, notNumber)
-		case !e.within(&low, &high):
-			return b.refuse(v, outOfRange)
-		case e.inexact:
-			return b.refuse(v, "it has a fraction; use a Float or Decimal column")
-		}
-		b.appendExact(&e)
-		return nil
+		return b.putInteger(v, &low, &high)
 	}}
+}
+
+func (b *buffer) putInteger(v *format.Value, low, high *wide) error {
+	e, ok := scaled(v, 0)
+	if !ok && v.Kind == format.Text {
+		var truth format.Value
+		if truth, ok = parseBool(v.S); ok {
+			e, _ = scaled(&truth, 0)
+		}
+	}
+	switch {
+	case !ok:
+		return b.refuse(v, notNumber)
+	case !e.within(low, high):
+		return b.refuse(v, outOfRange)
+	case e.inexact:
+		return b.refuse(v, "it has a fraction; use a Float or Decimal column")
+	}
+	b.appendExact(&e)
+	return nil
 }
 
 func decimalKind(precision, scale int) *kind {

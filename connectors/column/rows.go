@@ -34,7 +34,9 @@ type cells struct {
 	// rows counts the rows in the buffer. All later ones lack a value, and so do those in gaps.
 	rows int
 	gaps []gap
-	own  notes
+	// weight is 1 if a value counts towards Rows.given.
+	weight int
+	own    notes
 }
 
 // gap is a run of rows that hold their default, or a placeholder for it.
@@ -48,6 +50,9 @@ func (s *Schema) NewRows() *Rows {
 		c.compiled, c.own = &s.columns[i], notes{column: s.columns[i].def.Name, ignored: &r.ignored}
 		if c.err == nil {
 			c.init(c.compiled.kind, &c.own)
+		}
+		if c.fallback != DefaultComputed {
+			c.weight = 1
 		}
 	}
 	for i, g := range s.groups {
@@ -81,11 +86,32 @@ func (r *Rows) Put(column int, v *format.Value) error {
 		return r.putBlank(c)
 	}
 	c.rows++
-	if c.fallback != DefaultComputed {
-		r.given++
-	}
+	r.given += c.weight
 	if err := k.put(&c.buffer, v); err != nil {
 		return r.bad(c.def.Name, err)
+	}
+	return nil
+}
+
+// PutFields gives the fields of an object to a column each, or to none where that is negative. It
+// spells out the usual case of Put, to save a call for each.
+func (r *Rows) PutFields(columns []int, object *format.Value) error {
+	inside, at := object.Inside(), 0
+	for _, column := range columns {
+		v := &inside[at]
+		if at += v.Span(); column < 0 {
+			continue
+		}
+		c := &r.columns[column]
+		if k := c.buffer.kind; c.rows == len(r.origins) && k != nil && !k.blank(v) {
+			c.rows++
+			r.given += c.weight
+			if err := k.put(&c.buffer, v); err != nil {
+				return r.bad(c.def.Name, err)
+			}
+		} else if err := r.Put(column, v); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -109,9 +135,7 @@ func (r *Rows) putBlank(c *cells) error {
 	case c.buffer.kind.nullable:
 		c.pad(1)
 		c.rows++
-		if c.fallback != DefaultComputed {
-			r.given++
-		}
+		r.given += c.weight
 	default:
 		c.skipTo(c.rows + 1)
 	}
@@ -155,7 +179,8 @@ func (r *Rows) EndRow(origin int64) error {
 		}
 	}
 	r.defaulted = r.defaulted || r.given < r.schema.filled
-	r.origins, r.given = append(r.origins, origin), 0
+	r.origins = append(r.origins, origin)
+	r.given = 0
 	return nil
 }
 
@@ -177,9 +202,7 @@ func (r *Rows) PutGroup(index int, array *format.Value) error {
 			return err
 		}
 		c.rows++
-		if c.fallback != DefaultComputed {
-			r.given++
-		}
+		r.given += c.weight
 	}
 	n, err := r.groups[index].writeEach(array)
 	if err != nil {

@@ -40,8 +40,8 @@ func (r reading) instantKind(width, precision int, zone []string) (*kind, error)
 			}
 		}
 		seconds := m.wall - int64(m.offset)
-		if !m.zoned {
-			if (m.wall < b.offset.from || m.wall >= b.offset.to) && !b.offset.find(r.zone, m.wall) && !m.dateOnly {
+		if m.form != zoned {
+			if (m.wall < b.offset.from || m.wall >= b.offset.to) && !b.offset.find(r.zone, m.wall) && m.form != dateOnly {
 				return b.refuse(v, "the clocks of "+r.zone.String()+" skip that time; send an offset with it")
 			}
 			seconds -= b.offset.seconds
@@ -86,11 +86,13 @@ func (b *buffer) refuseTime(v *format.Value, why string) error {
 // moment reads v for a column of dates or instants.
 func (r reading) moment(v *format.Value, k *kind) (m moment, why string) {
 	switch {
-	case v.Kind == format.Instant, v.Kind == format.Local:
-		return moment{wall: v.N, nanos: v.Nanos, zoned: v.Kind == format.Instant}, ""
+	case v.Kind == format.Instant:
+		return moment{wall: v.N, nanos: v.Nanos, form: zoned}, ""
+	case v.Kind == format.Local:
+		return moment{wall: v.N, nanos: v.Nanos}, ""
 	case v.Kind == format.Date:
 		// A count that would overflow stays out of every type's range.
-		return moment{wall: max(min(v.N, math.MaxInt32), math.MinInt32) * secondsPerDay, dateOnly: true}, ""
+		return moment{wall: max(min(v.N, math.MaxInt32), math.MinInt32) * secondsPerDay, form: dateOnly}, ""
 	case v.Kind != format.Text && v.Kind != format.Bytes && !v.IsNumber():
 		return m, notTime
 	case r.layout.pattern != "":
@@ -104,6 +106,9 @@ func (r reading) moment(v *format.Value, k *kind) (m moment, why string) {
 		return m, notLayout
 	case v.IsNumber():
 		return r.number(v, k, false)
+	}
+	if m, ok := parseISO(v.S); ok {
+		return m, ""
 	}
 	if number, ok := format.ParseNumber(v.S); ok {
 		return r.number(&number, k, true)
@@ -119,27 +124,23 @@ func (r reading) moment(v *format.Value, k *kind) (m moment, why string) {
 
 // number reads an epoch, a count of days, or a date such as 20240115.
 func (r reading) number(v *format.Value, k *kind, quoted bool) (moment, string) {
-	e, ok := scaled(v, 0)
-	if !ok || !e.within(&wide{math.MaxInt64}, &wide{math.MaxInt64}) {
+	n, billionths, ok := splitNumber(v)
+	if !ok {
 		return moment{}, "it is out of range"
 	}
-	n := int64(e.size[0])
-	if e.negative {
-		n = -n
-	}
 	unit, known := r.layout.unit, r.layout.epoch
-	if !known && !e.inexact {
+	if !known && billionths == 0 {
 		if k.family == dateFamily && n > -200_000 && n < 200_000 {
-			return moment{wall: n * secondsPerDay, dateOnly: true}, ""
+			return moment{wall: n * secondsPerDay, form: dateOnly}, ""
 		}
 		if (quoted || k.family == dateFamily) && n >= 1900_00_00 && n < 2300_00_00 {
 			if days, ok := civilDays(int(n/10000), int(n/100%100), int(n%100)); ok {
-				return moment{wall: days * secondsPerDay, dateOnly: true}, ""
+				return moment{wall: days * secondsPerDay, form: dateOnly}, ""
 			}
 		}
 		known = n == 0
 	}
-	known = known || k.family == instantFamily && k.width == 4 && !e.negative && n <= math.MaxUint32
+	known = known || k.family == instantFamily && k.width == 4 && n >= 0 && n <= math.MaxUint32
 	for guess := format.Seconds; !known && guess <= format.Nanos; guess += 3 {
 		per := format.Pow10(uint8(guess))
 		unit, known = guess, n >= year1990*per && n < year2101*per
@@ -147,28 +148,39 @@ func (r reading) number(v *format.Value, k *kind, quoted bool) (moment, string) 
 	if !known {
 		return moment{}, noUnit
 	}
-	t := timeOf(v, &e, unit)
-	return moment{wall: t.N, nanos: t.Nanos, zoned: true}, ""
+	seconds, nanos := inSeconds(n, billionths, unit)
+	return moment{wall: seconds, nanos: nanos, form: zoned}, ""
 }
 
-// timeOf reads v, whose whole part e fits 64 bits, as a count of units.
-func timeOf(v *format.Value, e *exact, unit format.Unit) format.Value {
-	n := int64(e.size[0])
-	var nanos int64
-	if e.inexact {
-		digits := format.Nanos - unit
-		fine, _ := scaled(v, int(digits))
-		nanos = int64(fine.size[0] - e.size[0]*uint64(format.Pow10(uint8(digits))))
-		if e.negative && nanos > 0 {
-			n, nanos = n+1, format.Pow10(uint8(digits))-nanos
-		}
+// splitNumber returns a number's floor and the rest, and reports whether the floor fits.
+func splitNumber(v *format.Value) (floor, billionths int64, ok bool) {
+	if v.Kind == format.Int {
+		return v.N, 0, true
 	}
-	if e.negative {
-		n = -n
+	e, ok := scaled(v, 0)
+	if !ok || !e.within(&wide{math.MaxInt64}, &wide{math.MaxInt64}) {
+		return 0, 0, false
 	}
-	t := format.OfTime(format.Instant, n, unit)
-	t.Nanos += uint32(nanos)
-	return t
+	if floor = int64(e.size[0]); e.inexact {
+		fine, _ := scaled(v, 9)
+		billionths = int64(fine.size[0] - e.size[0]*1e9)
+	}
+	switch {
+	case !e.negative:
+		return floor, billionths, true
+	case billionths == 0:
+		return -floor, 0, true
+	}
+	return -floor - 1, 1e9 - billionths, true
+}
+
+// inSeconds converts a count of units.
+func inSeconds(n, billionths int64, unit format.Unit) (int64, uint32) {
+	seconds, nanos := unit.Split(n)
+	if billionths > 0 {
+		nanos += uint32(billionths / format.Pow10(uint8(unit)))
+	}
+	return seconds, nanos
 }
 
 // ticks counts a time in units of 10^-precision seconds, and reports whether that fits.

@@ -19,6 +19,9 @@ const (
 	maxDecimalBytes = 64
 )
 
+// Shape stands for a list of fields, by its address.
+type Shape struct{ _ byte }
+
 // Builder collects one row at a time.
 type Builder struct {
 	// Row receives each finished row, which is valid until it returns.
@@ -26,6 +29,9 @@ type Builder struct {
 	// Schema offers columns for the top-level fields of the row. A decoder sets it before EndRow,
 	// to a slice that it built once for the schema. Without one, types are inferred from values.
 	Schema []Column
+	// Shape may be set before EndRow, to spare the row the matching of its fields with columns. All
+	// rows of one Shape are Objects with the same names, in the same order, and the same Aside.
+	Shape *Shape
 	// Scratch holds text that is not in the message as it stands. Append to it and refer to the
 	// new part; it is emptied after each row.
 	Scratch []byte
@@ -62,8 +68,9 @@ func (b *Builder) Add(name string, v Value) error {
 			return err
 		}
 	}
-	v.Name = name
-	*b.Next() = v
+	// Field by field, because wide loads of what the caller has just stored in parts would stall.
+	to := b.Next()
+	to.Kind, to.Scale, to.Aside, to.Nanos, to.N, to.S, to.Name = v.Kind, v.Scale, v.Aside, v.Nanos, v.N, v.S, name
 	return nil
 }
 
@@ -113,7 +120,12 @@ func (b *Builder) Open(name string, kind Kind) (int, error) {
 	if b.depth++; b.depth > MaxDepth {
 		return 0, fault.Badf("the message is nested more than %d levels deep; flatten it", MaxDepth)
 	}
-	return len(b.values), b.Add(name, Value{Kind: kind})
+	mark := len(b.values)
+	if v := b.Next(); v != nil {
+		v.Kind, v.Name = kind, name
+		return mark, nil
+	}
+	return mark, b.Add(name, Value{Kind: kind})
 }
 
 // Close ends what Open started. The result is valid until the next value is added.
@@ -137,7 +149,11 @@ func (b *Builder) EndRow() error {
 // Reset drops the row, and with it every reference to the message.
 func (b *Builder) Reset() {
 	clear(b.values)
-	b.values, b.Scratch, b.depth = b.values[:0], b.Scratch[:0], 0
+	b.values, b.Scratch, b.depth, b.Shape = b.values[:0], b.Scratch[:0], 0, nil
+}
+
+// Trim gives back the memory that an unusually large message took. Call it between messages.
+func (b *Builder) Trim() {
 	if b.Cap() > keptBytes {
 		b.values, b.Scratch = nil, nil
 	}

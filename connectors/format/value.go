@@ -115,12 +115,18 @@ func OfDate(days int64) Value { return Value{Kind: Date, N: days} }
 
 // OfTime returns an Instant, Local or Clock of n units.
 func OfTime(kind Kind, n int64, unit Unit) Value {
-	per := powers[unit]
+	seconds, nanos := unit.Split(n)
+	return Value{Kind: kind, Scale: uint8(unit), N: seconds, Nanos: nanos}
+}
+
+// Split returns n units as the second in which they end, and the nanoseconds since then.
+func (u Unit) Split(n int64) (seconds int64, nanos uint32) {
+	per := powers[u]
 	seconds, rest := n/per, n%per
 	if rest < 0 {
 		seconds, rest = seconds-1, rest+per
 	}
-	return Value{Kind: kind, Scale: uint8(unit), N: seconds, Nanos: uint32(rest * powers[Nanos-unit])}
+	return seconds, uint32(rest * powers[Nanos-u])
 }
 
 // Float returns the value of a Float32 or Float64.

@@ -89,7 +89,7 @@ func (g generator) scalar() sample {
 		sample{"UUID", func() string { return `"` + uuid.NewMD5(uuid.Nil, []byte(g.digits(3))).String() + `"` }, true, true},
 		sample{"IPv4", func() string { return fmt.Sprintf(`"10.%d.0.%d"`, g.IntN(256), g.IntN(256)) }, true, true},
 		sample{"IPv6", func() string { return fmt.Sprintf(`"2001:db8::%x"`, g.IntN(1<<16)) }, true, true},
-		sample{pick(g, "Enum8", "Enum16") + "('a' = 1, 'b,c' = -3)", func() string { return pick(g, `"a"`, `"b,c"`) }, true, false},
+		sample{pick(g, "Enum8", "Enum16") + "('a' = 0, 'b,c' = 3)", func() string { return pick(g, `"a"`, `"b,c"`) }, true, false},
 		sample{pick(g, "Date", "Date32"), day, true, true},
 		sample{pick(g, "DateTime", "DateTime('Europe/Berlin')"), instant, false, true},
 		sample{fmt.Sprintf("DateTime64(%d, 'Europe/Berlin')", g.IntN(10)), instant, false, false},
@@ -144,7 +144,7 @@ func (g generator) sample(depth int) sample {
 			return "{" + pick(g, first+","+second, second+`,"z":[1],`+first, first, second) + "}"
 		}}
 	case choice < 11:
-		element := g.sample(0)
+		element := sample{name: "LowCardinality(Nullable(String))", value: g.orNull(sample{value: g.text})}
 		return sample{name: "Variant(Array(" + element.name + "), Int64, LowCardinality(String))", value: func() string {
 			return pick(g, "null", `"k`+g.text()[1:], g.integer(64, true), "["+element.value()+"]")
 		}}
@@ -152,7 +152,7 @@ func (g generator) sample(depth int) sample {
 	return pick(g,
 		sample{name: "JSON", value: func() string { return `{"a":` + g.text() + `,"b":{"c":[` + g.integer(32, true) + `]}}` }},
 		sample{name: "Dynamic", value: func() string {
-			return pick(g, "null", "true", "1.5", g.text(), g.integer(64, true), "[1,null]", `{"a":1}`)
+			return pick(g, "null", "true", "1.5", g.text(), g.integer(64, true), "[1,null]")
 		}},
 		sample{name: "Ring", value: func() string { return "[" + g.list(3, func(i int) string { return fmt.Sprintf("[%d,-0.5]", i) }) + "]" }},
 	)

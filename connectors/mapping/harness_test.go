@@ -211,7 +211,8 @@ func wantError(t testing.TB, err error, kind fault.Kind, subject string, phrases
 // described is a Catalog for tests that send nothing: every table has the same columns.
 type described struct {
 	mapping.Catalog
-	table *column.Table
+	table  *column.Table
+	others map[column.TableName]*column.Table
 }
 
 func describe(columns ...string) described {
@@ -220,12 +221,12 @@ func describe(columns ...string) described {
 		name, typeName, _ := strings.Cut(c, " ")
 		table.Columns = append(table.Columns, column.Def{Name: name, Type: typeName})
 	}
-	return described{table: table}
+	return described{table: table, others: map[column.TableName]*column.Table{table.Name: table}}
 }
 
 func (d described) Table(_ context.Context, name column.TableName) (*column.Table, error) {
-	if name == d.table.Name {
-		return d.table, nil
+	if d.others[name] == nil {
+		d.others[name] = &column.Table{Name: name, Columns: d.table.Columns}
 	}
-	return &column.Table{Name: name, Columns: d.table.Columns}, nil
+	return d.others[name], nil
 }

@@ -36,7 +36,7 @@ type Sheet struct {
 	inTuples map[column.Ignored]*field
 
 	// The rest is about the record that is being appended, which has the number in records.
-	ctx context.Context //nolint:containedctx // for the builders' callbacks, during one Append
+	ctx context.Context // for the builders' callbacks, during one Append
 	scope
 	keyRecord record.Record
 	records   uint64
@@ -81,8 +81,12 @@ func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) er
 	default:
 		s.tally.Filtered += s.filtered
 	}
-	s.ctx, s.rec = nil, nil
-	s.made.Reset()
+	s.rec = nil
+	s.valueOut.Trim()
+	if s.made.Cap() > 0 {
+		s.made.Reset()
+		s.made.Trim()
+	}
 	return err
 }
 
@@ -92,6 +96,7 @@ func (s *Sheet) decodeBoth() error {
 	s.keyRecord.Value = s.rec.Key
 	err := s.keys.Decode(s.ctx, &s.keyRecord, &s.keyOut)
 	s.keyOut.Reset()
+	s.keyOut.Trim()
 	if s.keyRecord = (record.Record{}); s.valueDecoded || err != nil && fault.KindOf(err) != fault.BadRecord {
 		return err
 	}
@@ -134,7 +139,7 @@ func (s *Sheet) addTo(t *target) error {
 	if t.record != s.records {
 		t.record, t.mark, t.repeated = s.records, t.rows.Len(), 0
 	}
-	if err := t.write(&s.scope, s.origin); err != nil {
+	if err := t.write(&s.scope, s.valueOut.Shape, s.origin); err != nil {
 		return err
 	}
 	if len(t.unknown) == 0 && len(t.rows.Ignored()) == 0 && len(t.lacking) == 0 {

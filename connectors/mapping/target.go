@@ -19,8 +19,9 @@ const maxRepeatedBytes = 2 * record.MaxMessageBytes
 // target is one table of a sheet.
 type target struct {
 	*plan
-	rows *column.Rows
-	root matcher
+	rows  *column.Rows
+	root  matcher
+	known known
 	// framer is set when the server parses the messages.
 	framer *joined.Framer
 	// record is the last of the sheet's records that came here; the rows before it end at mark, and
@@ -36,15 +37,23 @@ type target struct {
 }
 
 // write adds the row that is in scope, and leaves its unknown fields for the caller.
-func (t *target) write(in *scope, origin int64) error {
+func (t *target) write(in *scope, shape *format.Shape, origin int64) error {
 	if t.framer != nil {
 		return t.writeJoined(in.row.S, origin)
 	}
 	t.fed = t.keepsAll
 	var err error
-	if in.row.Kind == format.Object && t.root.columns == nil {
-		err = t.placeFields(&t.root, in.row)
-	} else {
+	switch {
+	case shape != nil && shape == t.known.shape && t.known.usable:
+		t.fed = t.fed || t.known.feeds
+		if err = t.rows.PutFields(t.known.columns, in.row); err == nil && t.known.others != nil {
+			err = t.placeOthers(in.row)
+		}
+	case in.row.Kind == format.Object && t.root.columns == nil:
+		if err = t.placeFields(&t.root, in.row); err == nil && shape != nil && shape != t.known.shape {
+			t.remember(shape, in.row)
+		}
+	default:
 		_, err = t.place(&t.root, in.row)
 	}
 	if err != nil {

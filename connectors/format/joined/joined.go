@@ -97,6 +97,7 @@ type Framer struct {
 	rule
 	table   *column.Table
 	schema  *column.Schema
+	objects json.Decoder
 	scanned format.Builder
 	bytes   []byte
 }
@@ -113,6 +114,7 @@ func (f *Framer) Frame(block []byte, message string) ([]byte, error) {
 	f.bytes = block
 	err := f.frame(f, message)
 	f.scanned.Reset()
+	f.scanned.Trim()
 	block, f.bytes = f.bytes, nil
 	return block, err
 }

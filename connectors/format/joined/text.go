@@ -12,7 +12,7 @@ import (
 	"millrace/connectors/format/json"
 )
 
-func frameObjects(f *Framer, message string) error { return json.Rows(message, &f.scanned) }
+func frameObjects(f *Framer, message string) error { return f.objects.Rows(message, &f.scanned) }
 
 func (f *Framer) addObject(row *format.Value) error {
 	if row.Kind != format.Object {

@@ -18,25 +18,35 @@ const ByteOrderMark = "\xef\xbb\xbf"
 // Format is plain JSON.
 type Format struct{}
 
-// NewDecoder returns the format itself, which has no state.
-func (f Format) NewDecoder() format.Decoder { return f }
+// NewDecoder implements format.Format.
+func (Format) NewDecoder() format.Decoder { return new(Decoder) }
+
+// Decoder reads rows, and grows faster at those that have the same fields. The zero Decoder is ready.
+type Decoder struct{ outline outline }
 
 // Decode implements format.Decoder.
-func (Format) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
-	return Rows(format.View(rec.Value), out)
+func (d *Decoder) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
+	return d.Rows(format.View(rec.Value), out)
 }
 
+// Rows is Decoder.Rows for a caller that keeps no Decoder.
+func Rows(text string, out *format.Builder) error { return (*Decoder)(nil).Rows(text, out) }
+
 // Rows gives out each value of the text as a row, and each element of an array. It skips null.
-func Rows(text string, out *format.Builder) error {
+func (d *Decoder) Rows(text string, out *format.Builder) error {
 	for i := skipSpace(text, 0); i < len(text); i = skipSpace(text, i) {
 		var err error
 		switch {
+		case text[i] == '{' && d != nil:
+			if i, err = d.outline.scanRow(text, i, out); err == nil {
+				err = out.EndRow()
+			}
 		case text[i] == '[':
-			i, err = arrayRows(text, i, out)
+			i, err = d.arrayRows(text, i, out)
 		case text[i] == ByteOrderMark[0] && strings.HasPrefix(text[i:], ByteOrderMark):
 			i += len(ByteOrderMark)
 		default:
-			i, err = row(text, i, out)
+			i, err = d.row(text, i, out)
 		}
 		if err != nil {
 			return err
@@ -56,19 +66,16 @@ func Parse(name, text string, out *format.Builder) error {
 
 // Scan adds the next value of the text, looking from a byte on, and returns where the one after it starts.
 func Scan(name, text string, from int, out *format.Builder) (int, error) {
-	end, err := scanValue(name, text, skipSpace(text, from), out)
+	end, err := scanValue(name, text, from, out)
 	return skipSpace(text, end), err
 }
 
-func row(text string, i int, out *format.Builder) (int, error) {
-	if peek(text, i) == '{' {
-		i, err := scanChildren("", text, i, out)
-		if err != nil {
-			return 0, err
-		}
-		return i, out.EndRow()
+func (d *Decoder) row(text string, i int, out *format.Builder) (_ int, err error) {
+	if peek(text, i) == '{' && d != nil {
+		i, err = d.outline.scanRow(text, i, out)
+	} else {
+		i, err = scanValue("", text, i, out)
 	}
-	i, err := scanValue("", text, i, out)
 	if err != nil {
 		return 0, err
 	}
@@ -79,13 +86,13 @@ func row(text string, i int, out *format.Builder) (int, error) {
 	return i, out.EndRow()
 }
 
-func arrayRows(text string, i int, out *format.Builder) (int, error) {
+func (d *Decoder) arrayRows(text string, i int, out *format.Builder) (int, error) {
 	if i = skipSpace(text, i+1); peek(text, i) == ']' {
 		return i + 1, nil
 	}
 	for {
 		var err error
-		if i, err = row(text, i, out); err != nil {
+		if i, err = d.row(text, i, out); err != nil {
 			return 0, err
 		}
 		switch i = skipSpace(text, i); peek(text, i) {

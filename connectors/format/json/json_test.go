@@ -35,6 +35,9 @@ func plain(v *format.Value) any {
 		}
 		return fields
 	default:
+		if v.Kind == format.Int && v.S != fmt.Sprint(v.N) {
+			return "misread"
+		}
 		return reference.Number(v.S)
 	}
 }
@@ -52,7 +55,7 @@ func FuzzSameAsEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		`{"a": [1, -0.5e+3, true, false, null], "b\n": {"": "\ud83d\ude00 \ud83d \u00e9\/"}}`, "[\n\t\"a \\\" b\" ,\r\n{ } ]",
 		`{"props":"{\"a\":\"b\",\"c\":\"\\\"d\\\\\",\"long enough to fill words\":[\"\",\"\"]}","n":1}`,
-		`01`, `-`, `1.`, `1.e1`, `1e`, `.5`, `+1`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `[1}`, `"\x"`, `"\u12"`, `"\u+123"`, "\"a\tb\"", `"open`, `tru`, `1 2`, ``,
+		`[1,12,1234567,12345678,123456789,10:]`, `[1,12,1234567,12345678,123456789,10]`, `01`, `-`, `1.`, `1.e1`, `1e`, `.5`, `+1`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `[1}`, `"\x"`, `"\u12"`, `"\u+123"`, "\"a\tb\"", `"open`, `tru`, `1 2`, ``,
 	} {
 		f.Add(seed)
 	}
@@ -74,6 +77,42 @@ func FuzzSameAsEncodingJSON(f *testing.F) {
 		}
 		if again := string(b.Root().AppendJSON(nil)); !reflect.DeepEqual(decode(t, again), want) {
 			t.Fatalf("%q is written as %q", text, again)
+		}
+	})
+}
+
+// A decoder that has learned one row's outline must read any other as a fresh one does.
+func FuzzOutline(f *testing.F) {
+	const row = `{"id":1, "a rather long name" : [2],"s\n":"x"}`
+	for _, seed := range []string{row, row + row, `{"id":1}`, `{"id": 1, "b":2}`, `{}`, `{"id":1,}`, row[:len(row)-1] + `,"z":0}`, row[:30]} {
+		f.Add(row, seed)
+		f.Add(seed, row)
+	}
+	f.Fuzz(func(t *testing.T, first, second string) {
+		names := map[*format.Shape]string{}
+		read := func(d *json.Decoder, text string) (rows []any, failed bool) {
+			var out format.Builder
+			out.Row = func(row *format.Value) error {
+				list := ""
+				for field := range row.Children {
+					list += fmt.Sprintf("%q", field.Name)
+				}
+				if before, ok := names[out.Shape]; ok && out.Shape != nil && before != list {
+					t.Errorf("one shape has the names %s and %s", before, list)
+				}
+				names[out.Shape], rows = list, append(rows, fmt.Sprintf("%s %#v", row.S, plain(row)))
+				return nil
+			}
+			failed = d.Rows(text, &out) != nil
+			return rows, failed
+		}
+		var taught json.Decoder
+		for range 3 {
+			read(&taught, first)
+		}
+		got, failed := read(&taught, second)
+		if want, fails := read(new(json.Decoder), second); failed != fails || !reflect.DeepEqual(got, want) {
+			t.Errorf("after %q, %q gives %v, %v; want %v, %v", first, second, got, failed, want, fails)
 		}
 	})
 }
@@ -130,13 +169,13 @@ func BenchmarkScan(b *testing.B) {
 			`"{\"path\":\"/products/12345\",\"referrer\":\"search\",\"browser\":\"firefox\",\"country\":\"DE\",\"n\":17}",` +
 			`"value":123.456,"time":"2024-01-15 10:30:00.123"}`,
 	} {
-		var out format.Builder
+		out := format.Builder{Row: func(*format.Value) error { return nil }}
 		b.Run(name+"/ours", func(b *testing.B) {
+			var d json.Decoder
 			for b.Loop() {
-				if err := json.Parse("", text, &out); err != nil {
+				if err := d.Rows(text, &out); err != nil {
 					b.Fatal(err)
 				}
-				out.Reset()
 			}
 		})
 		b.Run(name+"/jx", func(b *testing.B) {

@@ -26,39 +26,90 @@ func skipSpace(text string, i int) int {
 	return i
 }
 
-func scanValue(name, text string, i int, out *format.Builder) (int, error) {
-	if c := peek(text, i); c == '{' || c == '[' {
+// scanValue adds the value at i, or after the space there. It is the inner loop, so it finds the end
+// of a plain string and reads a short integer itself.
+func scanValue(name, text string, i int, out *format.Builder) (end int, err error) {
+	c := peek(text, i)
+	if c <= ' ' {
+		i = skipSpace(text, i)
+		c = peek(text, i)
+	}
+	if c|0x20 == '{' {
 		return scanChildren(name, text, i, out)
 	}
-	var v format.Value
-	var err error
-	if peek(text, i) == '"' {
+	v := out.Next()
+	if v == nil {
+		if err := out.Grow(); err != nil {
+			return 0, err
+		}
+		v = out.Next()
+	}
+	v.Name = name
+	if c == '"' {
 		v.Kind = format.Text
-		v.S, i, err = scanString(text, i, out)
-	} else {
-		i, err = scanBare(text, i, &v)
+		if end = plainEnd(text, i+1); peek(text, end) == '"' {
+			v.S = text[i+1 : end]
+			return end + 1, nil
+		}
+		v.S, end, err = scanString(text, i, out)
+		return end, err
 	}
-	if err != nil {
-		return 0, err
+	if c-'1' <= 8 && i+8 <= len(text) {
+		w := format.Word(text, i) ^ ones*'0'
+		length := bits.TrailingZeros64((w+ones*(0x80-10)|w)&highs) / 8
+		if after := peek(text, i+length); after == ',' || after|0x20 == '}' {
+			w <<= (64 - 8*uint(length)) & 63
+			w = w * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
+			w = w * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
+			v.Kind, v.N, v.S = format.Int, int64(w*(10000<<32+1)>>32), text[i:i+length]
+			return i + length, nil
+		}
 	}
-	return i, out.Add(name, v)
+	return scanBare(text, i, v)
 }
 
-// scanChildren reads an array or an object. It is the inner loop, so it spells out the search for
-// the end of a plain string, which is too long for the compiler to inline.
-func scanChildren(name, text string, i int, out *format.Builder) (int, error) {
-	start, kind, closer := i, format.Object, byte('}')
-	if text[i] == '[' {
-		kind, closer = format.Array, ']'
+// scanChildren reads an array or an object.
+func scanChildren(name, text string, start int, out *format.Builder) (int, error) {
+	kind := format.Object
+	if text[start] == '[' {
+		kind = format.Array
 	}
 	mark, err := out.Open(name, kind)
 	if err != nil {
 		return 0, err
 	}
-	name, i = "", skipSpace(text, i+1)
-	for more := peek(text, i) != closer; more; {
+	i, err := scanMembers(text, start, true, kind, out)
+	if err != nil {
+		return 0, err
+	}
+	out.Close(mark).S = text[start : i+1]
+	return i + 1, nil
+}
+
+// scanMembers reads on from the opening bracket, if first, or else from the end of a member. It
+// returns the index of the closing bracket.
+func scanMembers(text string, i int, first bool, kind format.Kind, out *format.Builder) (_ int, err error) {
+	closer := byte('}')
+	if kind == format.Array {
+		closer = ']'
+	}
+	if first {
+		if end := skipSpace(text, i+1); peek(text, end) == closer {
+			return end, nil
+		}
+	}
+	for ; ; first = false {
+		if !first && peek(text, i) != ',' {
+			if i = skipSpace(text, i); peek(text, i) == closer {
+				return i, nil
+			}
+			if peek(text, i) != ',' {
+				return 0, unexpected(text, i, "a comma or "+string(closer))
+			}
+		}
+		name := ""
 		if kind == format.Object {
-			if peek(text, i) != '"' {
+			if i = skipSpace(text, i+1); peek(text, i) != '"' {
 				return 0, unexpected(text, i, "a field name in double quotes")
 			}
 			if end := plainEnd(text, i+1); peek(text, end) == '"' {
@@ -69,42 +120,11 @@ func scanChildren(name, text string, i int, out *format.Builder) (int, error) {
 			if i = skipSpace(text, i); peek(text, i) != ':' {
 				return 0, unexpected(text, i, "a colon")
 			}
-			i = skipSpace(text, i+1)
 		}
-		if c := peek(text, i); c|0x20 == '{' {
-			i, err = scanChildren(name, text, i, out)
-		} else {
-			v := out.Next()
-			if v == nil {
-				if err := out.Grow(); err != nil {
-					return 0, err
-				}
-				v = out.Next()
-			}
-			v.Name = name
-			if c != '"' {
-				i, err = scanBare(text, i, v)
-			} else if end := plainEnd(text, i+1); peek(text, end) == '"' {
-				v.Kind, v.S, i = format.Text, text[i+1:end], end+1
-			} else {
-				v.Kind = format.Text
-				v.S, i, err = scanString(text, i, out)
-			}
-		}
-		if err != nil {
+		if i, err = scanValue(name, text, i+1, out); err != nil {
 			return 0, err
 		}
-		switch i = skipSpace(text, i); peek(text, i) {
-		case ',':
-			i = skipSpace(text, i+1)
-		case closer:
-			more = false
-		default:
-			return 0, unexpected(text, i, "a comma or "+string(closer))
-		}
 	}
-	out.Close(mark).S = text[start : i+1]
-	return i + 1, nil
 }
 
 // scanBare reads a number or a word into v, which is Null.
@@ -155,10 +175,20 @@ func special(w uint64) uint64 {
 	return ((w ^ ones*2 - ones*0x21) | (w ^ ones*'\\' - ones)) &^ w & highs
 }
 
-// plainEnd finds the first quote, backslash or control character from i on.
+// plainEnd finds the first quote, backslash or control character from i on. It takes two words at a
+// time, so that short strings of varying length cost no mispredicted branch.
 func plainEnd(text string, i int) int {
-	for ; i+8 <= len(text); i += 8 {
-		if found := special(format.Word(text, i)); found != 0 {
+	for ; i+16 <= len(text); i += 16 {
+		next := text[i : i+16]
+		if low, high := special(format.Word(next, 0)), special(format.Word(next, 8)); low|high != 0 {
+			at := uint(bits.TrailingZeros64(low))
+			return i + int(at+at/64*uint(bits.TrailingZeros64(high)))/8
+		}
+	}
+	for ; i < len(text) && len(text) >= 8; i += 8 {
+		// The last word overlaps what was read. The zeros that are shifted in mark the end.
+		from := min(i, len(text)-8)
+		if found := special(format.Word(text, from) >> (8 * uint(i-from) & 63)); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
