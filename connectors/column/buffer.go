@@ -26,14 +26,11 @@ type buffer struct {
 
 // notes is what all the writers of one column share.
 type notes struct {
-	column  string
-	ignored *[]Ignored
+	column string
+	*ledger
 	// key is the map key that is being written; a local variable would be allocated.
 	key format.Value
 }
-
-// Ignored is a field within a column's value for which its tuple has no element.
-type Ignored struct{ Column, Field string }
 
 func (b *buffer) init(k *kind, n *notes) *buffer {
 	b.kind, b.notes = k, n

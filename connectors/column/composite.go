@@ -38,6 +38,9 @@ func arrayKind(element *kind, length int) *kind {
 // writeEach appends the elements of an array, and counts them.
 func (b *buffer) writeEach(array *format.Value) (int, error) {
 	n := 0
+	if err := b.notes.claim(array.Len() * b.kind.floor); err != nil {
+		return 0, err
+	}
 	for element := range array.Children {
 		if err := b.write(element); err != nil {
 			return 0, fmt.Errorf("element %d: %w", n, err)
@@ -61,7 +64,10 @@ func mapKind(key, value *kind) *kind {
 		if v.Kind != format.Object {
 			return b.putEmbedded(v, "an object")
 		}
-		n := 0
+		n := v.Len()
+		if err := b.notes.claim(n * pair.floor); err != nil {
+			return err
+		}
 		for field := range v.Children {
 			b.notes.key = format.Value{Kind: format.Text, S: field.Name}
 			err := key.put(pairs.kids[0], &b.notes.key)
@@ -72,7 +78,6 @@ func mapKind(key, value *kind) *kind {
 			if err != nil {
 				return fmt.Errorf("key %.80q: %w", field.Name, err)
 			}
-			n++
 		}
 		b.endArray(n)
 		return nil
@@ -120,7 +125,7 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 			i = position(v, field.Name, names, positions)
 		}
 		if i < 0 {
-			*b.notes.ignored = append(*b.notes.ignored, Ignored{b.notes.column, field.Name})
+			b.notes.ignored = append(b.notes.ignored, Ignored{b.notes.column, field.Name})
 			continue
 		}
 		if b.fields[i] != nil {
@@ -173,10 +178,10 @@ func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	if err := json.Parse("", text, b.embedded); err != nil {
 		return b.refuse(v, err.Error())
 	}
-	known := len(*b.notes.ignored)
+	known := len(b.notes.ignored)
 	err := b.kind.put(b, b.embedded.Root())
-	for i := known; i < len(*b.notes.ignored); i++ {
-		ignored := &(*b.notes.ignored)[i]
+	for i := known; i < len(b.notes.ignored); i++ {
+		ignored := &b.notes.ignored[i]
 		ignored.Field = strings.Clone(ignored.Field) // it may lie in the builder's scratch space
 	}
 	return err

@@ -77,7 +77,7 @@ func choose(spans []Span, rows int, batchTime time.Time) (columns []chosen, rowW
 	add := func(index, missing, longest int) {
 		c := chosen{compiled: &schema.columns[index], index: index}
 		if missing > 0 {
-			c.filler = new(buffer).init(c.kind, &notes{})
+			c.filler = new(buffer).init(c.kind, &notes{ledger: new(ledger)})
 			if c.fallback == DefaultBatchTime {
 				now := schema.timeValue(c.kind, batchTime)
 				for range longest {

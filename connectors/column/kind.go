@@ -61,7 +61,9 @@ type kind struct {
 	zero  []byte
 	// length is the number of elements that each array must have, if any.
 	length int
-	kids   []*kind
+	// floor is the size of the type's zero in a buffer.
+	floor int
+	kids  []*kind
 }
 
 // reading says how one column reads times.
@@ -82,5 +84,25 @@ func around(k kind, kids ...*kind) *kind {
 		k.rowWise = k.rowWise || kid.rowWise
 		k.timed = k.timed || kid.timed
 	}
+	k.measure()
 	return &k
+}
+
+// measure sets floor.
+func (k *kind) measure() {
+	switch k.shape {
+	case fixedShape:
+		k.floor = k.width
+	case nullableShape:
+		k.floor = 1 + k.kids[0].floor
+	case arrayShape:
+		k.floor = 4 + k.length*k.kids[0].floor
+	case tupleShape:
+		k.floor = 0
+		for _, kid := range k.kids {
+			k.floor += kid.floor
+		}
+	default:
+		k.floor = 5
+	}
 }

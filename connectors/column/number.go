@@ -118,6 +118,8 @@ func nearestFloat(v *format.Value, single bool) (f float64, why string) {
 			return f, ""
 		}
 	case format.Uint, format.Number:
+	case format.Instant, format.Local, format.Clock:
+		return float64(v.N)*float64(format.Pow10(v.Scale)) + float64(v.Nanos)/float64(format.Pow10(9-v.Scale)), ""
 	case format.Text, format.Bytes:
 		if number, ok := format.ParseNumber(text); ok {
 			return nearestFloat(&number, single)

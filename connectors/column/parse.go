@@ -36,6 +36,7 @@ func (r reading) parse(name string) (*kind, error) {
 		return nil, fmt.Errorf("no message can give a value of type %s", name)
 	}
 	k.name = name
+	k.measure()
 	return k, nil
 }
 

@@ -3,7 +3,6 @@ package column
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"millrace/connectors/fault"
@@ -21,7 +20,7 @@ type Rows struct {
 	// given counts the values of this row that took the place of a default written here.
 	given     int
 	defaulted bool
-	ignored   []Ignored
+	ledger    ledger
 	// joined is set when each row is a whole message for the server to parse.
 	joined *joined
 }
@@ -47,7 +46,7 @@ func (s *Schema) NewRows() *Rows {
 	r := &Rows{schema: s, columns: make([]cells, len(s.columns)), groups: make([]buffer, len(s.groups))}
 	for i := range r.columns {
 		c := &r.columns[i]
-		c.compiled, c.own = &s.columns[i], notes{column: s.columns[i].def.Name, ignored: &r.ignored}
+		c.compiled, c.own = &s.columns[i], notes{column: s.columns[i].def.Name, ledger: &r.ledger}
 		if c.err == nil {
 			c.init(c.compiled.kind, &c.own)
 		}
@@ -56,7 +55,7 @@ func (s *Schema) NewRows() *Rows {
 		}
 	}
 	for i, g := range s.groups {
-		r.groups[i] = buffer{kind: g.element, notes: &notes{column: g.name, ignored: &r.ignored}}
+		r.groups[i] = buffer{kind: g.element, notes: &notes{column: g.name, ledger: &r.ledger}}
 		for _, member := range g.members {
 			r.groups[i].kids = append(r.groups[i].kids, r.columns[member].kids[0])
 		}
@@ -178,6 +177,9 @@ func (r *Rows) EndRow(origin int64) error {
 			return err
 		}
 	}
+	if err := r.ledger.claim(r.schema.floor); err != nil {
+		return r.bad("", err)
+	}
 	r.defaulted = r.defaulted || r.given < r.schema.filled
 	r.origins = append(r.origins, origin)
 	r.given = 0
@@ -228,6 +230,9 @@ func (r *Rows) evenOut(g *group) error {
 	}
 	for _, member := range g.members {
 		if c := &r.columns[member]; length > 0 && !c.has(row) && c.fallback == DefaultZero {
+			if err := r.ledger.claim(length * c.kids[0].kind.floor); err != nil {
+				return r.bad(c.def.Name, err)
+			}
 			c.cutTo(row)
 			c.skipTo(row)
 			c.kids[0].pad(length)
@@ -265,12 +270,6 @@ func (c *cells) cutTo(rows int) {
 	}
 }
 
-// Ignored lists the fields that tuples had no place for, since ForgetIgnored. It aliases the message.
-func (r *Rows) Ignored() []Ignored { return r.ignored }
-
-// ForgetIgnored empties the list of Ignored.
-func (r *Rows) ForgetIgnored() { r.ignored = slices.Delete(r.ignored, 0, len(r.ignored)) }
-
 // Defaulted reports whether, since the last call, a row got a default that the server will not check.
 func (r *Rows) Defaulted() bool {
 	defaulted := r.defaulted
@@ -278,13 +277,12 @@ func (r *Rows) Defaulted() bool {
 	return defaulted
 }
 
-// Size counts the bytes of row data, with the defaults that encoding is yet to add.
+// Size counts the bytes of row data, with the defaults that one more value could make real.
 func (r *Rows) Size() int {
 	n := 8 * r.Len()
 	for i := range r.columns {
-		if c := &r.columns[i]; c.rows > 0 {
-			n += c.size() + 8*len(c.gaps) + (r.Len()-c.rows)*max(c.buffer.kind.width, len(c.def.Constant), 1)
-		}
+		c := &r.columns[i]
+		n += c.size() + 8*len(c.gaps) + (r.Len()-c.rows)*c.floor
 	}
 	return n
 }

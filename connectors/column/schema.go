@@ -18,6 +18,8 @@ type Schema struct {
 	// is written here rather than by the server.
 	required []int
 	filled   int
+	// floor is the size of a row of defaults.
+	floor int
 }
 
 type compiled struct {
@@ -28,6 +30,7 @@ type compiled struct {
 	// fallback is the column's Default, as far as it can be honoured here.
 	fallback Default
 	required bool
+	floor    int
 }
 
 // group is a Nested column, which the server lists as arrays named group.member.
@@ -55,6 +58,8 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 			continue
 		}
 		s.settleDefault(c)
+		c.floor = max(c.kind.floor, len(def.Constant))
+		s.floor += c.floor
 		if c.required {
 			s.required = append(s.required, i)
 		}
@@ -67,7 +72,7 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 }
 
 func (s *Schema) settleDefault(c *compiled) {
-	trial := new(buffer).init(c.kind, &notes{})
+	trial := new(buffer).init(c.kind, &notes{ledger: new(ledger)})
 	switch c.fallback {
 	case DefaultZero:
 		c.required = c.def.Files && !c.kind.nullable && (c.kind.family == dateFamily || c.kind.family == instantFamily)

@@ -2,6 +2,7 @@ package column
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -44,8 +45,8 @@ func variantKind(members []*kind) *kind {
 			order = decimalOrder
 		}
 		for _, member := range order {
-			if b.putMember(member, v) == nil {
-				return nil
+			if err := b.putMember(member, v); err == nil || errors.Is(err, errTooLarge) {
+				return err
 			}
 		}
 		return b.refuse(v, "none of its types takes it")
@@ -73,10 +74,13 @@ func schemaDecimal(v *format.Value) bool {
 // putMember writes v as one member, or leaves no trace.
 func (b *buffer) putMember(member int, v *format.Value) error {
 	kid := b.kids[member]
-	row, ignored := kid.len(), len(*b.notes.ignored)
+	row, ignored := kid.len(), len(b.notes.ignored)
+	if err := b.notes.claim(kid.kind.floor); err != nil {
+		return err
+	}
 	if err := kid.kind.put(kid, v); err != nil {
 		kid.cut(row)
-		*b.notes.ignored = slices.Delete(*b.notes.ignored, ignored, len(*b.notes.ignored))
+		b.notes.ignored = slices.Delete(b.notes.ignored, ignored, len(b.notes.ignored))
 		return err
 	}
 	b.data, b.ends = append(b.data, byte(member)), append(b.ends, uint32(row))

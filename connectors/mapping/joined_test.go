@@ -82,7 +82,7 @@ func TestJoinedRowBinaryIsRefusedAfterAnAlter(t *testing.T) {
 
 func TestJoinedTablesThatAreRefused(t *testing.T) {
 	filed := describe("at DateTime")
-	filed.table.Columns[0].Default, filed.table.Columns[0].Files = column.DefaultBatchTime, true
+	filed.table.Columns[0].Default = column.DefaultBatchTime
 	for name, catalog := range map[string]described{
 		"TSV": describe("a Array(String)"), "RowBinary": describe("a Array(JSON)"), "CSV": describe("_offset UInt64"), "JSONEachRow": filed,
 	} {

@@ -110,23 +110,26 @@ func TestMessages(t *testing.T) {
 		"", " \n", "null", "[]")
 	add(t, sheet, &record.Record{Partition: record.Partition{Topic: "t"}})
 	for text, cause := range map[string]string{
-		`{"id": 1, "id": 1}`:                       "twice",
-		`{"id": null, "id": 1}`:                    "twice",
-		`{"ID": 1, "Id": 1}`:                       "twice",
-		`{"id": 1, "x": 1, "x": 2}`:                "twice",
-		`[{"id": 7}, {"id": 300}]`:                 "300",
-		"{\"id\": 7}\n{\"id\":":                    "cut off",
-		`{"id": 7} x`:                              "byte 11",
-		`{'id': 7}`:                                "double quotes",
-		`{}`:                                       "empty",
-		`{"name": "x"}`:                            "wrong table",
-		`{"data": {"id": 1}}`:                      "column.id.from=$.data.id",
-		`{"schema": {}, "payload": {"id": 1}}`:     "connect-json",
+		`{"id": 1, "id": 1}`:                   "twice",
+		`{"id": null, "id": 1}`:                "twice",
+		`{"ID": 1, "Id": 1}`:                   "twice",
+		`{"id": 1, "x": 1, "x": 2}`:            "twice",
+		`[{"id": 7}, {"id": 300}]`:             "300",
+		"{\"id\": 7}\n{\"id\":":                "cut off",
+		`{"id": 7} x`:                          "byte 11",
+		`{'id': 7}`:                            "double quotes",
+		`{"id": 7, }`:                          "drop the comma",
+		"// note\n{}":                          "no comments",
+		`id,name`:                              "set format",
+		`{}`:                                   "empty",
+		`{"name": "x"}`:                        "wrong table",
+		`{"data": {"id": 1}}`:                  "column.id.from=$.data.id",
+		`{"schema": {}, "payload": {"id": 1}}`: "connect-json",
 		`{"before": null, "after": {}, "op": "c"}`: "envelope=debezium",
-		`"{\"id\": 1}"`:                            "twice",
-		`7`:                                        "format=raw",
-		"\x00\x00\x00\x00\x01{\"id\": 1}":          "schema registry",
-		"{\x00\"\x00i\x00":                         "UTF-16",
+		`"{\"id\": 1}"`:                   "twice",
+		`7`:                               "format=raw",
+		"\x00\x00\x00\x00\x01{\"id\": 1}": "schema registry",
+		"{\x00\"\x00i\x00":                "UTF-16",
 		`{"id": 1, "x": ` + strings.Repeat("[", 1<<20): "128 levels",
 	} {
 		refuse(t, sheet, message(text), cause)
@@ -160,12 +163,21 @@ func TestLimits(t *testing.T) {
 	if held := sheet.Cap(); held > 1<<20 {
 		t.Errorf("the sheet holds on to %d bytes", held)
 	}
-	rec := message(strings.Repeat(`{"s": 1}`, 100))
-	rec.Key = make([]byte, 1<<20)
-	refuse(t, sheet, rec, "64 MiB")
 	if n := sheet.Rows()[0].Len(); n != 1 {
 		t.Errorf("%d rows are left", n)
 	}
+}
+
+func TestSmallMessagesCannotClaimMuchMemory(t *testing.T) {
+	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("n UInt8", "f FixedString(100000)", "a Array(FixedString(100000))"))
+	refuse(t, sheet, message(strings.Repeat(`{"n": 1}`, 10_000)+`{"f": 1}`), "256 MiB")
+	refuse(t, sheet, message(`{"a": [`+strings.Repeat("1,", 10_000)+`1]}`), "256 MiB")
+	if addText(t, sheet, `{"n": 1}`); sheet.Size() < 100_000 || sheet.Cap() > 1<<20 {
+		t.Errorf("the size is %d, and %d bytes are held", sheet.Size(), sheet.Cap())
+	}
+	rec := message(strings.Repeat(`{"n": 1}`, 1000))
+	rec.Key = []byte(strings.Repeat(" ", 1<<20) + "1")
+	refuse(t, newMapper(t, mapping.Options{}).NewSheet(describe("n UInt8", "_key UInt8")), rec, "256 MiB")
 }
 
 func TestTally(t *testing.T) {

@@ -137,7 +137,7 @@ func (s *Sheet) addRow(row *format.Value) error {
 
 func (s *Sheet) addTo(t *target) error {
 	if t.record != s.records {
-		t.record, t.mark, t.repeated = s.records, t.rows.Len(), 0
+		t.record, t.mark = s.records, t.rows.StartMessage()
 	}
 	if err := t.write(&s.scope, s.valueOut.Shape, s.origin); err != nil {
 		return err

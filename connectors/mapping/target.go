@@ -10,11 +10,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/joined"
-	"millrace/connectors/record"
 )
-
-// maxRepeatedBytes bounds what the rows of one message copy from its key, headers and whole value.
-const maxRepeatedBytes = 2 * record.MaxMessageBytes
 
 // target is one table of a sheet.
 type target struct {
@@ -24,10 +20,9 @@ type target struct {
 	known known
 	// framer is set when the server parses the messages.
 	framer *joined.Framer
-	// record is the last of the sheet's records that came here; the rows before it end at mark, and
-	// repeated counts against maxRepeatedBytes.
-	record         uint64
-	mark, repeated int
+	// record is the last of the sheet's records that came here; the rows before it end at mark.
+	record uint64
+	mark   int
 	// fed is set once a field of the current row has fed a column.
 	fed bool
 	// unknown are the current row's fields that feed nothing, and folded those that wait for the
@@ -78,17 +73,7 @@ func (t *target) writeOutside(in *scope, c *outsideColumn) error {
 	if v == nil {
 		return nil
 	}
-	if t.rows.Len() > t.mark {
-		t.repeated += len(v.S)
-		for _, inner := range v.Inside() {
-			t.repeated += 1 + len(inner.Name) + len(inner.S)
-		}
-		if t.repeated > maxRepeatedBytes {
-			return t.bad(t.table.Columns[c.column].Name, fmt.Errorf("the message's rows would repeat more than %d MiB "+
-				"of its key, headers or value; send fewer rows in one, or use from=$ for each row's own text", maxRepeatedBytes>>20))
-		}
-	}
-	return t.rows.Put(c.column, v)
+	return t.rows.Repeat(c.column, v)
 }
 
 // forget drops what is noted about the current row.

@@ -80,7 +80,7 @@ func Lookup(name string) (*Format, error) {
 func (f *Format) Check(t *column.Table, schema *column.Schema) error {
 	for i, def := range t.Columns {
 		switch {
-		case def.Default == column.DefaultBatchTime && def.Files:
+		case def.Default == column.DefaultBatchTime:
 			return fmt.Errorf("column %q defaults to the time of the insert and decides where a row is filed, so a resend "+
 				"could repeat rows; use a format that Millrace decodes, or drop the DEFAULT", def.Name)
 		case f.flat && schema.IsComposite(i):

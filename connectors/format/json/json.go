@@ -116,6 +116,17 @@ func unexpected(text string, i int, want string) error {
 	case i >= len(text):
 		return fault.Badf("malformed JSON: it is cut off after %d bytes, where %s should follow", len(text), want)
 	}
-	return fault.Badf("malformed JSON at byte %d (line %d): expected %s, found %q",
-		i+1, strings.Count(text[:i], "\n")+1, want, text[i:min(i+20, len(text))])
+	hint := ""
+	switch c := text[i]; {
+	case c|0x20 == '}' && strings.HasSuffix(strings.TrimSpace(text[:i]), ","):
+		hint = "; drop the comma before it"
+	case c == '/' || c == '#':
+		hint = "; JSON has no comments"
+	case c == '`':
+		hint = "; drop the Markdown fence"
+	case i == 0:
+		hint = "; if the messages are not JSON, set format"
+	}
+	return fault.Badf("malformed JSON at byte %d (line %d): expected %s, found %q%s",
+		i+1, strings.Count(text[:i], "\n")+1, want, text[i:min(i+20, len(text))], hint)
 }

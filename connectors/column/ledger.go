@@ -1,0 +1,56 @@
+package column
+
+import (
+	"fmt"
+	"slices"
+
+	"millrace/connectors/format"
+	"millrace/connectors/record"
+)
+
+// maxClaim bounds how far one message can grow by zeros, defaults and values that its rows repeat.
+const maxClaim = 8 * record.MaxMessageBytes
+
+// ledger is what all the writers of one Rows note about the current message.
+type ledger struct {
+	ignored []Ignored
+	claimed int
+}
+
+// Ignored is a field within a column's value for which its tuple has no element.
+type Ignored struct{ Column, Field string }
+
+var errTooLarge = fmt.Errorf("the message would take more than %d MiB in the table's columns; send fewer rows or elements in one", maxClaim>>20)
+
+func (l *ledger) claim(bytes int) error {
+	if l.claimed += bytes; l.claimed > maxClaim {
+		return errTooLarge
+	}
+	return nil
+}
+
+// StartMessage begins the rows of one message, and returns the length to Cut back to if it is bad.
+func (r *Rows) StartMessage() int {
+	r.ledger.claimed = 0
+	return r.Len()
+}
+
+// Repeat is Put for a value that every row of the message gets, and so counts against its limit.
+func (r *Rows) Repeat(column int, v *format.Value) error {
+	bytes := len(v.S)
+	for _, inner := range v.Inside() {
+		bytes += len(inner.Name) + len(inner.S)
+	}
+	if err := r.ledger.claim(bytes); err != nil {
+		return r.bad(r.columns[column].def.Name, err)
+	}
+	return r.Put(column, v)
+}
+
+// Ignored lists the fields that tuples had no place for, since ForgetIgnored. It aliases the message.
+func (r *Rows) Ignored() []Ignored { return r.ledger.ignored }
+
+// ForgetIgnored empties the list of Ignored.
+func (r *Rows) ForgetIgnored() {
+	r.ledger.ignored = slices.Delete(r.ledger.ignored, 0, len(r.ledger.ignored))
+}
