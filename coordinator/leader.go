@@ -82,15 +82,17 @@ func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.
 	return unavailable(err)
 }
 
-// Remove drops a deleted connector, unless it has changed since the state. Its ledger stays.
+// Remove drops a deleted connector, unless it has changed since the state. Its offsets stay.
 func (s *Session) Remove(ctx context.Context, state *State, name string) error {
 	c := s.cluster
 	connector, ledger := c.stateKey(kindConnector, name), c.stateKey(kindLedger, name)
+	kept := state.Ledgers[name]
+	kept.Active, kept.Started = nil, false
 	_, err := c.commit(ctx,
 		[]clientv3.Cmp{
 			s.holds(c.stateKey(kindLeader, "")),
 			revisionIs(connector, state.revisions[connector]), revisionIs(ledger, state.revisions[ledger]),
 		},
-		clientv3.OpDelete(connector), clientv3.OpDelete(c.stateKey(kindPlan, name)), c.tick())
+		clientv3.OpDelete(connector), clientv3.OpDelete(c.stateKey(kindPlan, name)), put(ledger, kept), c.tick())
 	return err
 }

@@ -48,6 +48,8 @@ type Ledger struct {
 	Held   map[int]assign.Set `json:"held,omitempty"`
 	// Active are the partitions that the config selects and Kafka has.
 	Active assign.Set `json:"active"`
+	// Started is set once start.from has been used. Later partitions start at their beginning.
+	Started bool `json:"started,omitempty"`
 	// Resets counts the times that the user changed the offsets.
 	Resets int `json:"resets,omitempty"`
 	// Replay is the latest request to replay dead letters.
@@ -90,6 +92,16 @@ func (l Ledger) Holders() map[Partition]int {
 		}
 	}
 	return holders
+}
+
+// Lacks returns those of some partitions that have no offset yet.
+func (l Ledger) Lacks(partitions assign.Set) assign.Set {
+	holders := l.Holders()
+	return slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool {
+		_, parked := l.Parked[p]
+		_, held := holders[p]
+		return parked || held
+	})
 }
 
 // Move parks and claims partitions for a task that holds some, and returns what it holds then.

@@ -40,6 +40,12 @@ type State struct {
 // Known reports whether the state has been read from etcd.
 func (s *State) Known() bool { return s.revision > 0 }
 
+// Revision changes whenever a connector, its plan or its ledger does.
+func (c *Cluster) Revision(s *State, connector string) int64 {
+	return s.revisions[c.stateKey(kindConnector, connector)] + s.revisions[c.stateKey(kindPlan, connector)] +
+		s.revisions[c.stateKey(kindLedger, connector)]
+}
+
 // State returns the latest state that this worker has seen, and a channel that closes at the next.
 func (c *Cluster) State() (*State, <-chan struct{}) {
 	c.mu.Lock()

@@ -1,0 +1,151 @@
+package connectors
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Hidden stands for a literal secret in replies. Writing it back keeps the stored secret.
+const Hidden = "[hidden]"
+
+const secretEnvPrefix = "MILLRACE_SECRET_"
+
+var (
+	reference = regexp.MustCompile(`\$\{(env|file):([^}]*)\}`)
+	// urlSecret matches a password in an address, after the user's name or as a parameter.
+	urlSecret = regexp.MustCompile(`((?:^|,)\s*(?:\w+://)?[^:/@,\s]*:)([^/,][^,]*)(@)|((?i:password)=)([^&,]+)`)
+)
+
+// resolve replaces the references in a value, and also returns what they stood for.
+func (env Environment) resolve(written string) (resolved string, secrets []string, err error) {
+	resolved = reference.ReplaceAllStringFunc(written, func(ref string) string {
+		parts := reference.FindStringSubmatch(ref)
+		read := env.readFile
+		if parts[1] == "env" {
+			read = readVariable
+		}
+		secret, readErr := read(parts[2])
+		if readErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", ref, readErr))
+		}
+		secrets = append(secrets, secret)
+		return secret
+	})
+	return resolved, secrets, err
+}
+
+func readVariable(name string) (string, error) {
+	if !strings.HasPrefix(name, secretEnvPrefix) {
+		return "", fmt.Errorf("only variables whose names start with %s can be read; rename it", secretEnvPrefix)
+	}
+	secret, ok := os.LookupEnv(name)
+	if !ok {
+		return "", errors.New("the variable is not set; set it on every worker")
+	}
+	return secret, nil
+}
+
+// readFile reads PATH, or the KEY=value line of PATH:KEY.
+func (env Environment) readFile(spec string) (string, error) {
+	if env.SecretsDir == "" {
+		return "", errors.New("files can be read only by a worker that was started with --secrets-dir")
+	}
+	path, key, keyed := strings.Cut(spec, ":")
+	root, err := os.OpenRoot(env.SecretsDir)
+	if err != nil {
+		return "", fmt.Errorf("--secrets-dir: %w", err)
+	}
+	defer root.Close()
+	if inside, err := filepath.Rel(env.SecretsDir, path); err == nil && filepath.IsAbs(path) {
+		path = inside
+	}
+	content, err := fs.ReadFile(root.FS(), filepath.ToSlash(filepath.Clean(path)))
+	if err != nil {
+		return "", fmt.Errorf("%w; the file must lie under --secrets-dir on every worker", err)
+	}
+	if !keyed {
+		return strings.TrimRight(string(content), "\r\n"), nil
+	}
+	for line := range strings.Lines(string(content)) {
+		if name, secret, ok := strings.Cut(line, "="); ok && strings.TrimSpace(name) == key {
+			return strings.TrimSpace(secret), nil
+		}
+	}
+	return "", fmt.Errorf("the file has no line %s=...", key)
+}
+
+// Hide returns a config fit for a reply: references as written, and literal secrets as Hidden.
+func Hide(config map[string]string) map[string]string {
+	shown := make(map[string]string, len(config))
+	for name, written := range config {
+		shown[name] = hide(name, written)
+	}
+	return shown
+}
+
+func hide(name, written string) string {
+	key, _, known := Lookup(name)
+	switch {
+	// An unknown key may be a mistyped secret.
+	case !known || key.Type == Password:
+		return hideLiteral(written)
+	case strings.HasSuffix(name, ".url"):
+		return urlSecret.ReplaceAllStringFunc(written, func(found string) string {
+			m := urlSecret.FindStringSubmatch(found)
+			return m[1] + m[4] + hideLiteral(m[2]+m[5]) + m[3]
+		})
+	}
+	return written
+}
+
+func hideLiteral(secret string) string {
+	if reference.ReplaceAllString(secret, "") == "" {
+		return secret
+	}
+	return Hidden
+}
+
+// Unhide returns config with the secrets that it leaves hidden taken from the stored one. A secret
+// does not follow its address to a new one, where whoever chose that address would learn it.
+func Unhide(config, stored map[string]string) (map[string]string, Problems) {
+	var problems Problems
+	whole := make(map[string]string, len(config))
+	for name, written := range config {
+		whole[name] = written
+		if !strings.Contains(written, Hidden) {
+			continue
+		}
+		key, _, _ := Lookup(name)
+		switch {
+		case hide(name, stored[name]) != written:
+			problems.add(name, fmt.Errorf("%s stands for no stored secret here; give the secret itself", Hidden))
+		case hide(key.SentTo, config[key.SentTo]) != hide(key.SentTo, stored[key.SentTo]):
+			problems.add(name, fmt.Errorf("the stored secret is not kept when %s changes; give it again", key.SentTo))
+		default:
+			whole[name] = stored[name]
+		}
+	}
+	return whole, problems
+}
+
+// Redact removes from a text what references put into keys that servers and errors may quote.
+func (c *Config) Redact(text string) string {
+	for _, secret := range c.borrowed {
+		if secret = strings.TrimSpace(secret); secret != "" {
+			text = strings.ReplaceAll(text, secret, Hidden)
+		}
+	}
+	return text
+}
+
+func (c *Config) redactAll(problems Problems) Problems {
+	for i := range problems {
+		problems[i].Message = c.Redact(problems[i].Message)
+	}
+	return problems
+}

@@ -1,0 +1,110 @@
+package connectors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/connectors/kafka"
+)
+
+// serverPatience bounds how long Validate waits for Kafka, and for each table.
+const serverPatience = 10 * time.Second
+
+// Validate parses a config and checks it against the live topics and tables. It changes nothing.
+func (env Environment) Validate(ctx context.Context, config map[string]string) (*Config, Problems) {
+	c, problems := env.Parse(config)
+	var live Problems
+	topics := c.Topics
+	if !problems.has("kafka.") && !problems.has("topics") {
+		topics = c.checkTopics(ctx, &live)
+	}
+	if !problems.has("clickhouse.") && c.Mapper != nil {
+		c.checkTables(ctx, topics, &live)
+	}
+	return c, append(problems, c.redactAll(live)...)
+}
+
+// FindTopics returns the existing topics that the connector loads.
+func (c *Config) FindTopics(ctx context.Context, client *kafka.Client) ([]kafka.Topic, error) {
+	topics, err := client.Topics(ctx, c.Topics)
+	return slices.DeleteFunc(topics, func(t kafka.Topic) bool { return !c.Subscribes(t.Name) }), err
+}
+
+// checkTopics returns the topics whose tables need a check.
+func (c *Config) checkTopics(ctx context.Context, problems *Problems) []string {
+	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+	defer cancel()
+	client := kafka.Open(c.Kafka)
+	defer client.Close()
+	topics, err := c.FindTopics(ctx, client)
+	if err != nil {
+		problems.add("kafka.brokers", err)
+		return c.Topics
+	}
+	var names []string
+	partitions := 0
+	for _, topic := range topics {
+		names = append(names, topic.Name)
+		partitions += int(topic.Partitions)
+	}
+	for _, name := range c.Topics {
+		if !slices.Contains(names, name) {
+			problems.add("topics", fmt.Errorf("topic %s does not exist; create it, or correct the name", name))
+			names = append(names, name)
+		}
+	}
+	problems.add("topics", CheckPartitions(partitions))
+	return names
+}
+
+// CheckPartitions refuses more partitions than one connector may have.
+func CheckPartitions(n int) error {
+	if n > MaxPartitions {
+		return fmt.Errorf("%d partitions are more than one connector's limit of %d; share the topics among several connectors", n, MaxPartitions)
+	}
+	return nil
+}
+
+func (c *Config) checkTables(ctx context.Context, topics []string, problems *Problems) {
+	tables := map[string]column.TableName{}
+	for _, topic := range topics {
+		if name, ok := c.Mapper.Target(topic); ok {
+			tables[name.String()] = name
+		}
+	}
+	if len(tables) > MaxTables {
+		problems.add("clickhouse.table", fmt.Errorf("%d tables are more than one connector's limit of %d; use several connectors", len(tables), MaxTables))
+		return
+	}
+	client := clickhouse.Open(c.ClickHouse)
+	defer client.Close()
+	pingCtx, cancel := context.WithTimeout(ctx, serverPatience)
+	defer cancel()
+	if err := client.Ping(pingCtx); err != nil {
+		problems.add("clickhouse.url", err)
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		c.checkTable(ctx, client, tables[name], problems)
+	}
+}
+
+func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name column.TableName, problems *Problems) {
+	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+	defer cancel()
+	table, errs := client.Preflight(ctx, name)
+	if table != nil {
+		errs = append(errs, c.Mapper.Check(table)...)
+	}
+	for _, err := range errs {
+		if !c.Mapping.Create || !errors.Is(err, column.ErrNoTable) {
+			problems.addNamed("clickhouse.table", err)
+		}
+	}
+}

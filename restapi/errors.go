@@ -1,0 +1,54 @@
+package restapi
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"millrace/connectors"
+	"millrace/coordinator"
+	"millrace/worker"
+)
+
+// errorBody is Kafka Connect's shape of an error.
+type errorBody struct {
+	Code    int    `json:"error_code"`
+	Message string `json:"message"`
+}
+
+func (e *errorBody) Error() string { return e.Message }
+
+func refuse(c *gin.Context, code int, message string) {
+	c.AbortWithStatusJSON(code, errorBody{code, message})
+}
+
+func (s *server) answer(handle func(*gin.Context) error) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		if err := handle(c); err != nil {
+			refuse(c, statusOf(err), err.Error())
+		}
+	}
+}
+
+func statusOf(err error) int {
+	if e, ok := errors.AsType[*errorBody](err); ok {
+		return e.Code
+	}
+	if refusal, ok := errors.AsType[*worker.Refusal](err); ok {
+		return map[worker.Reason]int{
+			worker.Invalid: http.StatusBadRequest, worker.NotFound: http.StatusNotFound,
+			worker.Conflict: http.StatusConflict, worker.Unavailable: http.StatusServiceUnavailable,
+		}[refusal.Reason]
+	}
+	_, invalid := errors.AsType[connectors.Problems](err)
+	switch {
+	case invalid:
+		return http.StatusBadRequest
+	case errors.Is(err, coordinator.ErrStale):
+		return http.StatusConflict
+	case errors.Is(err, coordinator.ErrEtcd):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}

@@ -1,0 +1,119 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/connectors"
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+	"millrace/worker/task"
+)
+
+// discover lists a connector's partitions in its ledger, and gives each new one its start offset.
+func (w *Worker) discover(ctx context.Context, state *coordinator.State, name string, client *kafka.Client) error {
+	l, seen := w.locals.get(state, name), state.Ledgers[name]
+	if l.err != nil {
+		return l.err
+	}
+	topics, err := l.config.FindTopics(ctx, client)
+	if err != nil {
+		return err
+	}
+	ids := map[string]string{}
+	for _, topic := range topics {
+		ids[topic.Name] = topic.ID
+	}
+	active := partitionsOf(topics)
+	if err := connectors.CheckPartitions(len(active)); err != nil {
+		return fault.Setupf("%w", err)
+	}
+	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || !slices.Equal(active, seen.Active) {
+		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking)
+		if err != nil {
+			return err
+		}
+		added := 0
+		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
+			lacking, added = ledger.Lacks(active), 0
+			stale := slices.ContainsFunc(lacking, func(p coordinator.Partition) bool { _, ok := starts[record.Partition(p)]; return !ok })
+			if stale || ledger.Resets != seen.Resets || !maps.Equal(connector.Config, l.stored) {
+				return coordinator.ErrUnchanged
+			}
+			for _, p := range lacking {
+				ledger.Parked[p] = coordinator.Position{Offset: starts[record.Partition(p)], TopicID: ids[p.Topic], Epoch: -1}
+			}
+			ledger.Active, ledger.Started, added = active, true, len(lacking)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if added > 0 {
+			l.meter.Say(task.EventState, fmt.Sprintf("%d new partitions start %s", added, origin))
+		}
+	}
+	for _, topic := range l.config.Topics {
+		if _, exists := ids[topic]; !exists {
+			return fault.Setupf("topic %s does not exist; create it, or take it out of the config", topic)
+		}
+	}
+	return nil
+}
+
+// startOffsets returns where partitions without an offset start, and says in words why.
+func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set assign.Set) (map[record.Partition]int64, string, error) {
+	if len(set) == 0 {
+		return nil, "", nil
+	}
+	ledger, partitions := state.Ledgers[config.Name], toKafka(set)
+	group, err := client.Group(ctx, partitions)
+	if err != nil {
+		return nil, "", err
+	}
+	committed, err := group.Start(kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets})
+	if err != nil {
+		return nil, "", err
+	}
+	from, origin := kafka.Earliest, "at their beginning"
+	switch {
+	case len(committed) > 0:
+		// Those that the group lacks appeared after it last ran.
+		origin = fmt.Sprintf("from the %d offsets of group %s, or else at their beginning", len(committed), config.Kafka.Group)
+	case ledger.Started || config.StartFrom == kafka.Earliest:
+	case config.StartFrom == kafka.Latest:
+		from, origin = kafka.Latest, "at their end, by start.from"
+	default:
+		from, origin = config.StartFrom, "at "+time.UnixMilli(config.StartFrom).UTC().Format(time.RFC3339)+", by start.from"
+	}
+	starts, err := client.Offsets(ctx, partitions, from)
+	if err != nil {
+		return nil, "", err
+	}
+	maps.Copy(starts, committed)
+	return starts, origin, nil
+}
+
+func toKafka(set assign.Set) []record.Partition {
+	partitions := make([]record.Partition, len(set))
+	for i, p := range set {
+		partitions[i] = record.Partition(p)
+	}
+	return partitions
+}
+
+func partitionsOf(topics []kafka.Topic) assign.Set {
+	var partitions []coordinator.Partition
+	for _, topic := range topics {
+		for n := range topic.Partitions {
+			partitions = append(partitions, coordinator.Partition{Topic: topic.Name, Number: n})
+		}
+	}
+	return assign.NewSet(partitions...)
+}

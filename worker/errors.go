@@ -1,0 +1,31 @@
+package worker
+
+import "fmt"
+
+// Refusal says why a request cannot be carried out.
+type Refusal struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Reason sorts refusals by what the caller should do.
+type Reason string
+
+// The reasons for a refusal.
+const (
+	Invalid  Reason = "invalid"
+	NotFound Reason = "not-found"
+	Conflict Reason = "conflict"
+	// Unavailable requests may succeed when a server or a worker is back.
+	Unavailable Reason = "unavailable"
+)
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refuse returns a Refusal.
+func Refuse(reason Reason, format string, args ...any) error {
+	return &Refusal{reason, fmt.Sprintf(format, args...)}
+}
+
+// NoConnector refuses a name that no connector has.
+func NoConnector(name string) error { return Refuse(NotFound, "Connector %s not found", name) }

@@ -1,0 +1,125 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/worker/task"
+)
+
+const (
+	// discoverTime is how soon a new topic or partition is noticed.
+	discoverTime = 3 * time.Second
+	// resealTime keeps the commits of a connector at rest from expiring.
+	resealTime = time.Hour
+	// keeperTimeout bounds one round.
+	keeperTimeout = 20 * time.Second
+)
+
+// keeper does the leader's slow work for one connector, so that its Kafka holds up no other: it
+// finds partitions, marks the mirror final after a stop, and ends a deletion.
+type keeper struct {
+	stop     context.CancelFunc
+	wake     chan struct{}
+	revision int64
+}
+
+func (k *keeper) notice(revision int64) {
+	if revision != k.revision {
+		k.revision = revision
+		select {
+		case k.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, name string, running *sync.WaitGroup) *keeper {
+	ctx, stop := context.WithCancel(ctx)
+	k := &keeper{stop: stop, wake: make(chan struct{}, 1)}
+	running.Go(func() {
+		defer w.locals.setTrouble(name, task.Trouble{})
+		var opened *local
+		var client *kafka.Client
+		closeClient := func() {}
+		defer func() { closeClient() }()
+		for ctx.Err() == nil {
+			state, _ := w.cluster.State()
+			if state.Connectors[name].Target == "" {
+				_, _ = w.cluster.Await(ctx, func(s *coordinator.State) bool { return s.Connectors[name].Target != "" })
+				continue
+			}
+			l := w.locals.get(state, name)
+			if l != opened {
+				closeClient()
+				opened, client = l, kafka.Open(l.config.Kafka)
+				closeClient = client.Close
+			}
+			wait, err := w.keep(ctx, session, state, name, client)
+			if ctx.Err() == nil {
+				trouble := task.TroubleOf(err, l.config.Redact)
+				w.locals.setTrouble(name, trouble)
+				l.meter.Note(trouble)
+			}
+			select {
+			case <-k.wake:
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
+		}
+	})
+	return k
+}
+
+// keep does one round, and returns how long the next can wait.
+func (w *Worker) keep(ctx context.Context, session *coordinator.Session, state *coordinator.State, name string, client *kafka.Client) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
+	defer cancel()
+	target, ledger := state.Connectors[name].Target, state.Ledgers[name]
+	switch {
+	case target == coordinator.Running || target == coordinator.Paused && !ledger.Started:
+		return discoverTime, w.discover(ctx, state, name, client)
+	case !ledger.Settled():
+		return discoverTime, nil
+	case target == coordinator.Deleted:
+		// A connector whose Kafka is gone for good can still be deleted.
+		sealing, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		_ = w.seal(sealing, state, name)
+		return discoverTime, session.Remove(ctx, state, name)
+	}
+	if err := w.seal(ctx, state, name); err != nil {
+		// It is a passing fault at most: the connector is at rest as asked.
+		return discoverTime, fmt.Errorf("the offsets were not mirrored as final: %s", err.Error())
+	}
+	return resealTime, nil
+}
+
+// seal mirrors a settled connector's offsets as final, so that another cluster may go on from them.
+func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string) error {
+	l, ledger := w.locals.get(state, name), state.Ledgers[name]
+	offsets := map[record.Partition]int64{}
+	var partitions []record.Partition
+	for _, p := range ledger.Active {
+		if at, parked := ledger.Parked[p]; parked {
+			offsets[record.Partition(p)], partitions = at.Offset, append(partitions, record.Partition(p))
+		}
+	}
+	if l.err != nil || !ledger.Settled() || len(offsets) == 0 {
+		return l.err
+	}
+	client := kafka.Open(l.config.Kafka)
+	defer client.Close()
+	group, err := client.Group(ctx, partitions)
+	stamp := kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true}
+	// Whoever has taken the group over since keeps it.
+	if err != nil || group.Check(stamp, offsets) != nil {
+		return err
+	}
+	return client.Mirror(ctx, offsets, stamp)
+}

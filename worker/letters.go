@@ -1,0 +1,173 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"millrace/connectors"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/worker/scan"
+	"millrace/worker/task"
+)
+
+// shownBytes is how much of a key, value or header a listing shows.
+const shownBytes = 16 << 10
+
+// DeadLetter is a record that waits in the dead-letter topic.
+type DeadLetter struct {
+	// Position is the letter's own offset there.
+	Position  int64     `json:"position"`
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Offset    int64     `json:"offset"`
+	Time      time.Time `json:"time,omitzero"`
+	// Replays counts the replays that it has failed.
+	Replays int            `json:"replays"`
+	Column  string         `json:"column,omitempty"`
+	Error   string         `json:"error"`
+	Key     *Bytes         `json:"key"`
+	Value   *Bytes         `json:"value"`
+	Headers []LetterHeader `json:"headers,omitempty"`
+}
+
+// LetterHeader is a header of the original record.
+type LetterHeader struct {
+	Name  string `json:"name"`
+	Value *Bytes `json:"value"`
+}
+
+// Bytes shows the start of some bytes: as text if they are that, or else in base64.
+type Bytes struct {
+	Size   int     `json:"size"`
+	Text   *string `json:"text,omitempty"`
+	Base64 []byte  `json:"base64,omitempty"`
+}
+
+func showBytes(data []byte) *Bytes {
+	shown := data[:min(len(data), shownBytes)]
+	switch {
+	case data == nil:
+		return nil
+	case utf8.Valid(data):
+		return &Bytes{Size: len(data), Text: new(string(shown))}
+	}
+	return &Bytes{Size: len(data), Base64: bytes.Clone(shown)}
+}
+
+// letterLog is the extent of a connector's dead-letter topic.
+type letterLog struct {
+	partition coordinator.Partition
+	// next is where a replay goes on, and end where it would end.
+	next coordinator.Position
+	end  int64
+}
+
+// withLetters calls use unless the connector has no dead-letter topic.
+func (w *Worker) withLetters(ctx context.Context, name string, use func(context.Context, *connectors.Config, *kafka.Client, letterLog) error) error {
+	config, _, err := w.Config(ctx, name)
+	if err != nil {
+		return err
+	}
+	positions, _, err := w.progress(ctx, name)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafkaTime)
+	defer cancel()
+	client := kafka.Open(config.Kafka)
+	defer client.Close()
+	topics, err := client.Topics(ctx, []string{config.DeadLetterTopic})
+	if err != nil || len(topics) == 0 {
+		return unavailable(config, err)
+	}
+	p := record.Partition{Topic: config.DeadLetterTopic}
+	starts, err := client.Offsets(ctx, []record.Partition{p}, kafka.Earliest)
+	ends, endsErr := client.Offsets(ctx, []record.Partition{p}, kafka.Latest)
+	if err = errors.Join(err, endsErr); err != nil {
+		return unavailable(config, err)
+	}
+	log := letterLog{coordinator.Partition(p), positions[coordinator.Partition(p)], ends[p]}
+	if log.next.TopicID != topics[0].ID || log.next.Offset <= starts[p] {
+		log.next = coordinator.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: -1}
+	}
+	return unavailable(config, use(ctx, config, client, log))
+}
+
+// DeadLetters lists the dead letters that no replay has taken, each once, from a position on.
+func (w *Worker) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]DeadLetter, error) {
+	letters, full := []DeadLetter{}, errors.New("full")
+	err := w.withLetters(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, log letterLog) error {
+		err := scan.Letters(ctx, scan.Kafka{Client: client}, log.partition.Topic, name, log.end, func(position int64, l kafka.DeadLetter, repeat bool) error {
+			if repeat || position < max(from, log.next.Offset) {
+				return nil
+			}
+			if letters = append(letters, showLetter(position, l, config)); len(letters) == limit {
+				return full
+			}
+			return nil
+		})
+		if errors.Is(err, full) {
+			return nil
+		}
+		return err
+	})
+	return letters, err
+}
+
+func showLetter(position int64, l kafka.DeadLetter, config *connectors.Config) DeadLetter {
+	rec := l.Record
+	shown := DeadLetter{
+		Position: position, Topic: rec.Partition.Topic, Partition: rec.Partition.Number, Offset: rec.Offset,
+		Replays: l.Attempt, Column: l.Column, Error: config.Redact(l.Cause), Key: showBytes(rec.Key), Value: showBytes(rec.Value),
+	}
+	if rec.Millis >= 0 && rec.Millis < time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli() {
+		shown.Time = time.UnixMilli(rec.Millis).UTC()
+	}
+	for _, h := range rec.Headers {
+		shown.Headers = append(shown.Headers, LetterHeader{string(h.Key), showBytes(h.Value)})
+	}
+	return shown
+}
+
+// Replay is the positions of the dead-letter topic that a replay covers: From up to To.
+type Replay struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// Replay has the connector load its dead letters, as one more partition under the same protocol.
+// Its offset only goes forward, so none loads twice; one that still fails becomes a new dead letter.
+func (w *Worker) Replay(ctx context.Context, name string) (replay Replay, err error) {
+	err = w.withLetters(ctx, name, func(ctx context.Context, _ *connectors.Config, _ *kafka.Client, log letterLog) error {
+		replay = Replay{log.next.Offset, log.end}
+		return w.cluster.EditLedger(ctx, name, func(_ coordinator.Connector, ledger *coordinator.Ledger) error {
+			holders := ledger.Holders()
+			if old := ledger.Replay; old != nil {
+				_, underWay := holders[old.Partition()]
+				switch same := old.Topic == log.partition.Topic; {
+				case underWay && !same:
+					return Refuse(Conflict, "a replay of topic %s is under way; wait for it to end", old.Topic)
+				case underWay:
+					replay.To = max(replay.To, old.Until)
+				}
+			}
+			// Only a topic that is new to the ledger gets a position here: a task may have moved on since log was read.
+			_, held := holders[log.partition]
+			if at, parked := ledger.Parked[log.partition]; !held && (!parked || at.TopicID != log.next.TopicID) {
+				ledger.Parked[log.partition] = log.next
+			}
+			ledger.Replay = &coordinator.Replay{Topic: log.partition.Topic, Until: replay.To}
+			return nil
+		})
+	})
+	if meter := w.locals.meter(name); meter != nil && err == nil && replay.From < replay.To {
+		meter.Say(task.EventOrder, fmt.Sprintf("replaying dead letters %d to %d, as ordered", replay.From, replay.To-1))
+	}
+	return replay, err
+}

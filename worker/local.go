@@ -1,0 +1,109 @@
+package worker
+
+import (
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"millrace/connectors"
+	"millrace/coordinator"
+	"millrace/worker/task"
+)
+
+// local is what this worker makes of one connector. It is replaced, never changed.
+type local struct {
+	stored map[string]string
+	// config holds the values that are right even if err says that others are not.
+	config *connectors.Config
+	err    error
+	meter  *task.Meter
+}
+
+// locals parses each connector's config once, and keeps its meter.
+type locals struct {
+	env connectors.Environment
+	log hclog.Logger
+
+	mu     sync.Mutex
+	byName map[string]*local
+	// troubles holds what keeps the leader from finding a connector's partitions.
+	troubles map[string]task.Trouble
+}
+
+func (ls *locals) get(state *coordinator.State, name string) *local {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	stored, l := state.Connectors[name].Config, ls.byName[name]
+	switch {
+	case l == nil:
+		l = ls.parse(stored, task.NewMeter(ls.log.With("connector", name)))
+	case !maps.Equal(l.stored, stored):
+		l = ls.parse(stored, l.meter)
+	}
+	ls.byName[name] = l
+	return l
+}
+
+// meter returns nil for a connector that this worker has not met.
+func (ls *locals) meter(name string) *task.Meter {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l := ls.byName[name]; l != nil {
+		return l.meter
+	}
+	return nil
+}
+
+func (ls *locals) parse(stored map[string]string, meter *task.Meter) *local {
+	config, problems := ls.env.Parse(stored)
+	return &local{stored, config, problems.Err(), meter}
+}
+
+// reread parses again the configs that refer to files, which may have rotated. One that no longer
+// parses stays as it was: its files may be halfway through that.
+func (ls *locals) reread() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for name, l := range ls.byName {
+		if !refersToFile(l.stored) && !refersToFile(ls.env.Defaults) {
+			continue
+		}
+		if fresh := ls.parse(l.stored, l.meter); fresh.err == nil && (l.err != nil || !fresh.config.Equal(l.config)) {
+			ls.byName[name] = fresh
+		}
+	}
+}
+
+func refersToFile(config map[string]string) bool {
+	for _, value := range config {
+		if strings.Contains(value, "${file:") {
+			return true
+		}
+	}
+	return false
+}
+
+func (ls *locals) forgetDeleted(state *coordinator.State) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	maps.DeleteFunc(ls.byName, func(name string, _ *local) bool { return state.Connectors[name].Target == "" })
+}
+
+func (ls *locals) setTrouble(name string, trouble task.Trouble) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.troubles == nil {
+		ls.troubles = map[string]task.Trouble{}
+	}
+	if ls.troubles[name] = trouble; trouble.Text == "" {
+		delete(ls.troubles, name)
+	}
+}
+
+func (ls *locals) trouble(name string) task.Trouble {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.troubles[name]
+}

@@ -1,0 +1,174 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/connectors"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+	"millrace/worker/task"
+)
+
+// kafkaTime bounds a request's dealings with Kafka.
+const kafkaTime = 30 * time.Second
+
+// Offsets returns the next offset to load of each partition that a connector has one for.
+func (w *Worker) Offsets(ctx context.Context, name string) (coordinator.Positions, error) {
+	state, err := w.Find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	positions, _, err := w.progress(ctx, name)
+	maps.DeleteFunc(positions, func(p coordinator.Partition, _ coordinator.Position) bool { return isReplay(state.Ledgers[name], p) })
+	return positions, err
+}
+
+func isReplay(ledger coordinator.Ledger, p coordinator.Partition) bool {
+	return ledger.Replay != nil && ledger.Replay.Partition() == p && !ledger.Active.Has(p)
+}
+
+// OffsetChange moves a partition to an offset, or to the first record at or after a time. With
+// neither, the partition forgets its offset and starts again by start.from.
+type OffsetChange struct {
+	Partition coordinator.Partition
+	Offset    *int64
+	Time      *time.Time
+}
+
+// ResetOffsets makes a stopped connector forget all its offsets.
+func (w *Worker) ResetOffsets(ctx context.Context, name string) error {
+	return w.changeOffsets(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger) (coordinator.Positions, []coordinator.Partition, error) {
+		topics, err := config.FindTopics(ctx, client)
+		forget := slices.DeleteFunc(ledger.Parked.Partitions(), func(p coordinator.Partition) bool { return isReplay(ledger, p) })
+		return nil, slices.Concat(forget, partitionsOf(topics)), err
+	})
+}
+
+// AlterOffsets changes some offsets of a stopped connector. After a rewind, the rows load again.
+func (w *Worker) AlterOffsets(ctx context.Context, name string, changes []OffsetChange) error {
+	return w.changeOffsets(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, _ coordinator.Ledger) (coordinator.Positions, []coordinator.Partition, error) {
+		var forget []coordinator.Partition
+		moves := slices.DeleteFunc(slices.Clone(changes), func(c OffsetChange) bool {
+			if c.Offset == nil && c.Time == nil {
+				forget = append(forget, c.Partition)
+			}
+			return c.Offset == nil && c.Time == nil
+		})
+		set, err := locate(ctx, config, client, moves)
+		return set, forget, err
+	})
+}
+
+// locate turns changes into positions that the logs have.
+func locate(ctx context.Context, config *connectors.Config, client *kafka.Client, changes []OffsetChange) (coordinator.Positions, error) {
+	topics, err := config.FindTopics(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	set, byTime := coordinator.Positions{}, map[int64][]record.Partition{}
+	for _, c := range changes {
+		i := slices.IndexFunc(topics, func(t kafka.Topic) bool { return t.Name == c.Partition.Topic })
+		if i < 0 || c.Partition.Number >= topics[i].Partitions {
+			return nil, Refuse(Invalid, "%s does not exist, or is not among the connector's topics", record.Partition(c.Partition))
+		}
+		at := coordinator.Position{TopicID: topics[i].ID, Epoch: -1}
+		if c.Offset != nil {
+			at.Offset = *c.Offset
+		} else {
+			millis := max(c.Time.UnixMilli(), 0)
+			byTime[millis] = append(byTime[millis], record.Partition(c.Partition))
+		}
+		set[c.Partition] = at
+	}
+	for millis, partitions := range byTime {
+		offsets, err := client.Offsets(ctx, partitions, millis)
+		if err != nil {
+			return nil, err
+		}
+		for p, offset := range offsets {
+			at := set[coordinator.Partition(p)]
+			at.Offset = offset
+			set[coordinator.Partition(p)] = at
+		}
+	}
+	starts, err := client.Offsets(ctx, toKafka(set.Partitions()), kafka.Earliest)
+	ends, endsErr := client.Offsets(ctx, toKafka(set.Partitions()), kafka.Latest)
+	if err = errors.Join(err, endsErr); err != nil {
+		return nil, err
+	}
+	for id, at := range set {
+		if p := record.Partition(id); at.Offset < starts[p] || at.Offset > ends[p] {
+			return nil, Refuse(Invalid, "%s has no offset %d; give one from %d to %d", p, at.Offset, starts[p], ends[p])
+		}
+	}
+	return set, nil
+}
+
+// offsetsEdit returns the positions to set and the partitions to forget.
+type offsetsEdit func(context.Context, *connectors.Config, *kafka.Client, coordinator.Ledger) (coordinator.Positions, []coordinator.Partition, error)
+
+func (w *Worker) changeOffsets(ctx context.Context, name string, edit offsetsEdit) error {
+	config, state, err := w.Config(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := mustBeStopped(state.Connectors[name], coordinator.Ledger{}); err != nil {
+		return err
+	}
+	// A stop is answered at once, so it may still be settling.
+	settling, cancel := context.WithTimeout(ctx, deleteTime)
+	defer cancel()
+	state, _ = w.cluster.Await(settling, func(s *coordinator.State) bool { return s.Ledgers[name].Settled() })
+	ctx, cancel = context.WithTimeout(ctx, kafkaTime)
+	defer cancel()
+	client := kafka.Open(config.Kafka)
+	defer client.Close()
+	set, forget, err := edit(ctx, config, client, state.Ledgers[name])
+	if err != nil {
+		return unavailable(config, err)
+	}
+	stamp := kafka.Stamp{Cluster: state.Identity.ID, Final: true}
+	err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
+		for _, p := range forget {
+			delete(ledger.Parked, p)
+			ledger.Started = false
+		}
+		// A partition is active only while it has an offset.
+		ledger.Active = slices.DeleteFunc(ledger.Active, func(p coordinator.Partition) bool { _, ok := ledger.Parked[p]; return !ok })
+		maps.Copy(ledger.Parked, set)
+		ledger.Resets++
+		stamp.Resets = ledger.Resets
+		return mustBeStopped(connector, *ledger)
+	})
+	if err != nil {
+		return err
+	}
+	if meter := w.locals.meter(name); meter != nil {
+		meter.Say(task.EventOrder, fmt.Sprintf("%d offsets set and %d forgotten, as ordered", len(set), len(assign.NewSet(forget...))))
+	}
+	offsets := map[record.Partition]int64{}
+	for p, at := range set {
+		offsets[record.Partition(p)] = at.Offset
+	}
+	if err := errors.Join(client.Mirror(ctx, offsets, stamp), client.ForgetOffsets(ctx, toKafka(assign.NewSet(forget...)))); err != nil {
+		return unavailable(config, fmt.Errorf("the offsets are changed in etcd but not in group %s; repeat the request: %w", config.Kafka.Group, err))
+	}
+	return nil
+}
+
+func mustBeStopped(connector coordinator.Connector, ledger coordinator.Ledger) error {
+	switch {
+	case connector.Target != coordinator.Stopped:
+		return Refuse(Invalid, "Connectors must be in the STOPPED state before their offsets can be modified; PUT /connectors/%s/stop first", connector.Config["name"])
+	case !ledger.Settled():
+		return Refuse(Invalid, "The connector is not STOPPED yet, because a batch is pending; see its status")
+	}
+	return nil
+}

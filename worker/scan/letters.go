@@ -1,0 +1,44 @@
+package scan
+
+import (
+	"context"
+	"unique"
+
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+)
+
+// Letters calls visit with each of a connector's dead letters before an offset of the dead-letter
+// topic. They are written at least once, so it says which repeat an earlier one. A letter is valid
+// only during the call.
+func Letters(ctx context.Context, source Source, topic, connector string, until int64,
+	visit func(offset int64, letter kafka.DeadLetter, repeat bool) error,
+) error {
+	p := record.Partition{Topic: topic}
+	starts, err := source.Offsets(ctx, []record.Partition{p}, kafka.Earliest)
+	if err != nil {
+		return err
+	}
+	// The time tells apart the records that had one offset in a topic that was created again.
+	type identity struct {
+		partition      unique.Handle[record.Partition]
+		offset, millis int64
+		attempt        int
+	}
+	seen := map[identity]bool{}
+	whole := Range{p, kafka.Position{Offset: starts[p], Epoch: -1}, until}
+	return Ranges(ctx, source, []Range{whole}, func(chunk kafka.Chunk) error {
+		for rec := range chunk.Records {
+			letter, ok := kafka.ParseDeadLetter(rec)
+			if !ok || letter.Connector != connector {
+				continue
+			}
+			id := identity{unique.Make(letter.Record.Partition), letter.Record.Offset, letter.Record.Millis, letter.Attempt}
+			if err := visit(rec.Offset, letter, seen[id]); err != nil {
+				return err
+			}
+			seen[id] = true
+		}
+		return nil
+	})
+}

@@ -1,0 +1,102 @@
+package task
+
+import (
+	"slices"
+	"sort"
+
+	"millrace/connectors/column"
+	"millrace/connectors/mapping"
+	"millrace/coordinator"
+)
+
+// cargo is the pieces of a batch, sorted by partition and offset.
+type cargo []*piece
+
+func (c cargo) rows() (n int) {
+	for _, p := range c {
+		n += p.rows
+	}
+	return n
+}
+
+func (c cargo) tally() (sum mapping.Tally) {
+	for _, p := range c {
+		sum.Blank, sum.Filtered = sum.Blank+p.tally.Blank, sum.Filtered+p.tally.Filtered
+		sum.Ignored = addIgnored(sum.Ignored, p.tally.Ignored)
+	}
+	return sum
+}
+
+func (c cargo) release(ss *sheets) {
+	for _, p := range c {
+		ss.release(p.sheet)
+	}
+}
+
+func (c cargo) ranges() (ranges coordinator.Ranges) {
+	for _, p := range c {
+		if n := len(ranges); n == 0 || ranges[n-1].Partition != p.partition {
+			ranges = append(ranges, coordinator.Range{Partition: p.partition, From: p.from})
+		}
+		r := &ranges[len(ranges)-1]
+		r.To, r.TopicID, r.Epoch = p.next.Offset, p.next.TopicID, p.next.Epoch
+	}
+	return ranges
+}
+
+// tables returns the tables that get rows.
+func (c cargo) tables() (tables []*column.Table) {
+	for _, p := range c {
+		for _, span := range p.spans {
+			if !slices.Contains(tables, span.Rows.Table()) {
+				tables = append(tables, span.Rows.Table())
+			}
+		}
+	}
+	return tables
+}
+
+// rowSet is rows for one table, each of which can be traced to its record.
+type rowSet struct {
+	spans      []column.Span
+	partitions []coordinator.Partition
+}
+
+// rowsFor returns the rows that a table gets from some ranges.
+func (c cargo) rowsFor(table coordinator.Table, ranges coordinator.Ranges) (set rowSet) {
+	for _, p := range c {
+		r, covered := ranges.Find(p.partition)
+		for _, span := range p.spans {
+			if !covered || span.Rows.Table().Name != column.TableName(table) {
+				continue
+			}
+			first := func(offset int64) int {
+				return span.From + sort.Search(span.To-span.From, func(i int) bool { return span.Rows.Origin(span.From+i) >= offset })
+			}
+			set.add(p.partition, column.Span{Rows: span.Rows, From: first(r.From), To: first(r.To)})
+		}
+	}
+	return set
+}
+
+func (s *rowSet) add(p coordinator.Partition, span column.Span) {
+	if span.From < span.To {
+		s.spans, s.partitions = append(s.spans, span), append(s.partitions, p)
+	}
+}
+
+// slice returns the rows from one index up to another.
+func (s rowSet) slice(from, to int) (part rowSet) {
+	for i, span := range s.spans {
+		n := span.To - span.From
+		part.add(s.partitions[i], column.Span{Rows: span.Rows, From: span.From + max(from, 0), To: span.From + min(to, n)})
+		from, to = from-n, to-n
+	}
+	return part
+}
+
+// origin returns the record that gave the row with an index.
+func (s rowSet) origin(row int) (coordinator.Partition, int64) {
+	one := s.slice(row, row+1)
+	return one.partitions[0], one.spans[0].Rows.Origin(one.spans[0].From)
+}

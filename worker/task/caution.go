@@ -1,0 +1,65 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/coordinator"
+)
+
+const (
+	// lateTime is how long an unanswered insert may still land.
+	lateTime = 2 * time.Minute
+	// cautionStep is how far apart one table's cautions are at least, which bounds their number.
+	cautionStep = 10 * time.Second
+)
+
+// cautionsFor returns the witnesses of a table's cautions that are in force at now, by the server's clock.
+func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (witnesses []clickhouse.Witness) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, caution := range slices.Concat(t.assignment.Ledger.Cautions, t.cautions) {
+		var w clickhouse.Witness
+		if caution.Table == table && json.Unmarshal(caution.Witness, &w) == nil && now.Time.Before(w.Time.Add(lateTime+cautionStep)) {
+			witnesses = append(witnesses, w)
+		}
+	}
+	return witnesses
+}
+
+// heedCautions refuses a new block that could push the token of a late insert out of the window.
+func (t *Task) heedCautions(k *block) error {
+	for _, w := range t.cautionsFor(k.Table, k.witness) {
+		if !w.HasRoom(k.witness) {
+			return fmt.Errorf("an unanswered insert into %s may still land, so loading waits up to two minutes rather than "+
+				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table))
+		}
+	}
+	return nil
+}
+
+// caution tells every task, before a resend, that the earlier attempt may still land.
+func (t *Task) caution(ctx context.Context, table coordinator.Table, now clickhouse.Witness) error {
+	recent := func(w clickhouse.Witness) bool { return now.Time.Sub(w.Time) < cautionStep }
+	if t.Config.ClickHouse.AtLeastOnce || slices.ContainsFunc(t.cautionsFor(table, now), recent) {
+		return nil
+	}
+	witness, err := json.Marshal(now)
+	if err != nil {
+		return err
+	}
+	// Until only has the caution dropped, so it allows for the workers' clocks to differ.
+	caution := coordinator.Caution{Table: table, Witness: witness, Until: time.Now().UTC().Add(2 * lateTime)}
+	if err := t.Store.Caution(ctx, caution); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cautions = append(slices.DeleteFunc(t.cautions, func(c coordinator.Caution) bool { return time.Now().After(c.Until) }), caution)
+	return nil
+}

@@ -1,0 +1,166 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/coordinator"
+)
+
+const (
+	// maxAttempts bounds a task's first attempts that are under way at once.
+	maxAttempts = 8
+	// gatherTime lets the fetches of partitions that start together make one batch.
+	gatherTime = 50 * time.Millisecond
+)
+
+// lane is the partitions that may share a batch: those of one table, so that a table's trouble
+// holds up no other, or all whose messages choose their table.
+type lane struct {
+	// rows is a lower cap, while larger blocks span too many table partitions; 0 for none.
+	rows int
+}
+
+func (l *lane) most(rows int) int { return min(cmp.Or(l.rows, rows), rows) }
+
+func (t *Task) laneOf(id coordinator.Partition) *lane {
+	table, fixed := t.Config.Mapper.Target(id.Topic)
+	if !fixed {
+		table = column.TableName{}
+	}
+	if t.lanes[table] == nil {
+		t.lanes[table] = &lane{}
+	}
+	return t.lanes[table]
+}
+
+// rate is this task's share of rate.max.rows, or 0 for no cap.
+func (t *Task) rate() float64 {
+	share := float64(len(t.assignment.Partitions)) / float64(max(len(t.assignment.Ledger.Active), 1))
+	return float64(t.Config.RateRows) * cmp.Or(share, 1)
+}
+
+func (t *Task) batchRows() int {
+	if rate := t.rate(); rate > 0 {
+		return min(t.Config.BatchRows, max(int(rate), 1))
+	}
+	return t.Config.BatchRows
+}
+
+// batchBytes leaves room in the budget for the next batch to fill while one is in flight.
+func (t *Task) batchBytes() int { return min(t.Config.BatchBytes, int(t.Budget.Limit()/4)) }
+
+// candidate is the queues that one batch could be cut from.
+type candidate struct {
+	lane        *lane
+	partitions  []*partition
+	rows, bytes int
+	due         time.Time
+}
+
+// cut starts the batches that are full or due.
+func (t *Task) cut(ctx context.Context, alarm *alarm) {
+	for {
+		attempts := 0
+		for _, b := range t.batches {
+			if !b.held {
+				attempts++
+			}
+		}
+		candidates := t.candidates()
+		if len(candidates) == 0 || attempts >= maxAttempts || !alarm.reached(t.notBefore) {
+			return
+		}
+		i := slices.IndexFunc(candidates, func(c *candidate) bool {
+			return alarm.reached(c.due) || c.rows >= c.lane.most(t.batchRows()) || c.bytes >= t.batchBytes()
+		})
+		// Waiting for more is no use when there is no room to fetch it, and none about to come free.
+		if i < 0 && attempts == 0 && (t.queuesFull() || t.account.Full()) {
+			i = slices.Index(candidates, slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes }))
+		}
+		if i < 0 {
+			// Another task may come to need the memory.
+			alarm.reached(alarm.now.Add(time.Second))
+			return
+		}
+		t.start(ctx, candidates[i])
+	}
+}
+
+// candidates returns the queues of the partitions that are in no batch, the longest due first.
+func (t *Task) candidates() (candidates []*candidate) {
+	byLane := map[*lane]*candidate{}
+	for _, p := range t.partitions {
+		if p.batch != nil || len(p.queue) == 0 {
+			continue
+		}
+		// A record that may be refused again goes alone, or each probe would hold up the others.
+		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) == fault.BadRecord && p.blocked.offset < p.next.Offset
+		c, due := byLane[p.lane], t.due(p)
+		if c == nil || alone {
+			c = &candidate{lane: p.lane, due: due}
+			candidates = append(candidates, c)
+		}
+		if !alone {
+			byLane[p.lane] = c
+		}
+		c.partitions = append(c.partitions, p)
+		for _, piece := range p.queue {
+			c.rows, c.bytes = c.rows+piece.rows, c.bytes+piece.bytes
+		}
+		if due.Before(c.due) {
+			c.due = due
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b *candidate) int { return a.due.Compare(b.due) })
+	return candidates
+}
+
+func (t *Task) due(p *partition) time.Time {
+	first, wait := p.queue[0], t.Config.BatchWait
+	switch {
+	case p.tag == 0:
+		wait = min(wait, gatherTime)
+	case p.eager && first.millis > 0:
+		waited := max(first.fetched.Sub(time.UnixMilli(first.millis)), 0)
+		wait = max(wait-waited, min(wait, gatherTime))
+	}
+	return first.fetched.Add(wait)
+}
+
+// start cuts one batch. It takes whole queues, the oldest first, so that what is left over lies in
+// other partitions and can go side by side.
+func (t *Task) start(ctx context.Context, c *candidate) {
+	b := &batch{lane: c.lane, started: time.Now(), busy: true, wake: make(signal, 1)}
+	b.ID, b.Time, b.Generation = rand.Text(), b.started.UTC(), t.generation
+	slices.SortStableFunc(c.partitions, func(a, b *partition) int { return a.queue[0].fetched.Compare(b.queue[0].fetched) })
+	var pieces cargo
+	mostRows, mostBytes, letters := c.lane.most(t.batchRows()), int64(t.batchBytes()), 0
+	for _, p := range c.partitions {
+		n := 0
+		for _, piece := range p.queue {
+			over := b.rows+piece.rows > mostRows || b.Bytes+int64(piece.bytes) > mostBytes || letters+len(piece.letters) > maxLetters
+			if over && len(pieces)+n > 0 {
+				break
+			}
+			n, letters = n+1, letters+len(piece.letters)
+			b.rows, b.Bytes = b.rows+piece.rows, b.Bytes+int64(piece.bytes)
+			p.load.add(b.started, float64(piece.read))
+		}
+		if n > 0 {
+			pieces, p.batch, p.eager = append(pieces, t.dequeue(p, n)...), b, false
+		}
+	}
+	slices.SortStableFunc(pieces, func(a, b *piece) int { return a.partition.Compare(b.partition) })
+	b.Ranges = pieces.ranges()
+	if rate := t.rate(); rate > 0 {
+		t.notBefore = b.started.Add(time.Duration(float64(b.rows) / rate * float64(time.Second)))
+	}
+	t.batches = append(t.batches, b)
+	t.goroutines.Go(func() { t.deliver(ctx, b, t.send(ctx, b, pieces)) })
+}

@@ -1,0 +1,219 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/mapping"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+)
+
+// maxLetters bounds the bad records of a batch, whose offsets the journal must hold.
+const maxLetters = 10_000
+
+var errRuledEarlier = fault.Badf("ClickHouse refused the record, or it was skipped by order, before its task restarted")
+
+// piece is the offsets [from, next.Offset) of one partition, decoded. Batches are made of whole pieces.
+type piece struct {
+	partition coordinator.Partition
+	from      int64
+	next      kafka.Position
+	// stop is the fault of the record at next, if decoding ended there.
+	stop error
+
+	sheet   *sheet
+	spans   []column.Span
+	letters []letter
+	tally   mapping.Tally
+	// judges are the tables that ruled on its records, if a newer one might rule otherwise.
+	judges []*column.Table
+
+	rows, bytes int
+	// read counts the bytes of its records, and millis is the time of the first.
+	read    int
+	millis  int64
+	fetched time.Time
+}
+
+// letter is a dead letter, with its record's offset in the partition that was read.
+type letter struct {
+	kafka.Letter
+	offset int64
+	// ruled is set if the record was bad before this decoding.
+	ruled bool
+}
+
+// rules say how to decode one chunk.
+type rules struct {
+	tolerant bool
+	// bad are the offsets that were ruled bad, and causes what is known of why.
+	bad    []int64
+	causes map[int64]ruling
+	// refused is a record to stop at, or nil.
+	refused *blocked
+	// rows and bytes bound a piece, give or take a record.
+	rows, bytes int
+	// replay is set for a chunk of dead letters, and repeats holds the offsets to leave out.
+	replay  bool
+	repeats map[int64]bool
+}
+
+// decoder turns chunks into pieces of one sheet.
+type decoder struct {
+	sheet     *sheet
+	mapper    *mapping.Mapper
+	sink      Sink
+	connector string
+	task      int
+	// scratch takes rows that are not to be sent.
+	scratch *sheet
+	// marks and size are what the sheet held when the open piece began.
+	marks []int
+	size  int
+}
+
+// decode returns at least one piece. They cover the chunk, or else the last has a stop.
+func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) []*piece {
+	var pieces []*piece
+	p := d.open(chunk, chunk.From)
+	next, records, stride := chunk.Next, 0, max(1, r.rows/64)
+	for rec := range chunk.Records {
+		// Counting rows walks the tables, so it is done only now and then.
+		if records > 0 && (records%stride == 0 && d.rows() >= r.rows-stride+1 || p.read >= r.bytes || len(p.letters) >= maxLetters/10) {
+			pieces = append(pieces, d.close(p, chunk, rec.Offset, r))
+			p, records = d.open(chunk, rec.Offset), 0
+		}
+		if records++; records == 1 {
+			p.millis = rec.Millis
+		}
+		p.read += len(rec.Value)
+		if p.stop = d.add(ctx, p, rec, &r); p.stop != nil {
+			next.Offset = rec.Offset
+			break
+		}
+	}
+	return append(pieces, d.close(p, chunk, next.Offset, r))
+}
+
+// add puts a record into the piece as rows or as a dead letter, or returns why it can do neither.
+func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rules) (err error) {
+	offset, attempt := rec.Offset, 0
+	if r.replay {
+		dead, ok := kafka.ParseDeadLetter(rec)
+		if !ok || dead.Connector != d.connector || r.repeats[offset] {
+			return nil
+		}
+		rec, attempt = &dead.Record, dead.Attempt+1
+	}
+	for len(r.bad) > 0 && r.bad[0] < offset {
+		r.bad = r.bad[1:]
+	}
+	ruled := len(r.bad) > 0 && r.bad[0] == offset
+	switch {
+	case ruled && r.causes[offset].sent:
+		return nil
+	case ruled:
+		err = d.cause(ctx, rec, r.causes[offset].cause)
+	case r.refused != nil && r.refused.offset == offset:
+		return r.refused.cause
+	default:
+		if err = d.sheet.Append(ctx, rec, offset); err == nil || !r.tolerant || fault.KindOf(err) != fault.BadRecord {
+			return err
+		}
+	}
+	dead := kafka.Letter{Record: rec.Clone(), Connector: d.connector, Task: d.task, Attempt: attempt, Err: err}
+	p.letters = append(p.letters, letter{dead, offset, ruled})
+	return nil
+}
+
+// cause says why a record was ruled bad. The journal does not, so after a takeover it is found again.
+func (d *decoder) cause(ctx context.Context, rec *record.Record, known error) error {
+	if known != nil {
+		return known
+	}
+	if d.scratch == nil {
+		d.scratch = newSheet(d.mapper, d.sink)
+	}
+	if err := d.scratch.Append(ctx, rec, 0); fault.KindOf(err) == fault.BadRecord {
+		return err
+	}
+	return errRuledEarlier
+}
+
+func (d *decoder) open(chunk kafka.Chunk, from int64) *piece {
+	d.marks, d.size = d.marks[:0], d.sheet.Size()
+	for _, rows := range d.sheet.Rows() {
+		d.marks = append(d.marks, rows.Len())
+	}
+	return &piece{partition: coordinator.Partition(chunk.Partition), from: from, sheet: d.sheet, fetched: d.sheet.fetched}
+}
+
+func (d *decoder) mark(i int) int {
+	if i < len(d.marks) {
+		return d.marks[i]
+	}
+	return 0
+}
+
+func (d *decoder) rows() (n int) {
+	for i, rows := range d.sheet.Rows() {
+		n += rows.Len() - d.mark(i)
+	}
+	return n
+}
+
+func (d *decoder) close(p *piece, chunk kafka.Chunk, to int64, r rules) *piece {
+	p.next, p.tally = chunk.Next, d.sheet.Tally()
+	p.next.Offset = to
+	p.rows, p.bytes = d.rows(), d.sheet.Size()-d.size
+	for _, l := range p.letters {
+		p.bytes += l.Record.Size()
+	}
+	unsure := p.tally.Unsure || len(p.letters) > 0 || p.stop != nil
+	target, fixed := d.mapper.Target(chunk.Partition.Topic)
+	for i, rows := range d.sheet.Rows() {
+		if rows.Len() > d.mark(i) {
+			p.spans = append(p.spans, column.Span{Rows: rows, From: d.mark(i), To: rows.Len()})
+		}
+		if unsure && (r.replay || !fixed || rows.Table().Name == target) {
+			p.judges = append(p.judges, rows.Table())
+		}
+	}
+	return p
+}
+
+// errStale means that a table changed after rows were decoded for it.
+var errStale = again{errors.New("a table has changed")}
+
+// checkJudges returns errStale unless the tables that ruled on a cargo's records were still the
+// same after those were fetched: a record produced after an ALTER is judged by the altered table.
+func checkJudges(ctx context.Context, sink Sink, c cargo) error {
+	var judges []*column.Table
+	var since time.Time
+	for _, p := range c {
+		for _, table := range p.judges {
+			if !slices.Contains(judges, table) {
+				judges = append(judges, table)
+			}
+			if p.fetched.After(since) {
+				since = p.fetched
+			}
+		}
+	}
+	for _, table := range judges {
+		look, err := sink.Look(ctx, table.Name, since)
+		if err != nil {
+			return err
+		}
+		if look.Table != table {
+			return errStale
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package task
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+)
+
+// pendingWrite is one write of the journal. It carries every change made since the last, so the
+// commit of one batch and the record of the next often share it.
+type pendingWrite struct {
+	journal     coordinator.Journal
+	park, claim assign.Set
+	saved       event
+}
+
+// save returns once the journal holds every change made before the call.
+func (t *Task) save(ctx context.Context) error {
+	t.mu.Lock()
+	t.touch()
+	saved := t.saved.next()
+	t.mu.Unlock()
+	select {
+	case <-saved:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// touch has the journal written soon.
+func (t *Task) touch() {
+	t.dirty = true
+	t.wake.send()
+}
+
+// prepareWrite returns nil if there is nothing to write.
+func (t *Task) prepareWrite() *pendingWrite {
+	w := &pendingWrite{}
+	for _, p := range t.partitions {
+		if !p.wanted && p.batch == nil {
+			p.parking = true
+			w.park = append(w.park, p.id)
+		}
+	}
+	if t.reassigned && !t.quiet {
+		w.claim = t.claimable()
+	}
+	t.reassigned = false
+	if !t.dirty && len(w.park)+len(w.claim) == 0 {
+		return nil
+	}
+	w.journal, w.saved = t.snapshot(), t.saved
+	t.dirty, t.saved = false, event{}
+	return w
+}
+
+func (t *Task) claimable() assign.Set {
+	var claim []coordinator.Partition
+	for id, at := range t.assignment.Ledger.Parked {
+		if t.byID[id] == nil && t.wants(id, at.Offset) {
+			claim = append(claim, id)
+		}
+	}
+	return assign.NewSet(claim...)
+}
+
+func (t *Task) snapshot() coordinator.Journal {
+	journal := coordinator.Journal{
+		Positions: make(coordinator.Positions, len(t.partitions)),
+		Configs:   map[string]map[string]string{t.generation: t.stored.Configs[t.generation]},
+	}
+	for _, p := range t.partitions {
+		journal.Positions[p.id] = p.at
+	}
+	for _, b := range t.batches {
+		if b.recorded {
+			journal.Batches = append(journal.Batches, b.record())
+			journal.Configs[b.Generation] = t.stored.Configs[b.Generation]
+		}
+	}
+	return journal
+}
+
+func (t *Task) write(ctx context.Context, w *pendingWrite) (err error) {
+	switch {
+	case w == nil:
+		return nil
+	case len(w.park)+len(w.claim) == 0:
+		err = t.Store.Save(ctx, w.journal)
+	default:
+		w.journal, err = t.Store.Move(ctx, w.journal, w.park, w.claim)
+	}
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	had := len(t.partitions)
+	t.adopt(w.journal)
+	if claimed := len(t.partitions) - had + len(w.park); len(w.park)+claimed > 0 {
+		t.Meter.moved(t.ID, claimed, len(w.park))
+		t.wake.send()
+	}
+	w.saved.fire()
+	return nil
+}
+
+// adopt takes a stored journal's word for which partitions the task holds.
+func (t *Task) adopt(journal coordinator.Journal) {
+	if _, ok := journal.Configs[t.generation]; !ok {
+		configs := map[string]map[string]string{t.generation: t.Config.Frozen()}
+		maps.Copy(configs, journal.Configs)
+		journal.Configs = configs
+	}
+	t.stored = journal
+	t.partitions = slices.DeleteFunc(t.partitions, func(p *partition) bool {
+		if p.parking {
+			delete(t.byID, p.id)
+		}
+		return p.parking
+	})
+	if len(t.partitions) == len(journal.Positions) {
+		return
+	}
+	for id, at := range journal.Positions {
+		if t.byID[id] == nil {
+			p := &partition{id: id, at: at, lane: t.laneOf(id), load: gauge{since: time.Now()}}
+			t.rewind(p)
+			t.byID[id], t.partitions = p, append(t.partitions, p)
+		}
+	}
+	slices.SortFunc(t.partitions, func(a, b *partition) int { return a.id.Compare(b.id) })
+	t.wakeMirror.send()
+}

@@ -1,0 +1,181 @@
+package task
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/hashicorp/go-hclog"
+
+	"millrace/connectors/column"
+)
+
+const (
+	// keptEvents bounds the batches that a meter remembers, and also its other events.
+	keptEvents = 100
+	// maxIgnored bounds the names of ignored fields.
+	maxIgnored = 200
+	// troubleMemory is how long a trouble must be gone before it is logged again.
+	troubleMemory = time.Minute
+)
+
+// EventKind sorts a connector's events.
+type EventKind string
+
+// The kinds of events.
+const (
+	EventBatch EventKind = "batch"
+	EventError EventKind = "error"
+	EventMove  EventKind = "move"
+	EventOrder EventKind = "order"
+	EventState EventKind = "state"
+)
+
+// Event is one line of a connector's log.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Kind    EventKind `json:"kind"`
+	Message string    `json:"message"`
+}
+
+// Counts add up what a connector has done on one worker.
+type Counts struct {
+	Rows        int64 `json:"rows"`
+	Bytes       int64 `json:"bytes"`
+	Blocks      int64 `json:"blocks"`
+	Batches     int64 `json:"batches"`
+	Retries     int64 `json:"retries"`
+	DeadLetters int64 `json:"dead_letters"`
+	Filtered    int64 `json:"filtered"`
+	Blank       int64 `json:"blank"`
+	// Skipped counts the offsets of accepted gaps.
+	Skipped int64 `json:"skipped"`
+	// Moves counts the partitions that were claimed.
+	Moves         int64          `json:"moves"`
+	InsertSeconds float64        `json:"insert_seconds"`
+	Ignored       map[string]int `json:"ignored_fields,omitempty"`
+}
+
+// Add takes in the counts of another worker.
+func (c *Counts) Add(o Counts) {
+	*c = Counts{
+		c.Rows + o.Rows, c.Bytes + o.Bytes, c.Blocks + o.Blocks, c.Batches + o.Batches, c.Retries + o.Retries,
+		c.DeadLetters + o.DeadLetters, c.Filtered + o.Filtered, c.Blank + o.Blank, c.Skipped + o.Skipped,
+		c.Moves + o.Moves, c.InsertSeconds + o.InsertSeconds, addIgnored(c.Ignored, o.Ignored),
+	}
+}
+
+func addIgnored(sum, more map[string]int) map[string]int {
+	for name, n := range more {
+		if sum == nil {
+			sum = map[string]int{}
+		}
+		if _, known := sum[name]; known || len(sum) < maxIgnored {
+			sum[name] += n
+		}
+	}
+	return sum
+}
+
+// Meter keeps one connector's counts and recent events on one worker. It outlives tasks.
+type Meter struct {
+	log hclog.Logger
+
+	mu              sync.Mutex
+	counts          Counts
+	batches, others []Event
+	// troubles says when each was last noted.
+	troubles map[string]time.Time
+}
+
+// NewMeter returns a meter that also logs every event but batches.
+func NewMeter(log hclog.Logger) *Meter { return &Meter{log: log, troubles: map[string]time.Time{}} }
+
+// Counts returns a copy of the counts.
+func (m *Meter) Counts() (counts Counts) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	counts.Add(m.counts)
+	return counts
+}
+
+// Events returns the recent events.
+func (m *Meter) Events() []Event {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Concat(m.batches, m.others)
+}
+
+// Say records an event.
+func (m *Meter) Say(kind EventKind, message string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	level, events := hclog.Info, &m.others
+	switch kind { //nolint:exhaustive // the others are plain information
+	case EventBatch:
+		level, events = hclog.Debug, &m.batches
+	case EventError:
+		level = hclog.Warn
+	}
+	// As a quoted value, users' text cannot forge a line.
+	m.log.Log(level, string(kind), "detail", hclog.Quote(message))
+	*events = append((*events)[max(len(*events)-keptEvents+1, 0):], Event{time.Now().UTC(), kind, message})
+}
+
+// Note records a trouble once, however often it recurs. Troubles that differ only in numbers, such
+// as ports and offsets, count as one, unless they need an operator.
+func (m *Meter) Note(trouble Trouble) {
+	key := trouble.Text
+	if !trouble.Failed {
+		key = strings.Join(strings.FieldsFunc(key, unicode.IsDigit), "")
+	}
+	key = key[:min(len(key), 150)]
+	m.mu.Lock()
+	maps.DeleteFunc(m.troubles, func(_ string, last time.Time) bool { return time.Since(last) > troubleMemory })
+	_, known := m.troubles[key]
+	known = known || len(m.troubles) >= keptEvents
+	if _, kept := m.troubles[key]; kept || !known {
+		m.troubles[key] = time.Now()
+	}
+	m.mu.Unlock()
+	if !known && trouble.Text != "" {
+		m.Say(EventError, trouble.Text)
+	}
+}
+
+func (m *Meter) add(counts Counts) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.Add(counts)
+}
+
+func (m *Meter) retried()           { m.add(Counts{Retries: 1}) }
+func (m *Meter) deadLettered(n int) { m.add(Counts{DeadLetters: int64(n)}) }
+
+func (m *Meter) inserted(body column.Body, took time.Duration) {
+	counts := Counts{Rows: int64(body.Rows), Blocks: 1, InsertSeconds: took.Seconds()}
+	for _, part := range body.Parts {
+		counts.Bytes += int64(len(part))
+	}
+	m.add(counts)
+}
+
+func (m *Meter) committed(task int, b *batch, took time.Duration) {
+	m.add(Counts{Batches: 1, Filtered: int64(b.tally.Filtered), Blank: int64(b.tally.Blank), Ignored: b.tally.Ignored})
+	m.Say(EventBatch, fmt.Sprintf("task %d committed batch %s: %d rows of %d partitions in %s",
+		task, b.ID, b.rows, len(b.Ranges), took.Round(time.Millisecond)))
+}
+
+func (m *Meter) moved(task, claimed, parked int) {
+	m.add(Counts{Moves: int64(claimed)})
+	m.Say(EventMove, fmt.Sprintf("task %d took %d partitions and gave up %d", task, claimed, parked))
+}
+
+func (m *Meter) skipped(offsets int64, message string) {
+	m.add(Counts{Skipped: offsets})
+	m.Say(EventOrder, message)
+}

@@ -1,0 +1,116 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+)
+
+// Action is an operator's decision on a block that may have landed.
+type Action string
+
+// The three choices.
+const (
+	// Resend sends the block with its token, whatever the witness says.
+	Resend Action = "resend"
+	// ResendAsNew sends it with a new token: right if it did not land.
+	ResendAsNew Action = "resend-as-new"
+	// AssumeLanded drops it: right if it did.
+	AssumeLanded Action = "assume-landed"
+)
+
+// Actions lists the choices.
+func Actions() []Action { return []Action{Resend, ResendAsNew, AssumeLanded} }
+
+var (
+	// ErrNotHere means that the task does not hold what an order names.
+	ErrNotHere = errors.New("not found")
+	// ErrNotStuck means that what an order names needs no such order.
+	ErrNotStuck = errors.New("nothing to decide")
+)
+
+// Resolve decides on a held batch: on the block of one table if that is given, else on those in
+// doubt, or on all if the batch is held for another cause.
+func (t *Task) Resolve(ctx context.Context, id string, action Action, table string) error {
+	return t.whenReady(ctx, func() (bool, error) {
+		i := slices.IndexFunc(t.batches, func(b *batch) bool { return b.ID == id })
+		if i < 0 {
+			return false, fmt.Errorf("%w: batch %s is not pending", ErrNotHere, id)
+		}
+		b := t.batches[i]
+		if b.err == nil {
+			return false, fmt.Errorf("%w: batch %s has not failed", ErrNotStuck, id)
+		}
+		chosen := b.choose(table)
+		if len(chosen) == 0 {
+			return false, fmt.Errorf("%w: batch %s has no pending block for table %q", ErrNotHere, id, table)
+		}
+		if b.busy {
+			return false, nil
+		}
+		for _, k := range chosen {
+			t.apply(b, k, action)
+		}
+		b.err = nil
+		b.wake.send()
+		return true, nil
+	})
+}
+
+func (b *batch) choose(table string) []*block {
+	return slices.DeleteFunc(slices.Clone(b.blocks), func(k *block) bool {
+		if table != "" {
+			return table != k.Table.Name && table != column.TableName(k.Table).String()
+		}
+		return k.doubt == nil && (b.inDoubt() || !k.touched)
+	})
+}
+
+func (b *batch) inDoubt() bool {
+	return slices.ContainsFunc(b.blocks, func(k *block) bool { return k.doubt != nil })
+}
+
+func (t *Task) apply(b *batch, k *block, action Action) {
+	t.Meter.Say(EventOrder, fmt.Sprintf("batch %s, table %s: %s, as ordered", b.ID, column.TableName(k.Table), action))
+	switch action {
+	case Resend:
+		k.trusted, k.doubt = true, nil
+	case ResendAsNew:
+		b.renew(k)
+	case AssumeLanded:
+		b.landed(k)
+	}
+}
+
+// Skip gets a partition past what blocks it: a bad record becomes a dead letter, and a gap is accepted.
+func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
+	return t.whenReady(ctx, func() (bool, error) {
+		p := t.byID[id]
+		if p == nil || p.parking {
+			return false, fmt.Errorf("%w: no task holds %s", ErrNotHere, record.Partition(id))
+		}
+		if stop := p.blocked; stop != nil && fault.KindOf(stop.cause) == fault.BadRecord {
+			if p.batch != nil && p.batch.busy {
+				return false, nil
+			}
+			t.Meter.Say(EventOrder, fmt.Sprintf("%s offset %d becomes a dead letter, as ordered", record.Partition(id), stop.offset))
+			p.rule(stop.offset, stop.cause)
+			t.rewind(p)
+			return true, nil
+		}
+		if gap, ok := errors.AsType[*kafka.GapError](p.readErr); ok {
+			return t.jump(p, gap.Resume), nil
+		}
+		if unreadable, ok := errors.AsType[*kafka.UnreadableError](p.readErr); ok {
+			return t.jump(p, unreadable.Resume), nil
+		}
+		return false, fmt.Errorf("%w: neither a bad record nor a gap blocks %s", ErrNotStuck, record.Partition(id))
+	})
+}

@@ -1,0 +1,45 @@
+package task
+
+import (
+	"context"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/connectors/kafka"
+	"millrace/connectors/mapping"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+	"millrace/worker/scan"
+)
+
+// The protocol sees the three servers only through these, so that it can be simulated.
+
+// Source is Kafka; scan.Kafka is one.
+type Source interface {
+	scan.Source
+	PrepareDeadLetters(ctx context.Context, topic string) error
+	SendDeadLetters(ctx context.Context, topic string, letters []kafka.Letter) error
+	Group(ctx context.Context, partitions []record.Partition) (kafka.Group, error)
+	Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error
+}
+
+// Sink is ClickHouse; *clickhouse.Client is one.
+type Sink interface {
+	mapping.Catalog
+	Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error)
+	FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error)
+	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
+	DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error)
+	Finished(ctx context.Context, token string, w clickhouse.Witness) (bool, error)
+	Close()
+}
+
+// Store is the task's journal in etcd; *coordinator.Ownership is one.
+type Store interface {
+	Save(ctx context.Context, journal coordinator.Journal) error
+	Move(ctx context.Context, journal coordinator.Journal, park, claim assign.Set) (coordinator.Journal, error)
+	Fence(ctx context.Context) error
+	Caution(ctx context.Context, caution coordinator.Caution) error
+}

@@ -1,0 +1,163 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/coordinator"
+)
+
+// maxDryRuns bounds one search for refused rows. The next attempt finds the rest.
+const maxDryRuns = 2000
+
+// refusal is a record that a table will not take.
+type refusal struct {
+	partition coordinator.Partition
+	offset    int64
+	cause     error
+}
+
+// refusedError is the trouble of single partitions, which show it themselves.
+type refusedError struct{ error }
+
+func (r refusedError) Unwrap() error { return r.error }
+
+// explain acts on an insert that was refused before any write.
+func (t *Task) explain(ctx context.Context, a attempt, rows rowSet, body column.Body, err error) error {
+	switch {
+	case errors.Is(err, clickhouse.ErrChanged):
+		return again{err}
+	case errors.Is(err, clickhouse.ErrTooWide):
+		return t.narrow(a, rows, body.Rows, err)
+	case fault.KindOf(err) != fault.BadRecord:
+		return err
+	}
+	s := search{attempt: a, firstOnly: !t.Config.Tolerant}
+	if err := s.in(ctx, rows, body); err != nil {
+		return err
+	}
+	if len(s.found) == 0 {
+		return fault.Setupf("%s refused a block, but none of its rows alone: %w", column.TableName(a.block.Table), err)
+	}
+	return t.refuse(a, s.found)
+}
+
+// search finds refused rows by dry runs, halving a block where the server does not say which.
+type search struct {
+	attempt
+	firstOnly bool
+	runs      int
+	found     []refusal
+}
+
+func (s *search) in(ctx context.Context, rows rowSet, body column.Body) error {
+	if len(s.found) > 0 && (s.firstOnly || s.runs >= maxDryRuns) {
+		return nil
+	}
+	s.runs++
+	refused, err := s.sink.DryRun(ctx, s.look, body)
+	switch {
+	case fault.KindOf(err) != fault.BadRecord:
+	case body.Rows == 1:
+		refused, err = []clickhouse.Refusal{{Err: err}}, nil
+	default:
+		for _, half := range []rowSet{rows.slice(0, body.Rows/2), rows.slice(body.Rows/2, body.Rows)} {
+			if err := s.in(ctx, half, column.Encode(half.spans, s.batch.Time)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, r := range refused[:min(len(refused), maxLetters)] {
+		p, offset := rows.origin(r.Row)
+		s.found = append(s.found, refusal{p, offset, r.Err})
+	}
+	return err
+}
+
+// refuse rules records bad, or has their partitions stop before them. Refusals come in order.
+func (t *Task) refuse(a attempt, refusals []refusal) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b, k := a.batch, a.block
+	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
+		return t.doubt(b, k, fmt.Errorf("the table has been altered since, and no longer takes offset %d of topic %s: %s",
+			refusals[0].offset, refusals[0].partition.Topic, refusals[0].cause.Error()))
+	}
+	var trouble error
+	stops := map[coordinator.Partition]int64{}
+	for _, r := range refusals {
+		p := t.byID[r.partition]
+		if t.Config.Tolerant || t.isReplay(p.id) {
+			p.rule(r.offset, r.cause)
+		} else if _, stopped := stops[p.id]; !stopped {
+			stops[p.id], p.blocked = r.offset, &blocked{offset: r.offset, cause: r.cause, refused: true}
+			trouble = refusedError{p.blocked.describe(p.id)}
+		}
+	}
+	if trouble == nil {
+		return again{refusals[0].cause}
+	}
+	if !k.touched {
+		b.split(k, func(r coordinator.Range) int64 {
+			if offset, stopped := stops[r.Partition]; stopped {
+				return offset
+			}
+			return r.To
+		})
+	}
+	return trouble
+}
+
+// narrow reacts to a block that spans too many of the table's partitions.
+func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b, k := a.batch, a.block
+	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
+		return t.doubt(b, k, fmt.Errorf("the table has been altered since: %s", err.Error()))
+	}
+	// The same table refuses the same rows every time, so no earlier attempt landed either.
+	k.touched = false
+	b.lane.rows = b.lane.most(max(max(b.rows, count)/2, 1))
+	for _, row := range []int{count / 2, count - 1} {
+		middle, offset := rows.origin(row)
+		if first, firstOffset := rows.origin(0); first == middle && firstOffset == offset {
+			continue
+		}
+		b.split(k, func(r coordinator.Range) int64 {
+			return [...]int64{r.To, offset, r.From}[1+r.Partition.Compare(middle)]
+		})
+		return again{err}
+	}
+	return fault.Setupf("the rows of one message span too many partitions of the table: %w", err)
+}
+
+// split makes two blocks of one that is untouched, for a batch that may be past withdrawing. The
+// first gets what lies before the offset that at gives for each range.
+func (b *batch) split(k *block, at func(coordinator.Range) int64) {
+	first, second := *k, *k
+	first.Ranges, second.Ranges = nil, nil
+	for _, r := range b.rangesOf(k) {
+		before, after := r, r
+		before.To, after.From = at(r), at(r)
+		if before.From < before.To {
+			first.Ranges = append(first.Ranges, before)
+		}
+		if after.From < after.To {
+			second.Ranges = append(second.Ranges, after)
+		}
+	}
+	if first.Ranges == nil || second.Ranges == nil {
+		return
+	}
+	b.renew(&first)
+	b.renew(&second)
+	i := slices.Index(b.blocks, k)
+	b.blocks = slices.Concat(b.blocks[:i], []*block{&first, &second}, b.blocks[i+1:])
+}

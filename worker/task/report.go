@@ -1,0 +1,132 @@
+package task
+
+import (
+	"math"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+)
+
+// Report is what a task says of itself. It holds no secret.
+type Report struct {
+	ID int `json:"id"`
+	// Trouble is the worst of any partition or batch.
+	Trouble    Trouble           `json:"trouble"`
+	Partitions []PartitionReport `json:"partitions"`
+	Held       []HeldBatch       `json:"held"`
+}
+
+// Trouble is why something does not flow. It is Failed if it needs an operator.
+type Trouble struct {
+	Text   string `json:"text,omitempty"`
+	Failed bool   `json:"failed,omitempty"`
+}
+
+// TroubleOf words an error, which may be nil.
+func TroubleOf(err error, redact func(string) string) Trouble {
+	if err == nil {
+		return Trouble{}
+	}
+	return Trouble{redact(err.Error()), fault.KindOf(err) != fault.Passing}
+}
+
+// Worse returns the trouble that matters more, or else the first.
+func (t Trouble) Worse(o Trouble) Trouble {
+	if t.Text == "" || o.Failed && !t.Failed {
+		return o
+	}
+	return t
+}
+
+// PartitionReport is about one partition that a task holds.
+type PartitionReport struct {
+	Partition coordinator.Partition `json:"partition"`
+	Trouble   Trouble               `json:"trouble"`
+	// Load is in bytes a second, lately.
+	Load float64 `json:"load"`
+	// Lag counts the offsets that the task knows to wait, and Age is that of the oldest.
+	Lag int64         `json:"lag"`
+	Age time.Duration `json:"age"`
+}
+
+// HeldBatch is a batch whose last attempt failed.
+type HeldBatch struct {
+	ID     string      `json:"id"`
+	Error  string      `json:"error"`
+	Blocks []HeldBlock `json:"blocks"`
+}
+
+// HeldBlock is a block of a held batch.
+type HeldBlock struct {
+	Table string `json:"table"`
+	Token string `json:"token"`
+	// Doubt is set for a block in doubt, and SQL helps to decide on one that may have landed.
+	Doubt string   `json:"doubt,omitempty"`
+	SQL   []string `json:"sql,omitempty"`
+}
+
+// Report never waits for a server.
+func (t *Task) Report() Report {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now, redact := time.Now(), t.Config.Redact
+	mirror := TroubleOf(t.mirrorErr, redact)
+	report := Report{ID: t.ID}
+	for _, p := range t.partitions {
+		r := PartitionReport{Partition: p.id, Trouble: TroubleOf(p.trouble(), redact).Worse(mirror), Load: p.load.rate(now)}
+		if r.Lag = max(min(p.end, t.limit(p.id))-p.at.Offset, 0); r.Lag > 0 && p.millis > 0 {
+			r.Age = max(now.Sub(time.UnixMilli(p.millis)), 0)
+		}
+		report.Trouble, report.Partitions = report.Trouble.Worse(r.Trouble), append(report.Partitions, r)
+	}
+	for _, b := range t.batches {
+		if b.err != nil {
+			report.Held = append(report.Held, b.report(redact))
+		}
+	}
+	return report
+}
+
+func (b *batch) report(redact func(string) string) HeldBatch {
+	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error())}
+	for _, k := range b.blocks {
+		name := column.TableName(k.Table)
+		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: TroubleOf(k.doubt, redact).Text}
+		if k.touched {
+			var ranges []clickhouse.Range
+			for _, r := range b.rangesOf(k) {
+				ranges = append(ranges, clickhouse.Range{Partition: record.Partition(r.Partition), From: r.From, To: r.To})
+			}
+			for _, sql := range clickhouse.Advice(name, k.table, k.Token, k.witness, ranges) {
+				r.SQL = append(r.SQL, redact(sql))
+			}
+		}
+		held.Blocks = append(held.Blocks, r)
+	}
+	return held
+}
+
+func (t *Task) note(err error) { t.Meter.Note(TroubleOf(err, t.Config.Redact)) }
+
+// gaugeMemory is the time over which a gauge forgets.
+const gaugeMemory = 10 * time.Second
+
+// gauge measures an amount a second, lately.
+type gauge struct {
+	since, last time.Time
+	sum         float64
+}
+
+func fade(d time.Duration) float64 { return math.Exp(-d.Seconds() / gaugeMemory.Seconds()) }
+
+func (g *gauge) add(now time.Time, amount float64) {
+	g.sum, g.last = g.sum*fade(now.Sub(g.last))+amount, now
+}
+
+func (g *gauge) rate(now time.Time) float64 {
+	return g.sum * fade(now.Sub(g.last)) / (gaugeMemory.Seconds() * (1 - fade(max(now.Sub(g.since), time.Second))))
+}

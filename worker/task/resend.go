@@ -1,0 +1,190 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"millrace/connectors"
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/worker/scan"
+)
+
+// resend makes another attempt at a batch that cannot be withdrawn: the same ranges, bad offsets,
+// frozen keys and tokens, for each block whose witness holds. It returns nil once all have landed.
+func (t *Task) resend(ctx context.Context, b *batch) error {
+	t.mu.Lock()
+	frozen, withdrawable := t.stored.Configs[b.Generation], len(b.blocks) > 0 && b.untouched()
+	t.mu.Unlock()
+	if withdrawable {
+		return again{errors.New("every block is to be sent as new")}
+	}
+	config, sink := t.Config, t.sink
+	if b.Generation != t.generation {
+		var err error
+		if config, err = t.Config.Thaw(frozen); err != nil {
+			return fmt.Errorf("batch %s was cut under an earlier config: %w", b.ID, err)
+		}
+		sink = t.OpenSink(config)
+		defer sink.Close()
+	}
+
+	var attempts []attempt
+	var trouble error
+	for _, k := range b.blocks {
+		a := attempt{sink: sink, batch: b, block: k}
+		send, err := t.review(ctx, &a)
+		if trouble = cmp.Or(trouble, err); send {
+			attempts = append(attempts, a)
+		}
+	}
+	if len(attempts) == 0 && (trouble != nil || t.lettersOut(b)) {
+		return trouble
+	}
+	// Buffers grow by doubling.
+	memory := 2*b.Bytes + scan.Memory
+	if err := t.account.ReserveWhole(ctx, memory); err != nil {
+		return err
+	}
+	defer t.account.Add(-memory)
+	c, err := t.rebuild(ctx, b, config, sink)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(t.resendBlocks(ctx, attempts, c), trouble)
+}
+
+// review decides whether a block may be sent, and takes the look for that.
+func (t *Task) review(ctx context.Context, a *attempt) (send bool, err error) {
+	k := a.block
+	if a.look, err = a.sink.FreshLook(ctx, column.TableName(k.Table)); err != nil {
+		return false, err
+	}
+	var reason error
+	if k.touched && !k.trusted {
+		reason = k.witness.Holds(a.look.Witness)
+	}
+	if reason != nil {
+		if finished, _ := a.sink.Finished(ctx, k.Token, k.witness); finished {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			a.batch.landed(k)
+			return false, nil
+		}
+	} else if k.unanswered {
+		if err := t.caution(ctx, k.Table, a.look.Witness); err != nil {
+			return false, err
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if k.table, k.doubt = a.look.Table, nil; reason != nil {
+		return false, t.doubt(a.batch, k, reason)
+	}
+	if !k.touched || k.trusted {
+		k.trusted = false
+		err = k.setWitness(a.look)
+	}
+	return err == nil, err
+}
+
+// doubt holds a block that may have landed and cannot be resent safely.
+func (t *Task) doubt(b *batch, k *block, reason error) error {
+	if t.Config.ClickHouse.AtLeastOnce {
+		b.renew(k)
+		return again{reason}
+	}
+	k.doubt = reason
+	return fault.Setupf("batch %s is in doubt: its block may have landed in %s, and %w. "+
+		"GET /connectors/%s/batches gives SQL that helps to decide, and the choices",
+		b.ID, column.TableName(k.Table), reason, t.Config.Name)
+}
+
+func (t *Task) lettersOut(b *batch) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !slices.ContainsFunc(b.Ranges, func(r coordinator.Range) bool { return t.byID[r.Partition].unsent(r.To) < r.To })
+}
+
+// rebuild fetches and decodes a batch's ranges again.
+func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config, sink Sink) (c cargo, err error) {
+	var ranges []scan.Range
+	for _, r := range b.Ranges {
+		t.mu.Lock()
+		from := kafka.Position{Offset: r.From, TopicID: r.TopicID, Epoch: t.byID[r.Partition].at.Epoch}
+		t.mu.Unlock()
+		ranges = append(ranges, scan.Range{Partition: record.Partition(r.Partition), From: from, To: r.To})
+	}
+	d := t.newDecoder(config.Mapper, sink, newSheet(config.Mapper, sink))
+	err = scan.Ranges(ctx, t.Source, ranges, func(chunk kafka.Chunk) error {
+		t.mu.Lock()
+		p := t.byID[coordinator.Partition(chunk.Partition)]
+		r, limit := t.rulesFor(p, chunk.From), t.limit(p.id)
+		t.mu.Unlock()
+		r.tolerant, r.rows, r.bytes = true, math.MaxInt32, math.MaxInt
+		c = append(c, t.decodeChunk(ctx, d, chunk, r, limit)...)
+		return c[len(c)-1].stop
+	})
+	if _, gone := errors.AsType[*kafka.GapError](err); gone {
+		return nil, fault.Setupf("batch %s may have landed, and cannot be sent again: %w. "+
+			"Resolve it with assume-landed or resend-as-new", b.ID, err)
+	}
+	slices.SortStableFunc(c, func(a, b *piece) int { return a.partition.Compare(b.partition) })
+	b.rows, b.tally = c.rows(), c.tally()
+	return c, err
+}
+
+func (t *Task) resendBlocks(ctx context.Context, attempts []attempt, c cargo) error {
+	tables := c.tables()
+	for _, a := range attempts {
+		if slices.ContainsFunc(tables, func(table *column.Table) bool { return table.Name == a.look.Table.Name && table != a.look.Table }) {
+			return errStale
+		}
+		if refusals := c.newlyBad(a); len(refusals) > 0 {
+			return t.refuse(a, refusals)
+		}
+	}
+	// The other records that are bad only now belong to blocks that are not being sent.
+	for _, p := range c {
+		p.letters = slices.DeleteFunc(p.letters, func(l letter) bool { return !l.ruled })
+	}
+	if err := t.save(ctx); err != nil {
+		return err
+	}
+	if err := t.sendLetters(ctx, c); err != nil {
+		return err
+	}
+	var trouble error
+	var failed []coordinator.Table
+	for _, a := range attempts {
+		// The parts of a block that was split go in order.
+		if slices.Contains(failed, a.block.Table) {
+			continue
+		}
+		if err := t.insert(ctx, a, c); err != nil {
+			trouble, failed = cmp.Or(trouble, err), append(failed, a.block.Table)
+		}
+	}
+	return trouble
+}
+
+// newlyBad returns the records of a block that decoded well when the batch was cut, and now do not.
+func (c cargo) newlyBad(a attempt) (refusals []refusal) {
+	for _, p := range c {
+		r, covered := a.batch.rangesOf(a.block).Find(p.partition)
+		for _, l := range p.letters {
+			bad, _ := errors.AsType[*fault.Error](l.Err)
+			if !l.ruled && covered && r.From <= l.offset && l.offset < r.To && (bad.Table == "" || bad.Table == a.look.Table.Name.String()) {
+				refusals = append(refusals, refusal{p.partition, l.offset, l.Err})
+			}
+		}
+	}
+	return refusals
+}

@@ -1,0 +1,159 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/mapping"
+	"millrace/worker/budget"
+)
+
+const (
+	// sheetBytes is when a sheet takes no further fetch. Larger ones would outlive their batches.
+	sheetBytes = 1 << 20
+	// spareTime is how long an unused sheet is kept.
+	spareTime = 5 * time.Second
+)
+
+// sheet is a set of column buffers that the pieces of many partitions share. It is written until it
+// is sealed, then only read, and reused when no piece is left in it.
+type sheet struct {
+	*mapping.Sheet
+	// fetched is when the records that are being decoded were fetched.
+	fetched time.Time
+
+	writing, sealed bool
+	pieces          int
+	charged         int64
+	spareSince      time.Time
+}
+
+func newSheet(mapper *mapping.Mapper, sink Sink) *sheet {
+	s := &sheet{}
+	s.Sheet = mapper.NewSheet(catalog{sink, s})
+	return s
+}
+
+// catalog counts a table as missing only if it still was after the record that asks for it had
+// been fetched.
+type catalog struct {
+	Sink
+	sheet *sheet
+}
+
+func (c catalog) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+	table, err := c.Sink.Table(ctx, name)
+	if !errors.Is(err, column.ErrNoTable) {
+		return table, err
+	}
+	look, err := c.Look(ctx, name, c.sheet.fetched)
+	return look.Table, err
+}
+
+// sheets hands out a task's sheets, and books their memory.
+type sheets struct {
+	mapper  *mapping.Mapper
+	sink    Sink
+	account *budget.Account
+
+	mu sync.Mutex
+	// open sheets hold pieces and take more. Spare ones are empty, the longest unused first.
+	open, spare []*sheet
+	written     event
+}
+
+// take returns a sheet to write until put.
+func (ss *sheets) take() *sheet {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	var s *sheet
+	if i := slices.IndexFunc(ss.open, func(s *sheet) bool { return !s.writing }); i >= 0 {
+		s = ss.open[i]
+	} else {
+		if n := len(ss.spare); n > 0 {
+			s, ss.spare = ss.spare[n-1], slices.Delete(ss.spare, n-1, n)
+		} else {
+			s = newSheet(ss.mapper, ss.sink)
+		}
+		s.sealed, ss.open = false, append(ss.open, s)
+	}
+	s.writing = true
+	return s
+}
+
+// put ends the writing of so many pieces, each of which must be released.
+func (ss *sheets) put(s *sheet, pieces int, seal bool) {
+	size, capacity := s.Size(), int64(s.Cap())
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	ss.account.Add(capacity - s.charged)
+	s.charged, s.writing = capacity, false
+	s.pieces += pieces
+	if seal || size >= sheetBytes {
+		ss.close(s)
+	}
+	ss.written.fire()
+	ss.recycle(s)
+}
+
+func (ss *sheets) close(s *sheet) {
+	if !s.sealed {
+		s.sealed, ss.open = true, slices.DeleteFunc(ss.open, func(o *sheet) bool { return o == s })
+	}
+}
+
+// seal makes the sheets of a cargo safe to read.
+func (ss *sheets) seal(c cargo) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for _, piece := range c {
+		ss.close(piece.sheet)
+	}
+	for _, piece := range c {
+		for piece.sheet.writing {
+			written := ss.written.next()
+			ss.mu.Unlock()
+			<-written
+			ss.mu.Lock()
+		}
+	}
+}
+
+// outdate has every sheet ask for its tables again before it takes another fetch.
+func (ss *sheets) outdate() {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for len(ss.open) > 0 {
+		ss.close(ss.open[0])
+	}
+}
+
+func (ss *sheets) release(s *sheet) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	s.pieces--
+	ss.recycle(s)
+}
+
+func (ss *sheets) recycle(s *sheet) {
+	if s.pieces > 0 || s.writing {
+		return
+	}
+	ss.close(s)
+	s.Reset()
+	s.spareSince, ss.spare = time.Now(), append(ss.spare, s)
+}
+
+// trim frees the spare sheets that have long been unused, and those whose memory is needed.
+func (ss *sheets) trim(alarm *alarm) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for len(ss.spare) > 0 && (ss.account.Full() || alarm.reached(ss.spare[0].spareSince.Add(spareTime))) {
+		ss.account.Add(-ss.spare[0].charged)
+		ss.spare = slices.Delete(ss.spare, 0, 1)
+	}
+}
