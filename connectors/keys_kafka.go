@@ -17,7 +17,7 @@ func kafkaKeys() []Key {
 			set: text(func(c *Config) *string { return &c.Kafka.Group })},
 		{Name: "kafka.tls.enabled", Type: Boolean, Default: "false", Doc: "Use TLS. Any other `kafka.tls` key implies it.",
 			set: flag(func(c *Config) *bool { return &c.kafkaTLSEnabled })},
-	}, tlsKeys("kafka.tls", "kafka.brokers", func(c *Config) *tlsValues { return &c.kafkaTLS }))...)
+	}, tlsKeys("kafka.tls", "kafka.brokers", func(c *Config) *tlsValues { return &c.kafkaTLS }), saslKeys())...)
 }
 
 func setBrokers(c *Config, v value) error {
@@ -37,6 +37,7 @@ func (c *Config) finishKafka(problems *Problems) {
 	if c.Kafka.TLS == nil && c.kafkaTLSEnabled {
 		c.Kafka.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
+	c.finishSASL(problems)
 	if len(c.Kafka.Brokers) == 0 && !problems.has("kafka.brokers") {
 		problems.add("kafka.brokers", errors.New("name the brokers here, or start the workers with --kafka"))
 	}
