@@ -75,7 +75,8 @@ func (ss *sheets) take() *sheet {
 		s = ss.open[i]
 	} else {
 		if n := len(ss.spare); n > 0 {
-			s, ss.spare = ss.spare[n-1], slices.Delete(ss.spare, n-1, n)
+			s = ss.spare[n-1]
+			ss.spare = slices.Delete(ss.spare, n-1, n)
 		} else {
 			s = newSheet(ss.mapper, ss.sink)
 		}
