@@ -1,24 +1,166 @@
 package mapping
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"millrace/connectors/format"
+	"millrace/connectors/format/avro"
+	"millrace/connectors/format/connectjson"
+	"millrace/connectors/format/csv"
+	"millrace/connectors/format/debezium"
 	"millrace/connectors/format/json"
+	"millrace/connectors/format/protobuf"
 	"millrace/connectors/format/raw"
+	"millrace/connectors/format/registry"
+)
+
+const (
+	formatAvro     = "avro"
+	formatProtobuf = "protobuf"
+	formatConnect  = "connect-json"
+	formatCSV      = "csv"
+	formatTSV      = "tsv"
+
+	// EnvelopeDebezium is the one value of envelope.
+	EnvelopeDebezium = "debezium"
 )
 
 // newFormats returns the formats of values and of keys. A key is decoded only for a path into it,
 // and reaches its decoder as the record's Value. Each error starts with its config key.
 func newFormats(o Options) (value, key format.Format, err error) {
+	value, err = valueFormat(o)
+	if err := errors.Join(err, o.Unused(o.Format), checkEnvelope(o)); err != nil {
+		return nil, nil, err
+	}
+	if key, err = keyFormat(o); err != nil || o.Envelope == "" {
+		return value, key, err
+	}
+	return debezium.Format{Value: value, Key: key, KeepPlaceholders: o.KeepPlaceholders}, key, nil
+}
+
+func valueFormat(o Options) (format.Format, error) {
+	within := ""
 	if o.Envelope != "" {
-		return nil, nil, fmt.Errorf("envelope: %q is not known", o.Envelope)
+		within = debezium.After
 	}
 	switch o.Format {
 	case formatJSON:
-		return json.Format{}, json.Format{}, nil
+		if o.Envelope != "" { // Debezium sends schemas unless it is told not to
+			return registry.JSON{Format: connectjson.Format{Optional: true, Within: within}}, nil
+		}
+		return registry.JSON{Format: json.Format{}}, nil
+	case formatConnect:
+		return registry.JSON{Format: connectjson.Format{Within: within}}, nil
 	case formatRaw:
-		return raw.Format{}, json.Format{}, nil
+		return raw.Format{}, nil
+	case formatCSV, formatTSV:
+		return separatedFormat(o)
+	case formatAvro:
+		return avroFormat(o.FormatOptions, within)
+	case formatProtobuf:
+		return protobufFormat(o.FormatOptions, within)
 	}
-	return nil, nil, fmt.Errorf("format: %q is not one of json, raw or clickhouse:<Format>", o.Format)
+	return nil, fmt.Errorf("format: %q is not one of json, connect-json, avro, protobuf, csv, tsv, raw or clickhouse:<Format>", o.Format)
+}
+
+// keyFormat reads JSON, and the connector's format if a key has the registry's framing.
+func keyFormat(o Options) (format.Format, error) {
+	plain := registry.JSON{Format: json.Format{}}
+	if o.Format == formatConnect || o.Envelope != "" {
+		plain.Format = connectjson.Format{Optional: true}
+	}
+	registered := avro.Registered
+	switch {
+	case len(o.Registry.URLs) == 0:
+		return plain, nil
+	case o.Format == formatProtobuf:
+		registered = protobuf.Registered
+	case o.Format != formatAvro:
+		return plain, nil
+	}
+	framed, err := registered(o.Registry, "")
+	return registry.Either{Framed: framed, Other: plain}, ofKey("schema.registry.url", err)
+}
+
+func separatedFormat(o Options) (format.Format, error) {
+	if o.Columns == nil && !o.Header {
+		// The table's order would not do: a column added in the middle would shift all values.
+		return nil, errors.New("format.columns: name the cells of a line, in order, or set format.header=true if each message starts with their names")
+	}
+	f := csv.Format{Delimiter: cmp.Or(o.Delimiter, ','), Columns: o.Columns, Header: o.Header}
+	if o.Format == formatTSV {
+		f.Delimiter, f.Escaped = cmp.Or(o.Delimiter, '\t'), true
+	}
+	return f, nil
+}
+
+func avroFormat(o FormatOptions, within string) (format.Format, error) {
+	switch framing := o.framing(); {
+	case framing != FramingRaw && o.Schema != "":
+		return nil, fmt.Errorf("format.schema: with format.framing=%s each message names its own schema; drop this one", framing)
+	case framing == FramingContainer:
+		return avro.Container(within), nil
+	case o.Schema != "":
+		f, err := avro.Raw(o.Schema, within)
+		return f, ofKey("format.schema", err)
+	case framing == FramingRaw:
+		return nil, errors.New("format.schema: is required with format.framing=raw")
+	case len(o.Registry.URLs) == 0:
+		return nil, errors.New("schema.registry.url: is required for Avro, unless you set format.schema, or format.framing=container")
+	}
+	f, err := avro.Registered(o.Registry, within)
+	return f, ofKey("schema.registry.url", err)
+}
+
+func protobufFormat(o FormatOptions, within string) (format.Format, error) {
+	framing := o.framing()
+	switch {
+	case framing == FramingRegistry && o.Message != "":
+		return nil, errors.New("format.message: in a registry's framing each message names its own type; drop this key")
+	case o.Schema != "":
+	case framing != FramingRegistry:
+		return nil, fmt.Errorf("format.schema: is required with format.framing=%s", framing)
+	case len(o.Registry.URLs) == 0:
+		return nil, errors.New("schema.registry.url: is required for Protobuf, unless you set format.schema")
+	default:
+		f, err := protobuf.Registered(o.Registry, within)
+		return f, ofKey("schema.registry.url", err)
+	}
+	schema, err := protobuf.Compile(o.Schema, within)
+	if err != nil {
+		return nil, ofKey("format.schema", err)
+	}
+	named := schema.Raw
+	switch framing {
+	case FramingRegistry:
+		return schema.Registered(), nil
+	case FramingLengthPrefixed:
+		named = schema.LengthPrefixed
+	}
+	f, err := named(o.Message)
+	return f, ofKey("format.message", err)
+}
+
+func checkEnvelope(o Options) error {
+	switch {
+	case o.Envelope == "":
+		return nil
+	case o.Envelope != EnvelopeDebezium:
+		return fmt.Errorf("envelope: %q is not known; the one envelope is debezium", o.Envelope)
+	case o.Format == formatRaw, o.Format == formatCSV, o.Format == formatTSV:
+		return fmt.Errorf("envelope: Debezium's events are json, connect-json, avro or protobuf, not %s", o.Format)
+	case o.Create:
+		return fmt.Errorf("table.create: a table for Debezium must be ordered by the source's primary key; create it with "+
+			"ENGINE = ReplacingMergeTree(%s, %s), and let table.evolve add columns", debezium.Version, debezium.Deleted)
+	}
+	return nil
+}
+
+func ofKey(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", key, err)
 }

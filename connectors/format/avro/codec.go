@@ -1,0 +1,127 @@
+package avro
+
+import (
+	"bytes"
+	"compress/bzip2"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/record"
+)
+
+// keptBytes is the largest buffer that an inflater holds on to between messages.
+const keptBytes = 1 << 20
+
+var errTooLarge = errors.New("too large")
+
+// inflater decompresses the blocks of container files.
+type inflater struct {
+	packed bytes.Reader
+	plain  []byte
+	flate  io.Reader
+	zstd   *zstd.Decoder
+}
+
+// inflate returns at most room bytes, which are valid until the next call.
+func (f *inflater) inflate(codec string, packed []byte, room int) ([]byte, error) {
+	var err error
+	switch f.packed.Reset(packed); codec {
+	case "", "null":
+		return packed, nil
+	case "deflate":
+		err = f.deflate(room)
+	case "snappy":
+		err = f.snappy(packed, room)
+	case "zstandard":
+		err = f.zstandard(room)
+	case "bzip2":
+		err = f.drain(bzip2.NewReader(&f.packed), room)
+	default:
+		return nil, fault.Badf("the container file's codec is %.40q; write it with deflate, snappy, zstandard or bzip2", codec)
+	}
+	switch {
+	case errors.Is(err, errTooLarge):
+		return nil, fault.Badf("the container file holds more than %d MiB, decompressed; send smaller files", record.MaxMessageBytes>>20)
+	case err != nil:
+		return nil, fault.Badf("a %s block of the container file is damaged: %w", codec, err)
+	}
+	return f.plain, nil
+}
+
+func (f *inflater) deflate(room int) error {
+	if f.flate == nil {
+		f.flate = flate.NewReader(&f.packed)
+	} else if err := f.flate.(flate.Resetter).Reset(&f.packed, nil); err != nil {
+		return err
+	}
+	return f.drain(f.flate, room)
+}
+
+func (f *inflater) zstandard(room int) (err error) {
+	if f.zstd == nil {
+		// With a concurrency of one it starts no goroutine, and so needs no Close.
+		f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(record.MaxMessageBytes))
+		if err != nil {
+			return err
+		}
+	}
+	if err := f.zstd.Reset(&f.packed); err != nil {
+		return err
+	}
+	return f.drain(f.zstd, room)
+}
+
+func (f *inflater) snappy(packed []byte, room int) error {
+	if len(packed) < crc32.Size {
+		return io.ErrUnexpectedEOF
+	}
+	packed, sum := packed[:len(packed)-crc32.Size], packed[len(packed)-crc32.Size:]
+	size, err := snappy.DecodedLen(packed)
+	switch {
+	case err != nil:
+		return err
+	case size > room:
+		return errTooLarge
+	case size > 32*len(packed): // its best is 64 bytes from 3
+		return snappy.ErrCorrupt
+	}
+	if f.plain, err = snappy.Decode(f.plain[:cap(f.plain)], packed); err != nil {
+		return err
+	}
+	if crc32.ChecksumIEEE(f.plain) != binary.BigEndian.Uint32(sum) {
+		return errors.New("its checksum is wrong")
+	}
+	return nil
+}
+
+func (f *inflater) drain(from io.Reader, room int) error {
+	for f.plain = f.plain[:0]; ; {
+		if len(f.plain) == cap(f.plain) {
+			f.plain = slices.Grow(f.plain, min(len(f.plain)+4096, room+1-len(f.plain)))
+		}
+		n, err := from.Read(f.plain[len(f.plain):cap(f.plain)])
+		switch f.plain = f.plain[:len(f.plain)+n]; {
+		case len(f.plain) > room:
+			return errTooLarge
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// release lets go of the message, and of what a large one made grow.
+func (f *inflater) release() {
+	if f.packed.Reset(nil); cap(f.plain) > keptBytes {
+		*f = inflater{}
+	}
+}

@@ -1,0 +1,200 @@
+package csv
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/connectors/format"
+)
+
+// null is how ClickHouse, MySQL and PostgreSQL write it.
+const null = `\N`
+
+type scanner struct {
+	text      string
+	at        int
+	delimiter byte
+	escaped   bool
+}
+
+func (s *scanner) endsLine(i int) bool {
+	return i == len(s.text) || s.text[i] == '\n' || s.text[i] == '\r'
+}
+
+func (s *scanner) endsCell(i int) bool { return s.endsLine(i) || s.text[i] == s.delimiter }
+
+// nextLine moves to the next line that has more than spaces and delimiters.
+func (s *scanner) nextLine() bool {
+	for i := s.at; i < len(s.text); i++ {
+		if c := s.text[i]; c == '\n' || c == '\r' {
+			s.at = i + 1
+		} else if c != s.delimiter && c != ' ' && c != '\t' {
+			return true
+		}
+	}
+	return false
+}
+
+// nextCell moves past the delimiter, if the line has another cell.
+func (s *scanner) nextCell() bool {
+	if s.endsLine(s.at) {
+		return false
+	}
+	s.at++
+	return true
+}
+
+func (s *scanner) isSpace(i int) bool {
+	return i < len(s.text) && (s.text[i] == ' ' || s.text[i] == '\t') && s.text[i] != s.delimiter
+}
+
+func (s *scanner) skipSpace() {
+	for s.isSpace(s.at) {
+		s.at++
+	}
+}
+
+// cell reads into v, which is Null, and stops at the end of the cell.
+func (s *scanner) cell(v *format.Value, out *format.Builder) error {
+	if s.escaped {
+		s.escapedCell(v, out)
+		return nil
+	}
+	if s.skipSpace(); s.at < len(s.text) && s.text[s.at] == '"' {
+		return s.quotedCell(v, out)
+	}
+	start := s.at
+	s.at = s.find(start, s.delimiter)
+	end := s.at
+	for end > start && s.isSpace(end-1) {
+		end--
+	}
+	if text := s.text[start:end]; text != "" && text != null {
+		v.Kind, v.S = format.Text, text
+	}
+	return nil
+}
+
+const (
+	ones  = 0x0101010101010101
+	highs = 0x8080808080808080
+)
+
+// equal sets the high bit of the first byte of w that is c. Bits of later bytes mean nothing.
+func equal(w uint64, c byte) uint64 {
+	w ^= ones * uint64(c)
+	return (w - ones) &^ w & highs
+}
+
+// find returns the end of the cell from i on, or the first other byte before that.
+func (s *scanner) find(i int, other byte) int {
+	for ; i+8 <= len(s.text); i += 8 {
+		w := format.Word(s.text, i)
+		if found := equal(w, s.delimiter) | equal(w, '\n') | equal(w, '\r') | equal(w, other); found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for !s.endsCell(i) && s.text[i] != other {
+		i++
+	}
+	return i
+}
+
+func (s *scanner) quotedCell(v *format.Value, out *format.Builder) error {
+	text, from := s.text, s.at+1
+	end := from + strings.IndexByte(text[from:], '"')
+	if end < from {
+		return errOpenQuote
+	}
+	if v.Kind, v.S = format.Text, text[from:end]; strings.HasPrefix(text[end:], `""`) {
+		if v.S, end = undouble(text, from, out); end < 0 {
+			return errOpenQuote
+		}
+	}
+	s.at = end + 1
+	if s.skipSpace(); !s.endsCell(s.at) {
+		after := s.at
+		s.at = s.find(s.at, s.delimiter)
+		return fmt.Errorf("%.20q follows a closing quote; write a quote within quotes twice%s", text[after:s.at], s.otherDelimiter(after))
+	}
+	return nil
+}
+
+var errOpenQuote = errors.New("a quote is not closed; a value with a line break must come in one message")
+
+// undouble copies quoted text to out's scratch space, and returns it with the index of the closing quote, or -1.
+func undouble(text string, i int, out *format.Builder) (string, int) {
+	// The rest of the text bounds the value. Spare room lets words be copied whole.
+	start := len(out.Scratch)
+	dst := slices.Grow(out.Scratch, len(text)-i+8)
+	dst = dst[:cap(dst)]
+	for n := start; i < len(text); {
+		if i+8 <= len(text) {
+			w := format.Word(text, i)
+			binary.LittleEndian.PutUint64(dst[n:], w)
+			plain := bits.TrailingZeros64(equal(w, '"')) / 8
+			if i, n = i+plain, n+plain; plain == 8 {
+				continue
+			}
+		}
+		if dst[n] = text[i]; text[i] == '"' {
+			if i+1 == len(text) || text[i+1] != '"' {
+				out.Scratch = dst[:n]
+				return format.View(dst[start:n]), i
+			}
+			i++
+		}
+		i, n = i+1, n+1
+	}
+	return "", -1
+}
+
+var escapes = map[byte]byte{
+	'0': 0, 'a': '\a', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v',
+	'\\': '\\', '\'': '\'', '"': '"', '\n': '\n',
+}
+
+func (s *scanner) escapedCell(v *format.Value, out *format.Builder) {
+	from := s.at
+	if s.at = s.find(from, '\\'); s.endsCell(s.at) {
+		v.Kind, v.S = format.Text, s.text[from:s.at]
+		return
+	}
+	if strings.HasPrefix(s.text[from:], null) && s.endsCell(from+len(null)) {
+		s.at = from + len(null)
+		return
+	}
+	start := len(out.Scratch)
+	for !s.endsCell(s.at) {
+		c, size := s.unescape(s.text[s.at+1:])
+		out.Scratch = append(append(out.Scratch, s.text[from:s.at]...), c)
+		from = s.at + 1 + size
+		s.at = s.find(from, '\\')
+	}
+	out.Scratch = append(out.Scratch, s.text[from:s.at]...)
+	v.Kind, v.S = format.Text, format.View(out.Scratch[start:])
+}
+
+// unescape reads what follows a backslash. One that starts no escape stands for itself.
+func (s *scanner) unescape(text string) (c byte, size int) {
+	if text == "" {
+		return '\\', 0
+	}
+	if c, ok := escapes[text[0]]; ok {
+		return c, 1
+	}
+	if text[0] == s.delimiter {
+		return s.delimiter, 1
+	}
+	if len(text) >= 3 && text[0] == 'x' {
+		if n, err := strconv.ParseUint(text[1:3], 16, 8); err == nil {
+			return byte(n), 3
+		}
+	}
+	return '\\', 0
+}

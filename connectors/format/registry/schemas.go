@@ -1,0 +1,135 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"millrace/connectors/fault"
+)
+
+const (
+	// maxCached bounds the schemas, and the topics, that are remembered.
+	maxCached = 2000
+	// errorLife is how long a failure is repeated without asking again.
+	errorLife = time.Second
+	// strayLife is the same for an id that the registry lacks, which is slow to establish.
+	strayLife = 5 * time.Second
+)
+
+// The kinds of schema.
+const (
+	Avro     = sr.TypeAvro
+	Protobuf = sr.TypeProtobuf
+)
+
+// Schemas fetches and compiles each schema once. It is safe for concurrent use.
+type Schemas[S any] struct {
+	client  *client
+	kind    sr.SchemaType
+	compile func(Source) (S, error)
+
+	mu      sync.Mutex
+	entries map[int]*entry[S]
+	topics  map[string]*standing
+}
+
+// entry is the outcome for one id. Its fields are set when done is closed.
+type entry[S any] struct {
+	done     chan struct{}
+	schema   S
+	subjects []string
+	err      error
+	expires  time.Time
+}
+
+// NewSchemas does no I/O.
+func NewSchemas[S any](o Options, kind sr.SchemaType, compile func(Source) (S, error)) (*Schemas[S], error) {
+	c, err := newClient(o)
+	return &Schemas[S]{client: c, kind: kind, compile: compile, entries: map[int]*entry[S]{}, topics: map[string]*standing{}}, err
+}
+
+func (s *Schemas[S]) get(ctx context.Context, id int) (*entry[S], error) {
+	for {
+		e, mine := s.claim(id)
+		if mine {
+			s.load(ctx, id, e)
+			return e, e.err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-e.done:
+		}
+		if e.err == nil || time.Now().Before(e.expires) {
+			return e, e.err
+		}
+		s.forget(id, e)
+	}
+}
+
+// claim returns the entry of an id, and whether the caller must load it.
+func (s *Schemas[S]) claim(id int) (*entry[S], bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.entries[id]; e != nil {
+		return e, false
+	}
+	e := &entry[S]{done: make(chan struct{})}
+	remember(s.entries, id, e)
+	return e, true
+}
+
+func (s *Schemas[S]) forget(id int, e *entry[S]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.entries[id] == e {
+		delete(s.entries, id)
+	}
+}
+
+func (s *Schemas[S]) load(ctx context.Context, id int, e *entry[S]) {
+	defer close(e.done)
+	r, err := s.client.fetch(ctx, id)
+	switch {
+	case err != nil:
+	case r.kind != s.kind:
+		err = stray{fmt.Errorf("schema %d in %s is for format=%s", id, s.client.address, strings.ToLower(r.kind.String()))}
+	default:
+		e.subjects = r.subjects
+		if e.schema, err = s.compile(r.Source); err != nil {
+			err = fault.Setupf("schema %d in %s cannot be read: %w", id, s.client.address, err)
+		}
+	}
+	switch e.err = err; {
+	case ctx.Err() != nil: // no concern of the other callers
+	case is[stray](err):
+		e.expires = time.Now().Add(strayLife)
+	default:
+		e.expires = time.Now().Add(errorLife)
+	}
+}
+
+func (s *Schemas[S]) standing(topic string) *standing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.topics[topic] == nil {
+		remember(s.topics, topic, &standing{})
+	}
+	return s.topics[topic]
+}
+
+// remember adds to a cache, and drops some other key if it is full.
+func remember[K comparable, V any](cache map[K]V, key K, value V) {
+	for old := range cache {
+		if len(cache) < maxCached {
+			break
+		}
+		delete(cache, old)
+	}
+	cache[key] = value
+}
