@@ -120,7 +120,7 @@ func TestEndlessBacklogsStarveNoPartition(t *testing.T) {
 	t.Parallel()
 	// More of them than there are pulls, and more partitions than one pull takes.
 	endless := make([][]stored, newLane(nil, "").maxPulls+4)
-	script := newScript(t, append(endless, slices.Repeat([][]stored{{batchOf(0, 0, 0, "x")}}, maxCrowd+100)...)...)
+	script := newScript(t, slices.Concat(endless, slices.Repeat([][]stored{{batchOf(0, 0, 0, "x")}}, maxCrowd+100))...)
 	s := newSink(t, open(t, script.Cluster))
 	s.grant.Store(minFetch)
 	for _, p := range script.parts {
