@@ -22,6 +22,8 @@ type buffer struct {
 	fields []*format.Value
 	// embedded parses composites that come as text.
 	embedded *format.Builder
+	// trials take the values of a JSON column's typed paths.
+	trials map[*kind]*buffer
 }
 
 // notes is what all the writers of one column share.

@@ -90,7 +90,7 @@ func tupleKind(names []string, elements []*kind) *kind {
 	for i, name := range names {
 		positions[name] = i
 	}
-	return around(kind{shape: tupleShape, family: tupleFamily, name: "Tuple", put: func(b *buffer, v *format.Value) error {
+	return around(kind{shape: tupleShape, family: tupleFamily, name: "Tuple", names: names, put: func(b *buffer, v *format.Value) error {
 		switch {
 		case v.Kind == format.Object && names != nil:
 			return b.putNamed(v, names, positions)

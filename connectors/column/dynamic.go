@@ -8,19 +8,6 @@ import (
 	"millrace/connectors/format"
 )
 
-// jsonKind passes an object on as text. Row-wise blocks need input_format_binary_read_json_as_string.
-func jsonKind() *kind {
-	return &kind{shape: jsonShape, family: jsonFamily, put: func(b *buffer, v *format.Value) error {
-		if v.Kind != format.Object {
-			return b.putEmbedded(v, "an object")
-		}
-		start := len(b.data)
-		b.data = v.AppendJSON(b.data)
-		b.endString(start)
-		return nil
-	}}
-}
-
 // The server's binary encoding of the types that a Dynamic value can get.
 const (
 	nothingCode  = "\x00"
@@ -49,7 +36,7 @@ func dynamicKind() *kind {
 	w := dynamicWriter{
 		uint64Code: integerKind(8, false), int64Code: integerKind(8, true), int256Code: integerKind(32, true),
 		float32Code: floatKind(4), float64Code: floatKind(8), date32Code: utc.dateKind(4),
-		stringCode: stringKind(), boolCode: boolKind(), jsonCode: jsonKind(),
+		stringCode: stringKind(), boolCode: boolKind(), jsonCode: jsonKind(nil),
 	}
 	for precision := range 10 {
 		w[instantCode+string(byte(precision))], _ = utc.instantKind(8, precision, nil)

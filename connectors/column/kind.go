@@ -59,6 +59,10 @@ type kind struct {
 	// width is the size of a fixed value, and zero its default when that is not all zero bytes.
 	width int
 	zero  []byte
+	// scale is the digits after the point of a decimal or an instant.
+	scale int
+	// names are those of a tuple's elements, if they have any.
+	names []string
 	// length is the number of elements that each array must have, if any.
 	length int
 	// floor is the size of the type's zero in a buffer.

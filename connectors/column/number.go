@@ -68,7 +68,7 @@ func decimalKind(precision, scale int) *kind {
 	for range precision {
 		limit.mulAdd(10, 9)
 	}
-	return &kind{width: width, family: decimalFamily, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, scale: scale, family: decimalFamily, put: func(b *buffer, v *format.Value) error {
 		e, ok := scaled(v, scale)
 		if !ok {
 			return b.refuse(v, notNumber)

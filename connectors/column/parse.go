@@ -91,7 +91,7 @@ func (r reading) parseScalar(base string, args []string) (*kind, error) {
 	case "Time64":
 		return r.clockKind(8, number(0)), nil
 	case "JSON":
-		return jsonKind(), nil
+		return r.parseJSON(args)
 	case "Dynamic":
 		return dynamicKind(), nil
 	}

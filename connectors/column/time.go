@@ -28,7 +28,7 @@ func (r reading) instantKind(width, precision int, zone []string) (*kind, error)
 	if width == 4 {
 		first, last, limits = 0, math.MaxUint32, "it is outside 1970 to 2106-02-07; use DateTime64"
 	}
-	return &kind{width: width, family: instantFamily, timed: true, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, scale: precision, family: instantFamily, timed: true, put: func(b *buffer, v *format.Value) error {
 		m, ok := moment{}, false
 		if v.Kind == format.Text && r.layout.pattern == "" {
 			m, ok = parseISO(v.S)

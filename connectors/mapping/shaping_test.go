@@ -171,9 +171,9 @@ func TestNewNamesEachProblem(t *testing.T) {
 func TestCheck(t *testing.T) {
 	catalog := describe("name String", "n UInt8", "u AggregateFunction(uniq, String)")
 	catalog.table.Derived = []string{"m"}
-	m := newMapper(t, mapping.Options{From: map[string]string{"nmae": "$.x", "m": "$.y"}, Layout: map[string]string{"n": "epoch-s"}})
+	m := newMapper(t, mapping.Options{From: map[string]string{"names": "$.x", "m": "$.y"}, Layout: map[string]string{"n": "epoch-s"}})
 	wantError(t, errors.Join(m.Check(catalog.table)...), fault.Passing, "Check",
-		`column "u"`, `column.nmae.from: default.t has no such column; did you mean "name"?`, "column.m.from: ", "column.n.format: ")
+		`column "u"`, `column.names.from: default.t has no such column; did you mean "name"?`, "column.m.from: ", "column.n.format: ")
 	sheet := m.NewSheet(catalog)
 	addText(t, sheet, `{"n": 1}`)
 	wantError(t, sheet.Append(t.Context(), message(`{"u": 1}`), 0), fault.Setup, "a value for u", `column "u"`)
