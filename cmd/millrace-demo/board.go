@@ -35,6 +35,9 @@ type board struct {
 }
 
 func (b *board) update(ctx context.Context, s *stack) error {
+	if err := s.crashed(); err != nil {
+		return err
+	}
 	rows, err := s.server.Count(ctx, "SELECT count() FROM events")
 	if err != nil {
 		return err

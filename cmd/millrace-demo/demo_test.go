@@ -35,7 +35,8 @@ var demoCommand = testbed.Role("demo", func(in demoInput) (err error) {
 })
 
 func launchDemo(t *testing.T, args ...string) (demo *testbed.Process, keyboard io.Writer) {
-	// A first build can outlast the waits below. After this one, the demo's own has only to link.
+	// A first download or build can outlast the waits below, so both happen here.
+	chtest.Shared(t)
 	_, err := workertest.Binary()
 	testbed.Must(t, err)
 	source, err := os.Getwd()
@@ -68,7 +69,12 @@ func TestKillAWorkerThenInterrupt(t *testing.T) {
 	shows := func(what, pattern string) {
 		t.Helper()
 		since, expected := len(demo.Log()), regexp.MustCompile(pattern)
-		testbed.Eventually(t, what, func() bool { return expected.MatchString(demo.Log()[since:]) })
+		testbed.Eventually(t, what, func() bool {
+			if !demo.Running() {
+				t.Fatal("the demo ended")
+			}
+			return expected.MatchString(demo.Log()[since:])
+		})
 	}
 	loading := func(worker, partitions int) string {
 		return fmt.Sprintf(`worker-%d +\S+ +up +[1-9]\S* +\S+ ( \d+){%d}\n`, worker, partitions)

@@ -26,6 +26,7 @@ type stack struct {
 	broker   *kafkatest.Broker
 	server   *chtest.Server
 	workers  [workerCount]*workertest.Worker
+	killed   [workerCount]bool // by the user
 	produced atomic.Int64
 }
 
@@ -63,11 +64,21 @@ func startStack(ctx context.Context, out io.Writer) (*stack, error) {
 
 // toggle kills worker i if it is running, and otherwise starts it. It returns what it did.
 func (s *stack) toggle(i int) (string, error) {
-	if w := s.workers[i]; w.Running() {
-		w.Kill()
+	if s.killed[i] = !s.killed[i]; s.killed[i] {
+		s.workers[i].Kill()
 		return "Killed " + workerID(i) + " with SIGKILL. Its partitions move when its lease ends.", nil
 	}
 	return "Started " + workerID(i) + ". It takes back a share of the partitions.", s.workers[i].Launch()
+}
+
+// crashed reports a worker that has ended unasked, while its log still exists.
+func (s *stack) crashed() error {
+	for i, w := range s.workers {
+		if !s.killed[i] && !w.Running() {
+			return fmt.Errorf("%s ended by itself. Its log:\n%s", workerID(i), w.Log())
+		}
+	}
+	return nil
 }
 
 func (s *stack) printHints(out io.Writer) {
