@@ -76,9 +76,7 @@ func (t *Task) cut(ctx context.Context, alarm *alarm) {
 		if len(candidates) == 0 || attempts >= maxAttempts || !alarm.reached(t.notBefore) {
 			return
 		}
-		i := slices.IndexFunc(candidates, func(c *candidate) bool {
-			return alarm.reached(c.due) || c.rows >= c.lane.most(t.batchRows()) || c.bytes >= t.batchBytes()
-		})
+		i := slices.IndexFunc(candidates, func(c *candidate) bool { return alarm.reached(c.due) || t.full(c) })
 		// Waiting for more is no use when there is no room to fetch it, and none about to come free.
 		if i < 0 && attempts == 0 && (t.queuesFull() || t.account.Full()) {
 			i = slices.Index(candidates, slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes }))
@@ -92,16 +90,21 @@ func (t *Task) cut(ctx context.Context, alarm *alarm) {
 	}
 }
 
+func (t *Task) full(c *candidate) bool {
+	return c.rows >= c.lane.most(t.batchRows()) || c.bytes >= t.batchBytes()
+}
+
 // candidates returns the queues of the partitions that are in no batch, the longest due first.
 func (t *Task) candidates() (candidates []*candidate) {
 	byLane := map[*lane]*candidate{}
+	behind := slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.tag != 0 && p.readErr == nil && p.next.Offset < p.end })
 	for _, p := range t.partitions {
 		if p.batch != nil || len(p.queue) == 0 {
 			continue
 		}
 		// A record that may be refused again goes alone, or each probe would hold up the others.
 		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) == fault.BadRecord && p.blocked.offset < p.next.Offset
-		c, due := byLane[p.lane], t.due(p)
+		c, due := byLane[p.lane], t.due(p, behind)
 		if c == nil || alone {
 			c = &candidate{lane: p.lane, due: due}
 			candidates = append(candidates, c)
@@ -121,12 +124,14 @@ func (t *Task) candidates() (candidates []*candidate) {
 	return candidates
 }
 
-func (t *Task) due(p *partition) time.Time {
+// due is when a queue's batch is cut at the latest. What has waited in Kafka need not wait again,
+// once there is nothing more to fetch.
+func (t *Task) due(p *partition, behind bool) time.Time {
 	first, wait := p.queue[0], t.Config.BatchWait
 	switch {
 	case p.tag == 0:
 		wait = min(wait, gatherTime)
-	case p.eager && first.millis > 0:
+	case p.eager && !behind && first.millis > 0:
 		waited := max(first.fetched.Sub(time.UnixMilli(first.millis)), 0)
 		wait = max(wait-waited, min(wait, gatherTime))
 	}
@@ -141,6 +146,7 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 	slices.SortStableFunc(c.partitions, func(a, b *partition) int { return a.queue[0].fetched.Compare(b.queue[0].fetched) })
 	var pieces cargo
 	mostRows, mostBytes, letters := c.lane.most(t.batchRows()), int64(t.batchBytes()), 0
+	full := t.full(c)
 	for _, p := range c.partitions {
 		n := 0
 		for _, piece := range p.queue {
@@ -153,7 +159,8 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 			p.load.add(b.started, float64(piece.read))
 		}
 		if n > 0 {
-			pieces, p.batch, p.eager = append(pieces, t.dequeue(p, n)...), b, false
+			pieces, p.batch = append(pieces, t.dequeue(p, n)...), b
+			p.eager = full || p.next.Offset < p.end
 		}
 	}
 	slices.SortStableFunc(pieces, func(a, b *piece) int { return a.partition.Compare(b.partition) })

@@ -38,7 +38,7 @@ type partition struct {
 	mirrored int64
 	// tag is that of the Seek whose chunks count, or 0 while the partition is not read.
 	tag uint64
-	// eager is set from a Seek to the next cut: what has waited in Kafka need not wait again.
+	// eager is set while it works off a backlog: from a Seek, and after a full batch.
 	eager    bool
 	retryAt  time.Time
 	failures int
