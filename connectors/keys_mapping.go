@@ -16,7 +16,35 @@ func mappingKeys() []Key {
 			Doc: "Tables for single topics: `topic=table,topic=database.table`."},
 		Key{Name: "format", Type: String, Default: "json", Frozen: true, Doc: "The format of the messages.",
 			set: text(func(c *Config) *string { return &c.Mapping.Format })},
+		Key{Name: "column.*.from", Type: String, Frozen: true,
+			Doc: "Where the column gets its value, if not from the field of its name: `$.a.b[0]`, `key`, `key.PATH`, " +
+				"`header.NAME`, `value`, `topic`, `partition`, `offset` or `timestamp`.",
+			set: byColumn(func(c *Config) *map[string]string { return &c.Mapping.From })},
+		Key{Name: "column.*.format", Type: String, Frozen: true,
+			Doc: "How the column's times are written: a layout such as `%d/%m/%Y %H:%M`, or `epoch-s`, `epoch-ms`, `epoch-us` or `epoch-ns`.",
+			set: byColumn(func(c *Config) *map[string]string { return &c.Mapping.Layout })},
+		Key{Name: "filter", Type: String, Frozen: true,
+			Doc: "A condition such as `type == \"purchase\"`. Rows for which it is false are dropped and counted.",
+			set: text(func(c *Config) *string { return &c.Mapping.Filter })},
+		Key{Name: "fields.unknown", Type: String, Default: "ignore", Choices: []string{"ignore", "reject"}, Frozen: true,
+			Doc: "Whether a field that feeds no column is counted by name, or makes its record bad.",
+			set: is("reject", func(c *Config) *bool { return &c.Mapping.RejectUnknown })},
+		Key{Name: "table.create", Type: Boolean, Default: "false", Frozen: true, Doc: "Create a missing table from the messages' schema.",
+			set: flag(func(c *Config) *bool { return &c.Mapping.Create })},
+		Key{Name: "table.evolve", Type: Boolean, Default: "false", Frozen: true, Doc: "Add a column for each new field, up to 1,000 columns.",
+			set: flag(func(c *Config) *bool { return &c.Mapping.Evolve })},
 	)
+}
+
+// byColumn builds the set function of a key whose * is a column's name.
+func byColumn(field func(*Config) *map[string]string) func(*Config, value) error {
+	return func(c *Config, v value) error {
+		if *field(c) == nil {
+			*field(c) = map[string]string{}
+		}
+		(*field(c))[v.star] = v.text
+		return nil
+	}
 }
 
 func setTableMap(c *Config, v value) error {

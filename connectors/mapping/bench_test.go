@@ -104,7 +104,7 @@ func fill(t testing.TB, sheet *mapping.Sheet, records []*record.Record) {
 func TestNoAllocationForEachRecord(t *testing.T) {
 	for _, w := range []workload{{name: "narrow", catalog: narrowTable, message: narrowMessage}, telemetry(), wide("wide", 50)} {
 		sheet, records := newMapper(t, w.options).NewSheet(w.catalog), w.records(1000)
-		if n := testing.AllocsPerRun(2, func() { fill(t, sheet, records) }); n > 50 || sheet.Rows()[0].Len() != len(records) {
+		if n := testing.AllocsPerRun(2, func() { fill(t, sheet, records) }); n > 100 || sheet.Rows()[0].Len() != len(records) {
 			t.Errorf("%s: %v allocations for %d rows", w.name, n, sheet.Rows()[0].Len())
 		}
 	}

@@ -65,6 +65,13 @@ func (f *filter) readsKey() bool {
 	return slices.ContainsFunc(f.inputs, func(in input) bool { return in.part == keyPath })
 }
 
+// reads reports whether the filter, if there is one, looks at a top-level field.
+func (f *filter) reads(field string) bool {
+	return f != nil && slices.ContainsFunc(f.inputs, func(in input) bool {
+		return in.part == rowPath && len(in.path) > 0 && in.path[0].name == field
+	})
+}
+
 // oneLine drops the drawing from one of expr's errors.
 func oneLine(err error) error {
 	if e, ok := errors.AsType[*file.Error](err); ok {

@@ -30,7 +30,7 @@ func (m *Mapper) useJoined(name string) error {
 	for column := range o.Layout {
 		used[layoutKey(column)] = true
 	}
-	var problems []error
+	problems := []error{o.Unused(o.Format)}
 	for _, key := range slices.Sorted(maps.Keys(used)) {
 		if used[key] {
 			problems = append(problems, fmt.Errorf("%s: this needs a format that Millrace decodes, such as json; with %s only the server does", key, o.Format))

@@ -6,7 +6,10 @@ import (
 	"millrace/connectors/format"
 )
 
-// known is how the fields of the last Shape were placed, so that its next rows need no matching.
+// maxKnown bounds the shapes that a target remembers, such as the versions of a schema.
+const maxKnown = 8
+
+// known is how the fields of a Shape were placed, so that its next rows need no matching.
 type known struct {
 	shape *format.Shape
 	// usable is unset if the fields need more than is noted here, and feeds is set if one of
@@ -17,10 +20,23 @@ type known struct {
 	others  []*field
 }
 
+// recall returns what is known of a shape, or nil.
+func (t *target) recall(shape *format.Shape) *known {
+	for i := len(t.known) - 1; i >= 0 && shape != nil; i-- {
+		if t.known[i].shape == shape {
+			return &t.known[i]
+		}
+	}
+	return nil
+}
+
 // remember notes the fields of a row that has just been placed, so none of them is there twice.
 func (t *target) remember(shape *format.Shape, row *format.Value) {
-	k := &t.known
-	*k = known{shape: shape, columns: k.columns[:0]}
+	if len(t.known) == maxKnown {
+		t.known = slices.Delete(t.known, 0, 1)
+	}
+	t.known = append(t.known, known{shape: shape})
+	k := &t.known[len(t.known)-1]
 	if len(t.unknown) >= maxUnknown {
 		return
 	}
@@ -39,10 +55,10 @@ func (t *target) remember(shape *format.Shape, row *format.Value) {
 }
 
 // placeOthers places the fields that do not simply go to one column.
-func (t *target) placeOthers(row *format.Value) error {
+func (t *target) placeOthers(k *known, row *format.Value) error {
 	i := 0
 	for v := range row.Children {
-		if f := t.known.others[i]; f.column < 0 {
+		if f := k.others[i]; f.column < 0 {
 			if err := t.placeField(found{f, v}); err != nil {
 				return err
 			}

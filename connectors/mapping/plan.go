@@ -7,6 +7,7 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/connectors/format/debezium"
 )
 
 // plan says where each column of one table gets its value. It never changes.
@@ -74,6 +75,10 @@ func (m *Mapper) compile(t *column.Table) *plan {
 		p.placeRaw(byName)
 	} else {
 		p.placeByName(byName)
+	}
+	if m.options.Envelope != "" && !p.keepsAll && p.row.folded[debezium.Deleted] == nil && !m.filter.reads(debezium.Deleted) {
+		p.problem = fault.Setupf("envelope: no column of %s takes %s, so deletes would be stored as live rows; add %[2]s UInt8, "+
+			"set column.NAME.from=$.%[2]s, or drop deletes with filter=!%[2]s", t.Name, debezium.Deleted)
 	}
 	return p
 }

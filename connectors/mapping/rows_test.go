@@ -128,7 +128,7 @@ func TestMessages(t *testing.T) {
 		`{"before": null, "after": {}, "op": "c"}`: "envelope=debezium",
 		`"{\"id\": 1}"`:                   "twice",
 		`7`:                               "format=raw",
-		"\x00\x00\x00\x00\x01{\"id\": 1}": "schema registry",
+		"\x00\x00\x00\x00\x01\x02\x06abc": "registry",
 		"{\x00\"\x00i\x00":                "UTF-16",
 		`{"id": 1, "x": ` + strings.Repeat("[", 1<<20): "128 levels",
 	} {
@@ -138,6 +138,30 @@ func TestMessages(t *testing.T) {
 	s.want("SELECT * FROM t", `1 {"a b":[1]}`, "2 ", "3 ", "4 u", "5 ")
 	if tally := sheet.Tally(); tally.Blank != 5 || !maps.Equal(tally.Ignored, map[string]int{"ID": 1}) {
 		t.Errorf("tally %+v", tally)
+	}
+}
+
+// Rows that repeat their fields take a shorter way, which must lead to the same place.
+func TestRepeatedRowsGiveWhatTheFirstDoes(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "a UInt8 DEFAULT 7, b String, `o.c` UInt8")
+	sheet := s.sheet(mapping.Options{})
+	for _, text := range []string{`{"a":1,"b":"x"}`, `{"b":[1],"a":null}`, `{"x":{"a":9},"o":{"c":3,"y":0},"a":2}`, `{"A":4}`} {
+		for range 600 {
+			addText(t, sheet, text)
+			refuse(t, sheet, message(text[:len(text)-1]), "cut off")
+		}
+	}
+	for range 600 {
+		refuse(t, sheet, message(`{"a":1,"a":2}`), "twice")
+	}
+	for range 600 {
+		refuse(t, sheet, message(`{"z":1}`), "none of its fields")
+	}
+	s.insert(sheet)
+	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY a", "1 x 0 600", "2  3 600", "4  0 600", "7 [1] 0 600")
+	if got := sheet.Tally().Ignored; !maps.Equal(got, map[string]int{"x": 600, "o.y": 600}) {
+		t.Errorf("ignored %v", got)
 	}
 }
 

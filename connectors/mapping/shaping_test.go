@@ -179,6 +179,25 @@ func TestCheck(t *testing.T) {
 	wantError(t, sheet.Append(t.Context(), message(`{"u": 1}`), 0), fault.Setup, "a value for u", `column "u"`)
 }
 
+func TestDeletesNeedAColumnOrAFilter(t *testing.T) {
+	for _, c := range []struct {
+		options  mapping.Options
+		column   string
+		problems int
+	}{
+		{mapping.Options{}, "gone UInt8", 1},
+		{mapping.Options{Filter: "id > 0"}, "gone UInt8", 1},
+		{mapping.Options{}, "_deleted UInt8", 0},
+		{mapping.Options{From: map[string]string{"gone": "$._deleted"}}, "gone UInt8", 0},
+		{mapping.Options{Filter: "!_deleted"}, "gone UInt8", 0},
+	} {
+		c.options.Envelope = mapping.EnvelopeDebezium
+		if got := newMapper(t, c.options).Check(describe("id UInt8", c.column).table); len(got) != c.problems {
+			t.Errorf("%+v: %v", c, got)
+		}
+	}
+}
+
 func TestEvolve(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, m UInt8 MATERIALIZED 1")

@@ -17,7 +17,7 @@ type target struct {
 	*plan
 	rows  *column.Rows
 	root  matcher
-	known known
+	known []known
 	// framer is set when the server parses the messages.
 	framer *joined.Framer
 	// record is the last of the sheet's records that came here; the rows before it end at mark.
@@ -38,14 +38,14 @@ func (t *target) write(in *scope, shape *format.Shape, origin int64) error {
 	}
 	t.fed = t.keepsAll
 	var err error
-	switch {
-	case shape != nil && shape == t.known.shape && t.known.usable:
-		t.fed = t.fed || t.known.feeds
-		if err = t.rows.PutFields(t.known.columns, in.row); err == nil && t.known.others != nil {
-			err = t.placeOthers(in.row)
+	switch k := t.recall(shape); {
+	case k != nil && k.usable:
+		t.fed = t.fed || k.feeds
+		if err = t.rows.PutFields(k.columns, in.row); err == nil && k.others != nil {
+			err = t.placeOthers(k, in.row)
 		}
 	case in.row.Kind == format.Object && t.root.columns == nil:
-		if err = t.placeFields(&t.root, in.row); err == nil && shape != nil && shape != t.known.shape {
+		if err = t.placeFields(&t.root, in.row); err == nil && shape != nil && k == nil {
 			t.remember(shape, in.row)
 		}
 	default:
