@@ -158,7 +158,8 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 	t.Meter.skipped(max(to.Offset-p.at.Offset, 0),
 		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", record.Partition(p.id), to.Offset, t.Config.Redact(p.readErr.Error())))
 	p.at = coordinator.Position{Offset: to.Offset, TopicID: to.TopicID, Epoch: to.Epoch}
-	p.readErr, p.blocked, p.rulings = nil, nil, nil
+	p.readErr, p.blocked = nil, nil
+	clear(p.rulings)
 	t.rewind(p)
 	t.touch()
 	return true
@@ -172,9 +173,6 @@ func (p *partition) rule(offset int64, cause error) {
 			p.at.Bad = slices.Clone(p.at.Bad)
 		}
 		p.at.Bad = slices.Insert(p.at.Bad, i, offset)
-	}
-	if p.rulings == nil {
-		p.rulings = map[int64]ruling{}
 	}
 	p.rulings[offset] = ruling{cause, p.rulings[offset].sent}
 	if p.blocked != nil && p.blocked.offset == offset {
