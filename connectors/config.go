@@ -51,6 +51,7 @@ type Config struct {
 	Mapper     *mapping.Mapper
 
 	kafkaTLS, clickHouseTLS tlsValues
+	registryTLS             tlsValues
 	kafkaTLSEnabled         bool
 
 	env Environment

@@ -49,7 +49,7 @@ type value struct {
 
 // Keys returns every key, in the order of the reference.
 func Keys() []Key {
-	return slices.Concat(connectorKeys(), kafkaKeys(), clickHouseKeys(), mappingKeys(), batchKeys(), errorKeys())
+	return slices.Concat(connectorKeys(), kafkaKeys(), clickHouseKeys(), mappingKeys(), formatKeys(), batchKeys(), errorKeys())
 }
 
 // Lookup finds the key that defines a name, and the text that stands for its *.

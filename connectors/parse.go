@@ -84,6 +84,7 @@ func (env Environment) Parse(config map[string]string) (*Config, Problems) {
 	c.finishConnector(&problems)
 	c.finishKafka(&problems)
 	c.finishClickHouse(&problems)
+	c.finishFormat(&problems)
 	c.finishMapping(&problems)
 	return c, c.redactAll(problems)
 }

@@ -31,7 +31,7 @@ const (
 // and reaches its decoder as the record's Value. Each error starts with its config key.
 func newFormats(o Options) (value, key format.Format, err error) {
 	value, err = valueFormat(o)
-	if err := errors.Join(err, o.Unused(o.Format), checkEnvelope(o)); err != nil {
+	if err := errors.Join(o.Unused(o.Format), err, checkEnvelope(o)); err != nil {
 		return nil, nil, err
 	}
 	if key, err = keyFormat(o); err != nil || o.Envelope == "" {
