@@ -127,9 +127,14 @@ func (s *server) getConfig(c *gin.Context) error {
 	return reply(c, http.StatusOK, infoOf(state, c.Param("name")).Config, err)
 }
 
-func (s *server) getStatus(c *gin.Context) error {
+func (s *server) status(c *gin.Context) (worker.Status, error) {
 	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: c.Param("name")})
-	return reply(c, http.StatusOK, view.Status(c.Param("name")), err)
+	return view.Status(c.Param("name")), err
+}
+
+func (s *server) getStatus(c *gin.Context) error {
+	status, err := s.status(c)
+	return reply(c, http.StatusOK, status, err)
 }
 
 func (s *server) deleteConnector(c *gin.Context) error {

@@ -23,14 +23,6 @@ func refuse(c *gin.Context, code int, message string) {
 	c.AbortWithStatusJSON(code, errorBody{code, message})
 }
 
-func (s *server) answer(handle func(*gin.Context) error) gin.HandlerFunc {
-	return func(c *gin.Context) {
-		if err := handle(c); err != nil {
-			refuse(c, statusOf(err), err.Error())
-		}
-	}
-}
-
 func statusOf(err error) int {
 	if e, ok := errors.AsType[*errorBody](err); ok {
 		return e.Code

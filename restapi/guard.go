@@ -18,7 +18,8 @@ func (s *server) guardOrigin(c *gin.Context) {
 	host := (&url.URL{Host: c.Request.Host}).Hostname()
 	_, notAddress := netip.ParseAddr(host)
 	named := func(name string) bool { return strings.EqualFold(name, strings.TrimSuffix(host, ".")) }
-	if notAddress != nil && !named("localhost") && !slices.ContainsFunc(s.Hosts, named) {
+	// A browser sends no login to a name that it did not get it for, so with logins any name will do.
+	if s.Logins == nil && notAddress != nil && !named("localhost") && !slices.ContainsFunc(s.Hosts, named) {
 		refuse(c, http.StatusForbidden, "this worker does not answer to the name in the Host header; add it with --allowed-hosts")
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -21,19 +22,28 @@ import (
 const (
 	reportPath    = "/internal/report"
 	orderPath     = "/internal/order"
+	levelPath     = "/internal/level"
 	peerKeyHeader = "X-Millrace-Key"
 	peerIDHeader  = "X-Millrace-Worker"
 )
 
 // Peers calls other workers over HTTP.
-type Peers struct{ client *http.Client }
+type Peers struct {
+	client *http.Client
+	scheme string
+}
 
-// NewPeers returns a client that uses no proxy and follows no redirect, so the key goes nowhere else.
-func NewPeers() *Peers {
-	return &Peers{&http.Client{
-		Transport:     &http.Transport{MaxIdleConnsPerHost: 4, IdleConnTimeout: time.Minute},
+// NewPeers returns a client that uses no proxy and follows no redirect, so the key goes nowhere
+// else. With dialTLS, it calls over TLS.
+func NewPeers(dialTLS func(ctx context.Context, network, address string) (net.Conn, error)) *Peers {
+	p := &Peers{scheme: "http://", client: &http.Client{
+		Transport:     &http.Transport{MaxIdleConnsPerHost: 4, IdleConnTimeout: time.Minute, DialTLSContext: dialTLS},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+	if dialTLS != nil {
+		p.scheme = "https://"
+	}
+	return p
 }
 
 // Report asks a worker what it is doing.
@@ -51,7 +61,7 @@ func call[Out, In any](ctx context.Context, p *Peers, to worker.Peer, path strin
 	if err != nil {
 		return out, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+to.Address+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.scheme+to.Address+path, bytes.NewReader(body))
 	if err != nil {
 		return out, err
 	}
@@ -70,20 +80,20 @@ func call[Out, In any](ctx context.Context, p *Peers, to worker.Peer, path strin
 	return out, refusal
 }
 
-// fromPeer reads the body of a call, if that comes from a worker of this cluster.
-func fromPeer[T any](s *server, c *gin.Context) (body T, err error) {
+// checkPeer refuses a call that is not from a worker of this cluster, or not meant for this one.
+func (s *server) checkPeer(c *gin.Context) error {
 	state, _ := s.Worker.Cluster().State()
 	if !state.Known() || subtle.ConstantTimeCompare([]byte(c.GetHeader(peerKeyHeader)), []byte(state.Identity.PeerKey)) != 1 {
-		return body, &errorBody{http.StatusForbidden, "this route is for the workers of one cluster"}
+		return &errorBody{http.StatusForbidden, "this route is for the workers of one cluster"}
 	}
 	if c.GetHeader(peerIDHeader) != url.QueryEscape(s.Worker.ID) {
-		return body, worker.Refuse(worker.Unavailable, "worker %s answers at that address; give each worker its own --advertise", s.Worker.ID)
+		return worker.Refuse(worker.Unavailable, "worker %s answers at that address; give each worker its own --advertise", s.Worker.ID)
 	}
-	return readJSON[T](c)
+	return nil
 }
 
 func (s *server) peerReport(c *gin.Context) error {
-	q, err := fromPeer[worker.Query](s, c)
+	q, err := readJSON[worker.Query](c)
 	if err != nil {
 		return err
 	}
@@ -91,7 +101,7 @@ func (s *server) peerReport(c *gin.Context) error {
 }
 
 func (s *server) peerOrder(c *gin.Context) error {
-	o, err := fromPeer[worker.Order](s, c)
+	o, err := readJSON[worker.Order](c)
 	if err != nil {
 		return err
 	}

@@ -106,6 +106,17 @@ func (w *Worker) Put(ctx context.Context, change Change) (state *coordinator.Sta
 	return state, false, nil
 }
 
+// Validate returns what Put would find wrong with a config, and changes nothing.
+func (w *Worker) Validate(ctx context.Context, config map[string]string) (connectors.Problems, error) {
+	state, err := w.State(ctx)
+	if !state.Known() {
+		return nil, err
+	}
+	config, problems := connectors.Unhide(config, state.Connectors[config["name"]].Config)
+	_, more := w.Environment.Validate(ctx, config)
+	return append(problems, more...), nil
+}
+
 // whole returns the config to store.
 func (c Change) whole(old coordinator.Connector, isNew bool) (map[string]string, error) {
 	switch name, named := c.Config["name"]; {

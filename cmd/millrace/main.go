@@ -1,78 +1,85 @@
-// Command millrace runs a worker that loads Kafka topics into ClickHouse exactly once.
+// Command millrace runs a worker that loads Kafka topics into ClickHouse exactly once, and is the
+// client of such workers.
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
-	"strings"
 	"syscall"
 	_ "time/tzdata" // columns name time zones, and the image has no files for them
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-
-	"millrace/connectors"
 )
+
+// The exit codes besides 0.
+const (
+	exitRefused     = 1
+	exitUsage       = 2
+	exitUnavailable = 3
+	// exitFinding is for a command that worked and found something wrong.
+	exitFinding = 4
+)
+
+// exitError is an error with a code other than exitRefused.
+type exitError struct {
+	code int
+	error
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+func exitf(code int, format string, args ...any) error {
+	return exitError{code, fmt.Errorf(format, args...)}
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second ends the process at once.
 	context.AfterFunc(ctx, stop)
-	if err := newRoot().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "millrace:", err)
-		os.Exit(1)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) (code int) {
+	root, understood := newRoot(), false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(readVariables(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		understood = err == nil
+		return err
 	}
+	root.SetArgs(args)
+	root.SetIn(in)
+	root.SetOut(out)
+	root.SetErr(errOut)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(errOut, "millrace:", printable(err.Error()))
+	if !understood {
+		fmt.Fprintf(errOut, "Usage: %s (see --help)\n", cmd.UseLine())
+		return exitUsage
+	}
+	if e, ok := errors.AsType[exitError](err); ok {
+		return e.code
+	}
+	return exitRefused
 }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use: "millrace", Short: "Load Kafka topics into ClickHouse, exactly once", Version: version(),
 		SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) },
 	}
 	root.SetFlagErrorFunc(suggestFlag)
-	root.AddCommand(newWorkerCommand(), &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "millrace", version())
-			return err
-		},
-	})
+	root.AddCommand(
+		newWorkerCommand(),
+		newVersionCommand(),
+
+		newWorkersCommand(),
+	)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
-	}
-	return "devel"
-}
-
-// readVariables gives each flag that is not set the value of its variable: --lease-ttl has MILLRACE_LEASE_TTL.
-func readVariables(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		name := "MILLRACE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "help" && f.Name != "version" {
-			if setErr := flags.Set(f.Name, value); setErr != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", name, setErr))
-			}
-		}
-	})
-	return err
-}
-
-func suggestFlag(cmd *cobra.Command, err error) error {
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return err
-	}
-	var known []string
-	cmd.Flags().VisitAll(func(f *pflag.Flag) { known = append(known, f.Name) })
-	name := cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName())
-	return fmt.Errorf("%w; did you mean --%s?", err, connectors.Nearest(name, known))
 }

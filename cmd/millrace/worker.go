@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -33,6 +34,7 @@ func newWorkerCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return runWorker(cmd.Context(), &flags, cmd.ErrOrStderr()) },
 	}
 	flags.register(cmd.Flags())
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { allowVariables(cmd, f.Name) })
 	return cmd
 }
 
@@ -58,13 +60,14 @@ func runWorker(ctx context.Context, f *workerFlags, logs io.Writer) error {
 	defer closeEtcd()
 
 	address := f.address(listener.Addr().(*net.TCPAddr), hostname)
+	peers := restapi.NewPeers(nil)
 	w := worker.New(coordinator.New(etcd, f.cluster, log), worker.Options{
 		ID: cmp.Or(f.id, address), Address: address, Host: hostname, LeaseTTL: f.leaseTTL,
-		Budget: limitMemory(memory), Environment: env, Peers: restapi.NewPeers(), Log: log,
+		Budget: limitMemory(memory), Environment: env, Peers: peers, Log: log,
 	})
 	advertised, _, _ := net.SplitHostPort(address)
 	server := &http.Server{
-		Handler:           restapi.New(restapi.Options{Worker: w, Hosts: append(f.hosts, advertised), Version: version(), Log: log}),
+		Handler:           restapi.New(restapi.Options{Worker: w, Peers: peers, Commit: commit(), Hosts: append(f.hosts, advertised), Version: version(), Log: log}),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		ErrorLog: log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}

@@ -1,0 +1,74 @@
+package restapi
+
+import (
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"millrace/restapi/access"
+)
+
+// route is one method and path, and who may call it. Its handler writes the reply, or returns why
+// it cannot. Each is in openapi.yaml too.
+type route struct {
+	method, path string
+	role         access.Role
+	handle       func(*gin.Context) error
+}
+
+func (s *server) routes() []route {
+	const get, post, put, patch, del = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete
+	return []route{
+		{get, "/", access.Read, s.root},
+		{get, "/health", access.Open, s.health},
+		{get, "/livez", access.Open, s.livez},
+		{get, "/readyz", access.Open, s.readyz},
+		{get, "/openapi.yaml", access.Open, s.openAPI},
+
+		{get, "/connectors", access.Read, s.listConnectors},
+		{post, "/connectors", access.Admin, s.createConnector},
+		{get, "/connectors/:name", access.Read, s.getConnector},
+		{del, "/connectors/:name", access.Admin, s.deleteConnector},
+		{get, "/connectors/:name/config", access.Read, s.getConfig},
+		{put, "/connectors/:name/config", access.Admin, s.putConfig},
+		{patch, "/connectors/:name/config", access.Admin, s.patchConfig},
+		{get, "/connectors/:name/status", access.Read, s.getStatus},
+		{put, "/connectors/:name/pause", access.Admin, s.pause},
+		{put, "/connectors/:name/resume", access.Admin, s.resume},
+		{put, "/connectors/:name/stop", access.Admin, s.stop},
+		{post, "/connectors/:name/restart", access.Admin, s.restart},
+		{get, "/connectors/:name/tasks", access.Read, s.listTasks},
+		{get, "/connectors/:name/tasks/:task/status", access.Read, s.getTaskStatus},
+		{post, "/connectors/:name/tasks/:task/restart", access.Admin, s.restartTask},
+		{get, "/connectors/:name/topics", access.Read, s.listTopics},
+		{put, "/connectors/:name/topics/reset", access.Admin, s.resetTopics},
+		{get, "/connectors/:name/offsets", access.Read, s.getOffsets},
+		{patch, "/connectors/:name/offsets", access.Admin, s.alterOffsets},
+		{del, "/connectors/:name/offsets", access.Admin, s.resetOffsets},
+
+		{get, "/connector-plugins", access.Read, s.listPlugins},
+		{get, "/connector-plugins/:plugin/config", access.Read, s.listKeys},
+		{put, "/connector-plugins/:plugin/config/validate", access.Admin, s.validate},
+		{get, "/admin/loggers", access.Read, s.listLoggers},
+		{get, "/admin/loggers/:logger", access.Read, s.getLogger},
+		{put, "/admin/loggers/:logger", access.Admin, s.putLogger},
+
+		{get, "/connectors/:name/partitions", access.Read, s.listPartitions},
+		{post, "/connectors/:name/partitions/:topic/:partition/skip", access.Admin, s.skip},
+		{get, "/connectors/:name/batches", access.Read, s.listBatches},
+		{post, "/connectors/:name/batches/:id/resolve", access.Admin, s.resolve},
+		{get, "/connectors/:name/dead-letters", access.Admin, s.listDeadLetters},
+		{post, "/connectors/:name/dead-letters/replay", access.Admin, s.replay},
+		{get, "/connectors/:name/log", access.Read, s.getLog},
+		{post, "/connectors/:name/rebalance", access.Admin, s.rebalance},
+
+		{get, "/cluster", access.Read, s.getCluster},
+		{post, "/cluster/rebalance", access.Admin, s.rebalance},
+		{put, "/cluster/workers/:id/drain", access.Admin, s.drain},
+		{del, "/cluster/workers/:id/drain", access.Admin, s.drain},
+
+		{post, reportPath, access.Peer, s.peerReport},
+		{post, orderPath, access.Peer, s.peerOrder},
+		{post, levelPath, access.Peer, s.peerLevel},
+	}
+}
