@@ -16,6 +16,9 @@ func clickHouseKeys() []Key {
 			set: text(func(c *Config) *string { return &c.ClickHouse.User })},
 		{Name: "clickhouse.password", Type: Password, SentTo: "clickhouse.url", Doc: "The user's password.",
 			set: text(func(c *Config) *string { return &c.ClickHouse.Password })},
+		{Name: "clickhouse.login", Type: String, Default: "password", Choices: []string{"password", "certificate"},
+			Doc: "`certificate` has ClickHouse know the user by the client certificate of the `clickhouse.tls` keys.",
+			set: is("certificate", func(c *Config) *bool { return &c.ClickHouse.CertificateLogin })},
 		// After the login, which an address may hold too.
 		{Name: "clickhouse.url", Type: List, Required: true, set: setURLs,
 			Doc: "One or more HTTP addresses, such as `http://localhost:8123`."},
@@ -81,6 +84,9 @@ func setSetting(c *Config, v value) error {
 
 func (c *Config) finishClickHouse(problems *Problems) {
 	c.ClickHouse.TLS = c.clickHouseTLS.config("clickhouse.tls", problems)
+	if tls := c.ClickHouse.TLS; c.ClickHouse.CertificateLogin && (tls == nil || len(tls.Certificates) == 0) {
+		problems.add("clickhouse.login", errors.New("needs a client certificate in the clickhouse.tls keys"))
+	}
 	for _, address := range c.ClickHouse.URLs {
 		if c.ClickHouse.TLS != nil && strings.HasPrefix(address, "http://") {
 			problems.add("clickhouse.url", fmt.Errorf("%s would not use the clickhouse.tls keys; write https://", address))

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"regexp"
 	"slices"
 
 	"millrace/connectors/column"
@@ -9,6 +10,7 @@ import (
 // definition is a parsed CREATE statement. Reading all from that one text, and nothing from
 // system.columns, means that an ALTER or another replica can never give us half of each version.
 type definition struct {
+	text    string
 	columns []columnDef
 	byName  map[string]int
 	checks  []check
@@ -34,9 +36,9 @@ type columnDef struct {
 
 func (c columnDef) derived() bool { return c.kind == "MATERIALIZED" || c.kind == "ALIAS" }
 
-func (c columnDef) String() string {
-	return identifier(c.name) + " " + c.typ + " " + c.kind + " " + c.value.String()
-}
+func (c columnDef) declared() string { return identifier(c.name) + " " + c.typ }
+
+func (c columnDef) String() string { return c.declared() + " " + c.kind + " " + c.value.String() }
 
 type check struct {
 	name      string
@@ -51,7 +53,7 @@ func (d *definition) column(name string) (columnDef, bool) {
 }
 
 func parseDefinition(sql string) *definition {
-	d := &definition{byName: map[string]int{}, settings: map[string]string{}}
+	d := &definition{text: sql, byName: map[string]int{}, settings: map[string]string{}}
 	e := parse(sql)
 	isView := e.at(1).is("MATERIALIZED")
 	// Start after "db.name", either part of which could read like a keyword.
@@ -84,6 +86,9 @@ func parseDefinition(sql string) *definition {
 	return d
 }
 
+// typeOption matches what a statement spells with spaces, and a block's header must spell without.
+var typeOption = regexp.MustCompile(`\b(max_dynamic_paths|max_dynamic_types|max_types) = `)
+
 // addElement takes one item of the column list, in which the server quotes every column's name.
 func (d *definition) addElement(e expr) {
 	if e.at(0).is("CONSTRAINT") && e.at(2).is("CHECK") {
@@ -94,7 +99,7 @@ func (d *definition) addElement(e expr) {
 	}
 	kinds := []string{"DEFAULT", "EPHEMERAL", "MATERIALIZED", "ALIAS"}
 	clauses := e[1:].clauses(append(kinds, "COMMENT", "CODEC", "STATISTICS", "TTL", "COLLATE", "SETTINGS")...)
-	c := columnDef{name: e[0].text, typ: clauses[""].String(), ttl: clauses["TTL"]}
+	c := columnDef{name: e[0].text, typ: typeOption.ReplaceAllString(clauses[""].String(), "$1="), ttl: clauses["TTL"]}
 	for _, kind := range kinds {
 		if value, ok := clauses[kind]; ok {
 			c.kind, c.value = kind, value

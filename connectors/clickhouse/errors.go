@@ -30,7 +30,6 @@ const (
 	codeIllegalColumn  = 44
 	codeTypeMismatch   = 53
 	codeUnknownTable   = 60
-	codeSyntax         = 62
 	codeUnknownDB      = 81
 	codeUnknownSetting = 115
 	codeIncorrectData  = 117
@@ -55,8 +54,9 @@ func (x *exception) isEarly() bool {
 // isOpenEnded tells the errors after which Keeper, a shard or an earlier attempt may still be
 // at work on the insert.
 func (x *exception) isOpenEnded() bool {
-	return x.is(
-		3, 32, 95, 96, 209, 210, // a connection broke or timed out
+	// ATTEMPT_TO_READ_AFTER_EOF is a shard's connection, unless it is a message that ends too soon.
+	return x.is(32) && !strings.Contains(x.text, "InputFormat") || x.is(
+		3, 95, 96, 209, 210, // a connection broke or timed out
 		159, 394, // TIMEOUT_EXCEEDED, QUERY_WAS_CANCELLED
 		216,           // QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING
 		225, 244, 999, // no Keeper, or trouble with it
@@ -108,8 +108,8 @@ func (x *exception) isDownstream() bool {
 func (x *exception) isMismatch() bool {
 	return x.is(codeNoColumn) && strings.Contains(x.text, "No such column") ||
 		x.is(codeIllegalColumn) && strings.Contains(x.text, "Cannot insert column") ||
-		x.is(codeTypeMismatch) && !strings.Contains(x.text, "while executing 'FUNCTION") ||
-		x.is(codeIncorrectData) && strings.Contains(x.text, "Type of '")
+		x.is(codeTypeMismatch) && (strings.Contains(x.text, "While executing Native") || !strings.Contains(x.text, "hile executing")) ||
+		x.is(codeIncorrectData) && strings.Contains(x.text, "Type of '") && strings.Contains(x.text, "(while reading header)")
 }
 
 func (x *exception) isTooWide() bool {
@@ -194,11 +194,6 @@ func hasCode(err error, codes ...int) bool {
 	return ok && x.is(codes...)
 }
 
-func sameCode(a, b error) bool {
-	x, ok := errors.AsType[*exception](a)
-	return ok && hasCode(b, x.code)
-}
-
 func isNoTable(err error) bool { return errors.Is(err, column.ErrNoTable) }
 
 // isLocalTrouble tells the errors that another replica may not have.
@@ -222,7 +217,7 @@ func judge(err error, r *routes) (outcome Outcome, suspect bool, explained error
 		return Failed, false, fault.Setupf("%w for a table behind %s: it may span a quarter of that table's "+
 			"deduplication window in partitions, so raise the window: %w", ErrTooWide, r.root, x)
 	case x.isDownstream():
-		return Failed, false, err
+		return Failed, !x.spares(), err
 	case x.isTooWide():
 		return Untouched, false, fmt.Errorf("%w: it spans too many partitions of %s", ErrTooWide, r.root)
 	case x.isMismatch():
@@ -233,12 +228,21 @@ func judge(err error, r *routes) (outcome Outcome, suspect bool, explained error
 		// The table counts its parts once, before it takes the first block.
 		return Untouched, false, err
 	}
-	return Failed, !x.isPassing(), err
+	return Failed, !x.spares(), err
+}
+
+var lookup = regexp.MustCompile(`executing 'FUNCTION (dict|joinGet)`)
+
+// spares tells the errors that say nothing about a row: a dictionary that is missing or down, an
+// expression that the server cannot make sense of, or a fault of its own.
+func (x *exception) spares() bool {
+	return x.isPassing() || x.isEarly() || lookup.MatchString(x.text) ||
+		x.is(10, 42, 43, 46, 47, 48, 174, 179, 49, 243, 1000, 1001, 1002)
 }
 
 // blameRows turns the error of a dry run into a bad record, if the block's rows are its cause.
 func blameRows(err error, table column.TableName) error {
-	if x, ok := errors.AsType[*exception](err); ok && !x.isPassing() && !x.isEarly() {
+	if x, ok := errors.AsType[*exception](err); ok && !x.spares() {
 		return badRow(table, x)
 	}
 	return err

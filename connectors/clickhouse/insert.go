@@ -98,12 +98,13 @@ func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
 // before it, a view or a shard gets the block.
 func (c *Client) refusesRows(ctx context.Context, in Insert, cause error) bool {
 	x, _ := errors.AsType[*exception](cause)
-	if x.is(codeConstraint) && len(in.Look.survey.nodes) == 1 && in.Look.survey.root.stores() {
+	if x.is(codeConstraint) && !x.isDownstream() && in.Look.survey.root.stores() {
 		return true
 	}
-	// The constraint or default may be newer than the insert's look.
+	// The constraint or default may be newer than the insert's look. If it is not, the dry run also
+	// overrules an error that only seems to be a view's, by a row that it quotes.
 	look, err := c.FreshLook(ctx, in.Look.Table.Name)
-	if err != nil {
+	if err != nil || x.isDownstream() && !look.Witness.SameDefinition(in.Look.Witness) {
 		return false
 	}
 	refusals, err := c.dryRun(ctx, look, in.Body, []*node{look.survey.root})

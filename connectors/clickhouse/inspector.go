@@ -34,6 +34,7 @@ type inspector struct {
 	// blind is why an at-least-once connector looks no further than the table itself.
 	blind    error
 	balancer balancer
+	views    viewHistory
 }
 
 // look returns a look that is safe to insert with, after the ALTERs that Prepare allows.
@@ -81,6 +82,11 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 		return Look{}, err
 	}
 	witness := s.witness()
+	if !witness.Unproven {
+		if witness.Views, err = in.views.read(ctx, e, s.nodes); err != nil {
+			return Look{}, err
+		}
+	}
 	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes))
 	if key != in.tableKey {
 		table, err := describe(ctx, e, s.routes, s.lineage.pinned)

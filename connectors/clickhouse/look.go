@@ -115,7 +115,7 @@ func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.
 	for _, e := range c.endpoints {
 		look, err := (&inspector{name: name}).inspect(ctx, e)
 		if err == nil {
-			err = e.checkInsertGrant(ctx, name)
+			err = look.checkGrants(ctx)
 		}
 		if err != nil && fault.KindOf(err) == fault.Passing {
 			unreachable = err
@@ -146,15 +146,4 @@ func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.
 		return nil, []error{unreachable}
 	}
 	return table, all.problems
-}
-
-func (e *endpoint) checkInsertGrant(ctx context.Context, name column.TableName) error {
-	reply, err := e.exec(ctx, "CHECK GRANT INSERT ON "+tableSQL(name))
-	switch {
-	case hasCode(err, codeSyntax):
-		return nil // An older release. The first insert will tell.
-	case err == nil && string(reply) == "\x00":
-		return fault.Setupf("the user may not insert; run GRANT INSERT ON %s TO %s", tableSQL(name), identifier(e.opts.User))
-	}
-	return err
 }

@@ -18,8 +18,10 @@ type node struct {
 	// definition is nil if the table is missing, or hidden from the user.
 	*definition
 	engine, uuid string
-	dependents   []column.TableName
-	server       serverFacts
+	// modified is when the definition last changed, in Unix seconds.
+	modified   int64
+	dependents []column.TableName
+	server     serverFacts
 	// shards are those of a Distributed table, in order.
 	shards []shard
 }
@@ -148,7 +150,7 @@ func (r *routes) load(at site, name column.TableName, from *node) *node {
 		n.definition = parseDefinition(create)
 	}
 	r.parsed[create] = n.definition
-	n.engine, n.uuid = row[0], row[2]
+	n.engine, n.uuid, n.modified = row[0], row[2], number(row[8])
 	n.server = serverFacts{id: row[3], version: row[4], zone: row[5], millis: number(row[6]), uptime: number(row[7])}
 	dependents := row[aboutTable.least:]
 	for i, count := 0, len(dependents)/2; i < count; i++ {

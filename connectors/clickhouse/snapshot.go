@@ -24,10 +24,11 @@ type topic struct {
 // of the server itself ride with those of the table.
 var (
 	// An Ordinary database has no UUIDs. The time of the last change stands in, which errs towards doubt.
-	aboutTable = topic{source: "tables", key: "database, name", least: 8, values: "arrayConcat([engine, create_table_query, " +
+	aboutTable = topic{source: "tables", key: "database, name", least: 9, values: "arrayConcat([engine, create_table_query, " +
 		"if(empty(uuid), toString(toUnixTimestamp(metadata_modification_time)), toString(uuid)), " +
 		"concat(hostName(), ':', toString(tcpPort()), '/', toString(serverUUID())), version(), timezone(), " +
-		"toString(toUnixTimestamp64Milli(now64(3))), toString(uptime())], dependencies_database, dependencies_table)"}
+		"toString(toUnixTimestamp64Milli(now64(3))), toString(uptime()), toString(toUnixTimestamp(metadata_modification_time))], " +
+		"dependencies_database, dependencies_table)"}
 	// A plain table numbers its blocks through all partitions.
 	aboutBlocks = topic{source: "parts", key: "database, table", least: 1,
 		values: "[toString(max(max_block_number))]", tail: "AND active GROUP BY database, table"}

@@ -69,16 +69,16 @@ func parseGroup(sql string) (e expr, rest string) {
 			return e, ""
 		}
 		t := term{source: sql, size: 1, text: sql[:1]}
-		switch c := sql[0]; {
-		case c == ')' || c == ']':
+		switch sql[0] {
+		case ')', ']':
 			return e, sql[1:]
-		case c == '(' || c == '[':
+		case '(', '[':
 			t.inside, rest = parseGroup(sql[1:])
 			t.kind, t.size = termGroup, len(sql)-len(rest)
-		case c == '\'':
+		case '\'':
 			t.kind = termString
 			t.text, t.size = unquote(sql)
-		case c == '`' || c == '"':
+		case '`', '"':
 			t.kind = termQuotedName
 			t.text, t.size = unquote(sql)
 		default:

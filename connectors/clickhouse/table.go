@@ -26,7 +26,16 @@ func (c columnDef) isConstant() bool {
 		!slices.ContainsFunc(c.value.names(), func(name string) bool { return !slices.Contains([]string{"NULL", "true", "false"}, name) })
 }
 
-func (c columnDef) cast() string { return "CAST(" + c.value.String() + ", " + literal(c.typ) + ")" }
+// filled returns the column's value given the SQL of its default, which may be empty.
+func (c columnDef) filled(value string) string {
+	if value == "" {
+		return "defaultValueOfTypeName(" + literal(c.typ) + ")"
+	}
+	return "CAST(" + value + ", " + literal(c.typ) + ")"
+}
+
+// anyType ends a query that names types which a table may have, but a query by default may not.
+const anyType = " SETTINGS allow_suspicious_low_cardinality_types = 1, allow_suspicious_fixed_string_types = 1, allow_suspicious_variant_types = 1"
 
 // describe returns the root as decoders see it.
 func describe(ctx context.Context, e *endpoint, r *routes, pinned map[string]bool) (*column.Table, error) {
@@ -67,8 +76,8 @@ func evaluateConstants(ctx context.Context, e *endpoint, columns []columnDef) (m
 		return constants, nil
 	}
 	rows, err := e.query(ctx, "SELECT ["+join(columns, func(c columnDef) string {
-		return "CAST(formatRow('RowBinary', " + c.cast() + "), 'String')"
-	})+"] SETTINGS allow_suspicious_low_cardinality_types = 1, allow_suspicious_fixed_string_types = 1")
+		return "CAST(formatRow('RowBinary', " + c.filled(c.value.String()) + "), 'String')"
+	})+"]"+anyType)
 	switch {
 	case fault.KindOf(err) == fault.Setup:
 		return constants, nil // Some default throws. The server will say so for the rows that need it.

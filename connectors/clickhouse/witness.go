@@ -16,13 +16,14 @@ type Witness struct {
 	Time time.Time `json:"time"`
 	// Unproven marks a table that only at-least-once delivery accepts. Its witness never holds.
 	Unproven bool `json:"unproven,omitempty"`
-	// Digests of: the columns and limits; the views; the shards; all that decides a row's partition.
+	// Digests of: the columns and limits; the views' queries; the shards; all that decides a row's partition.
 	Definition string `json:"definition"`
-	Views      string `json:"views,omitempty"`
+	Queries    string `json:"queries,omitempty"`
 	Shards     string `json:"shards,omitempty"`
 	Keys       string `json:"keys,omitempty"`
 	// Stores are the tables that keep rows, once for each route.
 	Stores []Store `json:"stores,omitempty"`
+	Views  []View  `json:"views,omitempty"`
 }
 
 // Store is the state of one table that keeps rows.
@@ -53,7 +54,7 @@ func (w Witness) Holds(now Witness) error {
 	switch {
 	case w.Unproven || now.Unproven:
 		return errors.New("the table is not known to deduplicate")
-	case w.Views != now.Views:
+	case w.Queries != now.Queries || len(w.Views) != len(now.Views):
 		return errors.New("a materialized view was added, removed, renamed or changed")
 	case w.Shards != now.Shards:
 		return errors.New("the shards or their weights have changed")
@@ -63,6 +64,11 @@ func (w Witness) Holds(now Witness) error {
 	for i, then := range w.Stores {
 		if err := then.holds(now.Stores[i]); err != nil {
 			return fmt.Errorf("%s %w", then.Name, err)
+		}
+	}
+	for i, then := range w.Views {
+		if err := then.holds(now.Views[i]); err != nil {
+			return fmt.Errorf("the view %s %w", then.Name, err)
 		}
 	}
 	if w.Keys != now.Keys {
@@ -148,7 +154,7 @@ func (s *survey) witness() Witness {
 			shards = append(shards, fmt.Sprint(shard.number, shard.weight))
 		}
 	}
-	w.Views, w.Shards, w.Keys, w.Stores = digest(views...), digest(shards...), digest(s.lineage.inputs...), s.stores
+	w.Queries, w.Shards, w.Keys, w.Stores = digest(views...), digest(shards...), digest(s.lineage.inputs...), s.stores
 	return w
 }
 

@@ -1,0 +1,106 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"millrace/connectors/fault"
+)
+
+// View is the state of one materialized view on the server that was asked.
+//
+// A view marks a token with its name. But from any ALTER of the view until the server next starts,
+// it uses its UUID instead, so an altered view and an unaltered copy do not know each other's tokens.
+type View struct {
+	Name string `json:"name"`
+	// Copy is a digest of the server and the view's UUID, and Version one of its last change.
+	Copy    string `json:"copy"`
+	Version string `json:"version"`
+	// Altered says that the view may have been altered since the server started.
+	Altered bool `json:"altered,omitempty"`
+}
+
+func (v View) holds(now View) error {
+	switch {
+	case v.Copy == now.Copy && v.Version != now.Version:
+		return errors.New("was altered")
+	case v.Altered != now.Altered || v.Altered && v.Copy != now.Copy:
+		return errors.New("may have been altered since its server started (system.query_log does not rule it out), " +
+			"and then no other replica, restarted server or new view knows its tokens")
+	}
+	return nil
+}
+
+const (
+	// logLag is how long a statement may take to reach system.query_log. By default it is 7.5 s.
+	logLag = time.Minute
+	// logPoll is how often the log is read meanwhile.
+	logPoll = 5 * time.Second
+)
+
+// viewHistory works out which views were altered. No system table says so, except the query log,
+// which is read once for each version of a view that is younger than its server.
+type viewHistory map[string]viewVerdict
+
+type viewVerdict struct {
+	View
+	// recheck is when to ask again, or zero if the verdict is final.
+	recheck time.Time
+}
+
+func (h *viewHistory) read(ctx context.Context, e *endpoint, nodes []*node) ([]View, error) {
+	if *h == nil || len(*h) > mostServers*len(nodes) {
+		*h = viewHistory{}
+	}
+	var views []View
+	for _, n := range nodes {
+		if !n.isView() {
+			continue
+		}
+		v := viewVerdict{View: View{Name: n.String(), Copy: digest(n.server.id, n.uuid), Version: digest(fmt.Sprint(n.modified), n.text)}}
+		earlier, known := (*h)[v.Copy]
+		switch started := n.server.millis - n.server.uptime*1000; {
+		case n.modified*1000 < started:
+		case known && earlier.Version != v.Version:
+			v.Altered = true
+		case known && (earlier.recheck.IsZero() || time.Now().Before(earlier.recheck)):
+			v.Altered, v.recheck = earlier.Altered, earlier.recheck
+		default:
+			if err := v.consultLog(ctx, e, n); err != nil {
+				return nil, err
+			}
+		}
+		(*h)[v.Copy], views = v, append(views, v.View)
+	}
+	return views, nil
+}
+
+// consultLog takes a view for unaltered if its last change is logged as a CREATE.
+func (v *viewVerdict) consultLog(ctx context.Context, e *endpoint, n *node) error {
+	sql := fmt.Sprintf("SELECT [toString(query_kind)] AS row FROM system.query_log WHERE event_date >= toDate(toDateTime(%[1]d)) - 1 "+
+		"AND event_time BETWEEN toDateTime(%[1]d) AND toDateTime(%[1]d + 30) AND type != 'QueryStart' AND query_kind IN ('Create', 'Alter') "+
+		"AND arrayExists(t -> replaceAll(t, '`', '') = %s, tables)", n.modified, literal(n.name.String()))
+	if n.cluster != "" {
+		// Any replica may be the one that answered the look, so all must agree.
+		sql = fmt.Sprintf("SELECT row FROM clusterAllReplicas(%s, view(%s)) SETTINGS skip_unavailable_shards = 1", literal(n.cluster), sql)
+	}
+	rows, err := e.query(ctx, sql)
+	logged := func(kind string) bool {
+		return slices.ContainsFunc(rows, func(row []string) bool { return slices.Contains(row, kind) })
+	}
+	young := time.Duration(n.server.millis-n.modified*1000)*time.Millisecond < logLag
+	switch {
+	case err != nil && fault.KindOf(err) == fault.Passing:
+		return err
+	case logged("Alter") || err != nil && !hasCode(err, codeUnknownTable): // The log is made by its first flush.
+		v.Altered = true
+	case young:
+		v.recheck = time.Now().Add(logPoll)
+	default:
+		v.Altered = !logged("Create")
+	}
+	return nil
+}

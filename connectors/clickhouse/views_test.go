@@ -1,0 +1,66 @@
+package clickhouse
+
+import (
+	"fmt"
+	"testing"
+
+	"millrace/connectors/column"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+)
+
+// Each of these queries gives its result in pieces, whose number depends on the order of the rows.
+func TestViewsDeduplicateInAnyRowOrder(t *testing.T) {
+	r := setUp(t, "CREATE TABLE t (id UInt64) ENGINE = Null", "CREATE TABLE side (k UInt64, n UInt64)"+plain,
+		"INSERT INTO side SELECT number % 4, number FROM numbers(200000)")
+	queries := []string{
+		"SELECT n FROM t ARRAY JOIN range(if(id < 4, 40000, id % 2)) AS n",
+		"SELECT n FROM t JOIN side ON id = k",
+		"SELECT count() AS n FROM t GROUP BY toString(id)",
+		"SELECT id AS n FROM t ORDER BY id DESC",
+		"SELECT DISTINCT id AS n FROM t WHERE id IN (SELECT number FROM numbers(100000))",
+		"SELECT sum(id) OVER (PARTITION BY id % 9) AS n FROM t",
+	}
+	for i, query := range queries {
+		r.db.Exec(fmt.Sprintf("CREATE MATERIALIZED VIEW v%d%s AS %s", i, plain, query))
+	}
+	counts := func() (counts []int) {
+		for i := range queries {
+			counts = append(counts, r.db.Int(fmt.Sprint("SELECT count() FROM v", i)))
+		}
+		return counts
+	}
+	r.land("a", ids(0, 150_000))
+	once := fmt.Sprint(counts())
+	r.land("a", r.encoded(column.Native, "SELECT (number % 4) * 37500 + intDiv(number, 4) AS id FROM numbers(150000)"))
+	r.land("a", r.encoded(column.Native, "SELECT (number % 37500) * 4 + intDiv(number, 37500) AS id FROM numbers(150000)"))
+	r.db.Exec("INSERT INTO side SELECT number % 4, number FROM numbers(200000)")
+	r.land("a", ids(0, 150_000))
+	if got := fmt.Sprint(counts()); got != once {
+		t.Errorf("the views have %s rows after the resends, and had %s", got, once)
+	}
+}
+
+func TestAlteredViewIsInDoubtOnAnotherReplica(t *testing.T) {
+	replicas := chtest.NewReplicas(t)
+	replicas.Exec("CREATE TABLE t (id UInt64)"+replicated, "CREATE TABLE u (id UInt64)"+replicated, "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
+	// Each worker sees the view for the first time, and long after its last change.
+	witness := func(db *chtest.DB) Witness {
+		return newRig(t, db, Options{URLs: []string{rewriting(t, db.URL, "now64(3)", "now64(3) + 100", "uptime()", "uptime() + 100")}}).look().Witness
+	}
+	testbed.EventuallyNil(t, "the log shows that the views were only created", func() error {
+		replicas.Exec("SYSTEM FLUSH LOGS")
+		return witness(replicas[0]).Holds(witness(replicas[1]))
+	})
+
+	first, second := newRig(t, replicas[0], Options{}), newRig(t, replicas[1], Options{})
+	first.look()
+	replicas.Exec("ALTER TABLE v MODIFY QUERY SELECT id + 1 AS id FROM t")
+	then := first.look().Witness
+	wantVerdict(t, then, first.look().Witness, "")
+	wantVerdict(t, then, second.look().Witness, "may have been altered")
+	testbed.Eventually(t, "the log shows the ALTER", func() bool {
+		replicas.Exec("SYSTEM FLUSH LOGS")
+		return witness(replicas[0]).Views[0].Altered
+	})
+}
