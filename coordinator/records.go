@@ -50,6 +50,8 @@ type Ledger struct {
 	Active assign.Set `json:"active"`
 	// Started is set once start.from has been used. Later partitions start at their beginning.
 	Started bool `json:"started,omitempty"`
+	// Began holds the first offset of each partition that did not start at 0, for audits.
+	Began Positions `json:"began,omitempty"`
 	// Resets counts the times that the user changed the offsets.
 	Resets int `json:"resets,omitempty"`
 	// Replay is the latest request to replay dead letters.
@@ -92,6 +94,20 @@ func (l Ledger) Holders() map[Partition]int {
 		}
 	}
 	return holders
+}
+
+// Start parks a partition at a position. An audit of it goes no further back than the earliest.
+func (l *Ledger) Start(p Partition, at Position) {
+	began := l.Began[p].Offset
+	if old, known := l.Parked[p]; !known || old.TopicID != at.TopicID || at.Offset < began {
+		began = at.Offset
+	}
+	if l.Began == nil {
+		l.Began = Positions{}
+	}
+	if l.Parked[p], l.Began[p] = at, (Position{Offset: began}); began == 0 {
+		delete(l.Began, p)
+	}
 }
 
 // Lacks returns those of some partitions that have no offset yet.

@@ -315,6 +315,33 @@ paths:
       responses:
         '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Log'}}}}
         default: {$ref: '#/components/responses/Error'}
+  /connectors/{name}/audit:
+    parameters: [{$ref: '#/components/parameters/name'}]
+    post:
+      summary: Compare the topics with the tables, offset by offset
+      x-role: admin
+      parameters:
+        - {name: progress, in: query, description: 'Send a report each second before the last, one a line.', schema: {type: boolean}}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Audit'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /preview:
+    post:
+      summary: The rows and errors that a config would give; writes nothing
+      x-role: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [config]
+              properties:
+                config: {$ref: '#/components/schemas/ConfigInput'}
+                limit: {type: integer, minimum: 1, maximum: 1000, default: 10}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Preview'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /connectors/{name}/rebalance:
     parameters: [{$ref: '#/components/parameters/name'}]
     post:
@@ -375,6 +402,42 @@ components:
     State: {type: string, enum: [UNASSIGNED, RUNNING, PAUSED, STOPPED, FAILED, RESTARTING]}
     Action: {type: string, enum: [resend, resend-as-new, assume-landed]}
     Bytes: {type: object, nullable: true, properties: {size: {type: integer}, text: {type: string}, base64: {type: string}}}
+    Preview:
+      type: object
+      properties:
+        sampled: {type: integer}
+        rows:
+          type: array
+          items: {type: object, properties: {topic: {type: string}, partition: {type: integer}, offset: {type: integer}, table: {type: string}, row: {type: object}}}
+        errors:
+          type: array
+          items: {type: object, properties: {topic: {type: string}, partition: {type: integer}, offset: {type: integer}, column: {type: string}, error: {type: string}}}
+        ignored_fields: {type: object, additionalProperties: {type: integer}}
+        filtered: {type: integer}
+        blank: {type: integer}
+        create_table: {type: string}
+        problems: {type: array, items: {type: string}}
+    AuditRanges:
+      type: array
+      items:
+        type: object
+        properties: {table: {type: string}, topic: {type: string}, partition: {type: integer}, from: {type: integer}, to: {type: integer}, rows: {type: integer}}
+    Audit:
+      type: object
+      properties:
+        done: {type: boolean}
+        ok: {type: boolean}
+        checked: {type: integer}
+        total: {type: integer}
+        records: {type: integer}
+        rows: {type: integer}
+        filtered: {type: integer}
+        blank: {type: integer}
+        dead_letters: {type: integer}
+        missing: {$ref: '#/components/schemas/AuditRanges'}
+        doubled: {$ref: '#/components/schemas/AuditRanges'}
+        unexpected: {$ref: '#/components/schemas/AuditRanges'}
+        truncated: {type: boolean}
     Error:
       type: object
       properties:

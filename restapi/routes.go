@@ -60,6 +60,8 @@ func (s *server) routes() []route {
 		{get, "/connectors/:name/dead-letters", access.Admin, s.listDeadLetters},
 		{post, "/connectors/:name/dead-letters/replay", access.Admin, s.replay},
 		{get, "/connectors/:name/log", access.Read, s.getLog},
+		{post, "/connectors/:name/audit", access.Admin, s.audit},
+		{post, "/preview", access.Admin, s.preview},
 		{post, "/connectors/:name/rebalance", access.Admin, s.rebalance},
 
 		{get, "/cluster", access.Read, s.getCluster},

@@ -47,7 +47,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 				return coordinator.ErrUnchanged
 			}
 			for _, p := range lacking {
-				ledger.Parked[p] = coordinator.Position{Offset: starts[record.Partition(p)], TopicID: ids[p.Topic], Epoch: -1}
+				ledger.Start(p, coordinator.Position{Offset: starts[record.Partition(p)], TopicID: ids[p.Topic], Epoch: -1})
 			}
 			ledger.Active, ledger.Started, added = active, true, len(lacking)
 			return nil

@@ -99,23 +99,31 @@ func (w *Worker) withLetters(ctx context.Context, name string, use func(context.
 	return unavailable(config, use(ctx, config, client, log))
 }
 
-// DeadLetters lists the dead letters that no replay has taken, each once, from a position on.
-func (w *Worker) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]DeadLetter, error) {
-	letters, full := []DeadLetter{}, errors.New("full")
-	err := w.withLetters(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, log letterLog) error {
+// eachLetter visits the dead letters that no replay has taken, each once, for as long as visit asks.
+func (w *Worker) eachLetter(ctx context.Context, name string, visit func(config *connectors.Config, position int64, l kafka.DeadLetter) bool) error {
+	return w.withLetters(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, log letterLog) error {
+		enough := errors.New("enough")
 		err := scan.Letters(ctx, scan.Kafka{Client: client}, log.partition.Topic, name, log.end, func(position int64, l kafka.DeadLetter, repeat bool) error {
-			if repeat || position < max(from, log.next.Offset) {
+			if repeat || position < log.next.Offset || visit(config, position, l) {
 				return nil
 			}
-			if letters = append(letters, showLetter(position, l, config)); len(letters) == limit {
-				return full
-			}
-			return nil
+			return enough
 		})
-		if errors.Is(err, full) {
+		if errors.Is(err, enough) {
 			return nil
 		}
 		return err
+	})
+}
+
+// DeadLetters lists the dead letters that no replay has taken, from a position on.
+func (w *Worker) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]DeadLetter, error) {
+	letters := []DeadLetter{}
+	err := w.eachLetter(ctx, name, func(config *connectors.Config, position int64, l kafka.DeadLetter) bool {
+		if position >= from {
+			letters = append(letters, showLetter(position, l, config))
+		}
+		return len(letters) < limit
 	})
 	return letters, err
 }

@@ -66,15 +66,17 @@ func layers(pending []columnDef) [][]columnDef {
 	return all
 }
 
-// of reads millrace_block with the format function, whose structure can have defaults.
-func (t trial) of(format string) string {
+func (t trial) of(format string) string { return t.from(t.block(format)) }
+
+// block reads millrace_block with the format function, whose structure can have defaults.
+func (t trial) block(format string) string {
 	structure := join(t.parsed, func(c columnDef) string {
 		if len(c.value) == 0 {
 			return c.declared()
 		}
 		return c.declared() + " DEFAULT " + c.value.String()
 	})
-	return t.from(fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM millrace_block))", literal(format), literal(structure)))
+	return fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM millrace_block))", literal(format), literal(structure))
 }
 
 func (t trial) withoutRows() string {
@@ -83,14 +85,19 @@ func (t trial) withoutRows() string {
 	}) + " FROM numbers(0))")
 }
 
-func (t trial) from(source string) string {
+// whole adds the other columns to a source of the parsed ones.
+func (t trial) whole(source string) string {
 	for _, layer := range t.layers {
 		source = "(SELECT *, " + join(layer, func(c columnDef) string {
 			return c.filled(c.value.String()) + " AS " + identifier(c.name)
 		}) + " FROM " + source + ")"
 	}
+	return source
+}
+
+func (t trial) from(source string) string {
 	return fmt.Sprintf("SELECT [toString(millrace_row), toString(millrace_check - 2)] FROM (SELECT rowNumberInAllBlocks() AS millrace_row, "+
-		"indexOf([%s], 1) AS millrace_check FROM %s) WHERE millrace_check > 0 ORDER BY millrace_row%s", strings.Join(t.verdicts, ", "), source, anyType)
+		"indexOf([%s], 1) AS millrace_check FROM %s) WHERE millrace_check > 0 ORDER BY millrace_row%s", strings.Join(t.verdicts, ", "), t.whole(source), anyType)
 }
 
 // parsedColumns returns the columns that the format reads, in its order.

@@ -1,0 +1,41 @@
+package clickhouse
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/connectors/column"
+)
+
+// Show returns a block's rows as the table would store them, each as a JSON object, and writes
+// nothing. The block must have passed DryRun.
+func (c *Client) Show(ctx context.Context, look Look, body column.Body) ([]json.RawMessage, error) {
+	if body.Format == column.RowWise && !look.release.typedDefaults {
+		body = withoutHeader(body)
+	}
+	root := look.survey.root
+	trial := newTrial(body, []*node{root})
+	stored := slices.DeleteFunc(slices.Clone(root.columns), func(c columnDef) bool { return c.kind == "ALIAS" || c.kind == "EPHEMERAL" })
+	values := join(stored, func(c columnDef) string { return "ifNull(toJSONString(" + identifier(c.name) + "), 'null')" })
+	rows, err := look.queryBlock(ctx, fmt.Sprintf("SELECT CAST([%s], 'Array(String)') FROM %s%s, "+
+		"output_format_json_quote_denormals = 1, output_format_json_quote_64bit_integers = 0",
+		values, trial.whole(trial.block(body.Format)), anyType), body.Parts)
+	if err != nil {
+		return nil, err
+	}
+	shown := make([]json.RawMessage, len(rows))
+	for i, row := range rows {
+		if len(row) != len(stored) {
+			return nil, errBadReply
+		}
+		for k, value := range row {
+			name, _ := json.Marshal(stored[k].name)
+			row[k] = string(name) + ":" + strings.ToValidUTF8(value, "\uFFFD")
+		}
+		shown[i] = json.RawMessage("{" + strings.Join(row, ",") + "}")
+	}
+	return shown, nil
+}
