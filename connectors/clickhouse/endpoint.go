@@ -98,8 +98,10 @@ func (e *endpoint) run(ctx context.Context, sql string, params url.Values) ([]by
 
 // query runs a SELECT of one Array(String) column.
 func (e *endpoint) query(ctx context.Context, sql string) ([][]string, error) {
-	// A profile must not make a look stale or partial. Logging looks would cost more than they do.
-	reply, err := e.run(ctx, sql, url.Values{"use_query_cache": {"0"}, "skip_unavailable_shards": {"0"}, "log_queries": {"0"}})
+	// A profile must not make a look stale or partial. Logs and threads would cost more than it does.
+	reply, err := e.run(ctx, sql, url.Values{
+		"use_query_cache": {"0"}, "skip_unavailable_shards": {"0"}, "log_queries": {"0"}, "max_threads": {"1"},
+	})
 	if err != nil {
 		return nil, err
 	}
