@@ -38,21 +38,29 @@ type Ownership struct {
 	generations []string
 }
 
-// Own waits until a task's journal has no owner, takes it, and returns it.
+// Own waits until the plan gives this worker a task and its journal has no owner, takes the journal,
+// and returns it.
 func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownership, Journal, error) {
 	c := s.cluster
 	o := &Ownership{session: s, connector: connector, task: task}
-	owner := o.key(kindOwner)
+	owner, plan := o.key(kindOwner), c.stateKey(kindPlan, connector)
 	for {
-		reply, err := c.commit(ctx, []clientv3.Cmp{absent(owner)},
-			put(owner, s.id, clientv3.WithLease(s.lease)), clientv3.OpGet(o.key(kindJournal)), clientv3.OpGet(o.key(kindConfigs)))
-		if err == nil && reply.Succeeded {
-			o.since = reply.Header.Revision
-			journal, err := o.open(reply)
-			return o, journal, err
+		state, err := c.Await(ctx, func(state *State) bool { return state.Plans[connector].Worker(task) == s.id })
+		if err != nil {
+			return nil, Journal{}, err
 		}
 		// Taking it anew, even from ourselves, fences any earlier write that is still on its way.
-		_ = s.Disown(ctx, connector, task)
+		if free, _ := o.release(ctx); free {
+			// Without the plan's guard, a request that is applied late could take a journal that this
+			// worker has since given up, and nobody would ever free it.
+			reply, err := c.commit(ctx, []clientv3.Cmp{absent(owner), revisionIs(plan, state.revisions[plan])},
+				put(owner, s.id, clientv3.WithLease(s.lease)), clientv3.OpGet(o.key(kindJournal)), clientv3.OpGet(o.key(kindConfigs)))
+			if err == nil && reply.Succeeded {
+				o.since = reply.Header.Revision
+				journal, err := o.open(reply)
+				return o, journal, err
+			}
+		}
 		if err := Pause(ctx, retryPause/2); err != nil {
 			return nil, Journal{}, err
 		}
@@ -61,10 +69,19 @@ func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownersh
 
 // Disown gives up a task's journal if this session owns it, and deletes it if it is empty.
 func (s *Session) Disown(ctx context.Context, connector string, task int) error {
-	o := &Ownership{session: s, connector: connector, task: task}
+	_, err := (&Ownership{session: s, connector: connector, task: task}).release(ctx)
+	return err
+}
+
+// release is Disown, and reports whether that leaves the journal without an owner.
+func (o *Ownership) release(ctx context.Context) (free bool, err error) {
+	s := o.session
 	kvs, err := s.cluster.read(ctx, o.key(kindOwner), o.key(kindJournal))
-	if err != nil || kvs[0].Lease != int64(s.lease) {
-		return err
+	if err != nil {
+		return false, err
+	}
+	if kvs[0].Lease != int64(s.lease) {
+		return kvs[0].Lease == 0, nil
 	}
 	ops := []clientv3.Op{clientv3.OpDelete(o.key(kindOwner))}
 	if journal, err := decode[Journal](kvs[1]); err == nil && len(journal.Positions) == 0 {
@@ -72,7 +89,7 @@ func (s *Session) Disown(ctx context.Context, connector string, task int) error 
 		ops = append(ops, clientv3.OpTxn([]clientv3.Cmp{unchanged(kvs[1])}, drop, nil))
 	}
 	_, err = s.cluster.commit(ctx, []clientv3.Cmp{unchanged(kvs[0])}, ops...)
-	return err
+	return err == nil, err
 }
 
 func (o *Ownership) open(reply *clientv3.TxnResponse) (journal Journal, err error) {

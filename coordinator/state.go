@@ -32,6 +32,9 @@ type State struct {
 	Plans      map[string]assign.Plan
 	Ledgers    map[string]Ledger
 
+	// Sequence orders one worker's states. A revision cannot, since a restore takes it back.
+	Sequence uint64
+
 	revision int64
 	// revisions holds the revision of each key, for guarding a write by what was read.
 	revisions map[string]int64
@@ -161,6 +164,9 @@ func (c *Cluster) follow(ctx context.Context) error {
 			}
 			state = state.clone()
 			for _, event := range change.Events {
+				if string(event.Kv.Key) == c.stateKey(kindIdentity, "") {
+					return errors.New("the cluster was removed, or has another format")
+				}
 				state.revision = event.Kv.ModRevision
 				if err := c.apply(state, event.Kv); err != nil {
 					return err
@@ -187,13 +193,14 @@ func (c *Cluster) publish(state *State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	close(c.changed)
+	state.Sequence = c.state.Sequence + 1
 	c.state, c.changed = state, make(chan struct{})
 }
 
 func (s *State) clone() *State {
 	return &State{
 		s.Identity, s.Leader, maps.Clone(s.Members), maps.Clone(s.Connectors), maps.Clone(s.Plans),
-		maps.Clone(s.Ledgers), s.revision, maps.Clone(s.revisions),
+		maps.Clone(s.Ledgers), s.Sequence, s.revision, maps.Clone(s.revisions),
 	}
 }
 

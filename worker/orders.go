@@ -8,7 +8,6 @@ import (
 
 	"millrace/connectors/record"
 	"millrace/coordinator"
-	"millrace/coordinator/assign"
 	"millrace/worker/task"
 )
 
@@ -106,12 +105,7 @@ func (w *Worker) Skip(ctx context.Context, connector string, p coordinator.Parti
 }
 
 func (w *Worker) sendToTask(ctx context.Context, state *coordinator.State, o Order) error {
-	id := ""
-	tasks := state.Plans[o.Connector].Tasks
-	if i := slices.IndexFunc(tasks, func(t assign.Task) bool { return t.ID == o.Task }); i >= 0 {
-		id = tasks[i].Worker
-	}
-	_, err := w.send(ctx, state, id, o)
+	_, err := w.send(ctx, state, state.Plans[o.Connector].Worker(o.Task), o)
 	return err
 }
 

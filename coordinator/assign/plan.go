@@ -43,6 +43,14 @@ type Task struct {
 	Partitions Set    `json:"partitions"`
 }
 
+// Worker returns the worker that is to run a task, or "" if there is none.
+func (p Plan) Worker(task int) string {
+	if i := slices.IndexFunc(p.Tasks, func(t Task) bool { return t.ID == task }); i >= 0 {
+		return p.Tasks[i].Worker
+	}
+	return ""
+}
+
 // Equal reports whether two plans say the same.
 func (p Plan) Equal(o Plan) bool {
 	return p.Pin == o.Pin && slices.EqualFunc(p.Tasks, o.Tasks, func(a, b Task) bool {

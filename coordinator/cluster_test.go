@@ -1,0 +1,104 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"millrace/coordinator/assign"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/etcdtest"
+)
+
+func TestOnlyTheLeaderWritesPlans(t *testing.T) {
+	a, b := newPair(t)
+	testbed.Must(t, b.Campaign(t.Context()))
+	if err := b.plan("b"); !errors.Is(err, ErrStale) {
+		t.Errorf("a follower got %v", err)
+	}
+	old := a.sync()
+	testbed.Must(t, a.plan("b", "a"))
+	if err := a.WritePlans(t.Context(), old, old.Snapshot(func(string) int { return 0 }), []assign.Plan{{}}); !errors.Is(err, ErrStale) {
+		t.Errorf("a plan from an old state got %v", err)
+	}
+	testbed.Must(t, errors.Join(a.Leave(t.Context()), b.Campaign(t.Context())))
+	if err := a.plan("a"); !errors.Is(err, ErrStale) {
+		t.Errorf("the former leader got %v", err)
+	}
+	testbed.Must(t, b.plan("b"))
+}
+
+func TestMorePlansThanOneTransactionHolds(t *testing.T) {
+	a, _ := newPair(t)
+	var snapshot assign.Snapshot
+	var plans []assign.Plan
+	for i := range 300 {
+		snapshot.Connectors = append(snapshot.Connectors, assign.Connector{Name: fmt.Sprint(i)})
+		plans = append(plans, assign.Plan{Tasks: []assign.Task{{Worker: "a"}}})
+	}
+	testbed.Must(t, a.WritePlans(t.Context(), a.sync(), snapshot, plans))
+	if got := len(a.sync().Plans); got != 301 {
+		t.Errorf("%d plans", got)
+	}
+}
+
+func TestAnIdPassesOnlyToTheSameWorkerRestarted(t *testing.T) {
+	a, b := newPair(t)
+	if _, err := b.cluster.Join(t.Context(), "a", Member{Address: "a:8083", Host: "elsewhere"}, time.Hour); err == nil || !strings.Contains(err.Error(), "--id") {
+		t.Errorf("another machine got %v", err)
+	}
+	o, _ := a.claim(0)
+	_, err := b.cluster.Join(t.Context(), "a", Member{Address: "a:8083", Host: "a"}, time.Hour)
+	testbed.Must(t, err)
+	if err := o.Fence(t.Context()); !errors.Is(err, ErrFenced) {
+		t.Errorf("the earlier process got %v", err)
+	}
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	a, _ := newPair(t)
+	etcd := a.cluster.etcd
+	running, _ := connect(etcd)
+	ended := watch(t, running)
+	await(t, running, (*State).Known)
+	upgrade, err := etcd.Put(t.Context(), "/millrace/default/state/identity/", `{"format":2}`)
+	testbed.Must(t, err)
+	starting, _ := connect(etcd)
+	for _, ended := range []<-chan error{ended, watch(t, starting)} {
+		select {
+		case err := <-ended:
+			if !errors.Is(err, ErrFormat) || !strings.Contains(err.Error(), "format 2") {
+				t.Errorf("got %v", err)
+			}
+		case <-time.After(testbed.Patience):
+			t.Error("the worker goes on")
+		}
+	}
+	if now, err := etcd.Get(t.Context(), "any"); err != nil || now.Header.Revision != upgrade.Header.Revision {
+		t.Errorf("something was written: %v, %v", now, err)
+	}
+}
+
+func TestAWatchSurvivesCompaction(t *testing.T) {
+	t.Parallel()
+	server := etcdtest.NewCluster(t, 1)
+	way, etcd := testbed.NewProxy(t, server.Members[0].Addr), etcdtest.Dial(t, server.URLs())
+	c := New(etcdtest.Dial(t, way.Addr), "default", hclog.NewNullLogger())
+	watch(t, c)
+	gone := join(t, etcd, "gone")
+	await(t, c, func(s *State) bool { return len(s.Members) == 1 })
+
+	way.Cut()
+	testbed.Must(t, gone.Leave(t.Context()))
+	gone.setTarget(Running)
+	gone.setTarget(Paused)
+	_, err := etcd.Compact(t.Context(), gone.sync().revision, clientv3.WithCompactPhysical())
+	testbed.Must(t, err)
+	way.Restore()
+	await(t, c, func(s *State) bool { return len(s.Members) == 0 && s.Connectors["c"].Target == Paused })
+}

@@ -1,0 +1,73 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"millrace/coordinator/assign"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/etcdtest"
+)
+
+// Clusters have stored what format-1.txt holds. If this fails, change the code and not the file.
+func TestFormat1Opens(t *testing.T) {
+	t.Parallel()
+	etcd := etcdtest.New(t)
+	stored, lease := etcdtest.Load(t, etcd, "testdata/format-1.txt")
+	expect := func(key string, got, want any) {
+		t.Helper()
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("%s was read as\n%+v, want\n%+v", key, got, want)
+		}
+		// A release that writes it otherwise may not run beside the one before.
+		if written, err := json.Marshal(got); string(written) != stored["/millrace/default/"+key] {
+			t.Errorf("%s is written as %s, %v", key, written, err)
+		}
+	}
+	c, _ := connect(etcd)
+	watch(t, c)
+	state := await(t, c, (*State).Known)
+	p0, p1 := Partition{Topic: "events"}, Partition{Topic: "events", Number: 1}
+	eight := time.Date(2027, 1, 2, 8, 0, 0, 0, time.UTC)
+	expect("state/identity/", state.Identity, Identity{Format: 1, ID: "GOLDENCLUSTER", PeerKey: "not-a-secret"})
+	expect("state/leader/", state.Leader, "a")
+	expect("state/members/a", state.Members["a"], Member{Address: "127.0.0.1:1", Host: "one", Draining: true, HandingOver: true})
+	expect("state/connectors/c", state.Connectors["c"], Connector{
+		Config: map[string]string{"name": "c", "topics": "events", "clickhouse.database": "golden"}, Target: Running, Restarts: 2,
+	})
+	expect("state/plans/c", state.Plans["c"], assign.Plan{Tasks: []assign.Task{{Worker: "a", Partitions: assign.Set{p0, p1}}}, Pin: math.MaxUint64})
+	expect("state/ledgers/c", state.Ledgers["c"], Ledger{
+		Parked: Positions{p1: {Offset: 1, Epoch: -1}}, Held: map[int]assign.Set{0: {p0}}, Active: assign.Set{p0, p1}, Started: true,
+	})
+	const large = 1<<53 + 1
+	expect("state/ledgers/deleted", state.Ledgers["deleted"], Ledger{
+		Parked: Positions{{Topic: "t", Number: 7}: {Offset: large, TopicID: "tid", Epoch: 4, Bad: []int64{large, large + 3}}},
+		Began:  Positions{{Topic: "t", Number: 7}: {Offset: 5}},
+		Resets: 3, Replay: &Replay{Topic: "dlq", Until: 8},
+		Cautions: []Caution{{Table: Table{"d", "n"}, Witness: json.RawMessage("{}"), Until: eight.Add(4 * time.Minute)}},
+	})
+
+	// The stored owner key is the one that a session frees, or Own would find the journal's taken.
+	session := &Session{cluster: c, id: "a", lease: lease}
+	testbed.Must(t, session.Disown(t.Context(), "c", 0))
+	if owner, err := etcd.Get(t.Context(), "/millrace/default/owners/c/0"); err != nil || owner.Count != 0 {
+		t.Errorf("the owner key stays: %v", err)
+	}
+	_, journal := node{Session: session, t: t}.own(0)
+	configs := map[string]map[string]string{"0123456789abcdef": {"clickhouse.database": "golden", "clickhouse.table": "{topic}", "format": "json"}}
+	expect("configs/c/0", journal.Configs, configs)
+	_, witness, _ := strings.Cut(stored["/millrace/default/journals/c/0"], `"witness":`)
+	witness, _, _ = strings.Cut(witness, `,"ranges"`)
+	ranges := Ranges{{Partition: p0, From: 2, To: 4, Epoch: -1}}
+	expect("journals/c/0", journal, Journal{Write: "W", Positions: Positions{p0: {Offset: 2, Epoch: -1}}, Configs: configs, Batches: []Batch{{
+		ID: "GOLDENBATCH", Time: eight, Generation: "0123456789abcdef", Bytes: 64, Ranges: ranges, Partial: true,
+		Blocks: []Block{{
+			Table: Table{"golden", "events"}, Token: "9f2c4e6a8b0d1f3355779bbddff00112233445566778899aabbccddeeff01234",
+			Witness: json.RawMessage(witness), Ranges: ranges,
+		}},
+	}}})
+}
