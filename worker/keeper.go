@@ -15,7 +15,8 @@ import (
 const (
 	// discoverTime is how soon a new topic or partition is noticed.
 	discoverTime = 3 * time.Second
-	// resealTime keeps the commits of a connector at rest from expiring.
+	// A connector at rest is sealed again and again, ever less often, up to resealTime apart. That
+	// mends a task's commit that arrived late, and keeps the commits from expiring.
 	resealTime = time.Hour
 	// keeperTimeout bounds one round.
 	keeperTimeout = 20 * time.Second
@@ -48,7 +49,7 @@ func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, 
 		var client *kafka.Client
 		closeClient := func() {}
 		defer func() { closeClient() }()
-		for ctx.Err() == nil {
+		for changed := time.Now(); ctx.Err() == nil; {
 			state, _ := w.cluster.State()
 			if state.Connectors[name].Target == "" {
 				_, _ = w.cluster.Await(ctx, func(s *coordinator.State) bool { return s.Connectors[name].Target != "" })
@@ -68,7 +69,8 @@ func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, 
 			}
 			select {
 			case <-k.wake:
-			case <-time.After(wait):
+				changed = time.Now()
+			case <-time.After(min(wait, max(time.Since(changed), discoverTime))):
 			case <-ctx.Done():
 			}
 		}

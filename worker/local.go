@@ -28,6 +28,9 @@ type locals struct {
 
 	mu     sync.Mutex
 	byName map[string]*local
+	// latest is the newest state met. A caller with an older one must not put an old config back,
+	// which would restart the connector's tasks.
+	latest *coordinator.State
 	// troubles holds what keeps the leader from finding a connector's partitions.
 	troubles map[string]task.Trouble
 }
@@ -42,8 +45,16 @@ func (ls *locals) get(state *coordinator.State, name string) *local {
 	case !maps.Equal(l.stored, stored):
 		l = ls.parse(stored, l.meter)
 	}
-	ls.byName[name] = l
+	if ls.meet(state); maps.Equal(stored, ls.latest.Connectors[name].Config) {
+		ls.byName[name] = l
+	}
 	return l
+}
+
+func (ls *locals) meet(state *coordinator.State) {
+	if ls.latest == nil || state.Sequence > ls.latest.Sequence {
+		ls.latest = state
+	}
 }
 
 // meter returns nil for a connector that this worker has not met.
@@ -88,7 +99,8 @@ func refersToFile(config map[string]string) bool {
 func (ls *locals) forgetDeleted(state *coordinator.State) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	maps.DeleteFunc(ls.byName, func(name string, _ *local) bool { return state.Connectors[name].Target == "" })
+	ls.meet(state)
+	maps.DeleteFunc(ls.byName, func(name string, _ *local) bool { return ls.latest.Connectors[name].Target == "" })
 }
 
 func (ls *locals) setTrouble(name string, trouble task.Trouble) {

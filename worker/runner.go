@@ -69,6 +69,16 @@ type goal struct {
 	assignment task.Assignment
 }
 
+// assigned leaves out the topics that the config no longer selects. The plan follows a new config
+// only when the leader has asked Kafka, and until then their rows would go to the new config's table.
+func (g goal) assigned() task.Assignment {
+	a := g.assignment
+	if g.local.err == nil {
+		a.Partitions = slices.DeleteFunc(slices.Clone(a.Partitions), func(p coordinator.Partition) bool { return !g.local.config.Subscribes(p.Topic) })
+	}
+	return a
+}
+
 // runner owns one journal, and keeps a task running on it: a new one after each change of config.
 type runner struct {
 	id      taskID
@@ -96,8 +106,8 @@ func (r *runner) aim(g goal) {
 	if g.local != old.local || g.restarts != old.restarts || g.local.err != nil {
 		r.interrupt()
 	}
-	if r.task != nil {
-		r.task.Assign(g.assignment)
+	if r.task != nil && r.task.Config == g.local.config {
+		r.task.Assign(g.assigned())
 	}
 }
 
@@ -159,11 +169,13 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 	client := kafka.Open(g.local.config.Kafka)
 	defer client.Close()
 	r.mu.Lock()
+	// The assignment may be newer than the config, if this run has been interrupted already.
+	g.assignment = r.goal.assignment
 	t := task.New(task.Options{
 		ID: r.id.number, Config: g.local.config, Cluster: g.cluster, Journal: journal, Store: store,
 		Source: scan.Kafka{Client: client}, Budget: r.budget, Meter: g.local.meter,
 		OpenSink: func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
-	}, r.goal.assignment)
+	}, g.assigned())
 	r.task, r.trouble = t, task.Trouble{}
 	r.mu.Unlock()
 

@@ -62,7 +62,7 @@ func (v View) Status(name string) Status {
 	switch trouble := v.Reports[v.State.Leader].Connectors[name].Trouble; {
 	case target == coordinator.Running:
 		c.show(trouble)
-		if len(ledger.Active) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(v.State.Members)), takesPartitions) {
+		if len(ledger.Active) > 0 && !hasTakers(v.State) {
 			c.State = Unassigned
 			c.say("every worker is draining; start another, or undo a drain")
 		}
@@ -89,7 +89,10 @@ func (v View) Status(name string) Status {
 	return status
 }
 
-func takesPartitions(m coordinator.Member) bool { return !m.Draining }
+// hasTakers reports whether any worker takes partitions.
+func hasTakers(state *coordinator.State) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(state.Members)), func(m coordinator.Member) bool { return !m.Draining })
+}
 
 func (v View) task(connector string, t assign.Task) (Standing, task.Report) {
 	standing := Standing{State: Unassigned, Worker: t.Worker}

@@ -205,7 +205,7 @@ func (w *Worker) handOver(ctx context.Context, abort func(), session *coordinato
 	// With no worker left to go on, this is a clean stop of every connector.
 	sealing, cancel := context.WithTimeout(ctx, farewellTime)
 	defer cancel()
-	if state, err := w.cluster.Sync(sealing); err == nil && len(state.Members) == 1 {
+	if state, err := w.cluster.Sync(sealing); err == nil && !hasTakers(state) {
 		var seals sync.WaitGroup
 		for name := range state.Connectors {
 			seals.Go(func() { _ = w.seal(sealing, state, name) })
