@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -45,11 +44,23 @@ func FreePorts(n int) ([]int, error) {
 		if syscall.FcntlFlock(claims.Fd(), syscall.F_SETLK, &claim) != nil {
 			continue
 		}
-		if listener, err := net.Listen("tcp", Addr(port)); err == nil && listener.Close() == nil {
+		if canBind(port) {
 			ports = append(ports, port)
 		}
 	}
 	return ports, nil
+}
+
+// canBind does not listen: a child that is being started shares our sockets for a moment, and a
+// listening one would keep the port from its server.
+func canBind(port int) bool {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket)
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // FreeAddr returns the address of one of FreePorts.

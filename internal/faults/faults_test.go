@@ -1,0 +1,351 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/workertest"
+)
+
+// What a fault needs for itself.
+const (
+	aWorker, theLeader           = "a worker", "the leader"
+	theConnector, theInserts     = "the connector", "the inserts"
+	theServer, theKafka, theEtcd = "ClickHouse", "Kafka", "etcd"
+)
+
+// A fault breaks something, and has mended it when it returns.
+type fault struct {
+	name  string
+	needs []string
+	run   func(*suite, roll) error
+}
+
+var faults = []fault{
+	{"kill -9 of a worker", []string{aWorker}, (*suite).killWorker},
+	{"kill -9 of the leader", []string{theLeader}, (*suite).killWorker},
+	{"SIGTERM", []string{aWorker}, (*suite).endWorker},
+	{"SIGSTOP past the lease", []string{aWorker}, (*suite).freezeWorker},
+	{"SIGSTOP past the token window", []string{aWorker, theConnector, theInserts, theServer}, (*suite).freezePastWindow},
+	{"a worker cut off from etcd", []string{aWorker}, (*suite).cutOffWorker},
+	{"lost replies of etcd", []string{aWorker}, (*suite).loseEtcdReplies},
+	{"a drain", []string{aWorker}, (*suite).drain},
+	{"lost inserts and replies", []string{theInserts}, (*suite).loseInserts},
+	{"an insert that lands late", []string{theInserts, theServer}, (*suite).landLate},
+	{"an address of ClickHouse down", []string{theInserts}, (*suite).cutAddress},
+	{"kill -9 of ClickHouse", []string{theServer}, (*suite).killServer},
+	{"ADD COLUMN", []string{theServer}, (*suite).addColumn},
+	{"another writer", []string{theServer}, (*suite).writeBeside},
+	{"a restart of the brokers", []string{theKafka}, (*suite).restartBrokers},
+	{"new Kafka leaders", []string{theKafka}, (*suite).moveLeaders},
+	{"transactions", []string{theKafka}, (*suite).transact},
+	{"kill -9 of etcd members", []string{theEtcd}, (*suite).killEtcd},
+	{"a rebalance", []string{theConnector}, (*suite).rebalance},
+	{"a pause or a stop", []string{theConnector}, (*suite).pause},
+	{"a config update", []string{theConnector}, (*suite).reconfigure},
+}
+
+// A roll is one fault's share of the seed.
+type roll struct {
+	worker *workertest.Worker
+	*rand.Rand
+}
+
+func (r roll) heads() bool { return r.IntN(2) == 0 }
+
+// linger lets a fault last for up to so long.
+func (r roll) linger(most time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(most)))) }
+
+// awaitLeaseEnd asks etcd itself, because every other worker may be out of action too.
+func (s *suite) awaitLeaseEnd(w *workertest.Worker) error {
+	return testbed.Poll(s.t.Context(), func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		reply, err := s.store.Get(ctx, "/millrace/"+s.name+"/state/members/"+w.Addr)
+		if err == nil && reply.Count > 0 {
+			return fmt.Errorf("%s keeps its lease", w.Addr)
+		}
+		return err
+	})
+}
+
+// stretch slows a worker's etcd, so that what hits it next likely falls between recording a batch and committing it.
+func (s *suite) stretch(r roll) (restore func()) {
+	s.eachLink(r.worker, func(link *testbed.Proxy) { link.Delay(60 * time.Millisecond) })
+	r.linger(time.Second)
+	return func() { s.eachLink(r.worker, (*testbed.Proxy).Restore) }
+}
+
+func (s *suite) eachLink(w *workertest.Worker, do func(*testbed.Proxy)) {
+	for _, link := range s.links[w] {
+		do(link)
+	}
+}
+
+func (s *suite) killWorker(r roll) (err error) {
+	restore := s.stretch(r)
+	r.worker.Kill()
+	if restore(); r.heads() {
+		err = s.awaitLeaseEnd(r.worker)
+	}
+	return errors.Join(err, r.worker.Restart(s.t.Context()))
+}
+
+func (s *suite) endWorker(r roll) error {
+	return errors.Join(r.worker.Stop(), r.worker.Restart(s.t.Context()))
+}
+
+func (s *suite) freezeWorker(r roll) error {
+	defer s.stretch(r)()
+	r.worker.Freeze()
+	defer r.worker.Thaw()
+	defer r.linger(time.Second)
+	return s.awaitLeaseEnd(r.worker)
+}
+
+// freezePastWindow wakes a worker when ClickHouse has forgotten every token that it can hold.
+func (s *suite) freezePastWindow(r roll) error {
+	defer s.stretch(r)()
+	r.worker.Freeze()
+	defer r.worker.Thaw()
+	return errors.Join(s.awaitLeaseEnd(r.worker), s.whileAtRest("pause", "PAUSED", func() error {
+		// In a window's time, the server's receive timeout would have closed its connections.
+		s.hangUp()
+		return s.forgetTokens()
+	}))
+}
+
+// forgetTokens shrinks the window until the newest token has left it.
+func (s *suite) forgetTokens() error {
+	window := "ALTER TABLE events MODIFY SETTING non_replicated_deduplication_window = "
+	if s.replicated {
+		window = "ALTER TABLE events MODIFY SETTING replicated_deduplication_window = "
+	}
+	canary := rand.Int64()
+	if err := s.sql(insertForeign(canary), window+"1", insertForeign(rand.Int64())); err != nil {
+		return err
+	}
+	return errors.Join(testbed.Poll(s.t.Context(), func(ctx context.Context) error {
+		err := s.db.Run(ctx, insertForeign(canary))
+		if rows, _ := s.db.Count(ctx, fmt.Sprint("SELECT count() FROM events WHERE number = ", canary)); rows < 2 {
+			return errors.Join(errors.New("the token is still remembered"), err)
+		}
+		return nil
+	}), s.sql(window+"10000"))
+}
+
+func insertForeign(number int64) string {
+	return fmt.Sprintf("INSERT INTO events (stream, number) SETTINGS insert_deduplication_token = '%d' VALUES ('%s', %[1]d)", number, foreign)
+}
+
+func (s *suite) cutOffWorker(r roll) error {
+	defer s.stretch(r)()
+	s.eachLink(r.worker, (*testbed.Proxy).Silence)
+	defer r.linger(time.Second)
+	return s.awaitLeaseEnd(r.worker)
+}
+
+func (s *suite) loseEtcdReplies(r roll) error {
+	for range 3 {
+		restore := s.stretch(r)
+		s.eachLink(r.worker, (*testbed.Proxy).Cut)
+		restore()
+	}
+	return nil
+}
+
+func (s *suite) drain(r roll) error {
+	order := func(method string) error {
+		return s.ask(func(ctx context.Context, _ *workertest.Worker) error {
+			return r.worker.Call(ctx, method, drainPath(r.worker), nil, nil)
+		})
+	}
+	err := order(http.MethodPut)
+	r.linger(time.Second)
+	return errors.Join(err, order(http.MethodDelete))
+}
+
+func (s *suite) until(what string, holds func() bool) error {
+	return testbed.Poll(s.t.Context(), func(context.Context) error {
+		if holds() {
+			return nil
+		}
+		return errors.New("waiting until " + what)
+	})
+}
+
+func (s *suite) loseInserts(r roll) (err error) {
+	for _, lose := range []chtest.Fault{chtest.CutReply, chtest.Swallow, chtest.Refuse(http.StatusBadGateway, 0, "no upstream")} {
+		before, n := s.inserts.Faulted(), 1+r.IntN(4)
+		s.inserts.Inject(n, lose)
+		err = errors.Join(err, s.until("inserts have been lost", func() bool { return s.inserts.Faulted() >= before+n }))
+	}
+	return err
+}
+
+// landLate hangs up on inserts, and passes them on when their batches have been resent.
+func (s *suite) landLate(r roll) error {
+	gate, before := chtest.NewGate(s.t), s.inserts.Faulted()
+	s.inserts.Inject(3, gate.Hold)
+	err := s.until("an insert is held", func() bool { return gate.Held() > 0 })
+	s.inserts.Heal()
+	s.hangUp()
+	r.linger(2 * time.Second)
+	gate.Open()
+	return errors.Join(err, s.until("the held inserts have landed", func() bool { return s.inserts.Faulted() >= before+gate.Held() }))
+}
+
+// hangUp closes every connection to ClickHouse.
+func (s *suite) hangUp() {
+	for _, address := range s.addresses {
+		address.Cut()
+		address.Restore()
+	}
+}
+
+func (s *suite) cutAddress(r roll) error {
+	address := s.addresses[r.IntN(len(s.addresses))]
+	address.Cut()
+	r.linger(2 * time.Second)
+	address.Restore()
+	return nil
+}
+
+func (s *suite) killServer(r roll) error {
+	// Frozen first, it dies with inserts under way.
+	s.server.Freeze()
+	r.linger(500 * time.Millisecond)
+	return errors.Join(s.server.Restart(s.t.Context()), s.sql(insertForeign(r.Int64())))
+}
+
+func (s *suite) addColumn(r roll) error {
+	return s.sql(fmt.Sprintf("ALTER TABLE events ADD COLUMN IF NOT EXISTS added_%d UInt8 DEFAULT 7", r.Uint32()))
+}
+
+func (s *suite) writeBeside(r roll) (err error) {
+	for range 10 {
+		err = errors.Join(err, s.sql(insertForeign(r.Int64())))
+	}
+	return err
+}
+
+func (s *suite) restartBrokers(r roll) error {
+	s.load.sending.Lock()
+	defer s.load.sending.Unlock()
+	s.brokers.Stop()
+	r.linger(time.Second)
+	return testbed.Poll(s.t.Context(), func(context.Context) error { return s.brokers.Restart() })
+}
+
+func (s *suite) moveLeaders(r roll) error {
+	for range 3 {
+		s.brokers.Hooks.ShufflePartitionLeaders()
+		s.brokers.Hooks.RehashCoordinators()
+		r.linger(500 * time.Millisecond)
+	}
+	return nil
+}
+
+// transact commits and aborts in the midst of the other messages. An aborted one would be a row too many.
+func (s *suite) transact(r roll) error {
+	ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience)
+	defer cancel()
+	client := s.kafka.NewClient(s.t, kgo.TransactionalID(testbed.Unique("producer")))
+	defer client.Close()
+	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit, kgo.TryAbort} {
+		var records []*kgo.Record
+		for _, p := range r.Perm(suitePartitions)[:3] {
+			if in := (stream{"transactions/" + strconv.Itoa(p), s.topic, p, 5}); end == kgo.TryCommit {
+				records = append(records, s.load.next(in)...)
+			} else {
+				records = append(records, in.record(-1))
+			}
+		}
+		err := errors.Join(client.BeginTransaction(), client.ProduceSync(ctx, records...).FirstErr())
+		r.linger(500 * time.Millisecond)
+		if err = errors.Join(err, client.EndTransaction(ctx, end)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// killEtcd kills one member, or a majority, or all.
+func (s *suite) killEtcd(r roll) (err error) {
+	chosen := r.Perm(len(s.etcd.Members))[:1+r.IntN(len(s.etcd.Members))]
+	for _, i := range chosen {
+		s.etcd.Members[i].Kill()
+	}
+	r.linger(2 * time.Second)
+	for _, i := range chosen {
+		err = errors.Join(err, s.etcd.Members[i].Launch())
+	}
+	for _, i := range chosen {
+		err = errors.Join(err, s.etcd.Members[i].WaitReady(s.t.Context()))
+	}
+	return err
+}
+
+func (s *suite) rebalance(r roll) error {
+	bursts := evenly(suitePartitions)
+	for range 3 {
+		bursts[r.IntN(suitePartitions)] = 20
+	}
+	s.load.feed(s.topic, bursts...)
+	r.linger(time.Second)
+	return s.call(http.MethodPost, "/rebalance", nil)
+}
+
+func (s *suite) pause(r roll) error {
+	order, state := "pause", "PAUSED"
+	if r.heads() {
+		order, state = "stop", "STOPPED"
+	}
+	return s.whileAtRest(order, state, func() error {
+		count := func() (rows int64, err error) {
+			err = testbed.Poll(s.t.Context(), func(ctx context.Context) (err error) {
+				rows, err = s.db.Count(ctx, "SELECT count() FROM events WHERE stream != '"+foreign+"'")
+				return err
+			})
+			return rows, err
+		}
+		before, err := count()
+		r.linger(time.Second)
+		after, laterErr := count()
+		if err = errors.Join(err, laterErr); err == nil && after != before {
+			return fmt.Errorf("%d rows landed after %s", after-before, state)
+		}
+		return err
+	})
+}
+
+func (s *suite) whileAtRest(order, state string, do func() error) error {
+	err := errors.Join(s.call(http.MethodPut, "/"+order, nil), s.ask(func(ctx context.Context, w *workertest.Worker) error {
+		status, err := w.Status(ctx, s.name)
+		if err == nil && (status.Connector.State != state || strings.Contains(status.Connector.Trace, "out of date")) {
+			return fmt.Errorf("the status is %+v", status)
+		}
+		return err
+	}))
+	if err == nil {
+		err = do()
+	}
+	return errors.Join(err, s.call(http.MethodPut, "/resume", nil))
+}
+
+// reconfigure changes how batches are cut, who shares the work, and a key that pending batches keep.
+func (s *suite) reconfigure(r roll) error {
+	s.config["batch.max.rows"], s.config["tasks.max"] = strconv.Itoa(200+r.IntN(2000)), strconv.Itoa(2+r.IntN(3))
+	s.config["fields.unknown"] = []string{"ignore", "reject"}[r.IntN(2)]
+	return s.call(http.MethodPut, "/config", s.config)
+}

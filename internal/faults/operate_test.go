@@ -1,0 +1,217 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/workertest"
+)
+
+func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
+	r := newRig(t, 6)
+	frozen := r.join("--lease-ttl", "10m")
+	placed := r.start(3).awaitShares(frozen, 2, 2, 2)
+	for _, w := range r.workers {
+		view, err := viewOf(t.Context(), w)
+		r.must(err)
+		if view.Leader != frozen.Addr || view.worker(r.workers[1]).Partitions != 2 || !maps.Equal(r.awaitShares(w, 2, 2, 2), placed) {
+			t.Errorf("%s sees %+v", w.Addr, view)
+		}
+	}
+
+	// It keeps its lease for longer than any client waits, so each of these replies came without it.
+	frozen.Freeze()
+	via, connector := r.workers[1], "/connectors/"+r.name
+	r.awaitView(via, "it is frozen", func(v clusterView) bool { return v.worker(frozen).Unreachable })
+	for _, c := range []struct {
+		method, path string
+		code         int
+		says         string
+	}{
+		{http.MethodGet, "/cluster", http.StatusOK, `"unreachable":true`},
+		{http.MethodGet, "/connectors?expand=status", http.StatusOK, frozen.Addr + " is unreachable"},
+		{http.MethodGet, connector + "/status", http.StatusOK, frozen.Addr + " is unreachable"},
+		{http.MethodGet, connector + "/partitions", http.StatusOK, frozen.Addr + " is unreachable"},
+		{http.MethodGet, connector + "/batches", http.StatusOK, "["},
+		{http.MethodPost, "/cluster/rebalance", http.StatusServiceUnavailable, frozen.Addr + " is unreachable"},
+		{http.MethodPut, drainPath(frozen), http.StatusServiceUnavailable, frozen.Addr + " is unreachable"},
+	} {
+		// The benchmark measures the delay. This only tells a second from any other timeout.
+		ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+		code, reply, err := via.Raw(ctx, c.method, c.path, nil)
+		cancel()
+		if err != nil || code != c.code || !strings.Contains(string(reply), c.says) {
+			t.Errorf("%s %s: %d %s, %v; want %d with %q", c.method, c.path, code, reply, err, c.code, c.says)
+		}
+	}
+	frozen.Thaw()
+	r.awaitView(via, "it answers again", func(v clusterView) bool { return !v.worker(frozen).Unreachable })
+	r.verify()
+}
+
+func TestPauseAndStopHoldAcrossRestarts(t *testing.T) {
+	r := newRig(t, 4).start(2)
+	a, b := r.workers[0], r.workers[1]
+
+	// An insert that is under way keeps the connector from being paused.
+	gate := chtest.NewGate(t)
+	r.inserts.Inject(1, gate.Hold)
+	testbed.Eventually(t, "an insert is held", func() bool { return gate.Held() == 1 })
+	r.order(a, "pause")
+	r.awaitState(b, "RUNNING", "once its pending batches have settled")
+	gate.Open()
+
+	for _, c := range []struct{ order, state string }{{"pause", "PAUSED"}, {"stop", "STOPPED"}} {
+		r.order(a, c.order)
+		r.awaitState(b, c.state, "")
+		rows := r.rows()
+		r.must(a.Stop())
+		b.Kill()
+		r.must(b.Restart(t.Context()))
+		r.must(a.Restart(t.Context()))
+		r.awaitState(a, c.state, "")
+		if r.staysStill(); r.rows() != rows {
+			t.Fatalf("%d rows landed after %s", r.rows()-rows, c.state)
+		}
+		r.order(b, "resume")
+		r.flows()
+	}
+	r.verify()
+}
+
+func TestDrain(t *testing.T) {
+	r := newRig(t, 4).start(2)
+	a, b := r.workers[0], r.workers[1]
+	drain := func(method string, w *workertest.Worker) { r.must(a.Call(t.Context(), method, drainPath(w), nil, nil)) }
+	drained := func(w *workertest.Worker) {
+		r.awaitView(a, "it is empty", func(v clusterView) bool { return v.worker(w).Draining && v.worker(w).Partitions == 0 })
+	}
+	drain(http.MethodPut, b)
+	drained(b)
+	r.awaitShares(b, 4)
+	drain(http.MethodPut, a)
+	drained(a)
+	r.awaitState(b, "UNASSIGNED", "every worker is draining")
+	drain(http.MethodDelete, a)
+	drain(http.MethodDelete, b)
+	r.awaitShares(b, 2, 2)
+	r.flows()
+
+	// A batch that cannot settle goes along with its journal.
+	r.inserts.Inject(chtest.Always, chtest.CutReply)
+	stuck := r.awaitStuck(a, 2)
+	drain(http.MethodPut, b)
+	drained(b)
+	r.awaitShares(a, 4)
+	if now := r.awaitStuck(a, 2); !slices.Contains(now, stuck[0]) || !slices.Contains(now, stuck[1]) {
+		t.Errorf("the batches %v became %v", stuck, now)
+	}
+	b.Freeze()
+	r.inserts.Heal()
+	r.verify()
+}
+
+// awaitStuck returns the ids of the batches that have failed, once there are at least so many.
+func (r *rig) awaitStuck(via *workertest.Worker, least int) (ids []string) {
+	r.t.Helper()
+	testbed.Eventually(r.t, "batches are stuck", func() bool {
+		batches, err := via.Batches(r.t.Context(), r.name)
+		r.must(err)
+		ids = nil
+		for _, b := range batches {
+			if b.Error != "" {
+				ids = append(ids, b.ID)
+			}
+		}
+		return len(ids) >= least
+	})
+	return ids
+}
+
+func TestSIGTERMAlwaysEndsTheLastWorker(t *testing.T) {
+	r := newRig(t, 2)
+	etcd, clickhouse := testbed.NewProxy(t, r.etcd.Members[0].Addr), testbed.NewProxy(t, strings.TrimPrefix(r.inserts.URL, "http://"))
+	r.config["clickhouse.url"] = "http://" + clickhouse.Addr
+	w := r.join("--etcd", etcd.Addr)
+	r.start(1)
+	gate := chtest.NewGate(t)
+	for _, c := range []struct {
+		name        string
+		fail, mend  func()
+		state, says string
+	}{
+		{"ClickHouse down", clickhouse.Cut, clickhouse.Restore, "RUNNING", clickhouse.Addr},
+		{"an insert that hangs", func() {
+			r.inserts.Inject(1, gate.Hold)
+			testbed.Eventually(t, "an insert is held", func() bool { return gate.Held() == 1 })
+		}, gate.Open, "RUNNING", ""},
+		{"etcd silent", etcd.Silence, etcd.Restore, "RUNNING", "etcd is unavailable"},
+	} {
+		c.fail()
+		r.awaitState(w, c.state, c.says)
+		// Kubernetes kills a pod 30 s after its SIGTERM.
+		kill := time.AfterFunc(30*time.Second, w.Kill)
+		if err := w.Stop(); !kill.Stop() || err != nil {
+			t.Fatalf("with %s: %v", c.name, err)
+		}
+		c.mend()
+		r.must(w.Restart(t.Context()))
+		r.flows()
+	}
+	r.verify()
+}
+
+func TestOnlyOneClusterRunsAConnector(t *testing.T) {
+	r := newRig(t, 4).start(2)
+	here, there := r.workers[0], r.join("--cluster", r.name+"_other")
+	r.must(there.Create(t.Context(), r.name, r.config))
+	r.awaitState(there, "FAILED", "another Millrace cluster")
+	r.flows()
+
+	r.order(here, "stop")
+	r.awaitShares(there, 4)
+	r.flows()
+	r.order(here, "resume")
+	r.awaitState(here, "FAILED", "another Millrace cluster")
+	r.flows()
+	r.verify()
+}
+
+func TestAnotherClusterGoesOnWhenTheLastWorkersHaveEnded(t *testing.T) {
+	r := newRig(t, 4).start(3)
+	r.must(r.workers[0].Call(t.Context(), http.MethodPut, drainPath(r.workers[0]), nil, nil))
+	r.awaitShares(r.workers[0], 2, 2)
+	r.workers[1].Signal(syscall.SIGTERM)
+	r.must(errors.Join(r.workers[2].Stop(), r.workers[1].Wait()))
+	r.must(r.join("--cluster", r.name+"_other").Create(t.Context(), r.name, r.config))
+	r.verify()
+}
+
+func TestALateCommitDoesNotKeepAStoppedConnectorFromAnotherCluster(t *testing.T) {
+	r := newRig(t, 1).start(1)
+	group := kafka.Open(kafka.Options{Brokers: r.kafka.Addrs, Group: "connect-" + r.name})
+	defer group.Close()
+	p := record.Partition{Topic: r.topic}
+	var commit kafka.Commit
+	final := func() bool {
+		now, err := group.Group(t.Context(), []record.Partition{p})
+		commit = now.Commits[p]
+		return err == nil && commit.Stamp.Final
+	}
+	r.order(r.workers[0], "stop")
+	testbed.Eventually(t, "the commit is final", final)
+	commit.Stamp.Final = false
+	r.must(group.Mirror(t.Context(), map[record.Partition]int64{p: commit.Offset - 1}, commit.Stamp))
+	testbed.Eventually(t, "it is final again", final)
+}

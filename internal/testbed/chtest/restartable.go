@@ -1,0 +1,36 @@
+package chtest
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"millrace/internal/testbed"
+)
+
+// NewRestartable starts a server for this test alone, and reports whether it can hold Replicated
+// tables. It can if MILLRACE_TEST_REPLICA_LAUNCHER holds a command that becomes such a server when
+// given --dir, --http-port and --tcp-port.
+func NewRestartable(t testing.TB) (s *Server, replicated bool) {
+	t.Helper()
+	launcher := strings.Fields(os.Getenv("MILLRACE_TEST_REPLICA_LAUNCHER"))
+	if len(launcher) == 0 {
+		return New(t, Options{}), false
+	}
+	ports, portsErr := testbed.FreePorts(2)
+	dir, dirErr := testbed.TempDir("replica")
+	testbed.Must(t, errors.Join(portsErr, dirErr))
+	s = &Server{Client: Client{URL: "http://" + testbed.Addr(ports[0])}, TCPPort: ports[1]}
+	var err error
+	s.Process, err = testbed.Start(t.Context(), testbed.Command{
+		Name: "ClickHouse", Path: launcher[0], Dir: dir,
+		Args:  append(launcher[1:], "--dir", dir, "--http-port", strconv.Itoa(ports[0]), "--tcp-port", strconv.Itoa(ports[1])),
+		Ready: func(ctx context.Context) error { return s.Run(ctx, "SELECT 1") },
+	})
+	testbed.Must(t, err)
+	s.CloseAfter(t)
+	return s, true
+}
