@@ -33,7 +33,7 @@ type Key struct {
 	Doc      string
 	// Frozen keys decide which rows a record gives.
 	Frozen bool
-	// SentTo names the key that holds the address to which a Password goes.
+	// SentTo names the keys, with spaces between, that hold the addresses to which a Password goes.
 	SentTo string
 
 	// set stores a value. It is also called with the default, unless that is empty.

@@ -67,7 +67,10 @@ func errorKeys() []Key {
 
 func setName(c *Config, v value) error {
 	c.Name = v.text
-	unfit := func(r rune) bool { return r == '/' || !unicode.IsPrint(r) }
+	if v.text != c.written["name"] {
+		return errors.New("a name has no space at its ends, and no reference")
+	}
+	unfit := func(r rune) bool { return r == '/' || r == unicode.ReplacementChar || !unicode.IsPrint(r) }
 	if len(v.text) > maxNameBytes || strings.ContainsFunc(v.text, unfit) || strings.Trim(v.text, ". ") == "" {
 		return fmt.Errorf("use up to %d bytes of printable text, without slashes and not only dots", maxNameBytes)
 	}

@@ -26,7 +26,7 @@ func saslKeys() []Key {
 		{Name: "kafka.sasl.oauth.url", Type: String, Doc: "The token endpoint, for OAUTHBEARER with client credentials.", set: setTokenURL},
 		{Name: "kafka.sasl.oauth.client.id", Type: String, Doc: "The OAuth client's id.",
 			set: text(func(c *Config) *string { return &c.Kafka.SASL.ClientID })},
-		{Name: "kafka.sasl.oauth.client.secret", Type: Password, SentTo: "kafka.sasl.oauth.url", Doc: "The OAuth client's secret.",
+		{Name: "kafka.sasl.oauth.client.secret", Type: Password, SentTo: "kafka.sasl.oauth.url kafka.brokers", Doc: "The OAuth client's secret.",
 			set: text(func(c *Config) *string { return &c.Kafka.SASL.ClientSecret })},
 		{Name: "kafka.sasl.oauth.scopes", Type: List, Doc: "The scopes to ask for.",
 			set: func(c *Config, v value) error {

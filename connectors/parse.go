@@ -14,8 +14,8 @@ import (
 
 // Problem is one thing that is wrong with a config.
 type Problem struct {
-	Key     string
-	Message string
+	Key     string `json:"key"`
+	Message string `json:"message"`
 }
 
 // Problems lists all that is wrong with a config.
@@ -57,6 +57,7 @@ func (env Environment) Parse(config map[string]string) (*Config, Problems) {
 	maps.Copy(c.written, config)
 
 	var problems Problems
+	problems = append(problems, env.strayDefaults(config)...)
 	unread := slices.Sorted(maps.Keys(c.written))
 	var known []string
 	for _, key := range Keys() {
@@ -129,10 +130,13 @@ func (ps *Problems) addNamed(fallback string, err error) {
 	ps.add(fallback, err)
 }
 
-// split undoes errors.Join.
-func split(err error) []error {
+// split undoes errors.Join, however nested.
+func split(err error) (leaves []error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return joined.Unwrap()
+		for _, part := range joined.Unwrap() {
+			leaves = append(leaves, split(part)...)
+		}
+		return leaves
 	}
 	if err == nil {
 		return nil

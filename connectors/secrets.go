@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -18,7 +21,7 @@ const secretEnvPrefix = "MILLRACE_SECRET_"
 var (
 	reference = regexp.MustCompile(`\$\{(env|file):([^}]*)\}`)
 	// urlSecret matches a password in an address, after the user's name or as a parameter.
-	urlSecret = regexp.MustCompile(`((?:^|,)\s*(?:\w+://)?[^:/@,\s]*:)([^/,][^,]*)(@)|((?i:password)=)([^&,]+)`)
+	urlSecret = regexp.MustCompile(`((?:^|,)\s*(?:\w+://)?[^:/@,\s]*:)([^/,][^,]*)(@)|((?i:password|secret|token)=)([^&,]+)`)
 )
 
 // resolve replaces the references in a value, and also returns what they stood for.
@@ -76,7 +79,7 @@ func (env Environment) readFile(spec string) (string, error) {
 			return strings.TrimSpace(secret), nil
 		}
 	}
-	return "", fmt.Errorf("the file has no line %s=...", key)
+	return "", fmt.Errorf("the file has no line that starts with %s=", key)
 }
 
 // Hide returns a config fit for a reply: references as written, and literal secrets as Hidden.
@@ -88,11 +91,17 @@ func Hide(config map[string]string) map[string]string {
 	return shown
 }
 
-func hide(name, written string) string {
+// secrecyOf says whether a key's value is a secret, and which keys hold the addresses that it goes to.
+func secrecyOf(name string) (secret bool, sentTo []string) {
 	key, _, known := Lookup(name)
-	switch {
 	// An unknown key may be a mistyped secret.
-	case !known || key.Type == Password:
+	return !known || key.Type == Password, strings.Fields(key.SentTo)
+}
+
+func hide(name, written string) string {
+	switch secret, _ := secrecyOf(name); {
+	// One PEM text often holds a certificate and its key.
+	case secret || strings.Contains(written, "PRIVATE KEY-----"):
 		return hideLiteral(written)
 	case strings.HasSuffix(name, ".url"):
 		return urlSecret.ReplaceAllStringFunc(written, func(found string) string {
@@ -115,17 +124,19 @@ func hideLiteral(secret string) string {
 func Unhide(config, stored map[string]string) (map[string]string, Problems) {
 	var problems Problems
 	whole := make(map[string]string, len(config))
-	for name, written := range config {
+	for _, name := range slices.Sorted(maps.Keys(config)) {
+		written := config[name]
 		whole[name] = written
 		if !strings.Contains(written, Hidden) {
 			continue
 		}
-		key, _, _ := Lookup(name)
+		_, sentTo := secrecyOf(name)
+		moved := slices.IndexFunc(sentTo, func(key string) bool { return hide(key, config[key]) != hide(key, stored[key]) })
 		switch {
 		case hide(name, stored[name]) != written:
 			problems.add(name, fmt.Errorf("%s stands for no stored secret here; give the secret itself", Hidden))
-		case hide(key.SentTo, config[key.SentTo]) != hide(key.SentTo, stored[key.SentTo]):
-			problems.add(name, fmt.Errorf("the stored secret is not kept when %s changes; give it again", key.SentTo))
+		case moved >= 0:
+			problems.add(name, fmt.Errorf("the stored secret is not kept when %s changes; give it again", sentTo[moved]))
 		default:
 			whole[name] = stored[name]
 		}
@@ -137,7 +148,8 @@ func Unhide(config, stored map[string]string) (map[string]string, Problems) {
 func (c *Config) Redact(text string) string {
 	for _, secret := range c.borrowed {
 		if secret = strings.TrimSpace(secret); secret != "" {
-			text = strings.ReplaceAll(text, secret, Hidden)
+			quoted := strconv.Quote(secret)
+			text = strings.NewReplacer(secret, Hidden, quoted[1:len(quoted)-1], Hidden).Replace(text)
 		}
 	}
 	return text

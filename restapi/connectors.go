@@ -60,7 +60,7 @@ func (s *server) listConnectors(c *gin.Context) error {
 	for _, name := range names {
 		var e expanded
 		if slices.Contains(expand, "status") {
-			e.Status = new(view.Status(name))
+			e.Status = new(shownStatus(c, view.Status(name)))
 		}
 		if slices.Contains(expand, "info") {
 			e.Info = new(infoOf(view.State, name))
@@ -104,7 +104,9 @@ func (s *server) store(c *gin.Context, change worker.Change, body configBody) (e
 	if change.Config, change.Remove, err = body.flatten(); err != nil {
 		return err
 	}
-	change.Name = cmp.Or(change.Name, change.Config["name"])
+	if change.Create {
+		change.Name = cmp.Or(change.Name, change.Config["name"])
+	}
 	state, created, err := s.Worker.Put(c.Request.Context(), change)
 	if err != nil {
 		return err
@@ -115,6 +117,16 @@ func (s *server) store(c *gin.Context, change worker.Change, body configBody) (e
 		c.Header("Location", "/connectors/"+url.PathEscape(change.Name))
 	}
 	return reply(c, code, infoOf(state, change.Name), nil)
+}
+
+func (s *server) checkConfig(c *gin.Context) error {
+	config, err := readConfig(c)
+	if err != nil {
+		return err
+	}
+	config["name"] = c.Param("name")
+	verdict, err := s.Worker.Check(c.Request.Context(), config)
+	return reply(c, http.StatusOK, verdict, err)
 }
 
 func (s *server) getConnector(c *gin.Context) error {
@@ -129,7 +141,7 @@ func (s *server) getConfig(c *gin.Context) error {
 
 func (s *server) status(c *gin.Context) (worker.Status, error) {
 	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: c.Param("name")})
-	return view.Status(c.Param("name")), err
+	return shownStatus(c, view.Status(c.Param("name"))), err
 }
 
 func (s *server) getStatus(c *gin.Context) error {
@@ -142,17 +154,24 @@ func (s *server) deleteConnector(c *gin.Context) error {
 }
 
 func (s *server) pause(c *gin.Context) error {
-	return s.setTarget(c, coordinator.Paused, http.StatusAccepted)
+	return s.setTarget(c, coordinator.Paused)
 }
 
 func (s *server) resume(c *gin.Context) error {
-	return s.setTarget(c, coordinator.Running, http.StatusAccepted)
+	return s.setTarget(c, coordinator.Running)
 }
 
 func (s *server) stop(c *gin.Context) error {
-	return s.setTarget(c, coordinator.Stopped, http.StatusNoContent)
+	seal, err := queryFlag(c, "seal")
+	if err == nil {
+		err = s.Worker.SetTarget(c.Request.Context(), c.Param("name"), coordinator.Stopped)
+	}
+	if err == nil && seal {
+		err = s.Worker.Seal(c.Request.Context(), c.Param("name"))
+	}
+	return replyEmpty(c, http.StatusNoContent, err)
 }
 
-func (s *server) setTarget(c *gin.Context, target coordinator.Target, code int) error {
-	return replyEmpty(c, code, s.Worker.SetTarget(c.Request.Context(), c.Param("name"), target))
+func (s *server) setTarget(c *gin.Context, target coordinator.Target) error {
+	return replyEmpty(c, http.StatusAccepted, s.Worker.SetTarget(c.Request.Context(), c.Param("name"), target))
 }

@@ -130,6 +130,11 @@ paths:
     put:
       summary: Stop a connector, so that its offsets can be changed
       x-role: admin
+      parameters:
+        - name: seal
+          in: query
+          description: Answer 204 only once Kafka holds the offsets as final, and 409 while batches settle.
+          schema: {type: boolean}
       responses:
         '204': {description: Done}
         default: {$ref: '#/components/responses/Error'}
@@ -254,6 +259,15 @@ paths:
       responses:
         '200': {description: OK, content: {application/json: {schema: {type: array, items: {type: string}}}}}
         '204': {description: Done}
+        default: {$ref: '#/components/responses/Error'}
+  /connectors/{name}/config/check:
+    parameters: [{$ref: '#/components/parameters/name'}]
+    post:
+      summary: What storing a config would change, and what is wrong with it
+      x-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/ConfigInput'}}}}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
         default: {$ref: '#/components/responses/Error'}
   /connectors/{name}/partitions:
     parameters: [{$ref: '#/components/parameters/name'}]
@@ -540,6 +554,12 @@ components:
         error_count: {type: integer}
         groups: {type: array, items: {type: string}}
         configs: {type: array, items: {type: object, properties: {definition: {$ref: '#/components/schemas/Key'}, value: {$ref: '#/components/schemas/Value'}}}}
+    Verdict:
+      type: object
+      properties:
+        exists: {type: boolean}
+        changes: {type: array, items: {type: object, properties: {key: {type: string}, from: {type: string, nullable: true}, to: {type: string, nullable: true}}}}
+        problems: {type: array, items: {type: object, properties: {key: {type: string}, message: {type: string}}}}
     Logger:
       type: object
       properties:

@@ -88,11 +88,7 @@ type checkedValue struct {
 }
 
 func (s *server) validate(c *gin.Context) error {
-	body, err := readJSON[configBody](c)
-	if err != nil {
-		return err
-	}
-	config, _, err := body.flatten()
+	config, err := readConfig(c)
 	if err != nil {
 		return err
 	}
@@ -100,8 +96,8 @@ func (s *server) validate(c *gin.Context) error {
 	if !isPlugin(class) || !isPlugin(c.Param("plugin")) {
 		return worker.Refuse(worker.Invalid, "connector.class (%q) and the plugin in the path (%q) must both be %s", class, c.Param("plugin"), connectors.Class)
 	}
-	problems, err := s.Worker.Validate(c.Request.Context(), config)
-	return reply(c, http.StatusOK, describe(class, connectors.Hide(config), problems), err)
+	verdict, err := s.Worker.Check(c.Request.Context(), config)
+	return reply(c, http.StatusOK, describe(class, connectors.Hide(config), verdict.Problems), err)
 }
 
 // describe lists every key that is defined, given or at fault.

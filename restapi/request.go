@@ -47,6 +47,16 @@ func readJSON[T any](c *gin.Context) (T, error) {
 // configBody is a config as users write it: numbers, booleans and lists too.
 type configBody map[string]json.RawMessage
 
+// readConfig reads a whole config, in which null is the same as no value.
+func readConfig(c *gin.Context) (map[string]string, error) {
+	body, err := readJSON[configBody](c)
+	if err != nil {
+		return nil, err
+	}
+	config, _, err := body.flatten()
+	return config, err
+}
+
 // flatten returns the values as text, and the keys that are null.
 func (b configBody) flatten() (config map[string]string, nulls []string, err error) {
 	config = make(map[string]string, len(b))

@@ -53,6 +53,7 @@ func (s *server) routes() []route {
 		{get, "/admin/loggers/:logger", access.Read, s.getLogger},
 		{put, "/admin/loggers/:logger", access.Admin, s.putLogger},
 
+		{post, "/connectors/:name/config/check", access.Admin, s.checkConfig},
 		{get, "/connectors/:name/partitions", access.Read, s.listPartitions},
 		{post, "/connectors/:name/partitions/:topic/:partition/skip", access.Admin, s.skip},
 		{get, "/connectors/:name/batches", access.Read, s.listBatches},

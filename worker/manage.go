@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"millrace/connectors"
@@ -73,19 +74,20 @@ func (w *Worker) Put(ctx context.Context, change Change) (state *coordinator.Sta
 		return nil, false, err
 	}
 	old := state.Connectors[change.Name]
-	created = old.Target == "" || old.Target == coordinator.Deleted
-	config, err := change.whole(old, created)
+	created = isNew(old)
+	config, err := change.whole(old)
 	if err != nil {
 		return nil, false, err
 	}
-	if _, problems := w.Environment.Validate(ctx, config); len(problems) > 0 {
+	config, problems := w.validate(ctx, config, old.Config)
+	if len(problems) > 0 {
 		return nil, false, problems
 	}
 	err = w.cluster.EditConnector(ctx, change.Name, func(c *coordinator.Connector) error {
-		if (change.Merge || change.Create) && !maps.Equal(c.Config, old.Config) {
+		if change.Create && !isNew(*c) || change.Merge && !maps.Equal(c.Config, old.Config) {
 			return Refuse(Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
 		}
-		if c.Config = config; c.Target == "" || c.Target == coordinator.Deleted {
+		if c.Config = config; isNew(*c) {
 			c.Target = change.Initial
 		}
 		return nil
@@ -106,23 +108,68 @@ func (w *Worker) Put(ctx context.Context, change Change) (state *coordinator.Sta
 	return state, false, nil
 }
 
-// Validate returns what Put would find wrong with a config, and changes nothing.
-func (w *Worker) Validate(ctx context.Context, config map[string]string) (connectors.Problems, error) {
-	state, err := w.State(ctx)
-	if !state.Known() {
-		return nil, err
-	}
-	config, problems := connectors.Unhide(config, state.Connectors[config["name"]].Config)
-	_, more := w.Environment.Validate(ctx, config)
-	return append(problems, more...), nil
+// Verdict is what storing a config would do.
+type Verdict struct {
+	Exists bool `json:"exists"`
+	// Changes are the keys that differ from the stored config, by name.
+	Changes  []KeyChange         `json:"changes"`
+	Problems connectors.Problems `json:"problems"`
 }
 
-// whole returns the config to store.
-func (c Change) whole(old coordinator.Connector, isNew bool) (map[string]string, error) {
+// KeyChange has nil for a key that is absent. Secrets are hidden, so From and To may look alike.
+type KeyChange struct {
+	Key  string  `json:"key"`
+	From *string `json:"from"`
+	To   *string `json:"to"`
+}
+
+// Check does what Put does before it stores a config, and changes nothing.
+func (w *Worker) Check(ctx context.Context, config map[string]string) (Verdict, error) {
+	state, err := w.State(ctx)
+	if !state.Known() {
+		return Verdict{}, err
+	}
+	old := state.Connectors[config["name"]]
+	config, problems := w.validate(ctx, config, old.Config)
+	verdict := Verdict{Exists: !isNew(old), Changes: []KeyChange{}, Problems: append(connectors.Problems{}, problems...)}
+	from, to, all := connectors.Hide(old.Config), connectors.Hide(config), maps.Clone(config)
+	maps.Copy(all, old.Config)
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		change := KeyChange{key, valueOf(from, key), valueOf(to, key)}
+		if change.From == nil || change.To == nil || old.Config[key] != config[key] {
+			verdict.Changes = append(verdict.Changes, change)
+		}
+	}
+	return verdict, nil
+}
+
+func valueOf(config map[string]string, key string) *string {
+	if value, ok := config[key]; ok {
+		return &value
+	}
+	return nil
+}
+
+func isNew(c coordinator.Connector) bool { return c.Target == "" || c.Target == coordinator.Deleted }
+
+// validate returns the config with its hidden secrets, and all that is wrong with it.
+func (w *Worker) validate(ctx context.Context, config, stored map[string]string) (map[string]string, connectors.Problems) {
+	config, problems := connectors.Unhide(config, stored)
+	if len(problems) > 0 {
+		// A login without its secret would only fail, and might lock the account.
+		_, more := w.Environment.Parse(config)
+		return config, append(problems, more...)
+	}
+	_, problems = w.Environment.Validate(ctx, config)
+	return config, problems
+}
+
+// whole returns the config to store, with its stored secrets still hidden.
+func (c Change) whole(old coordinator.Connector) (map[string]string, error) {
 	switch name, named := c.Config["name"]; {
-	case c.Create && !isNew:
+	case c.Create && !isNew(old):
 		return nil, Refuse(Conflict, "Connector %s already exists", c.Name)
-	case c.Merge && isNew:
+	case c.Merge && isNew(old):
 		return nil, NoConnector(c.Name)
 	case named && name != c.Name:
 		return nil, Refuse(Invalid, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", name, c.Name)
@@ -136,10 +183,6 @@ func (c Change) whole(old coordinator.Connector, isNew bool) (map[string]string,
 		delete(config, key)
 	}
 	config["name"] = c.Name
-	config, problems := connectors.Unhide(config, old.Config)
-	if len(problems) > 0 {
-		return nil, problems
-	}
 	return config, nil
 }
 
@@ -184,6 +227,20 @@ func (w *Worker) SetTarget(ctx context.Context, name string, target coordinator.
 		w.locals.get(state, name).meter.Say(task.EventState, "asked to be "+string(target))
 	}
 	return err
+}
+
+// Seal returns once Kafka holds a stopped connector's offsets as final, for another cluster to go on from.
+func (w *Worker) Seal(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTime)
+	defer cancel()
+	config, state, err := w.Config(ctx, name)
+	if err != nil {
+		return err
+	}
+	if state.Connectors[name].Target != coordinator.Stopped || !state.Ledgers[name].Settled() {
+		return Refuse(Conflict, "Connector %s is not STOPPED yet; see its status, and try again", name)
+	}
+	return unavailable(config, w.seal(ctx, state, name))
 }
 
 // Delete returns when the connector is gone, or after a while if a batch will not settle; the

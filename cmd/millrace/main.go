@@ -78,8 +78,24 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newWorkerCommand(),
 		newVersionCommand(),
+		newLoginCommand(),
 
+		newApplyCommand(),
+		newExportCommand(),
+		newListCommand(),
+		newStatusCommand(),
+		newPauseCommand(),
+		newResumeCommand(),
+		newStopCommand(),
+		newRestartCommand(),
+		newDeleteCommand(),
+		newOffsetsCommand(),
+		newSkipCommand(),
+		newDeadLettersCommand(),
+		newResolveCommand(),
 		newWorkersCommand(),
+		newDrainCommand(),
+		newRebalanceCommand(),
 	)
 	return root
 }

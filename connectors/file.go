@@ -1,0 +1,100 @@
+package connectors
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxKeyBytes also ends a YAML alias that holds itself.
+const maxKeyBytes = 1000
+
+// No error in this file quotes a value, which may be a secret. Those of the YAML parser can.
+var yamlSyntax = regexp.MustCompile(`^yaml: line \d+: .*`)
+
+// ReadDocuments returns the documents of a YAML or JSON file that are not empty.
+func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil && yamlSyntax.MatchString(err.Error()):
+			return nil, fmt.Errorf("not YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		case err != nil:
+			return nil, errors.New("not YAML or JSON; put quotes around values that start with a symbol")
+		case document.Content[0].ShortTag() != "!!null":
+			documents = append(documents, document.Content[0])
+		}
+	}
+}
+
+// ParseFile reads a file that holds one config.
+func ParseFile(text []byte) (map[string]string, error) {
+	documents, err := ReadDocuments(text)
+	switch {
+	case len(documents) > 1:
+		return nil, errors.New("it has several documents; keep one")
+	case len(documents) == 0:
+		return map[string]string{}, err
+	}
+	return Flatten(documents[0])
+}
+
+// Flatten returns a config as text. Values stay as written, so 007 is not 7. A list is joined with
+// commas, nested keys are joined with dots, and null leaves its key out.
+func Flatten(node *yaml.Node) (map[string]string, error) {
+	config := map[string]string{}
+	return config, flatten(config, "", node)
+}
+
+func flatten(config map[string]string, prefix string, node *yaml.Node) error {
+	var fields map[string]yaml.Node
+	if node.Decode(&fields) != nil || len(prefix) > maxKeyBytes {
+		return fmt.Errorf("line %d: write each key once, with its value, such as `clickhouse.user: loader`", node.Line)
+	}
+	for key, field := range fields {
+		name, v := prefix+key, &field
+		if v.Alias != nil {
+			v = v.Alias
+		}
+		// {topic} without quotes is a mapping in YAML.
+		if v.Kind == yaml.MappingNode && len(v.Content) > 0 && (v.Style != yaml.FlowStyle || v.Content[1].ShortTag() != "!!null") {
+			if err := flatten(config, name+".", v); err != nil {
+				return err
+			}
+			continue
+		}
+		text, ok := textOf(name, v)
+		switch _, twice := config[name]; {
+		case !ok:
+			return fmt.Errorf("line %d: put quotes around the value of %s", field.Line, name)
+		case twice:
+			return fmt.Errorf("line %d: %s is given twice; keep one", field.Line, name)
+		case v.ShortTag() != "!!null":
+			config[name] = text
+		}
+	}
+	return nil
+}
+
+// textOf is not ok where YAML has read part of a value as its own syntax.
+func textOf(name string, v *yaml.Node) (text string, ok bool) {
+	if v.Kind == yaml.ScalarNode {
+		return v.Value, strings.HasPrefix(v.ShortTag(), "!!") && (v.Anchor == "" || v.Value != "")
+	}
+	var list []string
+	if v.Decode(&list) != nil {
+		return "", false
+	}
+	if text = strings.Join(list, ","); "["+text+"]" == Hidden {
+		return Hidden, true
+	}
+	key, _, _ := Lookup(name)
+	return text, key.Type == List
+}
