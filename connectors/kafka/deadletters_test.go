@@ -47,7 +47,7 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 	for i, rec := range records {
 		rec.Partition, rec.Offset = record.Partition{Topic: "events", Number: 3}, int64(100+i)
 		cause := &fault.Error{Kind: fault.BadRecord, Table: "db.t", Column: "n", Err: errors.New("too large")}
-		letters = append(letters, Letter{Record: rec, Connector: "c", Task: 2, Attempt: i % 3, Err: fmt.Errorf("row 1: %w", cause)})
+		letters = append(letters, Letter{Record: rec, Connector: "c", Task: 2, Attempt: i % 3, Resets: 4, Err: fmt.Errorf("row 1: %w", cause)})
 	}
 	testbed.Must(t, client.SendDeadLetters(t.Context(), p.Topic, letters))
 
@@ -56,7 +56,7 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 	for i, rec := range s.await(p, int64(len(letters))).records {
 		got, ok := ParseDeadLetter(&rec)
 		got.Record = got.Record.Clone()
-		if want := (DeadLetter{letters[i].Record, "c", i % 3, "n", `row 1: column "n": too large`}); !ok || !reflect.DeepEqual(got, want) {
+		if want := (DeadLetter{letters[i].Record, "c", i % 3, 4, "n", `row 1: column "n": too large`}); !ok || !reflect.DeepEqual(got, want) {
 			t.Fatalf("letter %d: got %.300v, want %.300v", i, fmt.Sprint(got), fmt.Sprint(want))
 		}
 	}

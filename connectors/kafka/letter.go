@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,7 @@ const (
 	headerCause     = "__connect.errors.exception.message"
 	headerTimestamp = "__millrace.timestamp"
 	headerAttempt   = "__millrace.attempt"
+	headerResets    = "__millrace.resets"
 	headerColumn    = "__millrace.column"
 )
 
@@ -30,12 +32,22 @@ type Letter struct {
 	Record    record.Record
 	Connector string
 	Task      int
-	// Attempt counts replays.
-	Attempt int
-	Err     error
+	// Attempt counts replays, and Resets the changes of offsets before the record was read.
+	Attempt, Resets int
+	Err             error
 }
 
 func (l *Letter) encode() *sarama.Record {
+	encoded := &sarama.Record{Key: l.Record.Key, Value: l.Record.Value}
+	for _, h := range l.Headers() {
+		// Kafka has no null header keys.
+		encoded.Headers = append(encoded.Headers, &sarama.RecordHeader{Key: append([]byte{}, h.Key...), Value: h.Value})
+	}
+	return encoded
+}
+
+// Headers returns the record's own headers, and then those that ParseDeadLetter reads.
+func (l *Letter) Headers() []record.Header {
 	var table, column, cause string
 	if l.Err != nil {
 		cause = l.Err.Error()
@@ -43,11 +55,7 @@ func (l *Letter) encode() *sarama.Record {
 	if bad, ok := errors.AsType[*fault.Error](l.Err); ok {
 		table, column = bad.Table, bad.Column
 	}
-	encoded := &sarama.Record{Key: l.Record.Key, Value: l.Record.Value}
-	for _, h := range l.Record.Headers {
-		// Kafka has no null header keys.
-		encoded.Headers = append(encoded.Headers, &sarama.RecordHeader{Key: append([]byte{}, h.Key...), Value: h.Value})
-	}
+	headers := slices.Clone(l.Record.Headers)
 	for _, h := range [][2]string{
 		{headerTopic, l.Record.Partition.Topic},
 		{headerPartition, strconv.Itoa(int(l.Record.Partition.Number))},
@@ -60,21 +68,22 @@ func (l *Letter) encode() *sarama.Record {
 		{headerCause, strings.ToValidUTF8(cause[:min(len(cause), maxCauseBytes)], "?")},
 		{headerTimestamp, strconv.FormatInt(l.Record.Millis, 10)},
 		{headerAttempt, strconv.Itoa(l.Attempt)},
+		{headerResets, strconv.Itoa(l.Resets)},
 		{"__millrace.table", table},
 		{headerColumn, column},
 	} {
-		encoded.Headers = append(encoded.Headers, &sarama.RecordHeader{Key: []byte(h[0]), Value: []byte(h[1])})
+		headers = append(headers, record.Header{Key: []byte(h[0]), Value: []byte(h[1])})
 	}
-	return encoded
+	return headers
 }
 
 // DeadLetter is a Letter as read back.
 type DeadLetter struct {
 	// Record is the original, with its own partition, offset, time and headers.
-	Record        record.Record
-	Connector     string
-	Attempt       int
-	Column, Cause string
+	Record          record.Record
+	Connector       string
+	Attempt, Resets int
+	Column, Cause   string
 }
 
 // ParseDeadLetter reports false for a record that Millrace did not write. The result shares rec's
@@ -91,14 +100,15 @@ func ParseDeadLetter(rec *record.Record) (DeadLetter, bool) {
 		offset, errOffset := strconv.ParseInt(ours[headerOffset], 10, 64)
 		millis, errMillis := strconv.ParseInt(ours[headerTimestamp], 10, 64)
 		attempt, errAttempt := strconv.Atoi(ours[headerAttempt])
-		if errors.Join(errPartition, errOffset, errMillis, errAttempt) != nil {
+		resets, errResets := strconv.Atoi(ours[headerResets])
+		if errors.Join(errPartition, errOffset, errMillis, errAttempt, errResets) != nil {
 			break
 		}
 		original := record.Record{
 			Partition: record.Partition{Topic: ours[headerTopic], Number: int32(partition)},
 			Offset:    offset, Millis: millis, Key: rec.Key, Value: rec.Value, Headers: rec.Headers[:i:i],
 		}
-		return DeadLetter{original, ours[headerConnector], attempt, ours[headerColumn], ours[headerCause]}, true
+		return DeadLetter{original, ours[headerConnector], attempt, resets, ours[headerColumn], ours[headerCause]}, true
 	}
 	return DeadLetter{}, false
 }

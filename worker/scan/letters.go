@@ -19,11 +19,12 @@ func Letters(ctx context.Context, source Source, topic, connector string, until 
 	if err != nil {
 		return err
 	}
-	// The time tells apart the records that had one offset in a topic that was created again.
+	// The time tells apart the records that had one offset in a topic that was created again, and
+	// resets one that was read again after a rewind.
 	type identity struct {
-		partition      unique.Handle[record.Partition]
-		offset, millis int64
-		attempt        int
+		partition       unique.Handle[record.Partition]
+		offset, millis  int64
+		attempt, resets int
 	}
 	seen := map[identity]bool{}
 	whole := Range{p, kafka.Position{Offset: starts[p], Epoch: -1}, until}
@@ -33,7 +34,7 @@ func Letters(ctx context.Context, source Source, topic, connector string, until 
 			if !ok || letter.Connector != connector {
 				continue
 			}
-			id := identity{unique.Make(letter.Record.Partition), letter.Record.Offset, letter.Record.Millis, letter.Attempt}
+			id := identity{unique.Make(letter.Record.Partition), letter.Record.Offset, letter.Record.Millis, letter.Attempt, letter.Resets}
 			if err := visit(rec.Offset, letter, seen[id]); err != nil {
 				return err
 			}

@@ -34,7 +34,7 @@ type batch struct {
 // block is a batch's rows for one table, not yet known to have landed.
 type block struct {
 	coordinator.Block
-	witness clickhouse.Witness
+	witness witness
 	// touched is set once the block may have landed, and unanswered while it may yet land late.
 	touched, unanswered bool
 	// doubt says why a resend is not known to be safe; trusted is the operator's order to make one.
@@ -42,6 +42,13 @@ type block struct {
 	trusted bool
 	// table is the one last seen, for advice.
 	table *column.Table
+}
+
+// witness is what the journal keeps of a block's target.
+type witness struct {
+	clickhouse.Witness
+	// Linked is set if a message of the batch has rows in several tables.
+	Linked bool `json:"linked,omitempty"`
 }
 
 // again marks an error that needs no pause and no attention: the next attempt will differ.
@@ -84,10 +91,26 @@ func (b *batch) renew(k *block) {
 	k.touched, k.unanswered, k.doubt = false, false, nil
 }
 
-func (k *block) setWitness(look clickhouse.Look) (err error) {
-	k.witness, k.table = look.Witness, look.Table
-	k.Witness, err = json.Marshal(look.Witness)
+func (k *block) setWitness(w clickhouse.Witness) (err error) {
+	k.witness.Witness = w
+	k.Witness, err = json.Marshal(k.witness)
 	return err
+}
+
+// follows reports whether a block must wait for an earlier one, so that rows keep their order.
+func (b *batch) follows(k *block) bool {
+	return slices.ContainsFunc(b.blocks[:slices.Index(b.blocks, k)], func(earlier *block) bool {
+		return earlier.Table == k.Table && slices.ContainsFunc(b.rangesOf(k), func(r coordinator.Range) bool {
+			_, shared := b.rangesOf(earlier).Find(r.Partition)
+			return shared
+		})
+	})
+}
+
+// covers reports whether a record is in a block's ranges.
+func (b *batch) covers(k *block, id coordinator.Partition, offset int64) bool {
+	r, ok := b.rangesOf(k).Find(id)
+	return ok && r.From <= offset && offset < r.To
 }
 
 // resume takes up the batches that the journal came with.
@@ -146,11 +169,7 @@ func (t *Task) settle(ctx context.Context, b *batch, err error) bool {
 	}
 	switch {
 	case err == nil:
-		t.commit(b, true)
-		t.Meter.committed(t.ID, b, time.Since(b.started))
-		if b.lane.rows > 0 {
-			b.lane.rows = b.lane.most(t.batchRows())*17/16 + 1
-		}
+		t.finish(b)
 	case b.untouched():
 		t.withdraw(b, err)
 	default:
@@ -166,6 +185,15 @@ func (t *Task) settle(ctx context.Context, b *batch, err error) bool {
 	}
 	t.batches = slices.DeleteFunc(t.batches, func(o *batch) bool { return o == b })
 	return true
+}
+
+// finish commits a batch of which nothing is pending.
+func (t *Task) finish(b *batch) {
+	t.commit(b, true)
+	t.Meter.committed(t.ID, b, time.Since(b.started))
+	if b.lane.rows > 0 {
+		b.lane.rows = b.lane.most(t.batchRows())*17/16 + 1
+	}
 }
 
 // commit advances each partition as far as all is acknowledged, and lets go of those that are done.

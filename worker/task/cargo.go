@@ -56,6 +56,34 @@ func (c cargo) tables() (tables []*column.Table) {
 	return tables
 }
 
+// linked returns, in order, the offsets of a piece's records that have rows in several tables.
+func (p *piece) linked() (offsets []int64) {
+	if len(p.spans) < 2 {
+		return nil
+	}
+	origins := make([]int64, 0, p.rows)
+	for _, span := range p.spans {
+		for row := span.From; row < span.To; row++ {
+			if origin := span.Rows.Origin(row); row == span.From || origin != span.Rows.Origin(row-1) {
+				origins = append(origins, origin)
+			}
+		}
+	}
+	slices.Sort(origins)
+	for i, origin := range origins[1:] {
+		if origin == origins[i] {
+			offsets = append(offsets, origin)
+		}
+	}
+	return offsets
+}
+
+func (p *piece) feeds(table coordinator.Table) bool {
+	return slices.ContainsFunc(p.spans, func(s column.Span) bool { return s.Rows.Table().Name == column.TableName(table) })
+}
+
+func (p *piece) hasLetters() bool { return len(p.letters) > 0 }
+
 // rowSet is rows for one table, each of which can be traced to its record.
 type rowSet struct {
 	spans      []column.Span

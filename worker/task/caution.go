@@ -15,7 +15,7 @@ import (
 const (
 	// lateTime is how long an unanswered insert may still land.
 	lateTime = 2 * time.Minute
-	// cautionStep is how far apart one table's cautions are at least, which bounds their number.
+	// cautionStep is how long a caution also serves for later blocks, which bounds their number.
 	cautionStep = 10 * time.Second
 )
 
@@ -34,8 +34,8 @@ func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (wit
 
 // heedCautions refuses a new block that could push the token of a late insert out of the window.
 func (t *Task) heedCautions(k *block) error {
-	for _, w := range t.cautionsFor(k.Table, k.witness) {
-		if !w.HasRoom(k.witness) {
+	for _, w := range t.cautionsFor(k.Table, k.witness.Witness) {
+		if !w.HasRoom(k.witness.Witness) {
 			return fmt.Errorf("an unanswered insert into %s may still land, so loading waits up to two minutes rather than "+
 				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table))
 		}
@@ -43,13 +43,19 @@ func (t *Task) heedCautions(k *block) error {
 	return nil
 }
 
-// caution tells every task, before a resend, that the earlier attempt may still land.
-func (t *Task) caution(ctx context.Context, table coordinator.Table, now clickhouse.Witness) error {
-	recent := func(w clickhouse.Witness) bool { return now.Time.Sub(w.Time) < cautionStep }
-	if t.Config.ClickHouse.AtLeastOnce || slices.ContainsFunc(t.cautionsFor(table, now), recent) {
+// caution tells every task, before a resend, that the earlier attempt may still land. Room is
+// counted from the block's own witness, since its token may be that old.
+func (t *Task) caution(ctx context.Context, k *block, now clickhouse.Witness) error {
+	table, from := k.Table, k.witness.Witness
+	from.Time = now.Time
+	serves := func(w clickhouse.Witness) bool {
+		return now.Time.Sub(w.Time) < cautionStep &&
+			slices.EqualFunc(w.Stores, from.Stores, func(a, b clickhouse.Store) bool { return a.UUID == b.UUID && a.Count <= b.Count })
+	}
+	if t.Config.ClickHouse.AtLeastOnce || slices.ContainsFunc(t.cautionsFor(table, now), serves) {
 		return nil
 	}
-	witness, err := json.Marshal(now)
+	witness, err := json.Marshal(from)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxAttempts bounds a task's first attempts that are under way at once.
+	// maxAttempts bounds a lane's first attempts that are under way at once.
 	maxAttempts = 8
 	// gatherTime lets the fetches of partitions that start together make one batch.
 	gatherTime = 50 * time.Millisecond
@@ -66,19 +66,19 @@ type candidate struct {
 // cut starts the batches that are full or due.
 func (t *Task) cut(ctx context.Context, alarm *alarm) {
 	for {
-		attempts := 0
+		attempts := map[*lane]int{}
 		for _, b := range t.batches {
 			if !b.held {
-				attempts++
+				attempts[b.lane]++
 			}
 		}
-		candidates := t.candidates()
-		if len(candidates) == 0 || attempts >= maxAttempts || !alarm.reached(t.notBefore) {
+		candidates := slices.DeleteFunc(t.candidates(), func(c *candidate) bool { return attempts[c.lane] >= maxAttempts })
+		if len(candidates) == 0 || !alarm.reached(t.notBefore) {
 			return
 		}
 		i := slices.IndexFunc(candidates, func(c *candidate) bool { return alarm.reached(c.due) || t.full(c) })
 		// Waiting for more is no use when there is no room to fetch it, and none about to come free.
-		if i < 0 && attempts == 0 && (t.queuesFull() || t.account.Full()) {
+		if i < 0 && len(attempts) == 0 && (t.queuesFull() || t.account.Full()) {
 			i = slices.Index(candidates, slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes }))
 		}
 		if i < 0 {
@@ -96,21 +96,25 @@ func (t *Task) full(c *candidate) bool {
 
 // candidates returns the queues of the partitions that are in no batch, the longest due first.
 func (t *Task) candidates() (candidates []*candidate) {
-	byLane := map[*lane]*candidate{}
+	type group struct {
+		lane    *lane
+		suspect string
+	}
+	groups := map[group]*candidate{}
 	behind := slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.tag != 0 && p.readErr == nil && p.next.Offset < p.end })
 	for _, p := range t.partitions {
 		if p.batch != nil || len(p.queue) == 0 {
 			continue
 		}
 		// A record that may be refused again goes alone, or each probe would hold up the others.
-		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) == fault.BadRecord && p.blocked.offset < p.next.Offset
-		c, due := byLane[p.lane], t.due(p, behind)
+		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) != fault.Passing && p.blocked.offset < p.next.Offset
+		c, due := groups[group{p.lane, p.suspect}], t.due(p, behind)
 		if c == nil || alone {
 			c = &candidate{lane: p.lane, due: due}
 			candidates = append(candidates, c)
 		}
 		if !alone {
-			byLane[p.lane] = c
+			groups[group{p.lane, p.suspect}] = c
 		}
 		c.partitions = append(c.partitions, p)
 		for _, piece := range p.queue {
@@ -167,6 +171,14 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 	b.Ranges = pieces.ranges()
 	if rate := t.rate(); rate > 0 {
 		t.notBefore = b.started.Add(time.Duration(float64(b.rows) / rate * float64(time.Second)))
+	}
+	// Markers and blank records need no server.
+	if !slices.ContainsFunc(pieces, func(p *piece) bool { return p.rows+len(p.letters)+len(p.judges) > 0 }) {
+		b.tally = pieces.tally()
+		pieces.release(t.sheets)
+		t.finish(b)
+		t.wake.send()
+		return
 	}
 	t.batches = append(t.batches, b)
 	t.goroutines.Go(func() { t.deliver(ctx, b, t.send(ctx, b, pieces)) })

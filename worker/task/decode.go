@@ -52,6 +52,7 @@ type letter struct {
 // rules say how to decode one chunk.
 type rules struct {
 	tolerant bool
+	resets   int
 	// bad are the offsets that were ruled bad, and causes what is known of why.
 	bad    []int64
 	causes map[int64]ruling
@@ -103,13 +104,13 @@ func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) []*pie
 
 // add puts a record into the piece as rows or as a dead letter, or returns why it can do neither.
 func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rules) (err error) {
-	offset, attempt := rec.Offset, 0
+	offset, attempt, resets := rec.Offset, 0, r.resets
 	if r.replay {
 		dead, ok := kafka.ParseDeadLetter(rec)
 		if !ok || dead.Connector != d.connector || r.repeats[offset] {
 			return nil
 		}
-		rec, attempt = &dead.Record, dead.Attempt+1
+		rec, attempt, resets = &dead.Record, dead.Attempt+1, dead.Resets
 	}
 	for len(r.bad) > 0 && r.bad[0] < offset {
 		r.bad = r.bad[1:]
@@ -127,7 +128,7 @@ func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rule
 			return err
 		}
 	}
-	dead := kafka.Letter{Record: rec.Clone(), Connector: d.connector, Task: d.task, Attempt: attempt, Err: err}
+	dead := kafka.Letter{Record: rec.Clone(), Connector: d.connector, Task: d.task, Attempt: attempt, Resets: resets, Err: err}
 	p.letters = append(p.letters, letter{dead, offset, ruled})
 	return nil
 }

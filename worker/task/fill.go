@@ -83,7 +83,7 @@ func (t *Task) admit(chunk kafka.Chunk) (r rules, limit int64, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.byID[coordinator.Partition(chunk.Partition)]
-	if p == nil || p.tag != chunk.Tag || chunk.From >= t.limit(p.id) {
+	if p == nil || p.tag != chunk.Tag || chunk.From >= p.until {
 		return r, 0, false
 	}
 	p.end = max(chunk.End, chunk.Next.Offset)
@@ -100,12 +100,12 @@ func (t *Task) admit(chunk kafka.Chunk) (r rules, limit int64, ok bool) {
 	if p.blocked != nil && p.blocked.refused {
 		r.refused = p.blocked
 	}
-	return r, t.limit(p.id), true
+	return r, p.until, true
 }
 
 func (t *Task) rulesFor(p *partition, from int64) rules {
 	replay := t.isReplay(p.id)
-	r := rules{tolerant: t.Config.Tolerant || replay, replay: replay, bad: p.at.Bad}
+	r := rules{tolerant: t.Config.Tolerant || replay, resets: t.assignment.Ledger.Resets, replay: replay, bad: p.at.Bad}
 	// Reading ahead of a batch in flight needs none of that batch's rulings.
 	if n := len(r.bad); n > 0 && r.bad[n-1] >= from {
 		r.causes = maps.Clone(p.rulings)

@@ -21,6 +21,10 @@ type pendingWrite struct {
 // save returns once the journal holds every change made before the call.
 func (t *Task) save(ctx context.Context) error {
 	t.mu.Lock()
+	return t.unlockAndSave(ctx)
+}
+
+func (t *Task) unlockAndSave(ctx context.Context) error {
 	t.touch()
 	saved := t.saved.next()
 	t.mu.Unlock()

@@ -36,9 +36,12 @@ var (
 	ErrNotStuck = errors.New("nothing to decide")
 )
 
-// Resolve decides on a held batch: on the block of one table if that is given, else on those in
-// doubt, or on all if the batch is held for another cause.
+// Resolve decides on a held batch: on its blocks in doubt, or else on those that may have landed.
+// A table, or a block's token, narrows that down.
 func (t *Task) Resolve(ctx context.Context, id string, action Action, table string) error {
+	var decided signal
+	// The batch goes on once the order is stored.
+	defer func() { decided.send() }()
 	return t.whenReady(ctx, func() (bool, error) {
 		i := slices.IndexFunc(t.batches, func(b *batch) bool { return b.ID == id })
 		if i < 0 {
@@ -58,23 +61,27 @@ func (t *Task) Resolve(ctx context.Context, id string, action Action, table stri
 		for _, k := range chosen {
 			t.apply(b, k, action)
 		}
-		b.err = nil
-		b.wake.send()
+		b.err, decided = nil, b.wake
 		return true, nil
 	})
 }
 
 func (b *batch) choose(table string) []*block {
-	return slices.DeleteFunc(slices.Clone(b.blocks), func(k *block) bool {
-		if table != "" {
-			return table != k.Table.Name && table != column.TableName(k.Table).String()
-		}
-		return k.doubt == nil && (b.inDoubt() || !k.touched)
+	named := slices.DeleteFunc(slices.Clone(b.blocks), func(k *block) bool {
+		return !slices.Contains([]string{"", k.Token, k.Table.Name, column.TableName(k.Table).String()}, table)
 	})
-}
-
-func (b *batch) inDoubt() bool {
-	return slices.ContainsFunc(b.blocks, func(k *block) bool { return k.doubt != nil })
+	for _, spared := range []func(*block) bool{
+		func(k *block) bool { return k.doubt == nil },
+		func(k *block) bool { return !k.touched },
+	} {
+		if chosen := slices.DeleteFunc(slices.Clone(named), spared); len(chosen) > 0 {
+			return chosen
+		}
+	}
+	if table == "" {
+		return nil
+	}
+	return named
 }
 
 func (t *Task) apply(b *batch, k *block, action Action) {
@@ -96,7 +103,7 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 		if p == nil || p.parking {
 			return false, fmt.Errorf("%w: no task holds %s", ErrNotHere, record.Partition(id))
 		}
-		if stop := p.blocked; stop != nil && fault.KindOf(stop.cause) == fault.BadRecord {
+		if stop := p.blocked; stop != nil && fault.KindOf(stop.cause) != fault.Passing && !stop.torn {
 			if p.batch != nil && p.batch.busy {
 				return false, nil
 			}

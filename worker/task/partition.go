@@ -38,6 +38,8 @@ type partition struct {
 	mirrored int64
 	// tag is that of the Seek whose chunks count, or 0 while the partition is not read.
 	tag uint64
+	// until is the limit as of that Seek: what lies beyond it is dropped.
+	until int64
 	// eager is set while it works off a backlog: from a Seek, and after a full batch.
 	eager    bool
 	retryAt  time.Time
@@ -49,6 +51,9 @@ type partition struct {
 	// readErr is the reader's trouble at offset readErrAt, and sendErr why the last batch was withdrawn.
 	readErr, sendErr error
 	readErrAt        int64
+
+	// suspect names what failed for its last batch. It shares batches only with others that need that.
+	suspect string
 
 	// end is the last stable offset, and millis the time of the oldest record known to wait.
 	end, millis int64
@@ -67,6 +72,8 @@ type blocked struct {
 	cause  error
 	// refused is set until decoding has stopped at a record that only the server knows to be bad.
 	refused bool
+	// torn is set if another table may have rows of it, so that it cannot become a dead letter.
+	torn bool
 }
 
 func (t *Task) isReplay(id coordinator.Partition) bool {
@@ -106,6 +113,9 @@ func (t *Task) steer(p *partition, alarm *alarm) {
 			t.jump(p, gap.Resume)
 		}
 	}
+	if p.until != t.limit(p.id) {
+		t.stopReading(p)
+	}
 	// A probe starts at the record that blocks, so that it cannot drag those before it along.
 	probeWaits := p.blocked != nil && (p.batch != nil || len(p.queue) > 0)
 	switch {
@@ -113,7 +123,7 @@ func (t *Task) steer(p *partition, alarm *alarm) {
 		t.stopReading(p)
 	case p.tag == 0 && !probeWaits && alarm.reached(p.retryAt):
 		t.tags++
-		p.tag, p.eager = t.tags, true
+		p.tag, p.until, p.eager = t.tags, t.limit(p.id), true
 		t.reader.Seek(record.Partition(p.id), p.next, p.tag)
 	}
 }
@@ -157,9 +167,13 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 	}
 	t.Meter.skipped(max(to.Offset-p.at.Offset, 0),
 		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", record.Partition(p.id), to.Offset, t.Config.Redact(p.readErr.Error())))
-	p.at = coordinator.Position{Offset: to.Offset, TopicID: to.TopicID, Epoch: to.Epoch}
+	// Rulings on records that are still to come stand, since their dead letters may be out.
+	if to.Offset < p.at.Offset || to.TopicID != p.at.TopicID {
+		p.at.Bad = nil
+		clear(p.rulings)
+	}
+	p.advance(coordinator.Range{TopicID: to.TopicID, To: to.Offset, Epoch: to.Epoch}, to.Offset)
 	p.readErr, p.blocked = nil, nil
-	clear(p.rulings)
 	t.rewind(p)
 	t.touch()
 	return true
@@ -200,7 +214,7 @@ func (p *partition) advance(r coordinator.Range, offset int64) {
 	if offset < r.To {
 		p.at.Epoch = -1
 	}
-	p.sendErr, p.failures = nil, 0
+	p.sendErr, p.failures, p.suspect = nil, 0, ""
 	if p.blocked != nil && p.blocked.offset < offset {
 		p.blocked = nil
 	}

@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/connectors/record"
 	"millrace/coordinator"
 )
 
@@ -20,6 +21,8 @@ type refusal struct {
 	partition coordinator.Partition
 	offset    int64
 	cause     error
+	// torn is set if other tables may have taken rows of it.
+	torn bool
 }
 
 // refusedError is the trouble of single partitions, which show it themselves.
@@ -28,23 +31,69 @@ type refusedError struct{ error }
 func (r refusedError) Unwrap() error { return r.error }
 
 // explain acts on an insert that was refused before any write.
-func (t *Task) explain(ctx context.Context, a attempt, rows rowSet, body column.Body, err error) error {
+func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, body column.Body, refused error) error {
+	tooWide := errors.Is(refused, clickhouse.ErrTooWide)
 	switch {
-	case errors.Is(err, clickhouse.ErrChanged):
-		return again{err}
-	case errors.Is(err, clickhouse.ErrTooWide):
-		return t.narrow(a, rows, body.Rows, err)
-	case fault.KindOf(err) != fault.BadRecord:
+	case errors.Is(refused, clickhouse.ErrChanged):
+		return again{refused}
+	case !tooWide && fault.KindOf(refused) != fault.BadRecord:
+		return refused
+	}
+	// What refused the block may be newer than its look.
+	look, err := a.sink.FreshLook(ctx, a.look.Table.Name)
+	if err != nil {
+		return err
+	} else if look.Table != a.look.Table {
+		return errStale
+	}
+	if a.look = look; tooWide {
+		return t.narrow(a, rows, body.Rows, refused)
+	}
+	found, err := t.findRefusals(ctx, a, rows, body)
+	if err != nil {
+		return err
+	} else if len(found) == 0 {
+		return fault.Setupf("%s refused a block, but none of its rows alone: %w", look.Table.Name, refused)
+	}
+	if a.block.witness.Linked {
+		for _, p := range c {
+			linked := p.linked()
+			for i, r := range found {
+				_, has := slices.BinarySearch(linked, r.offset)
+				found[i].torn = r.torn || has && r.partition == p.partition
+			}
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a.block.neverLanded(look)
+	return t.refuse(a, found)
+}
+
+// neverLanded notes that a table has refused a block. If the table is the same as at every earlier
+// attempt, it refused those too.
+func (k *block) neverLanded(look clickhouse.Look) {
+	if k.witness.SameDefinition(look.Witness) {
+		k.touched, k.unanswered = false, false
+	}
+}
+
+// vet asks a table for its refusals before any block of the batch is sent.
+func (t *Task) vet(ctx context.Context, a attempt, c cargo) error {
+	rows := c.rowsFor(a.block.Table, a.batch.Ranges)
+	found, err := t.findRefusals(ctx, a, rows, column.Encode(rows.spans, a.batch.Time))
+	if err != nil || len(found) == 0 {
 		return err
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.refuse(a, found)
+}
+
+func (t *Task) findRefusals(ctx context.Context, a attempt, rows rowSet, body column.Body) ([]refusal, error) {
 	s := search{attempt: a, firstOnly: !t.Config.Tolerant}
-	if err := s.in(ctx, rows, body); err != nil {
-		return err
-	}
-	if len(s.found) == 0 {
-		return fault.Setupf("%s refused a block, but none of its rows alone: %w", column.TableName(a.block.Table), err)
-	}
-	return t.refuse(a, s.found)
+	err := s.in(ctx, rows, body)
+	return s.found, err
 }
 
 // search finds refused rows by dry runs, halving a block where the server does not say which.
@@ -75,42 +124,43 @@ func (s *search) in(ctx context.Context, rows rowSet, body column.Body) error {
 	}
 	for _, r := range refused[:min(len(refused), maxLetters)] {
 		p, offset := rows.origin(r.Row)
-		s.found = append(s.found, refusal{p, offset, r.Err})
+		s.found = append(s.found, refusal{partition: p, offset: offset, cause: r.Err})
 	}
 	return err
 }
 
-// refuse rules records bad, or has their partitions stop before them. Refusals come in order.
+// refuse rules records bad, or has their partitions stop before them. Refusals come in order. The
+// caller holds the lock.
 func (t *Task) refuse(a attempt, refusals []refusal) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	b, k := a.batch, a.block
-	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
-		return t.doubt(b, k, fmt.Errorf("the table has been altered since, and no longer takes offset %d of topic %s: %s",
+	if k.touched {
+		return t.doubt(b, k, fmt.Errorf("a table has been altered since, and no longer takes offset %d of topic %s: %s",
 			refusals[0].offset, refusals[0].partition.Topic, refusals[0].cause.Error()))
 	}
 	var trouble error
 	stops := map[coordinator.Partition]int64{}
 	for _, r := range refusals {
 		p := t.byID[r.partition]
-		if t.Config.Tolerant || t.isReplay(p.id) {
+		if r.torn {
+			r.cause = fault.Setupf("%s offset %d: %s. Another table may hold rows of this message, so it cannot become a dead letter: "+
+				"change the table so that it takes the rest", record.Partition(p.id), r.offset, r.cause.Error())
+		}
+		if !r.torn && (t.Config.Tolerant || t.isReplay(p.id)) {
 			p.rule(r.offset, r.cause)
 		} else if _, stopped := stops[p.id]; !stopped {
-			stops[p.id], p.blocked = r.offset, &blocked{offset: r.offset, cause: r.cause, refused: true}
+			stops[p.id], p.blocked = r.offset, &blocked{offset: r.offset, cause: r.cause, refused: !r.torn, torn: r.torn}
 			trouble = refusedError{p.blocked.describe(p.id)}
 		}
 	}
 	if trouble == nil {
 		return again{refusals[0].cause}
 	}
-	if !k.touched {
-		b.split(k, func(r coordinator.Range) int64 {
-			if offset, stopped := stops[r.Partition]; stopped {
-				return offset
-			}
-			return r.To
-		})
-	}
+	b.split(k, func(r coordinator.Range) int64 {
+		if offset, stopped := stops[r.Partition]; stopped {
+			return offset
+		}
+		return r.To
+	})
 	return trouble
 }
 
@@ -119,11 +169,9 @@ func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	b, k := a.batch, a.block
-	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
+	if k.neverLanded(a.look); k.touched {
 		return t.doubt(b, k, fmt.Errorf("the table has been altered since: %s", err.Error()))
 	}
-	// The same table refuses the same rows every time, so no earlier attempt landed either.
-	k.touched = false
 	b.lane.rows = b.lane.most(max(max(b.rows, count)/2, 1))
 	for _, row := range []int{count / 2, count - 1} {
 		middle, offset := rows.origin(row)

@@ -101,7 +101,7 @@ func (b *batch) report(redact func(string) string) HeldBatch {
 			for _, r := range b.rangesOf(k) {
 				ranges = append(ranges, clickhouse.Range{Partition: record.Partition(r.Partition), From: r.From, To: r.To})
 			}
-			for _, sql := range clickhouse.Advice(name, k.table, k.Token, k.witness, ranges) {
+			for _, sql := range clickhouse.Advice(name, k.table, k.Token, k.witness.Witness, ranges) {
 				r.SQL = append(r.SQL, redact(sql))
 			}
 		}

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +40,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	for _, k := range b.blocks {
 		a := attempt{sink: sink, batch: b, block: k}
 		send, err := t.review(ctx, &a)
-		if trouble = cmp.Or(trouble, err); send {
+		if trouble = graver(trouble, err); send {
 			attempts = append(attempts, a)
 		}
 	}
@@ -58,7 +57,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(t.resendBlocks(ctx, attempts, c), trouble)
+	return graver(t.resendBlocks(ctx, attempts, c), trouble)
 }
 
 // review decides whether a block may be sent, and takes the look for that.
@@ -72,25 +71,35 @@ func (t *Task) review(ctx context.Context, a *attempt) (send bool, err error) {
 		reason = k.witness.Holds(a.look.Witness)
 	}
 	if reason != nil {
-		if finished, _ := a.sink.Finished(ctx, k.Token, k.witness); finished {
+		if finished, _ := a.sink.Finished(ctx, k.Token, k.witness.Witness); finished {
 			t.mu.Lock()
 			defer t.mu.Unlock()
 			a.batch.landed(k)
 			return false, nil
 		}
 	} else if k.unanswered {
-		if err := t.caution(ctx, k.Table, a.look.Witness); err != nil {
+		if err := t.caution(ctx, k, a.look.Witness); err != nil {
 			return false, err
 		}
+		k.unanswered = false
 	}
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	if k.table, k.doubt = a.look.Table, nil; reason != nil {
+		defer t.mu.Unlock()
 		return false, t.doubt(a.batch, k, reason)
 	}
+	next := k.witness.Witness
 	if !k.touched || k.trusted {
-		k.trusted = false
-		err = k.setWitness(a.look)
+		next, k.trusted = a.look.Witness, false
+	}
+	// After attempts under two definitions, a refusal by either says nothing of the other.
+	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
+		next.Definition = ""
+	}
+	err = k.setWitness(next)
+	t.mu.Unlock()
+	if err == nil && !k.touched {
+		err = t.heedCautions(k)
 	}
 	return err == nil, err
 }
@@ -126,7 +135,7 @@ func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config,
 	err = scan.Ranges(ctx, t.Source, ranges, func(chunk kafka.Chunk) error {
 		t.mu.Lock()
 		p := t.byID[coordinator.Partition(chunk.Partition)]
-		r, limit := t.rulesFor(p, chunk.From), t.limit(p.id)
+		r, limit := t.rulesFor(p, chunk.From), max(t.limit(p.id), chunk.Next.Offset)
 		t.mu.Unlock()
 		r.tolerant, r.rows, r.bytes = true, math.MaxInt32, math.MaxInt
 		c = append(c, t.decodeChunk(ctx, d, chunk, r, limit)...)
@@ -138,22 +147,24 @@ func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config,
 	}
 	slices.SortStableFunc(c, func(a, b *piece) int { return a.partition.Compare(b.partition) })
 	b.rows, b.tally = c.rows(), c.tally()
+	if err == nil && slices.ContainsFunc(c, func(p *piece) bool { return slices.ContainsFunc(p.letters, letter.unruled) }) {
+		err = checkJudges(ctx, sink, c)
+	}
 	return c, err
 }
 
 func (t *Task) resendBlocks(ctx context.Context, attempts []attempt, c cargo) error {
 	tables := c.tables()
+	refusals := map[*block][]refusal{}
 	for _, a := range attempts {
 		if slices.ContainsFunc(tables, func(table *column.Table) bool { return table.Name == a.look.Table.Name && table != a.look.Table }) {
 			return errStale
 		}
-		if refusals := c.newlyBad(a); len(refusals) > 0 {
-			return t.refuse(a, refusals)
-		}
+		refusals[a.block] = c.newlyBad(a)
 	}
 	// The other records that are bad only now belong to blocks that are not being sent.
 	for _, p := range c {
-		p.letters = slices.DeleteFunc(p.letters, func(l letter) bool { return !l.ruled })
+		p.letters = slices.DeleteFunc(p.letters, letter.unruled)
 	}
 	if err := t.save(ctx); err != nil {
 		return err
@@ -162,27 +173,41 @@ func (t *Task) resendBlocks(ctx context.Context, attempts []attempt, c cargo) er
 		return err
 	}
 	var trouble error
-	var failed []coordinator.Table
 	for _, a := range attempts {
-		// The parts of a block that was split go in order.
-		if slices.Contains(failed, a.block.Table) {
-			continue
+		var err error
+		switch {
+		case a.batch.follows(a.block):
+		case len(refusals[a.block]) > 0:
+			t.mu.Lock()
+			err = t.refuse(a, refusals[a.block])
+			t.mu.Unlock()
+		default:
+			err = t.insert(ctx, a, c)
 		}
-		if err := t.insert(ctx, a, c); err != nil {
-			trouble, failed = cmp.Or(trouble, err), append(failed, a.block.Table)
-		}
+		trouble = graver(trouble, err)
 	}
 	return trouble
 }
 
+// graver returns the error to show: the first, unless that needs no attention.
+func graver(first, second error) error {
+	if first == nil || second != nil && isAgain(first) {
+		return second
+	}
+	return first
+}
+
+func (l letter) unruled() bool { return !l.ruled }
+
 // newlyBad returns the records of a block that decoded well when the batch was cut, and now do not.
+// One that is bad for another table gives no rows for this one either.
 func (c cargo) newlyBad(a attempt) (refusals []refusal) {
+	linked := a.block.witness.Linked
 	for _, p := range c {
-		r, covered := a.batch.rangesOf(a.block).Find(p.partition)
 		for _, l := range p.letters {
 			bad, _ := errors.AsType[*fault.Error](l.Err)
-			if !l.ruled && covered && r.From <= l.offset && l.offset < r.To && (bad.Table == "" || bad.Table == a.look.Table.Name.String()) {
-				refusals = append(refusals, refusal{p.partition, l.offset, l.Err})
+			if !l.ruled && a.batch.covers(a.block, p.partition, l.offset) && (linked || bad.Table == "" || bad.Table == a.look.Table.Name.String()) {
+				refusals = append(refusals, refusal{p.partition, l.offset, l.Err, linked})
 			}
 		}
 	}

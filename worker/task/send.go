@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,8 +15,12 @@ import (
 	"millrace/coordinator"
 )
 
-// parallelBlocks bounds the inserts of one batch that are under way at once.
-const parallelBlocks = 4
+const (
+	// parallelBlocks bounds the inserts of one batch that are under way at once.
+	parallelBlocks = 4
+	// maxBlockRanges bounds the ranges that a batch's blocks add to the journal.
+	maxBlockRanges = 2000
+)
 
 // send makes a batch's first attempt, and frees its memory.
 func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
@@ -24,32 +29,27 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 	if err := checkJudges(ctx, t.sink, c); err != nil {
 		return err
 	}
-	var blocks []*block
-	var looks []clickhouse.Look
-	for _, table := range c.tables() {
-		look, err := t.sink.Look(ctx, table.Name, time.Time{})
-		if err != nil {
-			return err
-		}
-		if look.Table != table {
-			return errStale
-		}
-		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}}
-		k.Token = blockToken(b.ID, k.Table, b.Ranges)
-		if err := errors.Join(k.setWitness(look), t.heedCautions(k)); err != nil {
-			return err
-		}
-		blocks, looks = append(blocks, k), append(looks, look)
+	// Only a field can give the rows of one message different tables.
+	linked := strings.Contains(t.Config.Mapping.Table, "{field") && slices.ContainsFunc(c, func(p *piece) bool { return len(p.linked()) > 0 })
+	attempts, err := t.plan(ctx, b, c, linked)
+	if err != nil {
+		return err
 	}
-	letters := slices.ContainsFunc(c, func(p *piece) bool { return len(p.letters) > 0 })
+	letters := slices.ContainsFunc(c, (*piece).hasLetters)
 	if letters || t.Config.Tolerant {
 		if err := t.prepareLetters(ctx); err != nil {
-			return err
+			return t.suspect(err, t.Config.DeadLetterTopic, c, (*piece).hasLetters)
+		}
+	}
+	// A table's refusal must be known before another has taken the rest of the message.
+	for i := 0; linked && i < len(attempts); i++ {
+		if err := t.vet(ctx, attempts[i], c); err != nil {
+			return t.suspectTable(err, attempts[i].block.Table, c)
 		}
 	}
 
 	t.mu.Lock()
-	b.blocks, b.recorded, b.tally = blocks, letters || len(blocks) > 0, c.tally()
+	b.recorded, b.tally = letters || len(attempts) > 0, c.tally()
 	for _, p := range c {
 		for _, l := range p.letters {
 			t.byID[p.partition].rule(l.offset, l.Err)
@@ -63,14 +63,66 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 		return err
 	}
 	if err := t.sendLetters(ctx, c); err != nil {
-		return err
+		return t.suspect(err, t.Config.DeadLetterTopic, c, (*piece).hasLetters)
 	}
 	var inserts errgroup.Group
 	inserts.SetLimit(parallelBlocks)
-	for i, k := range blocks {
-		inserts.Go(func() error { return t.insert(ctx, attempt{t.sink, b, k, looks[i]}, c) })
+	for _, a := range attempts {
+		inserts.Go(func() error { return t.suspectTable(t.insert(ctx, a, c), a.block.Table, c) })
 	}
 	return inserts.Wait()
+}
+
+// plan gives a batch a block for each table.
+func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attempts []attempt, err error) {
+	var blocks []*block
+	room := maxBlockRanges
+	for _, table := range c.tables() {
+		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked}, table: table}
+		look, err := t.sink.Look(ctx, table.Name, time.Time{})
+		if err == nil && look.Table != table {
+			return nil, errStale
+		}
+		if err == nil {
+			err = errors.Join(k.setWitness(look.Witness), t.heedCautions(k))
+		}
+		if err != nil {
+			return nil, t.suspectTable(err, k.Table, c)
+		}
+		// A block that is held then holds only the partitions that it has rows of.
+		fed := slices.DeleteFunc(slices.Clone(c), func(p *piece) bool { return !p.feeds(k.Table) }).ranges()
+		if len(fed) < len(b.Ranges) && len(fed) <= room {
+			for _, r := range fed {
+				whole, _ := b.Ranges.Find(r.Partition)
+				k.Ranges, room = append(k.Ranges, whole), room-1
+			}
+		}
+		k.Token = blockToken(b.ID, k.Table, b.rangesOf(k))
+		blocks, attempts = append(blocks, k), append(attempts, attempt{t.sink, b, k, look})
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b.blocks = blocks
+	return attempts, nil
+}
+
+// suspect has the partitions that need what failed cut apart next time, so that the others flow.
+func (t *Task) suspect(err error, what string, c cargo, needs func(*piece) bool) error {
+	if err == nil || isAgain(err) {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range c {
+		if needs(p) {
+			t.byID[p.partition].suspect = what
+		}
+	}
+	return err
+}
+
+func (t *Task) suspectTable(err error, table coordinator.Table, c cargo) error {
+	return t.suspect(err, "table "+column.TableName(table).String(), c, func(p *piece) bool { return p.feeds(table) })
 }
 
 func (t *Task) prepareLetters(ctx context.Context) error {
@@ -143,9 +195,15 @@ func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 	case clickhouse.Unanswered:
 		k.touched, k.unanswered = true, true
 	}
+	// A record that may be in the table can no longer be skipped.
+	for _, id := range rows.partitions {
+		if p := t.byID[id]; outcome != clickhouse.Untouched && p.blocked != nil && b.covers(k, id, p.blocked.offset) {
+			p.blocked = nil
+		}
+	}
 	t.mu.Unlock()
 	if outcome == clickhouse.Untouched {
-		return t.explain(ctx, a, rows, body, err)
+		return t.explain(ctx, a, c, rows, body, err)
 	}
 	return err
 }

@@ -180,12 +180,12 @@ func (t *Task) whenReady(ctx context.Context, try func() (done bool, err error))
 	for {
 		t.mu.Lock()
 		done, err := try()
+		if done {
+			return t.unlockAndSave(ctx)
+		}
 		t.mu.Unlock()
 		if err != nil {
 			return err
-		}
-		if done {
-			return t.save(ctx)
 		}
 		if err := coordinator.Pause(ctx, 5*time.Millisecond); err != nil {
 			return err
