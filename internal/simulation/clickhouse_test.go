@@ -1,0 +1,210 @@
+package simulation
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+)
+
+const (
+	// A table remembers window tokens, and a replicated one for tokenLife at most.
+	window    = 48
+	tokenLife = 10 * time.Minute
+	// mostParts is how many table partitions one block may span.
+	mostParts = 3
+	// receiveTimeout is how long the server waits for a last byte, and executionTime how long an
+	// insert may take after it.
+	receiveTimeout = 30 * time.Second
+	executionTime  = 85 * time.Second
+	// refusedValue fails a table's CHECK, and wideValue does not fit a UInt8.
+	refusedValue = 13
+	wideValue    = 300
+)
+
+// definition is what an ALTER changes.
+type definition struct {
+	table *column.Table
+	// check is the constraint's name, or empty. Only dry runs of parts tell which row a vague one refuses.
+	check string
+	vague bool
+}
+
+// table is partitioned by its column day.
+type table struct {
+	definition
+	// tokens are those of the latest parts, oldest first, and count is of all that were ever added.
+	tokens []token
+	count  int64
+	// A broken table cannot be looked at, and a crowded one refuses inserts.
+	broken, crowded bool
+}
+
+type token struct {
+	text string
+	day  int
+	at   time.Time
+}
+
+// sent is a row as a block holds it.
+type sent struct {
+	*row
+	day, n int
+}
+
+// upload is an insert that may yet write.
+type upload struct {
+	token string
+	// The server has the definition of when it began, and drops it at deadline or on a restart.
+	definition
+	deadline time.Time
+}
+
+// server is ClickHouse.
+type server struct {
+	tables     map[string]*table
+	replicated bool
+	started    time.Time
+	downUntil  time.Time
+	uploads    []*upload
+	// blocks holds the rows that were last sent under each token, and finished is the query log.
+	blocks   map[string][]sent
+	finished map[string]bool
+	alters   int
+}
+
+func (t *table) define(name, nType string) {
+	t.table = &column.Table{Name: column.TableName{Database: "default", Name: name}, Zone: time.UTC, Columns: []column.Def{
+		{Name: "id", Type: "UInt16"}, {Name: "day", Type: "UInt16"}, {Name: "n", Type: nType},
+	}}
+}
+
+func (d definition) nType() string { return d.table.Columns[2].Type }
+
+func (d definition) refuses(r sent) bool { return d.check != "" && r.n == refusedValue }
+
+func (s *server) witness(t *table) clickhouse.Witness {
+	now := time.Now()
+	store := clickhouse.Store{
+		Name: t.table.Name.Name, UUID: t.table.Name.Name, Count: t.count, Window: window,
+		Clock: now.UnixMilli(), Uptime: int64(now.Sub(s.started).Seconds()),
+	}
+	if s.replicated {
+		store.Shared, store.Seconds = store.Name, int64(tokenLife.Seconds())
+	}
+	return clickhouse.Witness{Time: now.UTC(), Definition: t.nType() + t.check, Stores: []clickhouse.Store{store}}
+}
+
+// remember adds a part's token, and reports whether it was new.
+func (s *server) remember(t *table, text string, day int) bool {
+	for s.replicated && len(t.tokens) > 0 && time.Since(t.tokens[0].at) > tokenLife {
+		t.tokens = t.tokens[1:]
+	}
+	if slices.ContainsFunc(t.tokens, func(k token) bool { return k.text == text && k.day == day }) {
+		return false
+	}
+	t.count++
+	t.tokens = append(t.tokens[max(len(t.tokens)-window+1, 0):], token{text, day, time.Now()})
+	return true
+}
+
+func days(rows []sent) (all []int) {
+	for _, r := range rows {
+		if !slices.Contains(all, r.day) {
+			all = append(all, r.day)
+		}
+	}
+	return all
+}
+
+// write stores a block's parts for some days, but for those whose token the table remembers.
+func (w *world) write(t *table, text string, rows []sent, days []int) {
+	for _, day := range days {
+		if !w.remember(t, text, day) {
+			w.reach("deduplicated")
+			continue
+		}
+		for _, r := range rows {
+			if r.day == day {
+				w.land(t, r, text)
+			}
+		}
+	}
+}
+
+// end reports whether an upload was still alive.
+func (s *server) end(u *upload) bool {
+	i := slices.Index(s.uploads, u)
+	if i >= 0 {
+		s.uploads = slices.Delete(s.uploads, i, i+1)
+	}
+	return i >= 0 && time.Now().Before(u.deadline)
+}
+
+// busy reports whether an insert with a token, or with any, may yet write.
+func (s *server) busy(token string) bool {
+	return slices.ContainsFunc(s.uploads, func(u *upload) bool {
+		return time.Now().Before(u.deadline) && (token == "" || u.token == token)
+	})
+}
+
+func (w *world) restartServer() {
+	w.logf("ClickHouse restarts")
+	w.uploads, w.started, w.downUntil = nil, time.Now(), time.Now().Add(w.upTo(2*time.Second))
+}
+
+// flood is another writer that fills a window. No loader can answer for one that does so while an
+// insert is under way.
+func (w *world) flood() {
+	if t := w.tables[pick(w.scheduler, tableNames...)]; !w.busy("") {
+		for range pick(w.scheduler, window/2, window) {
+			w.remember(t, fmt.Sprint("other ", t.count), 0)
+		}
+	}
+}
+
+// alter never brings a constraint back under its old name, which a witness could not tell from no change.
+func (w *world) alter(name, nType string, check bool) {
+	t := w.tables[name]
+	if t.table == nil || t.nType() != nType {
+		t.define(name, nType)
+	}
+	w.alters++
+	t.check, t.vague = "", w.oneIn(2)
+	if check {
+		t.check = fmt.Sprint("c", w.alters)
+	}
+	w.logf("table %s has n %s and check %q", name, nType, t.check)
+}
+
+// parse reads a Native block of unsigned integers.
+func (w *world) parse(body column.Body) []sent {
+	data := bytes.NewBuffer(bytes.Join(body.Parts, nil))
+	number := func() int {
+		n, _ := binary.ReadUvarint(data)
+		return int(n)
+	}
+	columns, rows := number(), make([]sent, number())
+	for range columns {
+		name, wide := string(data.Next(number())), string(data.Next(number())) == "UInt16"
+		for i := range rows {
+			value := int(data.Next(1)[0])
+			if wide {
+				value += int(data.Next(1)[0]) << 8
+			}
+			switch name {
+			case "id":
+				rows[i].row = w.rows[value]
+			case "day":
+				rows[i].day = value
+			case "n":
+				rows[i].n = value
+			}
+		}
+	}
+	return rows
+}

@@ -1,0 +1,157 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+)
+
+// journal is one task's keys in etcd.
+type journal struct {
+	coordinator.Journal
+	// text is what the next owner reads.
+	text  []byte
+	owner *runner
+}
+
+// store is one ownership of a journal. The real one retries a write until it knows its fate, so to
+// a task a lost request or reply is a slow write, which may apply after the task gave up on it.
+type store struct{ *runner }
+
+func (r *runner) owns() bool { return r.world.journals[r.id].owner == r }
+
+func (s store) Save(ctx context.Context, j coordinator.Journal) error {
+	_, err := s.Move(ctx, j, nil, nil)
+	return err
+}
+
+func (s store) Move(ctx context.Context, j coordinator.Journal, park, claim assign.Set) (coordinator.Journal, error) {
+	w := s.world
+	return call(ctx, s.runner, "write", func() (_ coordinator.Journal, err error) {
+		if !s.owns() {
+			w.reach("write fenced")
+			return j, coordinator.ErrFenced
+		}
+		if len(park)+len(claim) > 0 {
+			if w.target != coordinator.Running {
+				claim = nil
+			}
+			w.checkParking(park)
+			j.Positions = w.ledger.Move(s.id, j.Positions, park, claim)
+			w.changed()
+		}
+		stored := w.journals[s.id]
+		w.checkJournal(stored.Journal, j)
+		stored.Journal = j
+		stored.text, err = json.Marshal(j)
+		return j, err
+	})
+}
+
+func (j *journal) read() (opened coordinator.Journal, err error) {
+	if j.text != nil {
+		err = json.Unmarshal(j.text, &opened)
+	}
+	opened.Configs = j.Configs
+	return opened, err
+}
+
+func (s store) Fence(ctx context.Context) error {
+	return do(ctx, s.runner, "fence", func() error {
+		if !s.owns() {
+			s.world.reach("insert fenced")
+			return coordinator.ErrFenced
+		}
+		return s.answer()
+	})
+}
+
+func (s store) answer() error {
+	if s.world.fault("etcd error", 8) {
+		return errors.New("etcd is away")
+	}
+	return nil
+}
+
+func (s store) Caution(ctx context.Context, c coordinator.Caution) error {
+	w := s.world
+	return do(ctx, s.runner, "caution", func() error {
+		w.reach("caution")
+		w.ledger.Cautions = append(slices.Clone(w.ledger.Cautions), c)
+		w.changed()
+		return s.answer()
+	})
+}
+
+// changed has the leader plan, and every worker's watch deliver, each after a while.
+func (w *world) changed() {
+	w.revision++
+	w.after(w.latency(), w.replan)
+	for _, worker := range w.workers {
+		w.after(w.latency(), func() { worker.whenAwake(worker.reconcile) })
+	}
+}
+
+func (w *world) replan() {
+	state := coordinator.State{
+		Members:    map[string]coordinator.Member{},
+		Connectors: map[string]coordinator.Connector{connector: {Target: w.target}},
+		Ledgers:    map[string]coordinator.Ledger{connector: w.ledger},
+		Plans:      map[string]assign.Plan{connector: w.plan},
+	}
+	for _, worker := range w.workers {
+		if !worker.expired {
+			state.Members[worker.name] = worker.Member
+		}
+	}
+	if plan := assign.Plans(state.Snapshot(func(string) int { return 0 }))[0]; !plan.Equal(w.plan) {
+		w.logf("plan %v", plan.Tasks)
+		w.plan = plan
+		w.changed()
+	}
+}
+
+// offset returns a partition's stored offset.
+func (w *world) offset(p record.Partition) int64 {
+	for _, j := range w.journals {
+		if at, held := j.Positions[coordinator.Partition(p)]; held {
+			return at.Offset
+		}
+	}
+	return w.ledger.Parked[coordinator.Partition(p)].Offset
+}
+
+func (w *world) park(p record.Partition) {
+	w.ledger.Parked = maps.Clone(w.ledger.Parked)
+	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Position{Epoch: -1}
+}
+
+// replay asks for all dead letters that there are now.
+func (w *world) replay() {
+	w.logf("replay until %d", len(w.logs[letterPartition]))
+	if w.ledger.Replay == nil {
+		w.park(letterPartition)
+	}
+	w.ledger.Replay = &coordinator.Replay{Topic: letterTopic, Until: int64(len(w.logs[letterPartition]))}
+	w.changed()
+}
+
+func (w *world) setTarget(target coordinator.Target) {
+	w.logf("target %s", target)
+	w.target = target
+	w.changed()
+}
+
+func (w *world) latency() time.Duration {
+	if w.fault("slow network", 40) {
+		return w.upTo(pick(w.scheduler, 100*time.Millisecond, 4*time.Second))
+	}
+	return w.upTo(3 * time.Millisecond)
+}

@@ -1,0 +1,257 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/worker/scan"
+)
+
+const letterTopic = "letters"
+
+var (
+	letterPartition = record.Partition{Topic: letterTopic}
+	errBroker       = errors.New("the broker is away")
+)
+
+// entry is one offset of a partition.
+type entry struct {
+	// record is nil for a marker, and once it is compacted.
+	record  *record.Record
+	message *message
+	epoch   int32
+}
+
+// source is one task's Kafka client.
+type source struct{ *runner }
+
+func (s source) Offsets(ctx context.Context, partitions []record.Partition, _ int64) (map[record.Partition]int64, error) {
+	return map[record.Partition]int64{partitions[0]: 0}, do(ctx, s.runner, "offsets", s.answer)
+}
+
+func (s source) answer() error {
+	if s.world.fault("broker error", 10) {
+		return errBroker
+	}
+	return nil
+}
+
+func (s source) PrepareDeadLetters(ctx context.Context, _ string) error {
+	return do(ctx, s.runner, "prepare letters", s.answer)
+}
+
+func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.Letter) error {
+	w := s.world
+	return do(ctx, s.runner, fmt.Sprint("letters from ", letters[0].Record.Partition, letters[0].Record.Offset), func() (err error) {
+		if w.fault("dead letters fail", 3) {
+			letters, err = letters[:w.rand.IntN(len(letters)+1)], errBroker
+		}
+		for _, l := range letters {
+			m := w.logs[l.Record.Partition][l.Record.Offset].message
+			w.checkLetter(m, l)
+			w.append(letterPartition, &record.Record{Value: l.Record.Value, Headers: l.Headers()}, nil)
+		}
+		return err
+	})
+}
+
+func (s source) Group(ctx context.Context, _ []record.Partition) (kafka.Group, error) {
+	return kafka.Group{}, ctx.Err()
+}
+
+func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, _ kafka.Stamp) error {
+	return do(ctx, s.runner, "mirror", func() error {
+		for p, offset := range offsets {
+			if s.owns() {
+				s.world.checkOffset(p, offset)
+			}
+		}
+		return s.answer()
+	})
+}
+
+func (w *world) append(p record.Partition, rec *record.Record, m *message) {
+	e := entry{record: rec, message: m}
+	if n := len(w.logs[p]); n > 0 {
+		e.epoch = w.logs[p][n-1].epoch
+	}
+	if w.oneIn(8) {
+		e.epoch++
+	}
+	if rec != nil {
+		rec.Partition, rec.Offset, rec.Millis = p, int64(len(w.logs[p])), time.Now().UnixMilli()
+	}
+	w.logs[p] = append(w.logs[p], e)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for r := range w.readers {
+		notify(r.wake)
+	}
+}
+
+// reader fetches one after another, but decodes side by side, so chunks overtake each other.
+type reader struct {
+	*runner
+	consumer kafka.Consumer
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+	wake     chan struct{}
+
+	mu      sync.Mutex
+	cursors map[record.Partition]*cursor
+}
+
+type cursor struct {
+	at  kafka.Position
+	tag uint64
+	// greeted is set once the empty chunk that follows a Seek or an error is out.
+	greeted bool
+}
+
+func (s source) NewReader(c kafka.Consumer) scan.Reader {
+	ctx, stop := context.WithCancel(context.Background())
+	r := &reader{runner: s.runner, consumer: c, stop: stop, wake: make(chan struct{}, 1), cursors: map[record.Partition]*cursor{}}
+	s.world.mu.Lock()
+	defer s.world.mu.Unlock()
+	s.world.readers[r] = true
+	r.running.Go(func() { r.loop(ctx) })
+	return r
+}
+
+func (r *reader) Seek(p record.Partition, at kafka.Position, tag uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cursors[p] = &cursor{at: at, tag: tag}
+	notify(r.wake)
+}
+
+func (r *reader) Stop(p record.Partition) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.cursors, p)
+}
+
+func (r *reader) Close() {
+	r.stop()
+	r.running.Wait()
+	r.world.mu.Lock()
+	defer r.world.mu.Unlock()
+	delete(r.world.readers, r)
+}
+
+func (r *reader) loop(ctx context.Context) {
+	for {
+		select {
+		case <-r.wake:
+		case <-ctx.Done():
+			return
+		}
+		if notices, err := call(ctx, r.runner, "poll", r.poll); err != nil {
+			return
+		} else if notices == nil {
+			continue
+		} else if len(notices) > 0 {
+			r.consumer.Consume(ctx, notices)
+		}
+		granted, err := r.consumer.Reserve(ctx, 128<<10)
+		if err != nil {
+			return
+		}
+		chunks, _ := call(ctx, r.runner, "fetch", r.fetch)
+		r.running.Go(func() {
+			if len(chunks) > 0 && do(ctx, r.runner, "decode", nothing) == nil {
+				r.consumer.Consume(ctx, chunks)
+				if r.world.tight {
+					_ = do(ctx, r.runner, "release", nothing)
+				}
+			}
+			r.consumer.Release(granted)
+		})
+	}
+}
+
+func (r *reader) each(visit func(record.Partition, *cursor, []entry)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.wake:
+	default:
+	}
+	for _, p := range slices.SortedFunc(maps.Keys(r.cursors), record.Partition.Compare) {
+		visit(p, r.cursors[p], r.world.logs[p])
+	}
+}
+
+// poll returns the chunks without data that are due, or nil if there is nothing to fetch either.
+func (r *reader) poll() (notices []kafka.Chunk, _ error) {
+	r.each(func(p record.Partition, c *cursor, log []entry) {
+		if !c.greeted {
+			r.world.checkPosition(p, c.at)
+			c.greeted, notices = true, append(notices, c.chunk(p, log, 0))
+		} else if notices == nil && c.at.Offset < int64(len(log)) {
+			notices = []kafka.Chunk{}
+		}
+	})
+	return notices, nil
+}
+
+func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
+	w, more := r.world, false
+	r.each(func(p record.Partition, c *cursor, log []entry) {
+		switch {
+		case !c.greeted || c.at.Offset == int64(len(log)):
+		case w.fault("broker error", 20):
+			chunk := c.chunk(p, log, 0)
+			chunk.Err, c.greeted = errBroker, false
+			chunks = append(chunks, chunk)
+		default:
+			for range 2 {
+				if c.at.Offset < int64(len(log)) {
+					chunks = append(chunks, c.chunk(p, log, 1+w.rand.IntN(8)))
+				}
+			}
+		}
+		more = more || !c.greeted || c.at.Offset < int64(len(log))
+	})
+	if more {
+		notify(r.wake)
+	}
+	return chunks, nil
+}
+
+// chunk takes up to so many offsets of one epoch.
+func (c *cursor) chunk(p record.Partition, log []entry, most int) kafka.Chunk {
+	from := c.at.Offset
+	var records []*record.Record
+	for _, e := range log[from:min(int(from)+most, len(log))] {
+		if e.epoch != log[from].epoch {
+			break
+		}
+		if c.at.Offset, c.at.Epoch = c.at.Offset+1, e.epoch; e.record != nil {
+			records = append(records, e.record)
+		}
+	}
+	return kafka.Chunk{Partition: p, Tag: c.tag, From: from, Next: c.at, End: int64(len(log)), Records: slices.Values(records)}
+}
+
+func (w *world) checkLetter(m *message, l kafka.Letter) {
+	w.reach("dead letter")
+	if m.flaw == sound || fault.KindOf(l.Err) != fault.BadRecord || string(l.Record.Value) != m.text {
+		w.violate("wrong letter", "%s became a dead letter with %q: %v", m, l.Record.Value, l.Err)
+	}
+	m.lettered = true
+}
+
+func (w *world) checkPosition(p record.Partition, at kafka.Position) {
+	if at.Epoch != -1 && (at.Offset == 0 || w.logs[p][at.Offset-1].epoch != at.Epoch) {
+		w.violate("wrong epoch", "%s is read from offset %d with epoch %d", p, at.Offset, at.Epoch)
+	}
+}

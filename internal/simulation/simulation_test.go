@@ -1,0 +1,141 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"millrace/connectors"
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/coordinator"
+	"millrace/worker/task"
+)
+
+var (
+	schedules = flag.Uint64("schedules", 1000, "how many schedules to run")
+	onlySeed  = flag.Uint64("seed", 0, "run only this schedule, and log its trace")
+)
+
+func TestMain(m *testing.M) {
+	// See request.age.
+	runtime.GOMAXPROCS(1)
+	os.Exit(m.Run())
+}
+
+func simulate(t *testing.T, seed uint64, prepare func(*world)) (w *world) {
+	defer func() {
+		if p := recover(); p != nil {
+			t.Fatalf("seed %d: %v", seed, p)
+		}
+	}()
+	synctest.Test(t, func(*testing.T) {
+		w = newWorld(seed)
+		prepare(w)
+		w.play()
+	})
+	return w
+}
+
+func traced(w *world) { w.trace = []string{} }
+
+// states must each be reached by one schedule in 200 at least, or the checks prove little.
+var states = []string{
+	"resend", "deduplicated", "withdraw", "split", "partial batch", "too wide", "columns changed", "bisection", "refused by row",
+	"doubt", "resend-as-new", "assume-landed", "found in the query log", "token kept, part lost", "caution", "waiting for a late insert",
+	"takeover of a batch", "resend under an old config", "write fenced", "insert fenced", "park",
+	"dead letter", "skip", "replayed", "rewind", "one partition's trouble", "one table's trouble",
+	"death", "freeze", "freeze before the fence", "freeze after the fence", "slow network", "etcd error", "broker error",
+	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts", "crash in an insert",
+	"config change", "alter", "restart", "another writer", "compaction", "replay", "drain", "pause", "bad record",
+}
+
+func TestSchedules(t *testing.T) {
+	if *onlySeed != 0 {
+		w := simulate(t, *onlySeed, traced)
+		if t.Log("\n" + strings.Join(w.trace, "\n")); w.violation != nil {
+			t.Fatal(*w.violation)
+		}
+		return
+	}
+	reached, failures := map[string]uint64{}, 0
+	for seed := uint64(1); seed <= *schedules && failures < 10; seed++ {
+		w := simulate(t, seed, func(*world) {})
+		if w.violation != nil {
+			failures++
+			t.Errorf("-seed %d: %s: %s", seed, w.violation.kind, w.violation.text)
+		}
+		for state := range w.reached {
+			reached[state]++
+		}
+	}
+	t.Log("schedules by state reached:", reached)
+	for _, state := range states {
+		if failures == 0 && reached[state] < *schedules/200 {
+			t.Errorf("only %d schedules reached %q", reached[state], state)
+		}
+	}
+}
+
+func TestASeedGivesOneTrace(t *testing.T) {
+	for seed := uint64(1); seed <= *schedules/25; seed++ {
+		first, second := simulate(t, seed, traced).trace, simulate(t, seed, traced).trace
+		i := 0
+		for i < min(len(first), len(second)) && first[i] == second[i] {
+			i++
+		}
+		if !slices.Equal(first, second) {
+			around := func(trace []string) string { return strings.Join(trace[max(i-6, 0):min(i+3, len(trace))], "\n") }
+			t.Errorf("seed %d gave\n%s\nand then\n%s", seed, around(first), around(second))
+		}
+	}
+}
+
+// noFence lets every insert through.
+type noFence struct{ task.Store }
+
+func (noFence) Fence(context.Context) error { return nil }
+
+// noWitness shows the same witness for ever.
+type noWitness struct{ task.Sink }
+
+func blind(look clickhouse.Look, err error) (clickhouse.Look, error) {
+	look.Witness.Stores = nil
+	return look, err
+}
+
+func (s noWitness) Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error) {
+	return blind(s.Sink.Look(ctx, name, since))
+}
+
+func (s noWitness) FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error) {
+	return blind(s.Sink.FreshLook(ctx, name))
+}
+
+func TestChecksFailWithoutASafeguard(t *testing.T) {
+	for name, sabotage := range map[string]func(*task.Options){
+		"fence": func(o *task.Options) { o.Store = noFence{o.Store} },
+		"witness": func(o *task.Options) {
+			open := o.OpenSink
+			o.OpenSink = func(c *connectors.Config) task.Sink { return noWitness{open(c)} }
+		},
+		"recorded ranges": func(o *task.Options) { o.Journal = coordinator.Journal{Positions: o.Journal.Positions} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := uint64(1); seed <= 1000; seed++ {
+				v := simulate(t, seed, func(w *world) { w.sabotage = sabotage }).violation
+				if v != nil && (v.kind == "repeat" || v.kind == "loss") && simulate(t, seed, func(*world) {}).violation == nil {
+					t.Logf("seed %d: %s", seed, v.text)
+					return
+				}
+			}
+			t.Error("no row was lost or repeated")
+		})
+	}
+}

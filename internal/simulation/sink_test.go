@@ -1,0 +1,204 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"sync"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+)
+
+var (
+	errRefused = errors.New("connection refused")
+	errCut     = errors.New("the reply was cut")
+	errCheck   = fault.Badf("the constraint refuses the row")
+)
+
+// sink is one ClickHouse client. Like the real one, it shares a look for a second.
+type sink struct {
+	*runner
+	mu    sync.Mutex
+	looks map[column.TableName]clickhouse.Look
+}
+
+func (s *sink) Close() {}
+
+func (s *sink) Create(context.Context, column.TableName, []column.Def) error {
+	return errors.ErrUnsupported
+}
+
+func (s *sink) Evolve(context.Context, column.TableName, []column.Def) error {
+	return errors.ErrUnsupported
+}
+
+func (s *sink) latest(name column.TableName) clickhouse.Look {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.looks[name]
+}
+
+func (s *sink) keep(name column.TableName, look clickhouse.Look) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.looks[name] = look
+}
+
+func (s *sink) connect(name column.TableName) (*table, error) {
+	w := s.world
+	t := w.tables[name.Name]
+	switch {
+	case time.Now().Before(w.downUntil) || w.fault("refused connection", 20):
+		return nil, errRefused
+	case t.broken:
+		return nil, fault.Setupf("%s fails its preflight", name)
+	}
+	return t, nil
+}
+
+func (s *sink) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+	if look := s.latest(name); look.Table != nil {
+		return look.Table, nil
+	}
+	look, err := s.Look(ctx, name, time.Time{})
+	return look.Table, err
+}
+
+func (s *sink) FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error) {
+	return s.Look(ctx, name, time.Now())
+}
+
+func (s *sink) Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error) {
+	return call(ctx, s.runner, "look "+name.Name, func() (look clickhouse.Look, _ error) {
+		if old := s.latest(name); old.Witness.Time.After(since) && time.Since(old.Witness.Time) < time.Second {
+			return old, nil
+		}
+		t, err := s.connect(name)
+		if err == nil {
+			look = clickhouse.Look{Table: t.table, Witness: s.world.witness(t)}
+		}
+		s.keep(name, look)
+		return look, err
+	})
+}
+
+func (s *sink) Finished(ctx context.Context, token string, _ clickhouse.Witness) (bool, error) {
+	return call(ctx, s.runner, "query log", func() (bool, error) {
+		if s.world.finished[token] {
+			s.world.reach("found in the query log")
+		}
+		return s.world.finished[token], nil
+	})
+}
+
+// DryRun knows the constraint of its look, and no newer one.
+func (s *sink) DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error) {
+	return call(ctx, s.runner, "dry run "+look.Table.Name.Name, func() (refusals []clickhouse.Refusal, _ error) {
+		t, err := s.connect(look.Table.Name)
+		if err != nil || look.Witness.Definition == look.Table.Columns[2].Type {
+			return nil, err
+		}
+		for i, r := range s.world.parse(body) {
+			if r.n == refusedValue && t.vague {
+				s.world.reach("bisection")
+				return nil, errCheck
+			} else if r.n == refusedValue {
+				s.world.reach("refused by row")
+				refusals = append(refusals, clickhouse.Refusal{Row: i, Err: errCheck})
+			}
+		}
+		return refusals, nil
+	})
+}
+
+func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickhouse.Outcome, err error) {
+	w, name := s.world, in.Look.Table.Name
+	defer func() {
+		if err != nil {
+			s.keep(name, clickhouse.Look{})
+		}
+	}()
+	// A body may alias buffers that are reused once Insert has returned.
+	in.Body.Parts = [][]byte{slices.Concat(in.Body.Parts...)}
+	u, err := call(ctx, s.runner, fmt.Sprint("connect ", name.Name, " ", crc32.ChecksumIEEE(in.Body.Parts[0])), func() (*upload, error) {
+		t, err := s.connect(name)
+		if err != nil {
+			return nil, err
+		}
+		if t.nType() != in.Look.Table.Columns[2].Type {
+			w.reach("columns changed")
+			return nil, clickhouse.ErrChanged
+		}
+		u := &upload{in.Token, t.definition, time.Now().Add(receiveTimeout)}
+		w.uploads = append(w.uploads, u)
+		return u, nil
+	})
+	if err != nil {
+		return clickhouse.Untouched, err
+	}
+	if err := in.Fence(ctx); err != nil {
+		return clickhouse.Untouched, err
+	}
+	return call(ctx, s.runner, "last byte "+name.Name, func() (clickhouse.Outcome, error) {
+		outcome, err := w.execute(w.tables[name.Name], u, w.parse(in.Body))
+		if w.fault("cut reply", 6) {
+			return clickhouse.Unanswered, errCut
+		}
+		return outcome, err
+	})
+}
+
+func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, error) {
+	if w.trace != nil {
+		w.logf("block for %s: %v", t.table.Name.Name, rows)
+	}
+	if w.blocks[u.token] != nil {
+		w.reach("resend")
+	}
+	w.blocks[u.token] = rows
+	parts := days(rows)
+	whole := func() {
+		w.write(t, u.token, rows, parts)
+		w.finished[u.token] = w.holds(u.token) && w.oneIn(3)
+	}
+	switch {
+	case !w.end(u):
+		return clickhouse.Unanswered, errCut
+	case t.crowded || w.fault("too many parts", 6):
+		return clickhouse.Untouched, errors.New("too many parts")
+	case slices.ContainsFunc(rows, u.refuses):
+		return clickhouse.Untouched, errCheck
+	case len(parts) > mostParts:
+		w.reach("too wide")
+		return clickhouse.Untouched, clickhouse.ErrTooWide
+	case w.fault("late insert", 8):
+		u.deadline, w.uploads = time.Now().Add(executionTime), append(w.uploads, u)
+		w.after(w.upTo(pick(w.scheduler, time.Second, executionTime)), func() {
+			if w.end(u) {
+				w.logf("a late block lands: %v", rows)
+				whole()
+			}
+		})
+		return clickhouse.Unanswered, errCut
+	case w.fault("partial insert", 8):
+		w.write(t, u.token, rows, parts[:w.rand.IntN(len(parts)+1)])
+		return clickhouse.Failed, errors.New("memory limit exceeded")
+	case w.fault("crash in an insert", 12):
+		n := w.rand.IntN(len(parts))
+		w.write(t, u.token, rows, parts[:n])
+		if !w.replicated && w.remember(t, u.token, parts[n]) {
+			w.reach("token kept, part lost")
+		}
+		w.restartServer()
+		return clickhouse.Unanswered, errCut
+	}
+	whole()
+	return clickhouse.Landed, nil
+}
+
+func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }

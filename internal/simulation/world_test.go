@@ -1,0 +1,172 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"millrace/connectors"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+	"millrace/worker/task"
+)
+
+const connector = "c"
+
+var tableNames = []string{"a", "b"}
+
+// The ways in which messages find their tables. Only byField sends one message to several.
+const (
+	oneTable = "a"
+	byTopic  = "{topic}"
+	byHeader = "{header.to}"
+	byField  = "{field.to}"
+)
+
+// world is one schedule's cluster. Only the scheduler's events touch it, but for readers and
+// reached, which the scheduler's lock guards.
+type world struct {
+	*scheduler
+	server
+	goroutines sync.WaitGroup
+	// sabotage takes a safeguard away from each task.
+	sabotage func(*task.Options)
+
+	route      string
+	tight      bool
+	partitions []record.Partition
+	settings   map[string]string
+	// faults says of each kind whether this schedule has it. They strike while stormy.
+	faults map[string]bool
+	stormy bool
+	// A neglected partition gets no skip.
+	neglected record.Partition
+
+	logs    map[record.Partition][]entry
+	readers map[*reader]bool
+	rows    []*row
+
+	config   *connectors.Config
+	target   coordinator.Target
+	ledger   coordinator.Ledger
+	plan     assign.Plan
+	journals map[int]*journal
+	revision int
+	workers  []*worker
+	serial   int
+	// moved is set once a partition may have had a reason to move.
+	moved bool
+
+	checked   map[record.Partition]int64
+	reached   map[string]bool
+	violation *violation
+}
+
+func newWorld(seed uint64) *world {
+	now := time.Now()
+	s := &scheduler{rand: rand.New(rand.NewPCG(seed, 0)), began: now, arrived: make(chan struct{}, 1)}
+	w := &world{
+		scheduler: s, route: pick(s, oneTable, byTopic, byHeader, byField), tight: s.oneIn(5), target: coordinator.Running,
+		server: server{
+			tables: map[string]*table{}, replicated: s.oneIn(2), started: now.Add(-time.Hour),
+			blocks: map[string][]sent{}, finished: map[string]bool{},
+		},
+		faults: map[string]bool{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
+		ledger: coordinator.Ledger{Parked: coordinator.Positions{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
+	}
+	for _, name := range tableNames {
+		w.tables[name] = &table{}
+		w.alterAtRandom(name)
+	}
+	for i := range 2 + s.rand.IntN(3) {
+		p := record.Partition{Topic: tableNames[i%2], Number: int32(i / 2)}
+		w.partitions, w.ledger.Active = append(w.partitions, p), assign.NewSet(append(w.ledger.Active, coordinator.Partition(p))...)
+		w.park(p)
+	}
+	w.settings = map[string]string{
+		"name": connector, "topics": "a,b", "kafka.brokers": "127.0.0.1:1", "clickhouse.url": "http://127.0.0.1:1",
+		"clickhouse.table": w.route, "errors.deadletterqueue.topic.name": letterTopic,
+	}
+	w.configure()
+	return w
+}
+
+func (w *world) alterAtRandom(name string) {
+	w.alter(name, pick(w.scheduler, "UInt8", "UInt16"), w.oneIn(2))
+}
+
+// configure draws a config. One that reads day from another field files rows in other table
+// partitions, where their tokens are not known.
+func (w *world) configure() {
+	maps.Copy(w.settings, map[string]string{
+		"column.day.from":  pick(w.scheduler, "$.day", "$.other"),
+		"errors.tolerance": pick(w.scheduler, "none", "all"),
+		"batch.max.rows":   pick(w.scheduler, "4", "12", "1000"),
+		"batch.max.ms":     pick(w.scheduler, "70", "900"),
+	})
+	config, problems := connectors.Environment{}.Parse(w.settings)
+	if len(problems) > 0 {
+		w.violate("config", "%v", problems)
+	}
+	w.logf("config %v", w.settings)
+	w.config = config
+	w.changed()
+}
+
+// fault says whether a kind of fault strikes now: one time in so many, in a third of the schedules.
+func (w *world) fault(kind string, rarity int) bool {
+	if !w.stormy {
+		return false
+	}
+	enabled, drawn := w.faults[kind]
+	if !drawn {
+		enabled = w.oneIn(3)
+		w.faults[kind] = enabled
+	}
+	if !enabled || !w.oneIn(rarity) {
+		return false
+	}
+	w.logf("fault: %s", kind)
+	w.reach(kind)
+	return true
+}
+
+func (w *world) reach(state string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reached[state] = true
+}
+
+// produce appends a message whose rows go to some tables, if the route lets it choose.
+func (w *world) produce(p record.Partition, f flaw, tables ...string) {
+	m := &message{partition: p, offset: int64(len(w.logs[p])), flaw: f}
+	header, count := pick(w.scheduler, tables...), pick(w.scheduler, 1, 1, 2)
+	for i := range count {
+		r := &row{id: len(w.rows), n: 1, message: m}
+		r.table = map[string]string{oneTable: "a", byTopic: p.Topic, byHeader: header, byField: pick(w.scheduler, tables...)}[w.route]
+		if i == count-1 {
+			r.n = [...]int{sound: 1, malformed: 1, tooLarge: wideValue, unwelcome: refusedValue}[f]
+		}
+		day := pick(w.scheduler, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3)
+		m.text += fmt.Sprintf(`{"id":%d,"day":%d,"other":%d,"n":%d,"to":%q}`+"\n", r.id, day, day+10, r.n, r.table)
+		if f != malformed {
+			m.rows, w.rows = append(m.rows, r), append(w.rows, r)
+		}
+	}
+	if f == malformed {
+		m.text += `{"id":`
+	}
+	w.append(p, &record.Record{Value: []byte(m.text), Headers: []record.Header{{Key: []byte("to"), Value: []byte(header)}}}, m)
+}
+
+func (w *world) compact() {
+	log := w.logs[pick(w.scheduler, w.partitions...)]
+	for i := range log {
+		if e := &log[i]; e.record != nil && w.oneIn(3) {
+			e.record, e.message.compacted = nil, true
+		}
+	}
+}
