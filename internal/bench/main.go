@@ -1,5 +1,6 @@
 // Command bench loads the same topics with Millrace and with ClickHouse's Kafka engine, on this
-// machine, checks both tables, and compares their speed. It needs Linux.
+// machine, checks both tables, and compares their speed. It needs Linux. `bench cluster` measures
+// failover, moves and etcd's traffic instead.
 package main
 
 import (
@@ -82,6 +83,9 @@ func parse(args []string) (options, error) {
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
+	if len(args) > 0 && args[0] == "cluster" {
+		return runCluster(ctx, args[1:], out)
+	}
 	o, err := parse(args)
 	if err != nil {
 		return err
