@@ -8,11 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -30,6 +32,8 @@ var (
 	ErrFormat = errors.New("unknown storage format")
 	// ErrEtcd is in the chain of every request that etcd did not carry out, or did not answer.
 	ErrEtcd = errors.New("etcd is unavailable")
+	// errRefused takes its place where trying again cannot help.
+	errRefused = errors.New("etcd refuses the write")
 )
 
 // Identity is written once, by a cluster's first worker.
@@ -78,15 +82,33 @@ func (c *Cluster) found() clientv3.Op {
 
 // commit applies ops if all guards hold. After an error, they may or may not have been applied.
 func (c *Cluster) commit(ctx context.Context, guards []clientv3.Cmp, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	reply, err := c.etcd.Txn(ctx).If(guards...).Then(ops...).Commit()
-	return reply, unavailable(err)
+	return request(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return c.etcd.Txn(ctx).If(guards...).Then(ops...).Commit()
+	})
 }
 
-func unavailable(err error) error {
-	if err == nil {
+// request passes over a member that is cut off from its peers. Requests go to the members in turn,
+// and that one would keep its share of them until they time out.
+func request[Reply any](ctx context.Context, send func(context.Context) (Reply, error)) (Reply, error) {
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), requestTimeout)
+	defer cancel()
+	for tries := 0; ; tries++ {
+		reply, err := send(ctx)
+		if !errors.Is(err, rpctypes.ErrNoLeader) || Pause(ctx, min(time.Duration(tries)*5*time.Millisecond, retryPause)) != nil {
+			return reply, classify(err)
+		}
+	}
+}
+
+func classify(err error) error {
+	switch {
+	case err == nil:
 		return nil
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return fmt.Errorf("%w: %w; compact and defragment it, and disarm its alarm", errRefused, err)
+	// Past 2 MiB it is gRPC that refuses, with an error that has no value of its own.
+	case errors.Is(err, rpctypes.ErrRequestTooLarge) || strings.Contains(err.Error(), "message larger than max"):
+		return fmt.Errorf("%w: the connector's record is too large (%w); split its topics over several connectors", errRefused, err)
 	}
 	return fmt.Errorf("%w: %w", ErrEtcd, err)
 }

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -101,4 +102,38 @@ func TestAWatchSurvivesCompaction(t *testing.T) {
 	testbed.Must(t, err)
 	way.Restore()
 	await(t, c, func(s *State) bool { return len(s.Members) == 0 && s.Connectors["c"].Target == Paused })
+}
+
+func TestAnEtcdMemberWithoutALeaderIsPassedOver(t *testing.T) {
+	t.Parallel()
+	healthy, broken := etcdtest.NewCluster(t, 1), etcdtest.NewCluster(t, 2)
+	broken.Members[1].Kill()
+	alone := etcdtest.Dial(t, broken.Members[0].URL())
+	testbed.Eventually(t, "the member has no leader", func() bool {
+		status, err := alone.Status(t.Context(), broken.Members[0].URL())
+		return err == nil && status.Leader == 0
+	})
+	a := join(t, etcdtest.Dial(t, healthy.URLs()+","+broken.Members[0].URL()), "a")
+	for range 10 {
+		a.setTarget(Running)
+		testbed.Must(t, a.Campaign(t.Context()))
+	}
+	testbed.Must(t, a.Leave(t.Context()))
+}
+
+func TestAJournalTooLargeForEtcdIsAnError(t *testing.T) {
+	t.Parallel()
+	a := join(t, etcdtest.Dial(t, etcdtest.NewCluster(t, 1).URLs()), "a")
+	a.setTarget(Running)
+	testbed.Must(t, errors.Join(a.Campaign(t.Context()), a.plan("a")))
+	o, _ := a.own(0)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	defer cancel()
+	// The server refuses the first, and the client the second.
+	for _, size := range []int{1700 << 10, 3 << 20} {
+		err := o.Save(ctx, Journal{Positions: Positions{{Topic: strings.Repeat("t", size)}: {}}})
+		if err == nil || errors.Is(err, ErrEtcd) || !strings.Contains(err.Error(), "several connectors") {
+			t.Errorf("%d bytes: %v", size, err)
+		}
+	}
 }

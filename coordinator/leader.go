@@ -76,10 +76,8 @@ func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.
 		}
 		guards, ops, partitions, revision = nil, nil, 0, reply.Header.Revision
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	_, err := c.Await(ctx, func(s *State) bool { return s.revision >= revision })
-	return unavailable(err)
+	_, err := c.catchUp(ctx, revision)
+	return err
 }
 
 // Remove drops a deleted connector, unless it has changed since the state. Its offsets stay.

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"millrace/coordinator/assign"
@@ -59,6 +58,9 @@ func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownersh
 				o.since = reply.Header.Revision
 				journal, err := o.open(reply)
 				return o, journal, err
+			}
+			if errors.Is(err, errRefused) {
+				return nil, Journal{}, err
 			}
 		}
 		if err := Pause(ctx, retryPause/2); err != nil {
@@ -172,7 +174,7 @@ func (o *Ownership) write(ctx context.Context, journal Journal, prepare func(*ch
 				return ch.journal, nil
 			}
 		}
-		if errors.Is(err, ErrFormat) || errors.Is(err, rpctypes.ErrRequestTooLarge) || errors.Is(err, rpctypes.ErrNoSpace) {
+		if errors.Is(err, ErrFormat) || errors.Is(err, errRefused) {
 			return journal, fmt.Errorf("cannot write the journal: %w", err)
 		}
 		if stored, applied, err := o.recover(ctx, journal); applied || err != nil {

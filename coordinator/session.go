@@ -30,9 +30,11 @@ func (c *Cluster) Join(ctx context.Context, id string, member Member, ttl time.D
 	if err := c.replace(ctx, key, member); err != nil {
 		return nil, err
 	}
-	grant, err := c.etcd.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	grant, err := request(ctx, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return c.etcd.Grant(ctx, int64((ttl+time.Second-1)/time.Second))
+	})
 	if err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
 	reply, err := c.commit(ctx, []clientv3.Cmp{absent(key)}, put(key, member, clientv3.WithLease(grant.ID)), c.tick())
 	if err != nil {
@@ -59,8 +61,12 @@ func (c *Cluster) replace(ctx context.Context, key string, member Member) error 
 	if old.Host != member.Host || old.Address != member.Address {
 		return fmt.Errorf("the worker at %s on %s has this id; give each its own --id, or wait for its lease to end", old.Address, old.Host)
 	}
-	_, err = c.etcd.Revoke(ctx, clientv3.LeaseID(kvs[0].Lease))
-	return unavailable(err)
+	return c.revoke(ctx, clientv3.LeaseID(kvs[0].Lease))
+}
+
+func (c *Cluster) revoke(ctx context.Context, lease clientv3.LeaseID) error {
+	_, err := request(ctx, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return c.etcd.Revoke(ctx, lease) })
+	return err
 }
 
 // KeepAlive renews the lease until ctx ends or etcd says that it is gone. It does not give up when
@@ -68,8 +74,10 @@ func (c *Cluster) replace(ctx context.Context, key string, member Member) error 
 func (s *Session) KeepAlive(ctx context.Context) error {
 	for wait := s.ttl / 4; Pause(ctx, wait) == nil; {
 		before, _ := s.cluster.State()
-		attempt, cancel := context.WithTimeout(ctx, min(s.ttl/3, requestTimeout))
-		reply, err := s.cluster.etcd.KeepAliveOnce(attempt, s.lease)
+		attempt, cancel := context.WithTimeout(ctx, s.ttl/3)
+		reply, err := request(attempt, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+			return s.cluster.etcd.KeepAliveOnce(ctx, s.lease)
+		})
 		cancel()
 		switch {
 		case errors.Is(err, rpctypes.ErrLeaseNotFound):
@@ -78,7 +86,7 @@ func (s *Session) KeepAlive(ctx context.Context) error {
 			s.cluster.heard(reply.Revision, before)
 			wait = s.ttl / 4
 		case ctx.Err() == nil:
-			s.cluster.setAway(unavailable(err))
+			s.cluster.setAway(err)
 			wait = retryPause
 		}
 	}
@@ -93,10 +101,7 @@ func (s *Session) Announce(ctx context.Context, member Member) error {
 }
 
 // Leave ends the lease, which frees the worker's journals and its leadership at once.
-func (s *Session) Leave(ctx context.Context) error {
-	_, err := s.cluster.etcd.Revoke(ctx, s.lease)
-	return unavailable(err)
-}
+func (s *Session) Leave(ctx context.Context) error { return s.cluster.revoke(ctx, s.lease) }
 
 // holds guards a write by a key that lives under this lease.
 func (s *Session) holds(key string) clientv3.Cmp {

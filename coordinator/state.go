@@ -86,8 +86,15 @@ func (c *Cluster) Sync(ctx context.Context) (*State, error) {
 	if err != nil {
 		return state, err
 	}
-	state, err = c.Await(ctx, func(s *State) bool { return s.Known() && s.revision >= clock[0].ModRevision })
-	return state, unavailable(err)
+	return c.catchUp(ctx, clock[0].ModRevision)
+}
+
+// catchUp waits until the watch has brought a revision.
+func (c *Cluster) catchUp(ctx context.Context, revision int64) (*State, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	state, err := c.Await(ctx, func(s *State) bool { return s.Known() && s.revision >= revision })
+	return state, classify(err)
 }
 
 // Await returns the first state that meets a condition, or the latest and the context's error.
@@ -113,7 +120,7 @@ func (c *Cluster) Watch(ctx context.Context) error {
 		if err == nil {
 			c.setAway(nil)
 			err = c.follow(ctx)
-		} else if ctx.Err() == nil && errors.Is(err, ErrEtcd) {
+		} else if ctx.Err() == nil && !errors.Is(err, ErrFormat) {
 			c.setAway(err)
 		}
 		if errors.Is(err, ErrFormat) {
@@ -127,7 +134,12 @@ func (c *Cluster) Watch(ctx context.Context) error {
 }
 
 func (c *Cluster) list(ctx context.Context) error {
-	reply, err := c.commit(ctx, nil, c.found(), clientv3.OpGet(c.prefix+"state/", clientv3.WithPrefix()))
+	// It writes only if it must, since a full etcd refuses every transaction that might.
+	all := clientv3.OpGet(c.prefix+"state/", clientv3.WithPrefix())
+	reply, err := c.commit(ctx, nil, clientv3.OpGet(c.stateKey(kindIdentity, "")), all)
+	if err == nil && reply.Responses[0].GetResponseRange().Count == 0 {
+		reply, err = c.commit(ctx, nil, c.found(), all)
+	}
 	if err != nil {
 		return err
 	}

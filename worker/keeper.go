@@ -95,6 +95,10 @@ func (w *Worker) keep(ctx context.Context, session *coordinator.Session, state *
 		_ = w.seal(sealing, state, name)
 		return discoverTime, session.Remove(ctx, state, name)
 	}
+	// A leader that is cut off from etcd must not call final what has been resumed since.
+	if now, err := w.cluster.Sync(ctx); err != nil || w.cluster.Revision(now, name) != w.cluster.Revision(state, name) {
+		return discoverTime, nil //nolint:nilerr // every status names an outage of etcd
+	}
 	if err := w.seal(ctx, state, name); err != nil {
 		// It is a passing fault at most: the connector is at rest as asked.
 		return discoverTime, fmt.Errorf("the offsets were not mirrored as final: %s", err.Error())

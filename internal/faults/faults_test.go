@@ -50,6 +50,7 @@ var faults = []fault{
 	{"new Kafka leaders", []string{theKafka}, (*suite).moveLeaders},
 	{"transactions", []string{theKafka}, (*suite).transact},
 	{"kill -9 of etcd members", []string{theEtcd}, (*suite).killEtcd},
+	{"SIGSTOP of an etcd member", []string{theEtcd}, (*suite).freezeEtcd},
 	{"a rebalance", []string{theConnector}, (*suite).rebalance},
 	{"a pause or a stop", []string{theConnector}, (*suite).pause},
 	{"a config update", []string{theConnector}, (*suite).reconfigure},
@@ -294,6 +295,14 @@ func (s *suite) killEtcd(r roll) (err error) {
 		err = errors.Join(err, s.etcd.Members[i].WaitReady(s.t.Context()))
 	}
 	return err
+}
+
+func (s *suite) freezeEtcd(r roll) error {
+	member := s.etcd.Members[r.IntN(len(s.etcd.Members))]
+	member.Freeze()
+	r.linger(3 * time.Second)
+	member.Thaw()
+	return nil
 }
 
 func (s *suite) rebalance(r roll) error {

@@ -198,20 +198,35 @@ func TestAnotherClusterGoesOnWhenTheLastWorkersHaveEnded(t *testing.T) {
 	r.verify()
 }
 
-func TestALateCommitDoesNotKeepAStoppedConnectorFromAnotherCluster(t *testing.T) {
-	r := newRig(t, 1).start(1)
+func TestTheMirrorIsFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
+	r := newRig(t, 1)
+	link := testbed.NewProxy(t, r.etcd.Members[0].Addr)
+	r.join("--etcd", link.Addr, "--lease-ttl", "3s")
+	via := r.start(2).workers[1]
+	r.verify()
 	group := kafka.Open(kafka.Options{Brokers: r.kafka.Addrs, Group: "connect-" + r.name})
 	defer group.Close()
 	p := record.Partition{Topic: r.topic}
 	var commit kafka.Commit
 	final := func() bool {
 		now, err := group.Group(t.Context(), []record.Partition{p})
+		r.must(err)
 		commit = now.Commits[p]
-		return err == nil && commit.Stamp.Final
+		return commit.Stamp.Final
 	}
-	r.order(r.workers[0], "stop")
+	r.order(via, "stop")
 	testbed.Eventually(t, "the commit is final", final)
 	commit.Stamp.Final = false
 	r.must(group.Mirror(t.Context(), map[record.Partition]int64{p: commit.Offset - 1}, commit.Stamp))
-	testbed.Eventually(t, "it is final again", final)
+	testbed.Eventually(t, "a task's late commit is replaced", final)
+
+	// The former leader never hears of the resume. Its next two seals are due within this time.
+	link.Cut()
+	r.order(via, "resume")
+	testbed.Eventually(t, "the commit is no longer final", func() bool { return !final() })
+	for until := time.Now().Add(10 * time.Second); time.Now().Before(until); time.Sleep(200 * time.Millisecond) {
+		if final() {
+			t.Fatal("the commit of a running connector is final")
+		}
+	}
 }
