@@ -36,7 +36,8 @@ type Query struct {
 
 // Report is what one worker knows and etcd does not.
 type Report struct {
-	// Memory is the part of the budget that is in use.
+	// Memory is the part of Budget that is in use.
+	Budget     int64                      `json:"budget"`
 	Memory     int64                      `json:"memory"`
 	Connectors map[string]ConnectorReport `json:"connectors"`
 }
@@ -48,15 +49,22 @@ type ConnectorReport struct {
 	Tasks   []task.Report `json:"tasks,omitempty"`
 	Counts  task.Counts   `json:"counts"`
 	Events  []task.Event  `json:"events,omitempty"`
+
+	RowsPerSecond float64 `json:"rows_per_second,omitempty"`
+	// Backlog is the lag as the leader last measured it, while the connector does not flow.
+	Backlog *int64 `json:"backlog,omitempty"`
+	// Histograms are only for the worker's own metrics.
+	Histograms task.Histograms `json:"-"`
 }
 
 // Report describes this worker. It never waits for a server.
 func (w *Worker) Report(q Query) Report {
 	state, _ := w.cluster.State()
-	report := Report{Memory: w.budget.Used(), Connectors: map[string]ConnectorReport{}}
+	report := Report{Budget: w.Budget, Memory: w.budget.Used(), Connectors: map[string]ConnectorReport{}}
 	for name := range state.Connectors {
 		if meter := w.locals.meter(name); meter != nil && (q.Connector == "" || q.Connector == name) {
-			c := ConnectorReport{Trouble: w.locals.trouble(name), Counts: meter.Counts()}
+			c := ConnectorReport{Trouble: w.locals.trouble(name), Counts: meter.Counts(), Backlog: w.backlogs.of(name)}
+			c.RowsPerSecond, c.Histograms = meter.Flow()
 			if q.Events {
 				c.Events = meter.Events()
 			}

@@ -47,6 +47,8 @@ type Worker struct {
 	locals  *locals
 	wake    chan struct{}
 
+	backlogs backlogs
+
 	mu sync.Mutex
 	// session is nil between leases.
 	session *coordinator.Session
@@ -143,6 +145,7 @@ func (w *Worker) serve(ctx context.Context, session *coordinator.Session) {
 	})
 	background.Go(func() { w.lead(leased, session) })
 	background.Go(func() { w.announce(leased, session) })
+	background.Go(func() { w.watchBacklogs(leased) })
 	w.setSession(session)
 
 	reread := time.NewTicker(rereadTime)

@@ -87,13 +87,17 @@ type Meter struct {
 
 	mu              sync.Mutex
 	counts          Counts
+	histograms      Histograms
+	rows            window
 	batches, others []Event
 	// troubles says when each was last noted.
 	troubles map[string]time.Time
 }
 
 // NewMeter returns a meter that also logs every event but batches.
-func NewMeter(log hclog.Logger) *Meter { return &Meter{log: log, troubles: map[string]time.Time{}} }
+func NewMeter(log hclog.Logger) *Meter {
+	return &Meter{log: log, histograms: newHistograms(), troubles: map[string]time.Time{}}
+}
 
 // Counts returns a copy of the counts.
 func (m *Meter) Counts() (counts Counts) {
@@ -101,6 +105,13 @@ func (m *Meter) Counts() (counts Counts) {
 	defer m.mu.Unlock()
 	counts.Add(m.counts)
 	return counts
+}
+
+// Flow returns the rows a second, lately, and the histograms.
+func (m *Meter) Flow() (float64, Histograms) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.rows.rate(time.Now()), m.histograms
 }
 
 // Events returns the recent events.
@@ -161,11 +172,18 @@ func (m *Meter) inserted(body column.Body, took time.Duration) {
 	for _, part := range body.Parts {
 		counts.Bytes += int64(len(part))
 	}
-	m.add(counts)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.Add(counts)
+	m.rows.add(time.Now(), counts.Rows)
+	m.histograms.InsertSeconds = m.histograms.InsertSeconds.with(took.Seconds())
 }
 
 func (m *Meter) committed(task int, b *batch, took time.Duration) {
 	m.add(Counts{Batches: 1, Filtered: int64(b.tally.Filtered), Blank: int64(b.tally.Blank), Ignored: b.tally.Ignored})
+	m.mu.Lock()
+	m.histograms.BatchRows = m.histograms.BatchRows.with(float64(b.rows))
+	m.mu.Unlock()
 	m.Say(EventBatch, fmt.Sprintf("task %d committed batch %s: %d rows of %d partitions in %s",
 		task, b.ID, b.rows, len(b.Ranges), took.Round(time.Millisecond)))
 }

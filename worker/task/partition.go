@@ -58,6 +58,7 @@ type partition struct {
 	// end is the last stable offset, and millis the time of the oldest record known to wait.
 	end, millis int64
 	load        gauge
+	stall       stall
 }
 
 // ruling is about one record that was ruled bad.

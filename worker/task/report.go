@@ -16,6 +16,7 @@ type Report struct {
 	ID int `json:"id"`
 	// Trouble is the worst of any partition or batch.
 	Trouble    Trouble           `json:"trouble"`
+	Figures    Figures           `json:"figures"`
 	Partitions []PartitionReport `json:"partitions"`
 	Held       []HeldBatch       `json:"held"`
 }
@@ -48,9 +49,6 @@ type PartitionReport struct {
 	Trouble   Trouble               `json:"trouble"`
 	// Load is in bytes a second, lately.
 	Load float64 `json:"load"`
-	// Lag counts the offsets that the task knows to wait, and Age is that of the oldest.
-	Lag int64         `json:"lag"`
-	Age time.Duration `json:"age"`
 }
 
 // HeldBatch is a batch whose last attempt failed.
@@ -78,18 +76,26 @@ func (t *Task) Report() Report {
 	report := Report{ID: t.ID}
 	for _, p := range t.partitions {
 		r := PartitionReport{Partition: p.id, Trouble: TroubleOf(p.trouble(), redact).Worse(mirror), Load: p.load.rate(now)}
-		if r.Lag = max(min(p.end, t.limit(p.id))-p.at.Offset, 0); r.Lag > 0 && p.millis > 0 {
-			r.Age = max(now.Sub(time.UnixMilli(p.millis)), 0)
+		figures := Figures{Lag: t.lag(p), StalledSeconds: p.stall.seconds(now, t.Config.BatchWait)}
+		if figures.Lag > 0 && p.millis > 0 {
+			figures.LagSeconds = max(now.Sub(time.UnixMilli(p.millis)), 0).Seconds()
 		}
+		report.Figures.Add(figures)
 		report.Trouble, report.Partitions = report.Trouble.Worse(r.Trouble), append(report.Partitions, r)
 	}
 	for _, b := range t.batches {
 		if b.err != nil {
 			report.Held = append(report.Held, b.report(redact))
 		}
+		if b.inDoubt() {
+			report.Figures.InDoubt++
+		}
 	}
 	return report
 }
+
+// lag counts the offsets of a partition that the task knows to wait.
+func (t *Task) lag(p *partition) int64 { return max(min(p.end, t.limit(p.id))-p.at.Offset, 0) }
 
 func (b *batch) report(redact func(string) string) HeldBatch {
 	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error())}

@@ -153,6 +153,7 @@ func (t *Task) step(ctx context.Context) (time.Duration, error) {
 	alarm := alarm{now: time.Now(), wait: time.Hour}
 	for _, p := range t.partitions {
 		t.steer(p, &alarm)
+		p.stall.notice(alarm.now, p.at.Offset, t.lag(p) > 0 || !p.admitted && t.mirrorErr != nil || p.trouble() != nil)
 	}
 	if !t.quiet {
 		t.cut(ctx, &alarm)
