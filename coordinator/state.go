@@ -21,6 +21,7 @@ const (
 	kindConnector = "connectors"
 	kindPlan      = "plans"
 	kindLedger    = "ledgers"
+	kindPipe      = "pipes"
 )
 
 // State is the cluster at one revision. It is shared, and never changes.
@@ -31,6 +32,7 @@ type State struct {
 	Connectors map[string]Connector
 	Plans      map[string]assign.Plan
 	Ledgers    map[string]Ledger
+	Pipes      map[string]Pipe
 
 	// Sequence orders one worker's states. A revision cannot, since a restore takes it back.
 	Sequence uint64
@@ -145,7 +147,7 @@ func (c *Cluster) list(ctx context.Context) error {
 	}
 	state := &State{
 		Members: map[string]Member{}, Connectors: map[string]Connector{}, Plans: map[string]assign.Plan{},
-		Ledgers: map[string]Ledger{}, revision: reply.Header.Revision, revisions: map[string]int64{},
+		Ledgers: map[string]Ledger{}, Pipes: map[string]Pipe{}, revision: reply.Header.Revision, revisions: map[string]int64{},
 	}
 	for _, kv := range reply.Responses[1].GetResponseRange().Kvs {
 		err = errors.Join(err, c.apply(state, kv))
@@ -212,7 +214,7 @@ func (c *Cluster) publish(state *State) {
 func (s *State) clone() *State {
 	return &State{
 		s.Identity, s.Leader, maps.Clone(s.Members), maps.Clone(s.Connectors), maps.Clone(s.Plans),
-		maps.Clone(s.Ledgers), s.Sequence, s.revision, maps.Clone(s.revisions),
+		maps.Clone(s.Ledgers), maps.Clone(s.Pipes), s.Sequence, s.revision, maps.Clone(s.revisions),
 	}
 }
 
@@ -236,6 +238,8 @@ func (c *Cluster) apply(s *State, kv *mvccpb.KeyValue) (err error) {
 		err = applyTo(s.Plans, name, kv)
 	case kindLedger:
 		err = applyTo(s.Ledgers, name, kv)
+	case kindPipe:
+		err = applyTo(s.Pipes, name, kv)
 	}
 	return err
 }

@@ -18,6 +18,11 @@ const (
 	Conflict Reason = "conflict"
 	// Unavailable requests may succeed when a server or a worker is back.
 	Unavailable Reason = "unavailable"
+	// Busy requests did nothing, and may be repeated in a moment.
+	Busy Reason = "busy"
+	// TooLarge and Late requests are past a limit on size or on time.
+	TooLarge Reason = "too-large"
+	Late     Reason = "late"
 )
 
 func (r *Refusal) Error() string { return r.Message }

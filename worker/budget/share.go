@@ -1,0 +1,105 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	// loanWait is how long a loan waits for tasks to give memory back.
+	loanWait = time.Second
+	// firstRead is the buffer that ReadAll starts with.
+	firstRead = 16 << 10
+)
+
+// The errors of a Loan.
+var (
+	ErrFull     = errors.New("the memory budget is full")
+	ErrTooLarge = errors.New("over the limit")
+)
+
+// Share is the part of a budget that requests of one kind may hold, so that they cannot starve the
+// tasks. A request that needs more than all of it runs alone.
+type Share struct {
+	account *Account
+	most    int64
+
+	mu   sync.Mutex
+	held int64
+}
+
+// Loan is what one request holds of a Share. It is for one goroutine.
+type Loan struct {
+	share *Share
+	held  int64
+}
+
+// Share sets so many bytes as the most for one kind of request.
+func (b *Budget) Share(most int64) *Share { return &Share{account: b.Open(), most: most} }
+
+// Loan returns an empty loan.
+func (s *Share) Loan() *Loan { return &Loan{share: s} }
+
+// Grow adds n bytes to the loan, or returns ErrFull.
+func (l *Loan) Grow(ctx context.Context, n int) error {
+	if !l.book(int64(n)) {
+		return ErrFull
+	}
+	ctx, cancel := context.WithTimeout(ctx, loanWait)
+	defer cancel()
+	if l.share.account.ReserveWhole(ctx, int64(n)) != nil {
+		l.book(-int64(n))
+		return ErrFull
+	}
+	return nil
+}
+
+func (l *Loan) book(n int64) bool {
+	s := l.share
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n > 0 && s.held+n > s.most && s.held > l.held {
+		return false
+	}
+	s.held, l.held = s.held+n, l.held+n
+	return true
+}
+
+// Shrink gives n bytes back.
+func (l *Loan) Shrink(n int) {
+	l.book(-int64(n))
+	l.share.account.Add(-int64(n))
+}
+
+// Release gives all back.
+func (l *Loan) Release() { l.Shrink(int(l.held)) }
+
+// ReadAll reads up to limit bytes, or returns ErrTooLarge. The loan grows by the result's capacity,
+// and only as bytes arrive, so that a sender who stalls holds little.
+func (l *Loan) ReadAll(ctx context.Context, from io.Reader, limit int) ([]byte, error) {
+	var data []byte
+	for {
+		if len(data) == cap(data) {
+			size := max(4*len(data), firstRead)
+			if size >= limit {
+				size = limit + 1
+			}
+			if err := l.Grow(ctx, size-len(data)); err != nil {
+				return nil, err
+			}
+			data = append(make([]byte, 0, size), data...)
+		}
+		n, err := from.Read(data[len(data):cap(data)])
+		switch data = data[:len(data)+n]; {
+		case len(data) > limit:
+			return nil, ErrTooLarge
+		case err == io.EOF:
+			return data, nil
+		case err != nil:
+			return nil, err
+		}
+	}
+}
