@@ -2,6 +2,7 @@ package task
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"millrace/connectors/clickhouse"
@@ -87,7 +88,7 @@ func (t *Task) Report() Report {
 		if b.err != nil {
 			report.Held = append(report.Held, b.report(redact))
 		}
-		if b.inDoubt() {
+		if slices.ContainsFunc(b.blocks, func(k *block) bool { return k.doubt != nil }) {
 			report.Figures.InDoubt++
 		}
 	}
