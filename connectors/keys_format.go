@@ -25,7 +25,7 @@ func formatKeys() []Key {
 		Key{Name: "format.message", Type: String, Frozen: true, Doc: "The Protobuf message, if `format.schema` has several.",
 			set: text(func(c *Config) *string { return &c.Mapping.Message })},
 		Key{Name: "format.delimiter", Type: String, Frozen: true, set: setDelimiter,
-			Doc: "The character between cells, or `tab`. The default is a comma for `csv` and a tab for `tsv`."},
+			Doc: "The character between cells, or `tab`. The default is the header line's, or a comma for `csv` and a tab for `tsv`."},
 		Key{Name: "format.columns", Type: List, Frozen: true, set: setColumns,
 			Doc: "The names of a line's cells, in order. An empty name drops its cell."},
 		Key{Name: "format.header", Type: Boolean, Default: "false", Frozen: true, Doc: "Each message starts with a line of names.",

@@ -62,13 +62,6 @@ type Value struct {
 // View returns b as a string without copying it, for a name or text that lives as long as the row.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// Word returns eight bytes of text from i on, the first in the lowest place.
-func Word(text string, i int) uint64 {
-	s := text[i : i+8]
-	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-}
-
 // Pow10 returns 10^n, for n up to MaxScale.
 func Pow10(n uint8) int64 { return powers[n] }
 

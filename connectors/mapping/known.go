@@ -9,6 +9,9 @@ import (
 // maxKnown bounds the shapes that a target remembers, such as the versions of a schema.
 const maxKnown = 8
 
+// relearnEvery is how many rows of further shapes it takes to replace one.
+const relearnEvery = 256
+
 // known is how the fields of a Shape were placed, so that its next rows need no matching.
 type known struct {
 	shape *format.Shape
@@ -33,6 +36,10 @@ func (t *target) recall(shape *format.Shape) *known {
 // remember notes the fields of a row that has just been placed, so none of them is there twice.
 func (t *target) remember(shape *format.Shape, row *format.Value) {
 	if len(t.known) == maxKnown {
+		// With more shapes than that in turn, learning each again would cost more than matching does.
+		if t.strangers++; t.strangers%relearnEvery != 0 {
+			return
+		}
 		t.known = slices.Delete(t.known, 0, 1)
 	}
 	t.known = append(t.known, known{shape: shape})

@@ -18,6 +18,8 @@ type target struct {
 	rows  *column.Rows
 	root  matcher
 	known []known
+	// strangers counts the rows whose shape found no room in known.
+	strangers uint
 	// framer is set when the server parses the messages.
 	framer *joined.Framer
 	// record is the last of the sheet's records that came here; the rows before it end at mark.

@@ -63,10 +63,10 @@ func (d registeredDecoder) Decode(ctx context.Context, rec *record.Record, out *
 	if err != nil {
 		return err
 	}
-	if err := d.schemas.Judge(readWhole(root, body, out)); err != nil {
-		return err
+	if err = readWhole(root, body, out); err == nil {
+		err = endRow(out)
 	}
-	return endRow(out)
+	return d.schemas.Judge(err)
 }
 
 func readWhole(root *node, data []byte, out *format.Builder) error {

@@ -14,7 +14,7 @@ const (
 	containerMagic = "Obj\x01"
 	syncBytes      = 16
 	// maxSchemaBytes bounds the schema of one file, and the texts of those that a decoder remembers.
-	maxSchemaBytes = 1 << 20
+	maxSchemaBytes = 256 << 10
 )
 
 // Container returns the format whose messages are each a container file, with its schema inside.
@@ -101,7 +101,7 @@ func (d *containerDecoder) schema(text []byte) (*node, error) {
 		return root, nil
 	}
 	if len(text) > maxSchemaBytes {
-		return nil, fault.Badf("the container file's schema is over %d MiB; use a smaller one", maxSchemaBytes>>20)
+		return nil, fault.Badf("the container file's schema is over %d KiB; use a smaller one", maxSchemaBytes>>10)
 	}
 	root, err := compile(registry.Source{Text: string(text)}, d.within)
 	if err != nil {

@@ -94,7 +94,7 @@ func (r *reader) resolve(n *node) *node {
 // row reads one value, and offers its columns.
 func (r *reader) row(root *node, out *format.Builder) error {
 	if n := r.resolve(root); n != nil {
-		out.Schema = n.columns
+		out.Schema, out.Shape = n.columns, n.shape
 		r.value("", n, out)
 	}
 	return r.err
@@ -129,7 +129,7 @@ func (r *reader) value(name string, n *node, out *format.Builder) {
 	case opLong:
 		v.Kind, v.N = format.Int, r.long()
 	case opTime:
-		*v = n.time.Value(r.long())
+		n.time.Set(v, r.long())
 	case opBool:
 		if b := r.take(1); b != nil {
 			if v.Kind, v.N = format.Bool, int64(b[0]); b[0] > 1 {

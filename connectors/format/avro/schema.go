@@ -47,7 +47,8 @@ type node struct {
 	branches    []*node
 	element     *node
 	column      logical.Type
-	// columns are offered when the node is a whole row.
+	// columns and shape are offered when the node is a whole row.
+	shape   *format.Shape
 	columns []format.Column
 }
 
@@ -231,5 +232,5 @@ func (c *compiler) record(n *node, s *avro.SchemaNode) {
 		n.op = opVariableDecimal
 		return
 	}
-	n.column = logical.Record(fields)
+	n.column, n.shape = logical.Record(fields), new(format.Shape)
 }

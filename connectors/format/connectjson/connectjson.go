@@ -53,18 +53,10 @@ func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Buil
 	defer d.parsed.Reset()
 	text := format.View(rec.Value)
 	if s, payload := d.recognise(text); s != nil {
-		into := &d.parsed
-		if s.root == nil {
-			into = out
+		if json.Parse("", payload, &d.parsed) == nil {
+			return d.give(s, d.parsed.Root())
 		}
-		switch {
-		case json.Parse("", payload, into) != nil: // the long way explains it
-			into.Reset()
-		case s.root == nil:
-			return d.endRow(s)
-		default:
-			return d.give(s, into.Root())
-		}
+		d.parsed.Reset() // the long way explains what is wrong
 	}
 	return d.json.Rows(text, &d.parsed)
 }
@@ -114,18 +106,16 @@ func (d *decoder) schema(v *format.Value) *schema {
 	return s
 }
 
+// give skips a payload that is null.
 func (d *decoder) give(s *schema, payload *format.Value) error {
+	switch d.out.Schema = s.columns; {
+	case payload.Kind == format.Null:
+		return nil
+	case s.root == nil:
+		return d.out.Row(payload)
+	}
 	if err := s.root.convert("", payload, d.out); err != nil {
 		return err
-	}
-	return d.endRow(s)
-}
-
-// endRow skips a payload that is null.
-func (d *decoder) endRow(s *schema) error {
-	if d.out.Schema = s.columns; d.out.Root().Kind == format.Null {
-		d.out.Reset()
-		return nil
 	}
 	return d.out.EndRow()
 }

@@ -14,7 +14,9 @@ func (n *node) convert(name string, v *format.Value, out *format.Builder) error 
 	switch {
 	case n == nil:
 	case n.op == opTime && v.Kind == format.Int:
-		return out.Add(name, n.time.Value(v.N))
+		var t format.Value
+		n.time.Set(&t, v.N)
+		return out.Add(name, t)
 	case n.op == opBytes && v.Kind == format.Text:
 		b, err := unbase64(name, v, out)
 		if err != nil {
@@ -36,10 +38,12 @@ func (n *node) convert(name string, v *format.Value, out *format.Builder) error 
 func (n *node) convertChildren(name string, v *format.Value, out *format.Builder) error {
 	mark, err := out.Open(name, v.Kind)
 	inside := v.Inside()
-	for i := 0; i < len(inside) && err == nil; i += inside[i].Span() {
+	for i, place := 0, 0; i < len(inside) && err == nil; i, place = i+inside[i].Span(), place+1 {
 		switch child := &inside[i]; {
+		case n.op == opStruct && place < len(n.fields) && n.fields[place].name == child.Name:
+			err = n.fields[place].node.convert(child.Name, child, out)
 		case n.op == opStruct:
-			err = n.fields[child.Name].convert(child.Name, child, out)
+			err = n.byName[child.Name].convert(child.Name, child, out)
 		case n.op == opMap && v.Kind == format.Array && child.Kind == format.Array && child.Len() == 2:
 			err = n.convertPair(child, out)
 		default:

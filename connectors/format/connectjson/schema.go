@@ -25,9 +25,15 @@ type node struct {
 	op    op
 	time  logical.Time
 	scale int
-	// fields holds only those that need converting.
-	fields       map[string]*node
+	// fields are in the schema's order. byName holds only those that need converting.
+	fields       []field
+	byName       map[string]*node
 	key, element *node
+}
+
+type field struct {
+	name string
+	node *node
 }
 
 var scalars = map[string]string{
@@ -95,16 +101,17 @@ func compileStruct(list *format.Value) (*node, logical.Type) {
 	if list == nil {
 		return nil, logical.Text()
 	}
-	n := &node{op: opStruct, fields: map[string]*node{}}
+	n := &node{op: opStruct, byName: map[string]*node{}}
 	var columns []logical.Field
-	for field := range list.Children {
-		name := strings.Clone(text(field, "field"))
-		inner, column := compile(field)
+	for declared := range list.Children {
+		name := strings.Clone(text(declared, "field"))
+		inner, column := compile(declared)
+		n.fields = append(n.fields, field{name, inner})
 		if columns = append(columns, logical.Field{Name: name, Type: column}); inner != nil {
-			n.fields[name] = inner
+			n.byName[name] = inner
 		}
 	}
-	if len(n.fields) == 0 {
+	if len(n.byName) == 0 {
 		n = nil
 	}
 	return n, logical.Record(columns)

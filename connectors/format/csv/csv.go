@@ -2,6 +2,7 @@
 package csv
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,11 +15,9 @@ import (
 	"millrace/connectors/record"
 )
 
-// maxNames bounds the cells of a header line.
-const maxNames = 10_000
-
 // Format reads messages of any number of lines. It needs Columns or Header.
 type Format struct {
+	// Delimiter, if 0, is the header line's, or else a comma for CSV and a tab for TSV.
 	Delimiter byte
 	// Escaped selects TSV.
 	Escaped bool
@@ -29,13 +28,22 @@ type Format struct {
 }
 
 // NewDecoder implements format.Format.
-func (f Format) NewDecoder() format.Decoder { return &decoder{Format: f} }
+func (f Format) NewDecoder() format.Decoder {
+	d := &decoder{Format: f, delimiter: cmp.Or(f.Delimiter, ','), names: f.Columns, shape: new(format.Shape)}
+	if f.Escaped {
+		d.delimiter = cmp.Or(f.Delimiter, '\t')
+	}
+	return d
+}
 
 type decoder struct {
 	Format
-	// header is the last header line, and names are its cells.
-	header string
-	names  []string
+	delimiter byte
+	names     []string
+	shape     *format.Shape
+	// header is the last header line, and headerDelimiter the one that it showed.
+	header          string
+	headerDelimiter byte
 }
 
 // Decode implements format.Decoder.
@@ -44,11 +52,10 @@ func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Buil
 	if !utf8.ValidString(text) || len(text) > 3 && (text[0]|text[2] == 0 || text[1]|text[3] == 0) {
 		return fault.Badf("the message is not UTF-8 text; convert it from UTF-16, Latin-1 or whichever encoding it has")
 	}
-	s := scanner{text: text, delimiter: d.Delimiter, escaped: d.Escaped}
+	s := scanner{text: text, delimiter: d.delimiter, escaped: d.Escaped}
 	if !s.nextLine() {
 		return nil
 	}
-	names := d.Columns
 	if d.Header {
 		if err := d.readHeader(&s, out); err != nil {
 			return err
@@ -57,43 +64,20 @@ func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Buil
 			return fault.Badf("the message has one line, which format.header=true takes for its header; " +
 				"if messages have none, set format.columns instead")
 		}
-		if names == nil {
-			names = d.names
-		}
 	}
 	for more := true; more; more = s.nextLine() {
 		start := s.at
-		if err := s.row(names, out); err != nil {
+		if err := s.row(d.names, out); err != nil {
+			if d.Header {
+				err = fmt.Errorf("%w; the first line, %.40q, was taken for the header", err, d.header)
+			}
 			return fault.Badf("line %d: %w", 1+strings.Count(text[:start], "\n"), err)
 		}
-		if err := endRow(names, out); err != nil {
+		out.Shape = d.shape
+		if err := endRow(d.names, out); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (d *decoder) readHeader(s *scanner, out *format.Builder) error {
-	start := s.at
-	if end := start + len(d.header); d.header != "" && strings.HasPrefix(s.text[start:], d.header) && s.endsLine(end) {
-		s.at = end
-		return nil
-	}
-	defer out.Reset()
-	d.header, d.names = "", nil
-	for more := true; more; more = s.nextCell() {
-		var v format.Value
-		if err := s.cell(&v, out); err != nil {
-			return fault.Badf("in the header line: %w", err)
-		}
-		if d.names = append(d.names, strings.Clone(strings.TrimSpace(v.S))); len(d.names) > maxNames {
-			return fault.Badf("the header line has more than %d names", maxNames)
-		}
-	}
-	if advice := s.otherDelimiter(start); len(d.names) == 1 && advice != "" {
-		return fault.Badf("the header line is a single name, %.80q%s", d.names[0], advice)
-	}
-	d.header = strings.Clone(s.text[start:s.at])
 	return nil
 }
 
@@ -127,37 +111,4 @@ func (s *scanner) row(names []string, out *format.Builder) error {
 	}
 	out.Close(mark)
 	return nil
-}
-
-// endRow skips a line that repeats the names: the header of a file that is sent line by line.
-func endRow(names []string, out *format.Builder) error {
-	cells, ordered := out.Root().Inside(), true
-	for i := range cells {
-		cell := strings.TrimSpace(cells[i].S)
-		if cell == "" || !slices.ContainsFunc(names, func(name string) bool { return len(name) == len(cell) && strings.EqualFold(name, cell) }) ||
-			slices.ContainsFunc(cells[:i], func(v format.Value) bool { return v.S == cells[i].S }) {
-			return out.EndRow()
-		}
-		ordered = ordered && strings.EqualFold(cells[i].Name, cell)
-	}
-	switch {
-	case len(cells) < 2: // one value may well equal its name
-		return out.EndRow()
-	case !ordered:
-		return fault.Badf("a line names the columns in another order than %.200s; correct format.columns", strings.Join(names, ", "))
-	}
-	out.Reset()
-	return nil
-}
-
-// otherDelimiter returns advice if the line from start on holds another common delimiter more often than ours.
-func (s *scanner) otherDelimiter(start int) string {
-	line, advice := s.text[start:s.at], ""
-	most := strings.Count(line, string(rune(s.delimiter)))
-	for _, other := range []string{",", ";", "\t", "|"} {
-		if n := strings.Count(line, other); n > most {
-			most, advice = n, "; it looks like another delimiter: set format.delimiter="+strings.ReplaceAll(other, "\t", "tab")
-		}
-	}
-	return advice
 }

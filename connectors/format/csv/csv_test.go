@@ -16,7 +16,7 @@ import (
 
 var (
 	named  = csv.Format{Delimiter: ',', Columns: []string{"id", "name"}}
-	headed = csv.Format{Delimiter: ',', Header: true}
+	headed = csv.Format{Header: true}
 	tabbed = csv.Format{Delimiter: '\t', Escaped: true, Columns: []string{"id", "name"}}
 )
 
@@ -48,6 +48,8 @@ func TestLines(t *testing.T) {
 		{csv.Format{Delimiter: '\t', Columns: []string{"id", "name"}}, "\t\"a\\n\"", `{"id":null,"name":"a\\n"}`},
 		{csv.Format{Delimiter: ',', Header: true, Columns: []string{"id", "name"}}, "Nr,Who\n1,a\n2,b", two},
 		{headed, "\n\"id\", name,\n1,a,\nid,name\n2,b", two},
+		{headed, "\"id\";name\n1;a\n2;b", two},
+		{headed, ",name\n0,a", `{"#1":"0","name":"a"}`},
 		{tabbed, "1\ta\r\n2\tb\n", two},
 		{tabbed, "\\N\t\"a\\tb\\n\\\\N\\x41\\q \\", `{"id":null,"name":"\"a\tb\n\\NA\\q \\"}`},
 	} {
@@ -59,6 +61,7 @@ func TestEachMessageHasItsOwnHeader(t *testing.T) {
 	d := headed.NewDecoder()
 	ft.WantRows(t, d, ft.Record("a,b\n1,2"), `{"a":"1","b":"2"}`)
 	ft.WantRows(t, d, ft.Record("a,b\n3,4"), `{"a":"3","b":"4"}`)
+	ft.WantRows(t, d, ft.Record("a\tb\n1,5\t2"), `{"a":"1,5","b":"2"}`)
 	ft.WantRows(t, d, ft.Record("a,bc\n1,2"), `{"a":"1","bc":"2"}`)
 }
 
@@ -77,7 +80,9 @@ func TestBadMessages(t *testing.T) {
 		{named, "1,caf\xe9", "UTF-8"},
 		{named, "1\x00,\x00a\x00", "UTF-8"},
 		{headed, "1,a", "set format.columns"},
-		{headed, "id\tname\n1\ta", "format.delimiter=tab"},
+		{csv.Format{Delimiter: ',', Header: true}, "id\tname\n1\ta", "format.delimiter=tab"},
+		{headed, "id;name|nick\n1;a", "format.delimiter=;"},
+		{headed, "Report,\nid,name\n1,a", `the first line, "Report,", was taken for the header`},
 		{headed, strings.Repeat("a,", 20_000) + "\n1", "more than 10000 names"},
 	} {
 		ft.WantFault(t, c.format.NewDecoder(), ft.Record(c.message), fault.BadRecord, c.cause)

@@ -12,8 +12,11 @@ import (
 	"millrace/connectors/format"
 )
 
-// null is how ClickHouse, MySQL and PostgreSQL write it.
-const null = `\N`
+const (
+	// null is how ClickHouse, MySQL and PostgreSQL write it.
+	null = `\N`
+	ones = 0x0101010101010101
+)
 
 type scanner struct {
 	text      string
@@ -80,23 +83,15 @@ func (s *scanner) cell(v *format.Value, out *format.Builder) error {
 	return nil
 }
 
-const (
-	ones  = 0x0101010101010101
-	highs = 0x8080808080808080
-)
-
-// equal sets the high bit of the first byte of w that is c. Bits of later bytes mean nothing.
-func equal(w uint64, c byte) uint64 {
-	w ^= ones * uint64(c)
-	return (w - ones) &^ w & highs
-}
-
 // find returns the end of the cell from i on, or the first other byte before that.
 func (s *scanner) find(i int, other byte) int {
 	for ; i+8 <= len(s.text); i += 8 {
 		w := format.Word(s.text, i)
-		if found := equal(w, s.delimiter) | equal(w, '\n') | equal(w, '\r') | equal(w, other); found != 0 {
-			return i + bits.TrailingZeros64(found)/8
+		// Only the first mark counts, so a borrow may spoil later ones. Line breaks are among the bytes below 14.
+		a, b := w^ones*uint64(s.delimiter), w^ones*uint64(other)
+		if found := ((a-ones)&^a | (b-ones)&^b | (w-ones*14)&^w) & (ones << 7); found != 0 {
+			i += bits.TrailingZeros64(found) / 8
+			break
 		}
 	}
 	for !s.endsCell(i) && s.text[i] != other {
@@ -133,15 +128,8 @@ func undouble(text string, i int, out *format.Builder) (string, int) {
 	start := len(out.Scratch)
 	dst := slices.Grow(out.Scratch, len(text)-i+8)
 	dst = dst[:cap(dst)]
-	for n := start; i < len(text); {
-		if i+8 <= len(text) {
-			w := format.Word(text, i)
-			binary.LittleEndian.PutUint64(dst[n:], w)
-			plain := bits.TrailingZeros64(equal(w, '"')) / 8
-			if i, n = i+plain, n+plain; plain == 8 {
-				continue
-			}
-		}
+	i, n := copyDoubled(dst, text, i, start)
+	for ; i < len(text); i, n = i+1, n+1 {
 		if dst[n] = text[i]; text[i] == '"' {
 			if i+1 == len(text) || text[i+1] != '"' {
 				out.Scratch = dst[:n]
@@ -149,9 +137,29 @@ func undouble(text string, i int, out *format.Builder) (string, int) {
 			}
 			i++
 		}
-		i, n = i+1, n+1
 	}
 	return "", -1
+}
+
+// copyDoubled copies whole words from i to n while their quotes come in pairs, and keeps one of each.
+func copyDoubled(dst []byte, text string, i, n int) (int, int) {
+	var carry uint64 // marks the first byte, after a word that ended in the first of a pair
+	for ; i+8 <= len(text); i += 8 {
+		w := format.Word(text, i)
+		quotes := format.Marks(w, '"')
+		firsts := quotes & ((quotes>>7 + carry>>7) * ones << 7) // the product counts the quotes up to each byte
+		if quotes^firsts != firsts<<8|carry {
+			break
+		}
+		carry = firsts >> 56
+		length := 8 - bits.OnesCount64(firsts)
+		for w, firsts = format.DropFirst(format.DropFirst(w, firsts)); firsts != 0; {
+			w, firsts = format.DropFirst(w, firsts)
+		}
+		binary.LittleEndian.PutUint64(dst[n:n+8], w)
+		n += length
+	}
+	return i - int(carry>>7), n
 }
 
 var escapes = map[byte]byte{

@@ -59,28 +59,19 @@ func copyQuoted(dst []byte, text string, i, n int) (int, int) {
 	var carry uint64 // marks the first byte, after a word that ended in a backslash
 	for ; i+8 <= len(text); i += 8 {
 		w := format.Word(text, i)
-		slashes, controls := zeroBytes(w^ones*'\\'), (w-ones*' ')&^w&highs
-		if zeroBytes(w^ones*'"')^(slashes<<8|carry)|controls != 0 {
+		slashes, controls := format.Marks(w, '\\'), (w-ones*' ')&^w&highs
+		if format.Marks(w, '"')^(slashes<<8|carry)|controls != 0 {
 			break
 		}
 		carry = slashes >> 56
 		length := 8 - int(slashes>>7*ones>>56)
-		for w, slashes = dropFirst(dropFirst(w, slashes)); slashes != 0; {
-			w, slashes = dropFirst(w, slashes)
+		for w, slashes = format.DropFirst(format.DropFirst(w, slashes)); slashes != 0; {
+			w, slashes = format.DropFirst(w, slashes)
 		}
 		binary.LittleEndian.PutUint64(dst[n:n+8], w)
 		n += length
 	}
 	return i - int(carry>>7), n
-}
-
-// zeroBytes sets the high bit of each byte that is zero.
-func zeroBytes(w uint64) uint64 { return ^(w&^highs + (highs - ones) | w) & highs }
-
-// dropFirst takes the first marked byte, if any, out of a word and its marks.
-func dropFirst(w, marks uint64) (uint64, uint64) {
-	before := marks&-marks>>7 - 1
-	return w&before | w>>8&^before, marks & (marks - 1) >> 8
 }
 
 // scanRune reads a \u escape, or a pair of them. It returns i if there is none.

@@ -12,12 +12,12 @@ type Time struct {
 	Unit format.Unit
 }
 
-// Value returns the time that n stands for.
-func (t Time) Value(n int64) format.Value {
-	if t.Kind == format.Date {
-		return format.OfDate(n)
+// Set makes v, which is Null, the time that n stands for.
+func (t Time) Set(v *format.Value, n int64) {
+	if v.Kind, v.N = t.Kind, n; t.Kind != format.Date {
+		v.N, v.Nanos = t.Unit.Split(n)
+		v.Scale = uint8(t.Unit)
 	}
-	return format.OfTime(t.Kind, n, t.Unit)
 }
 
 // Type returns the time's column type. A time of day stays a count of its units, because older

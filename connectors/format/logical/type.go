@@ -11,7 +11,7 @@ import (
 )
 
 // maxNameBytes bounds a type's name, which a schema that reuses its records can double at each level.
-const maxNameBytes = 16 << 10
+const maxNameBytes = 8 << 10
 
 // Type is a ClickHouse type that holds every value of a schema's type.
 type Type struct {

@@ -49,15 +49,19 @@ func (r *reader) addMessage(name string, m *message, first, last int32) error {
 
 func (r *reader) addObject(name string, m *message, base int) error {
 	mark, err := r.out.Open(name, format.Object)
+	absent := 0
 	for i := 0; i < len(m.fields) && err == nil; i++ {
-		if f, s := &m.fields[i], r.slots[base+i]; s.first != 0 && !f.repeated && f.message == nil {
+		switch f, s := &m.fields[i], r.slots[base+i]; {
+		case s.first != 0 && !f.repeated && f.message == nil:
 			err = r.addScalar(f.name, f, s.bits)
-		} else {
+		case s.first == 0 && !f.repeated && f.unset.Kind == format.Null:
+			absent++
+		default:
 			err = r.addField(f.name, f, s)
 		}
 	}
 	if err == nil && r.depth == 1 {
-		err = r.finishRow(m, base)
+		err = r.finishRow(m, absent)
 	}
 	if err == nil {
 		r.out.Close(mark)
@@ -67,16 +71,17 @@ func (r *reader) addObject(name string, m *message, base int) error {
 
 // finishRow shows a field that the schema lacks by its number, so that it counts as unknown. And a
 // row with nothing set gets nulls, since one without fields would pass for that of another table.
-func (r *reader) finishRow(m *message, base int) error {
+func (r *reader) finishRow(m *message, absent int) error {
 	if r.unknown != 0 {
 		start := len(r.out.Scratch)
 		r.out.Scratch = strconv.AppendUint(append(r.out.Scratch, '#'), r.unknown, 10)
 		return r.out.Add(format.View(r.out.Scratch[start:]), format.Value{})
 	}
-	for i := range m.fields {
-		if f := &m.fields[i]; r.slots[base+i].first != 0 || f.repeated || f.unset.Kind != format.Null {
-			return nil
-		}
+	if absent == 0 {
+		r.out.Shape = m.shape
+	}
+	if absent < len(m.fields) {
+		return nil
 	}
 	var err error
 	for i := 0; i < len(m.fields) && err == nil; i++ {
@@ -89,8 +94,6 @@ func (r *reader) addField(name string, f *field, s slot) error {
 	switch {
 	case f.repeated:
 		return r.addList(name, f, s.first)
-	case s.first == 0 && f.unset.Kind == format.Null:
-		return nil
 	case s.first == 0:
 		return r.out.Add(name, f.unset)
 	case f.message != nil:

@@ -135,13 +135,13 @@ func (d *decoder) registered(ctx context.Context, rec *record.Record, out *forma
 	if err == nil {
 		err = d.row(m, body, out)
 	}
+	if err == nil {
+		err = out.EndRow()
+	}
 	if d.files != nil {
 		err = d.files.Judge(err)
 	}
-	if err != nil {
-		return err
-	}
-	return out.EndRow()
+	return err
 }
 
 // cutIndexes reads the path to a message of the file: a count and that many indexes, or 0 for the first.

@@ -29,6 +29,8 @@ type message struct {
 	column logical.Type
 	// columns are offered when the message is a whole row.
 	columns []format.Column
+	// shape is that of a row that has a value for each field.
+	shape *format.Shape
 }
 
 type field struct {
@@ -105,7 +107,7 @@ func (c compiler) message(d protoreflect.MessageDescriptor) *message {
 	}
 	count := d.Fields().Len()
 	m := &message{name: string(d.FullName()), fields: make([]field, count), sparse: map[uint64]*field{},
-		slots: count + d.Oneofs().Len(), column: logical.Text()}
+		slots: count + d.Oneofs().Len(), column: logical.Text(), shape: new(format.Shape)}
 	c.messages[d.FullName()] = m
 	columns := make([]logical.Field, count)
 	for i := range m.fields {

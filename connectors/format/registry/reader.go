@@ -28,11 +28,11 @@ func Cut(message []byte) (id int, body []byte, ok bool) {
 // standing is the evidence that the registry is the one that a topic's producers use. A record that
 // does not fit the registry is bad only on such evidence, or a wrong address would dead-letter the topic.
 type standing struct {
-	// fits is set when a record has been decoded and no stray has come since.
+	// fits is set when a record has been taken and no stray has come since.
 	fits atomic.Bool
 
 	mu sync.Mutex
-	// proven is set once any record has been decoded. strays are the records with unknown ids since the last.
+	// proven is set once any record has been taken. strays are the records with unknown ids since the last.
 	proven bool
 	strays []place
 }
@@ -61,10 +61,11 @@ func (s *standing) everFitted() bool {
 	return s.proven || s.fits.Load()
 }
 
-// Reader finds the schemas of one decoder's records, without a lock while they stay the same.
+// Reader finds the schemas of one decoder's records, mostly without a lock.
 type Reader[S any] struct {
-	schemas  *Schemas[S]
-	id       int
+	schemas *Schemas[S]
+	// recent holds entries by the low bits of their ids, and entry is that of the last record.
+	recent   [64]*entry[S]
 	entry    *entry[S]
 	topic    string
 	standing *standing
@@ -78,13 +79,14 @@ func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id int) (sch
 	if r.standing == nil || r.topic != rec.Partition.Topic {
 		r.topic, r.standing = rec.Partition.Topic, r.schemas.standing(rec.Partition.Topic)
 	}
-	if id == r.id {
+	recent := &r.recent[uint(id)%uint(len(r.recent))]
+	if r.entry = *recent; r.entry != nil && r.entry.id == id {
 		return r.entry.schema, nil
 	}
 	e, err := r.schemas.get(ctx, id)
 	switch {
 	case err == nil:
-		r.id, r.entry = id, e
+		*recent, r.entry = e, e
 		return e.schema, nil
 	case !is[stray](err):
 		return schema, err
@@ -94,7 +96,7 @@ func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id int) (sch
 	return schema, fault.Setupf("%w; check that schema.registry.url and format are those of the producers of topic %s", err, r.topic)
 }
 
-// Judge takes the outcome of decoding a body with the last schema, and returns the error to report.
+// Judge takes what became of the last record, and returns the error to report.
 // Another registry may hold another schema under the same id; its subjects give that away.
 func (r *Reader[S]) Judge(err error) error {
 	if err == nil {
@@ -104,10 +106,19 @@ func (r *Reader[S]) Judge(err error) error {
 		return nil
 	}
 	subjects := r.entry.subjects
-	ofTopic := func(subject string) bool { return strings.Contains(":"+subject, ":"+r.topic+"-") }
-	if len(subjects) == 0 || slices.ContainsFunc(subjects, ofTopic) || r.standing.everFitted() {
+	if fault.KindOf(err) != fault.BadRecord || len(subjects) == 0 || r.standing.everFitted() || slices.ContainsFunc(subjects, r.mayBeOurs) {
 		return err
 	}
 	return fault.Setupf("schema %d in %s belongs to subject %.200q and does not fit topic %s (%s); "+
-		"check that schema.registry.url is that of its producers", r.id, r.schemas.client.address, subjects[0], r.topic, err.Error())
+		"check that schema.registry.url is that of its producers", r.entry.id, r.schemas.client.address, subjects[0], r.topic, err.Error())
+}
+
+// mayBeOurs is false for a subject that is named after another topic. A mirror prefixes a topic's
+// name, and a registry's context prefixes a subject's.
+func (r *Reader[S]) mayBeOurs(subject string) bool {
+	topic, named := strings.CutSuffix(subject, "-value")
+	if !named {
+		topic, named = strings.CutSuffix(subject, "-key")
+	}
+	return !named || strings.HasSuffix(r.topic, topic[strings.LastIndexByte(topic, ':')+1:])
 }

@@ -158,9 +158,15 @@ func TestUnknownIDs(t *testing.T) {
 func TestAnotherRegistrysSchemaUnderTheSameID(t *testing.T) {
 	fake := ft.NewRegistry(t, sr.TypeAvro, `"double"`)
 	fake.SeedSchema("payments-value", 1, 2, sr.Schema{Schema: `"string"`})
+	fake.SeedSchema("shop.NamedAfterItsRecord", 1, 3, sr.Schema{Schema: `"float"`})
 	d := open(t, fake.URL()).NewDecoder()
 	ft.WantFault(t, d, seven(2, 0), fault.Setup, "payments-value")
+	refusing := format.Builder{Row: func(*format.Value) error { return fault.Badf("no field feeds a column") }}
+	if err := d.Decode(t.Context(), ft.Record(ft.Framed(2, "\x02a")), &refusing); fault.KindOf(err) != fault.Setup {
+		t.Errorf("a row that happens to decode: got %v", err)
+	}
 	ft.WantFault(t, d, seven(1, 0), fault.BadRecord, "malformed Avro")
+	ft.WantFault(t, d, seven(3, 0), fault.BadRecord, "malformed Avro")
 	ft.WantRows(t, d, ft.Record(ft.Framed(2, "\x02a")), `"a"`)
 	ft.WantFault(t, d, seven(2, 0), fault.BadRecord, "malformed Avro")
 }

@@ -38,8 +38,9 @@ type Schemas[S any] struct {
 	topics  map[string]*standing
 }
 
-// entry is the outcome for one id. Its fields are set when done is closed.
+// entry is the outcome for one id. Its other fields are set when done is closed.
 type entry[S any] struct {
+	id       int
 	done     chan struct{}
 	schema   S
 	subjects []string
@@ -79,7 +80,7 @@ func (s *Schemas[S]) claim(id int) (*entry[S], bool) {
 	if e := s.entries[id]; e != nil {
 		return e, false
 	}
-	e := &entry[S]{done: make(chan struct{})}
+	e := &entry[S]{id: id, done: make(chan struct{})}
 	remember(s.entries, id, e)
 	return e, true
 }
