@@ -63,6 +63,8 @@ func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer)
 		c.loaders = append(c.loaders, loader{"Kafka engine", "", b.loadWithEngine})
 	}
 	c.results = make([][]result, len(c.loaders))
+	w, closeRegistry := withRegistry(w)
+	defer closeRegistry()
 	proof, err := b.fill(ctx, w, out)
 	if err != nil {
 		return c, err

@@ -62,7 +62,7 @@ func (b *bench) loadWithEngine(ctx context.Context, w workload.Workload, db chte
 	r, err := b.measure(nil, func() error {
 		err := db.Run(ctx,
 			fmt.Sprintf("CREATE TABLE queue (%s) ENGINE Kafka('%s', '%s', '%s', '%s') SETTINGS %s",
-				w.Peer.Columns, b.broker.Brokers(), w.Name, db.Database, w.Peer.Format, engineSettings),
+				w.Peer.Columns, b.broker.Brokers(), w.Name, db.Database, w.Peer.Format, engineSettings+registrySetting(w)),
 			"CREATE MATERIALIZED VIEW feed TO target AS SELECT "+w.Peer.Select+" FROM queue")
 		for i, percent := range []int{10, 85, 100} {
 			if err == nil {

@@ -14,6 +14,7 @@ type Workload struct {
 	Columns string            // of the table
 	Layout  string            // its PARTITION BY and ORDER BY
 	Config  map[string]string // connector keys beyond the topic and the table
+	Schema  string            // in Avro, for a schema registry to hold under the id 1
 	Peer    Peer
 
 	// Proof is a SQL expression whose sum over the table must be that of the messages' proofs.
@@ -30,7 +31,7 @@ type Peer struct {
 }
 
 // All returns every workload.
-func All() []Workload { return []Workload{Narrow(), Telemetry(), Wide()} }
+func All() []Workload { return []Workload{Narrow(), Telemetry(), Wide(), Avro(), Protobuf(), CSV()} }
 
 // Message returns message i, which is always the same, and its share of Proof.
 func (w Workload) Message(i int) (message []byte, proof uint64) {
