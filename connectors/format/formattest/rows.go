@@ -57,7 +57,7 @@ func mismatch(err error, kind fault.Kind, phrases []string) error {
 		return errors.New("no error")
 	}
 	if fault.KindOf(err) != kind || slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(err.Error(), p) }) {
-		return fmt.Errorf("got %q of kind %d, want kind %d with %q", err, fault.KindOf(err), kind, phrases)
+		return fmt.Errorf("got %w (kind %d), want kind %d with %q", err, fault.KindOf(err), kind, phrases)
 	}
 	return nil
 }
