@@ -64,11 +64,13 @@ func (w *world) land(t *table, r sent, token string) {
 		w.violate("repeat", "%s landed twice", r)
 	case r.table != t.table.Name.Name || r.n != r.row.n:
 		w.violate("wrong row", "%s landed in %s with n = %d", r, t.table.Name, r.n)
+	case m.compacted:
+		// Its resend went without it, so nothing holds back a late insert that has it.
 	case w.target != coordinator.Running && w.ledger.Settled():
 		w.violate("not paused", "%s landed after a pause had settled", r)
 	case m.lettered:
 		w.reach("replayed")
-	case !m.compacted:
+	default:
 		for _, e := range w.logs[m.partition][m.offset+1:] {
 			if later := e.message; later != nil && !later.lettered && slices.ContainsFunc(later.rows, func(o *row) bool {
 				return o.table == r.table && o.token != "" && (o.token != token || w.sameDay(token, o, r.day))

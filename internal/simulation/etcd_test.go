@@ -128,16 +128,16 @@ func (w *world) offset(p record.Partition) int64 {
 	return w.ledger.Parked[coordinator.Partition(p)].Offset
 }
 
-func (w *world) park(p record.Partition) {
+func (w *world) park(p record.Partition, offset int64) {
 	w.ledger.Parked = maps.Clone(w.ledger.Parked)
-	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Position{Epoch: -1}
+	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Position{Offset: offset, Epoch: -1}
 }
 
 // replay asks for all dead letters that there are now.
 func (w *world) replay() {
 	w.logf("replay until %d", len(w.logs[letterPartition]))
 	if w.ledger.Replay == nil {
-		w.park(letterPartition)
+		w.park(letterPartition, 0)
 	}
 	w.ledger.Replay = &coordinator.Replay{Topic: letterTopic, Until: int64(len(w.logs[letterPartition]))}
 	w.changed()

@@ -51,6 +51,9 @@ func (s source) PrepareDeadLetters(ctx context.Context, _ string) error {
 func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.Letter) error {
 	w := s.world
 	return do(ctx, s.runner, fmt.Sprint("letters from ", letters[0].Record.Partition, letters[0].Record.Offset), func() (err error) {
+		if slices.ContainsFunc(letters, func(l kafka.Letter) bool { return l.Record.Partition == w.neglected }) {
+			return fault.Setupf("the letter is too large")
+		}
 		if w.fault("dead letters fail", 3) {
 			letters, err = letters[:w.rand.IntN(len(letters)+1)], errBroker
 		}

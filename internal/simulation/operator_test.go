@@ -30,7 +30,7 @@ func (w *world) operate() {
 					w.reach("waiting for a late insert")
 				}
 				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
-				if p.Trouble.Text != "" && record.Partition(p.Partition) != w.neglected && !strings.Contains(p.Trouble.Text, "preflight") {
+				if p.Trouble.Text != "" && record.Partition(p.Partition) != w.neglected {
 					w.order(func(ctx context.Context) {
 						if r.task.Skip(ctx, p.Partition) == nil {
 							w.reach("skip")

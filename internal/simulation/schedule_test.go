@@ -20,8 +20,7 @@ func (w *world) play() {
 	}
 	w.operate()
 	w.storm()
-	w.repair(w.route == byField)
-	w.drain(w.partitions...)
+	w.finish()
 	if w.oneIn(4) {
 		w.isolate()
 	}
@@ -86,6 +85,7 @@ func (w *world) upset() {
 		{"compaction", w.compact},
 		{"replay", w.replay},
 		{"drain", func() { pick(w.scheduler, w.workers...).drain() }},
+		{"stop", w.stopAndSetOffset},
 		{"pause", func() {
 			w.setTarget(coordinator.Paused)
 			w.after(w.upTo(time.Second), func() { w.setTarget(coordinator.Running) })
@@ -97,14 +97,33 @@ func (w *world) upset() {
 	}
 }
 
-// repair has the tables take all that is well formed. Only that gets a message through of which one
-// table took a row before another was altered.
-func (w *world) repair(needed bool) {
-	for _, name := range tableNames {
-		if needed {
-			w.alter(name, "UInt16", false)
+// stopAndSetOffset sets one partition's offset to what it is, which forgets its rulings.
+func (w *world) stopAndSetOffset() {
+	w.setTarget(coordinator.Stopped)
+	w.after(w.upTo(time.Second), func() {
+		if p := pick(w.scheduler, w.partitions...); w.target == coordinator.Stopped && w.ledger.Settled() {
+			w.reach("offset set")
+			w.park(p, w.offset(p))
+			w.ledger.Resets++
 		}
+		w.setTarget(coordinator.Running)
+	})
+}
+
+// repair has the tables take all that is well formed.
+func (w *world) repair() {
+	for _, name := range tableNames {
+		w.alter(name, "UInt16", false)
 	}
+}
+
+// finish waits for all partitions. Only a repair gets a message through of which one table took a
+// row before another was altered.
+func (w *world) finish() {
+	if w.route == byField {
+		w.repair()
+	}
+	w.drain(w.partitions...)
 }
 
 func (w *world) drain(partitions ...record.Partition) {
@@ -140,8 +159,7 @@ func (w *world) isolate() {
 		w.drain(others...)
 	}
 	w.neglected, w.tables["b"].broken, w.tables["b"].crowded = record.Partition{}, false, false
-	w.repair(w.route == byField)
-	w.drain(w.partitions...)
+	w.finish()
 }
 
 func (w *world) replayed() bool {
@@ -151,7 +169,7 @@ func (w *world) replayed() bool {
 // replayAll ends with every well-formed message in its tables. One that was both loaded and made a
 // dead letter, in whole or in part, lands twice here.
 func (w *world) replayAll() {
-	w.repair(true)
+	w.repair()
 	// What was decoded before the repair may become a dead letter once more.
 	for range 2 {
 		w.replay()
@@ -170,7 +188,7 @@ func (w *world) rewind() {
 		r.token, r.message.lettered = "", false
 	}
 	for _, p := range w.partitions {
-		w.park(p)
+		w.park(p, 0)
 	}
 	clear(w.checked)
 	w.ledger.Resets++

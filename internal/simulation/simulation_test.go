@@ -53,7 +53,7 @@ var states = []string{
 	"dead letter", "skip", "replayed", "rewind", "one partition's trouble", "one table's trouble",
 	"death", "freeze", "freeze before the fence", "freeze after the fence", "slow network", "etcd error", "broker error",
 	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts", "crash in an insert",
-	"config change", "alter", "restart", "another writer", "compaction", "replay", "drain", "pause", "bad record",
+	"config change", "alter", "restart", "another writer", "compaction", "replay", "drain", "pause", "offset set", "bad record",
 }
 
 func TestSchedules(t *testing.T) {

@@ -42,7 +42,7 @@ type world struct {
 	// faults says of each kind whether this schedule has it. They strike while stormy.
 	faults map[string]bool
 	stormy bool
-	// A neglected partition gets no skip.
+	// A neglected partition gets no skip, and the dead-letter topic refuses its records.
 	neglected record.Partition
 
 	logs    map[record.Partition][]entry
@@ -84,7 +84,7 @@ func newWorld(seed uint64) *world {
 	for i := range 2 + s.rand.IntN(3) {
 		p := record.Partition{Topic: tableNames[i%2], Number: int32(i / 2)}
 		w.partitions, w.ledger.Active = append(w.partitions, p), assign.NewSet(append(w.ledger.Active, coordinator.Partition(p))...)
-		w.park(p)
+		w.park(p, 0)
 	}
 	w.settings = map[string]string{
 		"name": connector, "topics": "a,b", "kafka.brokers": "127.0.0.1:1", "clickhouse.url": "http://127.0.0.1:1",

@@ -15,14 +15,20 @@ const leastGrant = 64 << 10
 // even shares while several do.
 type Budget struct {
 	limit int64
-	// whole is held by the one ReserveWhole that is waiting for room.
-	whole chan struct{}
 
 	mu       sync.Mutex
 	used     int64
 	accounts []*Account
-	// freed closes when memory is given back; it is nil while nobody waits.
-	freed chan struct{}
+	// fills and wholes wait, the oldest first. The bytes of the first whole are booked already, so
+	// that no fill takes them.
+	fills, wholes []*claim
+}
+
+// claim is a call that waits for memory.
+type claim struct {
+	account      *Account
+	want, booked int64
+	granted      chan struct{}
 }
 
 // Account is one task's part of a budget.
@@ -33,7 +39,7 @@ type Account struct {
 }
 
 // New returns a budget of so many bytes.
-func New(limit int64) *Budget { return &Budget{limit: limit, whole: make(chan struct{}, 1)} }
+func New(limit int64) *Budget { return &Budget{limit: limit} }
 
 // Limit returns the budget's size.
 func (b *Budget) Limit() int64 { return b.limit }
@@ -61,23 +67,21 @@ func (a *Account) Close() {
 	defer b.mu.Unlock()
 	b.accounts = slices.DeleteFunc(b.accounts, func(o *Account) bool { return o == a })
 	a.add(-a.held)
+	b.serve()
 }
 
 // Add books memory that is in use already, or gives it back if n is negative. It never waits.
 func (a *Account) Add(n int64) {
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
-	a.add(n)
+	if a.add(n); n < 0 {
+		a.budget.serve()
+	}
 }
 
 func (a *Account) add(n int64) {
-	b := a.budget
 	a.held += n
-	b.used += n
-	if n < 0 && b.freed != nil {
-		close(b.freed)
-		b.freed = nil
-	}
+	a.budget.used += n
 }
 
 func (a *Account) room() int64 {
@@ -103,55 +107,71 @@ func (a *Account) full() bool { return a.held > 0 && a.room() < leastGrant }
 
 // Reserve waits for room, and takes as much of it as is wanted. It calls waits before it does.
 func (a *Account) Reserve(ctx context.Context, want int64, waits func()) (int64, error) {
-	a.budget.mu.Lock()
-	defer a.budget.mu.Unlock()
-	for a.full() {
-		if err := a.wait(ctx, waits); err != nil {
-			return 0, err
-		}
-	}
-	granted := min(want, max(a.room(), leastGrant))
-	a.add(granted)
-	return granted, nil
+	return a.await(ctx, &a.budget.fills, want, waits)
 }
 
 // ReserveWhole takes n bytes in one step, ahead of any Reserve, and returns once they fit. More
 // than the budget fits when the others are down to what they are always granted.
 func (a *Account) ReserveWhole(ctx context.Context, n int64) error {
-	b := a.budget
+	_, err := a.await(ctx, &a.budget.wholes, n, func() {})
+	return err
+}
+
+func (a *Account) await(ctx context.Context, queue *[]*claim, want int64, waits func()) (int64, error) {
+	b, c := a.budget, &claim{account: a, want: want, granted: make(chan struct{})}
+	b.mu.Lock()
+	*queue = append(*queue, c)
+	a.waiting++
+	b.serve()
+	b.mu.Unlock()
 	select {
-	case b.whole <- struct{}{}:
-		defer func() { <-b.whole }()
+	case <-c.granted:
+		return c.booked, nil
+	default:
+		waits()
+	}
+	select {
+	case <-c.granted:
+		return c.booked, nil
 	case <-ctx.Done():
-		return ctx.Err()
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	a.add(n)
-	for b.used > b.limit && b.used-n > b.limit/4 {
-		if err := a.wait(ctx, func() {}); err != nil {
-			a.add(-n)
-			return err
-		}
+	if i := slices.Index(*queue, c); i >= 0 {
+		*queue = slices.Delete(*queue, i, i+1)
+		a.waiting--
 	}
-	return nil
+	a.add(-c.booked)
+	b.serve()
+	return 0, ctx.Err()
 }
 
-// wait lets go of the lock until memory is given back.
-func (a *Account) wait(ctx context.Context, waits func()) error {
-	b := a.budget
-	if b.freed == nil {
-		b.freed = make(chan struct{})
+// serve grants all the claims that fit.
+func (b *Budget) serve() {
+	for len(b.wholes) > 0 {
+		c := b.wholes[0]
+		if c.book(c.want); b.used > b.limit && b.used-c.want > b.limit/4 {
+			break
+		}
+		c.grant()
+		b.wholes = slices.Delete(b.wholes, 0, 1)
 	}
-	freed := b.freed
-	a.waiting++
-	b.mu.Unlock()
-	waits()
-	select {
-	case <-freed:
-	case <-ctx.Done():
-	}
-	b.mu.Lock()
-	a.waiting--
-	return ctx.Err()
+	b.fills = slices.DeleteFunc(b.fills, func(c *claim) bool {
+		if c.account.full() {
+			return false
+		}
+		c.book(min(c.want, max(c.account.room(), leastGrant)))
+		c.grant()
+		return true
+	})
+}
+
+func (c *claim) book(n int64) {
+	c.account.add(n - c.booked)
+	c.booked = n
+}
+
+func (c *claim) grant() {
+	c.account.waiting--
+	close(c.granted)
 }

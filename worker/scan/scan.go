@@ -70,7 +70,7 @@ func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka
 	}
 	for {
 		s.mu.Lock()
-		done, moved, trouble := len(s.left) == 0, s.moved, s.trouble
+		done, moved := len(s.left) == 0, s.moved
 		s.mu.Unlock()
 		if done {
 			return nil
@@ -80,6 +80,9 @@ func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(patience):
+			s.mu.Lock()
+			trouble := s.trouble
+			s.mu.Unlock()
 			if len(s.turn) == 0 {
 				end(fmt.Errorf("no records came from Kafka for %s%s", patience, trouble))
 			}

@@ -60,7 +60,7 @@ func (f filler) Consume(ctx context.Context, chunks []kafka.Chunk) {
 	for _, pieces := range decoded {
 		if last := pieces[len(pieces)-1]; last.stop != nil {
 			if err := checkJudges(ctx, f.sink, cargo{last}); err != nil {
-				last.stop = err
+				last.stop = noSkip{err}
 			}
 			f.sheets.outdate()
 		}
@@ -118,7 +118,7 @@ func (t *Task) decodeChunk(ctx context.Context, d *decoder, chunk kafka.Chunk, r
 		var err error
 		if r.repeats, err = t.repeats.before(ctx, t.Source, chunk.Partition.Topic, t.Config.Name, limit); err != nil {
 			p := d.close(d.open(chunk, chunk.From), chunk, chunk.From, r)
-			p.stop = err
+			p.stop = noSkip{err}
 			return cargo{p}
 		}
 	}

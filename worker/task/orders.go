@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"millrace/connectors/column"
-	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
@@ -37,7 +36,7 @@ var (
 )
 
 // Resolve decides on a held batch: on its blocks in doubt, or else on those that may have landed.
-// A table, or a block's token, narrows that down.
+// A table, or a block's token, narrows that down. With no block left, AssumeLanded is about its dead letters.
 func (t *Task) Resolve(ctx context.Context, id string, action Action, table string) error {
 	var decided signal
 	// The batch goes on once the order is stored.
@@ -52,11 +51,15 @@ func (t *Task) Resolve(ctx context.Context, id string, action Action, table stri
 			return false, fmt.Errorf("%w: batch %s has not failed", ErrNotStuck, id)
 		}
 		chosen := b.choose(table)
-		if len(chosen) == 0 {
+		onlyLetters := len(b.blocks) == 0 && action == AssumeLanded
+		if len(chosen) == 0 && !onlyLetters {
 			return false, fmt.Errorf("%w: batch %s has no pending block for table %q", ErrNotHere, id, table)
 		}
 		if b.busy {
 			return false, nil
+		}
+		if onlyLetters {
+			t.dropLetters(b)
 		}
 		for _, k := range chosen {
 			t.apply(b, k, action)
@@ -103,7 +106,7 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 		if p == nil || p.parking {
 			return false, fmt.Errorf("%w: no task holds %s", ErrNotHere, record.Partition(id))
 		}
-		if stop := p.blocked; stop != nil && fault.KindOf(stop.cause) != fault.Passing && !stop.torn {
+		if stop := p.blocked; stop != nil && stop.skippable() {
 			if p.batch != nil && p.batch.busy {
 				return false, nil
 			}

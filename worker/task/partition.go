@@ -73,8 +73,17 @@ type blocked struct {
 	cause  error
 	// refused is set until decoding has stopped at a record that only the server knows to be bad.
 	refused bool
-	// torn is set if another table may have rows of it, so that it cannot become a dead letter.
-	torn bool
+}
+
+// noSkip marks a fault that a dead letter would not mend: it is not the record's, or a part of the
+// record may have landed.
+type noSkip struct{ error }
+
+func (n noSkip) Unwrap() error { return n.error }
+
+func (b *blocked) skippable() bool {
+	_, marked := errors.AsType[noSkip](b.cause)
+	return !marked && fault.KindOf(b.cause) != fault.Passing
 }
 
 func (t *Task) isReplay(id coordinator.Partition) bool {
@@ -168,7 +177,7 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 	}
 	t.Meter.skipped(max(to.Offset-p.at.Offset, 0),
 		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", record.Partition(p.id), to.Offset, t.Config.Redact(p.readErr.Error())))
-	// Rulings on records that are still to come stand, since their dead letters may be out.
+	// Rulings on records that are still to come stand.
 	if to.Offset < p.at.Offset || to.TopicID != p.at.TopicID {
 		p.at.Bad = nil
 		clear(p.rulings)

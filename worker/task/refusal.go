@@ -142,13 +142,13 @@ func (t *Task) refuse(a attempt, refusals []refusal) error {
 	for _, r := range refusals {
 		p := t.byID[r.partition]
 		if r.torn {
-			r.cause = fault.Setupf("%s offset %d: %s. Another table may hold rows of this message, so it cannot become a dead letter: "+
-				"change the table so that it takes the rest", record.Partition(p.id), r.offset, r.cause.Error())
+			r.cause = noSkip{fault.Setupf("%s offset %d: %s. Another table may hold rows of this message, so it cannot become a dead letter: "+
+				"change the table so that it takes the rest", record.Partition(p.id), r.offset, r.cause.Error())}
 		}
 		if !r.torn && (t.Config.Tolerant || t.isReplay(p.id)) {
 			p.rule(r.offset, r.cause)
 		} else if _, stopped := stops[p.id]; !stopped {
-			stops[p.id], p.blocked = r.offset, &blocked{offset: r.offset, cause: r.cause, refused: !r.torn, torn: r.torn}
+			stops[p.id], p.blocked = r.offset, &blocked{offset: r.offset, cause: r.cause, refused: !r.torn}
 			trouble = refusedError{p.blocked.describe(p.id)}
 		}
 	}

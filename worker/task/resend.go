@@ -44,7 +44,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 			attempts = append(attempts, a)
 		}
 	}
-	if len(attempts) == 0 && (trouble != nil || t.lettersOut(b)) {
+	if len(attempts) == 0 && (trouble != nil && !b.Partial || t.lettersOut(b)) {
 		return trouble
 	}
 	// Buffers grow by doubling.
@@ -57,7 +57,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	return graver(t.resendBlocks(ctx, attempts, c), trouble)
+	return graver(t.resendBlocks(ctx, b, attempts, c), trouble)
 }
 
 // review decides whether a block may be sent, and takes the look for that.
@@ -116,12 +116,6 @@ func (t *Task) doubt(b *batch, k *block, reason error) error {
 		b.ID, column.TableName(k.Table), reason, t.Config.Name)
 }
 
-func (t *Task) lettersOut(b *batch) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return !slices.ContainsFunc(b.Ranges, func(r coordinator.Range) bool { return t.byID[r.Partition].unsent(r.To) < r.To })
-}
-
 // rebuild fetches and decodes a batch's ranges again.
 func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config, sink Sink) (c cargo, err error) {
 	var ranges []scan.Range
@@ -153,7 +147,7 @@ func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config,
 	return c, err
 }
 
-func (t *Task) resendBlocks(ctx context.Context, attempts []attempt, c cargo) error {
+func (t *Task) resendBlocks(ctx context.Context, b *batch, attempts []attempt, c cargo) error {
 	tables := c.tables()
 	refusals := map[*block][]refusal{}
 	for _, a := range attempts {
@@ -169,14 +163,11 @@ func (t *Task) resendBlocks(ctx context.Context, attempts []attempt, c cargo) er
 	if err := t.save(ctx); err != nil {
 		return err
 	}
-	if err := t.sendLetters(ctx, c); err != nil {
-		return err
-	}
 	var trouble error
 	for _, a := range attempts {
 		var err error
 		switch {
-		case a.batch.follows(a.block):
+		case b.follows(a.block):
 		case len(refusals[a.block]) > 0:
 			t.mu.Lock()
 			err = t.refuse(a, refusals[a.block])
@@ -186,7 +177,7 @@ func (t *Task) resendBlocks(ctx context.Context, attempts []attempt, c cargo) er
 		}
 		trouble = graver(trouble, err)
 	}
-	return trouble
+	return graver(trouble, t.sendLetters(ctx, b, c))
 }
 
 // graver returns the error to show: the first, unless that needs no attention.

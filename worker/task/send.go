@@ -11,7 +11,6 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
-	"millrace/connectors/kafka"
 	"millrace/coordinator"
 )
 
@@ -36,7 +35,8 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 		return err
 	}
 	letters := slices.ContainsFunc(c, (*piece).hasLetters)
-	if letters || t.Config.Tolerant {
+	// A ruling is for good, so it waits for a fresh word that its letter has somewhere to go.
+	if letters || t.Config.Tolerant && !t.lettersReady.Load() {
 		if err := t.prepareLetters(ctx); err != nil {
 			return t.suspect(err, t.Config.DeadLetterTopic, c, (*piece).hasLetters)
 		}
@@ -56,21 +56,17 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 		}
 	}
 	t.mu.Unlock()
-	if !b.recorded {
-		return nil
-	}
-	if err := t.save(ctx); err != nil {
-		return err
-	}
-	if err := t.sendLetters(ctx, c); err != nil {
-		return t.suspect(err, t.Config.DeadLetterTopic, c, (*piece).hasLetters)
+	if len(attempts) > 0 {
+		if err := t.save(ctx); err != nil {
+			return err
+		}
 	}
 	var inserts errgroup.Group
 	inserts.SetLimit(parallelBlocks)
 	for _, a := range attempts {
 		inserts.Go(func() error { return t.suspectTable(t.insert(ctx, a, c), a.block.Table, c) })
 	}
-	return inserts.Wait()
+	return graver(inserts.Wait(), t.sendLetters(ctx, b, c))
 }
 
 // plan gives a batch a block for each table.
@@ -123,44 +119,6 @@ func (t *Task) suspect(err error, what string, c cargo, needs func(*piece) bool)
 
 func (t *Task) suspectTable(err error, table coordinator.Table, c cargo) error {
 	return t.suspect(err, "table "+column.TableName(table).String(), c, func(p *piece) bool { return p.feeds(table) })
-}
-
-func (t *Task) prepareLetters(ctx context.Context) error {
-	if t.lettersReady.Load() {
-		return nil
-	}
-	err := t.Source.PrepareDeadLetters(ctx, t.Config.DeadLetterTopic)
-	t.lettersReady.Store(err == nil)
-	return err
-}
-
-// sendLetters sends the dead letters of a cargo whose records the stored journal has as bad.
-func (t *Task) sendLetters(ctx context.Context, c cargo) error {
-	var letters []kafka.Letter
-	for _, p := range c {
-		for _, l := range p.letters {
-			letters = append(letters, l.Letter)
-		}
-	}
-	if len(letters) == 0 {
-		return nil
-	}
-	if err := t.prepareLetters(ctx); err != nil {
-		return err
-	}
-	if err := t.Source.SendDeadLetters(ctx, t.Config.DeadLetterTopic, letters); err != nil {
-		t.lettersReady.Store(false)
-		return err
-	}
-	t.Meter.deadLettered(len(letters))
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, p := range c {
-		for _, l := range p.letters {
-			t.byID[p.partition].rulings[l.offset] = ruling{sent: true}
-		}
-	}
-	return nil
 }
 
 // attempt is one try at one block.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/mapping"
 	"millrace/worker/budget"
@@ -47,11 +48,15 @@ type catalog struct {
 
 func (c catalog) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
 	table, err := c.Sink.Table(ctx, name)
-	if !errors.Is(err, column.ErrNoTable) {
-		return table, err
+	if errors.Is(err, column.ErrNoTable) {
+		var look clickhouse.Look
+		look, err = c.Look(ctx, name, c.sheet.fetched)
+		table = look.Table
 	}
-	look, err := c.Look(ctx, name, c.sheet.fetched)
-	return look.Table, err
+	if err != nil && !errors.Is(err, column.ErrNoTable) {
+		return nil, noSkip{err}
+	}
+	return table, err
 }
 
 // sheets hands out a task's sheets, and books their memory.

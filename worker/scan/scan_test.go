@@ -1,0 +1,137 @@
+package scan_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/worker/scan"
+)
+
+var partition = record.Partition{Topic: "t"}
+
+// script is a reader that hands out its chunks a second apart, each on a goroutine of its own.
+type script struct {
+	chunks   []kafka.Chunk
+	consumer kafka.Consumer
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+func (s *script) NewReader(c kafka.Consumer) scan.Reader {
+	s.consumer = c
+	return s
+}
+
+func (s *script) Offsets(context.Context, []record.Partition, int64) (map[record.Partition]int64, error) {
+	return nil, nil
+}
+
+func (s *script) Seek(record.Partition, kafka.Position, uint64) {
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	for i, chunk := range s.chunks {
+		s.running.Go(func() {
+			time.Sleep(time.Duration(i) * time.Second)
+			s.consumer.Consume(ctx, []kafka.Chunk{chunk})
+		})
+	}
+}
+
+func (s *script) Stop(record.Partition) {}
+
+func (s *script) Close() {
+	s.stop()
+	s.running.Wait()
+}
+
+func chunk(from, to int64, offsets ...int64) kafka.Chunk {
+	var records []*record.Record
+	for _, offset := range offsets {
+		records = append(records, &record.Record{Offset: offset})
+	}
+	return kafka.Chunk{Partition: partition, From: from, Next: kafka.Position{Offset: to}, Records: slices.Values(records)}
+}
+
+func failure(at int64, err error) kafka.Chunk {
+	c := chunk(at, at)
+	c.Err = err
+	return c
+}
+
+func TestRanges(t *testing.T) {
+	away, gap := errors.New("the broker is away"), fault.Setupf("a gap")
+	for name, c := range map[string]struct {
+		chunks []kafka.Chunk
+		want   []int64
+		err    string
+	}{
+		"out of order":      {[]kafka.Chunk{chunk(6, 10, 6, 7, 8), chunk(2, 2), chunk(4, 6, 5), chunk(2, 4, 2, 3)}, []int64{2, 3, 5, 6, 7}, ""},
+		"compacted end":     {[]kafka.Chunk{chunk(2, 20, 2, 19)}, []int64{2}, ""},
+		"passing trouble":   {[]kafka.Chunk{failure(2, away), chunk(2, 8, 4)}, []int64{4}, ""},
+		"lasting trouble":   {[]kafka.Chunk{chunk(2, 4, 3), failure(4, away)}, []int64{3}, "no records came from Kafka for 20s: the broker is away"},
+		"gap":               {[]kafka.Chunk{failure(4, gap), chunk(2, 4, 3)}, []int64{3}, "a gap"},
+		"gap after the end": {[]kafka.Chunk{failure(8, gap), chunk(2, 8, 3)}, []int64{3}, ""},
+		"visit fails":       {[]kafka.Chunk{chunk(4, 8, 4), chunk(2, 4, -1)}, nil, "enough"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var got []int64
+				whole := []scan.Range{{Partition: partition, From: kafka.Position{Offset: 2}, To: 8}}
+				err := scan.Ranges(t.Context(), &script{chunks: c.chunks}, whole, func(chunk kafka.Chunk) error {
+					for rec := range chunk.Records {
+						if rec.Offset < 0 {
+							return errors.New("enough")
+						}
+						got = append(got, rec.Offset)
+					}
+					return nil
+				})
+				if !slices.Equal(got, c.want) || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
+					t.Errorf("got %v, %v; want %v, %q", got, err, c.want, c.err)
+				}
+			})
+		})
+	}
+}
+
+func TestLettersKnowsRepeats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		letters := []kafka.Letter{
+			{Connector: "c"},
+			{Connector: "c"},
+			{Connector: "another", Resets: 1},
+			{Connector: "c", Resets: 1},
+			{Connector: "c", Attempt: 1},
+			{Connector: "c", Record: record.Record{Millis: 1}},
+			{Connector: "c", Record: record.Record{Offset: 1}},
+			{Connector: "c", Resets: 1, Task: 3},
+		}
+		var records []*record.Record
+		for i, l := range letters {
+			records = append(records, &record.Record{Offset: int64(i), Headers: l.Headers()})
+		}
+		all := chunk(0, 9)
+		all.Records = slices.Values(append(records, &record.Record{Offset: 8}))
+		var firsts, repeats []int64
+		err := scan.Letters(t.Context(), &script{chunks: []kafka.Chunk{all}}, "t", "c", 9, func(offset int64, _ kafka.DeadLetter, repeat bool) error {
+			if repeat {
+				repeats = append(repeats, offset)
+			} else {
+				firsts = append(firsts, offset)
+			}
+			return nil
+		})
+		if err != nil || !slices.Equal(firsts, []int64{0, 3, 4, 5, 6}) || !slices.Equal(repeats, []int64{1, 7}) {
+			t.Errorf("got %v and the repeats %v, %v", firsts, repeats, err)
+		}
+	})
+}

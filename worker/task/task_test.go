@@ -1,0 +1,116 @@
+package task
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"millrace/connectors"
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/coordinator"
+	"millrace/worker/budget"
+)
+
+// The protocol as a whole is tested in internal/simulation. These are corners that it does not reach.
+
+var a0, b0 = coordinator.Partition{Topic: "a"}, coordinator.Partition{Topic: "b"}
+
+// idleTask holds two partitions at offset 0, of which a0 has rulings. It does not run.
+func idleTask(t *testing.T, bad ...int64) *Task {
+	config, problems := connectors.Environment{}.Parse(map[string]string{
+		"name": "c", "topics": "a,b", "kafka.brokers": "127.0.0.1:1", "clickhouse.url": "http://127.0.0.1:1",
+	})
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	task := New(Options{
+		Config: config, Budget: budget.New(1 << 30), Meter: NewMeter(hclog.NewNullLogger()),
+		Journal: coordinator.Journal{Positions: coordinator.Positions{a0: {TopicID: "id", Bad: bad}, b0: {}}},
+	}, Assignment{})
+	task.account = task.Budget.Open()
+	task.sheets = &sheets{mapper: config.Mapper, account: task.account}
+	return task
+}
+
+func TestAJumpKeepsTheRulingsAhead(t *testing.T) {
+	for topicID, want := range map[string][]int64{"id": {7}, "another": nil} {
+		task := idleTask(t, 2, 7)
+		p := task.byID[a0]
+		p.readErr = errors.New("a gap")
+		if !task.jump(p, kafka.Position{Offset: 5, TopicID: topicID, Epoch: 4}) || p.at.Offset != 5 || p.at.Epoch != 4 || !slices.Equal(p.at.Bad, want) {
+			t.Errorf("into topic %s: at %+v, want the rulings %v", topicID, p.at, want)
+		}
+	}
+}
+
+func TestATableThatHangsLeavesOthersTheirAttempts(t *testing.T) {
+	task := idleTask(t)
+	for range maxAttempts {
+		task.batches = append(task.batches, &batch{lane: task.byID[a0].lane})
+	}
+	s := task.sheets.take()
+	task.sheets.put(s, 2, false)
+	for _, p := range task.partitions {
+		p.queue = []*piece{{partition: p.id, next: kafka.Position{Offset: 1}, sheet: s}}
+	}
+	task.cut(t.Context(), &alarm{now: time.Now()})
+	if a, b := task.byID[a0].at.Offset, task.byID[b0].at.Offset; a != 0 || b != 1 {
+		t.Errorf("the offsets are %d and %d, want 0 and 1", a, b)
+	}
+}
+
+func TestAnOrderSparesThePartsThatWereNeverSent(t *testing.T) {
+	part := func(token string, touched bool, doubt error) *block {
+		return &block{Block: coordinator.Block{Table: coordinator.Table{Database: "db", Name: "t"}, Token: token}, touched: touched, doubt: doubt}
+	}
+	doubted, sent, unsent := part("1", true, errors.New("restarted")), part("2", true, nil), part("3", false, nil)
+	for _, c := range []struct {
+		blocks []*block
+		table  string
+		want   []*block
+	}{
+		{[]*block{doubted, sent, unsent}, "", []*block{doubted}},
+		{[]*block{doubted, sent, unsent}, "db.t", []*block{doubted}},
+		{[]*block{doubted, sent, unsent}, "2", []*block{sent}},
+		{[]*block{sent, unsent}, "t", []*block{sent}},
+		{[]*block{unsent}, "t", []*block{unsent}},
+		{[]*block{unsent}, "", nil},
+		{[]*block{doubted}, "other", nil},
+	} {
+		if got := (&batch{blocks: c.blocks}).choose(c.table); !slices.Equal(got, c.want) {
+			t.Errorf("%q of %d blocks chose %v, want %v", c.table, len(c.blocks), got, c.want)
+		}
+	}
+}
+
+func TestDeadLettersWhoseRecordsAreGoneCanBeGivenUp(t *testing.T) {
+	task := idleTask(t, 2, 7)
+	b := &batch{Batch: coordinator.Batch{ID: "b", Ranges: coordinator.Ranges{{Partition: a0, To: 5}}}, err: errors.New("a gap")}
+	task.batches = []*batch{b}
+	go func() {
+		<-task.wake
+		task.mu.Lock()
+		defer task.mu.Unlock()
+		task.saved.fire()
+	}()
+	if err := task.Resolve(t.Context(), "b", AssumeLanded, ""); err != nil || !task.lettersOut(b) || task.Meter.Counts().Skipped != 1 {
+		t.Errorf("got %v, and %d skipped", err, task.Meter.Counts().Skipped)
+	}
+}
+
+func TestOnlyARecordsOwnFaultIsSkipped(t *testing.T) {
+	for cause, want := range map[error]bool{
+		fault.Badf("malformed"):                true,
+		fault.Setupf("unknown schema id"):      true,
+		noSkip{fault.Setupf("wrong password")}: false,
+		errors.New("timeout"):                  false,
+	} {
+		if got := (&blocked{cause: cause}).skippable(); got != want {
+			t.Errorf("%v: got %v", cause, got)
+		}
+	}
+}

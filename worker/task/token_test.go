@@ -1,0 +1,34 @@
+package task
+
+import (
+	"encoding/json"
+	"testing"
+
+	"millrace/connectors/clickhouse"
+	"millrace/coordinator"
+)
+
+func TestBlockTokenIsPinned(t *testing.T) {
+	got := blockToken("BATCH", coordinator.Table{Database: "db", Name: "t"}, coordinator.Ranges{
+		{Partition: coordinator.Partition{Topic: "a", Number: 0}, TopicID: "ID", From: 5, To: 9, Epoch: 3},
+		{Partition: coordinator.Partition{Topic: "b", Number: 12}, From: 0, To: 1},
+	})
+	if want := "23623988694e3e4ba99f1758aca974578803a9cfd428454fa4e9a96adff0c35e"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestGenerationIsPinned(t *testing.T) {
+	if got, want := generationOf(map[string]string{"format": "json", "a": "b=c"}), "30adb4bed93b5a15"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestStoredWitnessOpens(t *testing.T) {
+	for text, linked := range map[string]bool{`{"definition":"d"}`: false, `{"definition":"d","linked":true}`: true} {
+		var w witness
+		if err := json.Unmarshal([]byte(text), &w); err != nil || w.Linked != linked || !w.SameDefinition(clickhouse.Witness{Definition: "d"}) {
+			t.Errorf("%s gave %+v, %v", text, w, err)
+		}
+	}
+}
