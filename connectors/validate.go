@@ -103,7 +103,10 @@ func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name
 		errs = append(errs, c.Mapper.Check(table)...)
 	}
 	for _, err := range errs {
-		if !c.Mapping.Create || !errors.Is(err, column.ErrNoTable) {
+		if c.Mapping.Create && !c.Mapper.Creates() && errors.Is(err, column.ErrNoTable) {
+			problems.add("table.create", fmt.Errorf("%s messages have no schema to make %s from; "+
+				"create it, starting from the statement that `millrace preview` suggests", c.Mapping.Format, name))
+		} else if !c.Mapping.Create || !errors.Is(err, column.ErrNoTable) {
 			problems.addNamed("clickhouse.table", err)
 		}
 	}

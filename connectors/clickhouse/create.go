@@ -30,6 +30,14 @@ func createSQL(name column.TableName, columns []column.Def, engine, window strin
 	if i := slices.IndexFunc(columns, func(d column.Def) bool { return strings.HasPrefix(d.Type, "Date") }); i >= 0 {
 		order = identifier(columns[i].Name)
 	}
+	withRole := func(role column.Role) string {
+		return join(slices.DeleteFunc(slices.Clone(columns), func(d column.Def) bool { return d.Role != role }),
+			func(d column.Def) string { return identifier(d.Name) })
+	}
+	if key := withRole(column.RoleKey); key != "" {
+		order = "(" + key + ")"
+		engine = strings.Replace(engine, "MergeTree", "ReplacingMergeTree("+withRole(column.RoleVersion)+", "+withRole(column.RoleDeleted)+")", 1)
+	}
 	var lines []string
 	for _, d := range columns {
 		lines = append(lines, "    "+columnSQL(d))

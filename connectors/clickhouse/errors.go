@@ -18,6 +18,8 @@ import (
 var (
 	// ErrTooWide says that a block spans too many table partitions, or is too large for a proxy.
 	ErrTooWide = errors.New("the block is too wide")
+	// ErrTooLarge is the proxy's kind of ErrTooWide. It says nothing of an earlier attempt.
+	ErrTooLarge = fmt.Errorf("%w for a proxy (HTTP 413)", ErrTooWide)
 	// ErrChanged says that the table's columns are not those of the look.
 	ErrChanged = errors.New("the table has changed")
 
@@ -204,7 +206,7 @@ func isLocalTrouble(err error) bool { return fault.KindOf(err) == fault.Passing 
 func judge(err error, r *routes) (outcome Outcome, suspect bool, explained error) {
 	if s, ok := errors.AsType[foreignReply](err); ok && s.turnedAway() {
 		if s == http.StatusRequestEntityTooLarge {
-			err = fmt.Errorf("%w for a proxy (HTTP 413): raise its limit, or lower batch.max.bytes", ErrTooWide)
+			err = fmt.Errorf("%w: raise its limit, or lower batch.max.bytes", ErrTooLarge)
 		}
 		return Untouched, false, err
 	}

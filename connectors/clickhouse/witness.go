@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -127,8 +128,21 @@ func (w Witness) HasRoom(now Witness) bool {
 	return true
 }
 
-// SameDefinition says whether the columns, defaults, constraints and limits are the same.
-func (w Witness) SameDefinition(now Witness) bool { return w.Definition == now.Definition }
+// SameDefinition says whether the table is sure to take and refuse the same rows: its columns,
+// defaults, constraints and limits are the same, and no constraint reads the clock or the like.
+func (w Witness) SameDefinition(now Witness) bool {
+	return w.Definition != "" && w.Definition == now.Definition
+}
+
+// isFickle tells a table whose constraints may judge one row differently at two times.
+func (n *node) isFickle() bool {
+	volatile := func(e expr) bool { _, is := volatileCall(e); return is }
+	fickleColumn := slices.ContainsFunc(n.columns, func(c columnDef) bool { return volatile(c.value) })
+	return slices.ContainsFunc(n.checks, func(c check) bool {
+		computed := func(name string) bool { column, _ := n.column(name); return len(column.value) > 0 }
+		return volatile(c.condition) || fickleColumn && slices.ContainsFunc(c.condition.names(), computed)
+	})
+}
 
 // witness is stored, so what goes into a digest must never change: pending blocks would be in doubt.
 func (s *survey) witness() Witness {
@@ -142,6 +156,9 @@ func (s *survey) witness() Witness {
 		}
 	}
 	w := Witness{Time: time.UnixMilli(s.root.server.millis).UTC(), Definition: digest(definition...), Unproven: len(s.problems) > 0}
+	if s.root.isFickle() || slices.ContainsFunc(s.rootShards(), (*node).isFickle) {
+		w.Definition = ""
+	}
 	if w.Unproven {
 		return w
 	}

@@ -40,7 +40,19 @@ type Def struct {
 	Constant []byte
 	// Files is set when the partition key or a TTL reads the column.
 	Files bool
+	// Role is set for a column of a suggested table that keeps the latest row of each key.
+	Role Role
 }
+
+// Role is a column's part in a ReplacingMergeTree.
+type Role int
+
+// The roles.
+const (
+	RoleKey Role = iota + 1
+	RoleVersion
+	RoleDeleted
+)
 
 // Default says what a row that lacks a value gets.
 type Default int

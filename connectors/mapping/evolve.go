@@ -98,3 +98,8 @@ func (s *Sheet) evolve(t *target, defs []column.Def) error {
 	}
 	return s.addTo(t)
 }
+
+// Creates reports whether table.create can make a missing table, which takes a schema.
+func (m *Mapper) Creates() bool {
+	return m.options.Create && slices.Contains([]string{formatAvro, formatProtobuf, formatConnect, formatRaw}, m.options.Format)
+}

@@ -147,8 +147,8 @@ func checkEnvelope(o Options) error {
 	case o.Format == formatRaw, o.Format == formatCSV, o.Format == formatTSV:
 		return fmt.Errorf("envelope: Debezium's events are json, connect-json, avro or protobuf, not %s", o.Format)
 	case o.Create:
-		return fmt.Errorf("table.create: a table for Debezium must be ordered by the source's primary key; create it with "+
-			"ENGINE = ReplacingMergeTree(%s, %s), and let table.evolve add columns", debezium.Version, debezium.Deleted)
+		return fmt.Errorf("table.create: a table for Debezium must be ordered by the source's primary key; create the "+
+			"ReplacingMergeTree(%s, %s) that `millrace preview` suggests, and let table.evolve add columns", debezium.Version, debezium.Deleted)
 	}
 	return nil
 }

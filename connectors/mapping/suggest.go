@@ -12,6 +12,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/format/debezium"
 	"millrace/connectors/record"
 )
 
@@ -130,5 +131,32 @@ func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column
 	if len(survey.names) == 0 {
 		return nil, cmp.Or(firstBad, errors.New("no message has a field to make a column of; produce one first"))
 	}
+	if m.options.Envelope != "" {
+		return m.keyed(ctx, survey.defs(false), records)
+	}
 	return survey.defs(false), nil
+}
+
+// keyed gives the columns of a table for changes their roles. Its key is that of the records.
+func (m *Mapper) keyed(ctx context.Context, defs []column.Def, records []record.Record) ([]column.Def, error) {
+	found := false
+	out := format.Builder{Row: func(key *format.Value) error {
+		for field := range key.Children {
+			if i := slices.IndexFunc(defs, func(d column.Def) bool { return d.Name == field.Name }); i >= 0 {
+				defs[i].Role, found = column.RoleKey, true
+			}
+		}
+		return nil
+	}}
+	for i := 0; i < len(records) && !found; i++ {
+		_ = m.key.NewDecoder().Decode(ctx, &record.Record{Partition: records[i].Partition, Value: records[i].Key}, &out) // the next key may do
+		out.Reset()
+	}
+	if !found {
+		return nil, errors.New("no record's key names the source table's primary key; create the table by hand, ordered by that")
+	}
+	defs = slices.DeleteFunc(defs, func(d column.Def) bool { return d.Name == debezium.Version || d.Name == debezium.Deleted })
+	return append(defs,
+		column.Def{Name: debezium.Version, Type: "UInt64", Role: column.RoleVersion},
+		column.Def{Name: debezium.Deleted, Type: "UInt8", Role: column.RoleDeleted}), nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
@@ -185,4 +186,18 @@ func TestAFailingViewIsHeldAndThenExact(t *testing.T) {
 	r.resolve(r.inDoubt(), "resend")
 	r.finally(allIDs, "[1,2,3]")
 	r.finally("SELECT groupArray(id) FROM copy", "[1,2,3]")
+}
+
+func TestAConstraintOnTheClockProvesNothingOfAnEarlierAttempt(t *testing.T) {
+	r := newRig(t, "(id UInt64, until DateTime, CONSTRAINT fresh CHECK until > now()) "+mergeTree)
+	r.store("errors.tolerance", "all")
+	r.drained()
+	r.proxy.Inject(chtest.Always, chtest.CutReply)
+	until := time.Now().Add(10 * time.Second).Unix()
+	r.send(0, `{"id": 1, "until": 4000000000}`, fmt.Sprintf(`{"id": 2, "until": %d}`, until))
+	r.await(allIDs, "[1,2]")
+	r.await(fmt.Sprintf("SELECT now() > %d", until), "1")
+	r.proxy.Heal()
+	r.resolve(r.inDoubt(), "assume-landed")
+	r.finally(allIDs, "[1,2]")
 }
