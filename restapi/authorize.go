@@ -35,7 +35,8 @@ func (s *server) authorize(c *gin.Context, role access.Role) error {
 		return &errorBody{http.StatusTooManyRequests, err.Error()}
 	case err != nil:
 		// A browser would answer a challenge to a page's own request with a dialog over that page.
-		if mode := c.GetHeader("Sec-Fetch-Mode"); mode == "" || mode == "navigate" {
+		// Over plain HTTP it sends no Sec-Fetch-Mode, so the console adds a header of its own.
+		if mode := c.GetHeader("Sec-Fetch-Mode"); (mode == "" || mode == "navigate") && c.GetHeader("X-Requested-With") == "" {
 			c.Header("WWW-Authenticate", `Basic realm="millrace", charset="UTF-8"`)
 		}
 		return &errorBody{http.StatusUnauthorized, err.Error()}

@@ -396,6 +396,48 @@ paths:
       responses:
         '202': {description: Accepted}
         default: {$ref: '#/components/responses/Error'}
+  /metrics:
+    get:
+      summary: This worker's Prometheus metrics and, from the leader, each connector's state and lag
+      x-role: read
+      responses:
+        '200': {description: OK}
+        default: {$ref: '#/components/responses/Error'}
+  /overview:
+    get:
+      summary: Every connector and worker at a glance
+      x-role: read
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Overview'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /debug/pprof/{profile}:
+    get:
+      summary: A Go profile of this worker
+      x-role: admin
+      parameters:
+        - {name: profile, in: path, required: true, schema: {type: string, enum: [profile, trace, heap, allocs, goroutine]}}
+        - {name: seconds, in: query, schema: {type: integer, minimum: 1, maximum: 300}}
+      responses:
+        '200': {description: OK}
+        default: {$ref: '#/components/responses/Error'}
+  /ui:
+    get:
+      summary: The console
+      x-role: open
+      security: []
+      responses:
+        '200': {description: OK}
+        default: {$ref: '#/components/responses/Error'}
+  /ui/{file}:
+    get:
+      summary: A file of the console
+      x-role: open
+      security: []
+      parameters:
+        - {name: file, in: path, required: true, schema: {type: string}}
+      responses:
+        '200': {description: OK}
+        default: {$ref: '#/components/responses/Error'}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -411,6 +453,43 @@ components:
     partition: {name: partition, in: path, required: true, schema: {type: integer}}
     id: {name: id, in: path, required: true, schema: {type: string}}
   schemas:
+    Overview:
+      type: object
+      required: [admin, leader, workers, connectors]
+      properties:
+        admin: {type: boolean, description: Whether the caller has the admin role}
+        leader: {type: string}
+        error: {type: string, description: Set while etcd is away}
+        workers:
+          type: array
+          items:
+            type: object
+            properties:
+              id: {type: string}
+              address: {type: string}
+              draining: {type: boolean}
+              unreachable: {type: boolean}
+              partitions: {type: integer}
+              memory: {type: integer, description: Bytes of the budget in use}
+              budget: {type: integer}
+              rows_per_second: {type: number}
+        connectors:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              target: {type: string, description: The state that was asked for}
+              state: {type: string, description: The worst of the connector and its tasks}
+              trace: {type: string}
+              lag: {type: integer}
+              lag_known: {type: boolean, description: If false then lag is only a lower bound}
+              lag_seconds: {type: number}
+              stalled_seconds: {type: number}
+              in_doubt: {type: integer}
+              rows_per_second: {type: number}
+              partitions: {type: integer}
+              held: {type: object, description: Partition numbers by worker and topic, additionalProperties: {type: object}}
     Config: {type: object, additionalProperties: {type: string}}
     ConfigInput: {type: object, description: 'One flat object of text, numbers, booleans or lists of text.'}
     State: {type: string, enum: [UNASSIGNED, RUNNING, PAUSED, STOPPED, FAILED, RESTARTING]}

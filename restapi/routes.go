@@ -70,6 +70,12 @@ func (s *server) routes() []route {
 		{put, "/cluster/workers/:id/drain", access.Admin, s.drain},
 		{del, "/cluster/workers/:id/drain", access.Admin, s.drain},
 
+		{get, "/metrics", access.Read, s.metrics},
+		{get, "/overview", access.Read, s.overview},
+		{get, "/debug/pprof/:profile", access.Admin, s.profile},
+		{get, "/ui", access.Open, s.console},
+		{get, "/ui/:file", access.Open, s.console},
+
 		{post, reportPath, access.Peer, s.peerReport},
 		{post, orderPath, access.Peer, s.peerOrder},
 		{post, levelPath, access.Peer, s.peerLevel},

@@ -1,0 +1,67 @@
+// One connector: its trouble first, then its figures, then a tab of details.
+
+import { pause, rebalance, remove, resume } from './actions.js';
+import { get, path, settle } from './api.js';
+import { heldBatches } from './batches.js';
+import { chart } from './chart.js';
+import { activityTab, configTab, ignoredTab } from './details.js';
+import { h } from './dom.js';
+import { duration, exact, short } from './format.js';
+import { healthOf, lagOf, stallOf } from './health.js';
+import { seriesOf } from './history.js';
+import { lettersTab } from './letters.js';
+import { partitionsTab } from './partitions.js';
+import { badge, button, heading, notice, tile } from './parts.js';
+
+// A tab is { view(overview, connector, { log, batches }), load() }; load is optional.
+const tabs = new Map([
+  ['partitions', ['Partitions', partitionsTab]],
+  ['activity', ['Activity', activityTab]],
+  ['dead-letters', ['Dead letters', lettersTab]],
+  ['ignored', ['Ignored fields', ignoredTab]],
+  ['config', ['Config', configTab]],
+]);
+
+export function connectorPage(name, wanted) {
+  const current = tabs.has(wanted) ? wanted : 'partitions';
+  const tab = tabs.get(current)[1](name);
+  let log, batches;
+  return {
+    title: name,
+    async load() {
+      [log, batches] = await Promise.all([settle(get(path`connectors/${name}/log`)), settle(get(path`connectors/${name}/batches`)), tab.load?.()]);
+    },
+    view(overview) {
+      const c = overview.connectors.find((other) => other.name === name);
+      if (!c) return notice('rest', `There is no connector ${name}`, null, h('a', { href: '#/' }, 'See those that exist.'));
+      const health = healthOf(c);
+      return [
+        heading([h('h1', null, name), badge(health)], overview.admin && actions(c)),
+        health.advice ? notice(health.tone, health.label + stallOf(c), c.trace, health.advice) : c.trace && notice('rest', health.label, c.trace),
+        h('div.stack', null, heldBatches(name, batches?.value ?? [], overview.admin)),
+        tiles(c, log?.value?.counts),
+        h('nav.tabs.ruled', { 'aria-label': 'Details' }, [...tabs].map(([id, [label]]) =>
+          h('a', { href: path`#/connectors/${name}/${id}`, 'aria-current': id === current && 'page' }, label))),
+        h('div.stack', { key: current }, tab.view(overview, c, { log, batches })),
+      ];
+    },
+  };
+}
+
+function actions({ name, target }) {
+  return [
+    target === 'RUNNING' ? button('Pause', () => pause(name)) : button('Resume', () => resume(name), { class: 'primary' }),
+    button('Rebalance', () => rebalance(name)),
+    h('a.button', { href: path`#/edit/${name}` }, 'Edit'),
+    button('Delete', () => remove(name)),
+  ];
+}
+
+function tiles(c, counts) {
+  const series = seriesOf(c.name);
+  return h('div.tiles', null,
+    tile('Rows a second', short(c.rows_per_second), 'over the last 10 s', chart(series.rate, 'flow')),
+    tile('Lag', lagOf(c), c.lag_seconds ? `records; the oldest is ${duration(c.lag_seconds)} old` : 'records', chart(series.lag, 'lag')),
+    tile('Rows loaded', counts ? short(counts.rows) : '–', counts && `since its workers started; batches: ${exact(counts.batches)}, retries: ${exact(counts.retries)}`),
+    tile('Dead letters', counts ? short(counts.dead_letters) : '–', counts && `since its workers started; rows filtered: ${exact(counts.filtered)}`));
+}

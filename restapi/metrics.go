@@ -1,0 +1,107 @@
+package restapi
+
+import (
+	"github.com/gin-gonic/gin"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"millrace/worker"
+	"millrace/worker/task"
+)
+
+// metrics gives this worker's own figures. The leader adds those of whole connectors, so that each
+// series has one source. No label holds a topic, a partition or an error.
+func (s *server) metrics(c *gin.Context) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	var out scrape
+	state, _ := s.Worker.Cluster().State()
+	report, leads := s.Worker.Report(worker.Query{}), state.Leader == s.Worker.ID
+	out.gauge("build_info", "The release that this worker runs.", 1, prometheus.Labels{"version": s.Version})
+	out.gauge("ready", "Whether this worker is a member of its cluster and reaches etcd.", one(s.Worker.Ready() == nil), nil)
+	out.gauge("leader", "Whether this worker leads.", one(leads), nil)
+	out.gauge("memory_used_bytes", "Memory that fetches and batches hold.", float64(report.Memory), nil)
+	out.gauge("memory_budget_bytes", "Memory that fetches and batches may hold.", float64(report.Budget), nil)
+	for name := range state.Connectors {
+		out.work(prometheus.Labels{"connector": name}, report.Connectors[name])
+	}
+	if leads {
+		view := s.Worker.View(c.Request.Context(), worker.Query{})
+		out.gauge("workers", "Members of the cluster.", float64(len(view.State.Members)), nil)
+		for name := range view.State.Connectors {
+			out.flow(view.Summary(name))
+		}
+	}
+	registry.MustRegister(out)
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
+	return nil
+}
+
+// scrape is a collector of values that have already been read.
+type scrape []prometheus.Metric
+
+func (scrape) Describe(chan<- *prometheus.Desc) {}
+
+func (s scrape) Collect(into chan<- prometheus.Metric) {
+	for _, metric := range s {
+		into <- metric
+	}
+}
+
+// work adds what this worker has done for a connector.
+func (s *scrape) work(labels prometheus.Labels, r worker.ConnectorReport) {
+	s.counter("rows_total", "Rows that ClickHouse has acknowledged.", r.Counts.Rows, labels)
+	s.counter("bytes_total", "Bytes of those rows, before compression.", r.Counts.Bytes, labels)
+	s.counter("retries_total", "Attempts at a batch that failed.", r.Counts.Retries, labels)
+	s.counter("dead_letters_total", "Records sent to the dead-letter topic.", r.Counts.DeadLetters, labels)
+	s.counter("filtered_total", "Rows that the filter dropped.", r.Counts.Filtered, labels)
+	s.counter("blank_total", "Records that held no row, such as tombstones.", r.Counts.Blank, labels)
+	s.counter("skipped_total", "Offsets in gaps that were accepted.", r.Counts.Skipped, labels)
+	s.counter("moves_total", "Partitions that this worker took.", r.Counts.Moves, labels)
+	s.histogram("batch_rows", "Rows of each committed batch.", r.Histograms.BatchRows, labels)
+	s.histogram("insert_seconds", "Time of each acknowledged insert.", r.Histograms.InsertSeconds, labels)
+}
+
+// flow adds how a connector is doing on all workers.
+func (s *scrape) flow(c worker.Summary) {
+	for _, state := range []worker.State{worker.Running, worker.Failed, worker.Unassigned, worker.Paused, worker.Stopped} {
+		s.gauge("connector_state", "1 for the state of the connector, or of its task that is worst off.",
+			one(c.State == state), prometheus.Labels{"connector": c.Name, "state": string(state)})
+	}
+	labels := prometheus.Labels{"connector": c.Name}
+	s.gauge("partitions", "Partitions that the connector loads.", float64(c.Partitions), labels)
+	s.gauge("lag_seconds", "Age of the oldest record that a task knows to wait.", c.LagSeconds, labels)
+	s.gauge("stalled_seconds", "The longest that a partition has waited without advancing.", c.StalledSeconds, labels)
+	s.gauge("batches_in_doubt", "Batches with a block in doubt.", float64(c.InDoubt), labels)
+	if c.LagKnown {
+		s.gauge("lag_records", "Offsets that wait in Kafka. Absent while that is unknown.", float64(c.Lag), labels)
+	}
+}
+
+func metricName(name, help string, labels prometheus.Labels) *prometheus.Desc {
+	return prometheus.NewDesc("millrace_"+name, help, nil, labels)
+}
+
+func (s *scrape) gauge(name, help string, value float64, labels prometheus.Labels) {
+	*s = append(*s, prometheus.MustNewConstMetric(metricName(name, help, labels), prometheus.GaugeValue, value))
+}
+
+func (s *scrape) counter(name, help string, value int64, labels prometheus.Labels) {
+	*s = append(*s, prometheus.MustNewConstMetric(metricName(name, help, labels), prometheus.CounterValue, float64(value)))
+}
+
+func (s *scrape) histogram(name, help string, h task.Histogram, labels prometheus.Labels) {
+	buckets := map[float64]uint64{}
+	for i, bound := range h.Bounds {
+		buckets[bound] = h.AtMost[i]
+	}
+	*s = append(*s, prometheus.MustNewConstHistogram(metricName(name, help, labels), h.Count, h.Sum, buckets))
+}
+
+func one(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
+}
