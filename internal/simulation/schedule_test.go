@@ -32,6 +32,8 @@ func (w *world) play() {
 	w.shutDown()
 }
 
+func (w *world) pass(d time.Duration) { w.runUntil(d, func() bool { return w.violation != nil }) }
+
 func (w *world) await(what string, done func() bool) {
 	if w.violation != nil || w.runUntil(drainTime, func() bool { return w.violation != nil || done() }) {
 		return
@@ -51,7 +53,7 @@ func (w *world) storm() {
 	// Left alone, partitions stay where they first went.
 	if w.oneIn(10) {
 		w.await("the claims", func() bool { return len(w.ledger.Parked) == 0 })
-		w.runUntil(w.upTo(time.Second), func() bool { return false })
+		w.pass(w.upTo(time.Second))
 	}
 	w.stormy, w.moved = true, true
 	for round := range 8 {
@@ -68,7 +70,7 @@ func (w *world) storm() {
 			}
 		})
 	}
-	w.runUntil(4*time.Second+w.upTo(4*time.Second), func() bool { return w.violation != nil })
+	w.pass(4*time.Second + w.upTo(4*time.Second))
 	w.stormy = false
 }
 

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func simulate(t *testing.T, seed uint64, prepare func(*world)) (w *world) {
+func simulate(t *testing.T, seed uint64, play func(*world)) (w *world) {
 	defer func() {
 		if p := recover(); p != nil {
 			t.Fatalf("seed %d: %v", seed, p)
@@ -37,13 +37,15 @@ func simulate(t *testing.T, seed uint64, prepare func(*world)) (w *world) {
 	}()
 	synctest.Test(t, func(*testing.T) {
 		w = newWorld(seed)
-		prepare(w)
-		w.play()
+		play(w)
 	})
 	return w
 }
 
-func traced(w *world) { w.trace = []string{} }
+func traced(w *world) {
+	w.trace = []string{}
+	w.play()
+}
 
 // states must each be reached by one schedule in 200 at least, or the checks prove little.
 var states = []string{
@@ -52,7 +54,7 @@ var states = []string{
 	"takeover of a batch", "resend under an old config", "write fenced", "insert fenced", "park",
 	"dead letter", "skip", "replayed", "rewind", "one partition's trouble", "one table's trouble",
 	"death", "freeze", "freeze before the fence", "freeze after the fence", "slow network", "etcd error", "broker error",
-	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts", "crash in an insert",
+	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts", "proxy limit", "crash in an insert",
 	"config change", "alter", "restart", "another writer", "compaction", "replay", "drain", "pause", "offset set", "bad record",
 }
 
@@ -66,7 +68,7 @@ func TestSchedules(t *testing.T) {
 	}
 	reached, failures := map[string]uint64{}, 0
 	for seed := uint64(1); seed <= *schedules && failures < 10; seed++ {
-		w := simulate(t, seed, func(*world) {})
+		w := simulate(t, seed, (*world).play)
 		if w.violation != nil {
 			failures++
 			t.Errorf("-seed %d: %s: %s", seed, w.violation.kind, w.violation.text)
@@ -129,8 +131,11 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := uint64(1); seed <= 1000; seed++ {
-				v := simulate(t, seed, func(w *world) { w.sabotage = sabotage }).violation
-				if v != nil && (v.kind == "repeat" || v.kind == "loss") && simulate(t, seed, func(*world) {}).violation == nil {
+				v := simulate(t, seed, func(w *world) {
+					w.sabotage = sabotage
+					w.play()
+				}).violation
+				if v != nil && (v.kind == "repeat" || v.kind == "loss") && simulate(t, seed, (*world).play).violation == nil {
 					t.Logf("seed %d: %s", seed, v.text)
 					return
 				}

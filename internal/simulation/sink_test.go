@@ -173,6 +173,8 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 		return clickhouse.Untouched, errors.New("too many parts")
 	case slices.ContainsFunc(rows, u.refuses):
 		return clickhouse.Untouched, errCheck
+	case w.fault("proxy limit", 8):
+		return clickhouse.Untouched, clickhouse.ErrTooWide
 	case len(parts) > mostParts:
 		w.reach("too wide")
 		return clickhouse.Untouched, clickhouse.ErrTooWide

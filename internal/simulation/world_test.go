@@ -42,6 +42,8 @@ type world struct {
 	// faults says of each kind whether this schedule has it. They strike while stormy.
 	faults map[string]bool
 	stormy bool
+	// forced faults strike at their next so many chances.
+	forced map[string]int
 	// A neglected partition gets no skip, and the dead-letter topic refuses its records.
 	neglected record.Partition
 
@@ -74,7 +76,7 @@ func newWorld(seed uint64) *world {
 			tables: map[string]*table{}, replicated: s.oneIn(2), started: now.Add(-time.Hour),
 			blocks: map[string][]sent{}, finished: map[string]bool{},
 		},
-		faults: map[string]bool{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
+		faults: map[string]bool{}, forced: map[string]int{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
 		ledger: coordinator.Ledger{Parked: coordinator.Positions{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
 	}
 	for _, name := range tableNames {
@@ -101,12 +103,16 @@ func (w *world) alterAtRandom(name string) {
 // configure draws a config. One that reads day from another field files rows in other table
 // partitions, where their tokens are not known.
 func (w *world) configure() {
-	maps.Copy(w.settings, map[string]string{
+	w.set(map[string]string{
 		"column.day.from":  pick(w.scheduler, "$.day", "$.other"),
 		"errors.tolerance": pick(w.scheduler, "none", "all"),
 		"batch.max.rows":   pick(w.scheduler, "4", "12", "1000"),
 		"batch.max.ms":     pick(w.scheduler, "70", "900"),
 	})
+}
+
+func (w *world) set(settings map[string]string) {
+	maps.Copy(w.settings, settings)
 	config, problems := connectors.Environment{}.Parse(w.settings)
 	if len(problems) > 0 {
 		w.violate("config", "%v", problems)
@@ -118,6 +124,10 @@ func (w *world) configure() {
 
 // fault says whether a kind of fault strikes now: one time in so many, in a third of the schedules.
 func (w *world) fault(kind string, rarity int) bool {
+	if w.forced[kind] > 0 {
+		w.forced[kind]--
+		return true
+	}
 	if !w.stormy {
 		return false
 	}
@@ -140,14 +150,27 @@ func (w *world) reach(state string) {
 	w.reached[state] = true
 }
 
-// produce appends a message whose rows go to some tables, if the route lets it choose.
+// produce appends a message of a row or two. They go to any of some tables, if the route lets them choose.
 func (w *world) produce(p record.Partition, f flaw, tables ...string) {
+	first := pick(w.scheduler, tables...)
+	rows := []string{first, first}
+	switch w.route {
+	case oneTable:
+		rows = []string{"a", "a"}
+	case byTopic:
+		rows = []string{p.Topic, p.Topic}
+	case byField:
+		rows[1] = pick(w.scheduler, tables...)
+	}
+	w.send(p, f, rows[:pick(w.scheduler, 1, 1, 2)]...)
+}
+
+// send appends a message with a row for each of some tables. The last row has the flaw.
+func (w *world) send(p record.Partition, f flaw, tables ...string) *message {
 	m := &message{partition: p, offset: int64(len(w.logs[p])), flaw: f}
-	header, count := pick(w.scheduler, tables...), pick(w.scheduler, 1, 1, 2)
-	for i := range count {
-		r := &row{id: len(w.rows), n: 1, message: m}
-		r.table = map[string]string{oneTable: "a", byTopic: p.Topic, byHeader: header, byField: pick(w.scheduler, tables...)}[w.route]
-		if i == count-1 {
+	for i, table := range tables {
+		r := &row{id: len(w.rows), n: 1, table: table, message: m}
+		if i == len(tables)-1 {
 			r.n = [...]int{sound: 1, malformed: 1, tooLarge: wideValue, unwelcome: refusedValue}[f]
 		}
 		day := pick(w.scheduler, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3)
@@ -159,7 +182,8 @@ func (w *world) produce(p record.Partition, f flaw, tables ...string) {
 	if f == malformed {
 		m.text += `{"id":`
 	}
-	w.append(p, &record.Record{Value: []byte(m.text), Headers: []record.Header{{Key: []byte("to"), Value: []byte(header)}}}, m)
+	w.append(p, &record.Record{Value: []byte(m.text), Headers: []record.Header{{Key: []byte("to"), Value: []byte(tables[0])}}}, m)
+	return m
 }
 
 func (w *world) compact() {

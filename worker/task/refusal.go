@@ -32,11 +32,12 @@ func (r refusedError) Unwrap() error { return r.error }
 
 // explain acts on an insert that was refused before any write.
 func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, body column.Body, refused error) error {
-	tooWide := errors.Is(refused, clickhouse.ErrTooWide)
 	switch {
 	case errors.Is(refused, clickhouse.ErrChanged):
 		return again{refused}
-	case !tooWide && fault.KindOf(refused) != fault.BadRecord:
+	case errors.Is(refused, clickhouse.ErrTooWide):
+		return t.narrow(a, rows, body.Rows, refused)
+	case fault.KindOf(refused) != fault.BadRecord:
 		return refused
 	}
 	// What refused the block may be newer than its look.
@@ -46,9 +47,7 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 	} else if look.Table != a.look.Table {
 		return errStale
 	}
-	if a.look = look; tooWide {
-		return t.narrow(a, rows, body.Rows, refused)
-	}
+	a.look = look
 	found, err := t.findRefusals(ctx, a, rows, body)
 	if err != nil {
 		return err
@@ -66,16 +65,11 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	a.block.neverLanded(look)
-	return t.refuse(a, found)
-}
-
-// neverLanded notes that a table has refused a block. If the table is the same as at every earlier
-// attempt, it refused those too.
-func (k *block) neverLanded(look clickhouse.Look) {
-	if k.witness.SameDefinition(look.Witness) {
+	// A table that is the same as at every earlier attempt refused those too.
+	if k := a.block; k.witness.SameDefinition(look.Witness) {
 		k.touched, k.unanswered = false, false
 	}
+	return t.refuse(a, found)
 }
 
 // vet asks a table for its refusals before any block of the batch is sent.
@@ -169,8 +163,9 @@ func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	b, k := a.batch, a.block
-	if k.neverLanded(a.look); k.touched {
-		return t.doubt(b, k, fmt.Errorf("the table has been altered since: %s", err.Error()))
+	// The limit may be a proxy's, which an earlier attempt need not have met.
+	if k.touched {
+		return t.doubt(b, k, fmt.Errorf("it cannot be sent again in one piece: %s", err.Error()))
 	}
 	b.lane.rows = b.lane.most(max(max(b.rows, count)/2, 1))
 	for _, row := range []int{count / 2, count - 1} {
