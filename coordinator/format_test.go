@@ -43,6 +43,10 @@ func TestFormat1Opens(t *testing.T) {
 	expect("state/ledgers/c", state.Ledgers["c"], Ledger{
 		Parked: Positions{p1: {Offset: 1, Epoch: -1}}, Held: map[int]assign.Set{0: {p0}}, Active: assign.Set{p0, p1}, Started: true,
 	})
+	expect("state/pipes/p", state.Pipes["p"], Pipe{
+		Connector: "c", SQL: "SELECT {n:UInt8}, {s:Nullable(String)}", Defaults: map[string]*string{"n": new("7"), "s": nil},
+		User: "reader", Password: "not-a-secret", SentTo: "ab12",
+	})
 	const large = 1<<53 + 1
 	expect("state/ledgers/deleted", state.Ledgers["deleted"], Ledger{
 		Parked: Positions{{Topic: "t", Number: 7}: {Offset: large, TopicID: "tid", Epoch: 4, Bad: []int64{large, large + 3}}},

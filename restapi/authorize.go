@@ -31,7 +31,6 @@ func (s *server) authorize(c *gin.Context, role access.Role) error {
 	login, err := s.Logins().Identify(c.Request)
 	switch name := subject(c, role); {
 	case errors.Is(err, access.ErrBusy):
-		c.Header("Retry-After", "1")
 		return &errorBody{http.StatusTooManyRequests, err.Error()}
 	case err != nil:
 		// A browser would answer a challenge to a page's own request with a dialog over that page.

@@ -20,6 +20,9 @@ type errorBody struct {
 func (e *errorBody) Error() string { return e.Message }
 
 func refuse(c *gin.Context, code int, message string) {
+	if code == http.StatusTooManyRequests {
+		c.Header("Retry-After", "1")
+	}
 	c.AbortWithStatusJSON(code, errorBody{code, message})
 }
 
@@ -31,6 +34,7 @@ func statusOf(err error) int {
 		return map[worker.Reason]int{
 			worker.Invalid: http.StatusBadRequest, worker.NotFound: http.StatusNotFound,
 			worker.Conflict: http.StatusConflict, worker.Unavailable: http.StatusServiceUnavailable,
+			worker.Busy: http.StatusTooManyRequests, worker.TooLarge: http.StatusRequestEntityTooLarge, worker.Late: http.StatusGatewayTimeout,
 		}[refusal.Reason]
 	}
 	_, invalid := errors.AsType[connectors.Problems](err)

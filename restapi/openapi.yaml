@@ -438,6 +438,61 @@ paths:
       responses:
         '200': {description: OK}
         default: {$ref: '#/components/responses/Error'}
+  /v0/events:
+    post:
+      summary: Produce each line to a connector's topic
+      x-role: ingest
+      parameters:
+        - {name: name, in: query, required: true, description: The connector, schema: {type: string}}
+        - {name: topic, in: query, description: Needed if the connector has several, schema: {type: string}}
+        - {name: wait, in: query, description: Answer once the rows can be queried, schema: {type: boolean}}
+        - {name: Content-Encoding, in: header, schema: {type: string, enum: [gzip]}}
+      requestBody: {required: true, content: {application/x-ndjson: {schema: {type: string}}}}
+      responses:
+        '202': {description: Kafka has acknowledged every line, content: {application/json: {schema: {$ref: '#/components/schemas/Receipt'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /v0/pipes:
+    get:
+      summary: List the pipes
+      x-role: read
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Pipe'}}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /v0/pipes/{pipe}:
+    parameters: [{$ref: '#/components/parameters/pipe'}]
+    get:
+      summary: Run a pipe, whose name is followed by .json, .ndjson or .csv
+      x-role: query
+      parameters:
+        - {name: values, in: query, description: The pipe's parameters, schema: {type: object, additionalProperties: {type: string}}}
+      responses:
+        '200': {description: The whole result, content: {application/json: {schema: {type: object}}, application/x-ndjson: {}, text/csv: {}}}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      summary: Store a pipe
+      x-role: admin
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/Pipe'}}}}
+      responses:
+        '200': {description: Replaced, content: {application/json: {schema: {$ref: '#/components/schemas/Pipe'}}}}
+        '201': {description: Created, content: {application/json: {schema: {$ref: '#/components/schemas/Pipe'}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      summary: Delete a pipe
+      x-role: admin
+      responses:
+        '204': {description: Deleted}
+        default: {$ref: '#/components/responses/Error'}
+  /v0/pipes/{pipe}/check:
+    parameters: [{$ref: '#/components/parameters/pipe'}]
+    post:
+      summary: What storing a pipe would do, under its connector's stored config or the one given
+      x-role: admin
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [pipe], properties: {pipe: {$ref: '#/components/schemas/Pipe'}, config: {$ref: '#/components/schemas/Config'}}}}}
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
+        default: {$ref: '#/components/responses/Error'}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -452,6 +507,7 @@ components:
     topic: {name: topic, in: path, required: true, schema: {type: string}}
     partition: {name: partition, in: path, required: true, schema: {type: integer}}
     id: {name: id, in: path, required: true, schema: {type: string}}
+    pipe: {name: pipe, in: path, required: true, schema: {type: string}}
   schemas:
     Overview:
       type: object
@@ -490,6 +546,16 @@ components:
               rows_per_second: {type: number}
               partitions: {type: integer}
               held: {type: object, description: Partition numbers by worker and topic, additionalProperties: {type: object}}
+    Pipe:
+      type: object
+      required: [connector, sql]
+      properties: {name: {type: string}, connector: {type: string}, sql: {type: string}, defaults: {type: object}, user: {type: string}, password: {type: string}}
+    Receipt:
+      type: object
+      properties:
+        successful_rows: {type: integer}
+        quarantined_rows: {type: integer}
+        quarantined: {type: array, items: {type: object, properties: {line: {type: integer}, error: {type: string}}}}
     Config: {type: object, additionalProperties: {type: string}}
     ConfigInput: {type: object, description: 'One flat object of text, numbers, booleans or lists of text.'}
     State: {type: string, enum: [UNASSIGNED, RUNNING, PAUSED, STOPPED, FAILED, RESTARTING]}

@@ -76,6 +76,13 @@ func (s *server) routes() []route {
 		{get, "/ui", access.Open, s.console},
 		{get, "/ui/:file", access.Open, s.console},
 
+		{post, "/v0/events", access.Ingest, s.postEvents},
+		{get, "/v0/pipes", access.Read, s.listPipes},
+		{get, "/v0/pipes/:pipe", access.Query, s.callPipe},
+		{put, "/v0/pipes/:pipe", access.Admin, s.putPipe},
+		{del, "/v0/pipes/:pipe", access.Admin, s.deletePipe},
+		{post, "/v0/pipes/:pipe/check", access.Admin, s.checkPipe},
+
 		{post, reportPath, access.Peer, s.peerReport},
 		{post, orderPath, access.Peer, s.peerOrder},
 		{post, levelPath, access.Peer, s.peerLevel},

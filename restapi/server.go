@@ -11,6 +11,8 @@ import (
 
 	"millrace/restapi/access"
 	"millrace/worker"
+	"millrace/worker/events"
+	"millrace/worker/pipes"
 )
 
 // Options configure the API of one worker.
@@ -27,13 +29,15 @@ type Options struct {
 
 type server struct {
 	Options
+	events *events.Intake
+	pipes  *pipes.Pipes
 	// levelChanged is when the log's level was last set through the API, in milliseconds.
 	levelChanged atomic.Pointer[int64]
 }
 
 // New returns the handler of all routes.
 func New(o Options) http.Handler {
-	s := &server{Options: o}
+	s := &server{Options: o, events: events.New(o.Worker), pipes: pipes.New(o.Worker)}
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true

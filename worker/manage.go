@@ -131,16 +131,20 @@ func (w *Worker) Check(ctx context.Context, config map[string]string) (Verdict, 
 	}
 	old := state.Connectors[config["name"]]
 	config, problems := w.validate(ctx, config, old.Config)
-	verdict := Verdict{Exists: !isNew(old), Changes: []KeyChange{}, Problems: append(connectors.Problems{}, problems...)}
-	from, to, all := connectors.Hide(old.Config), connectors.Hide(config), maps.Clone(config)
-	maps.Copy(all, old.Config)
+	return Verdict{!isNew(old), Changes(old.Config, config, connectors.Hide), append(connectors.Problems{}, problems...)}, nil
+}
+
+// Changes compares two sets of keys, and shows their values as hide does.
+func Changes(old, config map[string]string, hide func(map[string]string) map[string]string) []KeyChange {
+	changes, from, to, all := []KeyChange{}, hide(old), hide(config), maps.Clone(config)
+	maps.Copy(all, old)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		change := KeyChange{key, valueOf(from, key), valueOf(to, key)}
-		if change.From == nil || change.To == nil || old.Config[key] != config[key] {
-			verdict.Changes = append(verdict.Changes, change)
+		if change.From == nil || change.To == nil || old[key] != config[key] {
+			changes = append(changes, change)
 		}
 	}
-	return verdict, nil
+	return changes
 }
 
 func valueOf(config map[string]string, key string) *string {

@@ -25,8 +25,8 @@ const unchanged = "unchanged"
 
 func newApplyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "apply -f FILE", Short: "Create or update connectors from files", Args: cobra.NoArgs,
-		Long: "Create or update connectors from YAML or JSON. All are checked before any is changed, and none is deleted.",
+		Use: "apply -f FILE", Short: "Create or update connectors and pipes from files", Args: cobra.NoArgs,
+		Long: "Create or update connectors and pipes from YAML or JSON. All are checked before any is changed, and none is deleted.",
 	}
 	paths := cmd.Flags().StringArrayP("file", "f", nil, "a file, a folder, or - for stdin; may be repeated")
 	checkOnly := cmd.Flags().Bool("check", false, "test the brokers, logins, tables and a sample of messages, and change nothing")

@@ -18,7 +18,7 @@ import (
 )
 
 func newExportCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "export [NAME...]", Short: "Write connectors as files that apply takes"}
+	cmd := &cobra.Command{Use: "export [NAME...]", Short: "Write connectors and pipes as files that apply takes"}
 	dir := cmd.Flags().StringP("output", "o", "", "a folder to write one file each into (default: all to stdout)")
 	return connectorCommand(cmd, func(ctx context.Context, c *client, names []string) error {
 		entries, err := listEntries(ctx, c, names)

@@ -32,6 +32,7 @@ type kind struct {
 func kinds() []kind {
 	return []kind{
 		{"connector", readConnector, listConnectors},
+		{"pipe", readPipe, listPipes},
 	}
 }
 
@@ -69,6 +70,7 @@ func readEntries(paths []string, stdin io.Reader) (entries []entry, err error) {
 		err = fmt.Errorf("%s holds no connector; a folder's files must end in .yaml, .yml or .json", strings.Join(paths, ", "))
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return kindIndex(a.kind) - kindIndex(b.kind) })
+	linkPipes(entries)
 	return entries, err
 }
 

@@ -1,0 +1,134 @@
+package restapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"millrace/connectors"
+	"millrace/restapi/access"
+	"millrace/worker"
+	"millrace/worker/pipes"
+)
+
+// maxValuesBytes keeps a value, once escaped, under what ClickHouse takes for one.
+const maxValuesBytes = 32 << 10
+
+func (s *server) listPipes(c *gin.Context) error {
+	list, err := s.pipes.List(c.Request.Context())
+	return reply(c, http.StatusOK, list, err)
+}
+
+func (s *server) putPipe(c *gin.Context) error {
+	body, err := readJSON[pipeBody](c)
+	if err != nil {
+		return err
+	}
+	d, err := body.definition(c.Param("pipe"))
+	if err != nil {
+		return err
+	}
+	stored, created, err := s.pipes.Put(c.Request.Context(), d)
+	if created {
+		return reply(c, http.StatusCreated, stored, err)
+	}
+	return reply(c, http.StatusOK, stored, err)
+}
+
+func (s *server) checkPipe(c *gin.Context) error {
+	body, err := readJSON[struct {
+		Pipe   pipeBody          `json:"pipe"`
+		Config map[string]string `json:"config"`
+	}](c)
+	if err != nil {
+		return err
+	}
+	d, err := body.Pipe.definition(c.Param("pipe"))
+	if err != nil {
+		return err
+	}
+	verdict, err := s.pipes.Check(c.Request.Context(), d, body.Config)
+	return reply(c, http.StatusOK, verdict, err)
+}
+
+// pipeBody is a pipe as users write it.
+type pipeBody map[string]json.RawMessage
+
+// definition refuses an unknown field: with a mistyped user, the pipe would run as its connector.
+func (body pipeBody) definition(name string) (d pipes.Definition, err error) {
+	fields := []string{"name", "connector", "sql", "user", "password", "defaults"}
+	texts := []*string{&d.Name, &d.Connector, &d.SQL, &d.User, &d.Password}
+	for field, raw := range body {
+		switch i := slices.Index(fields, field); {
+		case i < 0:
+			return d, worker.Refuse(worker.Invalid, "the field %q is unknown; did you mean %s?", field, connectors.Nearest(field, fields))
+		case i == len(texts):
+			if d.Defaults, err = readDefaults(raw); err != nil {
+				return d, worker.Refuse(worker.Invalid, `defaults: give an object, such as {"day": "2026-01-31", "limit": 10}`)
+			}
+		case json.Unmarshal(raw, texts[i]) != nil:
+			return d, worker.Refuse(worker.Invalid, "%s: give text, in quotes", field)
+		case field == "user" && d.User == "":
+			return d, worker.Refuse(worker.Invalid, "user: it is empty; name one, or leave the field out to use the connector's login")
+		}
+	}
+	if d.Name = cmp.Or(d.Name, name); d.Name != name {
+		return d, worker.Refuse(worker.Invalid, "name: the body says %q, and the URL %q", d.Name, name)
+	}
+	return d, nil
+}
+
+// readDefaults keeps numbers, booleans and arrays as the text that a caller would write.
+func readDefaults(object json.RawMessage) (map[string]*string, error) {
+	var raws map[string]json.RawMessage
+	err := json.Unmarshal(object, &raws)
+	defaults := map[string]*string{}
+	for name, raw := range raws {
+		var text *string
+		if json.Unmarshal(raw, &text) != nil {
+			text = new(string(raw))
+		}
+		defaults[name] = text
+	}
+	return defaults, err
+}
+
+func (s *server) deletePipe(c *gin.Context) error {
+	return replyEmpty(c, http.StatusNoContent, s.pipes.Delete(c.Request.Context(), c.Param("pipe")))
+}
+
+func (s *server) callPipe(c *gin.Context) (err error) {
+	call := pipes.Call{Pipe: subject(c, access.Query), Trusted: isAdmin(c)}
+	var contentType string
+	switch path.Ext(c.Param("pipe")) {
+	case ".json":
+		call.Format, contentType = "JSON", "application/json; charset=utf-8"
+	case ".ndjson":
+		call.Format, contentType = "JSONEachRow", "application/x-ndjson; charset=utf-8"
+	case ".csv":
+		call.Format, contentType = "CSVWithNames", "text/csv; charset=utf-8"
+	default:
+		return worker.Refuse(worker.Invalid, "end the pipe's name with .json, .ndjson or .csv")
+	}
+	if len(c.Request.URL.RawQuery) > maxValuesBytes {
+		return &errorBody{http.StatusRequestURITooLong, "the parameters are over the limit of 32 KiB"}
+	}
+	// URL.Query would drop a value that it cannot read, and its default would be used.
+	if call.Values, err = url.ParseQuery(c.Request.URL.RawQuery); err != nil {
+		return worker.Refuse(worker.Invalid, "the parameters cannot be read (%v); percent-encode each value", err)
+	}
+	return s.pipes.Run(c.Request.Context(), call, func(result []byte) {
+		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(transferTime))
+		// With its length, a result that is cut short shows as such.
+		c.Header("Content-Length", strconv.Itoa(len(result)))
+		c.Header("Cache-Control", "no-store")
+		c.Data(http.StatusOK, contentType, result)
+	})
+}

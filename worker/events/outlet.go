@@ -1,0 +1,64 @@
+package events
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"millrace/connectors"
+	"millrace/connectors/kafka"
+	"millrace/coordinator"
+)
+
+const (
+	// idleTime is how long an unused outlet keeps its connections.
+	idleTime = time.Minute
+	// lookTime is how often a connector's offsets are read while requests wait, however many they are.
+	lookTime = 25 * time.Millisecond
+)
+
+// outlet is what the requests for one config of a connector share.
+type outlet struct {
+	config   *connectors.Config
+	client   *kafka.Client
+	producer *kafka.Producer
+	idle     *time.Timer
+
+	mu        sync.Mutex
+	looked    time.Time
+	positions coordinator.Positions
+}
+
+// outlet returns that of a config. One that is closed under a request goes on working for it.
+func (in *Intake) outlet(config *connectors.Config) *outlet {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if o := in.outlets[config.Name]; o != nil && o.config == config {
+		o.idle.Reset(idleTime)
+		return o
+	}
+	client := kafka.Open(config.Kafka)
+	o := &outlet{config: config, client: client, producer: client.NewProducer()}
+	o.idle = time.AfterFunc(idleTime, func() {
+		client.Close()
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		if in.outlets[config.Name] == o {
+			delete(in.outlets, config.Name)
+		}
+	})
+	in.outlets[config.Name] = o
+	return o
+}
+
+// position returns how far a partition has been loaded, as of a recent look.
+func (o *outlet) position(ctx context.Context, cluster *coordinator.Cluster, p coordinator.Partition) coordinator.Position {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.looked) >= lookTime {
+		// Without etcd no offset is known, and the wait goes on.
+		o.positions, _, _ = cluster.Progress(ctx, o.config.Name)
+		o.looked = time.Now()
+	}
+	return o.positions[p]
+}
