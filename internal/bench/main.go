@@ -86,6 +86,9 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if len(args) > 0 && args[0] == "cluster" {
 		return runCluster(ctx, args[1:], out)
 	}
+	if len(args) > 0 && args[0] == "http" {
+		return runHTTP(ctx, args[1:], out)
+	}
 	o, err := parse(args)
 	if err != nil {
 		return err

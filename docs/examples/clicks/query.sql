@@ -1,0 +1,1 @@
+SELECT time, user_id, page, country FROM clicks ORDER BY time

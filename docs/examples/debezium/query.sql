@@ -1,0 +1,1 @@
+SELECT id, plan FROM customers FINAL ORDER BY id

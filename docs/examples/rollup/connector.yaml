@@ -1,0 +1,4 @@
+name: visits
+config:
+  topics: visits
+  clickhouse.url: http://localhost:8123

@@ -1,0 +1,1 @@
+SELECT device, time, readings['celsius'] FROM telemetry FINAL ORDER BY device, time
