@@ -15,6 +15,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
+//go:generate go test -run TestReferenceIsCurrent -update
+
 // The exit codes besides 0.
 const (
 	exitRefused     = 1
@@ -89,6 +91,8 @@ func newRoot() *cobra.Command {
 		newStopCommand(),
 		newRestartCommand(),
 		newDeleteCommand(),
+		newPreviewCommand(),
+		newAuditCommand(),
 		newOffsetsCommand(),
 		newSkipCommand(),
 		newDeadLettersCommand(),

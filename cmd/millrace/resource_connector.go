@@ -15,6 +15,9 @@ import (
 	"millrace/worker"
 )
 
+// A thorough check reads sampleSize records, and lists up to sampleErrors bad ones.
+const sampleSize, sampleErrors = 100, 5
+
 // connectorFile has the shape of the body of Kafka Connect's POST /connectors.
 type connectorFile struct {
 	Name string `json:"name" yaml:"name"`
@@ -73,8 +76,26 @@ func listConnectors(ctx context.Context, c *client) (files []resource, err error
 
 func (f *connectorFile) name() string { return f.Name }
 
-func (f *connectorFile) check(ctx context.Context, c *client, _ bool) (worker.Verdict, error) {
-	return call[worker.Verdict](ctx, c, http.MethodPost, pathOf("connectors", f.Name, "config", "check"), f.Config)
+func (f *connectorFile) check(ctx context.Context, c *client, thorough bool) (worker.Verdict, error) {
+	verdict, err := call[worker.Verdict](ctx, c, http.MethodPost, pathOf("connectors", f.Name, "config", "check"), f.Config)
+	if err != nil || !thorough || len(verdict.Problems) > 0 {
+		return verdict, err
+	}
+	sample, err := c.preview(ctx, f.Config, sampleSize)
+	if err != nil {
+		return verdict, err
+	}
+	c.note("%s: %s", f.Name, summary(sample))
+	for _, problem := range sample.Problems {
+		verdict.Problems = append(verdict.Problems, connectors.Problem{Key: "sample", Message: problem})
+	}
+	// Some bad records are what errors.tolerance is for; nothing but bad records is a wrong config.
+	if !strings.EqualFold(strings.TrimSpace(f.Config["errors.tolerance"]), "all") || len(sample.Rows) == 0 {
+		for _, e := range sample.Errors[:min(len(sample.Errors), sampleErrors)] {
+			verdict.Problems = append(verdict.Problems, connectors.Problem{Key: "sample", Message: describeError(e)})
+		}
+	}
+	return verdict, nil
 }
 
 func (f *connectorFile) store(ctx context.Context, c *client, exists bool) error {
