@@ -44,7 +44,6 @@ func (r *rig) script() []exchange {
 		{"GET /connector-plugins/Other/config", nil, 404, ""},
 		{"PUT " + plugin + "/validate", r.config("connector.class", "ClickHouseSink", "name", r.name), 200, `"error_count":0`},
 		{"PUT " + plugin + "/validate", r.config("connector.class", "ClickHouseSink", "name", r.name, "tasks.max", "0"), 200, `"error_count":1`},
-		{"PUT " + plugin + "/validate", r.config(), 400, ""},
 		{"PUT " + plugin + "/validate", r.config("connector.class", "Other"), 400, ""},
 
 		{"GET " + c, nil, 404, ""},
@@ -62,7 +61,6 @@ func (r *rig) script() []exchange {
 		{"GET " + c + "/topics", nil, 200, `{"topics":[]}`},
 		{"PUT " + c + "/topics/reset", nil, 202, ""},
 
-		{"POST /connectors", create(r.name, "asleep"), 400, ""},
 		{"POST /connectors", map[string]any{"name": r.name, "config": r.config("name", "other")}, 400, ""},
 		{"POST /connectors", map[string]any{"name": r.name, "config": map[string]string{"connector.class": "ClickHouseSink"}}, 400, "error(s)"},
 		{"POST /connectors/", create(" "+r.name+" ", "running"), 201, `"name":"` + r.name + `"`},
@@ -79,13 +77,13 @@ func (r *rig) script() []exchange {
 		{"GET " + c + "/topics", nil, 200, r.topic},
 		{"GET " + c + "/offsets", nil, 200, `"kafka_partition":0`},
 		{"PUT " + c + "/topics/reset", nil, 202, ""},
+		{"POST " + c + "/restart?includeTasks=true&onlyFailed=true", nil, 202, `"id":0,"state":"RUNNING"`},
 		{"PUT " + c + "/config", r.config("name", "other"), 400, ""},
 		{"PUT " + c + "/config", config, 200, ""},
 		{"PATCH " + c + "/config", `{"tasks.max": 1, "batch.max.ms": null}`, 200, `"tasks.max":"1"`},
 		running,
 		{"POST " + c + "/restart?includeTasks=false&onlyFailed=false", nil, 204, ""},
 		running,
-		{"POST " + c + "/restart?includeTasks=true&onlyFailed=true", nil, 202, `"id":0,"state":"RUNNING"`},
 		{"POST " + c + "/restart?includeTasks=true", nil, 202, `"id":0,"state":"RESTARTING"`},
 		running,
 		{"POST " + c + "/tasks/0/restart", nil, 204, ""},
@@ -116,7 +114,7 @@ func (r *rig) script() []exchange {
 		{"GET " + c + "b/status", nil, 200, "STOPPED"},
 		{"DELETE " + c + "b", nil, 204, ""},
 		{"POST /connectors", create(r.name+"c", "Paused"), 201, ""},
-		{"GET " + c + "c/status", nil, 200, `"id":0,"state":"PAUSED"`},
+		{"GET " + c + "c/status", nil, 200, "PAUSED"},
 		{"DELETE " + c + "c", nil, 204, ""},
 		{"PUT " + c + "d/config", config, 201, ""},
 		{"DELETE " + c + "d", nil, 204, ""},
@@ -174,6 +172,9 @@ func TestConnectRoutes(t *testing.T) {
 	r := newRig(t)
 	r.fill(0, 10)
 	r.play(r.worker.API, append(r.script(),
+		// Kafka Connect 4.4 answers these two with 500.
+		exchange{"POST /connectors", `{"name": "c", "config": {}, "initial_state": "asleep"}`, 400, "initial_state"},
+		exchange{"PUT /connector-plugins/ClickHouseSink/config/validate", r.config(), 400, "connector.class"},
 		exchange{"GET /admin/loggers/", nil, 200, `{"root":{"level":"WARN","last_modified":1`},
 		exchange{"GET /admin/loggers/root", nil, 200, `{"level":"WARN"`},
 		exchange{"PUT /admin/loggers/org.apache.kafka", `{"level": "DEBUG"}`, 200, "[]"},

@@ -21,7 +21,7 @@ func newResolveCommand() *cobra.Command {
 	}
 	action := cmd.Flags().String("action", "", "resend, resend-as-new or assume-landed")
 	all := cmd.Flags().Bool("all", false, "decide on every batch in doubt")
-	only := cmd.Flags().String("table", "", "decide only on the block for this table, as the listing names it")
+	only := cmd.Flags().String("table", "", "decide only on the blocks for this table, or the one with this token")
 	_ = cmd.RegisterFlagCompletionFunc("action", cobra.FixedCompletions([]string{"resend", "resend-as-new", "assume-landed"}, cobra.ShellCompDirectiveNoFileComp))
 	return connectorCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		name, ids := args[0], args[1:]
@@ -63,7 +63,7 @@ func showDoubts(c *client, name string, batches []worker.BatchStatus) error {
 			}
 			for _, block := range b.Blocks {
 				if block.Doubt != "" {
-					c.say("  table %s: %s", block.Table, block.Doubt)
+					c.say("  table %s, token %s: %s", block.Table, block.Token, block.Doubt)
 				}
 				for _, sql := range block.SQL {
 					c.say("    %s", sql)
