@@ -37,8 +37,8 @@ func infoOf(state *coordinator.State, name string) info {
 }
 
 type expanded struct {
-	Status *worker.Status `json:"status,omitempty"`
-	Info   *info          `json:"info,omitempty"`
+	Status *status `json:"status,omitempty"`
+	Info   *info   `json:"info,omitempty"`
 }
 
 func (s *server) listConnectors(c *gin.Context) error {
@@ -60,7 +60,7 @@ func (s *server) listConnectors(c *gin.Context) error {
 	for _, name := range names {
 		var e expanded
 		if slices.Contains(expand, "status") {
-			e.Status = new(shownStatus(c, view.Status(name)))
+			e.Status = new(s.shownStatus(c, view.Status(name)))
 		}
 		if slices.Contains(expand, "info") {
 			e.Info = new(infoOf(view.State, name))
@@ -139,9 +139,9 @@ func (s *server) getConfig(c *gin.Context) error {
 	return reply(c, http.StatusOK, infoOf(state, c.Param("name")).Config, err)
 }
 
-func (s *server) status(c *gin.Context) (worker.Status, error) {
+func (s *server) status(c *gin.Context) (status, error) {
 	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: c.Param("name")})
-	return shownStatus(c, view.Status(c.Param("name"))), err
+	return s.shownStatus(c, view.Status(c.Param("name"))), err
 }
 
 func (s *server) getStatus(c *gin.Context) error {

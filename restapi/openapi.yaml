@@ -684,6 +684,7 @@ components:
         display_name: {type: string}
         dependents: {type: array, items: {type: string}}
         order: {type: integer}
+        order_in_group: {type: integer}
     Value:
       type: object
       properties:

@@ -39,13 +39,15 @@ type keyDefinition struct {
 	Width         string          `json:"width"`
 	DisplayName   string          `json:"display_name"`
 	Dependents    []string        `json:"dependents"`
-	Order         int             `json:"order"`
+	// Releases of Kafka Connect differ in their name for it.
+	Order        int `json:"order"`
+	OrderInGroup int `json:"order_in_group"`
 }
 
 func define(key connectors.Key, order int) keyDefinition {
 	d := keyDefinition{
 		Name: key.Name, Type: key.Type, Required: key.Required, Importance: "MEDIUM", Documentation: key.Doc,
-		Group: key.Group, Width: "MEDIUM", DisplayName: key.Name, Dependents: []string{}, Order: order,
+		Group: key.Group, Width: "MEDIUM", DisplayName: key.Name, Dependents: []string{}, Order: order, OrderInGroup: order,
 	}
 	if key.Default != "" {
 		d.Default = &key.Default

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"millrace/connectors"
 	"millrace/worker"
 )
 
@@ -22,17 +23,18 @@ type taskInfo struct {
 func (s *server) listTasks(c *gin.Context) error {
 	state, err := s.Worker.Find(c.Request.Context(), c.Param("name"))
 	connector, tasks := infoOf(state, c.Param("name")), []taskInfo{}
+	connector.Config["task.class"] = connectors.Class + "Task"
 	for _, id := range connector.Tasks {
 		tasks = append(tasks, taskInfo{id, connector.Config})
 	}
 	return reply(c, http.StatusOK, tasks, err)
 }
 
-func (s *server) findTask(c *gin.Context) (worker.TaskStatus, error) {
+func (s *server) findTask(c *gin.Context) (taskStatus, error) {
 	status, err := s.status(c)
-	i := slices.IndexFunc(status.Tasks, func(t worker.TaskStatus) bool { return strconv.Itoa(t.ID) == c.Param("task") })
+	i := slices.IndexFunc(status.Tasks, func(t taskStatus) bool { return strconv.Itoa(t.ID) == c.Param("task") })
 	if i < 0 {
-		return worker.TaskStatus{}, cmp.Or(err, worker.Refuse(worker.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
+		return taskStatus{}, cmp.Or(err, worker.Refuse(worker.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
 	}
 	return status.Tasks[i], err
 }
@@ -63,7 +65,7 @@ func (s *server) restart(c *gin.Context) error {
 			standing.State, standing.Trace, chosen = restarting, "", true
 		}
 	}
-	choose(&status.Connector)
+	choose(&status.Connector.Standing)
 	for i := range status.Tasks {
 		if includeTasks {
 			choose(&status.Tasks[i].Standing)

@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"github.com/gin-gonic/gin"
-
-	"millrace/worker"
 )
 
 // quoting matches the words after which an error may quote a message: the place of a bad record, or
@@ -32,12 +30,4 @@ func shown(c *gin.Context, text string) string {
 		return text
 	}
 	return Withhold(text)
-}
-
-func shownStatus(c *gin.Context, status worker.Status) worker.Status {
-	status.Connector.Trace = shown(c, status.Connector.Trace)
-	for i, task := range status.Tasks {
-		status.Tasks[i].Trace = shown(c, task.Trace)
-	}
-	return status
 }
