@@ -73,11 +73,12 @@ func TestIdleWorkersWriteNothingToEtcd(t *testing.T) {
 		r.must(err)
 		return status.RaftIndex
 	}
-	before := index()
-	time.Sleep(17 * time.Second) // longer than the slowest of a running worker's rounds, the mirror's
-	if after := index(); after != before {
-		t.Errorf("etcd took %d writes", after-before)
-	}
+	// etcd's own compaction, once a minute, can spoil one try.
+	testbed.Eventually(t, "etcd takes no write", func() bool {
+		before := index()
+		time.Sleep(17 * time.Second) // longer than the slowest of a running worker's rounds, the mirror's
+		return index() == before
+	})
 }
 
 func TestAConnectorWaitsAfterEtcdIsRestored(t *testing.T) {

@@ -106,9 +106,10 @@ func TestRebalanceSpreadsHotPartitions(t *testing.T) {
 		r.must(r.workers[1].Call(t.Context(), http.MethodPost, path, nil, &reply))
 		return reply.Moves
 	}
-	if moves := rebalance("/cluster/rebalance"); len(moves) > 0 {
-		t.Fatalf("an even load gave the moves %v", moves)
-	}
+	// Until some batches have passed, one more or less makes a difference.
+	testbed.Eventually(t, "an even load gives no move", func() bool {
+		return r.rows() > 500 && len(rebalance("/cluster/rebalance?dry_run=true")) == 0
+	})
 
 	bursts, hot := evenly(4), []string{}
 	for p := range bursts {
@@ -117,7 +118,8 @@ func TestRebalanceSpreadsHotPartitions(t *testing.T) {
 		}
 	}
 	r.load.feed(r.topic, bursts...)
-	testbed.Eventually(t, "the load is lopsided", func() bool { return r.rows() > 6000 })
+	lopsided := r.rows() + 6000
+	testbed.Eventually(t, "the load is lopsided", func() bool { return r.rows() > lopsided })
 	interrupted := r.interruptions()
 	moves := rebalance("/cluster/rebalance?dry_run=true")
 	if !slices.ContainsFunc(moves, func(m move) bool { return bursts[m.Partition] == 100 && m.To == r.workers[1].Addr }) {

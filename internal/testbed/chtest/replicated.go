@@ -38,7 +38,8 @@ func (r Replicas) Exec(statements ...string) {
 		db.t.Helper()
 		db.Exec(statements...)
 		for _, table := range db.Lines("SELECT table FROM system.replicas WHERE database = currentDatabase()") {
-			db.Exec(fmt.Sprintf("SYSTEM STOP FETCHES %s.`%s`", db.Name, table))
+			// A replica that lacks the sources of a merge fetches its result, even with fetches stopped.
+			db.Exec(fmt.Sprintf("SYSTEM STOP FETCHES %s.`%s`", db.Name, table), fmt.Sprintf("SYSTEM STOP MERGES %s.`%s`", db.Name, table))
 		}
 	}
 }
