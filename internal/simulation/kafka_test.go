@@ -70,10 +70,10 @@ func (s source) Group(ctx context.Context, _ []record.Partition) (kafka.Group, e
 	return kafka.Group{}, ctx.Err()
 }
 
-func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, _ kafka.Stamp) error {
+func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error {
 	return do(ctx, s.runner, "mirror", func() error {
 		for p, offset := range offsets {
-			if s.owns() {
+			if stamp.Resets == s.world.ledger.Resets {
 				s.world.checkOffset(p, offset)
 			}
 		}

@@ -3,7 +3,8 @@
 //
 // Fetch loops decode records into pieces and queue them by partition (fill.go). Run cuts batches
 // from the queues (cut.go) and is the only writer of the journal (journal.go). Each batch then has
-// a goroutine, which makes the first attempt (send.go) and any later ones (resend.go).
+// a goroutine, which makes the first attempt (send.go) and any later ones (resend.go), and sends
+// its dead letters last (letters.go).
 package task
 
 import (
