@@ -70,7 +70,7 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 		"__connect.errors.connector.name=c", "__connect.errors.task.id=2", "__connect.errors.stage=TASK_PUT",
 		"__connect.errors.class.name=ClickHouseSink", "__connect.errors.exception.class.name=BadRecord",
 		`__connect.errors.exception.message=row 1: column "n": too large`,
-		"__millrace.timestamp=1234", "__millrace.attempt=0", "__millrace.table=db.t", "__millrace.column=n",
+		"__millrace.timestamp=1234", "__millrace.attempt=0", "__millrace.resets=4", "__millrace.table=db.t", "__millrace.column=n",
 	}; !slices.Equal(headers, want) {
 		t.Errorf("got %q\nwant %q", headers, want)
 	}

@@ -174,7 +174,7 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 	case slices.ContainsFunc(rows, u.refuses):
 		return clickhouse.Untouched, errCheck
 	case w.fault("proxy limit", 8):
-		return clickhouse.Untouched, clickhouse.ErrTooWide
+		return clickhouse.Untouched, clickhouse.ErrTooLarge
 	case len(parts) > mostParts:
 		w.reach("too wide")
 		return clickhouse.Untouched, clickhouse.ErrTooWide

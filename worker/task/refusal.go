@@ -32,12 +32,14 @@ func (r refusedError) Unwrap() error { return r.error }
 
 // explain acts on an insert that was refused before any write.
 func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, body column.Body, refused error) error {
+	tooWide := errors.Is(refused, clickhouse.ErrTooWide)
 	switch {
 	case errors.Is(refused, clickhouse.ErrChanged):
 		return again{refused}
-	case errors.Is(refused, clickhouse.ErrTooWide):
+	case errors.Is(refused, clickhouse.ErrTooLarge):
+		// An earlier attempt need not have met this proxy's limit.
 		return t.narrow(a, rows, body.Rows, refused)
-	case fault.KindOf(refused) != fault.BadRecord:
+	case !tooWide && fault.KindOf(refused) != fault.BadRecord:
 		return refused
 	}
 	// What refused the block may be newer than its look.
@@ -47,7 +49,10 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 	} else if look.Table != a.look.Table {
 		return errStale
 	}
-	a.look = look
+	if a.look = look; tooWide {
+		t.refusedBefore(a)
+		return t.narrow(a, rows, body.Rows, refused)
+	}
 	found, err := t.findRefusals(ctx, a, rows, body)
 	if err != nil {
 		return err
@@ -63,13 +68,19 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 			}
 		}
 	}
+	t.refusedBefore(a)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// A table that is the same as at every earlier attempt refused those too.
-	if k := a.block; k.witness.SameDefinition(look.Witness) {
+	return t.refuse(a, found)
+}
+
+// refusedBefore follows a table's refusal: one that is the same as at every earlier attempt refused those too.
+func (t *Task) refusedBefore(a attempt) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if k := a.block; k.witness.SameDefinition(a.look.Witness) {
 		k.touched, k.unanswered = false, false
 	}
-	return t.refuse(a, found)
 }
 
 // vet asks a table for its refusals before any block of the batch is sent.
@@ -163,7 +174,6 @@ func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	b, k := a.batch, a.block
-	// The limit may be a proxy's, which an earlier attempt need not have met.
 	if k.touched {
 		return t.doubt(b, k, fmt.Errorf("it cannot be sent again in one piece: %s", err.Error()))
 	}
