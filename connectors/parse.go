@@ -57,7 +57,10 @@ func (env Environment) Parse(config map[string]string) (*Config, Problems) {
 	maps.Copy(c.written, config)
 
 	var problems Problems
-	problems = append(problems, env.strayDefaults(config)...)
+	for _, stray := range env.strayDefaults(config) {
+		problems = append(problems, stray)
+		delete(c.written, stray.Key)
+	}
 	unread := slices.Sorted(maps.Keys(c.written))
 	var known []string
 	for _, key := range Keys() {

@@ -62,8 +62,7 @@ func TestDefaultSecretStaysWithItsAddress(t *testing.T) {
 	if c, problems := env.Parse(minimal("clickhouse.url", "B:8123/")); len(problems) > 0 || c.ClickHouse.Password != "secret" {
 		t.Errorf("one of the defaults' addresses gives %v", problems)
 	}
-	// Validation asks no server whose keys have a problem.
-	if _, problems := env.Parse(minimal()); !problems.has("clickhouse.password") {
+	if c, problems := env.Parse(minimal()); !problems.has("clickhouse.password") || c.ClickHouse.Password != "" {
 		t.Errorf("another address gives %v", problems)
 	}
 	if c, problems := env.Parse(minimal("clickhouse.password", "")); len(problems) > 0 || c.ClickHouse.Password != "" {

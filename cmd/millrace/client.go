@@ -51,7 +51,7 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, 
 func newClient(cmd *cobra.Command) (*client, error) {
 	flag := func(name string) string { return strings.TrimSpace(cmd.Flag(name).Value.String()) }
 	c := &client{url: flag("url"), token: flag("token"), ca: flag("ca")}
-	c.output = output{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr(), json: flag("json") == "true"}
+	c.output = output{out: cmd.OutOrStdout(), notes: &lockedWriter{to: cmd.ErrOrStderr()}, json: flag("json") == "true"}
 	if !strings.Contains(c.url, "://") {
 		scheme := "http://"
 		if c.ca != "" {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -18,6 +19,18 @@ const progressTime = 3 * time.Second
 type output struct {
 	out, notes io.Writer
 	json       bool
+}
+
+// lockedWriter lets progress be noted beside other notes.
+type lockedWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (w *lockedWriter) Write(text []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.to.Write(text)
 }
 
 // show prints a result as JSON under --json, and otherwise calls readable.
