@@ -2,6 +2,7 @@ package restapi
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -13,8 +14,12 @@ import (
 	"millrace/worker/events"
 )
 
-// transferTime bounds the upload of events and the download of a result, which hold memory.
-const transferTime = time.Minute
+const (
+	// transferTime bounds the upload of events and the download of a result, which hold memory.
+	transferTime = time.Minute
+	// drainTime is how long the rest of a refused body is read and dropped.
+	drainTime = 2 * time.Second
+)
 
 func (s *server) postEvents(c *gin.Context) error {
 	wait, err := queryFlag(c, "wait")
@@ -35,8 +40,14 @@ func (s *server) postEvents(c *gin.Context) error {
 	default:
 		return &errorBody{http.StatusUnsupportedMediaType, "send events plain, or with Content-Encoding: gzip"}
 	}
+	control := http.NewResponseController(c.Writer)
 	// net/http lifts the deadline when the body has been read.
-	_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(transferTime))
+	_ = control.SetReadDeadline(time.Now().Add(transferTime))
 	receipt, err := s.events.Post(c.Request.Context(), r)
+	if err != nil && c.GetHeader("Expect") == "" {
+		// Many clients read no reply before they have sent all, and would see only a broken connection.
+		_ = control.SetReadDeadline(time.Now().Add(drainTime))
+		_, _ = io.Copy(io.Discard, c.Request.Body)
+	}
 	return reply(c, http.StatusAccepted, receipt, err)
 }

@@ -15,9 +15,16 @@ func (w *Worker) Memory() *budget.Budget { return w.budget }
 // has not seen. It returns the same pointer until the config or one of its secrets changes.
 func (w *Worker) SeenConfig(ctx context.Context, name string) (*connectors.Config, *coordinator.State, error) {
 	state, _ := w.cluster.State()
-	if target := state.Connectors[name].Target; target == "" || target == coordinator.Deleted {
-		return w.Config(ctx, name)
+	if isNew(state.Connectors[name]) {
+		var err error
+		if state, err = w.Find(ctx, name); err != nil {
+			return nil, nil, err
+		}
 	}
 	l := w.locals.get(state, name)
-	return l.config, state, l.err
+	if l.err != nil {
+		// It is not the caller's fault, and the caller may not be one who can read configs.
+		return nil, nil, Refuse(Unavailable, "this worker cannot use the config of connector %s; its status says why", name)
+	}
+	return l.config, state, nil
 }

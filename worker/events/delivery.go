@@ -42,7 +42,10 @@ func sendingBytes(text, longest, bad int) int {
 
 // send writes the dead letters first, so that a failure can name the line from which to send again.
 func (d *delivery) send(ctx context.Context, text []byte, bad []badLine) (err error) {
-	if d.writer, err = d.producer.Writer(ctx, d.topic); err != nil {
+	d.writer, err = d.producer.Writer(ctx, d.topic)
+	if errors.Is(err, kafka.ErrNoTopic) && d.config.TopicsRegex != nil {
+		return worker.Refuse(worker.Invalid, "topic %s does not exist; create it, or correct the name", d.topic)
+	} else if err != nil {
 		return err
 	}
 	defer d.writer.Close()
@@ -81,8 +84,8 @@ func (d *delivery) write(ctx context.Context, numbers []int, values [][]byte) er
 		d.receipt.Successful += len(values)
 		return nil
 	case !errors.Is(err, kafka.ErrTooLarge):
-		return fmt.Errorf("the lines before line %d are stored, lines %d to %d may be, and later ones are not: %w",
-			numbers[0], numbers[0], numbers[len(numbers)-1], err)
+		return fmt.Errorf("lines %d to %d may or may not be stored; any before them are, and any after them are not: %w",
+			numbers[0], numbers[len(numbers)-1], err)
 	case half > 0:
 		if err := d.write(ctx, numbers[:half], values[:half]); err != nil {
 			return err

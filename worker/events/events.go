@@ -131,8 +131,6 @@ func refusal(config *connectors.Config, err error) error {
 		return err
 	case errors.Is(err, budget.ErrFull), errors.Is(err, kafka.ErrBusy):
 		return worker.Refuse(worker.Busy, "%v; nothing was stored, so send it again in a moment", err)
-	case errors.Is(err, kafka.ErrNoTopic):
-		return worker.Refuse(worker.Invalid, "%s", config.Redact(err.Error()))
 	case errors.Is(err, kafka.ErrTooLarge):
 		return worker.Refuse(worker.TooLarge, "%s", config.Redact(err.Error()))
 	}
