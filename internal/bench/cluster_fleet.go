@@ -150,10 +150,13 @@ func (f *fleet) disturb(ctx context.Context, via *workertest.Worker, workers int
 		JOIN (SELECT part_name, toUnixTimestamp64Milli(event_time_microseconds) AS landed FROM system.part_log
 			WHERE table = 'flow' AND event_type = 'NewPart' AND error = 0) AS parts USING part_name
 		WHERE landed > %[2]d GROUP BY _partition)`, strings.Join(moved, ","), began.UnixMilli()))
-	if err == nil {
-		_, err = fmt.Sscan(reply, &d.movedWait, &d.othersWait, &d.recovery)
+	if err != nil {
+		return d, err
 	}
-	return disturbance{len(moved), d.movedWait * time.Millisecond, d.othersWait * time.Millisecond, d.recovery * time.Millisecond}, err
+	var movedWait, othersWait, recovery int64
+	_, err = fmt.Sscan(reply, &movedWait, &othersWait, &recovery)
+	millis := func(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
+	return disturbance{len(moved), millis(movedWait), millis(othersWait), millis(recovery)}, err
 }
 
 func (f *fleet) query(ctx context.Context, sql string) (string, error) {
