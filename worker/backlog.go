@@ -48,7 +48,7 @@ func (w *Worker) watchBacklogs(ctx context.Context) {
 				if view.Summary(name).flows() || coordinator.Pause(ctx, backlogPace) != nil {
 					continue
 				}
-				if lag, known := w.measureLag(ctx, view.State, name); known {
+				if lag, known := w.measureLag(ctx, name); known {
 					lags[name] = lag
 				}
 			}
@@ -57,9 +57,10 @@ func (w *Worker) watchBacklogs(ctx context.Context) {
 	}
 }
 
-func (w *Worker) measureLag(ctx context.Context, state *coordinator.State, name string) (lag int64, known bool) {
+func (w *Worker) measureLag(ctx context.Context, name string) (lag int64, known bool) {
 	positions, _, err := w.progress(ctx, name)
-	if err != nil || len(state.Ledgers[name].Active) == 0 {
+	state, _ := w.cluster.State()
+	if err != nil || state.Connectors[name].Target == "" || len(state.Ledgers[name].Active) == 0 {
 		return 0, false
 	}
 	ends := w.ends(ctx, state, name)

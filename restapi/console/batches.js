@@ -3,35 +3,33 @@
 import { choices, resolve } from './actions.js';
 import { h } from './dom.js';
 import { clock, count, exact, partitionName } from './format.js';
-import { badge, button, card, empty } from './parts.js';
+import { badge, button, card } from './parts.js';
 
-const shownBatches = 5;
+const shownBatches = 20;
 const shownRanges = 12;
 
 export function heldBatches(name, batches, admin) {
   const held = batches.filter((b) => b.error).sort((a, b) => (b.state === 'in-doubt') - (a.state === 'in-doubt'));
-  return [
-    held.slice(0, shownBatches).map((b) => h('div', { key: b.id }, batchCard(name, b, admin))),
-    held.length > shownBatches && empty(`${exact(held.length - shownBatches)} more are held; millrace resolve --all decides on many at once.`),
-  ];
+  return held.length > 0 && card('Batches that may have landed', h('small', null, held.length > shownBatches && `${shownBatches} of `, exact(held.length)),
+    held.slice(0, shownBatches).map((batch, i) => batchView(name, batch, admin, i === 0)));
 }
 
-function batchCard(name, batch, admin) {
+function batchView(name, batch, admin, first) {
   const ranges = batch.ranges.slice(0, shownRanges).map((r) => `${partitionName(r)} at ${r.from}–${r.to - 1}`).join(', ');
   const doubted = batch.state === 'in-doubt';
   const blocks = (batch.blocks ?? []).filter((block) => (doubted ? block.doubt : block.sql));
-  const details = blocks.map((block) => blockView(name, batch, block, admin));
-  return card(`Batch ${batch.id}`, badge(doubted ? { label: 'In doubt', tone: 'bad' } : { label: 'Held', tone: 'warn' }),
-    h('div.padded.stack', null,
+  return h('details.group', { key: batch.id, open: first && doubted },
+    h('summary', null, h('code', null, batch.id), badge(doubted ? { label: 'In doubt', tone: 'bad' } : { label: 'Retrying', tone: 'warn' })),
+    h('div.stack', null,
       h('small', null, `Cut at ${clock(batch.time)} from ${count(batch.ranges.length, 'partition')}: ${ranges}`, batch.ranges.length > shownRanges && ', …'),
-      doubted ? details : h('details', null,
-        h('summary', null, 'It is sent again by itself. Decide by hand only if its cause cannot be fixed.'),
-        h('div.stack', null, h('pre.cause', null, batch.error), details))));
+      !doubted && [h('pre.cause', null, batch.error), h('p', null, 'It is sent again by itself. Decide by hand only if its cause cannot be fixed.')],
+      blocks.map((block) => blockView(name, batch, block, admin))));
 }
 
 function blockView(name, batch, block, admin) {
   return h('div.stack', { key: block.token },
     h('h3', null, `Did its block land in ${block.table}?`),
+    block.doubt && h('pre.cause', null, block.doubt),
     (block.sql ?? []).map((sql) => h('pre.code', null, sql)),
     admin && h('div.choices', null, Object.entries(choices).map(([action, { verb, risk }]) =>
       h('div', null, button(verb, () => resolve(name, batch, block, action)), h('small', null, risk)))));

@@ -3,15 +3,15 @@
 import { pause, rebalance, remove, resume } from './actions.js';
 import { get, path, settle } from './api.js';
 import { heldBatches } from './batches.js';
-import { chart } from './chart.js';
 import { activityTab, configTab, ignoredTab } from './details.js';
 import { h } from './dom.js';
-import { duration, exact, short } from './format.js';
-import { healthOf, lagOf, stallOf } from './health.js';
+import { exact, short } from './format.js';
+import { healthOf, stallOf } from './health.js';
 import { seriesOf } from './history.js';
 import { lettersTab } from './letters.js';
 import { partitionsTab } from './partitions.js';
-import { badge, button, heading, notice, tile } from './parts.js';
+import { badge, button, heading, notice } from './parts.js';
+import { flowTiles, tile } from './tiles.js';
 
 // A tab is { view(overview, connector, { log, batches }), load() }; load is optional.
 const tabs = new Map([
@@ -58,10 +58,9 @@ function actions({ name, target }) {
 }
 
 function tiles(c, counts) {
-  const series = seriesOf(c.name);
-  return h('div.tiles', null,
-    tile('Rows a second', short(c.rows_per_second), 'over the last 10 s', chart(series.rate, 'flow')),
-    tile('Lag', lagOf(c), c.lag_seconds ? `records; the oldest is ${duration(c.lag_seconds)} old` : 'records', chart(series.lag, 'lag')),
-    tile('Rows loaded', counts ? short(counts.rows) : '–', counts && `since its workers started; batches: ${exact(counts.batches)}, retries: ${exact(counts.retries)}`),
-    tile('Dead letters', counts ? short(counts.dead_letters) : '–', counts && `since its workers started; rows filtered: ${exact(counts.filtered)}`));
+  const since = 'since its workers started';
+  return h('div.tiles', null, flowTiles(c, seriesOf(c.name)), counts ? [
+    tile('Rows loaded', short(counts.rows), since, `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`),
+    tile('Dead letters', short(counts.dead_letters), since, `Rows filtered: ${exact(counts.filtered)}`),
+  ] : [tile('Rows loaded', '–'), tile('Dead letters', '–')]);
 }

@@ -7,8 +7,9 @@ import { h } from './dom.js';
 import { count, duration, exact, short, sum } from './format.js';
 import { healthOf, lagOf, stallOf } from './health.js';
 import { seriesOf, total } from './history.js';
-import { badge, card, connectorLink, empty, pager, search, tile } from './parts.js';
+import { badge, card, connectorLink, empty, pager, search } from './parts.js';
 import { placement } from './placement.js';
+import { flowTiles, tile } from './tiles.js';
 
 const shownTroubles = 3;
 
@@ -63,13 +64,16 @@ function summarize(connectors, troubled) {
 }
 
 function tiles(connectors, workers) {
-  const oldest = Math.max(0, ...connectors.map((c) => c.lag_seconds));
-  const lag = { lag: sum(connectors, (c) => c.lag), lag_known: connectors.every((c) => c.lag_known) };
+  const figures = {
+    rows_per_second: sum(connectors, (c) => c.rows_per_second),
+    lag: sum(connectors, (c) => c.lag),
+    lag_known: connectors.every((c) => c.lag_known || !c.partitions),
+    lag_seconds: Math.max(0, ...connectors.map((c) => c.lag_seconds)),
+  };
   const tally = (items, word) => [...Map.groupBy(items, word)].map(([name, group]) => `${exact(group.length)} ${name}`).join(', ');
   const standing = (w) => (w.unreachable && 'unreachable') || (w.draining && 'draining') || 'working';
   return h('div.tiles', null,
-    tile('Rows a second', short(sum(connectors, (c) => c.rows_per_second)), 'over the last 10 s', chart(total.rate, 'flow')),
-    tile('Lag', lagOf(lag), oldest ? `records; the oldest is ${duration(oldest)} old` : 'records', chart(total.lag, 'lag')),
+    flowTiles(figures, total),
     tile('Connectors', exact(connectors.length), tally(connectors, (c) => c.health.label.toLowerCase())),
     tile('Workers', exact(workers.length), tally(workers, standing)));
 }

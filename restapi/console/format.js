@@ -3,7 +3,7 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFracti
 const time = new Intl.DateTimeFormat('en', { timeStyle: 'medium', hourCycle: 'h23' });
 
 export const exact = (n) => whole.format(n);
-export const short = (n) => compact.format(n);
+export const short = (n) => compact.format(n < 10 ? n : Math.round(n));
 export const clock = (date) => time.format(new Date(date));
 export const count = (n, noun) => `${exact(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const mebibytes = (n) => `${exact(Math.round(n / 2 ** 20))} MiB`;

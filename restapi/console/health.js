@@ -7,7 +7,7 @@ const stallSeconds = 15;
 // The worst comes first.
 const kinds = Object.fromEntries([
   ['In doubt', 'bad', 'Millrace cannot tell whether a block landed, and will not guess. Run its SQL, then resolve the batch.'],
-  ['Failed', 'bad', 'Nothing more is loaded there until the cause is fixed. Then loading goes on by itself.'],
+  ['Failed', 'bad', 'Fix the cause, and loading goes on by itself. Partitions that it does not touch keep flowing.'],
   ['Unassigned', 'warn', 'Some partitions have no worker. That passes in seconds; if not, start a worker or undo a drain.'],
   ['Retrying', 'warn', 'Millrace keeps trying, and nothing is lost. Check the server that the error names.'],
   ['Stalled', 'warn', 'Records wait and no error is known. Look for a slow insert in ClickHouse, or a worker whose memory is full.'],

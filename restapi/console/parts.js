@@ -16,10 +16,6 @@ export function notice(tone, title, cause, advice, ...rest) {
   return h('section.notice', { class: tone }, h('h2', null, title), cause && h('pre.cause', null, cause), advice && h('p', null, advice), rest);
 }
 
-export function tile(label, value, note, picture) {
-  return h('div.card.tile', null, h('h2', null, label), h('strong', null, value), h('small', null, note), picture);
-}
-
 // A column is its title, with a leading # if it holds numbers.
 export function table(columns, rows) {
   const head = (title) => h('th', { scope: 'col', class: title[0] === '#' && 'number' }, title.replace(/^#/, ''));

@@ -12,7 +12,7 @@ const colours = 8;
 const freshMillis = 8000;
 const calm = matchMedia('(prefers-reduced-motion: reduce)');
 
-export function placement(overview, connectors, controls) {
+export function placement(overview, connectors) {
   const colourOf = new Map(overview.connectors.map((c, i) => [c.name, `c${i % colours}`]));
   const all = sum(connectors, (c) => c.partitions);
   const step = Math.max(Math.ceil(all / mostSquares), 1);
@@ -24,12 +24,12 @@ export function placement(overview, connectors, controls) {
     connectors.length > 1 && connectors.length <= colours && connectors.map((c) => h('span', null, h('i.swatch', { class: colourOf.get(c.name) }), c.name)),
     h('small', null, step === 1 ? 'A square is a partition.' : `A square is ${step} partitions.`, loose > 0 && ` Not on any worker: ${exact(loose)}.`),
   ];
-  return card('Workers and their partitions', controls,
+  return card('Workers and their partitions', null,
     h('div.workers', { class: all > 200 && 'dense' }, overview.workers.map((w, i) => h('div.worker', { key: w.id },
       title(w, overview),
       h('div.squares', { role: 'img', 'aria-label': count(held[i].length, 'partition') },
         held[i].filter((_, n) => n % step === 0).map((p) => square(p, w.id, drawn))),
-      figures(w, held[i].length)))),
+      figures(w, held[i].length, connectors === overview.connectors)))),
     h('div.legend', null, legend));
 }
 
@@ -44,12 +44,12 @@ function title(w, { admin, leader, workers }) {
       : button('Drain', () => drain(w, workers), { class: 'small', 'aria-label': `Drain ${w.id}` })));
 }
 
-function figures(w, partitions) {
+function figures(w, partitions, whole) {
   return h('div.worker-figures', null,
     h('small', null, count(partitions, 'partition')),
-    !w.unreachable && [
-      h('small', null, `${short(w.rows_per_second)} rows/s in all`),
-      h('small', { title: `Fetches and batches may hold ${mebibytes(w.budget)}` }, bar(w.memory / w.budget, 'flow'), mebibytes(w.memory)),
+    whole && !w.unreachable && [
+      h('small', null, `${short(w.rows_per_second)} rows/s`),
+      h('small', { title: `Fetches and batches hold ${mebibytes(w.memory)} of ${mebibytes(w.budget)}` }, 'memory', bar(w.memory / w.budget, 'flow')),
     ]);
 }
 
