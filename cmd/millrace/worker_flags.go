@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -103,10 +102,14 @@ func (f *workerFlags) etcdTLS() bool {
 
 // address returns where other workers reach a worker that listens on an address.
 func (f *workerFlags) address(listening *net.TCPAddr, hostname string) string {
-	if listening.IP.IsUnspecified() {
-		return cmp.Or(f.advertise, net.JoinHostPort(hostname, fmt.Sprint(listening.Port)))
+	// A template that must suit IPv6 puts any address in brackets, but a URL takes them only around that.
+	if host, port, err := net.SplitHostPort(f.advertise); err == nil {
+		return net.JoinHostPort(host, port)
 	}
-	return cmp.Or(f.advertise, listening.String())
+	if listening.IP.IsUnspecified() {
+		return net.JoinHostPort(hostname, fmt.Sprint(listening.Port))
+	}
+	return listening.String()
 }
 
 func (f *workerFlags) environment() (env connectors.Environment, err error) {
