@@ -35,6 +35,10 @@ export class Draft {
 
   set(key, value) {
     this.values.set(key, value);
+    this.recheck();
+  }
+
+  recheck() {
     this.pending = true;
     this.#calls?.abort();
     clearTimeout(this.#timer);

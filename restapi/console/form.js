@@ -84,6 +84,7 @@ function checkCard(draft, saveButton) {
   const sound = draft.check?.value && !problems.length;
   const outcome = sound ? { label: 'Ready', tone: 'good' } : { label: problems.length ? `${count(problems.length, 'thing')} to do` : 'Not checked', tone: 'warn' };
   const item = ({ key, message }) => h('li', null, button(key, () => reveal(key), { class: 'link' }), h('pre', null, message));
-  return card('Check', [h('span', { role: 'status' }, badge(draft.pending ? { label: 'Checking…', tone: 'rest' } : outcome)), saveButton],
+  const status = h('span', { role: 'status' }, badge(draft.pending ? { label: 'Checking…', tone: 'rest' } : outcome));
+  return card('Check', [status, button('Check again', () => draft.recheck()), saveButton],
     loaded(draft.check, () => (sound ? empty('The config, the topics and the tables pass.') : h('ul.problems', null, problems.map(item)))));
 }

@@ -22,7 +22,7 @@ export function placement(overview, connectors) {
   const loose = all - sum(held, (partitions) => partitions.length);
   const legend = [
     connectors.length > 1 && connectors.length <= colours && connectors.map((c) => h('span', null, h('i.swatch', { class: colourOf.get(c.name) }), c.name)),
-    h('small', null, step === 1 ? 'A square is a partition.' : `A square is ${step} partitions.`, loose > 0 && ` Not on any worker: ${exact(loose)}.`),
+    h('small', null, step === 1 ? 'A square is a partition.' : `A square is ${step} partitions.`, ' An outline marks a move.', loose > 0 && ` Not on any worker: ${exact(loose)}.`),
   ];
   return card('Workers and their partitions', null,
     h('div.workers', { class: all > 200 && 'dense' }, overview.workers.map((w, i) => h('div.worker', { key: w.id },
