@@ -62,7 +62,7 @@ type job struct {
 
 func newJob(t *testing.T) *job {
 	j := &job{t: t, db: chtest.NewDB(t), kafka: kafkatest.NewFake(t, 1)}
-	j.db.Exec("CREATE TABLE events (id UInt64) ENGINE MergeTree ORDER BY id " + chtest.Window)
+	j.db.Exec("CREATE TABLE events (id UInt64, _partition UInt32, _offset UInt64) ENGINE MergeTree ORDER BY id " + chtest.Window)
 	testbed.Must(t, j.kafka.CreateTopic(t.Context(), "events", 2))
 	return j
 }
