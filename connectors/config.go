@@ -34,7 +34,9 @@ type Config struct {
 	TasksMax int
 	// StartFrom is kafka.Earliest, kafka.Latest or a time in milliseconds.
 	StartFrom int64
-	SkipGaps  bool
+	// StateTable, if set, names the official sink's table in the connector's database.
+	StateTable string
+	SkipGaps   bool
 
 	BatchRows  int
 	BatchBytes int

@@ -36,6 +36,8 @@ func connectorKeys() []Key {
 			set: count(math.MaxInt32, func(c *Config) *int { return &c.TasksMax })},
 		Key{Name: "start.from", Type: String, Default: "earliest", set: setStartFrom,
 			Doc: "`earliest`, `latest` or an RFC 3339 time. Used only when neither etcd nor the group has offsets. Partitions that appear later start at their beginning."},
+		Key{Name: "start.state.table", Type: String, set: text(func(c *Config) *string { return &c.StateTable }),
+			Doc: "The KeeperMap table of the official ClickHouse sink. The connector starts from it where it is ahead of the group."},
 		Key{Name: "offsets.gap", Type: String, Default: "stop", Choices: []string{"stop", "continue"},
 			Doc: "What to do when retention or a re-created topic took unread records.",
 			set: is("continue", func(c *Config) *bool { return &c.SkipGaps })},

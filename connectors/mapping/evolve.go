@@ -14,7 +14,7 @@ import (
 // create makes a table for the row that is in scope. One message without a schema says too little
 // about types and keys to make a table that will have to last.
 func (s *Sheet) create(name column.TableName) (*column.Table, error) {
-	if s.valueOut.Schema == nil && s.mapper.options.Format != formatRaw {
+	if s.valueOut.Schema == nil && !s.mapper.isRaw() {
 		return nil, fault.Setupf("table.create: the messages have no schema to make %s from; "+
 			"create it, starting from the statement that `millrace preview` suggests (%w)", name, column.ErrNoTable)
 	}

@@ -24,6 +24,9 @@ func (m *Mapper) useJoined(name string) error {
 		"table.create": o.Create, "table.evolve": o.Evolve,
 		"clickhouse.table": slices.ContainsFunc(m.route, func(s segment) bool { return s.source != nil && s.source.part == rowPath }),
 	}
+	for _, e := range m.edits {
+		used[e.key] = true
+	}
 	for column := range o.From {
 		used[fromKey(column)] = true
 	}
@@ -41,7 +44,7 @@ func (m *Mapper) useJoined(name string) error {
 
 func (m *Mapper) checkJoined(p *plan) error {
 	for _, def := range p.table.Columns {
-		if _, ok := recordColumns[def.Name]; ok {
+		if _, ok := m.sourceOf(def.Name); ok {
 			return fault.Setupf("format: column %q of %s cannot be filled with %s; drop it, or use a format that Millrace decodes",
 				def.Name, p.table.Name, m.options.Format)
 		}

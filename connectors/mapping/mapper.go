@@ -20,7 +20,6 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/joined"
-	"millrace/connectors/record"
 )
 
 const (
@@ -42,6 +41,11 @@ type Options struct {
 	From, Layout                  map[string]string
 	RejectUnknown, Create, Evolve bool
 	Filter, Envelope              string
+	// Reshape, ReshapeIf and Renames hold reshape.N, reshape.N.if and topic.rename.N, by N.
+	Reshape, ReshapeIf, Renames map[int]string
+	TopicSplit                  string
+	// PlainNames makes _topic and its like columns as any other.
+	PlainNames bool
 	FormatOptions
 }
 
@@ -63,6 +67,8 @@ type Mapper struct {
 	from       map[string]source
 	layouts    map[string]column.Layout
 	filter     *filter
+	edits      []edit
+	renames    Renames
 	// joined is set when the server parses the messages.
 	joined *joined.Format
 	// readsKey is set when a column or the filter has a path into the key.
@@ -104,6 +110,11 @@ func New(o Options) (*Mapper, error) {
 		note("filter", err)
 		m.readsKey = m.readsKey || err == nil && m.filter.readsKey()
 	}
+	m.edits, err = compileEdits(o.Reshape, o.ReshapeIf)
+	m.readsKey = m.readsKey || slices.ContainsFunc(m.edits, func(e edit) bool { return e.readsKey })
+	problems = append(problems, err)
+	m.renames, err = ParseRenames(o.Renames)
+	problems = append(problems, err)
 	if name, ok := strings.CutPrefix(o.Format, joined.Prefix); ok {
 		err = m.useJoined(name)
 	} else {
@@ -120,14 +131,18 @@ func layoutKey(column string) string { return "column." + column + ".format" }
 
 // Target returns the table of a topic, or false when each message chooses its own.
 func (m *Mapper) Target(topic string) (column.TableName, bool) {
-	if name, ok := m.options.TableMap[topic]; ok {
+	routed := m.Route(topic)
+	if name, ok := m.options.TableMap[routed.Name]; ok {
+		if name.Database == m.options.Database {
+			name.Database = routed.Database
+		}
 		return name, true
 	}
 	if m.route.byMessage() {
 		return column.TableName{}, false
 	}
-	name, _ := m.route.appendName(nil, &scope{rec: &record.Record{Partition: record.Partition{Topic: topic}}})
-	return column.TableName{Database: m.options.Database, Name: string(name)}, true
+	name, _ := m.route.appendName(nil, routed.Name, nil)
+	return column.TableName{Database: routed.Database, Name: string(name)}, true
 }
 
 // plan returns the compiled form of a table, which sheets share.

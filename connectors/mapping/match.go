@@ -116,7 +116,7 @@ func (t *target) place(m *matcher, v *format.Value) (bool, error) {
 	switch {
 	case v.Kind == format.Object && m.fields != nil:
 		return true, t.placeFields(m, v)
-	case v.Kind == format.Array && (m.group >= 0 || m.elements != nil):
+	case v.Kind == format.Array && (m.group >= 0 || m.elements != nil || m.gathered):
 		return true, t.placeElements(m, v)
 	case v.Kind == format.Null, v.Kind == format.Text && v.S == "":
 		t.fed = t.fed || m != &t.root

@@ -36,6 +36,8 @@ type node struct {
 	// columns take the value at this place; group, unless negative, is a Nested column that does.
 	columns []int
 	group   int
+	// gathered is set for an array into which an outside column looks.
+	gathered bool
 	// folded holds the fields by their lower-case names, and nil for a name that two of them share.
 	fields, folded map[string]*node
 	elements       map[int]*node
@@ -64,6 +66,9 @@ func (m *Mapper) compile(t *column.Table) *plan {
 		default:
 			p.outside = append(p.outside, outsideColumn{i, src})
 			p.keepsAll = p.keepsAll || src.part == wholeValue
+			if src.part == eachPath {
+				p.row.at(src.path[:slices.Index(src.path, everyElement)]...).gathered = true
+			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.from)) {
@@ -71,7 +76,7 @@ func (m *Mapper) compile(t *column.Table) *plan {
 			p.lacking = append(p.lacking, name)
 		}
 	}
-	if m.options.Format == formatRaw {
+	if m.isRaw() {
 		p.placeRaw(byName)
 	} else {
 		p.placeByName(byName)
@@ -89,8 +94,11 @@ func (m *Mapper) sourceOf(name string) (source, bool) {
 		return src, true
 	}
 	p, ok := recordColumns[name]
-	return source{part: p}, ok
+	return source{part: p}, ok && !m.options.PlainNames
 }
+
+// isRaw reports whether a row is the message's bytes.
+func (m *Mapper) isRaw() bool { return m.options.Format == formatRaw && m.edits == nil }
 
 // placeByName lets a column named a.b take the field "a.b", or the field b of the object a.
 func (p *plan) placeByName(columns []int) {
@@ -169,4 +177,4 @@ func (n *node) field(name string) *node {
 }
 
 // leaf reports whether nothing looks inside the node's value.
-func (n *node) leaf() bool { return n.fields == nil && n.elements == nil && n.group < 0 }
+func (n *node) leaf() bool { return n.fields == nil && n.elements == nil && n.group < 0 && !n.gathered }

@@ -44,7 +44,7 @@ func parseRoute(template string) (route, error) {
 			text = "$" + path
 		}
 		src, err := parseSource(text)
-		if err != nil || src.part != topicName && src.part != oneHeader && (!isField || len(src.path) == 0) {
+		if err != nil || src.part != topicName && src.part != oneHeader && (!isField || src.part != rowPath || len(src.path) == 0) {
 			return nil, fmt.Errorf("{%s} is not {topic}, {header.NAME} or {field.PATH}", inner)
 		}
 		r = append(r, segment{"{" + inner + "}", &src})
@@ -57,10 +57,14 @@ func (r route) byMessage() bool {
 	return slices.ContainsFunc(r, func(s segment) bool { return s.source != nil && s.source.part != topicName })
 }
 
-func (r route) appendName(dst []byte, in *scope) ([]byte, error) {
+func (r route) appendName(dst []byte, topic string, in *scope) ([]byte, error) {
 	for _, s := range r {
 		if s.source == nil {
 			dst = append(dst, s.text...)
+			continue
+		}
+		if s.source.part == topicName {
+			dst = append(dst, topic...)
 			continue
 		}
 		v, err := in.find(s.source)
@@ -70,7 +74,7 @@ func (r route) appendName(dst []byte, in *scope) ([]byte, error) {
 		if v == nil || v.Kind == format.Null {
 			return dst, fault.Badf("it has no %s to name its table; send one, or drop such records with a filter", s.text)
 		}
-		if v.Kind >= format.Array || s.source.part != topicName && len(v.S) > maxNameBytes {
+		if v.Kind >= format.Array || len(v.S) > maxNameBytes {
 			return dst, fault.Badf("%s is %s, which cannot be part of a table's name", s.text, v)
 		}
 		dst = v.AppendText(dst)

@@ -18,6 +18,7 @@ type Sheet struct {
 	values, keys     format.Decoder
 	valueOut, keyOut format.Builder
 	filter           *filterRun
+	reshaper         reshaper
 
 	// targets and rows run in parallel. byName holds the latest target of each table, and idle
 	// those from before Reset, whose buffers may serve again.
@@ -29,7 +30,9 @@ type Sheet struct {
 	byTopic map[string]*target
 	topic   string
 	current *target
-	name    []byte
+	// routed holds the Route of each topic whose messages choose their tables.
+	routed map[string]column.TableName
+	name   []byte
 
 	tally    Tally
 	counted  []*field
@@ -49,6 +52,10 @@ type Sheet struct {
 // NewSheet returns an empty sheet.
 func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
 	s := &Sheet{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
+	s.routed = map[string]column.TableName{}
+	if len(m.edits) > 0 {
+		s.reshaper = newReshaper(m.edits)
+	}
 	s.values, s.valueOut.Row = m.value.NewDecoder(), s.addRow
 	if m.filter != nil {
 		s.filter = m.filter.newRun()
@@ -83,6 +90,7 @@ func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) er
 	}
 	s.rec = nil
 	s.valueOut.Trim()
+	s.reshaper.forget()
 	if s.made.Cap() > 0 {
 		s.made.Reset()
 		s.made.Trim()
@@ -121,6 +129,12 @@ func (s *Sheet) addRow(row *format.Value) error {
 	s.row = row
 	if s.filter != nil {
 		if keep, err := s.filter.keeps(&s.scope); !keep {
+			s.filtered++
+			return err
+		}
+	}
+	if s.reshaper.edits != nil {
+		if left, err := s.reshape(); !left {
 			s.filtered++
 			return err
 		}
@@ -187,7 +201,7 @@ func (s *Sheet) Size() int {
 
 // Cap counts the bytes of memory held.
 func (s *Sheet) Cap() int {
-	n := s.valueOut.Cap() + s.keyOut.Cap() + s.made.Cap()
+	n := s.valueOut.Cap() + s.keyOut.Cap() + s.made.Cap() + s.reshaper.capacity()
 	for _, t := range s.targets {
 		n += t.rows.Cap() + t.root.capacity()
 	}
@@ -210,5 +224,6 @@ func (s *Sheet) Reset() {
 	}
 	clear(s.byName)
 	clear(s.byTopic)
+	clear(s.routed)
 	s.targets, s.rows, s.current = nil, nil, nil
 }

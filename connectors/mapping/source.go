@@ -2,9 +2,11 @@ package mapping
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/record"
 )
@@ -15,6 +17,8 @@ type part int
 const (
 	rowPath part = iota
 	keyPath
+	// eachPath is a path in the row that has a step into every element.
+	eachPath
 	wholeValue
 	wholeKey
 	oneHeader
@@ -41,9 +45,12 @@ type step struct {
 	index int
 }
 
+// everyElement is the step [:].
+var everyElement = step{index: -2}
+
 var namedParts = map[string]part{
 	"value": wholeValue, "key": wholeKey, "topic": topicName, "partition": partitionNumber,
-	"offset": offsetNumber, "timestamp": timeInMillis,
+	"offset": offsetNumber, "timestamp": timeInMillis, "headers": allHeaders,
 }
 
 // recordColumns are filled from the record, as in ClickHouse's Kafka engine.
@@ -62,13 +69,16 @@ func parseSource(text string) (source, error) {
 	}
 	for prefix, p := range map[string]part{"$": rowPath, "value": rowPath, "key": keyPath} {
 		if rest, ok := strings.CutPrefix(text, prefix); ok {
-			if path, ok := parsePath(rest); ok {
+			switch path, ok := parsePath(rest); {
+			case ok && !slices.Contains(path, everyElement):
 				return source{part: p, path: path}, nil
+			case ok && p == rowPath:
+				return source{part: eachPath, path: path}, nil
 			}
 		}
 	}
 	return source{}, fmt.Errorf("%q is not a path such as $.a.b[0] or $['a.b'], nor key, key.PATH, header.NAME, "+
-		"value, topic, partition, offset or timestamp", text)
+		"headers, value, topic, partition, offset or timestamp", text)
 }
 
 // parsePath reads steps such as .name, [0] and ['any name'].
@@ -83,6 +93,8 @@ func parsePath(text string) ([]step, bool) {
 			ok = s.name != "" && s.name != "*"
 		case strings.HasPrefix(text, "['"), strings.HasPrefix(text, `["`):
 			s.name, text, ok = strings.Cut(text[2:], text[1:2]+"]")
+		case strings.HasPrefix(text, "[:]"):
+			s, text, ok = everyElement, text[3:], true
 		case text[0] == '[':
 			var digits string
 			digits, text, ok = strings.Cut(text[1:], "]")
@@ -115,6 +127,10 @@ func (s *scope) find(src *source) (*format.Value, error) {
 		return follow(s.row, src.path), nil
 	case keyPath:
 		return follow(s.key, src.path), s.keyErr
+	case eachPath:
+		s.made.Reset()
+		err := gather(s.row, src.path, &s.made)
+		return s.made.Root(), err
 	case allHeaders, headerNames, headerValues:
 		return s.headers(src.part)
 	case wholeValue:
@@ -172,6 +188,30 @@ func textOrNull(b []byte) format.Value {
 		return format.Value{}
 	}
 	return format.OfText(b)
+}
+
+// gather adds what lies at a path, as an array for each step into every element, and null for what is absent.
+func gather(v *format.Value, path []step, out *format.Builder) error {
+	at := slices.Index(path, everyElement)
+	if at < 0 {
+		at = len(path)
+	}
+	switch v = follow(v, path[:at]); {
+	case v == nil || v.Kind == format.Null:
+		return out.Add("", format.Value{})
+	case at == len(path):
+		return out.Copy("", v)
+	case v.Kind != format.Array:
+		return fault.Badf("%s is not an array", v)
+	}
+	mark, err := out.Open("", format.Array)
+	for element := range v.Children {
+		if err == nil {
+			err = gather(element, path[at+1:], out)
+		}
+	}
+	out.Close(mark)
+	return err
 }
 
 func follow(v *format.Value, path []step) *format.Value {

@@ -59,7 +59,7 @@ func (s *survey) see(in *scope, schema []format.Column) error {
 		problems = append(problems, note(c.Name, nil))
 		s.offered[c.Name] = c.Type
 	}
-	if s.mapper.options.Format == formatRaw && !s.mapper.takesValue() {
+	if s.mapper.isRaw() && !s.mapper.takesValue() {
 		s.offered["message"] = typeString
 		problems = append(problems, note("message", nil))
 	}
@@ -117,7 +117,11 @@ func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column
 	}
 	survey, sheet := m.newSurvey(), m.NewSheet(nil)
 	sheet.valueOut.Row = func(row *format.Value) error {
-		sheet.row = row
+		if sheet.row = row; m.edits != nil {
+			if left, err := sheet.reshape(); !left {
+				return err
+			}
+		}
 		return survey.see(&sheet.scope, sheet.valueOut.Schema)
 	}
 	var firstBad error

@@ -15,12 +15,13 @@ func (s *Sheet) route() (*target, error) {
 	topic := s.rec.Partition.Topic
 	t := s.byTopic[topic]
 	if t == nil {
-		name, mapped := s.mapper.options.TableMap[topic]
-		if !mapped && s.mapper.route.byMessage() {
-			return s.routeByMessage()
+		if routed, ok := s.routed[topic]; ok {
+			return s.routeByMessage(routed)
 		}
-		if !mapped {
-			name, _ = s.mapper.Target(topic)
+		name, fixed := s.mapper.Target(topic)
+		if !fixed {
+			s.routed[topic] = s.mapper.Route(topic)
+			return s.routeByMessage(s.routed[topic])
 		}
 		var err error
 		if t, err = s.open(name); err != nil {
@@ -32,12 +33,12 @@ func (s *Sheet) route() (*target, error) {
 	return t, nil
 }
 
-func (s *Sheet) routeByMessage() (*target, error) {
+func (s *Sheet) routeByMessage(routed column.TableName) (*target, error) {
 	var err error
-	if s.name, err = s.mapper.route.appendName(s.name[:0], &s.scope); err != nil {
+	if s.name, err = s.mapper.route.appendName(s.name[:0], routed.Name, &s.scope); err != nil {
 		return nil, err
 	}
-	name := column.TableName{Database: s.mapper.options.Database, Name: format.View(s.name)}
+	name := column.TableName{Database: routed.Database, Name: format.View(s.name)}
 	if t := s.byName[name]; t != nil {
 		return t, nil
 	}

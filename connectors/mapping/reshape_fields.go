@@ -1,0 +1,194 @@
+package mapping
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/format"
+	"millrace/connectors/record"
+)
+
+// DecodedKey is the source, for set alone, of the whole key as its format reads it.
+const DecodedKey = "decoded-key"
+
+func parseChange(text string) (change, error) {
+	words, err := splitWords(text)
+	if err != nil || len(words) == 0 {
+		return change{}, errors.Join(err, errors.New("give a verb and its words, such as rename user_id uid"))
+	}
+	switch verb, args, n := words[0], words[1:], len(words)-1; {
+	case verb == "pick" && n == 1:
+		return pick(args[0])
+	case verb == "wrap" && n == 1:
+		return wrap(args[0]), nil
+	case verb == "flatten" && n == 1:
+		return flatten(args[0]), nil
+	case (verb == "keep" || verb == "drop") && n > 0:
+		return byField(func(name string) (string, bool) { return name, slices.Contains(args, name) == (verb == "keep") }, nil), nil
+	case verb == "rename" && n > 0 && n%2 == 0:
+		return rename(args), nil
+	case verb == "set" && n == 2:
+		return setFrom(args[0], args[1])
+	case verb == "set-text" && n == 2:
+		v := &format.Value{Kind: format.Text, S: args[1]}
+		return set(args[0], func(*scope) (*format.Value, error) { return v, nil }), nil
+	case verb == "cast" && n == 2:
+		return cast(args[0], args[1])
+	case verb == "read-time" && (n == 2 || n == 3):
+		return readTime(args[0], args[1], strings.Join(args[2:], ""))
+	case verb == "write-time" && n == 2:
+		return writeTime(args[0], args[1])
+	}
+	return change{}, fmt.Errorf("%q is not one of pick PATH, wrap FIELD, flatten DELIMITER, keep FIELD..., drop FIELD..., "+
+		"rename OLD NEW..., set FIELD SOURCE, set-text FIELD TEXT, cast FIELD TYPE, read-time FIELD UNIT [LAYOUT] or write-time FIELD FORM", text)
+}
+
+func pick(path string) (change, error) {
+	src, err := parseSource(path)
+	if err != nil || src.part != rowPath {
+		return change{}, fmt.Errorf("%q is not a path such as $.after", path)
+	}
+	return change{apply: func(row *format.Value, _ *scope, out *format.Builder) (bool, error) {
+		if row.Kind < format.Array {
+			return false, notObject(row)
+		}
+		v := follow(row, src.path)
+		if v == nil || v.Kind == format.Null {
+			return false, nil
+		}
+		return true, out.Copy("", v)
+	}}, nil
+}
+
+func wrap(name string) change {
+	return change{apply: func(row *format.Value, _ *scope, out *format.Builder) (bool, error) {
+		mark, err := out.Open("", format.Object)
+		if err == nil {
+			err = out.Copy(name, row)
+			out.Close(mark)
+		}
+		return true, err
+	}}
+}
+
+func notObject(row *format.Value) error { return fault.Badf("%s is not an object", row) }
+
+// object builds a change whose fill writes the fields of the new row.
+func object(fill func(row *format.Value, in *scope, out *format.Builder) error) change {
+	return change{apply: func(row *format.Value, in *scope, out *format.Builder) (bool, error) {
+		if row.Kind != format.Object {
+			return false, notObject(row)
+		}
+		mark, err := out.Open("", format.Object)
+		if err == nil {
+			err = fill(row, in, out)
+			out.Close(mark)
+		}
+		return true, err
+	}}
+}
+
+// byField copies the fields that keep accepts, under the names that it gives, and lets more add others.
+func byField(keep func(name string) (string, bool), more func(*scope, *format.Builder) error) change {
+	return object(func(row *format.Value, in *scope, out *format.Builder) error {
+		for field := range row.Children {
+			if name, ok := keep(field.Name); ok {
+				if err := out.Copy(name, field); err != nil {
+					return err
+				}
+			}
+		}
+		if more == nil {
+			return nil
+		}
+		return more(in, out)
+	})
+}
+
+func rename(pairs []string) change {
+	names := map[string]string{}
+	for pair := range slices.Chunk(pairs, 2) {
+		names[pair[0]] = pair[1]
+	}
+	return byField(func(name string) (string, bool) {
+		if renamed, ok := names[name]; ok {
+			return renamed, true
+		}
+		return name, true
+	}, nil)
+}
+
+func setFrom(name, from string) (change, error) {
+	src, err := source{part: keyPath}, error(nil)
+	if from != DecodedKey {
+		src, err = parseSource(from)
+	}
+	c := set(name, func(in *scope) (*format.Value, error) { return in.find(&src) })
+	c.readsKey = src.part == keyPath
+	return c, err
+}
+
+func set(name string, find func(*scope) (*format.Value, error)) change {
+	return byField(func(other string) (string, bool) { return other, other != name }, func(in *scope, out *format.Builder) error {
+		v, err := find(in)
+		if err != nil || v == nil {
+			return err
+		}
+		return out.Copy(name, v)
+	})
+}
+
+func flatten(delimiter string) change {
+	var spread func(prefix string, nested bool, v *format.Value, out *format.Builder) error
+	spread = func(prefix string, nested bool, v *format.Value, out *format.Builder) (err error) {
+		for field := range v.Children {
+			name := field.Name
+			if start := len(out.Scratch); nested {
+				// A long name is repeated for each field within, so a small message could claim much memory.
+				if start > record.MaxMessageBytes {
+					return fault.Badf("the names of its flattened fields take more than %d MiB", record.MaxMessageBytes>>20)
+				}
+				out.Scratch = append(append(append(out.Scratch, prefix...), delimiter...), name...)
+				name = format.View(out.Scratch[start:])
+			}
+			if field.Kind == format.Object {
+				err = spread(name, true, field, out)
+			} else {
+				err = out.Copy(name, field)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return object(func(row *format.Value, _ *scope, out *format.Builder) error { return spread("", false, row, out) })
+}
+
+// convert changes one field, unless it is absent or null. New text goes to the Builder's Scratch.
+func convert(name string, to func(*format.Value, *format.Builder) (format.Value, error)) change {
+	return object(func(row *format.Value, _ *scope, out *format.Builder) error {
+		for field := range row.Children {
+			var err error
+			var v format.Value
+			switch {
+			case field.Name != name || field.Kind == format.Null:
+				err = out.Copy(field.Name, field)
+			case field.Kind >= format.Array:
+				err = fault.Badf("field %q is %s, not a single value", name, field)
+			default:
+				if v, err = to(field, out); err != nil {
+					return fault.Badf("field %q is %s, which %w", name, field, err)
+				}
+				err = out.Add(name, v)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
