@@ -61,6 +61,8 @@ type Config struct {
 	written, resolved map[string]string
 	// borrowed holds what references put into keys that are no secrets, where errors may quote it.
 	borrowed []string
+	// origin names, in a config for the official sink, the key from which each of ours was translated.
+	origin map[string]string
 }
 
 // Environment is what a worker adds to a connector's config.

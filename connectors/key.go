@@ -76,7 +76,7 @@ func (k Key) match(name string) (star string, ok bool) {
 func Nearest(name string, known []string) string {
 	name = strings.ToLower(name[:min(len(name), 100)])
 	return slices.MinFunc(known, func(a, b string) int {
-		return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
+		return levenshtein.ComputeDistance(name, strings.ToLower(a)) - levenshtein.ComputeDistance(name, strings.ToLower(b))
 	})
 }
 

@@ -52,19 +52,23 @@ func (ps Problems) Err() error {
 // Parse checks a config without asking any server. Even with problems, the Config holds the
 // values that were right, so that Validate can go on to find the rest.
 func (env Environment) Parse(config map[string]string) (*Config, Problems) {
+	c, problems := env.parse(config)
+	return c, c.report(problems)
+}
+
+// parse gives the problems of a translated key under our name for it.
+func (env Environment) parse(config map[string]string) (*Config, Problems) {
 	c := &Config{env: env, written: map[string]string{}, resolved: map[string]string{}}
+	config, env, problems := c.translate(config)
 	maps.Copy(c.written, env.Defaults)
 	maps.Copy(c.written, config)
 
-	var problems Problems
 	for _, stray := range env.strayDefaults(config) {
 		problems = append(problems, stray)
 		delete(c.written, stray.Key)
 	}
 	unread := slices.Sorted(maps.Keys(c.written))
-	var known []string
 	for _, key := range Keys() {
-		known = append(known, key.Name)
 		given := false
 		unread = slices.DeleteFunc(unread, func(name string) bool {
 			star, ok := key.match(name)
@@ -83,14 +87,14 @@ func (env Environment) Parse(config map[string]string) (*Config, Problems) {
 		}
 	}
 	for _, name := range unread {
-		problems.add(name, fmt.Errorf("is not a known key; did you mean %s?", Nearest(name, known)))
+		problems.add(name, fmt.Errorf("is not a known key; did you mean %s?", Nearest(name, c.knownNames())))
 	}
 	c.finishConnector(&problems)
 	c.finishKafka(&problems)
 	c.finishClickHouse(&problems)
 	c.finishFormat(&problems)
 	c.finishMapping(&problems)
-	return c, c.redactAll(problems)
+	return c, problems
 }
 
 func (c *Config) apply(key Key, name, star string) error {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"millrace/connectors/migrate"
 )
 
 // Hidden stands for a literal secret in replies. Writing it back keeps the stored secret.
@@ -95,7 +97,7 @@ func Hide(config map[string]string) map[string]string {
 func secrecyOf(name string) (secret bool, sentTo []string) {
 	key, _, known := Lookup(name)
 	// An unknown key may be a mistyped secret.
-	return !known || key.Type == Password, strings.Fields(key.SentTo)
+	return !known && migrate.MayBeSecret(name) || key.Type == Password, migrate.SentTo(name, strings.Fields(key.SentTo))
 }
 
 func hide(name, written string) string {
@@ -103,7 +105,7 @@ func hide(name, written string) string {
 	// One PEM text often holds a certificate and its key.
 	case secret || strings.Contains(written, "PRIVATE KEY-----"):
 		return hideLiteral(written)
-	case strings.HasSuffix(name, ".url"):
+	case strings.HasSuffix(name, ".url"), name == migrate.DriverProperties:
 		return urlSecret.ReplaceAllStringFunc(written, func(found string) string {
 			m := urlSecret.FindStringSubmatch(found)
 			return m[1] + m[4] + hideLiteral(m[2]+m[5]) + m[3]
@@ -153,11 +155,4 @@ func (c *Config) Redact(text string) string {
 		}
 	}
 	return text
-}
-
-func (c *Config) redactAll(problems Problems) Problems {
-	for i := range problems {
-		problems[i].Message = c.Redact(problems[i].Message)
-	}
-	return problems
 }

@@ -18,7 +18,7 @@ const serverPatience = 10 * time.Second
 
 // Validate parses a config and checks it against the live topics and tables. It changes nothing.
 func (env Environment) Validate(ctx context.Context, config map[string]string) (*Config, Problems) {
-	c, problems := env.Parse(config)
+	c, problems := env.parse(config)
 	var live Problems
 	topics := c.Topics
 	if !problems.has("kafka.") && !problems.has("topics") {
@@ -27,7 +27,7 @@ func (env Environment) Validate(ctx context.Context, config map[string]string) (
 	if !problems.has("clickhouse.") && c.Mapper != nil {
 		c.checkTables(ctx, topics, &live)
 	}
-	return c, append(problems, c.redactAll(live)...)
+	return c, c.report(append(problems, live...))
 }
 
 // FindTopics returns the existing topics that the connector loads.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/connectors"
+	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
@@ -35,7 +36,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		return fault.Setupf("%w", err)
 	}
 	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || !slices.Equal(active, seen.Active) {
-		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking)
+		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking, active)
 		if err != nil {
 			return err
 		}
@@ -68,11 +69,19 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 }
 
 // startOffsets returns where partitions without an offset start, and says in words why.
-func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set assign.Set) (map[record.Partition]int64, string, error) {
+func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set, active assign.Set) (map[record.Partition]int64, string, error) {
 	if len(set) == 0 {
 		return nil, "", nil
 	}
 	ledger, partitions := state.Ledgers[config.Name], toKafka(set)
+	server := clickhouse.Open(config.ClickHouse)
+	defer server.Close()
+	// Offsets that are fixed while the old pipeline runs would be stale when it ends.
+	if !ledger.Started {
+		if err := server.CheckRivals(ctx, config.Targets(partitions)); err != nil {
+			return nil, "", err
+		}
+	}
 	group, err := client.Group(ctx, partitions)
 	if err != nil {
 		return nil, "", err
@@ -81,8 +90,18 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 	if err != nil {
 		return nil, "", err
 	}
+	var noted map[record.Partition]int64
+	// A reset asks for rows again, unless it only set some offsets before the first start.
+	if ledger.Resets == 0 || len(ledger.Active) == 0 && len(ledger.Parked) > 0 {
+		if noted, err = config.SinkOffsets(ctx, server, group, partitions, toKafka(active)); err != nil {
+			return nil, "", err
+		}
+	}
 	from, origin := kafka.Earliest, "at their beginning"
 	switch {
+	case len(noted) > 0:
+		origin = fmt.Sprintf("from %d offsets in the old sink's table %s, or else from group %s, or else at their beginning",
+			len(noted), config.StateTable, config.Kafka.Group)
 	case len(committed) > 0:
 		// Those that the group lacks appeared after it last ran.
 		origin = fmt.Sprintf("from the %d offsets of group %s, or else at their beginning", len(committed), config.Kafka.Group)
@@ -97,6 +116,7 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 		return nil, "", err
 	}
 	maps.Copy(starts, committed)
+	maps.Copy(starts, noted)
 	return starts, origin, nil
 }
 

@@ -84,6 +84,7 @@ func newRoot() *cobra.Command {
 
 		newApplyCommand(),
 		newExportCommand(),
+		newImportCommand(),
 		newListCommand(),
 		newStatusCommand(),
 		newPauseCommand(),

@@ -129,8 +129,10 @@ func (s *scope) find(src *source) (*format.Value, error) {
 		return follow(s.key, src.path), s.keyErr
 	case eachPath:
 		s.made.Reset()
-		err := gather(s.row, src.path, &s.made)
-		return s.made.Root(), err
+		if err := gather(s.row, src.path, &s.made); err != nil {
+			return nil, err
+		}
+		return s.made.Root(), nil
 	case allHeaders, headerNames, headerValues:
 		return s.headers(src.part)
 	case wholeValue:

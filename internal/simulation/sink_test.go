@@ -204,3 +204,5 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 }
 
 func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }
+
+func (s *sink) CheckRivals(context.Context, map[string]column.TableName) error { return nil }

@@ -22,10 +22,14 @@ const (
 // nobody else is loading them, and no partition is read before one has.
 func (t *Task) keepMirror(ctx context.Context) {
 	var refreshAt time.Time
+	var engines rivals
 	for failures := 0; ctx.Err() == nil; {
 		wait := mirrorPause
 		if partitions, behind := t.toMirror(); behind || failures > 0 || time.Now().After(refreshAt) {
-			err := t.mirror(ctx, partitions)
+			err := t.checkRivals(ctx, &engines, partitions, behind)
+			if err == nil {
+				err = t.mirror(ctx, partitions)
+			}
 			if refreshAt = time.Now().Add(mirrorRefresh); err == nil {
 				failures = 0
 			} else if ctx.Err() == nil {

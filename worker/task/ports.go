@@ -33,6 +33,7 @@ type Sink interface {
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
 	DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error)
 	Finished(ctx context.Context, token string, w clickhouse.Witness) (bool, error)
+	CheckRivals(ctx context.Context, targets map[string]column.TableName) error
 	Close()
 }
 

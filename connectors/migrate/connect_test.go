@@ -1,0 +1,188 @@
+package migrate_test
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"maps"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"millrace/connectors"
+	"millrace/connectors/column"
+)
+
+const smt = "org.apache.kafka.connect.transforms."
+
+var worker = connectors.Environment{Defaults: map[string]string{"kafka.brokers": "broker:9092"}}
+
+func with(config map[string]string, pairs ...string) map[string]string {
+	config = maps.Clone(config)
+	for pair := range slices.Chunk(pairs, 2) {
+		config[pair[0]] = pair[1]
+	}
+	return config
+}
+
+func official(pairs ...string) map[string]string {
+	return with(map[string]string{
+		"name": "sink", "connector.class": "com.clickhouse.kafka.connect.ClickHouseSinkConnector", "topics": "a", "hostname": "house",
+	}, pairs...)
+}
+
+func parse(t *testing.T, env connectors.Environment, config map[string]string) *connectors.Config {
+	t.Helper()
+	c, problems := env.Parse(config)
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	return c
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func TestTheSinksDefaults(t *testing.T) {
+	c := parse(t, worker, official())
+	equal(t, "the address", c.ClickHouse.URLs[0], "http://house:8443")
+	equal(t, "at least once", c.ClickHouse.AtLeastOnce, true)
+	equal(t, "the state table", c.StateTable, "")
+	equal(t, "the group", c.Kafka.Group, "connect-sink")
+}
+
+func TestAConfigWithLogins(t *testing.T) {
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	onOneLine := strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), "\n", " ")
+	t.Setenv("MILLRACE_SECRET_REGISTRY", "key:se:cret")
+	c := parse(t, worker, official("hostname", "::1", "port", "9", "ssl", "TRUE", "username", "u", "password", " p ", "exactlyOnce", "true",
+		"jdbcConnectionProperties", "?sslmode=STRICT", "clickhouseSettings", "async_insert=1, date_time_input_format=best_effort,insert_quorum=2",
+		"consumer.override.bootstrap.servers", "SASL_SSL://k:1", "consumer.override.group.id", "g", "consumer.override.security.protocol", "SASL_SSL",
+		"consumer.override.sasl.mechanism", "SCRAM-SHA-512", "consumer.override.ssl.truststore.certificates", onOneLine,
+		"consumer.override.sasl.jaas.config", `org.apache.kafka.common.security.scram.ScramLoginModule required username='me' password="a\"b; c=d";`,
+		"value.converter", "io.confluent.connect.avro.AvroConverter", "value.converter.schema.registry.url", "https://registry",
+		"value.converter.basic.auth.credentials.source", "USER_INFO", "value.converter.basic.auth.user.info", "${env:MILLRACE_SECRET_REGISTRY}",
+		"rate.max.rows", "5", "transforms.unlisted.type", "anything"))
+	equal(t, "the address", c.ClickHouse.URLs[0], "https://[::1]:9")
+	equal(t, "the login", c.ClickHouse.User+c.ClickHouse.Password, "up")
+	equal(t, "the settings", maps.Equal(c.ClickHouse.Settings, map[string]string{"insert_quorum": "2"}), true)
+	equal(t, "the state table", c.StateTable, "connect_state")
+	equal(t, "Kafka", c.Kafka.Brokers[0]+" "+c.Kafka.Group+" "+c.Kafka.SASL.User+" "+c.Kafka.SASL.Password, `k:1 g me a"b; c=d`)
+	equal(t, "a private CA", c.Kafka.TLS.RootCAs != nil, true)
+	equal(t, "the format", c.Mapping.Format+" "+c.Mapping.Registry.Password, "avro se:cret")
+	equal(t, "our own key", c.RateRows, 5)
+}
+
+func TestAPlainConsumerDropsTheWorkersLogin(t *testing.T) {
+	env := connectors.Environment{Defaults: with(worker.Defaults, "kafka.tls.enabled", "true", "kafka.sasl.mechanism", "PLAIN", "kafka.sasl.user", "u", "kafka.sasl.password", "p")}
+	c := parse(t, env, official("consumer.override.security.protocol", "PLAINTEXT"))
+	equal(t, "TLS", c.Kafka.TLS, (*tls.Config)(nil))
+	equal(t, "the mechanism", c.Kafka.SASL.Mechanism, "")
+}
+
+func TestTheWorkersConverterIsForTheSinksConfigsAlone(t *testing.T) {
+	env := connectors.Environment{Defaults: with(worker.Defaults, "value.converter", "org.apache.kafka.connect.json.JsonConverter")}
+	if err := env.Check(); err != nil {
+		t.Error(err)
+	}
+	equal(t, "without a class", parse(t, env, official("value.converter.schemas.enable", "false")).Mapping.Format, "connect-json")
+	equal(t, "with one", parse(t, env, official("value.converter", "JsonConverter", "value.converter.schemas.enable", "false")).Mapping.Format, "json")
+	equal(t, "ours", parse(t, env, map[string]string{"name": "n", "topics": "a", "clickhouse.url": "house"}).Mapping.Format, "json")
+}
+
+func TestTablesOfRoutedTopics(t *testing.T) {
+	c := parse(t, worker, official("topics", "", "topics.regex", ".*", "database", "main", "topic2TableMap", "x=y, dotted=a.b",
+		"enableDbTopicSplit", "true", "dbTopicSplitChar", ".",
+		"transforms", "r", "transforms.r.type", "RegexRouter", "transforms.r.regex", `pg\.(?<rest>.*)`, "transforms.r.replacement", "${rest}"))
+	for topic, want := range map[string][2]string{
+		"plain": {"main", "plain"}, "pg.shop.orders": {"shop", "orders"}, "pg.shop.x": {"shop", "y"}, "a.b.c": {"main", "a.b.c"}, "dotted": {"main", "a.b"},
+	} {
+		got, _ := c.Mapper.Target(topic)
+		equal(t, topic, got, column.TableName{Database: want[0], Name: want[1]})
+	}
+}
+
+func TestWhatWouldChangeTheRowsIsRefusedByItsKey(t *testing.T) {
+	one := func(class string, pairs ...string) []string {
+		return append([]string{"transforms", "a", "transforms.a.type", class}, pairs...)
+	}
+	then := func(first, second string, pairs ...string) []string {
+		return append([]string{"transforms", "a,b", "transforms.a.type", first, "transforms.b.type", second}, pairs...)
+	}
+	for _, c := range []struct {
+		key, words string
+		pairs      []string
+	}{
+		{"hostname", "required", []string{"hostname", ""}},
+		{"hostname", "without a scheme", []string{"hostname", "https://me:marker@house"}},
+		{"hostname", "clickhouse.url", []string{"port", "x"}},
+		{"topic2tablemap", "did you mean topic2TableMap", []string{"topic2tablemap", "a=b"}},
+		{"exactlyOnce", "neither", []string{"exactlyOnce", "yes"}},
+		{"delivery", "exactlyOnce", []string{"exactlyOnce", "false", "delivery", "exactly-once"}},
+		{"password", `"vault"`, []string{"password", "${vault:path:marker}"}},
+		{"debeziumCDCEnabled", "envelope=debezium", []string{"debeziumCDCEnabled", "true"}},
+		{"suppressTableExistenceException", "not supported", []string{"suppressTableExistenceException", "true"}},
+		{"clickhouseSettings", "insert_deduplicate", []string{"clickhouseSettings", "insert_deduplicate=0"}},
+		{"clickhouseSettings", "best_effort_us", []string{"clickhouseSettings", "date_time_input_format=best_effort_us"}},
+		{"value.converter", "LongConverter", []string{"value.converter", "org.apache.kafka.connect.converters.LongConverter"}},
+		{"value.converter.converter.encoding", "UTF-16", []string{"value.converter", "StringConverter", "value.converter.converter.encoding", "UTF-16"}},
+		{"consumer.override.ssl.truststore.location", "PEM", []string{"consumer.override.ssl.truststore.location", "/a.jks"}},
+		{"consumer.override.sasl.jaas.config", "option", []string{"consumer.override.sasl.jaas.config", `M required keyTab="marker";`}},
+		{"transforms.a.type", "MaskField", one(smt+"MaskField$Value", "transforms.a.fields", "x")},
+		{"transforms.a.type", "io.confluent", one("io.confluent.connect.transforms.Filter$Value")},
+		{"transforms.a.delimeter", "not supported", one(smt+"Flatten$Value", "transforms.a.delimeter", "_")},
+		{"transforms.a.spec", "int128", one(smt+"Cast$Value", "transforms.a.spec", "n:int128")},
+		{"transforms.a.regex", "$2", one(smt+"RegexRouter", "transforms.a.regex", "(a)", "transforms.a.replacement", "$2")},
+		{"transforms.a.predicate", "predicates.p.type", one(smt+"Filter", "transforms.a.predicate", "p")},
+		{"transforms.a.format", `"SSSSSS"`, one(smt+"TimestampConverter$Value", "transforms.a.field", "f", "transforms.a.target.type", "unix", "transforms.a.format", "ss.SSSSSS")},
+		{"transforms.a.route.by.field", "not supported", one("io.debezium.transforms.ExtractNewRecordState", "transforms.a.route.by.field", "f")},
+		{"key.converter", "required", one("com.clickhouse.kafka.connect.transforms.KeyToValue")},
+		{"transforms.a.type", "KeyToValue", then(smt+"ValueToKey", "KeyToValue", "key.converter", "StringConverter")},
+		{"transforms.a.type", "headers", then(smt+"DropHeaders", smt+"Filter", "transforms.b.predicate", "p", "predicates.p.type", "HasHeaderKey", "predicates.p.name", "h")},
+	} {
+		_, problems := worker.Parse(official(c.pairs...))
+		if len(problems) != 1 || problems[0].Key != c.key || !strings.Contains(problems[0].Message, c.words) || strings.Contains(problems.Error(), "marker") {
+			t.Errorf("%q gives %v, want one problem of %s with %q", c.pairs, problems, c.key, c.words)
+		}
+	}
+}
+
+func TestAPendingBatchKeepsItsTransforms(t *testing.T) {
+	flatten := official("transforms", "a", "transforms.a.type", smt+"Flatten$Value", "password", "marker")
+	frozen := parse(t, worker, flatten).Frozen()
+	thawed, err := parse(t, worker, official("hostname", "moved", "topic2TableMap", "a=b")).Thaw(frozen)
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the transform", thawed.Mapping.Reshape[1], "flatten .")
+	equal(t, "the tables", len(thawed.Mapping.TableMap), 0)
+	equal(t, "the address", thawed.ClickHouse.URLs[0], "http://moved:8443")
+	equal(t, "a frozen secret", slices.Contains(slices.Collect(maps.Values(frozen)), "marker"), false)
+}
+
+func TestSecretsAreHiddenAndFollowNoAddress(t *testing.T) {
+	for secret, address := range map[string]string{
+		"password": "hostname", "clickhouse.password": "hostname", "kafka.sasl.password": "consumer.override.bootstrap.servers",
+		"consumer.override.sasl.jaas.config": "kafka.brokers", "consumer.override.ssl.keystore.key": "consumer.override.bootstrap.servers",
+		"value.converter.basic.auth.user.info": "value.converter.schema.registry.url", "value.converter.bearer.auth.token": "schema.registry.url",
+	} {
+		stored := official(secret, "marker", "transforms.a.type", "Filter", "value.converter", "AvroConverter", "consumer.override.group.id", "g")
+		shown := connectors.Hide(stored)
+		equal(t, secret+" alone is hidden", maps.Equal(shown, with(stored, secret, connectors.Hidden)), true)
+		whole, _ := connectors.Unhide(shown, stored)
+		equal(t, secret, whole[secret], "marker")
+		_, problems := connectors.Unhide(with(shown, address, "elsewhere"), stored)
+		equal(t, "problems when "+address+" changes", len(problems), 1)
+	}
+	equal(t, "a mistyped key", connectors.Hide(official("pwd", "marker"))["pwd"], connectors.Hidden)
+
+	env := connectors.Environment{Defaults: with(worker.Defaults, "clickhouse.url", "ours:8123", "clickhouse.password", "marker")}
+	if _, problems := env.Parse(official()); len(problems) != 1 {
+		t.Errorf("the worker's password would go to another host: %v", problems)
+	}
+}

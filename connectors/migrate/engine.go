@@ -1,0 +1,248 @@
+package migrate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"millrace/connectors/column"
+	"millrace/connectors/mapping"
+)
+
+// window makes a table that is not replicated remember the tokens of its blocks.
+const window = "non_replicated_deduplication_window = 10000"
+
+// virtualColumns are those of the Kafka engine. The last two exist with kafka_handle_error_mode = 'stream'.
+var virtualColumns = [][2]string{
+	{"_topic", "LowCardinality(String)"}, {"_key", "String"}, {"_offset", "UInt64"}, {"_partition", "UInt64"},
+	{"_timestamp", "Nullable(DateTime)"}, {"_timestamp_ms", "Nullable(DateTime64(3))"},
+	{"_headers.name", "Array(String)"}, {"_headers.value", "Array(String)"},
+	{"_error", "String DEFAULT ''"}, {"_raw_message", "String DEFAULT ''"},
+}
+
+// queue is a Kafka engine table on its way to a connector.
+type queue struct {
+	*table
+	*translator
+	views []*table
+	// whole names the column that takes each row whole, if the format has one.
+	whole string
+}
+
+func (im *importer) engines() {
+	var done []queue
+	for _, t := range im.catalog.tables {
+		if t.engine != "Kafka" {
+			continue
+		}
+		q := queue{table: t, translator: newTranslator(map[string]string{}), views: im.catalog.viewsOf(t.name)}
+		if len(q.views) == 0 {
+			im.note("%s is left as it is: no materialized view in these files reads it.", t.name)
+			continue
+		}
+		im.readEngine(&q)
+		// Tables of one group share its partitions, but connectors would each load them all.
+		if i := slices.IndexFunc(done, q.sharesGroup); i >= 0 {
+			if q.Config["topics"] != done[i].Config["topics"] || q.work() != done[i].work() {
+				q.refuse("kafka_group_name", "%s reads a topic in the same group, for other views; give each its own group", done[i].name)
+			}
+			im.detach(q)
+			im.note("%s shares a group with %s, whose connector does the work of both.", t.name, done[i].name)
+			im.fail(t.file+": "+t.name.String(), q.Problems)
+			continue
+		}
+		done = append(done, q)
+		if !im.loadDirectly(q) {
+			im.loadThroughNull(q)
+		}
+		for _, view := range q.views {
+			im.prepare(q, view.name, nil)
+		}
+		im.add(t.name, q.translator, t.file+": "+t.name.String())
+	}
+}
+
+func (q queue) sharesGroup(other queue) bool {
+	same := func(key string) bool { return q.Config[key] == other.Config[key] }
+	topics := strings.Split(other.Config["topics"], ",")
+	return same("kafka.brokers") && same("kafka.group") && same("topics.regex") &&
+		slices.ContainsFunc(strings.Split(q.Config["topics"], ","), func(topic string) bool { return slices.Contains(topics, topic) })
+}
+
+// work says what the views do, whatever the table is called.
+func (q queue) work() string {
+	var views []string
+	for _, view := range q.views {
+		views = append(views, view.sink.String()+" "+strings.ReplaceAll(view.query.String(), q.name.Name, ""))
+	}
+	return fmt.Sprint(slices.Sorted(slices.Values(views)))
+}
+
+func (im *importer) detach(q queue) {
+	im.statement("DETACH TABLE %s%s PERMANENTLY SYNC", tableSQL(q.name), q.cluster)
+}
+
+// copied returns, for a view that only copies, the source of each column that it gives.
+func (q queue) copied(view *table) (sources map[string]string, only bool) {
+	query := view.query
+	if n := len(query); query.at(n - 2).is("COMMENT") {
+		query = query[:n-2]
+	}
+	from := query.from(query.find("FROM") + 1)
+	if _, rest := from.dotted(); !query.at(0).is("SELECT") || !from.at(0).isName() || len(rest) > 0 {
+		return nil, false
+	}
+	sources = map[string]string{}
+	for _, item := range query[1:query.find("FROM")].split() {
+		switch source, rest := item.dotted(); {
+		case len(item) == 1 && item[0].is("*"):
+			for _, c := range q.columns {
+				if !c.derived() {
+					sources[c.name] = c.name
+				}
+			}
+		case item[0].isName() && len(rest) == 0:
+			sources[source] = source
+		case item[0].isName() && len(rest) == 2 && rest[0].is("AS"):
+			sources[rest[1].text] = source
+		default:
+			return nil, false
+		}
+	}
+	// In ClickHouse an alias hides the column of its name.
+	for _, source := range sources {
+		if hiding, ok := sources[source]; ok && hiding != source {
+			return nil, false
+		}
+	}
+	return sources, true
+}
+
+// recordSources are the virtual columns that column.NAME.from can give another name.
+var recordSources = map[string]string{"_topic": "topic", "_key": "key", "_offset": "offset", "_partition": "partition"}
+
+func isVirtual(name string) bool {
+	return slices.ContainsFunc(virtualColumns[:8], func(v [2]string) bool { return v[0] == name })
+}
+
+// directKeys returns the keys with which the target gets what the view gave it, if there are any.
+func (q queue) directKeys(target *table, sources map[string]string) (keys map[string]string, ok bool) {
+	keys, dropped := map[string]string{}, []string{"drop"}
+	for name, source := range sources {
+		to, present := target.column(name)
+		from, inMessage := q.column(source)
+		switch {
+		case !present, to.derived(), inMessage && (!to.holds(from) || isVirtual(name)):
+			return nil, false
+		case inMessage && source == q.whole:
+			keys["column."+name+".from"] = q.Config["column."+source+".from"]
+		case inMessage && name != source && !strings.Contains(source, "."):
+			keys["column."+name+".from"] = "$" + fieldStep(source)
+		case recordSources[source] != "" && name != source:
+			keys["column."+name+".from"] = recordSources[source]
+		case name != source, !inMessage && !isVirtual(name), name == "_timestamp" && strings.Contains(to.typ.String(), "DateTime64"):
+			return nil, false
+		}
+	}
+	// A column that the view leaves to its default must not start to take a field of its name.
+	for _, c := range target.columns {
+		if _, given := sources[c.name]; !given && !c.derived() {
+			if isVirtual(c.name) || q.whole != "" || strings.Contains(c.name, ".") || slices.Contains(slices.Collect(maps.Values(sources)), c.name) {
+				return nil, false
+			}
+			dropped = append(dropped, c.name)
+		}
+	}
+	if len(dropped) > 1 {
+		keys["reshape.1"] = mapping.JoinWords(dropped...)
+	}
+	sameOrder := slices.EqualFunc(q.columns, target.columns, func(a, b columnDef) bool { return a.name == b.name })
+	if strings.HasPrefix(q.Config["format"], serverFormat) {
+		return keys, sameOrder && len(keys) == 0
+	}
+	return keys, q.Config["fields.unknown"] == "" || sameOrder && len(keys) == 0
+}
+
+// loadDirectly aims the connector at the target of a lone view that only copies.
+func (im *importer) loadDirectly(q queue) bool {
+	view := q.views[0]
+	target := im.catalog.find(view.sink)
+	sources, only := q.copied(view)
+	if len(q.views) > 1 || !only || view.altered || view.sink.Name == "" {
+		return false
+	}
+	if target == nil {
+		im.note("With the CREATE TABLE of %s among the files, it might be loaded without a view.", view.sink)
+		return false
+	}
+	keys, ok := q.directKeys(target, sources)
+	if !ok || target.altered {
+		return false
+	}
+	delete(q.Config, "column."+q.whole+".from")
+	maps.Copy(q.Config, keys)
+	q.aim(target.name)
+	im.detach(q)
+	return true
+}
+
+// loadThroughNull puts a Null table in the queue's place. Views follow a name, so they all go on as they are.
+func (im *importer) loadThroughNull(q queue) {
+	var columns []string
+	for _, c := range q.columns {
+		columns = append(columns, c.String())
+	}
+	mentioned := func(name string) bool {
+		root, _, _ := strings.Cut(name, ".")
+		_, declared := q.column(name)
+		return !declared && slices.ContainsFunc(q.views, func(v *table) bool { return v.query.mentions(name) || v.query.mentions(root) })
+	}
+	for _, virtual := range append(slices.Clone(virtualColumns), [2]string{"_table", "String DEFAULT " + quoteWith("'", q.name.Name)}) {
+		if !mentioned(virtual[0]) {
+			continue
+		}
+		if columns = append(columns, quoteName(virtual[0])+" "+virtual[1]); strings.HasPrefix(q.Config["format"], serverFormat) {
+			q.refuse("kafka_format", "a view reads %s, which cannot be filled in a format that only the server parses", virtual[0])
+		}
+	}
+	// The engine gives such a column the message's field.
+	for _, c := range q.columns {
+		if isVirtual(c.name) && c.name != q.whole && !c.derived() {
+			q.set("column."+c.name+".from", "$"+fieldStep(c.name), c.name)
+		}
+	}
+	if slices.ContainsFunc(q.views, func(v *table) bool { return v.altered }) {
+		q.refuse("ALTER", "a view of it is changed by a later statement; give the output of SHOW CREATE for that view")
+	}
+	q.aim(q.name)
+	im.statement("DROP TABLE IF EXISTS %s%s SYNC", tableSQL(q.name), q.cluster)
+	im.statement("CREATE TABLE %s%s\n(\n    %s\n)\nENGINE = Null", tableSQL(q.name), q.cluster, strings.Join(columns, ",\n    "))
+}
+
+func (t *translator) aim(name column.TableName) {
+	t.Config["clickhouse.database"], t.Config["clickhouse.table"] = name.Database, name.Name
+}
+
+// prepare gives a window to each table at and after name that needs one. What the files do not
+// show is left to table.prepare.
+func (im *importer) prepare(q queue, name column.TableName, above []column.TableName) {
+	t := im.catalog.find(name)
+	switch {
+	case slices.Contains(above, name):
+		return
+	case t == nil, t.engine == "", t.engine == "Distributed", t.query != nil:
+		if t != nil && t.sink.Name != "" {
+			im.prepare(q, t.sink, append(above, name))
+			return
+		}
+		q.Config["table.prepare"] = "true"
+	case strings.HasSuffix(t.engine, "MergeTree") && !strings.HasPrefix(t.engine, "Replicated") && !strings.HasPrefix(t.engine, "Shared"):
+		if len(t.settings["non_replicated_deduplication_window"]) < len("10000") {
+			im.preparations = append(im.preparations, fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s", tableSQL(name), t.cluster, window))
+		}
+	}
+	for _, view := range im.catalog.viewsOf(name) {
+		im.prepare(q, view.name, append(above, name))
+	}
+}

@@ -1,0 +1,41 @@
+package migrate
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	openPrefix = regexp.MustCompile(`^(transforms|predicates)\.|^(key|value|header)\.converter\.|^(consumer|producer|admin)\.override\.`)
+	secretName = regexp.MustCompile(`(?i)pas+w|secret|jaas|user\.info|token$|keystore\.key$|api\.?key|private`)
+)
+
+// MayBeSecret says whether a key of the official sink may hold a secret. Any key that it does not have may.
+func MayBeSecret(name string) bool {
+	return secretName.MatchString(name) || !openPrefix.MatchString(name) && !slices.Contains(ConnectKeys(), name)
+}
+
+// SentTo returns the keys, ours or the official sink's, that hold an address to which a secret goes.
+// own are those that Millrace's definition of the key names.
+func SentTo(name string, own []string) []string {
+	addresses := slices.Clone(own)
+	switch {
+	case name == "password", name == DriverProperties:
+		addresses = append(addresses, "clickhouse.url")
+	case strings.HasPrefix(name, overrides):
+		// With SASL_INHERIT, Kafka's login goes to the registry too.
+		addresses = append(addresses, "kafka.brokers", "kafka.sasl.oauth.url", "schema.registry.url", valueConverter+".basic.auth.credentials.source")
+	case IsConverterKey(name):
+		addresses = append(addresses, "schema.registry.url")
+	}
+	for _, address := range addresses {
+		addresses = append(addresses, map[string][]string{
+			"clickhouse.url":       {"hostname", "port", "ssl", DriverProperties},
+			"kafka.brokers":        {overrides + "bootstrap.servers"},
+			"kafka.sasl.oauth.url": {overrides + "sasl.oauthbearer.token.endpoint.url"},
+			"schema.registry.url":  {valueConverter + ".schema.registry.url"},
+		}[address]...)
+	}
+	return addresses
+}

@@ -1,0 +1,187 @@
+package migrate
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The import needs only the outline of a statement, and leaves types and queries as they were written.
+// A full parser would refuse whatever syntax is newer than itself.
+
+// token is a word, a quoted text, a sign, or a bracket with all that is inside it.
+type token struct {
+	// raw is as written, and text without quotes and escapes.
+	raw, text string
+	inside    tokens
+	// spaced is set after a space or a comment.
+	spaced bool
+}
+
+type tokens []token
+
+var lexeme = regexp.MustCompile(`(?s)^(?:(\s+|(?:--|//|#)[^\n]*|/\*.*?\*/)|` +
+	`'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|` + "`(?:[^`\\\\]|\\\\.|``)*`" + `|\d+\.\d+|[\w$\pL]+|.)`)
+
+func tokenize(sql string) (tokens, error) {
+	levels, spaced := []tokens{nil}, false
+	for sql != "" {
+		found := lexeme.FindStringSubmatch(sql)
+		t, top := token{raw: found[0], text: found[0], spaced: spaced}, len(levels)-1
+		sql, spaced = sql[len(t.raw):], found[1] != ""
+		switch quoted := strings.ContainsAny(t.raw[:1], "'\"`"); {
+		case spaced:
+		case quoted && len(t.raw) == 1:
+			return nil, errors.New("a quote is never closed")
+		case quoted:
+			mark := t.raw[:1]
+			t.text = unescape(strings.ReplaceAll(t.raw[1:len(t.raw)-1], mark+mark, mark))
+			fallthrough
+		default:
+			levels[top] = append(levels[top], t)
+		case t.is("(", "["):
+			levels[top] = append(levels[top], t)
+			levels = append(levels, tokens{})
+		case t.is(")", "]") && top == 0:
+			return nil, errors.New("a bracket is closed that was never opened")
+		case t.is(")", "]"):
+			levels[top-1][len(levels[top-1])-1].inside = levels[top]
+			levels = levels[:top]
+		}
+	}
+	if len(levels) > 1 {
+		return nil, errors.New("a bracket is never closed")
+	}
+	return levels[0], nil
+}
+
+var escape = regexp.MustCompile(`(?s)\\(x[0-9a-fA-F]{2}|[0nrt\\'"` + "`" + `])`)
+
+// unescape keeps a backslash that starts no escape, as ClickHouse does.
+func unescape(text string) string {
+	return escape.ReplaceAllStringFunc(text, func(e string) string {
+		if code, err := strconv.ParseUint(e[2:], 16, 8); err == nil {
+			return string([]byte{byte(code)})
+		}
+		if at := strings.IndexByte("0nrt", e[1]); at >= 0 {
+			return "\x00\n\r\t"[at : at+1]
+		}
+		return e[1:]
+	})
+}
+
+// is compares with keywords and signs, in any letter case, and never with what was quoted.
+func (t token) is(words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(t.raw, word) })
+}
+
+var nameStart = regexp.MustCompile("^[\\pL_\"`]")
+
+func (t token) isName() bool { return nameStart.MatchString(t.raw) }
+
+// at returns an empty token for an index out of range.
+func (ts tokens) at(i int) token {
+	if i < 0 || i >= len(ts) {
+		return token{}
+	}
+	return ts[i]
+}
+
+// from returns the tokens from an index on, or none.
+func (ts tokens) from(i int) tokens { return ts[min(i, len(ts)):] }
+
+// find returns the index of the first of some words outside any bracket, or the length.
+func (ts tokens) find(words ...string) int {
+	if i := slices.IndexFunc(ts, func(t token) bool { return t.is(words...) }); i >= 0 {
+		return i
+	}
+	return len(ts)
+}
+
+// eat drops the words from the start, if all are there.
+func (ts *tokens) eat(words ...string) bool {
+	for i, word := range words {
+		if !ts.at(i).is(word) {
+			return false
+		}
+	}
+	*ts = ts.from(len(words))
+	return true
+}
+
+// split cuts at the commas outside any bracket.
+func (ts tokens) split() (items []tokens) {
+	for len(ts) > 0 {
+		end := ts.find(",")
+		if end > 0 {
+			items = append(items, ts[:end])
+		}
+		ts = ts.from(end + 1)
+	}
+	return items
+}
+
+// mentions reports whether a name occurs at any depth.
+func (ts tokens) mentions(name string) bool {
+	return slices.ContainsFunc(ts, func(t token) bool { return t.isName() && t.text == name || t.inside.mentions(name) })
+}
+
+// String gives the tokens on one line, without comments.
+func (ts tokens) String() string {
+	var b strings.Builder
+	for i, t := range ts {
+		if t.spaced && i > 0 {
+			b.WriteByte(' ')
+		}
+		b.WriteString(t.raw)
+		if t.inside != nil {
+			b.WriteString(t.inside.String() + map[string]string{"(": ")", "[": "]"}[t.raw])
+		}
+	}
+	return b.String()
+}
+
+// dotted reads a name such as a.b from the start, and returns what follows it.
+func (ts tokens) dotted() (name string, rest tokens) {
+	name, rest = ts.at(0).text, ts.from(1)
+	for rest.at(0).is(".") && rest.at(1).isName() {
+		name, rest = name+"."+rest[1].text, rest[2:]
+	}
+	return name, rest
+}
+
+func quoteWith(mark, text string) string {
+	return mark + strings.NewReplacer(`\`, `\\`, mark, `\`+mark, "\n", `\n`).Replace(text) + mark
+}
+
+func quoteName(name string) string { return quoteWith("`", name) }
+
+var (
+	// clientLine is what clickhouse-client prints around a result.
+	clientLine = regexp.MustCompile(`(?m)^(\s*[┌└┏┡┃├─].*|Row \d+:|Query id: .*|\d+ rows? in set\..*|Ok\.|statement|\S* ?:\) .*)$|^statement: `)
+	boxedLine  = regexp.MustCompile(`(?m)^\s*(?:\d+\. )?│[ ↳](.*?)(?: *[↴ ]│)?$|(?: *│)$`)
+	// escapedLine is a result in the format TabSeparated.
+	escapedLine = regexp.MustCompile(`(?m)^(CREATE|ATTACH) [^'\n]*\\n(\(|ENGINE|AS ).*$`)
+)
+
+// statements cuts SQL, or the output of SHOW CREATE, into statements, with or without semicolons.
+func statements(sql string) (all []tokens, err error) {
+	sql = boxedLine.ReplaceAllString(clientLine.ReplaceAllString(sql, ""), "$1")
+	ts, err := tokenize(escapedLine.ReplaceAllStringFunc(sql, unescape))
+	start := 0
+	for i := range len(ts) + 1 {
+		begins := ts.at(i).is("CREATE", "ATTACH") && !ts.at(i-1).is("SHOW", "GRANT", "REVOKE", ",") &&
+			ts.at(i+1).is("TABLE", "MATERIALIZED", "VIEW", "OR", "DATABASE", "DICTIONARY", "NAMED")
+		if i == len(ts) || begins || ts[i].is(";") {
+			if i > start {
+				all = append(all, ts[start:i])
+			}
+			if start = i + 1; begins {
+				start = i
+			}
+		}
+	}
+	return all, err
+}
