@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,7 +32,12 @@ func startBench(ctx context.Context, o options) (*bench, error) {
 	if err != nil {
 		return nil, err
 	}
-	broker, err := kafkatest.StartBroker(ctx, kgo.ProducerBatchMaxBytes(128<<10), kgo.ProducerLinger(time.Second))
+	broker := &kafkatest.Broker{}
+	if o.kafka != "" {
+		broker.Cluster, err = kafkatest.Connect(strings.Split(o.kafka, ","))
+	} else {
+		broker, err = kafkatest.StartBroker(ctx)
+	}
 	if err != nil {
 		server.Close()
 		return nil, err
@@ -39,7 +47,11 @@ func startBench(ctx context.Context, o options) (*bench, error) {
 
 func (b *bench) close() {
 	b.server.Close()
-	b.broker.Close()
+	if b.kafka != "" {
+		b.broker.Cluster.Close()
+	} else {
+		b.broker.Close()
+	}
 }
 
 // A loader fills the table "target" in db from the workload's topic.
@@ -58,7 +70,7 @@ type comparison struct {
 
 func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer) (comparison, error) {
 	c := comparison{workload: w, loaders: []loader{{"Millrace", chtest.Window, b.loadWithMillrace}}}
-	if b.peer {
+	if b.peer && w.Peer.Format != "" {
 		// The engine sends no tokens. A window would only cost it a hash of each block.
 		c.loaders = append(c.loaders, loader{"Kafka engine", "", b.loadWithEngine})
 	}
@@ -83,20 +95,36 @@ func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer)
 			}
 		}
 	}
-	return c, b.broker.DeleteTopic(ctx, w.Name)
+	for _, topic := range w.Topics() {
+		err = errors.Join(err, b.broker.DeleteTopic(ctx, topic))
+	}
+	return c, err
 }
 
 // fill makes the workload's topic, and returns the sum of its messages' proofs.
 func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (sum uint64, err error) {
 	fmt.Fprintf(out, "\n%s: producing %d messages\n", w.Name, w.Rows)
-	if err := b.broker.CreateTopic(ctx, w.Name, partitions); err != nil {
+	topics, each := w.Topics(), cmp.Or(w.Partitions, partitions)
+	for _, topic := range topics {
+		if err := b.broker.CreateTopic(ctx, topic, each, "max.message.bytes=4194304"); err != nil {
+			return 0, err
+		}
+	}
+	producer, err := kafkatest.Connect(b.broker.Addrs,
+		append([]kgo.Opt{kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second)}, w.Producer...)...)
+	if err != nil {
 		return 0, err
 	}
+	defer producer.Close()
 	defer debug.FreeOSMemory() // now, not during a run
-	err = b.broker.Fill(ctx, w.Name, partitions, 0, w.Rows, func(i int) []byte {
-		message, proof := w.Message(i)
-		sum += proof
-		return message
+	err = producer.Produce(ctx, func(yield func(*kgo.Record) bool) {
+		i := 0
+		for message, proof := range w.Messages {
+			if sum += proof; !yield(&kgo.Record{Topic: topics[i/each%len(topics)], Partition: int32(i % each), Value: message}) {
+				return
+			}
+			i++
+		}
 	})
 	return sum, err
 }
@@ -104,12 +132,18 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 // trial is one run into a new table, which it then checks against the messages.
 func (b *bench) trial(ctx context.Context, w workload.Workload, l loader, proof uint64) (result, error) {
 	db := chtest.Client{URL: b.server.URL, Database: testbed.Unique("bench")}
-	setup := []string{
-		"CREATE DATABASE " + db.Database,
-		fmt.Sprintf("CREATE TABLE %s.target (%s) ENGINE MergeTree %s %s", db.Database, w.Columns, w.Layout, l.settings),
+	setup, tables := []string{"CREATE DATABASE " + db.Database}, []string{"target"}
+	if w.Tables > 0 {
+		setup, tables = append(setup, fmt.Sprintf(`CREATE TABLE %[1]s.target (%s) ENGINE Merge('%[1]s', '^t[0-9]')`, db.Database, w.Columns)), nil
 	}
-	if !b.merges {
-		setup = append(setup, "SYSTEM STOP MERGES "+db.Database+".target")
+	for i := range w.Tables {
+		tables = append(tables, fmt.Sprint("t", i))
+	}
+	for _, table := range tables {
+		setup = append(setup, fmt.Sprintf("CREATE TABLE %s.%s (%s) ENGINE MergeTree %s %s", db.Database, table, w.Columns, w.Layout, l.settings))
+		if !b.merges {
+			setup = append(setup, "SYSTEM STOP MERGES "+db.Database+"."+table)
+		}
 	}
 	if err := b.server.Run(ctx, setup...); err != nil {
 		return result{}, err

@@ -55,3 +55,15 @@ func TestMedian(t *testing.T) {
 		t.Errorf("medians are %v and %v, want 2 and 3", odd, even)
 	}
 }
+
+func TestVariantsLoadTheirRows(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		testbed.Skip(t, "the benchmark reads /proc")
+	}
+	var out strings.Builder
+	names := "plain,bad-records,50-tables,1MiB-messages,paths,debezium,500-columns"
+	err := run(t.Context(), []string{"--workloads", names, "--scale", "0.001", "--runs", "1"}, &out)
+	if err != nil || strings.Count(out.String(), " of plain") != 7 {
+		t.Fatalf("%v\n%s", err, out.String())
+	}
+}

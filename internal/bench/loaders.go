@@ -25,20 +25,23 @@ type result struct {
 
 // loadWithMillrace times a new worker from the request that creates the connector to the last row.
 func (b *bench) loadWithMillrace(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
-	worker, err := workertest.Start(ctx, "--kafka", b.broker.Brokers())
+	worker, err := workertest.Start(ctx, append([]string{"--kafka", b.broker.Brokers()}, w.Flags...)...)
 	if err != nil {
 		return result{}, err
 	}
 	defer worker.Close()
 	config := map[string]string{
-		"topics": w.Name, "clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
+		"clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
 	}
 	maps.Copy(config, w.Config)
 	maps.Copy(config, b.config)
 
 	r, err := b.measure(worker.Process, func() error {
-		if err := worker.Create(ctx, db.Database, config); err != nil {
-			return err
+		for i, topic := range w.Topics() {
+			config["topics"] = topic
+			if err := worker.Create(ctx, fmt.Sprint(db.Database, "-", i), config); err != nil {
+				return err
+			}
 		}
 		_, err := awaitRows(ctx, db, w.Rows)
 		return err

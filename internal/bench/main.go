@@ -1,9 +1,10 @@
 // Command bench loads the same topics with Millrace and with ClickHouse's Kafka engine, on this
-// machine, checks both tables, and compares their speed. It needs Linux. `bench cluster` measures
-// failover, moves and etcd's traffic instead.
+// machine, checks both tables, and compares their speed. It needs Linux. docs/performance.md
+// describes its other modes: cluster, http and steady.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -26,6 +27,7 @@ type options struct {
 	runs      int
 	merges    bool
 	peer      bool
+	kafka     string
 	config    map[string]string
 }
 
@@ -42,13 +44,15 @@ func main() {
 
 func parse(args []string) (options, error) {
 	o := options{config: map[string]string{}}
-	all := workload.All()
+	all := append(workload.All(), workload.Variants()...)
 	var known []string
 	for _, w := range all {
 		known = append(known, w.Name)
 	}
+	usual := len(workload.All())
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	names := flags.String("workloads", strings.Join(known, ","), "the workloads to run")
+	names := flags.String("workloads", strings.Join(known[:usual], ","), `the workloads to run, or "variants"`)
+	flags.StringVar(&o.kafka, "kafka", "", "`brokers` to use in place of kfake")
 	flags.Float64Var(&o.scale, "scale", 1, "the share of each workload's rows to load")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each loader; the median counts")
 	flags.BoolVar(&o.merges, "merges", false, "let ClickHouse merge parts during the runs")
@@ -70,6 +74,9 @@ func parse(args []string) (options, error) {
 	if o.runs < 1 || !(o.scale > 0) {
 		return o, errors.New("--runs and --scale must be above 0")
 	}
+	if *names == "variants" {
+		*names = strings.Join(known[usual:], ",")
+	}
 	for name := range strings.SplitSeq(*names, ",") {
 		i := slices.Index(known, strings.TrimSpace(name))
 		if i < 0 {
@@ -89,6 +96,9 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if len(args) > 0 && args[0] == "http" {
 		return runHTTP(ctx, args[1:], out)
 	}
+	if len(args) > 0 && args[0] == "steady" {
+		return runSteady(ctx, args[1:], out)
+	}
 	o, err := parse(args)
 	if err != nil {
 		return err
@@ -102,7 +112,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%d cores, ClickHouse %s, kfake, %d partitions, merges: %t\n", runtime.NumCPU(), version, partitions, o.merges)
+	fmt.Fprintf(out, "%d cores, ClickHouse %s, %s, %d partitions, merges: %t\n", runtime.NumCPU(), version, cmp.Or(o.kafka, "kfake"), partitions, o.merges)
 	var comparisons []comparison
 	for _, w := range o.workloads {
 		c, err := b.compare(ctx, w, out)

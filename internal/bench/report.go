@@ -24,6 +24,9 @@ func report(out io.Writer, comparisons []comparison) error {
 					ratio = "too few rows"
 				}
 			}
+			if first := comparisons[0]; first.workload.Name == "plain" && len(c.results) == 1 {
+				ratio = fmt.Sprintf("%.2f of plain", median(runs, rate)/median(first.results[0], rate))
+			}
 			if most := slices.Max(figures(runs, func(r result) float64 { return r.peakMiB })); most > 0 {
 				workerCPU = fmt.Sprintf("%.2f", median(runs, func(r result) float64 { return r.cpu.worker })/millions)
 				peak = fmt.Sprintf("%.0f MiB", most)

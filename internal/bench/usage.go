@@ -33,7 +33,9 @@ func (b *bench) cpuTimes(worker *testbed.Process) (cpuTimes, error) {
 	var c cpuTimes
 	var errs [3]error
 	c.server, errs[0] = cpuSeconds(b.server.Pid())
-	c.broker, errs[1] = cpuSeconds(b.broker.Process.Pid())
+	if b.broker.Process != nil {
+		c.broker, errs[1] = cpuSeconds(b.broker.Process.Pid())
+	}
 	if worker != nil {
 		c.worker, errs[2] = cpuSeconds(worker.Pid())
 	}

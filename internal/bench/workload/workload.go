@@ -3,7 +3,10 @@ package workload
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Workload is a stream of messages and the table that they fill.
@@ -19,6 +22,15 @@ type Workload struct {
 
 	// Proof is a SQL expression whose sum over the table must be that of the messages' proofs.
 	Proof string
+
+	// The rest is for variants, and zero for the usual.
+	Partitions int       // of each topic
+	Connectors int       // each with a topic of its own
+	Tables     int       // t0, t1 and so on, which the messages choose from
+	Pack       int       // rows in a message
+	BadEvery   int       // rows between two broken messages
+	Producer   []kgo.Opt // of the client that fills the topics
+	Flags      []string  // of the worker
 
 	generate func(i int, r *rand.Rand) (message []byte, proof uint64)
 }
@@ -36,6 +48,29 @@ func All() []Workload { return []Workload{Narrow(), Telemetry(), Wide(), Avro(),
 // Message returns message i, which is always the same, and its share of Proof.
 func (w Workload) Message(i int) (message []byte, proof uint64) {
 	return w.generate(i, rand.New(rand.NewPCG(uint64(i), uint64(i)*0x9e3779b97f4a7c15)))
+}
+
+// Topics returns the name of each connector's topic.
+func (w Workload) Topics() []string {
+	topics := []string{w.Name}
+	for i := 1; i < w.Connectors; i++ {
+		topics = append(topics, w.Name+"-"+strconv.Itoa(i))
+	}
+	return topics
+}
+
+// Messages yields what is produced, each with its share of Proof.
+func (w Workload) Messages(yield func(message []byte, proof uint64) bool) {
+	for i := 0; i < w.Rows; {
+		message, sum := w.Message(i)
+		for i++; i < w.Rows && i%max(w.Pack, 1) != 0; i++ {
+			line, proof := w.Message(i)
+			message, sum = append(append(message, '\n'), line...), sum+proof
+		}
+		if !yield(message, sum) || w.BadEvery > 0 && i%w.BadEvery == 0 && !yield(message[:len(message)-10], 0) {
+			return
+		}
+	}
 }
 
 var eventNames = []string{"view", "click", "search", "scroll", "add_cart", "checkout", "login", "logout"}

@@ -1,0 +1,93 @@
+package workload
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Variants returns Telemetry, named "plain", and then the same with one thing changed. They have no
+// peer: each is compared with the first.
+func Variants() []Workload {
+	codec := func(c kgo.CompressionCodec) func(*Workload) {
+		return func(w *Workload) { w.Producer = []kgo.Opt{kgo.ProducerBatchCompression(c)} }
+	}
+	return []Workload{
+		variant("plain", func(*Workload) {}),
+		variant("bad-records", func(w *Workload) { w.BadEvery, w.Config["errors.tolerance"] = 100, "all" }),
+		variant("128MiB", func(w *Workload) { w.Flags = []string{"--memory", "128MiB"} }),
+		variant("1-partition", func(w *Workload) { w.Partitions = 1 }),
+		variant("2000-partitions", func(w *Workload) { w.Partitions = 2000 }),
+		variant("100-connectors", func(w *Workload) { w.Connectors, w.Partitions = 100, 1 }),
+		variant("50-tables", routed),
+		variant("1MiB-messages", func(w *Workload) { w.Pack, w.Producer = 3700, []kgo.Opt{kgo.ProducerBatchMaxBytes(2 << 20)} }),
+		variant("single-records", func(w *Workload) { w.Producer = []kgo.Opt{kgo.ProducerBatchMaxBytes(512)} }),
+		variant("uncompressed", codec(kgo.NoCompression())),
+		variant("gzip", codec(kgo.GzipCompression())),
+		variant("snappy", codec(kgo.SnappyCompression())),
+		variant("zstd", codec(kgo.ZstdCompression())),
+		variant("filter", func(w *Workload) { w.Config["filter"] = `value >= 0 && name != "none"` }),
+		variant("paths", nested),
+		variant("debezium", changes),
+		variant("500-columns", manyColumns),
+	}
+}
+
+func variant(name string, change func(*Workload)) Workload {
+	w := Telemetry()
+	w.Name, w.Rows, w.Peer, w.Config = name, 3_000_000, Peer{}, map[string]string{}
+	change(&w)
+	return w
+}
+
+// wrap puts text around each message.
+func (w *Workload) wrap(before func(i int) string, after string) {
+	generate := w.generate
+	w.generate = func(i int, r *rand.Rand) ([]byte, uint64) {
+		message, proof := generate(i, r)
+		return slices.Concat([]byte(before(i)), message, []byte(after)), proof
+	}
+}
+
+func routed(w *Workload) {
+	w.Tables, w.Config["clickhouse.table"] = 50, "t{field.to}"
+	generate := w.generate
+	w.generate = func(i int, r *rand.Rand) ([]byte, uint64) {
+		message, proof := generate(i, r)
+		return fmt.Appendf(message[:len(message)-1], `,"to":%d}`, r.IntN(50)), proof
+	}
+}
+
+func nested(w *Workload) {
+	w.wrap(func(int) string { return `{"data":{"events":[` }, `]}}`)
+	for _, name := range []string{"event_id", "tenant", "name", "properties", "value", "ts"} {
+		w.Config["column."+name+".from"] = "$.data.events[0]." + name
+	}
+}
+
+func changes(w *Workload) {
+	w.Columns, w.Config["envelope"] = w.Columns+", _deleted UInt8", "debezium"
+	w.wrap(func(i int) string {
+		return fmt.Sprintf(`{"op":"c","ts_ms":%d,"source":{"db":"app","table":"events","lsn":%d},"before":null,"after":`, 1_775_000_000_000+i, 8*i)
+	}, "}")
+}
+
+func manyColumns(w *Workload) {
+	const n = 500
+	columns := make([]string, n)
+	for c := range columns {
+		columns[c] = fmt.Sprintf("c%d UInt32", c)
+	}
+	w.Rows, w.Columns, w.Layout, w.Proof = 200_000, strings.Join(columns, ", "), "ORDER BY c0", "c499"
+	w.generate = func(_ int, r *rand.Rand) (message []byte, proof uint64) {
+		for c := range n {
+			proof = r.Uint64N(100_000)
+			message = fmt.Appendf(message, `,"c%d":%d`, c, proof)
+		}
+		message[0] = '{'
+		return append(message, '}'), proof
+	}
+}
