@@ -60,6 +60,11 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 			l.meter.Say(task.EventState, fmt.Sprintf("%d new partitions start %s", added, origin))
 		}
 	}
+	if !seen.Started || seen.Replay != nil {
+		if err := w.shareReplayed(ctx, state, l.config, client); err != nil {
+			return err
+		}
+	}
 	for _, topic := range l.config.Topics {
 		if _, exists := ids[topic]; !exists {
 			return fault.Setupf("topic %s does not exist; create it, or take it out of the config", topic)

@@ -127,5 +127,10 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 	if err != nil || group.Check(stamp, offsets) != nil {
 		return err
 	}
+	if ledger.Replay != nil {
+		if err := w.shareReplayed(ctx, state, l.config, client); err != nil {
+			return err
+		}
+	}
 	return client.Mirror(ctx, offsets, stamp)
 }

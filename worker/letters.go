@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 	"unicode/utf8"
 
@@ -13,7 +12,6 @@ import (
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/worker/scan"
-	"millrace/worker/task"
 )
 
 // shownBytes is how much of a key, value or header a listing shows.
@@ -70,11 +68,7 @@ type letterLog struct {
 
 // withLetters calls use unless the connector has no dead-letter topic.
 func (w *Worker) withLetters(ctx context.Context, name string, use func(context.Context, *connectors.Config, *kafka.Client, letterLog) error) error {
-	config, _, err := w.Config(ctx, name)
-	if err != nil {
-		return err
-	}
-	positions, _, err := w.progress(ctx, name)
+	config, state, err := w.Config(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -82,6 +76,13 @@ func (w *Worker) withLetters(ctx context.Context, name string, use func(context.
 	defer cancel()
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
+	if err := w.shareReplayed(ctx, state, config, client); err != nil {
+		return unavailable(config, err)
+	}
+	positions, _, err := w.progress(ctx, name)
+	if err != nil {
+		return err
+	}
 	topics, err := client.Topics(ctx, []string{config.DeadLetterTopic})
 	if err != nil || len(topics) == 0 {
 		return unavailable(config, err)
@@ -141,41 +142,4 @@ func showLetter(position int64, l kafka.DeadLetter, config *connectors.Config) D
 		shown.Headers = append(shown.Headers, LetterHeader{string(h.Key), showBytes(h.Value)})
 	}
 	return shown
-}
-
-// Replay is the positions of the dead-letter topic that a replay covers: From up to To.
-type Replay struct {
-	From int64 `json:"from"`
-	To   int64 `json:"to"`
-}
-
-// Replay has the connector load its dead letters, as one more partition under the same protocol.
-// Its offset only goes forward, so none loads twice; one that still fails becomes a new dead letter.
-func (w *Worker) Replay(ctx context.Context, name string) (replay Replay, err error) {
-	err = w.withLetters(ctx, name, func(ctx context.Context, _ *connectors.Config, _ *kafka.Client, log letterLog) error {
-		replay = Replay{log.next.Offset, log.end}
-		return w.cluster.EditLedger(ctx, name, func(_ coordinator.Connector, ledger *coordinator.Ledger) error {
-			holders := ledger.Holders()
-			if old := ledger.Replay; old != nil {
-				_, underWay := holders[old.Partition()]
-				switch same := old.Topic == log.partition.Topic; {
-				case underWay && !same:
-					return Refuse(Conflict, "a replay of topic %s is under way; wait for it to end", old.Topic)
-				case underWay:
-					replay.To = max(replay.To, old.Until)
-				}
-			}
-			// Only a topic that is new to the ledger gets a position here: a task may have moved on since log was read.
-			_, held := holders[log.partition]
-			if at, parked := ledger.Parked[log.partition]; !held && (!parked || at.TopicID != log.next.TopicID) {
-				ledger.Parked[log.partition] = log.next
-			}
-			ledger.Replay = &coordinator.Replay{Topic: log.partition.Topic, Until: replay.To}
-			return nil
-		})
-	})
-	if meter := w.locals.meter(name); meter != nil && err == nil && replay.From < replay.To {
-		meter.Say(task.EventOrder, fmt.Sprintf("replaying dead letters %d to %d, as ordered", replay.From, replay.To-1))
-	}
-	return replay, err
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/workertest"
 )
 
 type letter struct {
@@ -118,6 +120,15 @@ func TestReplayLoadsEachDeadLetterOnce(t *testing.T) {
 	replay(0)
 	replay(0)
 	r.finally("SELECT id, n, _offset FROM t ORDER BY id", "1\t0\t0", "2\t300\t1", "3\t70000\t2")
+
+	// A worker with another etcd learns from the group what has been replayed.
+	call[json.RawMessage](r, http.MethodPut, "/stop?seal=true", "")
+	r.worker = workertest.New(t, "--kafka", r.kafka.Brokers())
+	r.store()
+	if got := call[struct{ From, To int }](r, http.MethodPost, "/dead-letters/replay", ""); got.From != got.To || got.To == 0 {
+		t.Fatalf("the new cluster replays %+v", got)
+	}
+	r.finally(allIDs, "[1,2,3]")
 }
 
 func TestTheServerParsesOtherFormats(t *testing.T) {
