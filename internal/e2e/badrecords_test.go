@@ -91,12 +91,12 @@ func TestExactlyTheBadRecordsBecomeDeadLetters(t *testing.T) {
 func TestReplayLoadsEachDeadLetterOnce(t *testing.T) {
 	r := newRig(t, "(id UInt64, n UInt8, _offset UInt64) "+mergeTree)
 	r.store("errors.tolerance", "all")
-	// Dying with the batch pending makes the next process send its dead letters again.
-	gate := chtest.NewGate(t)
-	r.held(gate, gate.HoldReply, func() { r.send(0, `{"id": 1}`, `{"id": 2, "n": 300}`, `{"id": 3, "n": 70000}`) })
-	r.restartWorker()
+	r.send(0, `{"id": 1}`, `{"id": 2, "n": 300}`, `{"id": 3, "n": 70000}`)
 	r.drained()
-	r.kafka.Read(t, "millrace-dlq-"+r.name, 4)
+	// A worker that dies before its commit leaves the next to send the same letters again.
+	for _, sent := range r.kafka.Read(t, "millrace-dlq-"+r.name, 2) {
+		r.kafka.SendRecords(t, &kgo.Record{Topic: sent.Topic, Value: sent.Value, Headers: sent.Headers})
+	}
 	if letters := r.letters(); len(letters) != 2 {
 		t.Fatalf("%+v", letters)
 	}
