@@ -122,6 +122,7 @@ func TestReplayLoadsEachDeadLetterOnce(t *testing.T) {
 	r.finally("SELECT id, n, _offset FROM t ORDER BY id", "1\t0\t0", "2\t300\t1", "3\t70000\t2")
 
 	// A worker with another etcd learns from the group what has been replayed.
+	r.order("stop", "STOPPED")
 	call[json.RawMessage](r, http.MethodPut, "/stop?seal=true", "")
 	r.worker = workertest.New(t, "--kafka", r.kafka.Brokers())
 	r.store()
