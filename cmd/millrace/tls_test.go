@@ -1,13 +1,11 @@
 package main
 
 import (
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"net"
 	"net/url"
 	"strings"
@@ -58,18 +56,13 @@ func (a *authority) issue(t *testing.T, dir, file, host string) string {
 	return write(t, dir, file, leaf.pem+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
 }
 
-// launch starts a worker and waits until its log has the words.
+// launch starts a worker and waits until its log has the words, even if it has ended by then.
 func launch(t *testing.T, words string, flags ...string) *workertest.Worker {
 	w, err := workertest.Prepare(flags...)
 	testbed.Must(t, err)
-	w.Ready = func(context.Context) error {
-		if !strings.Contains(w.Log(), words) {
-			return errors.New("its log does not say " + words)
-		}
-		return nil
-	}
-	testbed.Must(t, w.Restart(t.Context()))
+	testbed.Must(t, w.Launch())
 	w.CloseAfter(t)
+	testbed.Eventually(t, "the log says "+words, func() bool { return strings.Contains(w.Log(), words) })
 	return w
 }
 
