@@ -46,13 +46,17 @@ func (r *rig) engine(columns, format string) string {
 }
 
 func TestSwitchFromARunningKafkaEngine(t *testing.T) {
+	t.Parallel()
+	// A detached table stays in its group until its session ends.
+	server := chtest.New(t, chtest.Options{Config: "<kafka><session_timeout_ms>6000</session_timeout_ms></kafka>"})
 	const total = "SELECT count(), uniqExact(id), sum(n = id * 2) FROM t"
 	for name, c := range map[string]struct{ columns, format, view, loads string }{
 		"a view that copies":   {"id UInt64, twice UInt64", "JSONEachRow", "SELECT id, twice AS n FROM queue", "t"},
 		"a view that computes": {"raw String", "JSONAsString", "SELECT *, _topic, JSONExtractUInt(raw, 'id') AS id, (_offset * 4 + _partition) * 2 AS n FROM queue", "queue"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, "(id UInt64, n UInt64, raw String, _topic String DEFAULT '') ENGINE MergeTree ORDER BY id")
+			t.Parallel()
+			r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64, n UInt64, raw String, _topic String DEFAULT '') ENGINE MergeTree ORDER BY id")
 			if c.loads == "t" {
 				r.db.Exec("ALTER TABLE t DROP COLUMN _topic")
 			}
