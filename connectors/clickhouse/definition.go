@@ -14,6 +14,7 @@ type definition struct {
 	columns []columnDef
 	byName  map[string]int
 	checks  []check
+	hazards hazards
 
 	engineArgs   []expr
 	partitionKey expr
@@ -62,8 +63,10 @@ func parseDefinition(sql string) *definition {
 	if e.at(0).is("TO") && e.at(2).is(".") {
 		d.to = &column.TableName{Database: e.at(1).text, Name: e.at(3).text}
 	}
+	var elements []expr
 	if list := slices.IndexFunc(e, func(t term) bool { return t.kind == termGroup }); list >= 0 {
-		for _, item := range e[list].inside.split() {
+		elements = e[list].inside.split()
+		for _, item := range elements {
 			d.addElement(item)
 		}
 		e = e[list+1:]
@@ -83,6 +86,7 @@ func parseDefinition(sql string) *definition {
 	for _, setting := range clauses["SETTINGS"].split() {
 		d.settings[setting.at(0).text] = setting.at(2).text
 	}
+	d.findHazards(elements, clauses)
 	return d
 }
 

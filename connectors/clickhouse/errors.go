@@ -35,6 +35,7 @@ const (
 	codeUnknownDB      = 81
 	codeUnknownSetting = 115
 	codeIncorrectData  = 117
+	codeArraySizes     = 190
 	codeTooManyQueries = 202
 	codeTooManyParts   = 252
 	codeConstraint     = 469

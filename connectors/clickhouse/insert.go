@@ -73,8 +73,9 @@ func (c *Client) Insert(ctx context.Context, in Insert) (Outcome, error) {
 }
 
 func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
-	// One shard would keep its rows while another refuses, and then the block could not be cut again.
-	if slices.ContainsFunc(in.Look.survey.rootShards(), func(n *node) bool { return len(n.checks) > 0 }) {
+	// One shard or partition would keep its rows while another refuses, and then the block could not be cut again.
+	mayRefuse := func(n *node) bool { return len(n.checks)+len(n.hazards.texts()) > 0 }
+	if in.Look.survey.root.refusesMidway() || slices.ContainsFunc(in.Look.survey.rootShards(), mayRefuse) {
 		if err := c.firstRefusal(ctx, in.Look, in.Body); err != nil {
 			return Untouched, err
 		}
@@ -104,11 +105,11 @@ func (c *Client) refusesRows(ctx context.Context, in Insert, cause error) bool {
 	// The constraint or default may be newer than the insert's look. If it is not, the dry run also
 	// overrules an error that only seems to be a view's, by a row that it quotes.
 	look, err := c.FreshLook(ctx, in.Look.Table.Name)
-	if err != nil || x.isDownstream() && !look.Witness.SameDefinition(in.Look.Witness) {
+	if err != nil || look.survey.root.refusesMidway() || x.isDownstream() && !look.Witness.SameDefinition(in.Look.Witness) {
 		return false
 	}
 	refusals, err := c.dryRun(ctx, look, in.Body, []*node{look.survey.root})
-	if x.is(codeConstraint) {
+	if x.is(codeConstraint) || len(refusals) > 0 && x.is(codeIncorrectData, codeArraySizes) && !x.isDownstream() {
 		return len(refusals) > 0
 	}
 	return fault.KindOf(err) == fault.BadRecord && hasCode(err, x.code)

@@ -36,7 +36,8 @@ func newTrial(body column.Body, tables []*node) trial {
 		if n.partitionKey != nil {
 			evaluated = append(evaluated, n.partitionKey.String())
 		}
-		t.checks = append(t.checks, n.checks...)
+		evaluated = append(evaluated, n.hazards.expressions...)
+		t.checks = slices.Concat(t.checks, n.checks, n.hazards.rules)
 	}
 	// The first verdict is never 1. It makes the server work out what could throw.
 	t.verdicts = []string{"materialize(ignore(" + strings.Join(evaluated, ", ") + "))"}

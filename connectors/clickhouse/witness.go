@@ -154,6 +154,7 @@ func (s *survey) witness() Witness {
 		for _, c := range n.checks {
 			definition = append(definition, c.condition.String())
 		}
+		definition = append(definition, n.hazards.texts()...)
 	}
 	w := Witness{Time: time.UnixMilli(s.root.server.millis).UTC(), Definition: digest(definition...), Unproven: len(s.problems) > 0}
 	if s.root.isFickle() || slices.ContainsFunc(s.rootShards(), (*node).isFickle) {

@@ -82,6 +82,13 @@ func TestDefaultsApplyRowByRow(t *testing.T) {
 	r.finally("SELECT id, n, at > now() - 600 FROM t ORDER BY id", "4\t8\t1", "5\t0\t1")
 }
 
+func TestADefaultThatThrowsOnlyForRowsThatDoNotNeedIt(t *testing.T) {
+	r := newRig(t, "(id UInt32, s String, n UInt32 DEFAULT toUInt32(s)) "+mergeTree)
+	r.send(0, `{"id": 1, "s": "1"}`, `{"id": 2, "s": "x", "n": 2}`, `{"id": 3, "s": "3"}`)
+	r.store()
+	r.finally("SELECT id, n FROM t ORDER BY id", "1\t1", "2\t2", "3\t3")
+}
+
 func TestRawMessagesWithTheirOrigin(t *testing.T) {
 	r := newRig(t, "(body String, _topic String, _partition UInt32, _offset UInt64, _key String, _timestamp_ms DateTime64(3, 'UTC')) "+
 		"ENGINE MergeTree ORDER BY _offset "+chtest.Window)

@@ -57,7 +57,7 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 	if err != nil {
 		return err
 	} else if len(found) == 0 {
-		return fault.Setupf("%s refused a block, but none of its rows alone: %w", look.Table.Name, refused)
+		return t.separate(a, rows, body.Rows, refused)
 	}
 	if a.block.witness.Linked {
 		for _, p := range c {
@@ -173,10 +173,29 @@ func (t *Task) refuse(a attempt, refusals []refusal) error {
 func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	b, k := a.batch, a.block
-	if k.touched {
-		return t.doubt(b, k, fmt.Errorf("it cannot be sent again in one piece: %s", err.Error()))
+	if a.block.touched {
+		return t.doubt(a.batch, a.block, fmt.Errorf("it cannot be sent again in one piece: %s", err.Error()))
 	}
+	if a.batch.halve(a.block, rows, count) {
+		return again{err}
+	}
+	return fault.Setupf("the rows of one message span too many partitions of the table: %w", err)
+}
+
+// separate reacts to rows that a table refuses only together: when one row needs a DEFAULT, the
+// server works it out for the others too, and it may throw for those.
+func (t *Task) separate(a attempt, rows rowSet, count int, err error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !a.block.touched && a.batch.halve(a.block, rows, count) {
+		return again{err}
+	}
+	return fault.Setupf("%s refused a block, but none of its rows alone: %w; if a DEFAULT throws, use a function that does not, such as toUInt32OrZero",
+		a.look.Table.Name, err)
+}
+
+// halve splits an untouched block and makes later ones smaller. It returns false for a block of one message.
+func (b *batch) halve(k *block, rows rowSet, count int) bool {
 	b.lane.rows = b.lane.most(max(max(b.rows, count)/2, 1))
 	for _, row := range []int{count / 2, count - 1} {
 		middle, offset := rows.origin(row)
@@ -186,9 +205,9 @@ func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
 		b.split(k, func(r coordinator.Range) int64 {
 			return [...]int64{r.To, offset, r.From}[1+r.Partition.Compare(middle)]
 		})
-		return again{err}
+		return true
 	}
-	return fault.Setupf("the rows of one message span too many partitions of the table: %w", err)
+	return false
 }
 
 // split makes two blocks of one that is untouched, for a batch that may be past withdrawing. The
