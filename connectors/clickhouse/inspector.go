@@ -192,5 +192,9 @@ func explainMissing(ctx context.Context, e *endpoint, name column.TableName) err
 			return fmt.Errorf("%s is being created or loaded", name)
 		}
 	}
-	return fault.Setupf("%w: %s does not exist at %s; create it, or set table.create=true", column.ErrNoTable, name, e.address)
+	next := "check its name and clickhouse.database, or create it: by what `millrace preview` suggests or, from a schema, with table.create=true"
+	if strings.Contains(name.Name, ".") {
+		next += ". A dot in clickhouse.table is part of the table's name"
+	}
+	return fault.Setupf("%w: %s does not exist at %s; %s", column.ErrNoTable, name, e.address, next)
 }

@@ -48,9 +48,15 @@ func describe(ctx context.Context, e *endpoint, r *routes, pinned map[string]boo
 		return nil, err
 	}
 	files := filingColumns(r)
+	filesBy := map[string][]string{}
+	for _, c := range r.root.columns {
+		if source, ok := r.root.soleSource(c); ok && files[c.name] && !c.derived() {
+			filesBy[source] = append(filesBy[source], c.name)
+		}
+	}
 	table := &column.Table{Name: r.root.name, Zone: zone}
 	for _, c := range r.root.columns {
-		def := column.Def{Name: c.name, Type: c.typ, Files: files[c.name]}
+		def := column.Def{Name: c.name, Type: c.typ, Files: files[c.name], FilesBy: filesBy[c.name]}
 		constant, isConstant := constants[c.name]
 		switch {
 		case c.derived():
@@ -66,6 +72,19 @@ func describe(ctx context.Context, e *endpoint, r *routes, pinned map[string]boo
 		table.Columns = append(table.Columns, def)
 	}
 	return table, nil
+}
+
+// conversion matches the functions that turn a time into another, and so 1970 into about 1970.
+var conversion = regexp.MustCompile(`^(to[A-Z]\w*|date_?[tT]runc|add[A-Z]\w*|_?CAST)$`)
+
+// soleSource returns the column of which c's default is only a conversion.
+func (d *definition) soleSource(c columnDef) (string, bool) {
+	names := c.value.names()
+	if len(names) != 1 || slices.ContainsFunc(c.value.calls(), func(call string) bool { return !conversion.MatchString(call) }) {
+		return "", false
+	}
+	_, ok := d.column(names[0])
+	return names[0], ok
 }
 
 // evaluateConstants returns the constant defaults in RowBinary, by column.

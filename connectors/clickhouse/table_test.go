@@ -137,3 +137,11 @@ func TestKeysThatDependOnTheClock(t *testing.T) {
 		})
 	}
 }
+
+func TestATimeFilesRowsByWayOfADefault(t *testing.T) {
+	r := setUp(t, "CREATE TABLE t (at DateTime, maybe DateTime, day Date DEFAULT toDate(at), other Date DEFAULT toDate(maybe), "+
+		"guarded Date DEFAULT if(maybe = 0, '2100-01-01', toDate(maybe))) ENGINE = MergeTree PARTITION BY guarded ORDER BY at TTL day + 1 "+chtest.Window)
+	if c := r.look().Table.Columns; !slices.Equal(c[0].FilesBy, []string{"day"}) || c[1].FilesBy != nil {
+		t.Errorf("got %+v", c)
+	}
+}

@@ -109,7 +109,7 @@ func choose(spans []Span, rows int, batchTime time.Time) (columns []chosen, rowW
 				}
 			})
 		}
-		if missing < rows || c.fallback == DefaultBatchTime {
+		if missing < rows || c.alwaysSent {
 			add(i, missing, longest)
 		} else if spare < 0 {
 			spare = i

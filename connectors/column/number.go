@@ -155,8 +155,8 @@ func boolKind() *kind {
 			b.data = append(b.data, byte(v.N))
 			return nil
 		}
-		if truth, ok := parseBool(v.S); ok && v.Kind < format.Array {
-			b.data = append(b.data, byte(truth.N))
+		if truth, ok := parseBoolWord(v.S); ok && v.Kind < format.Array {
+			b.data = append(b.data, truth)
 			return nil
 		}
 		if e, ok := scaled(v, 0); ok && !e.inexact && e.within(&wide{}, &wide{1}) {
@@ -165,6 +165,17 @@ func boolKind() *kind {
 		}
 		return b.refuse(v, "it is not true, false, 1 or 0")
 	}}
+}
+
+// parseBoolWord reads what databases and spreadsheets write into CSV, as ClickHouse does.
+func parseBoolWord(s string) (truth byte, ok bool) {
+	s = strings.TrimSpace(s)
+	for i, word := range [...]string{"false", "true", "f", "t", "no", "yes", "n", "y", "off", "on"} {
+		if strings.EqualFold(s, word) {
+			return byte(i % 2), true
+		}
+	}
+	return 0, false
 }
 
 func parseBool(s string) (format.Value, bool) {

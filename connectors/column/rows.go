@@ -172,6 +172,11 @@ func (r *Rows) EndRow(origin int64) error {
 			return r.missingTime(c)
 		}
 	}
+	for _, pair := range r.schema.either {
+		if c := &r.columns[pair[0]]; !c.has(r.Len()) && !r.columns[pair[1]].has(r.Len()) {
+			return r.missingTime(c)
+		}
+	}
 	for i := range r.schema.groups {
 		if err := r.evenOut(&r.schema.groups[i]); err != nil {
 			return err

@@ -3,6 +3,7 @@ package column
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ type Schema struct {
 	// is written here rather than by the server.
 	required []int
 	filled   int
+	// either lists pairs of a time and a column computed from it, of which every row must give one.
+	either [][2]int
 	// floor is the size of a row of defaults.
 	floor int
 }
@@ -30,7 +33,9 @@ type compiled struct {
 	// fallback is the column's Default, as far as it can be honoured here.
 	fallback Default
 	required bool
-	floor    int
+	// alwaysSent is set if the server would fill the column otherwise than is done here.
+	alwaysSent bool
+	floor      int
 }
 
 // group is a Nested column, which the server lists as arrays named group.member.
@@ -58,10 +63,17 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 			continue
 		}
 		s.settleDefault(c)
+		// For a Date32 that an insert leaves out, the server takes 1900 rather than the zero.
+		c.alwaysSent = c.fallback == DefaultBatchTime || c.fallback == DefaultZero && strings.Contains(def.Type, "Date32")
 		c.floor = max(c.kind.floor, len(def.Constant))
 		s.floor += c.floor
 		if c.required {
 			s.required = append(s.required, i)
+		}
+		for _, name := range def.FilesBy {
+			if by := slices.IndexFunc(t.Columns, func(d Def) bool { return d.Name == name }); by >= 0 && c.zeroIs1970() {
+				s.either = append(s.either, [2]int{i, by})
+			}
 		}
 		if c.fallback != DefaultComputed {
 			s.filled++
@@ -71,11 +83,15 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 	return s
 }
 
+func (c *compiled) zeroIs1970() bool {
+	return c.fallback == DefaultZero && !c.kind.nullable && (c.kind.family == dateFamily || c.kind.family == instantFamily)
+}
+
 func (s *Schema) settleDefault(c *compiled) {
 	trial := new(buffer).init(c.kind, &notes{ledger: new(ledger)})
 	switch c.fallback {
 	case DefaultZero:
-		c.required = c.def.Files && !c.kind.nullable && (c.kind.family == dateFamily || c.kind.family == instantFamily)
+		c.required = c.def.Files && c.zeroIs1970()
 	case DefaultConstant:
 		if rest, ok := trial.read(c.def.Constant); !ok || len(rest) > 0 {
 			c.fallback = DefaultComputed

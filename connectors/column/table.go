@@ -40,6 +40,8 @@ type Def struct {
 	Constant []byte
 	// Files is set when the partition key or a TTL reads the column.
 	Files bool
+	// FilesBy names the columns that file rows, and whose DEFAULT is worked out from this one alone.
+	FilesBy []string
 	// Role is set for a column of a suggested table that keeps the latest row of each key.
 	Role Role
 }

@@ -50,7 +50,7 @@ func (s *Sheet) newColumns(t *target) []column.Def {
 		namedDef := func(d column.Def) bool { return named(d.Name) }
 		if (typeName != "" || g.settled()) && !slices.ContainsFunc(defs, namedDef) &&
 			!slices.ContainsFunc(t.table.Columns, namedDef) && !slices.ContainsFunc(t.table.Derived, named) {
-			defs = append(defs, column.Def{Name: strings.Clone(name), Type: cmp.Or(typeName, g.typeName())})
+			defs = append(defs, column.Def{Name: strings.Clone(name), Type: unnested(name, cmp.Or(typeName, g.typeName()))})
 		}
 	}
 	for _, name := range t.lacking {
@@ -62,11 +62,26 @@ func (s *Sheet) newColumns(t *target) []column.Def {
 		if f.in != &t.root || f.value.Aside || len(defs) > maxColumns {
 			continue
 		}
-		if _, sourced := s.mapper.sourceOf(f.name); !sourced && plausibleName([]byte(f.name)) {
+		if _, sourced := s.mapper.sourceOf(f.name); !sourced && plausibleColumn(f.name) {
 			add(f.name, source{part: rowPath, path: []step{{f.name, -1}}}, f.value)
 		}
 	}
 	return defs
+}
+
+// plausibleColumn leaves out the names that ClickHouse refuses, or that would hide one of its own columns.
+func plausibleColumn(name string) bool {
+	return plausibleName([]byte(name)) && !slices.Contains([]string{"_row_exists", "_block_number", "_block_offset",
+		"_part", "_part_offset", "_partition_id", "_table", "_database"}, name)
+}
+
+// unnested keeps an array with a dot in its name as text. The server would take it for a member of a
+// Nested column, and demand the same length of the others.
+func unnested(name, typeName string) string {
+	if strings.Contains(name, ".") && strings.HasPrefix(typeName, "Array(") {
+		return "Nullable(String)"
+	}
+	return typeName
 }
 
 // evolve adds columns, and writes the last row again for the table that has them.

@@ -82,6 +82,28 @@ func TestTimeThatFilesTheRowIsRequired(t *testing.T) {
 	}
 }
 
+func TestTimeThatFilesTheRowThroughADefault(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8, at DateTime('UTC'), day Date DEFAULT toDate(at) + 0 * id").Columns[1].FilesBy = []string{"day"}
+	sheet := s.sheet(mapping.Options{})
+	refuse(t, sheet, message(`{"id": 1}`), `column "at"`, "1970")
+	refuse(t, sheet, message(`{"id": 1, "at": "", "day": null}`), `column "at"`, "1970")
+	addText(t, sheet, `[{"id": 2, "at": "2024-01-15"}, {"id": 3, "day": "2024-01-16"}]`)
+	s.insert(sheet)
+	s.want("SELECT id, day FROM t ORDER BY id", "2 2024-01-15", "3 2024-01-16")
+}
+
+func TestAnAbsentDate32DoesNotDependOnItsBlock(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8, a Date32, b Tuple(Date32, UInt8)")
+	for _, text := range []string{`{"id": 1}`, `[{"id": 2}, {"id": 3, "a": "2024-01-15", "b": ["2024-01-15", 1]}]`} {
+		sheet := s.sheet(mapping.Options{})
+		addText(t, sheet, text)
+		s.insert(sheet)
+	}
+	s.want("SELECT a, b.1 FROM t WHERE id < 3", "1970-01-01 1970-01-01", "1970-01-01 1970-01-01")
+}
+
 func TestNested(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, items Nested(sku String, n UInt8), `geo.city` String")

@@ -221,6 +221,15 @@ func TestEvolve(t *testing.T) {
 	s.want("SELECT * FROM t ORDER BY id", `1 \N \N [] \N \N \N`, `2 \N \N [] \N \N \N`, `3 1 2024-01-15 [1.5,2] {"a": 1} \N \N`, `4 2 \N [] \N x true`)
 }
 
+func TestEvolveMeetsNamesThatMeanMoreToTheServer(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8")
+	sheet := s.sheet(mapping.Options{Evolve: true})
+	addText(t, sheet, `{"id": 1, "a.b": [1], "a.c": [1,2], "_row_exists": 0, "_block_number": 1}`)
+	s.insert(sheet)
+	s.want("SELECT * FROM t", "1 [1] [1,2]")
+}
+
 func TestCreate(t *testing.T) {
 	s := newServer(t)
 	wantError(t, s.sheet(mapping.Options{Create: true}).Append(t.Context(), message(`{"id": 1}`), 0), fault.Setup, "JSON", "preview")

@@ -64,7 +64,7 @@ func (s *survey) see(in *scope, schema []format.Column) error {
 		problems = append(problems, note("message", nil))
 	}
 	for field := range in.row.Children {
-		if _, sourced := s.mapper.sourceOf(field.Name); schema == nil && !sourced && plausibleName([]byte(field.Name)) {
+		if _, sourced := s.mapper.sourceOf(field.Name); schema == nil && !sourced && plausibleColumn(field.Name) {
 			if err := note(field.Name, field); err != nil {
 				return err
 			}
@@ -104,7 +104,7 @@ func (s *survey) defs(cautious bool) []column.Def {
 		if _, timed := s.mapper.layouts[name]; timed && g.element == nil {
 			g.scalar, s.offered[name] = typeInstant, ""
 		}
-		defs[i] = column.Def{Name: name, Type: cmp.Or(s.offered[name], g.typeName())}
+		defs[i] = column.Def{Name: name, Type: unnested(name, cmp.Or(s.offered[name], g.typeName()))}
 	}
 	return defs
 }

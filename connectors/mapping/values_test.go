@@ -106,7 +106,12 @@ true => true
 "False" => false
 "1" => true
 2 => ! not true
-"yes" => ! not true
+"yes" => true
+"t" => true
+"F" => false
+"N" => false
+"Off" => false
+"maybe" => ! not true
 # String
 "a\"\\\/\u00e9\ud83d\ude00" => a"\/é😀
 1.50 => 1.50
