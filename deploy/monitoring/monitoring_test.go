@@ -117,6 +117,12 @@ func TestMetricsFollowALoadAnOutageAndADoubt(t *testing.T) {
 		c.await(series, 0, 0)
 	}
 
+	// An idle connector whose Kafka is down must not look caught up.
+	c.kafka.Stop()
+	c.await("stalled_seconds", 1, 1000)
+	testbed.Must(t, c.kafka.Restart())
+	c.await("stalled_seconds", 0, 0)
+
 	testbed.Must(t, c.workers[0].Delete(t.Context(), "events"))
 	testbed.Eventually(t, "a deleted connector has no series", func() bool { return !strings.Contains(scrape(t, c.workers[0]), "connector=") })
 }

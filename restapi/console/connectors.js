@@ -25,7 +25,7 @@ export function connectorsPage() {
     title: 'Connectors',
     view(overview) {
       // Flowing and idle ones sort together, or rows would jump as their traffic comes and goes.
-      const place = (c) => (c.health.troubled ? c.health.rank : 100);
+      const place = ({ health }) => (health.troubled ? health.rank : { good: 100, rest: 101 }[health.tone]);
       const connectors = overview.connectors.map((c) => ({ ...c, health: healthOf(c) })).sort((a, b) => place(a) - place(b));
       return [
         !app.error && !overview.error && verdict(connectors),
