@@ -5,7 +5,7 @@ builds:
   # Go stamps the tag into the binary, which is where `millrace version` reads it.
   - main: ./cmd/millrace
     env: [CGO_ENABLED=0]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true]
     # Columns can name time zones that the host has no files for.
     tags: [timetzdata]
     ldflags: [-s]
