@@ -172,6 +172,8 @@ func (e *endpoint) explain(err error) error {
 			return fault.Setupf("%w; GRANT that to user %s", err, identifier(e.opts.User))
 		case x.isPassing():
 			return err
+		case strings.Contains(x.text, "pushing to view"):
+			return fault.Setupf("%w; mend the view or its table. The batch waits, and may then need `millrace resolve`", err)
 		}
 		return fault.Setupf("%w", err)
 	}

@@ -14,21 +14,33 @@ var volatileFunction = regexp.MustCompile(`(?i)^(now\w*|today|yesterday|curdate|
 	`dict(Get|Has|IsIn)\w*|joinGet\w*|rowNumberIn\w+|row_number|block(Number|Size)|running\w+|neighbor|` +
 	`hostName|fqdn|fullHostName|displayName|serverUUID|uptime|getMacro|getSetting\w*|user|(initial_?)?query_?(id|start_?time))$`)
 
-func volatileCall(e expr) (string, bool) {
-	calls := e.calls()
+// bareClock matches the clocks that need no brackets, unless a column has their name.
+var bareClock = regexp.MustCompile(`(?i)^(now|today|curdate|localtime(stamp)?)$`)
+
+func (n *node) volatileCall(e expr) (string, bool) {
+	calls := append(e.calls(), slices.DeleteFunc(e.names(), func(name string) bool { return !bareClock.MatchString(name) || n.sees(name) })...)
 	if i := slices.IndexFunc(calls, volatileFunction.MatchString); i >= 0 {
 		return calls[i], true
 	}
 	return "", false
 }
 
+// sees says whether a name is a column of the table or, for a view, of its source.
+func (n *node) sees(name string) bool {
+	_, ok := n.column(name)
+	return ok || n.isView() && n.from != nil && n.from.sees(name)
+}
+
 var (
-	instant = regexp.MustCompile(`(?i)^(now(64)?|current_timestamp|utc_?timestamp)(\([^()]*\))?$`)
+	instant = regexp.MustCompile(`(?i)^(now(64)?|current_timestamp|localtimestamp|utc_?timestamp)(\([^()]*\))?$`)
 	day     = regexp.MustCompile(`(?i)^((today|now|now64|curdate|current_date|current_timestamp)(\(\d?\))?|toDate(32)?\(now\(\)\))$`)
 )
 
 // isClock tells a default for which the batch's time can stand in.
-func isClock(c columnDef) bool {
+func (n *node) isClock(c columnDef) bool {
+	if n.sees(c.value.String()) {
+		return false
+	}
 	typ := strings.TrimPrefix(strings.TrimPrefix(c.typ, "LowCardinality("), "Nullable(")
 	if strings.HasPrefix(typ, "DateTime") {
 		return instant.MatchString(c.value.String())
@@ -83,7 +95,7 @@ func (l *lineage) traceKey(n *node, what string, key expr) {
 }
 
 func (l *lineage) traceExpr(n *node, e expr, where, advice string) {
-	if call, ok := volatileCall(e); ok {
+	if call, ok := n.volatileCall(e); ok {
 		l.problems = append(l.problems, fault.Setupf("%s depends on %s() in %s, so a resent row could land elsewhere and be repeated; "+
 			"%s, or set delivery=at-least-once", l.key, call, where, advice))
 	}
@@ -113,10 +125,10 @@ func (l *lineage) traceColumn(n *node, name string) {
 		return
 	case n.from != nil:
 		advice = "let " + n.from.name.String() + " supply that column"
-	case isClock(c) && !c.derived():
+	case n.isClock(c) && !c.derived():
 		l.pinned[name] = true
 		return
-	case isClock(c):
+	case n.isClock(c):
 		advice = "run ALTER TABLE " + tableSQL(n.name) + " MODIFY COLUMN " + identifier(name) + " DEFAULT " + c.value.String()
 	case !c.derived():
 		advice = "run ALTER TABLE " + tableSQL(n.name) + " MODIFY COLUMN " + identifier(name) + " REMOVE DEFAULT and " + advice

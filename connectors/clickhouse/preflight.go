@@ -60,6 +60,8 @@ func preflight(r *routes, several bool) *survey {
 		case n.engine == "Buffer":
 			s.refuse("%s is a Buffer table, which acknowledges rows that are only in memory and drops their token; "+
 				"load into the table behind it, %s", n, orAtLeastOnce)
+		case n.engine == "Null" && len(r.nodes) == 1:
+			s.refuse("%s is a Null table that feeds no view, so its rows would be thrown away; create its materialized view, %s", n, orAtLeastOnce)
 		case !n.isView() && n.engine != "Null":
 			s.refuse("%s has the engine %s, which cannot deduplicate a resend; use one of the MergeTree family, %s", n, n.engine, orAtLeastOnce)
 		}

@@ -91,3 +91,29 @@ func TestCheckSetting(t *testing.T) {
 		testbed.Must(t, CheckSetting(name, value))
 	}
 }
+
+func TestANullTableNeedsAView(t *testing.T) {
+	r := setUp(t, "CREATE TABLE t (id UInt64) ENGINE = Null", "CREATE TABLE u (id UInt64)"+plain)
+	wantError(t, r.problems(), fault.Setup, "feeds no view")
+	r.db.Exec("CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
+	r.land("a", ids(0, 3))
+	r.db.Exec("DROP VIEW v")
+	_, err := r.FreshLook(t.Context(), r.name)
+	wantError(t, err, fault.Setup, "feeds no view")
+}
+
+func TestClocksWithoutBrackets(t *testing.T) {
+	const byDay = " ENGINE = MergeTree PARTITION BY d ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 1000"
+	for _, clock := range []string{"now", "today", "curdate", "LOCALTIMESTAMP"} {
+		wantError(t, setUp(t, "CREATE TABLE t (d UInt32 DEFAULT toYYYYMM("+clock+"))"+byDay).problems(), fault.Setup, clock)
+	}
+	for columns, want := range map[string]column.Default{
+		"d DateTime DEFAULT LOCALTIMESTAMP": column.DefaultBatchTime,
+		"d Date DEFAULT today":              column.DefaultBatchTime,
+		"d Date DEFAULT today, today Date":  column.DefaultComputed,
+	} {
+		if got := setUp(t, "CREATE TABLE t ("+columns+")"+byDay).look().Table.Columns[0].Default; got != want {
+			t.Errorf("%s: got %v, want %v", columns, got, want)
+		}
+	}
+}

@@ -136,7 +136,7 @@ func (w Witness) SameDefinition(now Witness) bool {
 
 // isFickle tells a table whose constraints may judge one row differently at two times.
 func (n *node) isFickle() bool {
-	volatile := func(e expr) bool { _, is := volatileCall(e); return is }
+	volatile := func(e expr) bool { _, is := n.volatileCall(e); return is }
 	fickleColumn := slices.ContainsFunc(n.columns, func(c columnDef) bool { return volatile(c.value) })
 	return slices.ContainsFunc(n.checks, func(c check) bool {
 		computed := func(name string) bool { column, _ := n.column(name); return len(column.value) > 0 }
