@@ -22,8 +22,9 @@ const secretEnvPrefix = "MILLRACE_SECRET_"
 
 var (
 	reference = regexp.MustCompile(`\$\{(env|file):([^}]*)\}`)
-	// urlSecret matches a password in an address, after the user's name or as a parameter.
-	urlSecret = regexp.MustCompile(`((?:^|,)\s*(?:\w+://)?[^:/@,\s]*:)([^/,][^,]*)(@)|((?i:password|secret|token)=)([^&,]+)`)
+	// urlSecret matches a password in an address, after the user's name or as a parameter. The name
+	// may be an e-mail address, or a reference, whose colon is not the one before the password.
+	urlSecret = regexp.MustCompile(`((?:^|,)\s*(?:[^/,]+://)?(?:\$\{[^}]*\}|[^:/,{])*:)([^/,][^,]*)(@)|((?i:password|secret|token)=)([^&,]+)`)
 )
 
 // resolve replaces the references in a value, and also returns what they stood for.

@@ -51,6 +51,13 @@ func TestHide(t *testing.T) {
 		{"clickhouse.url", "http://a:8123,https://b", "http://a:8123,https://b"},
 		{"clickhouse.url", "u:se@cret@a:8123, https://u:s/e@b", "u:[hidden]@a:8123, https://u:[hidden]@b"},
 		{"clickhouse.url", "http://u:${file:a}@a", "http://u:${file:a}@a"},
+		{"clickhouse.url", "https://me@example.com:secret@a:8443", "https://me@example.com:[hidden]@a:8443"},
+		{"schema.registry.url", "https://me@example.com:secret@a", "https://me@example.com:[hidden]@a"},
+		{"clickhouse.url", "http://me@a:8123", "http://me@a:8123"},
+		{"clickhouse.url", "http://${file:a:user}:${file:a:password}@a", "http://${file:a:user}:${file:a:password}@a"},
+		{"clickhouse.url", "http://${file:user}:secret@a", "http://${file:user}:[hidden]@a"},
+		{"clickhouse.url", "http://${file:login}@a", "http://${file:login}@a"},
+		{"clickhouse.url", "${file:scheme}://u:secret@a", "${file:scheme}://u:[hidden]@a"},
 		{"clickhouse.url", "http://a?user=u&password=secret", "http://a?user=u&password=[hidden]"},
 		{"kafka.tls.cert", "-----BEGIN CERTIFICATE-----\n-----BEGIN EC PRIVATE KEY-----\nsecret", Hidden},
 	} {
