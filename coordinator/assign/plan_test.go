@@ -181,6 +181,7 @@ func TestRebalance(t *testing.T) {
 		{"even", []float64{5, 5.2, 5.1, 4.9}, 0, 0},
 		{"idle", []float64{0, 0, 0, 0}, 0, 0},
 		{"one hot partition", []float64{9, 0, 0, 0}, 0, 0},
+		{"a load that has faded", []float64{9, 0, 1e-7, 0}, 0, 0},
 		{"two hot partitions together", []float64{9, 0, 9, 0}, 0, 1},
 		{"only a swap helps", []float64{6, 4, 5, 3}, 0, 2},
 		{"tasks.max", []float64{9, 0, 9, 0}, 1, 0},

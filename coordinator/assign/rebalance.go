@@ -12,6 +12,9 @@ const (
 	evenBytes = 1024
 )
 
+// leastLoad tells an idle partition, whose measured load fades but never reaches 0.
+const leastLoad = 1
+
 // Loads holds bytes a second, by connector and partition.
 type Loads map[string]map[Partition]float64
 
@@ -37,7 +40,7 @@ func Rebalance(s Snapshot, loads Loads) ([]Plan, []Move) {
 		workers[w] = &scale{index: w}
 		for _, l := range layouts {
 			for _, p := range l.shares[w] {
-				if load := loads[l.Name][p]; load > 0 {
+				if load := loads[l.Name][p]; load >= leastLoad {
 					workers[w].put(&weight{l, p, load, w})
 				}
 			}
