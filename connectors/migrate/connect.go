@@ -26,6 +26,10 @@ var idleKeys = []string{
 	"errors.deadletterqueue.context.headers.enable",
 }
 
+// clientKey is a key of Kafka's Java clients. Of those, only consumer.override.* reach the sink's consumer,
+// but configs that follow ClickHouse's examples have others.
+var clientKey = regexp.MustCompile(`^(consumer|producer|admin|ssl|sasl)\.|^security\.protocol$`)
+
 // ConnectKeys returns the fixed names that a config for the official sink has beside ours.
 func ConnectKeys() []string {
 	return append([]string{
@@ -61,9 +65,8 @@ func Connect(config, defaults map[string]string, resolve func(string) (string, e
 	t.insertSettings()
 
 	t.ignore("", idleKeys...)
-	for _, prefix := range []string{"producer.override.", "admin.override.", "header.converter"} {
-		t.ignore("", t.left(prefix)...)
-	}
+	t.ignore("", t.left("header.converter")...)
+	maps.DeleteFunc(t.in, func(key, _ string) bool { return clientKey.MatchString(key) })
 	// The sink gives a column named _timestamp the field of that name.
 	t.set("record.columns", cmp.Or(t.take("record.columns"), "plain"), "record.columns")
 	for _, key := range t.left("") {

@@ -55,6 +55,16 @@ func TestTheSinksDefaults(t *testing.T) {
 	equal(t, "the group", c.Kafka.Group, "connect-sink")
 }
 
+func TestClientKeysThatConnectPassesOver(t *testing.T) {
+	config := official("security.protocol", "SSL", "ssl.truststore.location", "/a.jks", "consumer.group.id", "g", "sasl.jaas.config", "marker",
+		"ssl.truststore.password", "marker")
+	c := parse(t, worker, config)
+	equal(t, "TLS", c.Kafka.TLS, (*tls.Config)(nil))
+	equal(t, "the group", c.Kafka.Group, "connect-sink")
+	hidden := with(config, "sasl.jaas.config", connectors.Hidden, "ssl.truststore.password", connectors.Hidden)
+	equal(t, "only secrets are hidden", maps.Equal(connectors.Hide(config), hidden), true)
+}
+
 func TestAConfigWithLogins(t *testing.T) {
 	server := httptest.NewTLSServer(nil)
 	server.Close()

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -79,6 +80,7 @@ func (t *translator) protocol(key string) {
 	}
 	// An empty value also clears the worker's default.
 	if !strings.HasPrefix(protocol, "SASL_") {
+		maps.DeleteFunc(t.Config, func(name, _ string) bool { return strings.HasPrefix(name, "kafka.sasl.") })
 		t.Config["kafka.sasl.mechanism"] = ""
 	}
 	if strings.HasSuffix(protocol, "SSL") {

@@ -14,11 +14,12 @@ import (
 const window = "non_replicated_deduplication_window = 10000"
 
 // virtualColumns are those of the Kafka engine. The last two exist with kafka_handle_error_mode = 'stream'.
+// Those that the record does not fill are MATERIALIZED, or a message's field of that name would.
 var virtualColumns = [][2]string{
 	{"_topic", "LowCardinality(String)"}, {"_key", "String"}, {"_offset", "UInt64"}, {"_partition", "UInt64"},
 	{"_timestamp", "Nullable(DateTime)"}, {"_timestamp_ms", "Nullable(DateTime64(3))"},
 	{"_headers.name", "Array(String)"}, {"_headers.value", "Array(String)"},
-	{"_error", "String DEFAULT ''"}, {"_raw_message", "String DEFAULT ''"},
+	{"_error", "String MATERIALIZED ''"}, {"_raw_message", "String MATERIALIZED ''"},
 }
 
 // queue is a Kafka engine table on its way to a connector.
@@ -198,7 +199,7 @@ func (im *importer) loadThroughNull(q queue) {
 		_, declared := q.column(name)
 		return !declared && slices.ContainsFunc(q.views, func(v *table) bool { return v.query.mentions(name) || v.query.mentions(root) })
 	}
-	for _, virtual := range append(slices.Clone(virtualColumns), [2]string{"_table", "String DEFAULT " + quoteWith("'", q.name.Name)}) {
+	for _, virtual := range append(slices.Clone(virtualColumns), [2]string{"_table", "String MATERIALIZED " + quoteWith("'", q.name.Name)}) {
 		if !mentioned(virtual[0]) {
 			continue
 		}

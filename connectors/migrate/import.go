@@ -75,6 +75,8 @@ func Import(files []File, o ImportOptions) (Imported, error) {
 	if im.err == nil && len(im.Connectors)+len(im.SQL)+len(im.Defaults) == 0 {
 		im.err = errors.New(strings.Join(append(im.Notes, "the files hold no Kafka engine table with a view, no .datasource and no worker properties"), "\n"))
 	}
+	written := fmt.Sprint(im.Connectors)
+	im.variables = slices.DeleteFunc(im.variables, func(name string) bool { return !strings.Contains(written, "${env:"+name+"}") })
 	if len(im.variables) > 0 {
 		im.note("Set these variables on every worker: %s.", strings.Join(slices.Compact(slices.Sorted(slices.Values(im.variables))), ", "))
 	}

@@ -160,6 +160,12 @@ func TestTinybirdSecretsAndIncludes(t *testing.T) {
 	equal(t, "the note", got.Notes[0], "Set these variables on every worker: MILLRACE_SECRET_KEY, MILLRACE_SECRET_SERVERS, MILLRACE_SECRET_USER.")
 }
 
+func TestALoginThatIsNotUsedNeedsNoVariable(t *testing.T) {
+	got := imported(t, "a.datasource", "SCHEMA >\n  id UInt8\nKAFKA_TOPIC a\nKAFKA_GROUP_ID g\nKAFKA_BOOTSTRAP_SERVERS k:1\n"+
+		"KAFKA_SECURITY_PROTOCOL PLAINTEXT\nKAFKA_KEY {{ tb_secret('UNSET', 'key') }}\nKAFKA_SECRET {{ tb_secret('UNSET', 'secret') }}")
+	equal(t, "the notes", strings.Join(got.Notes, " "), "")
+}
+
 func TestWorkerProperties(t *testing.T) {
 	got := imported(t, "worker.properties", strings.ReplaceAll(`# distributed
 bootstrap.servers = k1:9092,k2:9092

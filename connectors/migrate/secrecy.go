@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	openPrefix = regexp.MustCompile(`^(transforms|predicates)\.|^(key|value|header)\.converter\.|^(consumer|producer|admin)\.override\.`)
+	openPrefix = regexp.MustCompile(`^(transforms|predicates)\.|^(key|value|header)\.converter\.|` + clientKey.String())
 	secretName = regexp.MustCompile(`(?i)pas+w|secret|jaas|user\.info|token$|keystore\.key$|api\.?key|private`)
 )
 
