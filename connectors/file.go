@@ -2,10 +2,12 @@ package connectors
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -19,7 +21,7 @@ var yamlSyntax = regexp.MustCompile(`^yaml: line \d+: .*`)
 
 // ReadDocuments returns the documents of a YAML or JSON file that are not empty.
 func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text))); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -31,6 +33,27 @@ func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
 		case document.Content[0].ShortTag() != "!!null":
 			documents = append(documents, document.Content[0])
 		}
+	}
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// jsonAsYAML rewrites what JSON has and the YAML parser lacks: the escapes \/ and \ud83d\ude00, and
+// one value after another, as jq prints them. Any other text stays as it is.
+func jsonAsYAML(text []byte) []byte {
+	var values [][]byte
+	for decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))); ; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return bytes.Join(values, []byte("\n--- "))
+		} else if err != nil {
+			return text
+		}
+		values = append(values, jsonString.ReplaceAllFunc(value, func(quoted []byte) []byte {
+			var s string
+			_ = json.Unmarshal(quoted, &s) // the decoder has checked it
+			return strconv.AppendQuote(nil, s)
+		}))
 	}
 }
 

@@ -81,6 +81,9 @@ func TestParseFile(t *testing.T) {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}
 	}
+	if got, err := ParseFile([]byte("\uFEFF" + `{"a": "\/\ud83d\ude00\\\"\u007f\t"}`)); err != nil || got["a"] != "/\U0001F600\\\"\x7f\t" {
+		t.Errorf("JSON's escapes give %q, %v", got, err)
+	}
 	if got, err := ParseFile([]byte("clickhouse.password: [hidden]")); err != nil || got["clickhouse.password"] != Hidden {
 		t.Errorf("%s without quotes gives %v, %v", Hidden, got, err)
 	}

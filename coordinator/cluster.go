@@ -109,6 +109,9 @@ func classify(err error) error {
 	// Past 2 MiB it is gRPC that refuses, with an error that has no value of its own.
 	case errors.Is(err, rpctypes.ErrRequestTooLarge) || strings.Contains(err.Error(), "message larger than max"):
 		return fmt.Errorf("%w: the connector's record is too large (%w); split its topics over several connectors", errRefused, err)
+	// The client gives no other cause for a wrong address, a refused connection or a lost quorum.
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%w: no answer (%w); check --etcd, and that most of its members are up", ErrEtcd, err)
 	}
 	return fmt.Errorf("%w: %w", ErrEtcd, err)
 }

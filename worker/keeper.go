@@ -123,9 +123,18 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 	defer client.Close()
 	group, err := client.Group(ctx, partitions)
 	stamp := kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true}
-	// Whoever has taken the group over since keeps it.
-	if err != nil || group.Check(stamp, offsets) != nil {
+	if err != nil {
 		return err
+	}
+	// Whoever has taken the group over since keeps it. That is a fault only if nobody could go on from there.
+	if err := group.Check(stamp, offsets); err != nil {
+		for p, offset := range offsets {
+			commit := group.Commits[p]
+			if commit.Offset < offset || commit.Offset == offset && commit.Stamp.Cluster == stamp.Cluster && !commit.Stamp.Final {
+				return err
+			}
+		}
+		return nil
 	}
 	if ledger.Replay != nil {
 		if err := w.shareReplayed(ctx, state, l.config, client); err != nil {

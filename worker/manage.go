@@ -125,8 +125,9 @@ type KeyChange struct {
 
 // Check does what Put does before it stores a config, and changes nothing.
 func (w *Worker) Check(ctx context.Context, config map[string]string) (Verdict, error) {
-	state, err := w.State(ctx)
-	if !state.Known() {
+	// From an old state, it could call a config unchanged that another worker has since replaced.
+	state, err := w.cluster.Sync(ctx)
+	if err != nil {
 		return Verdict{}, err
 	}
 	old := state.Connectors[config["name"]]

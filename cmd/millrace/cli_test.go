@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
@@ -34,6 +37,7 @@ func TestApply(t *testing.T) {
 	r.cli(exitFinding, "apply", "-f", dir, "-f", wrong).says("did you mean topics?")
 	r.cli(exitRefused, "apply", "-f", dir, "-f", first).says("keep one")
 	r.cli(exitRefused, "apply", "-f", t.TempDir()).says("holds no connector")
+	r.cli(exitRefused, "apply", "-f", write(t, t.TempDir(), "sink.properties", "name=sink")).says("millrace import")
 	mustSay(t, request(t, r.worker.API, 200, "GET", "/connectors", nil), "[]")
 
 	r.cli(0, "apply", "-f", dir).says(r.name+": created", r.name+"b: created")
@@ -42,7 +46,12 @@ func TestApply(t *testing.T) {
 	r.cli(0, "list").says("RUNNING", "PAUSED", r.topic)
 	r.cli(0, "export", r.name+"b").says("initial_state: PAUSED")
 	r.cli(exitRefused, "export", "absent")
-	for _, text := range []string{r.cli(0, "export", "--json").out, request(t, r.worker.API, 200, "GET", "/connectors/"+r.name, nil)} {
+	info := request(t, r.worker.API, 200, "GET", "/connectors/"+r.name, nil)
+	for _, text := range []string{
+		r.cli(0, "export", "--json").out, info, strings.ReplaceAll(info, "/", `\/`),
+		request(t, r.worker.API, 200, "GET", "/connectors/"+r.name+"b", nil) + "\n" + info,
+		request(t, r.worker.API, 200, "GET", "/connectors?expand=status&expand=info", nil),
+	} {
 		_, p := try(t, text, "apply", "-f", "-", "--url", r.worker.URL)
 		p.says(r.name + ": unchanged")
 	}
@@ -79,6 +88,47 @@ func TestMoveToAnotherEtcd(t *testing.T) {
 	r.cli(0, "stop", r.name)
 	if rows := r.db.Int("SELECT count() FROM t"); rows != 3000 {
 		t.Errorf("3000 records gave %d rows", rows)
+	}
+}
+
+func TestStopSaysWhenKafkaLacksTheOffsets(t *testing.T) {
+	r := newRig(t)
+	r.create()
+	r.fill(0, 4)
+	r.awaitRows(4)
+	other := r.kafka.NewClient(t, kgo.ConsumerGroup("connect-"+r.name), kgo.ConsumeTopics(r.kafka.Topic(t, 1)))
+	testbed.Eventually(t, "a consumer joins the group", func() bool { _, generation := other.GroupMetadata(); return generation > 0 })
+	r.cli(exitUnavailable, "stop", r.name).says("do not move it yet", "live members")
+	testbed.Must(t, other.LeaveGroupContext(t.Context()))
+	r.cli(0, "stop", r.name)
+}
+
+func TestApplyTrustsNoStateThatMayBeOld(t *testing.T) {
+	etcd := etcdtest.NewCluster(t, 1)
+	r := newRig(t, "--etcd", etcd.URLs())
+	file := write(t, t.TempDir(), "c.yaml", r.yaml(r.name, ""))
+	r.cli(0, "apply", "-f", file)
+	etcd.Members[0].Kill()
+	r.cli(exitUnavailable, "apply", "-f", file).says("etcd is unavailable", "--etcd")
+	if p := r.cli(exitUnavailable, "status", r.name).says("loading waits"); strings.Contains(p.out, "PARTITION") {
+		t.Errorf("status shows an empty table:\n%s", p.out)
+	}
+}
+
+func TestNoFieldFillsAnImportedVirtualColumn(t *testing.T) {
+	r, dir := newRig(t), t.TempDir()
+	const view = "CREATE MATERIALIZED VIEW v TO t AS SELECT id, concat(_table, _raw_message) AS s FROM q WHERE _error = ''"
+	queue := fmt.Sprintf("CREATE TABLE q (id UInt32) ENGINE = Kafka('%s', '%s', '%s', 'JSONEachRow') SETTINGS kafka_handle_error_mode = 'stream';",
+		r.kafka.Brokers(), r.topic, r.name)
+	cli(t, 0, "import", write(t, dir, "old.sql", queue+view), "--out", dir, "--clickhouse", r.db.URL, "--database", r.db.Name)
+	setup, err := os.ReadFile(filepath.Join(dir, importedSQL))
+	testbed.Must(t, err)
+	r.db.Exec(append(strings.Split(string(setup), ";\n\n"), view)...)
+	r.kafka.Send(t, r.topic, 0, `{"id": 1, "_error": "x"}`, `{"id": 2, "_table": "x", "_raw_message": "x"}`)
+	r.cli(0, "apply", "-f", filepath.Join(dir, importedConnectors))
+	testbed.Eventually(t, "the last row lands", func() bool { return r.db.Int("SELECT max(id) FROM t") == 2 })
+	if rows := r.db.Int("SELECT countIf(s = 'q') FROM t"); rows != 2 {
+		t.Errorf("%d of 2 rows are as the engine gives them", rows)
 	}
 }
 

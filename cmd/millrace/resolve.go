@@ -69,6 +69,7 @@ func showDoubts(c *client, name string, batches []worker.BatchStatus) error {
 					c.say("    %s", sql)
 				}
 			}
+			c.say("To decide: millrace resolve %s %s --action resend, resend-as-new or assume-landed", name, b.ID)
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -100,6 +101,9 @@ func expand(paths []string) (files []string, err error) {
 }
 
 func readFile(path string, stdin io.Reader) (entries []entry, err error) {
+	if filepath.Ext(path) == ".properties" {
+		return nil, errors.New("turn it into YAML first, with `millrace import`")
+	}
 	var text []byte
 	if path == "-" {
 		text, err = io.ReadAll(stdin)
@@ -111,11 +115,7 @@ func readFile(path string, stdin io.Reader) (entries []entry, err error) {
 	}
 	documents, err := connectors.ReadDocuments(text)
 	for _, document := range documents {
-		items := []*yaml.Node{document}
-		if document.Kind == yaml.SequenceNode {
-			items = document.Content
-		}
-		for _, item := range items {
+		for _, item := range itemsOf(document) {
 			e, err := readEntry(item)
 			if err != nil {
 				return nil, err
@@ -124,6 +124,25 @@ func readFile(path string, stdin io.Reader) (entries []entry, err error) {
 		}
 	}
 	return entries, err
+}
+
+// itemsOf takes apart a list, or the reply of GET /connectors?expand=info.
+func itemsOf(document *yaml.Node) (items []*yaml.Node) {
+	if document.Kind == yaml.SequenceNode {
+		return document.Content
+	}
+	var expanded map[string]struct{ Info yaml.Node }
+	if document.Decode(&expanded) != nil {
+		return []*yaml.Node{document}
+	}
+	for _, name := range slices.Sorted(maps.Keys(expanded)) {
+		info := expanded[name].Info
+		if info.Kind != yaml.MappingNode {
+			return []*yaml.Node{document}
+		}
+		items = append(items, &info)
+	}
+	return items
 }
 
 func readEntry(document *yaml.Node) (entry, error) {

@@ -123,16 +123,18 @@ func showStatus(ctx context.Context, c *client, name string) (worker.State, erro
 		for _, task := range status.Tasks {
 			troubles = append(troubles, task.Trace)
 		}
-		table(c.output, []string{"TOPIC", "PARTITION", "WORKER", "OFFSET", "LAG", "STATE"}, partitions, func(p worker.PartitionStatus) []any {
-			lag := "?"
-			if p.Lag != nil {
-				lag = fmt.Sprint(*p.Lag)
-			}
-			troubles = append(troubles, p.Error)
-			return []any{p.Topic, p.Partition, cmp.Or(p.Worker, "-"), p.Offset, lag, p.State}
-		})
+		if len(partitions) > 0 {
+			table(c.output, []string{"TOPIC", "PARTITION", "WORKER", "OFFSET", "LAG", "STATE"}, partitions, func(p worker.PartitionStatus) []any {
+				lag := "?"
+				if p.Lag != nil {
+					lag = fmt.Sprint(*p.Lag)
+				}
+				troubles = append(troubles, p.Error)
+				return []any{p.Topic, p.Partition, cmp.Or(p.Worker, "-"), p.Offset, lag, p.State}
+			})
+		}
 		for i, trouble := range troubles {
-			if trouble != "" && slices.Index(troubles, trouble) == i {
+			if trouble != "" && !slices.ContainsFunc(troubles[:i], func(said string) bool { return strings.HasSuffix(said, trouble) }) {
 				c.say("\n%s", trouble)
 			}
 		}
