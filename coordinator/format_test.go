@@ -49,9 +49,10 @@ func TestFormat1Opens(t *testing.T) {
 	})
 	const large = 1<<53 + 1
 	expect("state/ledgers/deleted", state.Ledgers["deleted"], Ledger{
-		Parked: Positions{{Topic: "t", Number: 7}: {Offset: large, TopicID: "tid", Epoch: 4, Bad: []int64{large, large + 3}}},
-		Began:  Positions{{Topic: "t", Number: 7}: {Offset: 5}},
-		Resets: 3, Replay: &Replay{Topic: "dlq", Until: 8},
+		Parked:  Positions{{Topic: "t", Number: 7}: {Offset: large, TopicID: "tid", Epoch: 4, Bad: []int64{large, large + 3}}},
+		Began:   Positions{{Topic: "t", Number: 7}: {Offset: 5}},
+		Rewinds: map[int]Positions{2: {{Topic: "t", Number: 7}: {Offset: 6}}},
+		Resets:  3, Replay: &Replay{Topic: "dlq", Until: 8},
 		Cautions: []Caution{{Table: Table{"d", "n"}, Witness: json.RawMessage("{}"), Until: eight.Add(4 * time.Minute)}},
 	})
 

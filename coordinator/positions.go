@@ -16,8 +16,8 @@ type Position struct {
 	TopicID string
 	// Epoch is the leader epoch of the record before Offset, or -1.
 	Epoch int32
-	// Bad lists, in order, the offsets from Offset on that were ruled bad. Their dead letters may
-	// be out, so the ruling stands even if their batch is withdrawn or the table changes.
+	// Bad lists, in order, the offsets from Offset on that were ruled bad. A ruling stands even if
+	// its batch is withdrawn or the table changes.
 	Bad []int64
 }
 

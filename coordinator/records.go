@@ -54,6 +54,8 @@ type Ledger struct {
 	Began Positions `json:"began,omitempty"`
 	// Resets counts the times that the user changed the offsets.
 	Resets int `json:"resets,omitempty"`
+	// Rewinds holds, by the reset that ordered it, where partitions went back to.
+	Rewinds map[int]Positions `json:"rewinds,omitempty"`
 	// Replay is the latest request to replay dead letters.
 	Replay   *Replay   `json:"replay,omitempty"`
 	Cautions []Caution `json:"cautions,omitempty"`
@@ -99,8 +101,12 @@ func (l Ledger) Holders() map[Partition]int {
 // Start parks a partition at a position. An audit of it goes no further back than the earliest.
 func (l *Ledger) Start(p Partition, at Position) {
 	began := l.Began[p].Offset
-	if old, known := l.Parked[p]; !known || old.TopicID != at.TopicID || at.Offset < began {
+	old, known := l.Parked[p]
+	if !known || old.TopicID != at.TopicID || at.Offset < began {
 		began = at.Offset
+	}
+	if l.Resets > 0 && (!known || old.TopicID == at.TopicID && at.Offset < old.Offset) {
+		l.rewind(p, at.Offset)
 	}
 	if l.Began == nil {
 		l.Began = Positions{}
@@ -108,6 +114,30 @@ func (l *Ledger) Start(p Partition, at Position) {
 	if l.Parked[p], l.Began[p] = at, (Position{Offset: began}); began == 0 {
 		delete(l.Began, p)
 	}
+}
+
+func (l *Ledger) rewind(p Partition, to int64) {
+	rewinds := map[int]Positions{l.Resets: {}}
+	for reset, earlier := range l.Rewinds {
+		if at, ok := earlier[p]; ok && at.Offset >= to {
+			delete(earlier, p)
+		}
+		if len(earlier) > 0 {
+			rewinds[reset] = earlier
+		}
+	}
+	rewinds[l.Resets][p], l.Rewinds = Position{Offset: to}, rewinds
+}
+
+// Rereads reports whether a record that was read after so many resets has been rewound over since.
+// Its dead letter is then void: the record loads, or becomes a new one.
+func (l Ledger) Rereads(p Partition, offset int64, resets int) bool {
+	for reset, rewound := range l.Rewinds {
+		if to, ok := rewound[p]; ok && reset > resets && to.Offset <= offset {
+			return true
+		}
+	}
+	return false
 }
 
 // Lacks returns those of some partitions that have no offset yet.
@@ -169,7 +199,7 @@ type Batch struct {
 	Ranges Ranges `json:"ranges"`
 	// Blocks are those not yet known to have landed.
 	Blocks []Block `json:"blocks"`
-	// Partial is set once a block has landed: the batch can no longer be withdrawn.
+	// Partial is set once a block has landed or a dead letter may be out: the batch can no longer be withdrawn.
 	Partial bool `json:"partial,omitempty"`
 }
 

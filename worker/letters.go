@@ -64,6 +64,8 @@ type letterLog struct {
 	// next is where a replay goes on, and end where it would end.
 	next coordinator.Position
 	end  int64
+	// ledger knows of rewinds.
+	ledger coordinator.Ledger
 }
 
 // withLetters calls use unless the connector has no dead-letter topic.
@@ -93,7 +95,7 @@ func (w *Worker) withLetters(ctx context.Context, name string, use func(context.
 	if err = errors.Join(err, endsErr); err != nil {
 		return unavailable(config, err)
 	}
-	log := letterLog{coordinator.Partition(p), positions[coordinator.Partition(p)], ends[p]}
+	log := letterLog{coordinator.Partition(p), positions[coordinator.Partition(p)], ends[p], state.Ledgers[name]}
 	if log.next.TopicID != topics[0].ID || log.next.Offset <= starts[p] {
 		log.next = coordinator.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: -1}
 	}
@@ -105,7 +107,8 @@ func (w *Worker) eachLetter(ctx context.Context, name string, visit func(config 
 	return w.withLetters(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, log letterLog) error {
 		enough := errors.New("enough")
 		err := scan.Letters(ctx, scan.Kafka{Client: client}, log.partition.Topic, name, log.end, func(position int64, l kafka.DeadLetter, repeat bool) error {
-			if repeat || position < log.next.Offset || visit(config, position, l) {
+			void := log.ledger.Rereads(coordinator.Partition(l.Record.Partition), l.Record.Offset, l.Resets)
+			if repeat || void || position < log.next.Offset || visit(config, position, l) {
 				return nil
 			}
 			return enough

@@ -142,10 +142,10 @@ func (w *Worker) changeOffsets(ctx context.Context, name string, edit offsetsEdi
 		}
 		// A partition is active only while it has an offset.
 		ledger.Active = slices.DeleteFunc(ledger.Active, func(p coordinator.Partition) bool { _, ok := ledger.Parked[p]; return !ok })
+		ledger.Resets++
 		for p, at := range set {
 			ledger.Start(p, at)
 		}
-		ledger.Resets++
 		stamp.Resets = ledger.Resets
 		return mustBeStopped(connector, *ledger)
 	})

@@ -142,3 +142,22 @@ func TestTheServerParsesOtherFormats(t *testing.T) {
 		t.Fatalf("%+v", letters)
 	}
 }
+
+func TestARewindVoidsTheDeadLettersThatItReadsAgain(t *testing.T) {
+	r := newRig(t, "(id UInt64, n UInt8) "+mergeTree)
+	r.send(0, `{"id": 1, "n": 300}`, `{"id": 2, "n": 300}`, `{"id": 3, "n": 70000}`)
+	r.store("errors.tolerance", "all")
+	r.drained()
+	r.db.Exec("ALTER TABLE t MODIFY COLUMN n UInt16")
+	r.order("stop", "STOPPED")
+	call[json.RawMessage](r, http.MethodPatch, "/offsets", r.offsetsBody(`{"kafka_offset": 1}`))
+	r.order("resume", "RUNNING")
+	r.finally(allIDs, "[2]")
+	if letters := r.letters(); len(letters) != 2 || letters[0].Offset != 0 || letters[1].Offset != 2 {
+		t.Fatalf("%+v", letters)
+	}
+	r.db.Exec("ALTER TABLE t MODIFY COLUMN n UInt32")
+	r.post("/dead-letters/replay", "")
+	testbed.Eventually(t, "the replay ends", func() bool { return len(r.letters()) == 0 })
+	r.finally(allIDs, "[1,2,3]")
+}

@@ -63,6 +63,7 @@ type rules struct {
 	// replay is set for a chunk of dead letters, and repeats holds the offsets to leave out.
 	replay  bool
 	repeats map[int64]bool
+	ledger  coordinator.Ledger
 }
 
 // decoder turns chunks into pieces of one sheet.
@@ -107,7 +108,8 @@ func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rule
 	offset, attempt, resets := rec.Offset, 0, r.resets
 	if r.replay {
 		dead, ok := kafka.ParseDeadLetter(rec)
-		if !ok || dead.Connector != d.connector || r.repeats[offset] {
+		if !ok || dead.Connector != d.connector || r.repeats[offset] ||
+			r.ledger.Rereads(coordinator.Partition(dead.Record.Partition), dead.Record.Offset, dead.Resets) {
 			return nil
 		}
 		rec, attempt, resets = &dead.Record, dead.Attempt+1, dead.Resets

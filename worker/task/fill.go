@@ -115,6 +115,9 @@ func (t *Task) rulesFor(p *partition, from int64) rules {
 
 func (t *Task) decodeChunk(ctx context.Context, d *decoder, chunk kafka.Chunk, r rules, limit int64) cargo {
 	if r.replay {
+		t.mu.Lock()
+		r.ledger = t.assignment.Ledger
+		t.mu.Unlock()
 		var err error
 		if r.repeats, err = t.repeats.before(ctx, t.Source, chunk.Partition.Topic, t.Config.Name, limit); err != nil {
 			p := d.close(d.open(chunk, chunk.From), chunk, chunk.From, r)
