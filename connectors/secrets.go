@@ -103,6 +103,7 @@ func secrecyOf(name string) (secret bool, sentTo []string) {
 
 func hide(name, written string) string {
 	switch secret, _ := secrecyOf(name); {
+	case migrate.IsOpenLogin(name, written):
 	// One PEM text often holds a certificate and its key.
 	case secret || strings.Contains(written, "PRIVATE KEY-----"):
 		return hideLiteral(written)

@@ -175,6 +175,27 @@ func TestAPendingBatchKeepsItsTransforms(t *testing.T) {
 	equal(t, "a frozen secret", slices.Contains(slices.Collect(maps.Values(frozen)), "marker"), false)
 }
 
+func TestALoginOfReferencesShowsAsWritten(t *testing.T) {
+	const jaas, userInfo = "consumer.override.sasl.jaas.config", "value.converter.basic.auth.user.info"
+	for _, c := range []struct {
+		key, written string
+		shown        bool
+	}{
+		{jaas, `a.PlainLoginModule required username="me" password="${file:/a:b}";`, true},
+		{jaas, `M required clientId='${env:A}' clientSecret='${env:B}' scope='a b' ;`, true},
+		{jaas, `M required username="${env:A}" password="marker";`, false},
+		{jaas, `M required username="me" password="${env:A}marker";`, false},
+		{jaas, `M required username="me password=marker";`, false},
+		{userInfo, "${file:a:user}:${file:a:password}", true},
+		{userInfo, "me:${env:A}", true},
+		{userInfo, "${env:A}:marker", false},
+		{userInfo, "me:marker:${env:A}", false},
+		{"password", "marker:${env:A}", false},
+	} {
+		equal(t, c.written+" is shown", connectors.Hide(official(c.key, c.written))[c.key] == c.written, c.shown)
+	}
+}
+
 func TestSecretsAreHiddenAndFollowNoAddress(t *testing.T) {
 	for secret, address := range map[string]string{
 		"password": "hostname", "clickhouse.password": "hostname", "kafka.sasl.password": "consumer.override.bootstrap.servers",

@@ -16,6 +16,21 @@ func MayBeSecret(name string) bool {
 	return secretName.MatchString(name) || !openPrefix.MatchString(name) && !slices.Contains(ConnectKeys(), name)
 }
 
+const anyReference = `\$\{(?:env|file):[^}]*\}`
+
+var (
+	// A JAAS line or a user:password of these shapes holds names and references, and nothing else.
+	openJAAS = regexp.MustCompile(`^\s*[\w.]+\s+\w+(?:\s+(?:(?:username|clientId|scope|extension_\w+)=["'][^"'=]*["']|` +
+		`\w+=["']?` + anyReference + `["']?))*\s*;\s*$`)
+	openUserInfo = regexp.MustCompile(`^(?:[\w.@-]+|` + anyReference + `):` + anyReference + `$`)
+)
+
+// IsOpenLogin reports whether a value holds a whole login, whose secrets are all references.
+func IsOpenLogin(name, written string) bool {
+	return strings.HasSuffix(name, "sasl.jaas.config") && openJAAS.MatchString(written) ||
+		strings.HasSuffix(name, "user.info") && openUserInfo.MatchString(written)
+}
+
 // SentTo returns the keys, ours or the official sink's, that hold an address to which a secret goes.
 // own are those that Millrace's definition of the key names.
 func SentTo(name string, own []string) []string {
