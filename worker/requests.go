@@ -11,6 +11,13 @@ import (
 // Memory returns the budget that requests share with the tasks.
 func (w *Worker) Memory() *budget.Budget { return w.budget }
 
+// CountDeadLetters adds those that a request has made to a connector's counts.
+func (w *Worker) CountDeadLetters(name string, n int) {
+	if meter := w.locals.meter(name); meter != nil {
+		meter.DeadLettered(n)
+	}
+}
+
 // SeenConfig is Config for frequent requests: it asks etcd only about a connector that this worker
 // has not seen. It returns the same pointer until the config or one of its secrets changes.
 func (w *Worker) SeenConfig(ctx context.Context, name string) (*connectors.Config, *coordinator.State, error) {

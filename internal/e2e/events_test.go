@@ -79,6 +79,8 @@ func TestEventsLandOrAreQuarantined(t *testing.T) {
 	if got := letters(); !slices.Equal(got, []int{2, 2097173, 6, 6, 6, 6}) {
 		t.Fatalf("the dead letters have the sizes %v", got)
 	}
+	r.expect(http.MethodGet, "/metrics", "", 200, fmt.Sprintf("millrace_dead_letters_total{connector=%q} 6\n", r.name))
+	r.expect(http.MethodGet, "/connectors/"+r.name+"/log", "", 200, `"dead_letters":6,`)
 	r.post("/dead-letters/replay", "")
 	r.await("SELECT count(), max(id) FROM t", "5001\t5000")
 	testbed.Eventually(t, "the others are dead letters again", func() bool { return slices.Equal(letters(), []int{2, 6, 6, 6, 6}) })

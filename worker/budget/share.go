@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// loanWait is how long a loan waits for tasks to give memory back.
+	// loanWait is how long a loan waits for tasks and other loans to give memory back.
 	loanWait = time.Second
 	// firstRead is the buffer that ReadAll starts with.
 	firstRead = 16 << 10
@@ -29,6 +29,11 @@ type Share struct {
 
 	mu   sync.Mutex
 	held int64
+	// next is the loan that waits for the others to end, and wanted what it will hold then.
+	next   *Loan
+	wanted int64
+	// changed is closed when a loan that waits should look again.
+	changed chan struct{}
 }
 
 // Loan is what one request holds of a Share. It is for one goroutine.
@@ -38,40 +43,81 @@ type Loan struct {
 }
 
 // Share sets so many bytes as the most for one kind of request.
-func (b *Budget) Share(most int64) *Share { return &Share{account: b.Open(), most: most} }
+func (b *Budget) Share(most int64) *Share {
+	return &Share{account: b.Open(), most: most, changed: make(chan struct{})}
+}
 
 // Loan returns an empty loan.
 func (s *Share) Loan() *Loan { return &Loan{share: s} }
 
 // Grow adds n bytes to the loan, or returns ErrFull.
 func (l *Loan) Grow(ctx context.Context, n int) error {
-	if !l.book(int64(n)) {
-		return ErrFull
-	}
 	ctx, cancel := context.WithTimeout(ctx, loanWait)
 	defer cancel()
+	if !l.book(ctx, int64(n)) {
+		return ErrFull
+	}
 	if l.share.account.ReserveWhole(ctx, int64(n)) != nil {
-		l.book(-int64(n))
+		l.unbook(int64(n))
 		return ErrFull
 	}
 	return nil
 }
 
-func (l *Loan) book(n int64) bool {
+// book takes n bytes of the share. Of the loans that do not fit, the largest waits and no new one
+// starts meanwhile, so that a stream of small requests cannot starve it.
+func (l *Loan) book(ctx context.Context, n int64) bool {
 	s := l.share
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n > 0 && s.held+n > s.most && s.held > l.held {
-		return false
+	defer func() {
+		if s.next == l {
+			s.next, s.wanted = nil, 0
+			s.announce()
+		}
+	}()
+	for {
+		fits := s.held+n <= s.most || s.held == l.held
+		switch {
+		case fits && (s.next == nil || s.next == l || l.held > 0):
+			s.held, l.held = s.held+n, l.held+n
+			return true
+		case ctx.Err() != nil:
+			return false
+		case !fits && l.held+n > s.wanted:
+			s.next, s.wanted = l, l.held+n
+			s.announce()
+		case s.next != l && l.held > 0:
+			return false // The next one may be waiting for what this one holds.
+		}
+		changed := s.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
 	}
-	s.held, l.held = s.held+n, l.held+n
-	return true
+}
+
+func (s *Share) announce() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (l *Loan) unbook(n int64) {
+	s := l.share
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held, l.held = s.held-n, l.held-n; s.next != nil {
+		s.announce()
+	}
 }
 
 // Shrink gives n bytes back.
 func (l *Loan) Shrink(n int) {
-	l.book(-int64(n))
 	l.share.account.Add(-int64(n))
+	l.unbook(int64(n))
 }
 
 // Release gives all back.

@@ -3,12 +3,17 @@ package budget_test
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"millrace/worker/budget"
 )
 
-func TestLoansStayInTheirShare(t *testing.T) {
+func TestLoansStayInTheirShare(t *testing.T) { synctest.Test(t, loansStayInTheirShare) }
+
+func loansStayInTheirShare(t *testing.T) {
 	b := budget.New(1000)
 	share := b.Share(100)
 	first, second := share.Loan(), share.Loan()
@@ -28,6 +33,38 @@ func TestLoansStayInTheirShare(t *testing.T) {
 
 	b.Open().Add(1000)
 	grow(first, 10, budget.ErrFull, 1000)
+}
+
+func TestSmallLoansCannotStarveALargeOne(t *testing.T) {
+	// Two senders leave room in the share, and twenty overload it.
+	for _, senders := range []int{2, 20} {
+		synctest.Test(t, func(t *testing.T) {
+			b := budget.New(1000)
+			share := b.Share(100)
+			var traffic sync.WaitGroup
+			for i := range senders {
+				traffic.Go(func() {
+					time.Sleep(time.Duration(i) * time.Millisecond)
+					for range 50 {
+						loan := share.Loan()
+						if err := errors.Join(loan.Grow(t.Context(), 5), loan.Grow(t.Context(), 5)); err != nil && senders == 2 {
+							t.Errorf("a small loan gives %v", err)
+						}
+						time.Sleep(30 * time.Millisecond)
+						loan.Release()
+					}
+				})
+			}
+			large := share.Loan()
+			err := large.Grow(t.Context(), 50)
+			time.Sleep(100 * time.Millisecond)
+			if err = errors.Join(err, large.Grow(t.Context(), 150)); err != nil || b.Used() != 200 {
+				t.Errorf("beside %d senders the large loan gives %v, with %d used", senders, err, b.Used())
+			}
+			large.Release()
+			traffic.Wait()
+		})
+	}
 }
 
 func TestReadAllTakesItsLimitAndNoMore(t *testing.T) {

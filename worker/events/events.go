@@ -93,7 +93,11 @@ func (in *Intake) deliver(ctx context.Context, d *delivery, r Request) error {
 	if err := loan.Grow(ctx, sendingBytes(len(text), longest, len(bad))); err != nil {
 		return err
 	}
-	return d.send(ctx, text, bad)
+	err = d.send(ctx, text, bad)
+	if d.receipt.Quarantined > 0 {
+		in.worker.CountDeadLetters(r.Connector, d.receipt.Quarantined)
+	}
+	return err
 }
 
 // admit refuses what the connector would not load, and fills in the topic.

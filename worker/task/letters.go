@@ -60,7 +60,7 @@ func (t *Task) post(ctx context.Context, c cargo) error {
 		t.lettersReady.Store(false)
 		return err
 	}
-	t.Meter.deadLettered(len(letters))
+	t.Meter.DeadLettered(len(letters))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range c {

@@ -164,8 +164,10 @@ func (m *Meter) add(counts Counts) {
 	m.counts.Add(counts)
 }
 
-func (m *Meter) retried()           { m.add(Counts{Retries: 1}) }
-func (m *Meter) deadLettered(n int) { m.add(Counts{DeadLetters: int64(n)}) }
+func (m *Meter) retried() { m.add(Counts{Retries: 1}) }
+
+// DeadLettered counts dead letters that Kafka has acknowledged.
+func (m *Meter) DeadLettered(n int) { m.add(Counts{DeadLetters: int64(n)}) }
 
 func (m *Meter) inserted(body column.Body, took time.Duration) {
 	counts := Counts{Rows: int64(body.Rows), Blocks: 1, InsertSeconds: took.Seconds()}
