@@ -33,6 +33,9 @@ func (s *server) postEvents(c *gin.Context) error {
 	if r.Connector == "" {
 		return worker.Refuse(worker.Invalid, "name the connector: /v0/events?name=CONNECTOR")
 	}
+	if strings.HasPrefix(strings.ToLower(c.ContentType()), "multipart/") {
+		return &errorBody{http.StatusUnsupportedMediaType, "send the lines as the body, not in a form: curl --data-binary @FILE"}
+	}
 	switch strings.ToLower(c.GetHeader("Content-Encoding")) {
 	case "", "identity":
 	case "gzip", "x-gzip":

@@ -47,7 +47,7 @@ func packed(text string) string {
 }
 
 func TestEventsLandOrAreQuarantined(t *testing.T) {
-	r := newRig(t, "(id UInt32, s String) "+mergeTree)
+	r := newRig(t, "(id UInt32, s String, _partition UInt64, _offset UInt64) "+mergeTree)
 	r.store("topics", r.kafka.Topic(t, 2, "max.message.bytes=20000"))
 	r.events("", "", 202, `{"successful_rows":0,"quarantined_rows":0}`)
 	r.events("", "\uFEFF{\"id\": 0}\r\n\r\n  \n{\"id\": 1, \"x\": NaN}", 202, `{"successful_rows":2,"quarantined_rows":0}`)
@@ -84,6 +84,10 @@ func TestEventsLandOrAreQuarantined(t *testing.T) {
 	r.post("/dead-letters/replay", "")
 	r.await("SELECT count(), max(id) FROM t", "5001\t5000")
 	testbed.Eventually(t, "the others are dead letters again", func() bool { return slices.Equal(letters(), []int{2, 6, 6, 6, 6}) })
+	if got := call[audited](r, http.MethodPost, "/audit", ""); !got.OK || got.Rows != 5000 {
+		t.Errorf("after the replay, the audit gives %+v", got)
+	}
+	r.events("", "id=1\n"+"{\n", 202, `"quarantined_rows":2`, `{"line":1,"error":"not a JSON object;`)
 }
 
 func TestRefusedEventsStoreNothing(t *testing.T) {
@@ -101,6 +105,11 @@ func TestRefusedEventsStoreNothing(t *testing.T) {
 	r.events("", packed(one), 400, "Content-Encoding: gzip")
 	r.sending("Content-Encoding", "br").events("", one, 415)
 	r.events("", one+strings.Repeat("x\n", 10_001), 400, "the first is line 2")
+	const pretty = "{\n  \"items\": [\n    {\"id\": 1}\n  ]\n}\n"
+	for _, body := range []string{pretty, "\uFEFF\n" + pretty + pretty, "[\n" + strings.Repeat("{\"id\": 1},\n", 20_000) + one + "]"} {
+		r.events("", body, 400, "runs over several lines")
+	}
+	r.sending("Content-Type", "multipart/form-data; boundary=x").events("", "--x\n\n"+one+"--x--\n", 415, "--data-binary")
 	r.events("&wiat=true", one, 400, "did you mean wait")
 	r.events("&topic=other", one, 400, r.topic)
 

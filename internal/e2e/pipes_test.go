@@ -59,7 +59,7 @@ func TestPipesAnswerOnEveryWorker(t *testing.T) {
 	other.pipe("p.csv?tag=&from=1", 200, "\"id\",\"tag\"\n1,\"\"\n2,\"\"\n")
 	other.pipe("p.json?tag=x", 200, `"data"`, `"rows": 1`)
 	for call, words := range map[string]string{
-		"p.json": `\"tag\" is missing`, "p.json?tag=x&from=256": `\"from\" must be`, "p.json?tag=x&form=1": "did you mean from",
+		"p.json": `\"tag\" is missing`, "p.json?tag=x&from=256": `\"from\" must be`, "p.json?tag=x&form=1": `\"form\" is unknown; this pipe has: `,
 		"p.json?tag=x&readonly=0": "unknown", "p.json?tag=x&tag=y": "twice", "p.json?tag=x&from=1;2": "percent-encode", "p": ".ndjson",
 	} {
 		r.pipe(call, 400, words)

@@ -125,6 +125,11 @@ func TestABadRecordIsExplainedSkippedAndReplayed(t *testing.T) {
 	r.see("dialog", "Replay the dead letters")
 	r.press("Replay")
 	r.holds("1", "2", "3")
+
+	_, _, err := r.worker.Raw(t.Context(), "POST", "/v0/events?name="+url.QueryEscape("events"), []byte(hostile))
+	testbed.Must(t, err)
+	r.press("Reload")
+	r.see("tr", "sent over HTTP", hostile)
 }
 
 func TestABlockInDoubtIsResolved(t *testing.T) {

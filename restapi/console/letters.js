@@ -14,9 +14,17 @@ function bytes(label, shown) {
   return [h('small', null, `${label} (${count(shown.size, 'byte')}${form})`), h('pre.code', null, shown.text ?? shown.base64)];
 }
 
+// A line that /v0/events quarantined has this partition, and an offset that means nothing.
+const noPartition = 2 ** 31 - 1;
+
+function origin(letter) {
+  const [name, place] = letter.partition === noPartition ? [letter.topic, 'sent over HTTP'] : [partitionName(letter), `offset ${letter.offset}`];
+  return [h('span.name', null, name), h('small', null, place)];
+}
+
 function row(letter) {
   return h('tr.tall', { key: letter.position },
-    h('td.whole', null, h('span.name', null, partitionName(letter)), h('small', null, `offset ${letter.offset}`),
+    h('td.whole', null, origin(letter),
       letter.replays > 0 && h('small', null, `failed ${count(letter.replays, 'replay')}`)),
     h('td', null, h('pre.cause', null, letter.error)),
     h('td.half', null, bytes('Key', letter.key), bytes('Value', letter.value),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -21,6 +22,8 @@ const (
 	batchLines = 4096
 	// lineCost and letterCost are about the memory that sending one takes, beside its text.
 	lineCost, letterCost = 160, 512
+	// noPartition is one that no topic has. Unlike -1 it fits an unsigned _partition column on replay.
+	noPartition = math.MaxInt32
 	// letterTime bounds one write of dead letters.
 	letterTime = 30 * time.Second
 	// loadTime is how long wait=true waits, beyond the connector's batch.max.ms.
@@ -103,9 +106,9 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 	if len(bad) == 0 {
 		return nil
 	}
-	// Dead letters are told apart by their origin. A line has none, so it gets partition -1 and an
+	// Dead letters are told apart by their origin. A line has none, so it gets noPartition and an
 	// offset by chance, which is small enough for JavaScript to show.
-	origin := record.Record{Partition: record.Partition{Topic: d.topic, Number: -1}, Offset: rand.Int64N(1 << 52), Millis: time.Now().UnixMilli()}
+	origin := record.Record{Partition: record.Partition{Topic: d.topic, Number: noPartition}, Offset: rand.Int64N(1 << 52), Millis: time.Now().UnixMilli()}
 	letters := make([]kafka.Letter, len(bad))
 	for i, line := range bad {
 		origin.Offset, origin.Value = origin.Offset+1, line.text

@@ -47,20 +47,37 @@ func lines(text []byte) iter.Seq2[int, []byte] {
 
 // screen finds the lines that are not JSON objects, and the length of the longest line.
 func screen(text []byte, lineLimit int) (bad []badLine, longest int, err error) {
-	check := newCheck()
+	check, first := newCheck(), true
 	for number, line := range lines(text) {
 		if longest = max(longest, len(line)); longest > lineLimit {
 			return nil, 0, worker.Refuse(worker.TooLarge,
 				"line %d is over this worker's limit of %d MiB for a message; nothing was stored, so send the others again", number, lineLimit>>20)
 		}
 		if cause := check(line); cause != nil {
+			if first && spansLines(text) {
+				return nil, 0, worker.Refuse(worker.Invalid,
+					"the JSON that starts at line %d runs over several lines, so nothing was stored; send one object on each line, as jq -c writes them", number)
+			}
 			if bad = append(bad, badLine{number, line, cause}); len(bad) > maxBadLines {
 				return nil, 0, worker.Refuse(worker.Invalid,
 					"over %d lines are not JSON objects, so nothing was stored; the first is line %d: %v", maxBadLines, bad[0].number, bad[0].cause)
 			}
 		}
+		first = false
 	}
 	return bad, longest, nil
+}
+
+// spansLines reports whether text starts with pretty-printed JSON. Line by line, an object inside
+// that would pass for an event, and no replay could put the rest together again.
+func spansLines(text []byte) bool {
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte(json.ByteOrderMark)))
+	if stdjson.Valid(text) {
+		return bytes.ContainsRune(text, '\n')
+	}
+	var value stdjson.RawMessage
+	err := stdjson.NewDecoder(bytes.NewReader(text[:min(len(text), treeBytes)])).Decode(&value)
+	return err == nil && bytes.ContainsRune(value, '\n')
 }
 
 // newCheck returns a check that uses the connector's own decoder, so that the two agree on what JSON is.
@@ -74,6 +91,10 @@ func newCheck() func(line []byte) error {
 		return nil
 	}}
 	return func(line []byte) error {
+		// The decoder would advise another format, which events cannot have.
+		if c := line[0]; c > ' ' && c <= '~' && c != '{' && c != '[' {
+			return errNoObject
+		}
 		if len(line) > treeBytes {
 			return checkLong(line)
 		}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"millrace/connectors"
@@ -115,7 +116,7 @@ func bind(s clickhouse.Statement, texts map[string]*string) (map[string]clickhou
 		if len(names) == 0 {
 			return nil, fmt.Errorf("the parameter %q is unknown; this pipe has none", name)
 		} else if !slices.Contains(names, name) {
-			return nil, fmt.Errorf("the parameter %q is unknown; did you mean %s?", name, connectors.Nearest(name, names))
+			return nil, fmt.Errorf("the parameter %q is unknown; this pipe has: %s", name, strings.Join(names, ", "))
 		}
 	}
 	values := map[string]clickhouse.Value{}
