@@ -77,6 +77,10 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 	if err != nil {
 		return Look{}, err
 	}
+	if s.root.engine == "Kafka" {
+		return Look{}, fault.Setupf("%s is a Kafka engine table, which would write the rows back to Kafka; load into the table "+
+			"that its view feeds, or run the SQL that `millrace import` wrote", s.root)
+	}
 	r, err := e.releaseFor(ctx, s.root.server.version)
 	if err != nil {
 		return Look{}, err

@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/internal/testbed"
+	"millrace/internal/testbed/kafkatest"
 )
 
 const forgetful = " ENGINE = MergeTree ORDER BY tuple()"
@@ -90,6 +91,14 @@ func TestCheckSetting(t *testing.T) {
 		name, value, _ := strings.Cut(setting, "=")
 		testbed.Must(t, CheckSetting(name, value))
 	}
+}
+
+func TestAKafkaEngineTableIsNeverATarget(t *testing.T) {
+	r := setUp(t, "CREATE TABLE t (id UInt64) ENGINE = Kafka('"+kafkatest.Shared(t).Brokers()+"', 'loop', 'loop', 'JSONEachRow')")
+	r = newRig(t, r.db, Options{AtLeastOnce: true})
+	wantError(t, r.problems(), fault.Setup, "back to Kafka")
+	_, err := r.FreshLook(t.Context(), r.name)
+	wantError(t, err, fault.Setup, "back to Kafka")
 }
 
 func TestANullTableNeedsAView(t *testing.T) {

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	stopMembers = "Stop the consumers that use it, or give this connector another kafka.group"
-	setOffsets  = "stop this connector, set its offsets to where loading should go on, and resume it"
+	stopMembers = "Stop the consumers that use it; one that has stopped can linger for a minute. " +
+		"Only if they feed another table, give this connector another kafka.group, where it starts by start.from"
+	setOffsets = "stop this connector, set its offsets to where loading should go on, and resume it"
 )
 
 // Stamp is the metadata of a commit to the mirror.
@@ -108,8 +109,8 @@ func (g Group) checkAlone(me Stamp) error {
 	}
 	for _, p := range g.partitions() {
 		if commit := g.Commits[p]; commit.running() && commit.Stamp.Cluster != me.Cluster {
-			return fault.Setupf("another Millrace cluster, %q, loads %s with group %s. Stop the connector there, or give this one "+
-				"another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Stamp.Cluster, p, g.Name, setOffsets)
+			return fault.Setupf("another Millrace cluster, %q, loads %s with group %s. Stop the connector there, or if it feeds "+
+				"another table give this one another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Stamp.Cluster, p, g.Name, setOffsets)
 		}
 	}
 	return nil

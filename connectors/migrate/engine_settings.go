@@ -59,7 +59,8 @@ func (im *importer) readEngine(q *queue) {
 		im.note("Bad messages of %s become dead letters; views of _error get no more rows.", q.name)
 	}
 	if q.take("kafka_keeper_path") != "" {
-		im.note("%s keeps its offsets in Keeper, and its commits to Kafka may lag. Compare the two before you apply its connector.", q.name)
+		q.refuse("kafka_keeper_path", "the table keeps its offsets in Keeper, and a connector would start from the group's, which may lag "+
+			"and repeat rows; detach the table, set the group's offsets to Keeper's, and import the statement without its kafka_keeper_path and kafka_replica_name")
 	}
 	q.only("kafka_schema_registry_skip_bytes", "0")
 	q.ignore("kafka_", idleEngineSettings...)

@@ -196,6 +196,7 @@ func TestImportSaysWhatItCannotTake(t *testing.T) {
 	for words, file := range map[string][2]string{
 		"a.sql: SQL: a quote":                 {"a.sql", "SELECT 'x"},
 		"no materialized view":                {"a.sql", queue},
+		"d.q: kafka_keeper_path":              {"a.sql", set("kafka_keeper_path = '/q'")},
 		"d.q: kafka_format":                   {"a.sql", set("kafka_format = 'Parquet'")},
 		"{replica}":                           {"a.sql", set("kafka_group_name = 'g{replica}'")},
 		"kafka_novel":                         {"a.sql", set("kafka_novel = 1")},
