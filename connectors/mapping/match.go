@@ -14,7 +14,8 @@ const (
 	// beside its name.
 	maxLearnedBytes, fieldBytes = 1 << 20, 160
 	// maxUnknown is the most unknown fields of one row that are told apart.
-	maxUnknown = 2000
+	maxUnknown   = 2000
+	recentFields = 1 << 9
 )
 
 // matcher is what one sheet has learned about the values at one node.
@@ -26,6 +27,8 @@ type matcher struct {
 	covered bool
 	seen    map[string]*field
 	learned int
+	// recent spares most names the map, where fields come in any order. It is nil for few fields.
+	recent *[recentFields]*field
 	// start stands before the first field, and objects numbers the objects that were matched.
 	start   field
 	objects uint64
@@ -63,6 +66,24 @@ func (m *matcher) child(n *node, name string) *matcher {
 		m.inner[n] = &matcher{node: n, path: m.path + name + ".", covered: m.covered || len(n.columns) > 0}
 	}
 	return m.inner[n]
+}
+
+// find is learn, for a name that was not the one expected.
+func (m *matcher) find(name string, room bool) *field {
+	if m.recent == nil || len(name) < 2 {
+		if m.recent == nil && len(m.seen) > 8 {
+			m.recent = new([recentFields]*field)
+			m.learned += 8 * recentFields
+		}
+		return m.learn(name, room)
+	}
+	n := len(name)
+	sketch := uint64(n) | uint64(name[0])<<8 | uint64(name[n/2])<<16 | uint64(name[n-2])<<24 | uint64(name[n-1])<<32
+	slot := &m.recent[sketch*0x9E3779B97F4A7C15>>48%recentFields]
+	if *slot == nil || (*slot).name != name {
+		*slot = m.learn(name, room)
+	}
+	return *slot
 }
 
 // learn returns the field of a name. Without room, it returns nil for an unknown one that is new.
@@ -156,14 +177,14 @@ func (t *target) placeElements(m *matcher, array *format.Value) error {
 
 func (t *target) placeFields(m *matcher, object *format.Value) error {
 	if m.learned > maxLearnedBytes+fieldBytes*len(m.fields) {
-		m.seen, m.learned, m.start.next = nil, 0, nil
+		m.seen, m.recent, m.learned, m.start.next = nil, nil, 0, nil
 	}
 	m.objects++
 	last, waiting, inside := &m.start, len(t.folded), object.Inside()
 	for i := 0; i < len(inside); i += inside[i].Span() {
 		v, f := &inside[i], last.next
 		if f == nil || f.name != v.Name {
-			if f = m.learn(v.Name, len(t.unknown) < maxUnknown); f == nil {
+			if f = m.find(v.Name, len(t.unknown) < maxUnknown); f == nil {
 				continue
 			}
 			last.next = f
