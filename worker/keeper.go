@@ -14,7 +14,7 @@ import (
 
 const (
 	// discoverTime is how soon a new topic or partition is noticed.
-	discoverTime = 3 * time.Second
+	discoverTime = 5 * time.Second
 	// A connector at rest is sealed again and again, ever less often, up to resealTime apart. That
 	// mends a task's commit that arrived late, and keeps the commits from expiring.
 	resealTime = time.Hour
@@ -70,12 +70,18 @@ func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, 
 			select {
 			case <-k.wake:
 				changed = time.Now()
-			case <-time.After(min(wait, max(time.Since(changed), discoverTime))):
+			case <-time.After(together(min(wait, max(time.Since(changed), discoverTime)))):
 			case <-ctx.Done():
 			}
 		}
 	})
 	return k
+}
+
+// together shortens a wait to end on the beat of discoverTime. Keepers that wake at once cost an
+// idle leader far less than each on its own.
+func together(wait time.Duration) time.Duration {
+	return time.Until(time.Now().Add(wait).Truncate(discoverTime))
 }
 
 // keep does one round, and returns how long the next can wait.
