@@ -69,7 +69,7 @@ func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownersh
 	}
 }
 
-// Disown gives up a task's journal if this session owns it, and deletes it if it is empty.
+// Disown gives up a task's journal if it is owned under this lease, and deletes it if it is empty.
 func (s *Session) Disown(ctx context.Context, connector string, task int) error {
 	_, err := (&Ownership{session: s, connector: connector, task: task}).release(ctx)
 	return err
