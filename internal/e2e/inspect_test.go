@@ -90,6 +90,8 @@ func TestAuditFindsDeletedAndDoubledRows(t *testing.T) {
 		testbed.Must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: idMessage(1)}).FirstErr())
 		testbed.Must(t, producer.EndTransaction(t.Context(), end))
 	}
+	// Kafka writes a transaction's marker after it has answered, and the offsets below count on it.
+	r.await(allIDs, "[1]")
 	r.send(0, `[{"id": 2}, {"id": 3}]`, `{"id": 7}`, `{"id": 4, "n": 300}`, `{"id": 5}`)
 	r.fill(100, 160_100)
 	r.drained()
