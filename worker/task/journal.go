@@ -110,10 +110,6 @@ func (t *Task) write(ctx context.Context, w *pendingWrite) (err error) {
 		t.Meter.moved(t.ID, claimed, len(w.park))
 		t.wake.send()
 	}
-	if t.mirrorIdle {
-		t.mirrorIdle = false
-		t.wakeMirror.send()
-	}
 	w.saved.fire()
 	return nil
 }

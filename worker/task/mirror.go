@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"millrace/connectors/fault"
@@ -26,7 +25,7 @@ func (t *Task) keepMirror(ctx context.Context) {
 	var engines rivals
 	for failures := 0; ctx.Err() == nil; {
 		wait := mirrorPause
-		if partitions, behind := t.toMirror(); behind || failures > 0 || !time.Now().Before(refreshAt) {
+		if partitions, behind := t.toMirror(); behind || failures > 0 || time.Now().After(refreshAt) {
 			err := t.checkRivals(ctx, &engines, partitions, behind)
 			if err == nil {
 				err = t.mirror(ctx, partitions)
@@ -45,13 +44,6 @@ func (t *Task) keepMirror(ctx context.Context) {
 				t.mu.Unlock()
 				t.wake.send()
 			}
-		} else {
-			t.mu.Lock()
-			// The next write of the journal ends the wait.
-			if t.mirrorIdle = !t.mirrorBehind(); t.mirrorIdle {
-				wait = time.Until(refreshAt)
-			}
-			t.mu.Unlock()
 		}
 		sleep(ctx, wait, t.wakeMirror)
 	}
@@ -63,15 +55,10 @@ func (t *Task) toMirror() (partitions []record.Partition, behind bool) {
 	for _, p := range t.partitions {
 		if !t.isReplay(p.id) {
 			partitions = append(partitions, record.Partition(p.id))
+			behind = behind || !p.admitted || p.mirrored != t.stored.Positions[p.id].Offset
 		}
 	}
-	return partitions, t.mirrorBehind()
-}
-
-func (t *Task) mirrorBehind() bool {
-	return slices.ContainsFunc(t.partitions, func(p *partition) bool {
-		return !t.isReplay(p.id) && (!p.admitted || p.mirrored != t.stored.Positions[p.id].Offset)
-	})
+	return partitions, behind
 }
 
 func (t *Task) mirror(ctx context.Context, partitions []record.Partition) (err error) {

@@ -89,8 +89,6 @@ type Task struct {
 	quiet bool
 	// mirrorErr says why the group forbids loading, or why it could not be asked.
 	mirrorErr error
-	// mirrorIdle is set while the mirror has nothing to do, and no timer for it.
-	mirrorIdle bool
 	// cautions are this task's own, which the assignment may not show yet.
 	cautions []coordinator.Caution
 }
