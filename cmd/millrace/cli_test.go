@@ -151,9 +151,10 @@ func TestOperatingAConnector(t *testing.T) {
 		try(t, "", "skip", r.name, r.topic, "0", "--url", r.worker.URL)
 		return r.db.Int("SELECT count() FROM t") == 2
 	})
+	// Dead letters follow their batch's rows, and a pause waits for both.
+	r.cli(0, "pause", r.name)
 	r.cli(0, "dead-letters", r.name).says(`{"id": -2}\n`, `\x1b[2J`)
 	r.cli(0, "dead-letters", r.name, "--limit", "1").says("--from 1")
-	r.cli(0, "pause", r.name)
 	r.cli(0, "status", r.name).says("is PAUSED")
 	r.cli(0, "audit", r.name).says("2 dead letters", "once")
 	r.cli(0, "resume", r.name)
