@@ -25,6 +25,8 @@ type bench struct {
 	options
 	broker *kafkatest.Broker
 	server *chtest.Server
+	// network is nil if the worker goes to the servers directly.
+	network *network
 }
 
 func startBench(ctx context.Context, o options) (*bench, error) {
@@ -69,6 +71,14 @@ type comparison struct {
 }
 
 func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer) (comparison, error) {
+	if w.Network != nil {
+		n, err := startNetwork(ctx, b, *w.Network)
+		defer n.close()
+		if err != nil {
+			return comparison{}, err
+		}
+		b = &bench{options: b.options, broker: n.broker, server: b.server, network: n}
+	}
 	c := comparison{workload: w, loaders: []loader{{"Millrace", chtest.Window, b.loadWithMillrace}}}
 	if b.peer && w.Peer.Format != "" {
 		// The engine sends no tokens. A window would only cost it a hash of each block.
@@ -110,8 +120,7 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 			return 0, err
 		}
 	}
-	producer, err := kafkatest.Connect(b.broker.Addrs,
-		append([]kgo.Opt{kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second)}, w.Producer...)...)
+	producer, err := b.broker.With(append([]kgo.Opt{kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second)}, w.Producer...)...)
 	if err != nil {
 		return 0, err
 	}

@@ -61,9 +61,9 @@ func TestVariantsLoadTheirRows(t *testing.T) {
 		testbed.Skip(t, "the benchmark reads /proc")
 	}
 	var out strings.Builder
-	names := "plain,bad-records,50-tables,1MiB-messages,paths,debezium,500-columns"
+	names := "plain,bad-records,50-tables,1MiB-messages,paths,debezium,500-columns,shuffled,nested,tls,20ms"
 	err := run(t.Context(), []string{"--workloads", names, "--scale", "0.001", "--runs", "1"}, &out)
-	if err != nil || strings.Count(out.String(), " of plain") != 7 {
+	if err != nil || strings.Count(out.String(), " of plain") != 11 {
 		t.Fatalf("%v\n%s", err, out.String())
 	}
 }

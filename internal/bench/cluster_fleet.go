@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,13 +28,7 @@ type fleet struct {
 	workers    []*workertest.Worker
 	// stopFlow returns how many messages were sent.
 	stopFlow func() (int, error)
-	closers  []func()
-}
-
-func (f *fleet) close() {
-	for _, closer := range slices.Backward(f.closers) {
-		closer()
-	}
+	closers
 }
 
 // pace keeps the flow at 5,000 messages a second or less.

@@ -25,14 +25,19 @@ type result struct {
 
 // loadWithMillrace times a new worker from the request that creates the connector to the last row.
 func (b *bench) loadWithMillrace(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
-	worker, err := workertest.Start(ctx, append([]string{"--kafka", b.broker.Brokers()}, w.Flags...)...)
+	flags := []string{"--kafka", b.broker.Brokers()}
+	config := map[string]string{
+		"clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
+	}
+	if n := b.network; n != nil {
+		flags = []string{"--kafka", n.kafka, "--etcd", n.etcd, "--cluster", db.Database}
+		maps.Copy(config, n.config)
+	}
+	worker, err := workertest.Start(ctx, append(flags, w.Flags...)...)
 	if err != nil {
 		return result{}, err
 	}
 	defer worker.Close()
-	config := map[string]string{
-		"clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
-	}
 	maps.Copy(config, w.Config)
 	maps.Copy(config, b.config)
 

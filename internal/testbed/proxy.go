@@ -2,7 +2,7 @@ package testbed
 
 import (
 	"context"
-	"io"
+	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -14,8 +14,8 @@ import (
 type Proxy struct {
 	Addr string
 
-	target string
 	ctx    context.Context
+	stop   func()
 	delay  atomic.Int64
 	silent atomic.Bool
 	group  sync.WaitGroup
@@ -25,13 +25,20 @@ type Proxy struct {
 	cut  context.CancelFunc
 }
 
-// NewProxy starts a proxy to the host:port.
-func NewProxy(t testing.TB, target string) *Proxy {
-	t.Helper()
+// StartProxy starts a proxy to the host:port. With a config it speaks TLS to its clients.
+func StartProxy(target string, config *tls.Config) (*Proxy, error) {
 	listener, err := net.Listen("tcp", Addr(0))
-	Must(t, err)
+	if err != nil {
+		return nil, err
+	}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &Proxy{Addr: listener.Addr().String(), target: target, ctx: ctx}
+	p := &Proxy{Addr: listener.Addr().String(), ctx: ctx, stop: func() {
+		cancel()
+		_ = listener.Close()
+	}}
 	p.link, p.cut = context.WithCancel(ctx)
 	p.group.Go(func() {
 		for {
@@ -39,15 +46,25 @@ func NewProxy(t testing.TB, target string) *Proxy {
 			if err != nil {
 				return
 			}
-			p.group.Go(func() { p.forward(client) })
+			p.group.Go(func() { p.forward(client, target) })
 		}
 	})
-	t.Cleanup(func() {
-		cancel()
-		_ = listener.Close()
-		p.group.Wait()
-	})
+	return p, nil
+}
+
+// NewProxy starts a proxy to the host:port for this test.
+func NewProxy(t testing.TB, target string) *Proxy {
+	t.Helper()
+	p, err := StartProxy(target, nil)
+	Must(t, err)
+	t.Cleanup(p.Close)
 	return p
+}
+
+// Close ends the proxy and its connections.
+func (p *Proxy) Close() {
+	p.stop()
+	p.group.Wait()
 }
 
 // Cut closes all connections, and each new one, until Restore.
@@ -60,7 +77,7 @@ func (p *Proxy) Cut() {
 // Silence keeps connections open but passes nothing on until Restore, like a network that drops packets.
 func (p *Proxy) Silence() { p.silent.Store(true) }
 
-// Delay holds up each piece of data, in both directions, until Restore.
+// Delay makes all data arrive so much later, in each direction, until Restore.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Restore ends Cut, Silence and Delay.
@@ -74,44 +91,67 @@ func (p *Proxy) Restore() {
 	}
 }
 
-func (p *Proxy) forward(client net.Conn) {
+func (p *Proxy) forward(client net.Conn, target string) {
 	defer client.Close()
 	p.mu.Lock()
 	ctx, cancel := context.WithCancel(p.link)
 	p.mu.Unlock()
 	defer cancel()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return
 	}
 	defer server.Close()
 	for from, to := range map[net.Conn]net.Conn{client: server, server: client} {
+		line := make(chan packet, packetsUnderWay)
+		p.group.Go(func() { p.receive(ctx, from, line) })
 		p.group.Go(func() {
 			defer cancel()
-			_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
-				if err := p.holdUp(ctx); err != nil {
-					return 0, err
-				}
-				return to.Write(data)
-			}), from)
-			_ = p.holdUp(ctx) // the news that one end has closed travels no faster than data
+			p.deliver(ctx, line, to)
 		})
 	}
 	<-ctx.Done()
 }
 
-func (p *Proxy) holdUp(ctx context.Context) error {
-	for pause := time.Duration(p.delay.Load()); ; pause = 5 * time.Millisecond {
+// packetsUnderWay lets a delay cost time but no bandwidth.
+const packetsUnderWay = 1024
+
+// A packet without data says that its sender has closed: that news travels no faster than data.
+type packet struct {
+	buffer *[64 << 10]byte
+	size   int
+	due    time.Time
+}
+
+var packetBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+func (p *Proxy) receive(ctx context.Context, from net.Conn, line chan<- packet) {
+	defer close(line)
+	for size := 1; size > 0; {
+		buffer, _ := packetBuffers.Get().(*[64 << 10]byte)
+		size, _ = from.Read(buffer[:])
 		select {
+		case line <- packet{buffer, size, time.Now().Add(time.Duration(p.delay.Load()))}:
 		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-		if ctx.Err() != nil || !p.silent.Load() {
-			return ctx.Err()
+			return
 		}
 	}
 }
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+func (p *Proxy) deliver(ctx context.Context, line <-chan packet, to net.Conn) {
+	for next := range line {
+		for ctx.Err() == nil && (p.silent.Load() || time.Until(next.due) > 0) {
+			select {
+			case <-ctx.Done():
+			case <-time.After(max(time.Until(next.due), time.Millisecond)):
+			}
+		}
+		if ctx.Err() != nil || next.size == 0 {
+			return
+		}
+		if _, err := to.Write(next.buffer[:next.size]); err != nil {
+			return
+		}
+		packetBuffers.Put(next.buffer)
+	}
+}

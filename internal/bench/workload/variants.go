@@ -1,10 +1,12 @@
 package workload
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -30,9 +32,15 @@ func Variants() []Workload {
 		variant("snappy", codec(kgo.SnappyCompression())),
 		variant("zstd", codec(kgo.ZstdCompression())),
 		variant("filter", func(w *Workload) { w.Config["filter"] = `value >= 0 && name != "none"` }),
-		variant("paths", nested),
+		variant("paths", paths),
 		variant("debezium", changes),
 		variant("500-columns", manyColumns),
+		variant("shuffled", shuffled),
+		variant("nested", nested),
+		// The proxies take CPU too, so this is what the next two are to be held against.
+		variant("proxied", func(w *Workload) { w.Network = &Network{} }),
+		variant("tls", func(w *Workload) { w.Network = &Network{TLS: true} }),
+		variant("20ms", func(w *Workload) { w.Network = &Network{RoundTrip: 20 * time.Millisecond} }),
 	}
 }
 
@@ -61,7 +69,7 @@ func routed(w *Workload) {
 	}
 }
 
-func nested(w *Workload) {
+func paths(w *Workload) {
 	w.wrap(func(int) string { return `{"data":{"events":[` }, `]}}`)
 	for _, name := range []string{"event_id", "tenant", "name", "properties", "value", "ts"} {
 		w.Config["column."+name+".from"] = "$.data.events[0]." + name
@@ -89,5 +97,37 @@ func manyColumns(w *Workload) {
 		}
 		message[0] = '{'
 		return append(message, '}'), proof
+	}
+}
+
+// shuffled gives the fields in any order, and leaves out each of the first three one time in five.
+func shuffled(w *Workload) {
+	generate := w.generate
+	w.generate = func(i int, r *rand.Rand) ([]byte, uint64) {
+		message, proof := generate(i, r)
+		var fields [][]byte
+		// Within a string, a quote follows a backslash and never a comma.
+		for n, field := range bytes.Split(message[2:len(message)-1], []byte(`,"`)) {
+			if n >= 3 || r.IntN(5) > 0 {
+				fields = append(fields, field)
+			}
+		}
+		r.Shuffle(len(fields), func(a, b int) { fields[a], fields[b] = fields[b], fields[a] })
+		return fmt.Appendf(nil, `{"%s}`, bytes.Join(fields, []byte(`,"`))), proof
+	}
+}
+
+// nested has an array, a map and a tuple, of about the same length, in place of the string of JSON.
+func nested(w *Workload) {
+	w.Columns = strings.Replace(w.Columns, "properties String",
+		"items Array(UInt32), labels Map(String, String), request Tuple(path String, status UInt16, hops Array(String))", 1)
+	w.Proof = "arraySum(items) + length(labels['session']) + request.status + length(request.hops)"
+	generate := w.generate
+	w.generate = func(i int, r *rand.Rand) ([]byte, uint64) {
+		message, _ := generate(i, r)
+		a, b, status, session := r.IntN(1000), r.IntN(1000), 200+100*r.IntN(4), fmt.Sprintf("%x", r.Uint64())
+		return fmt.Appendf(nil, `%s"items":[%d,%d],"labels":{"from":"%s","session":"%s"},"request":{"path":"/v2/%06d","status":%d,"hops":["edge","api"]}%s`,
+			message[:bytes.Index(message, []byte(`"properties"`))], a, b, pick(r, eventNames), session, r.IntN(1e6), status,
+			message[bytes.Index(message, []byte(`,"value"`)):]), uint64(a + b + len(session) + status + 2)
 	}
 }

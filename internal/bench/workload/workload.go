@@ -31,8 +31,15 @@ type Workload struct {
 	BadEvery   int       // rows between two broken messages
 	Producer   []kgo.Opt // of the client that fills the topics
 	Flags      []string  // of the worker
+	Network    *Network  // between the worker and the servers
 
 	generate func(i int, r *rand.Rand) (message []byte, proof uint64)
+}
+
+// Network is a proxy before each of Kafka, ClickHouse and etcd.
+type Network struct {
+	RoundTrip time.Duration
+	TLS       bool // to Kafka and ClickHouse
 }
 
 // Peer says how ClickHouse's Kafka engine loads a workload.

@@ -3,6 +3,8 @@ package kafkatest
 import (
 	"context"
 	"errors"
+	"net"
+	"net/netip"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -79,12 +81,25 @@ func (f *Fake) Close() {
 	f.Stop()
 }
 
-var brokerCommand = testbed.Role("Kafka", func(port int) error {
+type brokerInput struct{ Addr, Advertised string }
+
+// advertising makes kfake name another address than the one that it listens on.
+type advertising struct {
+	net.Listener
+	addr string
+}
+
+func (a advertising) Addr() net.Addr { return net.TCPAddrFromAddrPort(netip.MustParseAddrPort(a.addr)) }
+
+var brokerCommand = testbed.Role("Kafka", func(in brokerInput) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	// Each fetch allocates its whole reply over a tiny heap. The broker should not take the CPU from what is measured.
 	debug.SetGCPercent(1000)
-	cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir("data"))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DataDir("data"), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+		listener, err := net.Listen(network, in.Addr)
+		return advertising{listener, in.Advertised}, err
+	}))
 	if err != nil {
 		return err
 	}
@@ -101,13 +116,22 @@ type Broker struct {
 
 // StartBroker starts a broker. The options are for its client.
 func StartBroker(ctx context.Context, options ...kgo.Opt) (*Broker, error) {
-	ports, err := testbed.FreePorts(1)
+	addr, err := testbed.FreeAddr()
 	if err != nil {
 		return nil, err
 	}
-	command, commandErr := brokerCommand(ports[0])
+	return StartBrokerBehind(ctx, addr, addr, options...)
+}
+
+// StartBrokerBehind starts a broker at addr that sends its clients to a proxy. Those of the test bed
+// still go to the broker itself.
+func StartBrokerBehind(ctx context.Context, addr, proxy string, options ...kgo.Opt) (*Broker, error) {
+	command, commandErr := brokerCommand(brokerInput{addr, proxy})
 	dir, dirErr := testbed.TempDir("kafka")
-	cluster, err := Connect([]string{testbed.Addr(ports[0])}, options...)
+	cluster := &Cluster{Addrs: []string{addr}, route: []kgo.Opt{kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	})}}
+	cluster, err := cluster.With(options...)
 	if err := errors.Join(commandErr, dirErr, err); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -26,18 +27,24 @@ type Cluster struct {
 	Addrs []string
 	// Client produces LZ4 batches to the partition that each record names.
 	Client *kgo.Client
+
+	// route is what each client needs to reach the brokers.
+	route []kgo.Opt
 }
 
 // Connect returns the cluster at the addresses.
 func Connect(addrs []string, options ...kgo.Opt) (*Cluster, error) {
-	c := &Cluster{Addrs: addrs}
-	var err error
-	c.Client, err = kgo.NewClient(c.clientOptions(options)...)
-	return c, err
+	return (&Cluster{Addrs: addrs}).With(options...)
+}
+
+// With returns the same cluster through a new client.
+func (c *Cluster) With(options ...kgo.Opt) (*Cluster, error) {
+	client, err := kgo.NewClient(c.clientOptions(options)...)
+	return &Cluster{Addrs: c.Addrs, Client: client, route: c.route}, err
 }
 
 func (c *Cluster) clientOptions(more []kgo.Opt) []kgo.Opt {
-	return append([]kgo.Opt{
+	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(c.Addrs...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
@@ -45,7 +52,7 @@ func (c *Cluster) clientOptions(more []kgo.Opt) []kgo.Opt {
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.UnknownTopicRetries(200),
-	}, more...)
+	}, c.route, more)
 }
 
 // Close closes the client.
