@@ -1,7 +1,11 @@
 package clickhouse
 
 import (
+	"context"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"millrace/connectors/fault"
 )
@@ -13,6 +17,38 @@ const (
 	balancerMemory = time.Minute
 	mostServers    = 100
 )
+
+// soleServer is the one that all of a few connections to an address have reached.
+type soleServer struct {
+	id   string
+	seen time.Time
+}
+
+// leadsOnlyTo reports whether new connections reach the same server as a survey has. That is far
+// cheaper than a survey over each, and one answer serves all tables for a while.
+func (e *endpoint) leadsOnlyTo(ctx context.Context, id string) (bool, error) {
+	if sole := e.sole.Load(); sole != nil && sole.id == id && time.Since(sole.seen) < balancerMemory {
+		return true, nil
+	}
+	anew := newEndpoint(e.address, e.opts, e.transport.Clone())
+	anew.transport.DisableKeepAlives = true
+	var several atomic.Bool
+	var probes errgroup.Group
+	for range balancerProbes - 1 {
+		probes.Go(func() error {
+			rows, err := anew.query(ctx, "SELECT ["+serverID+"]")
+			if len(rows) != 1 || len(rows[0]) != 1 || rows[0][0] != id {
+				several.Store(true)
+			}
+			return err
+		})
+	}
+	if err := probes.Wait(); err != nil || several.Load() {
+		return false, err
+	}
+	e.sole.Store(&soleServer{id, time.Now()})
+	return true, nil
+}
 
 // balancer notices that looks go back and forth between servers that store the rows in different
 // tables. An insert could then reach another table than the one that its witness describes.

@@ -43,6 +43,8 @@ type Client struct {
 	endpoints []*endpoint
 	// preferred indexes the endpoint that is tried first. It moves only when that one fails.
 	preferred atomic.Int32
+	// model is the latest look's. A new table is likely of its kind, and then takes one query.
+	model atomic.Pointer[survey]
 
 	mu      sync.Mutex
 	targets map[column.TableName]*target

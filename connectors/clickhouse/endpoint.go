@@ -31,6 +31,7 @@ type endpoint struct {
 	// compress is set for addresses across a network. On loopback LZ4 only costs both sides CPU.
 	compress bool
 	release  atomic.Pointer[release]
+	sole     atomic.Pointer[soleServer]
 
 	mu     sync.Mutex
 	driver driver.Conn

@@ -27,8 +27,10 @@ type inspector struct {
 	name column.TableName
 
 	questions questions
-	parsed    map[string]*definition
-	table     *column.Table
+	// given, if set, stands in for the next query.
+	given  *snapshot
+	parsed map[string]*definition
+	table  *column.Table
 	// tableKey holds all that table was made from.
 	tableKey string
 	// blind is why an at-least-once connector looks no further than the table itself.
@@ -108,14 +110,10 @@ func sameTable(a, b *column.Table) bool {
 	return a != nil && a.Zone.String() == b.Zone.String() && slices.Equal(a.Derived, b.Derived) && reflect.DeepEqual(a.Columns, b.Columns)
 }
 
-// settledSurvey surveys again while the server is too young for a witness, and at first over a
-// few new connections, which shows a load balancer in front of servers that are not replicas.
+// settledSurvey surveys again while the server is too young for a witness. At first, if the address
+// leads to several servers, it does so over a few new connections, which shows if they are not replicas.
 func (in *inspector) settledSurvey(ctx context.Context, e *endpoint) (*survey, error) {
-	probes := 0
-	if in.table == nil {
-		probes = balancerProbes
-	}
-	for {
+	for probes, probed := 0, in.table != nil; ; probed = true {
 		s, err := in.survey(ctx, e, probes > 0)
 		if err != nil {
 			return nil, err
@@ -123,7 +121,14 @@ func (in *inspector) settledSurvey(ctx context.Context, e *endpoint) (*survey, e
 		if problem := in.balancer.note(e, s); problem != nil {
 			s.add(problem)
 		}
-		if probes--; probes > 0 {
+		if probes--; !probed {
+			if sole, err := e.leadsOnlyTo(ctx, s.root.server.id); err != nil {
+				return nil, err
+			} else if !sole {
+				probes = balancerProbes
+			}
+		}
+		if probes > 0 {
 			continue
 		}
 		if !slices.ContainsFunc(s.stores, func(s Store) bool { return s.Shared == "" && s.Uptime < leastUptime }) {
@@ -149,7 +154,7 @@ func (in *inspector) survey(ctx context.Context, e *endpoint, reconnect bool) (*
 		asked = questions{{topic: &aboutTable, name: in.name}: true}
 	}
 	for range mostRounds {
-		snapshot, err := e.readSnapshot(ctx, asked)
+		snapshot, err := in.read(ctx, e, asked)
 		if err != nil {
 			return nil, in.readFailed(ctx, e, err)
 		}
@@ -171,6 +176,14 @@ func (in *inspector) survey(ctx context.Context, e *endpoint, reconnect bool) (*
 		maps.Copy(asked, snapshot.wanted)
 	}
 	return nil, fault.Setupf("%s feeds a chain of more than %d views", in.name, mostRounds/3)
+}
+
+func (in *inspector) read(ctx context.Context, e *endpoint, asked questions) (*snapshot, error) {
+	given := in.given
+	if in.given = nil; given == nil {
+		return e.readSnapshot(ctx, asked)
+	}
+	return &snapshot{asked: given.asked, wanted: questions{}, answers: given.answers}, nil
 }
 
 // readFailed starts afresh after a refusal, since a question may be about a cluster that is gone,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	lookLife = time.Second
 	// mostTargets bounds the names kept of tables that do not exist, which messages can make up.
 	mostTargets = 2_000
+	// mostRefreshed keeps the query for many tables within the server's max_query_size.
+	mostRefreshed = 100
 )
 
 // Look is one view of a target, through one address.
@@ -84,7 +87,63 @@ func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves f
 	if ctx.Err() == nil {
 		t.latest.Store(s)
 	}
+	if s.err == nil {
+		c.model.Store(s.look.survey)
+	}
 	return s.look, s.err
+}
+
+// Refresh renews in one query the looks at many tables, so that Look with the same since finds them
+// ready. It leaves to Look the tables that are new, and whatever goes wrong.
+func (c *Client) Refresh(ctx context.Context, names []column.TableName, since time.Time) {
+	// A look that is about to expire might do so before the caller has come to it.
+	oldest := time.Now().Add(-lookLife / 2)
+	var stale []*target
+	for _, name := range names {
+		t := c.target(name)
+		if s := t.latest.Load(); s != nil && s.err == nil && (!s.began.After(since) || !s.began.After(oldest)) {
+			stale = append(stale, t)
+		}
+	}
+	for some := range slices.Chunk(stale, mostRefreshed) {
+		if len(some) > 1 {
+			refresh(ctx, c.endpoints[c.preferred.Load()], some)
+		}
+	}
+}
+
+// refresh holds no turn while it asks, so that one table's trouble keeps nobody from the others.
+func refresh(ctx context.Context, e *endpoint, targets []*target) {
+	ctx, cancel := context.WithTimeout(ctx, lookLife)
+	defer cancel()
+	asked := questions{}
+	for _, t := range targets {
+		if s := t.latest.Load(); s != nil && s.err == nil {
+			maps.Copy(asked, s.look.survey.snapshot.wanted)
+		}
+	}
+	began := time.Now()
+	shared, err := e.readSnapshot(ctx, asked)
+	if err != nil {
+		return
+	}
+	for _, t := range targets {
+		select {
+		case t.turn <- struct{}{}:
+		default:
+			continue
+		}
+		if s := t.latest.Load(); s != nil && s.began.Before(began) {
+			t.inspector.given = shared
+			if look, err := t.inspector.look(ctx, e); err == nil {
+				// Unless it was forgotten meanwhile.
+				t.latest.CompareAndSwap(s, &sighting{look: look, began: began})
+			} else {
+				t.latest.Store(nil)
+			}
+		}
+		<-t.turn
+	}
 }
 
 func (c *Client) target(name column.TableName) *target {
@@ -98,6 +157,9 @@ func (c *Client) target(name column.TableName) *target {
 			})
 		}
 		c.targets[name] = &target{turn: make(chan struct{}, 1), inspector: inspector{name: name}}
+		if like := c.model.Load(); like != nil {
+			c.targets[name].inspector.questions = like.snapshot.wanted.renamed(like.root.name, name)
+		}
 	}
 	return c.targets[name]
 }

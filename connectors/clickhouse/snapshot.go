@@ -20,13 +20,15 @@ type topic struct {
 	tail  string
 }
 
+const serverID = "concat(hostName(), ':', toString(tcpPort()), '/', toString(serverUUID()))"
+
 // The topics. Each branch of a look's query costs the server about half a millisecond, so the facts
 // of the server itself ride with those of the table.
 var (
 	// An Ordinary database has no UUIDs. The time of the last change stands in, which errs towards doubt.
 	aboutTable = topic{source: "tables", key: "database, name", least: 9, values: "arrayConcat([engine, create_table_query, " +
 		"if(empty(uuid), toString(toUnixTimestamp(metadata_modification_time)), toString(uuid)), " +
-		"concat(hostName(), ':', toString(tcpPort()), '/', toString(serverUUID())), version(), timezone(), " +
+		serverID + ", version(), timezone(), " +
 		"toString(toUnixTimestamp64Milli(now64(3))), toString(uptime()), toString(toUnixTimestamp(metadata_modification_time))], " +
 		"dependencies_database, dependencies_table)"}
 	// A plain table numbers its blocks through all partitions.
@@ -56,7 +58,7 @@ func (t *topic) sql(index int, names []column.TableName) string {
 	// Two plain conditions let the server skip other databases and tables, which a tuple does not.
 	key, where := "'', "+t.key, fmt.Sprintf("%s IN (%s)", t.key, literals(tables))
 	if database, table, ok := strings.Cut(t.key, ", "); ok {
-		key, where = t.key, fmt.Sprintf("%s IN (%s) AND %s IN (%s)", database, literals(databases), table, literals(tables))
+		key, where = t.key, fmt.Sprintf("%s IN (%s) AND %s IN (%s)", database, literals(slices.Compact(slices.Sorted(slices.Values(databases)))), table, literals(tables))
 	}
 	return fmt.Sprintf("SELECT arrayConcat(['%d', %s], %s) AS row FROM system.%s WHERE %s %s", index, key, t.values, t.source, where, t.tail)
 }
@@ -74,6 +76,20 @@ type question struct {
 }
 
 type questions map[question]bool
+
+// renamed returns the questions that a table like from, but named to, would raise about itself.
+func (qs questions) renamed(from, to column.TableName) questions {
+	like := questions{}
+	for q := range qs {
+		if q.cluster == "" && q.name == from {
+			q.name = to
+			like[q] = true
+		} else if q.topic == &aboutDefault || q.topic == &aboutReplicatedDefault {
+			like[question{topic: q.topic, name: q.name}] = true
+		}
+	}
+	return like
+}
 
 type answerKey struct {
 	question

@@ -69,6 +69,8 @@ func (s *sink) Table(ctx context.Context, name column.TableName) (*column.Table,
 	return look.Table, err
 }
 
+func (s *sink) Refresh(context.Context, []column.TableName, time.Time) {}
+
 func (s *sink) FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error) {
 	return s.Look(ctx, name, time.Now())
 }

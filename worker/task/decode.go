@@ -2,8 +2,6 @@ package task
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"millrace/connectors/column"
@@ -189,34 +187,4 @@ func (d *decoder) close(p *piece, chunk kafka.Chunk, to int64, r rules) *piece {
 		}
 	}
 	return p
-}
-
-// errStale means that a table changed after rows were decoded for it.
-var errStale = again{errors.New("a table has changed")}
-
-// checkJudges returns errStale unless the tables that ruled on a cargo's records were still the
-// same after those were fetched: a record produced after an ALTER is judged by the altered table.
-func checkJudges(ctx context.Context, sink Sink, c cargo) error {
-	var judges []*column.Table
-	var since time.Time
-	for _, p := range c {
-		for _, table := range p.judges {
-			if !slices.Contains(judges, table) {
-				judges = append(judges, table)
-			}
-			if p.fetched.After(since) {
-				since = p.fetched
-			}
-		}
-	}
-	for _, table := range judges {
-		look, err := sink.Look(ctx, table.Name, since)
-		if err != nil {
-			return err
-		}
-		if look.Table != table {
-			return errStale
-		}
-	}
-	return nil
 }

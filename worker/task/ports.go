@@ -29,6 +29,7 @@ type Source interface {
 type Sink interface {
 	mapping.Catalog
 	Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error)
+	Refresh(ctx context.Context, names []column.TableName, since time.Time)
 	FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
 	DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error)

@@ -73,7 +73,9 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attempts []attempt, err error) {
 	var blocks []*block
 	room := maxBlockRanges
-	for _, table := range c.tables() {
+	tables := c.tables()
+	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
+	for _, table := range tables {
 		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked}, table: table}
 		look, err := t.sink.Look(ctx, table.Name, time.Time{})
 		if err == nil && look.Table != table {

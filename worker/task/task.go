@@ -123,6 +123,7 @@ func (t *Task) Run(ctx context.Context) error {
 
 	work, stop := context.WithCancel(ctx)
 	defer stop()
+	t.lookAhead(work)
 	err := t.resume(work)
 	t.goroutines.Go(func() { t.keepMirror(work) })
 	for err == nil && ctx.Err() == nil {

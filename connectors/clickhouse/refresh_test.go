@@ -1,0 +1,63 @@
+package clickhouse
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+)
+
+func TestManyTablesCostFewQueries(t *testing.T) {
+	db := chtest.NewDB(t)
+	var names []column.TableName
+	for i := range 6 {
+		names = append(names, column.TableName{Database: db.Name, Name: fmt.Sprint("t", i)})
+		db.Exec("CREATE TABLE " + names[i].Name + " (id UInt64)" + plain)
+	}
+	// A server that has just started is asked until it is old enough.
+	_, err := newRig(t, db, Options{}).FreshLook(t.Context(), names[0])
+	testbed.Must(t, err)
+	counter := newFront(t, db.URL)
+	r := newRig(t, db, Options{URLs: []string{counter.URL}})
+	costs := func(what string, want int64, do func()) {
+		t.Helper()
+		counter.requests.Store(0)
+		if do(); counter.requests.Load() != want {
+			t.Errorf("%s took %d queries, want %d", what, counter.requests.Load(), want)
+		}
+	}
+	tables := map[int]*column.Table{}
+	for i, name := range names {
+		want := int64(1)
+		if i == 0 {
+			want = 2 + balancerProbes - 1 + 2 // the table, the address and the release
+		}
+		costs("the first look at "+name.Name, want, func() { tables[i], err = r.Table(t.Context(), name) })
+		testbed.Must(t, err)
+	}
+
+	db.Exec("INSERT INTO t1 VALUES (1)", "ALTER TABLE t2 ADD COLUMN n UInt8")
+	since := time.Now()
+	costs("a refresh", 1, func() { r.Refresh(t.Context(), names, since) })
+	for i, name := range names {
+		s := r.target(name).latest.Load()
+		if !s.began.After(since) || (s.look.Witness.Stores[0].Count > 0) != (i == 1) || (s.look.Table != tables[i]) != (i == 2) {
+			t.Errorf("after a refresh, %s has the look %+v", name, s)
+		}
+	}
+
+	db.Exec("DROP TABLE t0", "CREATE TABLE kept (id UInt64)"+plain, "CREATE MATERIALIZED VIEW v TO kept AS SELECT id FROM t1",
+		"ALTER TABLE t2 MODIFY SETTING non_replicated_deduplication_window = 0")
+	r.Refresh(t.Context(), names, time.Now())
+	_, err = r.Look(t.Context(), names[0], time.Time{})
+	wantIs(t, err, column.ErrNoTable)
+	if look, err := r.Look(t.Context(), names[1], time.Time{}); err != nil || len(look.Witness.Stores) != 2 {
+		t.Errorf("with a new view: %+v, %v", look.Witness, err)
+	}
+	_, err = r.Look(t.Context(), names[2], time.Time{})
+	wantError(t, err, fault.Setup, "deduplication_window")
+}
