@@ -44,6 +44,9 @@ func (t *Task) keepMirror(ctx context.Context) {
 				t.mu.Unlock()
 				t.wake.send()
 			}
+		} else {
+			// Idle tasks that wake at once cost a worker far less than each on its own.
+			wait = time.Until(time.Now().Add(mirrorPause).Truncate(mirrorPause))
 		}
 		sleep(ctx, wait, t.wakeMirror)
 	}
