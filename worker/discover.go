@@ -44,7 +44,8 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 			lacking, added = ledger.Lacks(active), 0
 			stale := slices.ContainsFunc(lacking, func(p coordinator.Partition) bool { _, ok := starts[record.Partition(p)]; return !ok })
-			if stale || ledger.Resets != seen.Resets || !maps.Equal(connector.Config, l.stored) {
+			done := len(lacking) == 0 && ledger.Started && slices.Equal(active, ledger.Active)
+			if stale || done || ledger.Resets != seen.Resets || !maps.Equal(connector.Config, l.stored) {
 				return coordinator.ErrUnchanged
 			}
 			for _, p := range lacking {

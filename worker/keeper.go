@@ -40,9 +40,9 @@ func (k *keeper) notice(revision int64) {
 	}
 }
 
-func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, name string, running *sync.WaitGroup) *keeper {
+func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, name string, revision int64, running *sync.WaitGroup) *keeper {
 	ctx, stop := context.WithCancel(ctx)
-	k := &keeper{stop: stop, wake: make(chan struct{}, 1)}
+	k := &keeper{stop: stop, wake: make(chan struct{}, 1), revision: revision}
 	running.Go(func() {
 		defer w.locals.setTrouble(name, task.Trouble{})
 		var opened *local

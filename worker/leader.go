@@ -34,10 +34,11 @@ func (w *Worker) lead(ctx context.Context, session *coordinator.Session) {
 			err = session.Campaign(ctx)
 		case leads:
 			for name := range state.Connectors {
+				revision := w.cluster.Revision(state, name)
 				if keepers[name] == nil {
-					keepers[name] = w.startKeeper(ctx, session, name, &running)
+					keepers[name] = w.startKeeper(ctx, session, name, revision, &running)
 				}
-				keepers[name].notice(w.cluster.Revision(state, name))
+				keepers[name].notice(revision)
 			}
 			snapshot := w.snapshot(state)
 			err = session.WritePlans(ctx, state, snapshot, assign.Plans(snapshot))
