@@ -12,7 +12,6 @@ import (
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/etcdtest"
-	"millrace/internal/testbed/kafkatest"
 	"millrace/internal/testbed/workertest"
 )
 
@@ -22,31 +21,31 @@ const fleetName = "flow"
 // A fleet is three workers that load messages which say when they were sent.
 type fleet struct {
 	partitions int
-	server     *chtest.Server
-	broker     *kafkatest.Broker
-	etcd       *etcdtest.Cluster
-	workers    []*workertest.Worker
+	*bench
+	etcd    *etcdtest.Cluster
+	workers []*workertest.Worker
 	// stopFlow returns how many messages were sent.
 	stopFlow func() (int, error)
-	closers
+	closers  closers
 }
+
+func (f *fleet) close() { f.closers.close() }
 
 // pace keeps the flow at 5,000 messages a second or less.
 func (f *fleet) pace() time.Duration {
 	return max(20*time.Millisecond, time.Duration(f.partitions)*time.Second/5000)
 }
 
-func (f *fleet) start(ctx context.Context) error {
-	b, err := startBench(ctx, options{})
-	if err != nil {
+func (f *fleet) startWorkers(ctx context.Context) (err error) {
+	if f.bench, err = startBench(ctx, options{}); err != nil {
 		return err
 	}
-	f.server, f.broker, f.closers = b.server, b.broker, append(f.closers, b.close)
+	f.closers.add(f.bench.close)
 	if f.etcd, err = etcdtest.Start(ctx, 3); err != nil {
 		return err
 	}
 	for _, m := range f.etcd.Members {
-		f.closers = append(f.closers, m.Close)
+		f.closers.add(m.Close)
 	}
 	for range 3 {
 		w, err := workertest.Start(ctx, "--etcd", f.etcd.URLs(), "--kafka", f.broker.Brokers())
@@ -54,6 +53,13 @@ func (f *fleet) start(ctx context.Context) error {
 			return err
 		}
 		f.workers, f.closers = append(f.workers, w), append(f.closers, w.Close)
+	}
+	return nil
+}
+
+func (f *fleet) start(ctx context.Context) error {
+	if err := f.startWorkers(ctx); err != nil {
+		return err
 	}
 	// Without merges, the part that holds a row says when that landed.
 	if err := errors.Join(f.broker.CreateTopic(ctx, fleetName, f.partitions), f.server.Run(ctx,
@@ -63,7 +69,7 @@ func (f *fleet) start(ctx context.Context) error {
 		return err
 	}
 	f.startFlow(ctx)
-	_, err = f.disturb(ctx, f.workers[0], 3, func() error {
+	_, err := f.disturb(ctx, f.workers[0], 3, func() error {
 		return f.workers[0].Create(ctx, fleetName, map[string]string{"topics": fleetName, "clickhouse.url": f.server.URL})
 	})
 	return err
@@ -90,7 +96,7 @@ func (f *fleet) startFlow(ctx context.Context) {
 		flowing.Wait()
 		return sent, err
 	})
-	f.closers = append(f.closers, func() { _, _ = f.stopFlow() })
+	f.closers.add(func() { _, _ = f.stopFlow() })
 }
 
 // finish ends the flow, and checks that each message landed once.

@@ -90,7 +90,7 @@ func (h *httpBench) sendEvents(ctx context.Context, w workload.Workload, db chte
 		return err
 	}
 	acknowledged := time.Since(start)
-	last, err := awaitRows(ctx, db, w.Rows)
+	last, err := awaitRows(ctx, db, "target", w.Rows)
 	peak, peakErr := peakMiB(h.worker.Pid())
 	if err = errors.Join(err, peakErr); err == nil {
 		fmt.Fprintf(h.out, "events: %.0f/s acknowledged (target: 200000), %.0f/s into the table; worker's peak %.0f MiB\n",

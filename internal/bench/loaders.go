@@ -48,7 +48,7 @@ func (b *bench) loadWithMillrace(ctx context.Context, w workload.Workload, db ch
 				return err
 			}
 		}
-		_, err := awaitRows(ctx, db, w.Rows)
+		_, err := awaitRows(ctx, db, "target", w.Rows)
 		return err
 	})
 	if err != nil {
@@ -74,7 +74,7 @@ func (b *bench) loadWithEngine(ctx context.Context, w workload.Workload, db chte
 			"CREATE MATERIALIZED VIEW feed TO target AS SELECT "+w.Peer.Select+" FROM queue")
 		for i, percent := range []int{10, 85, 100} {
 			if err == nil {
-				marks[i], err = awaitRows(ctx, db, w.Rows*percent/100)
+				marks[i], err = awaitRows(ctx, db, "target", w.Rows*percent/100)
 			}
 		}
 		return err
@@ -99,10 +99,10 @@ type mark struct {
 }
 
 // awaitRows waits until the table has so many rows. It gives up when the table stops growing.
-func awaitRows(ctx context.Context, db chtest.Client, want int) (mark, error) {
+func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (mark, error) {
 	last := mark{at: time.Now()}
 	for {
-		rows, err := db.Count(ctx, "SELECT count() FROM target")
+		rows, err := db.Count(ctx, "SELECT count() FROM "+table)
 		if err != nil {
 			return last, err
 		}

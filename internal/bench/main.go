@@ -1,6 +1,6 @@
 // Command bench loads the same topics with Millrace and with ClickHouse's Kafka engine, on this
 // machine, checks both tables, and compares their speed. It needs Linux. docs/performance.md
-// describes its other modes: cluster, http and steady.
+// describes its other modes: cluster, http, large and steady.
 package main
 
 import (
@@ -90,14 +90,11 @@ func parse(args []string) (options, error) {
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
-	if len(args) > 0 && args[0] == "cluster" {
-		return runCluster(ctx, args[1:], out)
+	modes := map[string]func(context.Context, []string, io.Writer) error{
+		"cluster": runCluster, "http": runHTTP, "large": runLarge, "steady": runSteady,
 	}
-	if len(args) > 0 && args[0] == "http" {
-		return runHTTP(ctx, args[1:], out)
-	}
-	if len(args) > 0 && args[0] == "steady" {
-		return runSteady(ctx, args[1:], out)
+	if len(args) > 0 && modes[args[0]] != nil {
+		return modes[args[0]](ctx, args[1:], out)
 	}
 	o, err := parse(args)
 	if err != nil {

@@ -1,0 +1,18 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestLargeModeGivesEveryFigure(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	if err := run(t.Context(), []string{"large", "--scale", "0.01"}, &out); err != nil {
+		t.Fatalf("%v\n%s", err, out.String())
+	}
+	if !regexp.MustCompile(`(?s)creating a connector +\d.*/overview +\d.*/audit +\d.*draining a worker +\d`).MatchString(out.String()) {
+		t.Errorf("figures are missing in:\n%s", out.String())
+	}
+}
