@@ -1,166 +1,132 @@
 package kafka
 
 import (
-	"cmp"
 	"encoding/binary"
-	"iter"
-	"reflect"
-	"slices"
-	"time"
-
-	"github.com/IBM/sarama"
-
-	"millrace/connectors/record"
+	"errors"
+	"fmt"
+	"hash/crc32"
 )
 
-// What sarama allocates for each part of a fetch, beyond its bytes.
+// Where the fields of a producer's batch lie. The older formats share the first two and the magic.
 const (
-	batchCost  = 320
-	recordCost = 128
-	headerCost = 56
+	lengthAt         = 8
+	epochAt          = 12
+	magicAt          = 16
+	checksumAt       = 17
+	attributesAt     = 21
+	lastDeltaAt      = 23
+	firstMillisAt    = 27
+	maxMillisAt      = 35
+	producerAt       = 43
+	countAt          = 57
+	batchHeaderBytes = 61
 )
 
-// wholeBatches returns a block's complete batches, and whether an incomplete one came in their
-// place. sarama also takes some corrupt batches for incomplete.
-func wholeBatches(block *sarama.FetchResponseBlock) (batches []*sarama.RecordBatch, partial bool) {
-	batches = make([]*sarama.RecordBatch, 0, len(block.RecordsSet))
-	for _, records := range block.RecordsSet {
-		switch batch := records.RecordBatch; {
-		case batch == nil:
-			for _, message := range records.MsgSet.Messages {
-				batches = append(batches, upgrade(message))
-			}
-		case !batch.PartialTrailingRecord:
-			batches = append(batches, batch)
+// Bits of the low byte of the attributes.
+const (
+	codecBits        = 7
+	logAppendTimeBit = 1 << 3
+	transactionalBit = 1 << 4
+	controlBit       = 1 << 5
+)
+
+var (
+	errCutShort  = errors.New("its records are cut short")
+	errChecksum  = errors.New("its checksum is wrong")
+	errMalformed = errors.New("its records are malformed")
+	errNoRoom    = errors.New("the fetch has no room for it")
+
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// batch is what one producer sent at once. It has no entries if compaction has emptied it.
+type batch struct {
+	first, last            int64
+	producer               int64
+	epoch                  int32
+	transactional, control bool
+	// data is what the entries point into.
+	data    []byte
+	entries []entry
+}
+
+func int32At(b []byte, at int) int32 { return int32(binary.BigEndian.Uint32(b[at:])) }
+func int64At(b []byte, at int) int64 { return int64(binary.BigEndian.Uint64(b[at:])) }
+
+// unpack returns the batches at the start of a partition's set, and why it stopped short of the end.
+// It stops once the haul holds more than room, since a few bytes can inflate a thousand times.
+func (h *haul) unpack(set []byte, room int64) (batches []batch, err error) {
+	start := len(h.batches)
+	for len(set) > 0 && err == nil {
+		var b batch
+		if len(h.batches) > 0 && h.cost() > room {
+			err = errNoRoom
+		} else if set, err = h.unpackFirst(set, &b); err == nil {
+			h.batches = append(h.batches, b)
 		}
 	}
-	return batches, len(batches) == 0 && (block.Partial || len(block.RecordsSet) > 0)
+	return h.batches[start:], err
 }
 
-// afterEmptyBatches returns the offset after a block that holds only batches which compaction has
-// emptied, or 0. sarama drops such batches and keeps that offset in a private field.
-func afterEmptyBatches(block *sarama.FetchResponseBlock) int64 {
-	next := reflect.ValueOf(block).Elem().FieldByName("recordsNextOffset")
-	if next.IsNil() {
-		return 0
+func (h *haul) unpackFirst(set []byte, b *batch) (rest []byte, err error) {
+	if len(set) <= magicAt {
+		return nil, errCutShort
 	}
-	return next.Elem().Int()
+	size := epochAt + int(int32At(set, lengthAt))
+	switch magic := set[magicAt]; {
+	case size > maxWireBytes:
+		return nil, fmt.Errorf("it has more than %d MiB", maxWireBytes>>20)
+	case size > len(set):
+		return nil, errCutShort
+	case magic > 2:
+		return nil, fmt.Errorf("its format, number %d, is unknown", magic)
+	case size <= magicAt, magic == 2 && size < batchHeaderBytes:
+		return nil, errMalformed
+	case magic < 2:
+		return set[size:], h.unpackLegacy(set[:size], b)
+	default:
+		return set[size:], h.unpackBatch(set[:size], b)
+	}
 }
 
-// upgrade turns a message in the format of Kafka 0.10 and before, perhaps a compressed wrapper
-// around others, into a batch.
-func upgrade(outer *sarama.MessageBlock) *sarama.RecordBatch {
-	batch := &sarama.RecordBatch{
-		FirstOffset: outer.Offset, PartitionLeaderEpoch: noEpoch,
-		LogAppendTime: outer.Msg.LogAppendTime, MaxTimestamp: outer.Msg.Timestamp,
+// headerOf returns the offsets and the epoch of a set's first batch, however broken the rest of it is.
+// The older formats have no epoch, and a wrapper bears the offset of its last message.
+func headerOf(set []byte) (b batch, found bool) {
+	if len(set) <= magicAt {
+		return b, false
 	}
-	inner := outer.Messages()
-	for i, message := range inner {
-		if i == 0 {
-			// Inner offsets are relative in one version and absolute in the other. In both, the
-			// wrapper has the offset of the last.
-			batch.LastOffsetDelta = int32(inner[len(inner)-1].Offset - message.Offset)
-			batch.FirstOffset -= int64(batch.LastOffsetDelta)
-			batch.FirstTimestamp = message.Msg.Timestamp
-		}
-		batch.Records = append(batch.Records, &sarama.Record{
-			OffsetDelta:    message.Offset - inner[0].Offset,
-			TimestampDelta: time.Duration(millis(message.Msg.Timestamp)-millis(batch.FirstTimestamp)) * time.Millisecond,
-			Key:            message.Msg.Key, Value: message.Msg.Value,
-		})
+	b = batch{first: int64At(set, 0), last: int64At(set, 0), epoch: noEpoch}
+	if set[magicAt] >= 2 && len(set) >= firstMillisAt {
+		b.last, b.epoch = b.first+int64(int32At(set, lastDeltaAt)), int32At(set, epochAt)
 	}
-	return batch
+	return b, true
 }
 
-// millis undoes sarama's turning a missing timestamp into the zero time.
-func millis(t time.Time) int64 {
-	if t.IsZero() {
-		return -1
+func (h *haul) unpackBatch(raw []byte, b *batch) (err error) {
+	if crc32.Checksum(raw[attributesAt:], castagnoli) != uint32(int32At(raw, checksumAt)) {
+		return errChecksum
 	}
-	return t.UnixMilli()
+	*b, _ = headerOf(raw)
+	attributes := raw[attributesAt+1]
+	b.producer, b.transactional, b.control = int64At(raw, producerAt), attributes&transactionalBit != 0, attributes&controlBit != 0
+	if b.data, err = h.inflate(attributes, raw[batchHeaderBytes:]); err != nil {
+		return err
+	}
+	start := len(h.entries)
+	entries, ok := appendEntries(h.entries, b.data, b.first, max(int64At(raw, firstMillisAt), noMillis))
+	if !ok || len(entries)-start != int(max(int32At(raw, countAt), 0)) {
+		return errMalformed
+	}
+	h.entries, b.entries = entries, entries[start:]
+	if attributes&logAppendTimeBit != 0 {
+		b.stamp(int64At(raw, maxMillisAt))
+	}
+	return nil
 }
 
-func payloadBytes(r *sarama.Record) int {
-	n := len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		n += len(h.Key) + len(h.Value)
-	}
-	return n
-}
-
-// weigh returns the bytes of the records' keys, values and headers, and the memory that they hold.
-func weigh(records []*sarama.Record) (payload int, cost int64) {
-	headers := 0
-	for _, r := range records {
-		payload += payloadBytes(r)
-		headers += len(r.Headers)
-	}
-	return payload, int64(payload + len(records)*recordCost + headers*headerCost)
-}
-
-// aborts follows the aborted transactions of one block through its batches.
-type aborts struct {
-	// ahead are those that have not begun, in order.
-	ahead []*sarama.AbortedTransaction
-	open  map[int64]bool
-}
-
-func newAborts(block *sarama.FetchResponseBlock) aborts {
-	if len(block.AbortedTransactions) == 0 {
-		return aborts{}
-	}
-	slices.SortFunc(block.AbortedTransactions, func(a, b *sarama.AbortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	return aborts{ahead: block.AbortedTransactions, open: map[int64]bool{}}
-}
-
-// abortsUnlisted reports whether a block that stops short of the log's end has transactions but no
-// list of the aborted ones, not even an empty one. kfake, the demo's broker, forgets that list for
-// the partition at which a response reaches its total limit.
-func abortsUnlisted(block *sarama.FetchResponseBlock, batches []*sarama.RecordBatch) bool {
-	return block.AbortedTransactions == nil &&
-		slices.ContainsFunc(batches, func(b *sarama.RecordBatch) bool { return b.IsTransactional }) &&
-		batches[len(batches)-1].LastOffset()+1 < block.LastStableOffset
-}
-
-// committed reports whether a batch holds committed data. It must see every batch, in order.
-func (a *aborts) committed(batch *sarama.RecordBatch) bool {
-	for len(a.ahead) > 0 && a.ahead[0].FirstOffset <= batch.LastOffset() {
-		a.open[a.ahead[0].ProducerID] = true
-		a.ahead = a.ahead[1:]
-	}
-	if !batch.Control {
-		return !batch.IsTransactional || !a.open[batch.ProducerID]
-	}
-	// A marker's key is a version and a type.
-	if key := batch.Records[0].Key; len(key) >= 4 && binary.BigEndian.Uint16(key[2:]) == uint16(sarama.ControlRecordAbort) {
-		delete(a.open, batch.ProducerID)
-	}
-	return false
-}
-
-func noRecords(func(*record.Record) bool) {}
-
-func recordsOf(p record.Partition, batches []*sarama.RecordBatch) iter.Seq[*record.Record] {
-	return func(yield func(*record.Record) bool) {
-		rec := &record.Record{Partition: p}
-		for _, batch := range batches {
-			base := millis(batch.FirstTimestamp)
-			if batch.LogAppendTime {
-				base = millis(batch.MaxTimestamp)
-			}
-			for _, r := range batch.Records {
-				rec.Offset, rec.Millis = batch.FirstOffset+r.OffsetDelta, base
-				if !batch.LogAppendTime {
-					rec.Millis += r.TimestampDelta.Milliseconds()
-				}
-				rec.Key, rec.Value, rec.Headers = r.Key, r.Value, rec.Headers[:0]
-				for _, h := range r.Headers {
-					rec.Headers = append(rec.Headers, record.Header(*h))
-				}
-				if !yield(rec) {
-					return
-				}
-			}
-		}
+// stamp gives all records the time at which the broker took them.
+func (b *batch) stamp(millis int64) {
+	for i := range b.entries {
+		b.entries[i].millis = max(millis, noMillis)
 	}
 }

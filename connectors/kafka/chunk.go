@@ -33,8 +33,6 @@ type Chunk struct {
 	Next Position
 	// End is the last stable offset, as last seen.
 	End int64
-	// Bytes counts the keys, values and headers of Records.
-	Bytes int
 	// Records yields the committed data records in order, through one reused Record. It is never
 	// nil, and is valid only during Consume.
 	Records iter.Seq[*record.Record]

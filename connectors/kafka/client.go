@@ -16,12 +16,7 @@ import (
 	"github.com/rcrowley/go-metrics"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 )
-
-// maxBatchBytes bounds a compressed producer batch once it is decompressed. It is above the limit
-// for a message, so that a message a little too large is one bad record and not a lost batch.
-const maxBatchBytes = record.MaxMessageBytes * 3 / 2
 
 // Options say where a cluster is and how to log in.
 type Options struct {
@@ -34,7 +29,6 @@ type Options struct {
 
 // SetLimits sets sarama's process-wide variables. Call it once, before any Client is used.
 func SetLimits() {
-	sarama.MaxDecompressedBatchSize = maxBatchBytes
 	// Nobody reads sarama's metrics, and they take a lock for each partition of each fetch.
 	metrics.UseNilMetrics = true
 }

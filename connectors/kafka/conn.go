@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/binary"
-	"errors"
 	"net"
-	"os"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -47,7 +44,7 @@ func (c *Client) dial(ctx context.Context, address string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened := &conn{broker: sarama.NewBroker(address), tcp: stream, socket: &socket{Conn: stream}}
+	opened := &conn{broker: sarama.NewBroker(address), tcp: stream, socket: newSocket(stream)}
 	if secure, ok := stream.(*tls.Conn); ok {
 		opened.tcp = secure.NetConn()
 	}
@@ -91,51 +88,4 @@ func (c *conn) close() {
 	// The socket goes first: Broker.Close waits for the request in flight.
 	_ = c.tcp.Close()
 	_ = c.broker.Close()
-}
-
-// traffic is what a socket saw of one call.
-type traffic struct {
-	sent      time.Time
-	loggingIn bool
-	// delay is the time from the request to the first byte of its response.
-	delay    time.Duration
-	received int64
-	// head collects the start of the latest response, up to its capacity.
-	head []byte
-}
-
-// socket notes what sarama does not tell: how many bytes came, how soon, and whether an error was
-// the network's. sarama orders its reads and writes with the call that they serve.
-type socket struct {
-	net.Conn
-	traffic
-	err error
-}
-
-// Dial hands sarama the connection that is already open.
-func (s *socket) Dial(_, _ string) (net.Conn, error) { return s, nil }
-
-func (s *socket) Write(p []byte) (int, error) {
-	// sarama writes a request in one piece: its size, and then its API key.
-	const saslAuthenticate = 36
-	s.traffic = traffic{sent: time.Now(), loggingIn: binary.BigEndian.Uint16(p[4:]) == saslAuthenticate, head: s.head[:0]}
-	n, err := s.Conn.Write(p)
-	s.err = cmp.Or(s.err, err)
-	return n, err
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
-	if s.received == 0 {
-		s.delay = time.Since(s.sent)
-	}
-	s.received += int64(n)
-	s.head = append(s.head, p[:min(n, cap(s.head)-len(s.head))]...)
-	s.err = cmp.Or(s.err, err)
-	return n, err
-}
-
-// hungUp reports whether the peer closed the connection without a word of an answer.
-func (s *socket) hungUp() bool {
-	return s.err != nil && s.received == 0 && !errors.Is(s.err, os.ErrDeadlineExceeded)
 }

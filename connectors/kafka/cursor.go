@@ -4,8 +4,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"millrace/connectors/fault"
 	"millrace/connectors/record"
 )
@@ -38,7 +36,7 @@ type cursor struct {
 	expansion float64
 
 	// crowd and byteCap, unless 0, limit the partitions and the bytes of a fetch with this cursor.
-	// They shrink to close in on a batch that makes whole responses fail.
+	// They shrink to close in on a batch that never comes whole.
 	crowd   int
 	byteCap int64
 
@@ -93,26 +91,24 @@ func (c *cursor) contradicts(firstOffset int64, epoch int32) bool {
 	return epoch >= 0 && epoch != c.position.Epoch
 }
 
-// advance moves past batches. It appends their chunks, and returns the memory that they hold.
-func (c *cursor) advance(chunks []Chunk, batches []*sarama.RecordBatch, aborted aborts) ([]Chunk, int64) {
-	total, start := int64(0), c.position.Offset
+// advance moves past batches that hold so much memory, and appends their chunks.
+func (c *cursor) advance(chunks []Chunk, batches []batch, aborted aborts, cost int64) []Chunk {
+	start := c.position.Offset
 	for len(batches) > 0 {
-		chunk, epoch := c.notice(nil), batches[0].PartitionLeaderEpoch
+		chunk, epoch := c.notice(nil), batches[0].epoch
 		// What is kept overwrites the batches that have been looked at.
 		kept := batches[:0]
-		for ; len(batches) > 0 && batches[0].PartitionLeaderEpoch == epoch; batches = batches[1:] {
-			batch := batches[0]
-			committed := aborted.committed(batch)
-			for len(batch.Records) > 0 && batch.FirstOffset+batch.Records[0].OffsetDelta < c.position.Offset {
-				batch.Records = batch.Records[1:]
+		for ; len(batches) > 0 && batches[0].epoch == epoch; batches = batches[1:] {
+			b := batches[0]
+			committed := aborted.committed(&b)
+			for len(b.entries) > 0 && b.entries[0].offset < c.position.Offset {
+				b.entries = b.entries[1:]
 			}
-			payload, cost := weigh(batch.Records)
-			total += cost + batchCost
 			if committed {
-				kept, chunk.Bytes = append(kept, batch), chunk.Bytes+payload
+				kept = append(kept, b)
 			}
-			if batch.LastOffset() >= c.position.Offset {
-				c.position.Offset, c.position.Epoch = batch.LastOffset()+1, epoch
+			if b.last >= c.position.Offset {
+				c.position.Offset, c.position.Epoch = b.last+1, epoch
 			}
 		}
 		if c.position.Offset > chunk.From {
@@ -121,9 +117,9 @@ func (c *cursor) advance(chunks []Chunk, batches []*sarama.RecordBatch, aborted 
 		}
 	}
 	if c.position.Offset > start {
-		c.offsetCost = total/(c.position.Offset-start) + 1
+		c.offsetCost = cost/(c.position.Offset-start) + 1
 	}
-	return chunks, total
+	return chunks
 }
 
 // notice returns a chunk that covers no offset.

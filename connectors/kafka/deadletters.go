@@ -102,7 +102,7 @@ func (c *Client) SendDeadLetters(ctx context.Context, topic string, letters []Le
 	size := 0
 	for i := range letters {
 		next := letters[i].encode()
-		nextSize := payloadBytes(next) + recordCost
+		nextSize := wireSize(next)
 		if len(records) > 0 && size+nextSize > letterBatchBytes {
 			if err := c.produce(ctx, record.Partition{Topic: topic}, records, size); err != nil {
 				return err
@@ -116,6 +116,16 @@ func (c *Client) SendDeadLetters(ctx context.Context, topic string, letters []Le
 		return nil
 	}
 	return c.produce(ctx, record.Partition{Topic: topic}, records, size)
+}
+
+// wireSize is no less than what a record takes in a batch.
+func wireSize(r *sarama.Record) int {
+	const recordFraming, headerFraming = 64, 10
+	n := recordFraming + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		n += headerFraming + len(h.Key) + len(h.Value)
+	}
+	return n
 }
 
 func (c *Client) produce(ctx context.Context, p record.Partition, records []*sarama.Record, size int) error {

@@ -45,9 +45,6 @@ func (e *UnreadableError) Error() string {
 		e.partition, e.from, e.Resume.Offset-1, e.cause)
 }
 
-// undecodableError says that a response came but sarama could not decode it.
-type undecodableError struct{ error }
-
 // moving reports whether err is routine while a leader or a coordinator changes, or a topic is new.
 func moving(err error) bool {
 	switch code, _ := errors.AsType[sarama.KError](err); code {

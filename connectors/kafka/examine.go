@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/IBM/sarama"
 
@@ -123,36 +122,36 @@ func (l *lane) offset(c *cursor, at int64) (int64, error) {
 	return found[c.partition], err
 }
 
+// batchHeader describes the first batch of a response.
+type batchHeader struct {
+	found       bool
+	first, last int64
+	epoch       int32
+	// end is the partition's last stable offset.
+	end int64
+	// unreadable says why the batch's records cannot be decoded.
+	unreadable error
+}
+
 // peek fetches the one batch that holds offset, or else the next.
 func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 	request := newFetchRequest(1, 0)
 	request.AddBlock(c.topic(), c.partition.Number, offset, 1, c.leader.epoch)
-	var refused error
-	err = l.reader.client.use(l.reader.ctx, l.address, func(conn *conn) error {
-		conn.socket.head = make([]byte, 0, maxHeadBytes)
-		response, err := conn.fetch(request)
-		if err != nil && !is[undecodableError](err) {
-			return err
-		}
-		unreadable := err
-		if err == nil {
-			block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
-			if refused = refusal(block.Err, c.partition, "Read on the topic"); refused != nil {
-				return nil
-			}
-			if _, partial := wholeBatches(block); partial {
-				unreadable = errors.New("its records are cut short")
-			}
-		}
-		var headerErr error
-		if header, headerErr = readBatchHeader(conn.socket, request.Version); headerErr != nil {
-			return fmt.Errorf("reading the response for %s: %w", c.partition, cmp.Or(unreadable, headerErr))
-		}
-		header.unreadable = unreadable
+	var response *sarama.FetchResponse
+	var h *haul
+	err = l.reader.client.use(l.reader.ctx, l.address, func(conn *conn) (err error) {
+		response, h, err = conn.fetch(request)
 		return err
 	})
-	if is[undecodableError](err) {
-		err = nil
+	if err != nil {
+		return header, err
 	}
-	return header, cmp.Or(err, refused)
+	defer h.release()
+	block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
+	b, found := headerOf(h.sets[c.partition])
+	header = batchHeader{found: found, first: b.first, last: b.last, epoch: b.epoch, end: block.LastStableOffset}
+	if batches, stop := h.unpack(h.sets[c.partition], 0); len(batches) == 0 {
+		header.unreadable = stop
+	}
+	return header, refusal(block.Err, c.partition, "Read on the topic")
 }

@@ -1,12 +1,11 @@
 package kafka
 
 import (
+	"errors"
 	"math"
 	"time"
 
 	"github.com/IBM/sarama"
-
-	"millrace/connectors/fault"
 )
 
 // fetchVersion is the last whose fields have fixed sizes, and in which sarama tells a null list
@@ -22,6 +21,7 @@ type fetch struct {
 	granted  int64
 
 	traffic traffic
+	haul    *haul
 	// cost is the memory that the response's batches hold.
 	cost            int64
 	batches         int
@@ -74,6 +74,9 @@ func (f *fetch) run(freed func()) {
 		freed()
 	})
 	r.consume(f.chunks)
+	if f.haul != nil {
+		f.haul.release()
+	}
 }
 
 func newFetchRequest(maxBytes int64, wait time.Duration) *sarama.FetchRequest {
@@ -83,17 +86,17 @@ func newFetchRequest(maxBytes int64, wait time.Duration) *sarama.FetchRequest {
 	}
 }
 
-// fetch tells a response that cannot be decoded from one that never came.
-func (c *conn) fetch(request *sarama.FetchRequest) (*sarama.FetchResponse, error) {
+// fetch returns a response, whose records are in the haul.
+func (c *conn) fetch(request *sarama.FetchRequest) (*sarama.FetchResponse, *haul, error) {
 	response, err := c.broker.Fetch(request)
-	switch {
-	case err == nil && response.ErrorCode != 0:
-		return nil, sarama.KError(response.ErrorCode)
-	case err != nil && c.socket.err == nil && !is[sarama.KError](err) && !is[*fault.Error](err):
-		return nil, undecodableError{err}
-	default:
-		return response, err
+	if err != nil {
+		return nil, nil, err
 	}
+	h := c.socket.haul
+	if c.socket.haul = nil; response.ErrorCode != 0 {
+		return nil, nil, sarama.KError(response.ErrorCode)
+	}
+	return response, h, nil
 }
 
 func (f *fetch) exchange() {
@@ -108,19 +111,17 @@ func (f *fetch) exchange() {
 	}
 	var response *sarama.FetchResponse
 	err := r.client.use(r.ctx, f.lane.address, func(conn *conn) (err error) {
-		response, err = conn.fetch(request)
+		response, f.haul, err = conn.fetch(request)
 		f.traffic = conn.socket.traffic
 		return err
 	})
 	var ids map[string]string
 	if err == nil {
-		ids, err = f.lane.topicIDs(response, f.traffic)
+		ids, err = f.lane.topicIDs(f.haul, f.traffic)
 	}
 	for _, c := range f.cursors {
 		switch id, sighted := ids[c.topic()]; {
 		case c.dropped.Load():
-		case is[undecodableError](err):
-			f.narrow(c)
 		case err != nil:
 			f.fail(c, err)
 		case sighted && id != c.leader.topicID:
@@ -150,23 +151,23 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 	if c.end = block.LastStableOffset; c.end < 0 {
 		c.end = block.HighWaterMarkOffset
 	}
-	batches, partial := wholeBatches(block)
+	set, before := f.haul.sets[c.partition], f.haul.cost()
+	batches, stop := f.haul.unpack(set, 2*max(f.granted, nearFetch))
 	switch {
-	case len(batches) > 0 && c.unproven && c.contradicts(batches[0].FirstOffset, batches[0].PartitionLeaderEpoch):
+	case len(batches) > 0 && c.unproven && c.contradicts(batches[0].first, batches[0].epoch):
 		f.suspects = append(f.suspects, c)
 	case len(f.cursors) > 1 && abortsUnlisted(block, batches):
 		c.crowd, f.unserved = 1, append(f.unserved, c)
 	case len(batches) > 0:
-		f.take(c, batches, newAborts(block))
-	case !partial && afterEmptyBatches(block) > c.fetchOffset():
-		emptied := &sarama.RecordBatch{FirstOffset: afterEmptyBatches(block) - 1, PartitionLeaderEpoch: c.position.Epoch}
-		f.take(c, []*sarama.RecordBatch{emptied}, aborts{})
+		f.take(c, batches, newAborts(block), f.haul.cost()-before+int64(len(set)))
+	case stop != nil && !errors.Is(stop, errCutShort) && !errors.Is(stop, errNoRoom):
+		f.suspects = append(f.suspects, c)
 	case c.fetchOffset() >= c.end && c.unproven:
 		f.suspects = append(f.suspects, c)
 	case c.fetchOffset() >= c.end:
 		f.notices, f.caughtUp = c.succeed(f.notices), append(f.caughtUp, c)
 		c.crowd, c.byteCap = 0, 0
-	case partial || len(f.cursors) > 1:
+	case stop != nil || len(f.cursors) > 1:
 		if !c.unproven && c.reported == "" && !c.healthy {
 			// The consumer learns the lag of a partition that must wait for its turn.
 			f.notices = c.succeed(f.notices)
@@ -178,16 +179,15 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 	}
 }
 
-func (f *fetch) take(c *cursor, batches []*sarama.RecordBatch, aborted aborts) {
-	if batches[len(batches)-1].LastOffset() < c.fetchOffset() {
+func (f *fetch) take(c *cursor, batches []batch, aborted aborts, cost int64) {
+	if batches[len(batches)-1].last < c.fetchOffset() {
 		// Asking again at once would get the same answer.
 		f.fail(c, nil)
 		return
 	}
 	c.unproven = false
 	f.notices = c.succeed(f.notices)
-	var cost int64
-	f.chunks, cost = c.advance(f.chunks, batches, aborted)
+	f.chunks = c.advance(f.chunks, batches, aborted, cost)
 	f.cost, f.batches, f.served = f.cost+cost, f.batches+len(batches), append(f.served, c)
 	if c.position.Offset < c.end {
 		c.crowd, c.byteCap, f.behind = 0, min(2*c.byteCap, maxFetch), append(f.behind, c)

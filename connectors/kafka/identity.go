@@ -1,10 +1,6 @@
 package kafka
 
-import (
-	"time"
-
-	"github.com/IBM/sarama"
-)
+import "time"
 
 // sighting is a broker's word on which topic bears a name.
 type sighting struct {
@@ -19,24 +15,20 @@ func (s sighting) covers(now time.Time, delay time.Duration) bool {
 	return now.Sub(s.at) < 10*time.Millisecond+4*delay+time.Duration(s.partitions)*50*time.Microsecond
 }
 
-// topicIDs returns the id of each topic for which response has records. sarama fetches by name,
+// topicIDs returns the id of each topic for which a haul has records. sarama fetches by name,
 // so the records could be those of a new topic under an old name. Asked after the fetch, the same
 // broker settles that.
-func (l *lane) topicIDs(response *sarama.FetchResponse, t traffic) (map[string]string, error) {
+func (l *lane) topicIDs(h *haul, t traffic) (map[string]string, error) {
 	ids := map[string]string{}
 	var stale []string
 	l.reader.mu.Lock()
-	for topic, blocks := range response.Blocks {
-		for _, block := range blocks {
-			if len(block.RecordsSet) == 0 && afterEmptyBatches(block) == 0 {
-				continue
-			}
-			if s := l.sightings[topic]; s.covers(t.sent.Add(t.delay), l.gauge.delay) {
-				ids[topic] = s.id
-			} else {
-				stale = append(stale, topic)
-			}
-			break
+	for p := range h.sets {
+		if _, met := ids[p.Topic]; met {
+			continue
+		}
+		s := l.sightings[p.Topic]
+		if ids[p.Topic] = s.id; !s.covers(t.sent.Add(t.delay), l.gauge.delay) {
+			stale = append(stale, p.Topic)
 		}
 	}
 	l.reader.mu.Unlock()

@@ -234,8 +234,12 @@ func TestFetchesStayNearTheirGrantWhateverTheCompression(t *testing.T) {
 	s := newSink(t, open(t, cluster))
 	s.grant.Store(nearFetch)
 	s.before = func(_ context.Context, c Chunk) {
-		if c.Bytes > 2*nearFetch {
-			t.Errorf("%s: a chunk of %d bytes", c.Partition, c.Bytes)
+		size := 0
+		for rec := range c.Records {
+			size += rec.Size()
+		}
+		if size > 2*nearFetch {
+			t.Errorf("%s: a chunk of %d bytes", c.Partition, size)
 		}
 	}
 	for _, p := range parts {

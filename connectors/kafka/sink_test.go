@@ -133,15 +133,12 @@ func (s *sink) Consume(ctx context.Context, chunks []Chunk) {
 			s.before(ctx, c)
 		}
 		var records []record.Record
-		size, lowest := 0, c.From
+		lowest := c.From
 		for rec := range c.Records {
 			if rec.Offset < lowest || rec.Offset >= c.Next.Offset {
 				s.t.Errorf("offset %d is out of place in chunk %d-%d", rec.Offset, c.From, c.Next.Offset)
 			}
-			records, size, lowest = append(records, rec.Clone()), size+rec.Size(), rec.Offset+1
-		}
-		if size != c.Bytes {
-			s.t.Errorf("a chunk of %d bytes claims %d", size, c.Bytes)
+			records, lowest = append(records, rec.Clone()), rec.Offset+1
 		}
 		s.note(c, records)
 	}
