@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"millrace/connectors/format"
 )
@@ -165,22 +164,6 @@ func (b *buffer) cut(rows int) {
 		}
 		b.data, b.ends = b.data[:rows], b.ends[:rows]
 	}
-}
-
-func (b *buffer) size() int {
-	n := len(b.data) + 4*len(b.ends)
-	for _, kid := range b.kids {
-		n += kid.size()
-	}
-	return n
-}
-
-func (b *buffer) capacity() int {
-	n := int(unsafe.Sizeof(*b)) + cap(b.data) + 4*cap(b.ends)
-	for _, kid := range b.kids {
-		n += kid.capacity()
-	}
-	return n
 }
 
 // refuse explains why v is no value of the buffer's type.

@@ -3,7 +3,6 @@ package column
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
@@ -60,6 +59,7 @@ func (s *Schema) NewRows() *Rows {
 			r.groups[i].kids = append(r.groups[i].kids, r.columns[member].kids[0])
 		}
 	}
+	r.reserveUsual()
 	return r
 }
 
@@ -282,21 +282,3 @@ func (r *Rows) Defaulted() bool {
 	return defaulted
 }
 
-// Size counts the bytes of row data, with the defaults that one more value could make real.
-func (r *Rows) Size() int {
-	n := 8 * r.Len()
-	for i := range r.columns {
-		c := &r.columns[i]
-		n += c.size() + 8*len(c.gaps) + (r.Len()-c.rows)*c.floor
-	}
-	return n
-}
-
-// Cap counts the bytes of memory held.
-func (r *Rows) Cap() int {
-	n := 8*cap(r.origins) + len(r.columns)*int(unsafe.Sizeof(cells{})-unsafe.Sizeof(buffer{}))
-	for i := range r.columns {
-		n += r.columns[i].capacity() + 8*cap(r.columns[i].gaps)
-	}
-	return n
-}

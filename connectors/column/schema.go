@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"millrace/connectors/format"
@@ -23,6 +24,8 @@ type Schema struct {
 	either [][2]int
 	// floor is the size of a row of defaults.
 	floor int
+	// usual is what the buffers of some Rows lately held.
+	usual atomic.Pointer[[]int]
 }
 
 type compiled struct {

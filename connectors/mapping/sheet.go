@@ -199,6 +199,13 @@ func (s *Sheet) Size() int {
 	return n
 }
 
+// NoteSize has new sheets start with as much room as this one uses.
+func (s *Sheet) NoteSize() {
+	for _, rows := range s.rows {
+		rows.NoteSize()
+	}
+}
+
 // Cap counts the bytes of memory held.
 func (s *Sheet) Cap() int {
 	n := s.valueOut.Cap() + s.keyOut.Cap() + s.made.Cap() + s.reshaper.capacity()

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// sheetBytes is when a sheet takes no further fetch. Larger ones would outlive their batches.
-	sheetBytes = 1 << 20
+	// sheetBytes is when a sheet takes no further fetch. One fetch of a backlog passes it, so that
+	// sheets are alike in size and need not grow.
+	sheetBytes = 256 << 10
 	// spareTime is how long an unused sheet is kept.
 	spareTime = 5 * time.Second
 )
@@ -93,6 +94,7 @@ func (ss *sheets) take() *sheet {
 
 // put ends the writing of so many pieces, each of which must be released.
 func (ss *sheets) put(s *sheet, pieces int, seal bool) {
+	s.NoteSize()
 	size, capacity := s.Size(), int64(s.Cap())
 	ss.mu.Lock()
 	defer ss.mu.Unlock()

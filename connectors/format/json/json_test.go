@@ -117,11 +117,11 @@ func FuzzOutline(f *testing.F) {
 	})
 }
 
-// Strings are read a word at a time, so each special character is tried at each place in a word.
+// Strings are read in words and windows, so each special character is tried at each place in them.
 func TestSpecialCharactersAtEveryPlace(t *testing.T) {
 	pieces := []string{`\"`, `\\`, `\n`, `\u0041`, `"`, `\`, "\n", "é", "!", "#", "]"}
-	for lead := range 18 {
-		for gap := range 10 {
+	for lead := range 2*64 + 2 {
+		for _, gap := range []int{0, 1, 2, 5, 21} {
 			for _, first := range pieces {
 				for _, second := range pieces {
 					text := `["` + strings.Repeat("a", lead) + first + strings.Repeat(`\"b`, gap) + second + `",1234567890123456]`

@@ -7,71 +7,92 @@ import (
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
+	"unsafe"
 
 	"millrace/connectors/format"
 )
 
 var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
-// scanString reads the string whose quote is at i into out's scratch space, undoing its escapes.
-func scanString(text string, i int, out *format.Builder) (string, int, error) {
-	// No escape grows, so the rest of the text bounds the string. Spare room lets words be copied whole.
-	start := len(out.Scratch)
-	dst := slices.Grow(out.Scratch, len(text)-i+8)
-	dst = dst[:cap(dst)]
-	n := start
-	i, n = copyQuoted(dst, text, i+1, n)
-	for {
-		if i+8 <= len(text) {
-			w := format.Word(text, i)
-			binary.LittleEndian.PutUint64(dst[n:], w)
-			plain := bits.TrailingZeros64(special(w)) / 8
-			if i, n = i+plain, n+plain; plain == 8 {
-				continue
-			}
-		}
-		switch c := peek(text, i); {
-		case c == '\\':
-			if dst[n] = escapes[peek(text, i+1)]; dst[n] != 0 {
-				i, n = i+2, n+1
-				continue
-			}
-			r, end := scanRune(text, i)
-			if end == i {
-				return "", 0, unexpected(text, i, `an escape such as \\, \n or \u00e9`)
-			}
-			i, n = end, n+utf8.EncodeRune(dst[n:], r)
-		case c == '"':
-			out.Scratch = dst[:n]
-			return format.View(dst[start:n]), i + 1, nil
-		case c < ' ':
-			return "", 0, unexpected(text, i, "a closing quote (line breaks and tabs need an escape)")
-		default:
-			dst[n] = c
-			i, n = i+1, n+1
-		}
+// A string with escapes is read in windows of as many bytes as a mask has bits. Finding all of a
+// window's escapes first means that no step waits for the one before.
+const windowBytes = 64
+
+// window has room after its bytes, so that runs of any length are copied in whole strides.
+type window [windowBytes + 16]byte
+
+// specials sets a bit for each quote, backslash and control character, and for a few bytes after them.
+func (w *window) specials() uint64 {
+	bitsOf := func(i int) uint64 {
+		const gather = 0x0002040810204081 // moves the high bit of each byte into the top byte
+		return special(binary.LittleEndian.Uint64(w[i:])) * gather >> 56 << i
 	}
+	return bitsOf(0) | bitsOf(8) | bitsOf(16) | bitsOf(24) | bitsOf(32) | bitsOf(40) | bitsOf(48) | bitsOf(56)
 }
 
-// copyQuoted copies whole words from i to n while their only escapes are of quotes, as in a string that
-// holds JSON. No step waits for the one before, as those from one escape to the next would.
-func copyQuoted(dst []byte, text string, i, n int) (int, int) {
-	var carry uint64 // marks the first byte, after a word that ended in a backslash
-	for ; i+8 <= len(text); i += 8 {
-		w := format.Word(text, i)
-		slashes, controls := format.Marks(w, '\\'), (w-ones*' ')&^w&highs
-		if format.Marks(w, '"')^(slashes<<8|carry)|controls != 0 {
-			break
+// stride copies 16 bytes from an index of w on, to that of dst less behind.
+func (w *window) stride(i uint, dst *window, behind uint) {
+	*(*[16]byte)(dst[(i-behind)%windowBytes:]) = *(*[16]byte)(w[i%windowBytes:])
+}
+
+// unescape copies from byte i of the window on, to byte n of dst, and undoes the escapes of one letter.
+// It stops at the end of the window, or at any other byte that the mask has.
+func (w *window) unescape(mask uint64, i uint, dst *window, n uint) (uint, uint) {
+	behind := i - n
+	_, _ = w[0], dst[0]
+	for ; mask != 0; behind++ {
+		at := uint(bits.TrailingZeros64(mask)) % windowBytes
+		for w.stride(i, dst, behind); i+16 < at; w.stride(i, dst, behind) {
+			i += 16
 		}
-		carry = slashes >> 56
-		length := 8 - int(slashes>>7*ones>>56)
-		for w, slashes = format.DropFirst(format.DropFirst(w, slashes)); slashes != 0; {
-			w, slashes = format.DropFirst(w, slashes)
+		letter := escapes[w[at+1]]
+		if w[at] != '\\' || letter == 0 {
+			return at, at - behind
 		}
-		binary.LittleEndian.PutUint64(dst[n:n+8], w)
-		n += length
+		dst[(at-behind)%windowBytes] = letter
+		i, mask = at+2, mask&^(mask&-mask*3)
 	}
-	return i - int(carry>>7), n
+	end := max(i, windowBytes)
+	for ; i < windowBytes; i += 16 {
+		w.stride(i, dst, behind)
+	}
+	return end, end - behind
+}
+
+// scanString reads the string whose quote is at start into out's scratch space, undoing its escapes.
+func scanString(text string, start int, out *format.Builder) (string, int, error) {
+	// No escape grows, so the rest of the text bounds the string.
+	all := slices.Grow(out.Scratch, len(text)-start+len(window{}))
+	var last window // its zeros mark the end of the text
+	for from, length := start+1, uint(len(all)); ; {
+		w := &last
+		if rest := text[from:]; len(rest) >= len(w) {
+			w = (*window)(unsafe.Slice(unsafe.StringData(rest), len(w)))
+		} else {
+			clear(last[copy(last[:], rest):])
+		}
+		dst, mask := (*window)(all[length:cap(all)]), w.specials()
+		i, n := w.unescape(mask, 0, dst, 0)
+		for ; i < windowBytes; i, n = w.unescape(mask>>i<<i, i, dst, n) {
+			switch c, at := w[i], from+int(i); {
+			case c == '"':
+				out.Scratch = all[:length+n]
+				return format.View(out.Scratch[len(all):]), at + 1, nil
+			case c == '\\':
+				r, end := scanRune(text, at)
+				if end == at {
+					return "", 0, unexpected(text, at, `an escape such as \\, \n or \u00e9`)
+				}
+				i, n = uint(end-from), n+uint(utf8.EncodeRune(dst[n:], r))
+			case c < ' ':
+				return "", 0, unexpected(text, at, "a closing quote (line breaks and tabs need an escape)")
+			default:
+				dst[n] = c
+				i, n = i+1, n+1
+			}
+		}
+		from, length = from+int(i), length+n
+	}
 }
 
 // scanRune reads a \u escape, or a pair of them. It returns i if there is none.

@@ -1,0 +1,67 @@
+package column
+
+import "unsafe"
+
+// Size counts the bytes of row data, with the defaults that one more value could make real.
+func (r *Rows) Size() int {
+	n := 8 * r.Len()
+	for i := range r.columns {
+		c := &r.columns[i]
+		n += c.size() + 8*len(c.gaps) + (r.Len()-c.rows)*c.floor
+	}
+	return n
+}
+
+// Cap counts the bytes of memory held.
+func (r *Rows) Cap() int {
+	n := 8*cap(r.origins) + len(r.columns)*int(unsafe.Sizeof(cells{})-unsafe.Sizeof(buffer{}))
+	for i := range r.columns {
+		n += r.columns[i].capacity() + 8*cap(r.columns[i].gaps)
+	}
+	return n
+}
+
+// NoteSize has the schema's next new Rows start with the room that these use. Growing to that size
+// would leave several times as much garbage, in pages that the system must first map.
+func (r *Rows) NoteSize() {
+	lengths := []int{r.Len()}
+	for i := range r.columns {
+		r.columns[i].walk(func(b *buffer) { lengths = append(lengths, len(b.data), len(b.ends)) })
+	}
+	r.schema.usual.Store(&lengths)
+}
+
+func (r *Rows) reserveUsual() {
+	usual := r.schema.usual.Load()
+	if usual == nil {
+		return
+	}
+	lengths := *usual
+	next := func() int {
+		n := lengths[0]
+		lengths = lengths[1:]
+		return n + n/8
+	}
+	r.origins = make([]int64, 0, next())
+	for i := range r.columns {
+		r.columns[i].walk(func(b *buffer) { b.data, b.ends = make([]byte, 0, next()), make([]uint32, 0, next()) })
+	}
+}
+
+// walk visits b and all the buffers within it.
+func (b *buffer) walk(visit func(*buffer)) {
+	visit(b)
+	for _, kid := range b.kids {
+		kid.walk(visit)
+	}
+}
+
+func (b *buffer) size() (n int) {
+	b.walk(func(b *buffer) { n += len(b.data) + 4*len(b.ends) })
+	return n
+}
+
+func (b *buffer) capacity() (n int) {
+	b.walk(func(b *buffer) { n += int(unsafe.Sizeof(*b)) + cap(b.data) + 4*cap(b.ends) })
+	return n
+}
