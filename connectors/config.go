@@ -71,6 +71,8 @@ type Environment struct {
 	Defaults map[string]string
 	// SecretsDir is the only folder that ${file:...} may read.
 	SecretsDir string
+	// Servers is shared by the worker's ClickHouse clients.
+	Servers *clickhouse.Servers
 }
 
 // Subscribes reports whether the connector loads a topic.

@@ -8,24 +8,42 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
 )
 
-// serverPatience bounds how long Validate waits for Kafka, and for each table.
-const serverPatience = 10 * time.Second
+const (
+	// serverPatience bounds how long Validate waits for Kafka, and for each table.
+	serverPatience = 10 * time.Second
+	tablesAtOnce   = 8
+)
 
 // Validate parses a config and checks it against the live topics and tables. It changes nothing.
 func (env Environment) Validate(ctx context.Context, config map[string]string) (*Config, Problems) {
 	c, problems := env.parse(config)
 	var live Problems
+	client := clickhouse.Open(c.ClickHouse)
+	defer client.Close()
+	asksTables := !problems.has("clickhouse.") && c.Mapper != nil
+	var ping errgroup.Group
+	if asksTables {
+		ping.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, serverPatience)
+			defer cancel()
+			return client.Ping(ctx)
+		})
+	}
 	topics := c.Topics
 	if !problems.has("kafka.") && !problems.has("topics") {
 		topics = c.checkTopics(ctx, &live)
 	}
-	if !problems.has("clickhouse.") && c.Mapper != nil {
-		c.checkTables(ctx, topics, &live)
+	if err := ping.Wait(); err != nil {
+		live.add("clickhouse.url", err)
+	} else if asksTables {
+		c.checkTables(ctx, client, topics, &live)
 	}
 	return c, c.report(append(problems, live...))
 }
@@ -71,7 +89,7 @@ func CheckPartitions(n int) error {
 	return nil
 }
 
-func (c *Config) checkTables(ctx context.Context, topics []string, problems *Problems) {
+func (c *Config) checkTables(ctx context.Context, client *clickhouse.Client, topics []string, problems *Problems) {
 	tables := map[string]column.TableName{}
 	for _, topic := range topics {
 		if name, ok := c.Mapper.Target(topic); ok {
@@ -82,17 +100,17 @@ func (c *Config) checkTables(ctx context.Context, topics []string, problems *Pro
 		problems.add("clickhouse.table", fmt.Errorf("%d tables are more than one connector's limit of %d; use several connectors", len(tables), MaxTables))
 		return
 	}
-	client := clickhouse.Open(c.ClickHouse)
-	defer client.Close()
-	pingCtx, cancel := context.WithTimeout(ctx, serverPatience)
-	defer cancel()
-	if err := client.Ping(pingCtx); err != nil {
-		problems.add("clickhouse.url", err)
-		return
+	found := make([]Problems, len(tables))
+	var checks errgroup.Group
+	checks.SetLimit(tablesAtOnce)
+	for i, name := range slices.Sorted(maps.Keys(tables)) {
+		checks.Go(func() error {
+			c.checkTable(ctx, client, tables[name], &found[i])
+			return nil
+		})
 	}
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		c.checkTable(ctx, client, tables[name], problems)
-	}
+	_ = checks.Wait()
+	*problems = append(*problems, slices.Concat(found...)...)
 }
 
 func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name column.TableName, problems *Problems) {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"millrace/connectors"
+	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
 	"millrace/worker/budget"
 )
@@ -65,6 +66,7 @@ type taskID struct {
 
 // New returns a worker that does nothing until Run.
 func New(cluster *coordinator.Cluster, o Options) *Worker {
+	o.Environment.Servers = &clickhouse.Servers{}
 	return &Worker{
 		Options: o, cluster: cluster, budget: budget.New(o.Budget), wake: make(chan struct{}, 1),
 		locals:  &locals{env: o.Environment, log: o.Log, byName: map[string]*local{}},

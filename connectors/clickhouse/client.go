@@ -34,6 +34,7 @@ type Options struct {
 	AtLeastOnce bool
 	// Prepare lets a look run the ALTERs that preflight asks for.
 	Prepare bool
+	Servers *Servers
 }
 
 // Client is safe for concurrent use.
@@ -43,8 +44,6 @@ type Client struct {
 	endpoints []*endpoint
 	// preferred indexes the endpoint that is tried first. It moves only when that one fails.
 	preferred atomic.Int32
-	// model is the latest look's. A new table is likely of its kind, and then takes one query.
-	model atomic.Pointer[survey]
 
 	mu      sync.Mutex
 	targets map[column.TableName]*target

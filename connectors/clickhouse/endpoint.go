@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
@@ -30,15 +29,14 @@ type endpoint struct {
 	transport *http.Transport
 	// compress is set for addresses across a network. On loopback LZ4 only costs both sides CPU.
 	compress bool
-	release  atomic.Pointer[release]
-	sole     atomic.Pointer[soleServer]
+	*acquaintance
 
 	mu     sync.Mutex
 	driver driver.Conn
 }
 
 func newEndpoint(address string, opts *Options, transport *http.Transport) *endpoint {
-	e := &endpoint{address: address, opts: opts, transport: transport}
+	e := &endpoint{address: address, opts: opts, transport: transport, acquaintance: opts.Servers.at(address, opts)}
 	if u, err := url.Parse(address); err == nil {
 		e.compress = u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
 	}

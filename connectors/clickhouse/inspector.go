@@ -152,6 +152,9 @@ func (in *inspector) survey(ctx context.Context, e *endpoint, reconnect bool) (*
 	asked := in.questions
 	if asked == nil {
 		asked = questions{{topic: &aboutTable, name: in.name}: true}
+		if like := e.model.Load(); like != nil && in.blind == nil {
+			asked = like.questionsFor(in.name)
+		}
 	}
 	for range mostRounds {
 		snapshot, err := in.read(ctx, e, asked)
@@ -169,6 +172,7 @@ func (in *inspector) survey(ctx context.Context, e *endpoint, reconnect bool) (*
 		}
 		if snapshot.complete() {
 			in.questions = snapshot.wanted
+			e.model.Store(&model{in.name, snapshot.wanted})
 			return s, s.unready
 		}
 		// Keep the earlier questions, in case a load balancer gives each round another replica.
@@ -193,6 +197,7 @@ func (in *inspector) readFailed(ctx context.Context, e *endpoint, err error) err
 		return err
 	}
 	in.questions = nil
+	e.model.Store(nil)
 	if _, tooOld := e.readRelease(ctx); tooOld != nil {
 		return tooOld
 	}

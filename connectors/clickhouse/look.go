@@ -87,9 +87,6 @@ func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves f
 	if ctx.Err() == nil {
 		t.latest.Store(s)
 	}
-	if s.err == nil {
-		c.model.Store(s.look.survey)
-	}
 	return s.look, s.err
 }
 
@@ -157,9 +154,6 @@ func (c *Client) target(name column.TableName) *target {
 			})
 		}
 		c.targets[name] = &target{turn: make(chan struct{}, 1), inspector: inspector{name: name}}
-		if like := c.model.Load(); like != nil {
-			c.targets[name].inspector.questions = like.snapshot.wanted.renamed(like.root.name, name)
-		}
 	}
 	return c.targets[name]
 }

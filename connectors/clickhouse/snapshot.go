@@ -77,20 +77,6 @@ type question struct {
 
 type questions map[question]bool
 
-// renamed returns the questions that a table like from, but named to, would raise about itself.
-func (qs questions) renamed(from, to column.TableName) questions {
-	like := questions{}
-	for q := range qs {
-		if q.cluster == "" && q.name == from {
-			q.name = to
-			like[q] = true
-		} else if q.topic == &aboutDefault || q.topic == &aboutReplicatedDefault {
-			like[question{topic: q.topic, name: q.name}] = true
-		}
-	}
-	return like
-}
-
 type answerKey struct {
 	question
 	shard int64

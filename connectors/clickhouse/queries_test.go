@@ -61,3 +61,20 @@ func TestManyTablesCostFewQueries(t *testing.T) {
 	_, err = r.Look(t.Context(), names[2], time.Time{})
 	wantError(t, err, fault.Setup, "deduplication_window")
 }
+
+func TestClientsShareWhatTheyKnowOfAServer(t *testing.T) {
+	db := chtest.NewDB(t)
+	db.Exec("CREATE TABLE t (id UInt64)" + plain)
+	counter := newFront(t, db.URL)
+	opts := Options{URLs: []string{counter.URL}, Servers: &Servers{}}
+	newRig(t, db, opts).look()
+	counter.requests.Store(0)
+	if newRig(t, db, opts).look(); counter.requests.Load() != 1 {
+		t.Errorf("the second client's first look took %d queries", counter.requests.Load())
+	}
+
+	opts.Settings = map[string]string{"no_such_setting": "1"}
+	other := newRig(t, db, opts)
+	_, err := other.FreshLook(t.Context(), other.name)
+	wantError(t, err, fault.Setup, "no_such_setting")
+}
