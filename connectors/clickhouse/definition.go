@@ -18,6 +18,7 @@ type definition struct {
 
 	engineArgs   []expr
 	partitionKey expr
+	sortingKey   expr
 	ttl          expr
 	settings     map[string]string
 
@@ -82,6 +83,9 @@ func parseDefinition(sql string) *definition {
 	d.engineArgs, d.ttl = clauses["ENGINE"].at(2).inside.split(), clauses["TTL"]
 	if by := clauses["PARTITION"]; len(by) > 1 && by[1:].String() != "tuple()" {
 		d.partitionKey = by[1:]
+	}
+	if by := clauses["ORDER"]; len(by) > 1 {
+		d.sortingKey = by[1:]
 	}
 	for _, setting := range clauses["SETTINGS"].split() {
 		d.settings[setting.at(0).text] = setting.at(2).text

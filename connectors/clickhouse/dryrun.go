@@ -94,7 +94,7 @@ func (l Look) queryBlock(ctx context.Context, sql string, parts [][]byte) ([][]s
 	frame.Reset()
 	_ = form.Close()
 
-	body := newUpload(ctx, slices.Concat([][]byte{head}, parts, [][]byte{frame.Bytes()}), false, noFence)
+	body := newUpload(ctx, column.Body{Parts: slices.Concat([][]byte{head}, parts, [][]byte{frame.Bytes()})}, nil, false, noFence)
 	defer func() {
 		cancel()
 		_, _ = body.end()

@@ -130,7 +130,7 @@ func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 		body, fence = withoutHeader(body), c.whileUnchanged(in.Look, fence)
 	}
 
-	params, parts := insertParams(in), body.Parts
+	params := insertParams(in)
 	statement := "INSERT INTO " + tableSQL(in.Look.Table.Name)
 	if len(body.Columns) > 0 {
 		statement += " (" + join(body.Columns, func(d column.Def) string { return identifier(d.Name) }) + ")"
@@ -138,13 +138,13 @@ func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 	if statement += " FORMAT " + body.Format; len(url.QueryEscape(statement)) <= longestURLStatement {
 		params.Set("query", statement)
 	} else {
-		parts = append([][]byte{[]byte(statement + "\n")}, parts...)
+		body = body.After([]byte(statement + "\n"))
 	}
 	if e.compress {
 		params.Set("decompress", "1")
 	}
 
-	u := newUpload(ctx, parts, e.compress, fence)
+	u := newUpload(ctx, body, in.Look.survey.order(), e.compress, fence)
 	err = e.insertFormat(ctx, body.Format, params, u)
 	cancel()
 	sent, fenceErr := u.end()

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"sync"
 
 	"github.com/ClickHouse/ch-go/compress"
+
+	"millrace/connectors/column"
 )
 
 const (
@@ -29,8 +32,12 @@ type upload struct {
 	fence  func(context.Context) error
 	framer *compress.Writer
 
-	// parts are not empty, and belong to the upload. Their bytes do not.
-	parts    [][]byte
+	// part is what is left of the latest part. left counts that and all that follows.
+	nextPart func() ([]byte, bool)
+	stop     func()
+	part     []byte
+	left     int
+
 	gathered []byte
 	last     []byte
 	unread   []byte
@@ -40,13 +47,10 @@ type upload struct {
 	passed   bool
 }
 
-func newUpload(ctx context.Context, parts [][]byte, lz4 bool, fence func(context.Context) error) *upload {
-	u := &upload{ctx: ctx, fence: fence}
-	for _, part := range parts {
-		if len(part) > 0 {
-			u.parts = append(u.parts, part)
-		}
-	}
+// newUpload returns the upload of a body, sorted by some columns or none. It must be ended.
+func newUpload(ctx context.Context, body column.Body, order []string, lz4 bool, fence func(context.Context) error) *upload {
+	u := &upload{ctx: ctx, fence: fence, left: body.Size()}
+	u.nextPart, u.stop = iter.Pull(body.Sorted(order))
 	if lz4 {
 		u.framer = compress.NewWriter(compress.LevelZero, compress.LZ4)
 	}
@@ -58,7 +62,8 @@ func newUpload(ctx context.Context, parts [][]byte, lz4 bool, fence func(context
 func (u *upload) end() (passed bool, fenceErr error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.err, u.parts, u.last, u.unread = errUploadClosed, nil, nil, nil
+	u.stop()
+	u.err, u.part, u.last, u.unread = errUploadClosed, nil, nil, nil
 	return u.passed, u.fenceErr
 }
 
@@ -94,17 +99,21 @@ func (u *upload) next() ([]byte, error) {
 	if u.err != nil {
 		return nil, u.err
 	}
-	if len(u.parts) == 0 {
+	if u.left == 0 {
 		return u.passFence()
 	}
 	piece := u.cut()
+	if u.left -= len(piece); len(piece) == 0 || u.left < 0 {
+		u.err = errors.New("the block is not of the size that it claims")
+		return nil, u.err
+	}
 	if u.framer != nil {
 		if u.err = u.framer.Compress(piece); u.err != nil {
 			return nil, u.err
 		}
 		piece = u.framer.Data
 	}
-	if len(u.parts) == 0 {
+	if u.left == 0 {
 		piece, u.last = piece[:len(piece)-1], piece[len(piece)-1:]
 	}
 	return piece, nil
@@ -128,16 +137,15 @@ func (u *upload) passFence() ([]byte, error) {
 }
 
 func (u *upload) cut() []byte {
-	if part := u.parts[0]; len(part) > largestPiece {
-		u.parts[0] = part[largestPiece:]
-		return part[:largestPiece]
-	} else if len(part) >= smallPart {
-		u.parts = u.parts[1:]
-		return part
-	}
 	u.gathered = u.gathered[:0]
-	for len(u.parts) > 0 && len(u.parts[0]) < smallPart && len(u.gathered) < largestPiece-smallPart {
-		u.gathered, u.parts = append(u.gathered, u.parts[0]...), u.parts[1:]
+	for more := true; more && len(u.part) < smallPart && len(u.gathered) < largestPiece-smallPart; {
+		u.gathered = append(u.gathered, u.part...)
+		u.part, more = u.nextPart()
 	}
-	return u.gathered
+	if len(u.gathered) > 0 {
+		return u.gathered
+	}
+	piece := u.part[:min(len(u.part), largestPiece)]
+	u.part = u.part[len(piece):]
+	return piece
 }

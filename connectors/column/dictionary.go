@@ -6,49 +6,60 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"millrace/connectors/format"
 )
 
-// dictionary writes a LowCardinality column: its distinct values, then an index for each row.
-func (o *output) dictionary(k *kind, pieces []piece) {
-	rows := 0
-	for _, p := range pieces {
-		rows += p.to - p.from
-	}
-	if rows == 0 {
-		return
-	}
-	d := newDistinct()
+// dictionary is the distinct values of some pieces, and an index into them for each row.
+type dictionary struct {
+	*distinct
+	indexes  []byte
+	widthLog int
+}
+
+// newDictionary gives up, and returns nil, once it has met more than so many values.
+func newDictionary(k *kind, pieces []piece, most int) *dictionary {
+	rows := countRows(pieces)
+	d := &dictionary{distinct: newDistinct(), indexes: make([]byte, 4*rows), widthLog: 2}
 	if k.shape == nullableShape { // index 0 is NULL, whatever value stands there
 		null := new(buffer).init(k.kids[0], nil)
 		null.pad(1)
 		d.data, d.ends = null.data, append(d.ends, uint32(len(null.data)))
 	}
-	indexes := make([]byte, 4*rows)
-	rest := indexes
+	indexes, rest := d.indexes, d.indexes
 	for _, p := range pieces {
-		d.index(p, rest)
+		if d.index(p, rest); d.len() > most {
+			return nil
+		}
 		rest = rest[4*(p.to-p.from):]
 	}
-	const ownKeys = 1<<9 | 1<<10 // the block brings all its keys, and replaces those before
-	count, widthLog := len(d.ends)-1, 2
-	if count <= math.MaxUint8 {
+	if d.len() <= math.MaxUint8 {
 		for i := range rows {
 			indexes[i] = indexes[4*i]
 		}
-		widthLog = 0
-	} else if count <= math.MaxUint16 {
+		d.widthLog = 0
+	} else if d.len() <= math.MaxUint16 {
 		for i := range rows {
 			indexes[2*i], indexes[2*i+1] = indexes[4*i], indexes[4*i+1]
 		}
-		widthLog = 1
+		d.widthLog = 1
 	}
-	o.word(ownKeys | uint64(widthLog))
-	o.word(uint64(count))
+	d.indexes, d.slots = indexes[:rows<<d.widthLog], nil
+	return d
+}
+
+// dictionary writes a LowCardinality column.
+func (o *output) dictionary(d *dictionary, places []uint32) {
+	if len(d.indexes) == 0 {
+		return
+	}
+	const ownKeys = 1<<9 | 1<<10 // the block brings all its keys, and replaces those before
+	o.word(ownKeys | uint64(d.widthLog))
+	o.word(uint64(d.len()))
 	o.share(d.data)
-	o.word(uint64(rows))
-	o.share(indexes[:rows<<widthLog])
+	o.word(uint64(len(d.indexes) >> d.widthLog))
+	o.fixed(slices.Values([][]byte{d.indexes}), 1<<d.widthLog, places)
 }
 
 // distinct numbers values in the order in which they first appear. It is several times as fast as a
@@ -71,6 +82,8 @@ type slot struct {
 func newDistinct() *distinct {
 	return &distinct{ends: []uint32{0}, slots: make([]slot, 16), seed: maphash.MakeSeed(), salt: [2]uint64{rand.Uint64(), rand.Uint64()}}
 }
+
+func (d *distinct) len() int { return len(d.ends) - 1 }
 
 // index writes the 32-bit index of each row of the piece into dst, which is zeroed.
 func (d *distinct) index(p piece, dst []byte) {
@@ -127,7 +140,7 @@ func (d *distinct) home(key slot) int {
 }
 
 func (d *distinct) add(at int, key slot, value string) uint32 {
-	key.index = uint32(len(d.ends) - 1)
+	key.index = uint32(d.len())
 	d.slots[at] = key
 	d.data = append(d.data, value...)
 	d.ends = append(d.ends, uint32(len(d.data)))

@@ -43,8 +43,8 @@ func Encode(spans []Span, batchTime time.Time) Body {
 		out.header(body.Columns)
 		out.rows(spans, columns)
 	} else {
-		body.Format = Native
-		out.native(spans, columns, body.Rows)
+		body.Format, body.block = Native, newBlock(spans, columns, body.Rows)
+		out.native(body.block, nil)
 	}
 	body.Parts = out.finish()
 	return body

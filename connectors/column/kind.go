@@ -56,6 +56,7 @@ type kind struct {
 	// timed is set when the type, or one within it, uses the layout.
 	timed  bool
 	family family
+	order  order
 	// width is the size of a fixed value, and zero its default when that is not all zero bytes.
 	width int
 	zero  []byte

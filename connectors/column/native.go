@@ -1,6 +1,10 @@
 package column
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"iter"
+	"math"
+)
 
 // piece is some rows of one buffer.
 type piece struct {
@@ -8,19 +12,48 @@ type piece struct {
 	from, to int
 }
 
-// native writes one Native block, as HTTP takes it: without block info or serialization flags.
-func (o *output) native(spans []Span, columns []chosen, rows int) {
-	o.open = binary.AppendUvarint(binary.AppendUvarint(o.open, uint64(len(columns))), uint64(rows))
-	pieces := make([]piece, 0, len(spans))
+func countRows(pieces []piece) (rows int) {
+	for _, p := range pieces {
+		rows += p.to - p.from
+	}
+	return rows
+}
+
+// block is the rows of a Native block, where they lie.
+type block struct {
+	rows    int
+	columns []laid
+	// dictionaries are made when the block is first written.
+	dictionaries map[*kind]*dictionary
+}
+
+// laid is one column of a block.
+type laid struct {
+	*compiled
+	pieces []piece
+}
+
+func newBlock(spans []Span, columns []chosen, rows int) *block {
+	b := &block{rows: rows, dictionaries: map[*kind]*dictionary{}}
 	for _, c := range columns {
-		pieces = pieces[:0]
+		pieces := make([]piece, 0, len(spans))
 		for _, span := range spans {
 			pieces = c.appendPieces(pieces, span)
 		}
+		b.columns = append(b.columns, laid{c.compiled, pieces})
+	}
+	return b
+}
+
+// native writes a block as HTTP takes it: without block info or serialization flags. With places,
+// each row goes to its own.
+func (o *output) native(b *block, places []uint32) {
+	o.open = binary.AppendUvarint(binary.AppendUvarint(o.open, uint64(len(b.columns))), uint64(b.rows))
+	for _, c := range b.columns {
 		o.text(c.def.Name)
 		o.text(c.def.Type)
 		o.prefix(c.kind)
-		o.values(c.kind, pieces)
+		o.values(b, c.kind, c.pieces, places)
 	}
 }
 
@@ -63,10 +96,13 @@ func (o *output) prefix(k *kind) {
 	}
 }
 
-func (o *output) values(k *kind, pieces []piece) {
+func (o *output) values(b *block, k *kind, pieces []piece, places []uint32) {
 	switch {
 	case k.dictionary:
-		o.dictionary(k, pieces)
+		if b.dictionaries[k] == nil {
+			b.dictionaries[k] = newDictionary(k, pieces, math.MaxInt)
+		}
+		o.dictionary(b.dictionaries[k], places)
 		return
 	case k.shape == arrayShape:
 		total := 0
@@ -78,13 +114,12 @@ func (o *output) values(k *kind, pieces []piece) {
 			total += p.start(p.to) - first
 		}
 	case k.shape == nullableShape, k.shape == variantShape:
-		for _, p := range pieces {
-			o.share(p.data[p.from:p.to])
-		}
+		o.fixed(dataOf(pieces, 1), 1, places)
+	case k.shape == fixedShape:
+		o.fixed(dataOf(pieces, k.width), k.width, places)
+		return
 	case k.shape != tupleShape:
-		for _, p := range pieces {
-			o.share(p.bytes(p.from, p.to))
-		}
+		o.strings(pieces, places)
 		return
 	}
 	inner := make([]piece, len(pieces))
@@ -92,7 +127,18 @@ func (o *output) values(k *kind, pieces []piece) {
 		for j, p := range pieces {
 			inner[j] = p.inner(i)
 		}
-		o.values(kid, inner)
+		o.values(b, kid, inner, places)
+	}
+}
+
+// dataOf yields the data of pieces that have so many bytes of it for each row.
+func dataOf(pieces []piece, width int) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for _, p := range pieces {
+			if !yield(p.data[p.from*width : p.to*width]) {
+				return
+			}
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ func integerKind(width int, signed bool) *kind {
 	}
 	// The same range, for the values that need no arithmetic.
 	least, most := -int64(low[0]), int64(min(high[0], math.MaxInt64))
-	return &kind{width: width, family: integerFamily, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, family: integerFamily, order: numberOrder(signed), put: func(b *buffer, v *format.Value) error {
 		if v.Kind == format.Int && v.N >= least && v.N <= most && width <= 8 {
 			b.appendFixed(uint64(v.N))
 			return nil
@@ -68,7 +68,7 @@ func decimalKind(precision, scale int) *kind {
 	for range precision {
 		limit.mulAdd(10, 9)
 	}
-	return &kind{width: width, scale: scale, family: decimalFamily, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, scale: scale, family: decimalFamily, order: signedOrder, put: func(b *buffer, v *format.Value) error {
 		e, ok := scaled(v, scale)
 		if !ok {
 			return b.refuse(v, notNumber)
@@ -150,7 +150,7 @@ func nearestFloat(v *format.Value, single bool) (f float64, why string) {
 }
 
 func boolKind() *kind {
-	return &kind{width: 1, family: boolFamily, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: 1, family: boolFamily, order: unsignedOrder, put: func(b *buffer, v *format.Value) error {
 		if v.Kind == format.Bool {
 			b.data = append(b.data, byte(v.N))
 			return nil

@@ -1,6 +1,9 @@
 package column
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 const (
 	// sharedBytes is the size from which a buffer is referred to rather than copied.
@@ -9,30 +12,49 @@ const (
 	chunkBytes = 256 << 10
 )
 
-// output gathers the parts of a Body.
+// output gathers the parts of a Body or, when it sorts, yields each as soon as it is written.
 type output struct {
 	parts [][]byte
 	// open is the part that is being written, and chunk the size of its memory.
 	open  []byte
 	chunk int
+
+	sorter *sorter
+	// yield is nil once it has had enough.
+	yield func([]byte) bool
 }
 
 // reserve makes room for n bytes without moving what is written.
 func (o *output) reserve(n int) {
-	if cap(o.open)-len(o.open) < n {
-		o.flush()
+	if cap(o.open)-len(o.open) >= n {
+		return
+	}
+	if o.flush(); cap(o.open) < max(n, chunkBytes) {
 		o.chunk = min(max(2*o.chunk, 2*sharedBytes), chunkBytes)
 		o.open = make([]byte, 0, max(n, o.chunk))
 	}
 }
 
 func (o *output) flush() {
-	if n := len(o.open); n > 0 {
-		o.parts, o.open = append(o.parts, o.open[:n:n]), o.open[n:]
+	n := len(o.open)
+	if n == 0 {
+		return
+	}
+	if o.add(o.open); o.sorter != nil {
+		n = 0 // the memory serves again
+	}
+	o.open = o.open[n:n]
+}
+
+func (o *output) add(part []byte) {
+	if o.sorter == nil {
+		o.parts = append(o.parts, slices.Clip(part))
+	} else if o.yield != nil && !o.yield(part) {
+		o.yield = nil
 	}
 }
 
-// share adds bytes that will not change.
+// share adds bytes that will not change while they are in use.
 func (o *output) share(b []byte) {
 	if len(b) < sharedBytes {
 		o.reserve(len(b))
@@ -40,7 +62,7 @@ func (o *output) share(b []byte) {
 		return
 	}
 	o.flush()
-	o.parts = append(o.parts, b[:len(b):len(b)])
+	o.add(b)
 }
 
 func (o *output) word(n uint64) {

@@ -69,11 +69,11 @@ func (r reading) parseScalar(base string, args []string) (*kind, error) {
 	case "FixedString":
 		return fixedStringKind(number(0)), nil
 	case "UUID":
-		return &kind{width: 16, put: putUUID}, nil
+		return &kind{width: 16, order: unsignedOrder, put: putUUID}, nil
 	case "IPv4":
-		return &kind{width: 4, put: putIPv4}, nil
+		return &kind{width: 4, order: unsignedOrder, put: putIPv4}, nil
 	case "IPv6":
-		return &kind{width: 16, put: putIPv6}, nil
+		return &kind{width: 16, order: byteOrder, put: putIPv6}, nil
 	case "Enum8":
 		return enumKind(1, args), nil
 	case "Enum16":

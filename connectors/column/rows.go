@@ -281,4 +281,3 @@ func (r *Rows) Defaulted() bool {
 	r.defaulted = false
 	return defaulted
 }
-

@@ -11,7 +11,7 @@ import (
 )
 
 func stringKind() *kind {
-	return &kind{shape: stringShape, family: stringFamily, text: true, put: func(b *buffer, v *format.Value) error {
+	return &kind{shape: stringShape, family: stringFamily, order: byteOrder, text: true, put: func(b *buffer, v *format.Value) error {
 		if v.Kind == format.Text {
 			b.appendString(v.S)
 			return nil
@@ -27,7 +27,7 @@ func fixedStringKind(width int) *kind {
 	if width < 1 {
 		return nil
 	}
-	return &kind{width: width, text: true, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, order: byteOrder, text: true, put: func(b *buffer, v *format.Value) error {
 		end := len(b.data) + width
 		if b.data = v.AppendText(b.data); len(b.data) > end {
 			return b.refuse(v, fmt.Sprintf("it has %d bytes", len(b.data)-end+width))
@@ -50,7 +50,7 @@ func enumKind(width int, members []string) *kind {
 	}
 	_, hasEmpty := byName[""]
 	zero := binary.LittleEndian.AppendUint64(nil, uint64(least))[:width]
-	return &kind{width: width, family: enumFamily, text: hasEmpty, zero: zero, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, family: enumFamily, order: signedOrder, text: hasEmpty, zero: zero, put: func(b *buffer, v *format.Value) error {
 		n, ok := int64(0), false
 		switch v.Kind {
 		case format.Text, format.Bytes, format.Symbol:

@@ -79,4 +79,22 @@ type Body struct {
 	Rows    int
 	// Parts, one after another, are the payload. They may alias the column buffers.
 	Parts [][]byte
+
+	// block is nil unless the format is Native. It follows the first so many Parts.
+	block   *block
+	leading int
+}
+
+// After returns the body with some bytes before its payload.
+func (b Body) After(lead []byte) Body {
+	b.Parts, b.leading = append([][]byte{lead}, b.Parts...), b.leading+1
+	return b
+}
+
+// Size counts the bytes of the payload.
+func (b Body) Size() (n int) {
+	for _, part := range b.Parts {
+		n += len(part)
+	}
+	return n
 }

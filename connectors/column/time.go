@@ -28,7 +28,7 @@ func (r reading) instantKind(width, precision int, zone []string) (*kind, error)
 	if width == 4 {
 		first, last, limits = 0, math.MaxUint32, "it is outside 1970 to 2106-02-07; use DateTime64"
 	}
-	return &kind{width: width, scale: precision, family: instantFamily, timed: true, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, scale: precision, family: instantFamily, order: numberOrder(width == 8), timed: true, put: func(b *buffer, v *format.Value) error {
 		m, ok := moment{}, false
 		if v.Kind == format.Text && r.layout.pattern == "" {
 			m, ok = parseISO(v.S)
@@ -66,7 +66,7 @@ func (r reading) dateKind(width int) *kind {
 	if width == 2 {
 		first, last, limits = 0, (math.MaxUint16+1)*secondsPerDay-1, "it is outside 1970 to 2149-06-06; use Date32"
 	}
-	return &kind{width: width, family: dateFamily, timed: true, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, family: dateFamily, order: numberOrder(width == 4), timed: true, put: func(b *buffer, v *format.Value) error {
 		m, why := r.moment(v, b.kind)
 		if why != "" {
 			return b.refuseTime(v, why)

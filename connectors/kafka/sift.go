@@ -33,7 +33,7 @@ func sift(in *bufio.Reader, version int) (envelope []byte, h *haul, err error) {
 	since := func(first, size int) int { return size * count(version >= first) }
 	s := sifter{in: in, left: 4}
 	s.left = s.number()
-	h = newHaul(min(max(s.left, 0), maxWireBytes))
+	h = newHaul(min(max(s.left, 0), maxFetch))
 	s.pass(8 + since(7, 6)) // correlation id and throttle time; error and session
 	for topics := s.number(); topics > 0 && s.err == nil; topics-- {
 		topic := string(s.pass(int(binary.BigEndian.Uint16(s.pass(2)))))
@@ -79,13 +79,17 @@ func (s *sifter) number() int { return int(int32(binary.BigEndian.Uint32(s.pass(
 
 // records reads one partition's batches. Of more than fit, it keeps enough to name the first.
 func (s *sifter) records(size int, h *haul) []byte {
+	if size > s.left {
+		s.err = cmp.Or(s.err, errBadResponse)
+		return nil
+	}
 	kept := size
-	if len(h.wire)+size > min(cap(h.wire), maxWireBytes) {
+	if len(h.wire)+size > maxWireBytes {
 		kept = min(size, batchHeaderBytes)
 	}
 	set := h.extend(kept)
 	if s.read(set); s.err == nil {
-		_, s.err = s.in.Discard(min(size-kept, s.left))
+		_, s.err = s.in.Discard(size - kept)
 		s.left -= size - kept
 	}
 	return set

@@ -170,10 +170,7 @@ func (m *Meter) retried() { m.add(Counts{Retries: 1}) }
 func (m *Meter) DeadLettered(n int) { m.add(Counts{DeadLetters: int64(n)}) }
 
 func (m *Meter) inserted(body column.Body, took time.Duration) {
-	counts := Counts{Rows: int64(body.Rows), Blocks: 1, InsertSeconds: took.Seconds()}
-	for _, part := range body.Parts {
-		counts.Bytes += int64(len(part))
-	}
+	counts := Counts{Rows: int64(body.Rows), Bytes: int64(body.Size()), Blocks: 1, InsertSeconds: took.Seconds()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.counts.Add(counts)
