@@ -100,7 +100,8 @@ type mark struct {
 
 // awaitRows waits until the table has so many rows. It gives up when the table stops growing.
 func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (mark, error) {
-	last := mark{at: time.Now()}
+	began := time.Now()
+	last := mark{at: began}
 	for {
 		rows, err := db.Count(ctx, "SELECT count() FROM "+table)
 		if err != nil {
@@ -115,11 +116,9 @@ func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (m
 		if time.Since(last.at) > testbed.Patience {
 			return last, fmt.Errorf("the table stopped growing at %d rows", last.rows)
 		}
-		// Each count costs the server CPU, so look often only near the end.
-		pause := 100 * time.Millisecond
-		if last.rows >= want*3/4 {
-			pause = 20 * time.Millisecond
-		}
-		time.Sleep(pause)
+		// Each count costs the server CPU, so look often only while the end is near and rows arrive.
+		left := time.Since(began).Seconds() * float64(want-last.rows) / float64(max(last.rows, 1))
+		pause := max(time.Duration(left/2*float64(time.Second)), time.Since(last.at)/4, 5*time.Millisecond)
+		time.Sleep(min(pause, 100*time.Millisecond))
 	}
 }
