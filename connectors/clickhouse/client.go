@@ -79,6 +79,12 @@ func (c *Client) Close() {
 // Ping checks the login, the version and the settings on the first server that answers.
 func (c *Client) Ping(ctx context.Context) error {
 	return c.failover(ctx, func(e *endpoint) error {
+		// Reading the release costs five times as much. A look notices if it has changed.
+		if known := e.release.Load(); known != nil {
+			if err := e.trySettings(ctx, known.settings); !hasCode(err, codeUnknownSetting) {
+				return err
+			}
+		}
 		_, err := e.readRelease(ctx)
 		return err
 	})

@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,15 +67,25 @@ func TestClientsShareWhatTheyKnowOfAServer(t *testing.T) {
 	db := chtest.NewDB(t)
 	db.Exec("CREATE TABLE t (id UInt64)" + plain)
 	counter := newFront(t, db.URL)
-	opts := Options{URLs: []string{counter.URL}, Servers: &Servers{}}
+	opts := Options{URLs: []string{counter.URL}, User: "default", Servers: &Servers{}}
 	newRig(t, db, opts).look()
 	counter.requests.Store(0)
 	if newRig(t, db, opts).look(); counter.requests.Load() != 1 {
 		t.Errorf("the second client's first look took %d queries", counter.requests.Load())
 	}
 
+	if err := newRig(t, db, opts).Ping(t.Context()); err != nil || counter.requests.Load() != 2 {
+		t.Errorf("a ping took %d queries: %v", counter.requests.Load()-1, err)
+	}
+	wrong := opts
+	wrong.Password = "wrong"
+	err := newRig(t, db, wrong).Ping(t.Context())
+	if wantError(t, err, fault.Setup, "password"); strings.Contains(err.Error(), "clickhouse.settings") || counter.requests.Load() != 3 {
+		t.Errorf("a wrong password was tried %d times, and gave: %v", counter.requests.Load()-2, err)
+	}
+
 	opts.Settings = map[string]string{"no_such_setting": "1"}
 	other := newRig(t, db, opts)
-	_, err := other.FreshLook(t.Context(), other.name)
+	_, err = other.FreshLook(t.Context(), other.name)
 	wantError(t, err, fault.Setup, "no_such_setting")
 }

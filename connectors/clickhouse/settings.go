@@ -135,7 +135,7 @@ func (e *endpoint) readRelease(ctx context.Context) (*release, error) {
 func (e *endpoint) trySettings(ctx context.Context, settings url.Values) error {
 	const probe = "min_insert_block_size_rows"
 	reply, err := e.run(ctx, "SELECT getSetting("+literal(probe)+") = "+settings.Get(probe), maps.Clone(settings))
-	if x, ok := errors.AsType[*exception](err); ok && !x.isPassing() {
+	if x, ok := errors.AsType[*exception](err); ok && !x.isPassing() && !x.isLogin() {
 		return fault.Setupf("%w; check clickhouse.settings.* and the constraints of the user's settings profile", err)
 	}
 	if err == nil && string(reply) != "\x01" {
