@@ -10,6 +10,9 @@ import (
 	"millrace/coordinator/assign"
 )
 
+// commitPatience is how long a commit waits to share the write of the next batch's record.
+const commitPatience = 100 * time.Millisecond
+
 // pendingWrite is one write of the journal. It carries every change made since the last, so the
 // commit of one batch and the record of the next often share it.
 type pendingWrite struct {
@@ -43,7 +46,7 @@ func (t *Task) touch() {
 }
 
 // prepareWrite returns nil if there is nothing to write.
-func (t *Task) prepareWrite() *pendingWrite {
+func (t *Task) prepareWrite(alarm *alarm) *pendingWrite {
 	w := &pendingWrite{}
 	for _, p := range t.partitions {
 		if !p.wanted && p.batch == nil {
@@ -55,12 +58,24 @@ func (t *Task) prepareWrite() *pendingWrite {
 		w.claim = t.claimable()
 	}
 	t.reassigned = false
-	if !t.dirty && len(w.park)+len(w.claim) == 0 {
+	if len(w.park)+len(w.claim) == 0 && (!t.dirty || t.awaitsRecord(alarm)) {
 		return nil
 	}
 	w.journal, w.saved = t.snapshot(), t.saved
-	t.dirty, t.saved = false, event{}
+	t.dirty, t.saved, t.putOff = false, event{}, time.Time{}
 	return w
+}
+
+// awaitsRecord puts off a write that nobody waits for while a batch is about to be recorded, which
+// would otherwise have to wait for that write to end before its own could begin.
+func (t *Task) awaitsRecord(alarm *alarm) bool {
+	if t.saved.waiting != nil || !slices.ContainsFunc(t.batches, func(b *batch) bool { return b.busy && !b.recorded }) {
+		return false
+	}
+	if t.putOff.IsZero() {
+		t.putOff = alarm.now
+	}
+	return !alarm.reached(t.putOff.Add(commitPatience))
 }
 
 func (t *Task) claimable() assign.Set {

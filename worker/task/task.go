@@ -83,6 +83,8 @@ type Task struct {
 	// dirty is set while the journal lags behind; saved closes when the next write is done.
 	dirty bool
 	saved event
+	// putOff is since when that write has waited for a batch to record, or zero.
+	putOff time.Time
 	// stored is the journal as etcd has it.
 	stored coordinator.Journal
 	// quiet tasks cut no batch and claim no partition.
@@ -161,7 +163,7 @@ func (t *Task) step(ctx context.Context) (time.Duration, error) {
 		t.cut(ctx, &alarm)
 	}
 	t.sheets.trim(&alarm)
-	write := t.prepareWrite()
+	write := t.prepareWrite(&alarm)
 	t.mu.Unlock()
 
 	err := t.write(ctx, write)

@@ -114,3 +114,26 @@ func TestOnlyARecordsOwnFaultIsSkipped(t *testing.T) {
 		}
 	}
 }
+
+func TestACommitSharesTheWriteOfTheNextRecord(t *testing.T) {
+	task, now := idleTask(t), time.Now()
+	task.byID[a0].wanted, task.byID[b0].wanted = true, true
+	writes := func(after time.Duration) bool {
+		task.dirty = true
+		return task.prepareWrite(&alarm{now: now.Add(after)}) != nil
+	}
+	if !writes(0) {
+		t.Error("a commit waits, though no batch follows")
+	}
+	next := &batch{busy: true}
+	task.batches = []*batch{next}
+	if writes(0) || writes(commitPatience/2) || !writes(commitPatience) {
+		t.Error("a commit does not wait for the next record, or waits too long")
+	}
+	if task.saved.next(); !writes(commitPatience) {
+		t.Error("a write that is waited for is put off")
+	}
+	if next.recorded = true; !writes(commitPatience) {
+		t.Error("a record is put off")
+	}
+}
