@@ -109,6 +109,9 @@ func (b *buffer) endArray(n int) { b.ends = append(b.ends, uint32(b.start(len(b.
 func (b *buffer) pad(n int) {
 	k := b.kind
 	switch {
+	case k.shape == fixedShape && k.zero == nil && n == 1 && k.width <= 8:
+		b.appendFixed(0)
+		return
 	case k.shape == fixedShape && k.zero == nil:
 		b.data = append(b.data, make([]byte, n*k.width)...)
 		return

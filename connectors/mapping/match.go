@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"math/bits"
 	"strconv"
 	"strings"
 
@@ -14,8 +15,9 @@ const (
 	// beside its name.
 	maxLearnedBytes, fieldBytes = 1 << 20, 160
 	// maxUnknown is the most unknown fields of one row that are told apart.
-	maxUnknown   = 2000
-	recentFields = 1 << 9
+	maxUnknown = 2000
+	// Names that share a slot of recent take turns in it, so it is kept sparse.
+	slotsPerField, maxRecent = 16, 1 << 14
 )
 
 // matcher is what one sheet has learned about the values at one node.
@@ -27,19 +29,17 @@ type matcher struct {
 	covered bool
 	seen    map[string]*field
 	learned int
-	// recent spares most names the map, where fields come in any order. It is nil for few fields.
-	recent *[recentFields]*field
-	// start stands before the first field, and objects numbers the objects that were matched.
-	start   field
+	// recent spares most names the map.
+	recent []*field
+	// objects numbers the objects that were matched.
 	objects uint64
 	inner   map[*node]*matcher
 }
 
 // field is one spelling of a field's name.
 type field struct {
-	name string
-	// next is the field that followed it the last time, and so probably will again.
-	next *field
+	name   string
+	sketch sketch
 	// object is the last one that had it.
 	object uint64
 	// column, unless negative, is the one column that takes the value, with nothing more to do.
@@ -68,21 +68,17 @@ func (m *matcher) child(n *node, name string) *matcher {
 	return m.inner[n]
 }
 
-// find is learn, for a name that was not the one expected.
+// find is learn, by way of recent.
 func (m *matcher) find(name string, room bool) *field {
-	if m.recent == nil || len(name) < 2 {
-		if m.recent == nil && len(m.seen) > 8 {
-			m.recent = new([recentFields]*field)
-			m.learned += 8 * recentFields
-		}
-		return m.learn(name, room)
+	if slots := slotsPerField * len(m.seen); len(m.recent) <= min(slots, maxRecent-1) {
+		m.recent = make([]*field, 1<<bits.Len(uint(min(slots, maxRecent-1))))
 	}
-	n := len(name)
-	sketch := uint64(n) | uint64(name[0])<<8 | uint64(name[n/2])<<16 | uint64(name[n-2])<<24 | uint64(name[n-1])<<32
-	slot := &m.recent[sketch*0x9E3779B97F4A7C15>>48%recentFields]
-	if *slot == nil || (*slot).name != name {
-		*slot = m.learn(name, room)
+	s := sketchOf(name)
+	slot := &m.recent[s.slot(len(m.recent))]
+	if f := *slot; f != nil && f.sketch == s && (len(name) <= sketchBytes || f.name == name) {
+		return f
 	}
+	*slot = m.learn(name, room)
 	return *slot
 }
 
@@ -98,7 +94,7 @@ func (m *matcher) learn(name string, room bool) *field {
 	if n == nil && !room {
 		return nil
 	}
-	f := &field{column: -1, in: m}
+	f := &field{sketch: sketchOf(name), column: -1, in: m}
 	switch {
 	case exact && n.leaf() && len(n.columns) == 1:
 		f.name, f.column = n.name, n.columns[0]
@@ -119,7 +115,7 @@ func (m *matcher) learn(name string, room bool) *field {
 
 // capacity estimates the bytes of memory held.
 func (m *matcher) capacity() int {
-	n := m.learned
+	n := m.learned + 8*len(m.recent)
 	for _, inner := range m.inner {
 		n += inner.capacity()
 	}
@@ -177,20 +173,18 @@ func (t *target) placeElements(m *matcher, array *format.Value) error {
 
 func (t *target) placeFields(m *matcher, object *format.Value) error {
 	if m.learned > maxLearnedBytes+fieldBytes*len(m.fields) {
-		m.seen, m.recent, m.learned, m.start.next = nil, nil, 0, nil
+		m.seen, m.recent, m.learned = nil, nil, 0
 	}
 	m.objects++
-	last, waiting, inside := &m.start, len(t.folded), object.Inside()
+	waiting, inside := len(t.folded), object.Inside()
 	for i := 0; i < len(inside); i += inside[i].Span() {
-		v, f := &inside[i], last.next
-		if f == nil || f.name != v.Name {
-			if f = m.find(v.Name, len(t.unknown) < maxUnknown); f == nil {
-				continue
-			}
-			last.next = f
+		v := &inside[i]
+		f := m.find(v.Name, len(t.unknown) < maxUnknown)
+		if f == nil {
+			continue
 		}
 		twice := f.object == m.objects
-		last, f.object = f, m.objects
+		f.object = m.objects
 		var err error
 		switch {
 		case f.column >= 0 && !twice:
