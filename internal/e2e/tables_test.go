@@ -115,6 +115,23 @@ func TestRoutingByFieldStaysInTheDatabase(t *testing.T) {
 	}
 }
 
+func TestTheBlocksOfABatchGoSideBySide(t *testing.T) {
+	const tables = 12
+	r := newRig(t, "(id UInt64) "+mergeTree)
+	var message string
+	for i := range tables {
+		r.db.Exec(fmt.Sprintf("CREATE TABLE t%d AS t", i))
+		message += fmt.Sprintf(`{"id": %d, "to": "t%[1]d"}`+"\n", i)
+	}
+	r.store("clickhouse.table", "{field.to}")
+	gate := chtest.NewGate(t)
+	r.proxy.Inject(tables, gate.Hold)
+	r.send(0, message)
+	testbed.Eventually(t, "all inserts are under way", func() bool { return gate.Held() == tables })
+	gate.Open()
+	r.finally("SELECT count(), uniqExact(id) FROM merge('^t[0-9]')", "12\t12")
+}
+
 func TestOneTablesTroubleHoldsUpNoOther(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	other := r.kafka.Topic(t, 1)

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// parallelBlocks bounds the inserts of one batch that are under way at once.
-	parallelBlocks = 4
+	// parallelBlocks bounds the inserts of one batch that are under way at once: each spends two round
+	// trips waiting. Pending batches share it, down to leastBlocks each, so a slow server gets no crowd.
+	parallelBlocks, leastBlocks = 16, 4
 	// maxBlockRanges bounds the ranges that a batch's blocks add to the journal.
 	maxBlockRanges = 2000
 )
@@ -55,6 +56,7 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 			t.byID[p.partition].rule(l.offset, l.Err)
 		}
 	}
+	atOnce := max(parallelBlocks/len(t.batches), leastBlocks)
 	t.mu.Unlock()
 	if len(attempts) > 0 {
 		if err := t.save(ctx); err != nil {
@@ -62,7 +64,7 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 		}
 	}
 	var inserts errgroup.Group
-	inserts.SetLimit(parallelBlocks)
+	inserts.SetLimit(atOnce)
 	for _, a := range attempts {
 		inserts.Go(func() error { return t.suspectTable(t.insert(ctx, a, c), a.block.Table, c) })
 	}
