@@ -26,7 +26,7 @@ func integerKind(width int, signed bool) *kind {
 	// The same range, for the values that need no arithmetic.
 	least, most := -int64(low[0]), int64(min(high[0], math.MaxInt64))
 	return &kind{width: width, family: integerFamily, order: numberOrder(signed), put: func(b *buffer, v *format.Value) error {
-		if v.Kind == format.Int && v.N >= least && v.N <= most && width <= 8 {
+		if (v.Kind == format.Int || v.Kind == format.Bool) && v.N >= least && v.N <= most && width <= 8 {
 			b.appendFixed(uint64(v.N))
 			return nil
 		}

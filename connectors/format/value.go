@@ -172,11 +172,16 @@ func (v *Value) Field(name string) *Value {
 		}
 	}
 	for field := range v.Children {
-		if strings.EqualFold(field.Name, name) {
+		if !differAtOnce(field.Name, name) && strings.EqualFold(field.Name, name) {
 			return field
 		}
 	}
 	return nil
+}
+
+// differAtOnce reports whether two names start with ASCII characters that differ in more than case.
+func differAtOnce(a, b string) bool {
+	return a != "" && b != "" && a[0]|b[0] < 0x80 && a[0]|0x20 != b[0]|0x20
 }
 
 // Element returns an Array's element, or nil. v may be nil.

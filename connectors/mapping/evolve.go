@@ -106,8 +106,7 @@ func (s *Sheet) evolve(t *target, defs []column.Def) error {
 	if err != nil {
 		return err
 	}
-	clear(s.byTopic)
-	s.current = nil
+	s.forgetRoutes()
 	if t, err = s.adopt(name, table); err != nil {
 		return err
 	}

@@ -40,7 +40,8 @@ func compileFilter(text string) (*filter, error) {
 	if ast.Walk(&tree.Node, visit(paths.vet)); paths.err != nil {
 		return nil, paths.err
 	}
-	program, err := expr.Compile(text, expr.Patch(paths), expr.Timezone("UTC"))
+	// Told that its variables are a map, expr reads them without reflection.
+	program, err := expr.Compile(text, expr.Env(map[string]any{}), expr.AllowUndefinedVariables(), expr.Patch(paths), expr.Timezone("UTC"))
 	if err != nil {
 		return nil, oneLine(err)
 	}

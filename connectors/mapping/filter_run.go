@@ -62,6 +62,9 @@ func plain(v *format.Value) any {
 	case format.Float64:
 		return v.Float()
 	case format.Uint, format.Decimal, format.Number, format.Float32:
+		if v.Kind == format.Decimal && v.N <= 1<<53 && v.N >= -1<<53 {
+			return float64(v.N) / float64(format.Pow10(v.Scale)) // both are exact, so this is the nearest
+		}
 		f, _ := strconv.ParseFloat(format.View(v.AppendText(nil)), 64) // infinite when out of range
 		return f
 	case format.Instant, format.Local:

@@ -30,9 +30,10 @@ type Sheet struct {
 	byTopic map[string]*target
 	topic   string
 	current *target
-	// routed holds the Route of each topic whose messages choose their tables.
-	routed map[string]column.TableName
-	name   []byte
+	// routed holds each topic whose messages choose their tables. The latest is also in choosing.
+	routed   map[string]*choices
+	choosing *choices
+	name     []byte
 
 	tally    Tally
 	counted  []*field
@@ -52,7 +53,7 @@ type Sheet struct {
 // NewSheet returns an empty sheet.
 func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
 	s := &Sheet{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
-	s.routed = map[string]column.TableName{}
+	s.routed = map[string]*choices{}
 	if len(m.edits) > 0 {
 		s.reshaper = newReshaper(m.edits)
 	}
@@ -152,6 +153,7 @@ func (s *Sheet) addRow(row *format.Value) error {
 func (s *Sheet) addTo(t *target) error {
 	if t.record != s.records {
 		t.record, t.mark = s.records, t.rows.StartMessage()
+		s.tally.Split = s.tally.Split || s.seen > 1
 	}
 	if err := t.write(&s.scope, s.valueOut.Shape, s.origin); err != nil {
 		return err
@@ -230,7 +232,6 @@ func (s *Sheet) Reset() {
 		s.idle[t.table] = t
 	}
 	clear(s.byName)
-	clear(s.byTopic)
-	clear(s.routed)
-	s.targets, s.rows, s.current = nil, nil, nil
+	s.forgetRoutes()
+	s.targets, s.rows = nil, nil
 }

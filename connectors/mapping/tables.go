@@ -10,18 +10,29 @@ import (
 	"millrace/connectors/format"
 )
 
+// choices is a topic whose messages choose their tables, with those that they have chosen by name.
+type choices struct {
+	topic   string
+	route   column.TableName
+	targets map[string]*target
+}
+
 // route finds the target of the row that is in scope.
 func (s *Sheet) route() (*target, error) {
 	topic := s.rec.Partition.Topic
+	if s.choosing != nil && s.choosing.topic == topic {
+		return s.routeByMessage()
+	}
 	t := s.byTopic[topic]
 	if t == nil {
-		if routed, ok := s.routed[topic]; ok {
-			return s.routeByMessage(routed)
+		if s.choosing = s.routed[topic]; s.choosing != nil {
+			return s.routeByMessage()
 		}
 		name, fixed := s.mapper.Target(topic)
 		if !fixed {
-			s.routed[topic] = s.mapper.Route(topic)
-			return s.routeByMessage(s.routed[topic])
+			s.choosing = &choices{topic, s.mapper.Route(topic), map[string]*target{}}
+			s.routed[topic] = s.choosing
+			return s.routeByMessage()
 		}
 		var err error
 		if t, err = s.open(name); err != nil {
@@ -33,13 +44,20 @@ func (s *Sheet) route() (*target, error) {
 	return t, nil
 }
 
-func (s *Sheet) routeByMessage(routed column.TableName) (*target, error) {
+// forgetRoutes has each topic find its targets again.
+func (s *Sheet) forgetRoutes() {
+	clear(s.byTopic)
+	clear(s.routed)
+	s.current, s.choosing = nil, nil
+}
+
+func (s *Sheet) routeByMessage() (*target, error) {
 	var err error
-	if s.name, err = s.mapper.route.appendName(s.name[:0], routed.Name, &s.scope); err != nil {
+	if s.name, err = s.mapper.route.appendName(s.name[:0], s.choosing.route.Name, &s.scope); err != nil {
 		return nil, err
 	}
-	name := column.TableName{Database: routed.Database, Name: format.View(s.name)}
-	if t := s.byName[name]; t != nil {
+	name := column.TableName{Database: s.choosing.route.Database, Name: format.View(s.name)}
+	if t := s.choosing.targets[name.Name]; t != nil {
 		return t, nil
 	}
 	// The tables that hold a materialized view's rows are not the user's to fill.
@@ -52,6 +70,7 @@ func (s *Sheet) routeByMessage(routed column.TableName) (*target, error) {
 		return nil, &fault.Error{Kind: fault.BadRecord, Table: name.String(),
 			Err: fmt.Errorf("it asks for table %q, which database %s lacks; create it, or correct the message", name.Name, name.Database)}
 	}
+	s.choosing.targets[name.Name] = t
 	return t, err
 }
 

@@ -24,6 +24,8 @@ type Tally struct {
 	// Unsure is set when an ALTER that we have not seen might change these rows, unnoticed by the
 	// server: a field was ignored, or a default was filled in.
 	Unsure bool
+	// Split is set if a record may have rows in several tables.
+	Split bool
 }
 
 // Tally returns the counts since the last call.

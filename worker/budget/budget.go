@@ -33,9 +33,10 @@ type claim struct {
 
 // Account is one task's part of a budget.
 type Account struct {
-	budget  *Budget
-	held    int64
-	waiting int
+	budget *Budget
+	// spare is the part of held that lies ready for the rows of further fetches.
+	held, spare int64
+	waiting     int
 }
 
 // New returns a budget of so many bytes.
@@ -79,12 +80,33 @@ func (a *Account) Add(n int64) {
 	}
 }
 
+// Spare marks n more of the bytes held as lying ready for further fetches, or fewer if n is negative.
+// They count as room, or a full account would have to free them only to allocate them again.
+func (a *Account) Spare(n int64) {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	if a.spare += n; n > 0 {
+		a.budget.serve()
+	}
+}
+
+// Crowded reports whether spare bytes should be freed: others wait for them, or they alone are
+// more than the account may hold.
+func (a *Account) Crowded() bool {
+	b := a.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	room, _ := a.room()
+	return room+a.held < a.spare || len(b.wholes) > 0 || slices.ContainsFunc(b.fills, func(c *claim) bool { return c.account != a })
+}
+
 func (a *Account) add(n int64) {
 	a.held += n
 	a.budget.used += n
 }
 
-func (a *Account) room() int64 {
+// room returns how much more the account may hold, and how much beyond that for its spare bytes.
+func (a *Account) room() (room, credit int64) {
 	b := a.budget
 	floor, common := b.limit/8/int64(len(b.accounts)), b.limit-b.limit/8
 	busy := int64(1)
@@ -93,7 +115,7 @@ func (a *Account) room() int64 {
 			busy++
 		}
 	}
-	return max(min(common-b.used, common/busy-a.held), floor-a.held)
+	return max(min(common-b.used, common/busy-a.held), floor-a.held), min(a.spare, b.limit/8/busy)
 }
 
 // Full reports whether Reserve would wait.
@@ -103,7 +125,12 @@ func (a *Account) Full() bool {
 	return a.full()
 }
 
-func (a *Account) full() bool { return a.held > 0 && a.room() < leastGrant }
+func (a *Account) full() bool { return a.held > 0 && a.grantable() < leastGrant }
+
+func (a *Account) grantable() int64 {
+	room, credit := a.room()
+	return room + credit
+}
 
 // Reserve waits for room, and takes as much of it as is wanted. It calls waits before it does.
 func (a *Account) Reserve(ctx context.Context, want int64, waits func()) (int64, error) {
@@ -160,7 +187,7 @@ func (b *Budget) serve() {
 		if c.account.full() {
 			return false
 		}
-		c.book(min(c.want, max(c.account.room(), leastGrant)))
+		c.book(min(c.want, max(c.account.grantable(), leastGrant)))
 		c.grant()
 		return true
 	})

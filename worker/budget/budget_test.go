@@ -63,6 +63,31 @@ func TestAFillWaitsForRoomAndSaysSo(t *testing.T) {
 	})
 }
 
+func TestSpareBytesAreRoomUntilOthersNeedThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := budget.New(8 * mib)
+		a := b.Open()
+		a.Add(7 * mib)
+		next := fill(t.Context(), a, 4*mib)
+		expect(t, "with no spare bytes", next(), -1)
+		a.Spare(3 * mib)
+		expect(t, "with spare bytes", next(), mib)
+		expect(t, "all that is held", b.Used(), b.Limit())
+		if a.Add(-mib); a.Crowded() {
+			t.Error("an account that is alone must free its spare bytes")
+		}
+		other := b.Open()
+		other.Add(mib / 2)
+		waiting := fill(t.Context(), other, mib)
+		if !a.Crowded() {
+			t.Error("an account may keep spare bytes that another waits for")
+		}
+		a.Spare(-3 * mib)
+		a.Add(-3 * mib)
+		expect(t, "the other", waiting(), mib)
+	})
+}
+
 func TestAnAccountThatHangsStarvesNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := budget.New(64 * mib)

@@ -83,6 +83,7 @@ func (ss *sheets) take() *sheet {
 		if n := len(ss.spare); n > 0 {
 			s = ss.spare[n-1]
 			ss.spare = slices.Delete(ss.spare, n-1, n)
+			ss.account.Spare(-s.charged)
 		} else {
 			s = newSheet(ss.mapper, ss.sink)
 		}
@@ -154,13 +155,15 @@ func (ss *sheets) recycle(s *sheet) {
 	ss.close(s)
 	s.Reset()
 	s.spareSince, ss.spare = time.Now(), append(ss.spare, s)
+	ss.account.Spare(s.charged)
 }
 
 // trim frees the spare sheets that have long been unused, and those whose memory is needed.
 func (ss *sheets) trim(alarm *alarm) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	for len(ss.spare) > 0 && (ss.account.Full() || alarm.reached(ss.spare[0].spareSince.Add(spareTime))) {
+	for len(ss.spare) > 0 && (ss.account.Crowded() || alarm.reached(ss.spare[0].spareSince.Add(spareTime))) {
+		ss.account.Spare(-ss.spare[0].charged)
 		ss.account.Add(-ss.spare[0].charged)
 		ss.spare = slices.Delete(ss.spare, 0, 1)
 	}
