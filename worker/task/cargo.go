@@ -58,7 +58,7 @@ func (c cargo) tables() (tables []*column.Table) {
 
 // linked returns, in order, the offsets of a piece's records that have rows in several tables.
 func (p *piece) linked() (offsets []int64) {
-	if !p.tally.Split {
+	if !p.tally.Split || len(p.spans) < 2 {
 		return nil
 	}
 	origins := make([]int64, 0, p.rows)

@@ -137,7 +137,9 @@ func (t *Task) due(p *partition, behind bool) time.Time {
 		wait = min(wait, gatherTime)
 	case p.eager && !behind && first.millis > 0:
 		waited := max(first.fetched.Sub(time.UnixMilli(first.millis)), 0)
-		wait = max(wait-waited, min(wait, gatherTime))
+		if wait = max(wait-waited, 0); p.sought {
+			wait = max(wait, min(t.Config.BatchWait, gatherTime))
+		}
 	}
 	return first.fetched.Add(wait)
 }
@@ -164,7 +166,7 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 		}
 		if n > 0 {
 			pieces, p.batch = append(pieces, t.dequeue(p, n)...), b
-			p.eager = full || p.next.Offset < p.end
+			p.eager, p.sought = full || p.next.Offset < p.end, false
 		}
 	}
 	slices.SortStableFunc(pieces, func(a, b *piece) int { return a.partition.Compare(b.partition) })

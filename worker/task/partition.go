@@ -41,9 +41,10 @@ type partition struct {
 	// until is the limit as of that Seek: what lies beyond it is dropped.
 	until int64
 	// eager is set while it works off a backlog: from a Seek, and after a full batch.
-	eager    bool
-	retryAt  time.Time
-	failures int
+	// sought is set from a Seek to the first batch after it.
+	eager, sought bool
+	retryAt       time.Time
+	failures      int
 
 	// rulings says what this task knows of the offsets in at.Bad.
 	rulings map[int64]ruling
@@ -133,7 +134,7 @@ func (t *Task) steer(p *partition, alarm *alarm) {
 		t.stopReading(p)
 	case p.tag == 0 && !probeWaits && alarm.reached(p.retryAt):
 		t.tags++
-		p.tag, p.until, p.eager = t.tags, t.limit(p.id), true
+		p.tag, p.until, p.eager, p.sought = t.tags, t.limit(p.id), true, true
 		t.reader.Seek(record.Partition(p.id), p.next, p.tag)
 	}
 }

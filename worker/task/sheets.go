@@ -17,8 +17,8 @@ const (
 	// sheetBytes is when a sheet takes no further fetch. One fetch of a backlog passes it, so that
 	// sheets are alike in size and need not grow.
 	sheetBytes = 256 << 10
-	// spareTime is how long an unused sheet is kept.
-	spareTime = 5 * time.Second
+	// An unused sheet is kept for spareTime, or for idleSpareTime by a task that has no rows at all.
+	spareTime, idleSpareTime = 5 * time.Second, 100 * time.Millisecond
 )
 
 // sheet is a set of column buffers that the pieces of many partitions share. It is written until it
@@ -159,10 +159,14 @@ func (ss *sheets) recycle(s *sheet) {
 }
 
 // trim frees the spare sheets that have long been unused, and those whose memory is needed.
-func (ss *sheets) trim(alarm *alarm) {
+func (ss *sheets) trim(alarm *alarm, idle bool) {
+	kept := spareTime
+	if idle {
+		kept = idleSpareTime
+	}
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	for len(ss.spare) > 0 && (ss.account.Crowded() || alarm.reached(ss.spare[0].spareSince.Add(spareTime))) {
+	for len(ss.spare) > 0 && (ss.account.Crowded() || alarm.reached(ss.spare[0].spareSince.Add(kept))) {
 		ss.account.Spare(-ss.spare[0].charged)
 		ss.account.Add(-ss.spare[0].charged)
 		ss.spare = slices.Delete(ss.spare, 0, 1)

@@ -162,7 +162,7 @@ func (t *Task) step(ctx context.Context) (time.Duration, error) {
 	if !t.quiet {
 		t.cut(ctx, &alarm)
 	}
-	t.sheets.trim(&alarm)
+	t.sheets.trim(&alarm, t.queuedRows == 0 && len(t.batches) == 0)
 	write := t.prepareWrite(&alarm)
 	t.mu.Unlock()
 
