@@ -87,7 +87,7 @@ func TestKillAWorkerThenInterrupt(t *testing.T) {
 
 	demo.Signal(os.Interrupt)
 	testbed.Must(t, demo.Wait())
-	hints, _, _ := strings.Cut(demo.Log(), "worker-3")
+	hints, _, _ := strings.Cut(demo.Log(), "\nworker-3 ")
 	for _, addr := range regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(hints, -1) {
 		testbed.Eventually(t, addr+" is closed", func() bool {
 			conn, err := net.Dial("tcp", addr)
