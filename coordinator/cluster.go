@@ -16,6 +16,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // formatVersion is that of every record under a cluster's prefix.
@@ -110,7 +112,7 @@ func classify(err error) error {
 	case errors.Is(err, rpctypes.ErrRequestTooLarge) || strings.Contains(err.Error(), "message larger than max"):
 		return fmt.Errorf("%w: the connector's record is too large (%w); split its topics over several connectors", errRefused, err)
 	// The client gives no other cause for a wrong address, a refused connection or a lost quorum.
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.Unavailable:
 		return fmt.Errorf("%w: no answer (%w); check --etcd, and that most of its members are up", ErrEtcd, err)
 	}
 	return fmt.Errorf("%w: %w", ErrEtcd, err)
