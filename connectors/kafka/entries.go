@@ -58,7 +58,8 @@ func nextSpan(data []byte, i int) (span, int) {
 // appendEntries finds the records that make up data, and reports whether they are well formed.
 func appendEntries(entries []entry, data []byte, offset, millis int64) ([]entry, bool) {
 	for i := 0; i < len(data); {
-		var e entry
+		entries = append(entries, entry{})
+		e := &entries[len(entries)-1]
 		var n, size int64
 		size, i = varint(data, i)
 		start := i
@@ -80,7 +81,6 @@ func appendEntries(entries []entry, data []byte, offset, millis int64) ([]entry,
 			return nil, false
 		}
 		e.headers = span{int32(first), int32(i - first)}
-		entries = append(entries, e)
 	}
 	return entries, true
 }

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"math/bits"
 	"time"
 
 	"millrace/connectors/column"
@@ -82,10 +83,10 @@ type decoder struct {
 func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) []*piece {
 	var pieces []*piece
 	p := d.open(chunk, chunk.From)
-	next, records, stride := chunk.Next, 0, max(1, r.rows/64)
+	next, records, stride := chunk.Next, 0, 1<<bits.Len(uint(r.rows/128))
 	for rec := range chunk.Records {
 		// Counting rows walks the tables, so it is done only now and then.
-		if records > 0 && (records%stride == 0 && d.rows() >= r.rows-stride+1 || p.read >= r.bytes || len(p.letters) >= maxLetters/10) {
+		if records > 0 && (records&(stride-1) == 0 && d.rows() >= r.rows-stride+1 || p.read >= r.bytes || len(p.letters) >= maxLetters/10) {
 			pieces = append(pieces, d.close(p, chunk, rec.Offset, r))
 			p, records = d.open(chunk, rec.Offset), 0
 		}
