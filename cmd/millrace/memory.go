@@ -2,14 +2,18 @@ package main
 
 import "runtime/debug"
 
-// outsideHeap is about what the process holds beside Go's own memory: mostly its code.
-const outsideHeap = 40 << 20
+const (
+	// outsideHeap is about what the process holds beside Go's own memory: mostly its code.
+	outsideHeap = 52 << 20
+	// outsideBudget is about what the heap holds whatever the load: clients, etcd and decompressors.
+	outsideBudget = 24 << 20
+)
 
 // limitMemory keeps the process under a total, and returns the part of it for fetches and batches.
-// The rest is room for garbage, of which each fetch leaves as much as it brought.
+// As much again is room for garbage, without which the collector would run all the time.
 func limitMemory(total int64) (budget int64) {
 	heap := (total - outsideHeap) * 9 / 10
 	debug.SetMemoryLimit(heap)
 	debug.SetGCPercent(300)
-	return heap * 45 / 100
+	return (heap - outsideBudget) / 2
 }

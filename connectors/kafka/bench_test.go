@@ -19,8 +19,8 @@ import (
 // counter is a Consumer that only counts records down.
 type counter struct{ left sync.WaitGroup }
 
-func (*counter) Reserve(_ context.Context, want int64) (int64, error) { return want, nil }
-func (*counter) Release(int64)                                        {}
+func (*counter) Reserve(_ context.Context, _, want int64) (int64, error) { return want, nil }
+func (*counter) Release(int64)                                           {}
 
 func (c *counter) Consume(_ context.Context, chunks []Chunk) {
 	n := 0

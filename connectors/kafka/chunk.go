@@ -42,8 +42,9 @@ type Chunk struct {
 
 // Consumer takes what a Reader fetches. Its methods are called concurrently.
 type Consumer interface {
-	// Reserve waits for memory for one fetch, decoded. It may grant less than is wanted.
-	Reserve(ctx context.Context, want int64) (granted int64, err error)
+	// Reserve waits for memory for one fetch, decoded. It may grant less than is wanted, but must
+	// count the least that the fetch will bring: a broker sends one whole batch, however little is asked.
+	Reserve(ctx context.Context, least, want int64) (granted int64, err error)
 	// Release follows the Consume of what was fetched.
 	Release(granted int64)
 	// Consume may get the chunks of one partition out of order.

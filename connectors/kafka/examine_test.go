@@ -145,11 +145,11 @@ type gate struct {
 	shut atomic.Bool
 }
 
-func (g *gate) Reserve(ctx context.Context, want int64) (int64, error) {
+func (g *gate) Reserve(ctx context.Context, least, want int64) (int64, error) {
 	for g.shut.Load() && sleep(ctx, shortPoll) {
 		continue
 	}
-	return g.sink.Reserve(ctx, want)
+	return g.sink.Reserve(ctx, least, want)
 }
 
 func TestTopicCreatedAgain(t *testing.T) {

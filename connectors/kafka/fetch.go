@@ -33,10 +33,10 @@ type fetch struct {
 }
 
 // reserve waits for memory. It gets none only when the reader is closed.
-func (f *fetch) reserve(want int64) {
+func (f *fetch) reserve(least, want int64) {
 	r := f.lane.reader
 	for {
-		granted, err := r.consumer.Reserve(r.ctx, want)
+		granted, err := r.consumer.Reserve(r.ctx, least, want)
 		if err == nil {
 			f.granted = granted
 			return
@@ -63,10 +63,9 @@ func (f *fetch) run(freed func()) {
 	}
 	r.consume(f.notices)
 	r.rest(f.resting...)
-	// A broker always sends one whole batch, however little was asked for.
 	if f.cost > 2*f.granted {
 		f.release()
-		f.reserve(f.cost)
+		f.reserve(f.cost, f.cost)
 	}
 	f.lane.update(func() {
 		f.lane.gauge.observe(f)
@@ -152,7 +151,9 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 		c.end = block.HighWaterMarkOffset
 	}
 	set, before := f.haul.sets[c.partition], f.haul.cost()
-	batches, stop := f.haul.unpack(set, 2*max(f.granted, nearFetch))
+	room := 2 * max(f.granted, nearFetch)
+	f.haul.expect(min(int64(float64(len(set))*(c.expansion-1)), room))
+	batches, stop := f.haul.unpack(set, room)
 	switch {
 	case len(batches) > 0 && c.unproven && c.contradicts(batches[0].first, batches[0].epoch):
 		f.suspects = append(f.suspects, c)

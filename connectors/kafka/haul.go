@@ -41,6 +41,13 @@ func (h *haul) extend(n int) []byte {
 	return h.wire[len(h.wire)-n:]
 }
 
+// expect makes room for about so many decompressed bytes, which growing would copy several times.
+func (h *haul) expect(n int64) {
+	if len(h.plain) == 0 && int64(cap(h.plain)) < n {
+		h.plain = make([]byte, 0, n+n/4)
+	}
+}
+
 // cost returns the bytes that are in use.
 func (h *haul) cost() int64 {
 	return int64(len(h.wire) + len(h.plain) + len(h.batches)*int(unsafe.Sizeof(batch{})) + len(h.entries)*int(unsafe.Sizeof(entry{})))

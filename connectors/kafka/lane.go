@@ -47,7 +47,11 @@ func newLane(r *Reader, address string) *lane {
 
 // dispatch starts whichever jobs are due. It needs the mutex.
 func (l *lane) dispatch() {
-	if len(l.behind) > 0 && !l.startingPull && l.jobs < l.maxPulls+count(l.pollingLong)+count(l.pollingShort) {
+	pulls := l.maxPulls
+	if l.gauge.batchCost == 0 {
+		pulls = 1 // the first batch may be of any size
+	}
+	if len(l.behind) > 0 && !l.startingPull && l.jobs < pulls+count(l.pollingLong)+count(l.pollingShort) {
 		l.startingPull = true
 		l.start(l.pull)
 	}
@@ -91,9 +95,9 @@ func (l *lane) update(change func()) {
 func (l *lane) pull() {
 	f := &fetch{lane: l}
 	defer f.release()
-	var want int64
-	l.update(func() { want = l.gauge.want() })
-	f.reserve(want)
+	var least, want int64
+	l.update(func() { least, want = l.gauge.batchCost, l.gauge.want() })
+	f.reserve(least, max(least, want))
 	l.update(func() {
 		l.startingPull = false
 		l.takeBehind(f)
@@ -128,7 +132,7 @@ func (l *lane) poll() {
 	l.update(func() { due, want = l.nextPoll, min(4*l.polled, l.gauge.want()) })
 	sleep(l.reader.ctx, time.Until(due))
 	if want > 0 {
-		f.reserve(max(want, minFetch))
+		f.reserve(0, max(want, minFetch))
 	}
 	l.update(func() {
 		f.cursors, l.caughtUp = withoutDropped(l.caughtUp), nil

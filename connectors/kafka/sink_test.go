@@ -113,7 +113,7 @@ func newSink(t *testing.T, client *Client) *sink {
 	return s
 }
 
-func (s *sink) Reserve(ctx context.Context, want int64) (int64, error) {
+func (s *sink) Reserve(ctx context.Context, _, want int64) (int64, error) {
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}

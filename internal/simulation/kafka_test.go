@@ -164,7 +164,7 @@ func (r *reader) loop(ctx context.Context) {
 		} else if len(notices) > 0 {
 			r.consumer.Consume(ctx, notices)
 		}
-		granted, err := r.consumer.Reserve(ctx, 128<<10)
+		granted, err := r.consumer.Reserve(ctx, 0, 128<<10)
 		if err != nil {
 			return
 		}

@@ -26,9 +26,9 @@ type Budget struct {
 
 // claim is a call that waits for memory.
 type claim struct {
-	account      *Account
-	want, booked int64
-	granted      chan struct{}
+	account             *Account
+	least, want, booked int64
+	granted             chan struct{}
 }
 
 // Account is one task's part of a budget.
@@ -132,20 +132,21 @@ func (a *Account) grantable() int64 {
 	return room + credit
 }
 
-// Reserve waits for room, and takes as much of it as is wanted. It calls waits before it does.
-func (a *Account) Reserve(ctx context.Context, want int64, waits func()) (int64, error) {
-	return a.await(ctx, &a.budget.fills, want, waits)
+// Reserve waits for room, and takes as much of it as is wanted, or least if that is more than there
+// is. It calls waits before it waits.
+func (a *Account) Reserve(ctx context.Context, least, want int64, waits func()) (int64, error) {
+	return a.await(ctx, &a.budget.fills, least, want, waits)
 }
 
 // ReserveWhole takes n bytes in one step, ahead of any Reserve, and returns once they fit. More
 // than the budget fits when the others are down to what they are always granted.
 func (a *Account) ReserveWhole(ctx context.Context, n int64) error {
-	_, err := a.await(ctx, &a.budget.wholes, n, func() {})
+	_, err := a.await(ctx, &a.budget.wholes, n, n, func() {})
 	return err
 }
 
-func (a *Account) await(ctx context.Context, queue *[]*claim, want int64, waits func()) (int64, error) {
-	b, c := a.budget, &claim{account: a, want: want, granted: make(chan struct{})}
+func (a *Account) await(ctx context.Context, queue *[]*claim, least, want int64, waits func()) (int64, error) {
+	b, c := a.budget, &claim{account: a, least: least, want: want, granted: make(chan struct{})}
 	b.mu.Lock()
 	*queue = append(*queue, c)
 	a.waiting++
@@ -187,7 +188,7 @@ func (b *Budget) serve() {
 		if c.account.full() {
 			return false
 		}
-		c.book(min(c.want, max(c.account.grantable(), leastGrant)))
+		c.book(min(c.want, max(c.account.grantable(), c.least, leastGrant)))
 		c.grant()
 		return true
 	})

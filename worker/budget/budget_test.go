@@ -28,7 +28,7 @@ func start(call func() (int64, error)) func() int64 {
 }
 
 func fill(ctx context.Context, a *budget.Account, n int64) func() int64 {
-	return start(func() (int64, error) { return a.Reserve(ctx, n, func() {}) })
+	return start(func() (int64, error) { return a.Reserve(ctx, 0, n, func() {}) })
 }
 
 func whole(ctx context.Context, a *budget.Account, n int64) func() int64 {
@@ -52,7 +52,7 @@ func TestAFillWaitsForRoomAndSaysSo(t *testing.T) {
 		b := budget.New(64 * mib)
 		a, waits := b.Open(), make(chan bool, 1)
 		expect(t, "the first fill", fill(t.Context(), a, 100*mib)(), 56*mib)
-		second := start(func() (int64, error) { return a.Reserve(t.Context(), 4*mib, func() { waits <- a.Full() }) })
+		second := start(func() (int64, error) { return a.Reserve(t.Context(), 0, 4*mib, func() { waits <- a.Full() }) })
 		if expect(t, "the second", second(), -1); !<-waits {
 			t.Error("the account is not full")
 		}
@@ -60,6 +60,18 @@ func TestAFillWaitsForRoomAndSaysSo(t *testing.T) {
 		expect(t, "the second, with room", second(), mib)
 		a.Close()
 		expect(t, "used", b.Used(), 0)
+	})
+}
+
+func TestAFillTakesItsLeastBeyondTheRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := budget.New(8 * mib).Open()
+		large := start(func() (int64, error) { return a.Reserve(t.Context(), 10*mib, 12*mib, func() {}) })
+		expect(t, "the large fill", large(), 10*mib)
+		next := fill(t.Context(), a, mib)
+		expect(t, "the next", next(), -1)
+		a.Add(-10 * mib)
+		expect(t, "the next, afterwards", next(), mib)
 	})
 }
 

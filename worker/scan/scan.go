@@ -103,8 +103,8 @@ type scanner struct {
 	trouble string
 }
 
-func (s *scanner) Reserve(_ context.Context, want int64) (int64, error) {
-	return min(want, fetchBytes), nil
+func (s *scanner) Reserve(_ context.Context, least, want int64) (int64, error) {
+	return max(least, min(want, fetchBytes)), nil
 }
 
 func (s *scanner) Release(int64) {}

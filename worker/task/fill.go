@@ -17,7 +17,7 @@ import (
 type filler struct{ *Task }
 
 // Reserve holds fetching back while the next batches are ready, or the budget is used up.
-func (f filler) Reserve(ctx context.Context, want int64) (int64, error) {
+func (f filler) Reserve(ctx context.Context, least, want int64) (int64, error) {
 	for ctx.Err() == nil {
 		f.mu.Lock()
 		if !f.queuesFull() {
@@ -28,7 +28,7 @@ func (f filler) Reserve(ctx context.Context, want int64) (int64, error) {
 		f.mu.Unlock()
 		sleep(ctx, time.Second, drained)
 	}
-	return f.account.Reserve(ctx, want, f.wake.send)
+	return f.account.Reserve(ctx, least, want, f.wake.send)
 }
 
 func (t *Task) queuesFull() bool { return t.queuedRows >= 2*t.batchRows()*max(len(t.lanes), 1) }

@@ -61,23 +61,23 @@ func (w *window) unescape(mask uint64, i uint, dst *window, n uint) (uint, uint)
 
 // scanString reads the string whose quote is at start into out's scratch space, undoing its escapes.
 func scanString(text string, start int, out *format.Builder) (string, int, error) {
-	// No escape grows, so the rest of the text bounds the string.
-	all := slices.Grow(out.Scratch, len(text)-start+len(window{}))
+	all, first := out.Scratch, len(out.Scratch)
 	var last window // its zeros mark the end of the text
-	for from, length := start+1, uint(len(all)); ; {
+	for from, length := start+1, uint(first); ; {
 		w := &last
 		if rest := text[from:]; len(rest) >= len(w) {
 			w = (*window)(unsafe.Slice(unsafe.StringData(rest), len(w)))
 		} else {
 			clear(last[copy(last[:], rest):])
 		}
+		all = slices.Grow(all[:length], len(w)) // no escape grows
 		dst, mask := (*window)(all[length:cap(all)]), w.specials()
 		i, n := w.unescape(mask, 0, dst, 0)
 		for ; i < windowBytes; i, n = w.unescape(mask>>i<<i, i, dst, n) {
 			switch c, at := w[i], from+int(i); {
 			case c == '"':
 				out.Scratch = all[:length+n]
-				return format.View(out.Scratch[len(all):]), at + 1, nil
+				return format.View(out.Scratch[first:]), at + 1, nil
 			case c == '\\':
 				r, end := scanRune(text, at)
 				if end == at {
