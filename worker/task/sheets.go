@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// sheetBytes is when a sheet takes no further fetch. One fetch of a backlog passes it, so that
-	// sheets are alike in size and need not grow.
+	// sheetBytes is when a sheet that is half full takes no further fetch. One fetch of a backlog
+	// passes it, so that sheets are alike in size and need not grow.
 	sheetBytes = 256 << 10
 	// An unused sheet is kept for spareTime, or for idleSpareTime by a task that has no rows at all.
 	spareTime, idleSpareTime = 5 * time.Second, 100 * time.Millisecond
@@ -102,7 +102,7 @@ func (ss *sheets) put(s *sheet, pieces int, seal bool) {
 	ss.account.Add(capacity - s.charged)
 	s.charged, s.writing = capacity, false
 	s.pieces += pieces
-	if seal || size >= sheetBytes {
+	if seal || size >= max(sheetBytes, int(capacity/2)) {
 		ss.close(s)
 	}
 	ss.written.fire()
