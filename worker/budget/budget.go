@@ -7,8 +7,12 @@ import (
 	"sync"
 )
 
-// leastGrant keeps a full budget from being handed out in crumbs.
-const leastGrant = 64 << 10
+const (
+	// leastGrant keeps a full budget from being handed out in crumbs.
+	leastGrant = 64 << 10
+	// fewSpare bytes are too few to be worth freeing for their own account's fetches.
+	fewSpare = 32 << 20
+)
 
 // Budget is a number of bytes. An eighth of it is split evenly and always there for each account,
 // so a task whose ClickHouse hangs cannot starve the others. The rest goes to those that ask, in
@@ -90,14 +94,15 @@ func (a *Account) Spare(n int64) {
 	}
 }
 
-// Crowded reports whether spare bytes should be freed: others wait for them, or they alone are
-// more than the account may hold.
+// Crowded reports whether spare bytes should be freed: others wait for them, or they leave the
+// account no room and are more than a batch gives back.
 func (a *Account) Crowded() bool {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	room, _ := a.room()
-	return room+a.held < a.spare || len(b.wholes) > 0 || slices.ContainsFunc(b.fills, func(c *claim) bool { return c.account != a })
+	return room < 0 && a.spare > min(max(b.limit/4, fewSpare), room+a.held) ||
+		len(b.wholes) > 0 || slices.ContainsFunc(b.fills, func(c *claim) bool { return c.account != a })
 }
 
 func (a *Account) add(n int64) {

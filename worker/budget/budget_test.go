@@ -77,26 +77,31 @@ func TestAFillTakesItsLeastBeyondTheRoom(t *testing.T) {
 
 func TestSpareBytesAreRoomUntilOthersNeedThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := budget.New(8 * mib)
+		const unit = 64 * mib
+		b := budget.New(8 * unit)
 		a := b.Open()
-		a.Add(7 * mib)
-		next := fill(t.Context(), a, 4*mib)
+		a.Add(7 * unit)
+		next := fill(t.Context(), a, 4*unit)
 		expect(t, "with no spare bytes", next(), -1)
-		a.Spare(3 * mib)
-		expect(t, "with spare bytes", next(), mib)
+		a.Spare(2 * unit)
+		expect(t, "with spare bytes", next(), unit)
 		expect(t, "all that is held", b.Used(), b.Limit())
-		if a.Add(-mib); a.Crowded() {
-			t.Error("an account that is alone must free its spare bytes")
+		if a.Crowded() {
+			t.Error("an account that is alone must free what one batch gave back")
 		}
+		if a.Spare(unit); !a.Crowded() {
+			t.Error("an account may keep more than that, though it has no room")
+		}
+		a.Add(-unit)
 		other := b.Open()
-		other.Add(mib / 2)
-		waiting := fill(t.Context(), other, mib)
+		other.Add(unit / 2)
+		waiting := fill(t.Context(), other, unit)
 		if !a.Crowded() {
 			t.Error("an account may keep spare bytes that another waits for")
 		}
-		a.Spare(-3 * mib)
-		a.Add(-3 * mib)
-		expect(t, "the other", waiting(), mib)
+		a.Spare(-3 * unit)
+		a.Add(-3 * unit)
+		expect(t, "the other", waiting(), unit)
 	})
 }
 
