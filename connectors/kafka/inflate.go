@@ -74,9 +74,20 @@ func (in *inflater) append(dst []byte, codec sarama.CompressionCodec, packed []b
 		if err != nil {
 			return nil, err
 		}
+		narrowWindow(packed)
 		return decoder.DecodeAll(packed, slices.Grow(dst, len(packed)))
 	default:
 		return nil, fmt.Errorf("its codec, number %d, is unknown", codec)
+	}
+}
+
+// narrowWindow has a zstd frame claim no larger a window than a batch can fill. Java's highest
+// levels claim up to 128 MiB for any batch, and the decoder refuses one above its limit for the whole.
+func narrowWindow(frame []byte) {
+	const magic, flagsAt, windowAt, noWindowBit = "\x28\xb5\x2f\xfd", 4, 5, 1 << 5
+	const widest = 15<<3 | 4 // maxBatchBytes: 2^(10+15), and four eighths of that
+	if len(frame) > windowAt && string(frame[:flagsAt]) == magic && frame[flagsAt]&noWindowBit == 0 {
+		frame[windowAt] = min(frame[windowAt], widest)
 	}
 }
 

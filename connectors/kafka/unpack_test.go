@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -120,6 +121,24 @@ func TestInflatingStopsAtTheRoom(t *testing.T) {
 	for room, want := range map[int64]int{0: 1, 2<<20 + 1<<19: 3} {
 		if batches, err := newHaul(0).unpack(bytes.Repeat(seal(batch).bytes, 100), room); len(batches) != want || !errors.Is(err, errNoRoom) {
 			t.Errorf("a room of %d took %d batches: %v", room, len(batches), err)
+		}
+	}
+}
+
+// A producer that streams at zstd's highest levels claims a window of up to 128 MiB, for any batch.
+func TestZstdOfAnyWindow(t *testing.T) {
+	t.Parallel()
+	value := strings.Repeat("some text ", 50_000)
+	var packed bytes.Buffer
+	writer, err := zstd.NewWriter(&packed, zstd.WithEncoderConcurrency(1))
+	testbed.Must(t, err)
+	_, err = writer.Write(batchOf(0, 0, 0, value).bytes[batchHeaderBytes:])
+	testbed.Must(t, errors.Join(err, writer.Close()))
+	for log := byte(23); log <= 31; log++ {
+		packed.Bytes()[5] = (log - 10) << 3
+		records, err := unpackAll(seal(kmsg.RecordBatch{NumRecords: 1, Attributes: int16(kgo.CodecZstd), Records: packed.Bytes()}).bytes)
+		if err != nil || string(records[0].Value) != value {
+			t.Errorf("a window of 2^%d bytes: %v", log, err)
 		}
 	}
 }
