@@ -38,6 +38,9 @@ func (b *buffer) init(k *kind, n *notes) *buffer {
 	for _, kid := range k.kids {
 		b.kids = append(b.kids, new(buffer).init(kid, n))
 	}
+	if k.shape == dynamicShape {
+		b.kids = []*buffer{{notes: n}} // lends its memory to each value's writer in turn
+	}
 	return b
 }
 

@@ -48,9 +48,6 @@ func dynamicKind() *kind {
 		k.name = "Dynamic"
 	}
 	return &kind{shape: dynamicShape, text: true, nullable: true, rowWise: true, put: func(b *buffer, v *format.Value) error {
-		if b.kids == nil {
-			b.kids = []*buffer{{notes: b.notes}} // lends its memory to each value's writer in turn
-		}
 		err := w.appendTyped(b, v)
 		b.ends = append(b.ends, uint32(len(b.data)))
 		return err

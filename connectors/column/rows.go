@@ -59,7 +59,6 @@ func (s *Schema) NewRows() *Rows {
 			r.groups[i].kids = append(r.groups[i].kids, r.columns[member].kids[0])
 		}
 	}
-	r.reserveUsual()
 	return r
 }
 

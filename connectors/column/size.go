@@ -21,8 +21,7 @@ func (r *Rows) Cap() int {
 	return n
 }
 
-// NoteSize has the schema's next new Rows start with the room that these use. Growing to that size
-// would leave several times as much garbage, in pages that the system must first map.
+// NoteSize makes the room that these Rows use the usual one for their schema.
 func (r *Rows) NoteSize() {
 	lengths := []int{r.Len()}
 	for i := range r.columns {
@@ -31,7 +30,9 @@ func (r *Rows) NoteSize() {
 	r.schema.usual.Store(&lengths)
 }
 
-func (r *Rows) reserveUsual() {
+// ReserveUsual gives new Rows the usual room. Growing to that size would leave several times as
+// much garbage, in pages that the system must first map.
+func (r *Rows) ReserveUsual() {
 	usual := r.schema.usual.Load()
 	if usual == nil {
 		return

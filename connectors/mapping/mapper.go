@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"millrace/connectors/column"
@@ -73,6 +74,9 @@ type Mapper struct {
 	joined *joined.Format
 	// readsKey is set when a column or the filter has a path into the key.
 	readsKey bool
+
+	// usualSize is that of the sheet that was noted last.
+	usualSize atomic.Int64
 
 	mu    sync.Mutex
 	plans map[column.TableName]*usedPlan

@@ -26,6 +26,8 @@ type Sheet struct {
 	rows    []*column.Rows
 	byName  map[column.TableName]*target
 	idle    map[*column.Table]*target
+	// reserved counts the bytes that new targets have started with since Reset.
+	reserved int
 	// byTopic holds the target of each topic that has just one; that of topic is also in current.
 	byTopic map[string]*target
 	topic   string
@@ -206,6 +208,17 @@ func (s *Sheet) NoteSize() {
 	for _, rows := range s.rows {
 		rows.NoteSize()
 	}
+	s.mapper.usualSize.Store(int64(s.Size()))
+}
+
+// reserve gives new rows their table's usual room, until the sheet has about that of a usual sheet.
+// Many tables that have each filled a sheet of their own may meet in one, with a few rows each.
+func (s *Sheet) reserve(rows *column.Rows) {
+	if int64(s.reserved) <= 2*s.mapper.usualSize.Load() {
+		bare := rows.Cap()
+		rows.ReserveUsual()
+		s.reserved += rows.Cap() - bare
+	}
 }
 
 // Cap counts the bytes of memory held.
@@ -233,5 +246,5 @@ func (s *Sheet) Reset() {
 	}
 	clear(s.byName)
 	s.forgetRoutes()
-	s.targets, s.rows = nil, nil
+	s.targets, s.rows, s.reserved = nil, nil, 0
 }

@@ -70,7 +70,9 @@ func (s *Sheet) routeByMessage() (*target, error) {
 		return nil, &fault.Error{Kind: fault.BadRecord, Table: name.String(),
 			Err: fmt.Errorf("it asks for table %q, which database %s lacks; create it, or correct the message", name.Name, name.Database)}
 	}
-	s.choosing.targets[name.Name] = t
+	if err == nil {
+		s.choosing.targets[name.Name] = t
+	}
 	return t, err
 }
 
@@ -105,6 +107,7 @@ func (s *Sheet) adopt(name column.TableName, table *column.Table) (*target, erro
 			t.rows, t.framer = p.schema.NewJoined(f.Name), f.NewFramer(table, p.schema)
 		} else {
 			t.rows = p.schema.NewRows()
+			s.reserve(t.rows)
 		}
 	}
 	s.targets, s.rows, s.byName[name] = append(s.targets, t), append(s.rows, t.rows), t
