@@ -100,26 +100,36 @@ func (c *Config) checkTables(ctx context.Context, client *clickhouse.Client, top
 		problems.add("clickhouse.table", fmt.Errorf("%d tables are more than one connector's limit of %d; use several connectors", len(tables), MaxTables))
 		return
 	}
-	found := make([]Problems, len(tables))
+	names, found := slices.Sorted(maps.Keys(tables)), make([][]error, len(tables))
 	var checks errgroup.Group
 	checks.SetLimit(tablesAtOnce)
-	for i, name := range slices.Sorted(maps.Keys(tables)) {
+	for i, name := range names {
 		checks.Go(func() error {
-			c.checkTable(ctx, client, tables[name], &found[i])
+			found[i] = c.checkTable(ctx, client, tables[name])
 			return nil
 		})
 	}
 	_ = checks.Wait()
-	*problems = append(*problems, slices.Concat(found...)...)
+	for i, name := range names {
+		// The user may be allowed fewer queries at once.
+		if slices.ContainsFunc(found[i], clickhouse.IsTooManyQueries) {
+			found[i] = c.checkTable(ctx, client, tables[name])
+		}
+		c.addTableProblems(tables[name], found[i], problems)
+	}
 }
 
-func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name column.TableName, problems *Problems) {
+func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name column.TableName) []error {
 	ctx, cancel := context.WithTimeout(ctx, serverPatience)
 	defer cancel()
 	table, errs := client.Preflight(ctx, name)
 	if table != nil {
 		errs = append(errs, c.Mapper.Check(table)...)
 	}
+	return errs
+}
+
+func (c *Config) addTableProblems(name column.TableName, errs []error, problems *Problems) {
 	for _, err := range errs {
 		if c.Mapping.Create && !c.Mapper.Creates() && errors.Is(err, column.ErrNoTable) {
 			problems.add("table.create", fmt.Errorf("%s messages have no schema to make %s from; "+

@@ -2,10 +2,9 @@ package clickhouse
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"millrace/connectors/fault"
 )
@@ -26,28 +25,28 @@ type soleServer struct {
 
 // leadsOnlyTo reports whether new connections reach the same server as a survey has. That is far
 // cheaper than a survey over each, and one answer serves all tables for a while.
-func (e *endpoint) leadsOnlyTo(ctx context.Context, id string) (bool, error) {
+// A probe that fails, as for a user who may not run several queries at once, leaves it to the surveys.
+func (e *endpoint) leadsOnlyTo(ctx context.Context, id string) bool {
 	if sole := e.sole.Load(); sole != nil && sole.id == id && time.Since(sole.seen) < balancerMemory {
-		return true, nil
+		return true
 	}
 	anew := newEndpoint(e.address, e.opts, e.transport.Clone())
 	anew.transport.DisableKeepAlives = true
-	var several atomic.Bool
-	var probes errgroup.Group
+	var unsure atomic.Bool
+	var probes sync.WaitGroup
 	for range balancerProbes - 1 {
-		probes.Go(func() error {
+		probes.Go(func() {
 			rows, err := anew.query(ctx, "SELECT ["+serverID+"]")
-			if len(rows) != 1 || len(rows[0]) != 1 || rows[0][0] != id {
-				several.Store(true)
+			if err != nil || len(rows) != 1 || len(rows[0]) != 1 || rows[0][0] != id {
+				unsure.Store(true)
 			}
-			return err
 		})
 	}
-	if err := probes.Wait(); err != nil || several.Load() {
-		return false, err
+	if probes.Wait(); unsure.Load() {
+		return false
 	}
 	e.sole.Store(&soleServer{id, time.Now()})
-	return true, nil
+	return true
 }
 
 // balancer notices that looks go back and forth between servers that store the rows in different

@@ -256,3 +256,6 @@ func blameRows(err error, table column.TableName) error {
 func badRow(table column.TableName, cause error) error {
 	return &fault.Error{Kind: fault.BadRecord, Table: table.String(), Err: cause}
 }
+
+// IsTooManyQueries reports whether the server refused a query because of the others under way.
+func IsTooManyQueries(err error) bool { return hasCode(err, codeTooManyQueries) }

@@ -24,7 +24,7 @@ func (l Look) checkGrants(ctx context.Context) error {
 		statements = append(statements, "SELECT * FROM format(TSV, 'n UInt8', '1')")
 	}
 	for _, sql := range statements {
-		if _, err := l.endpoint.exec(ctx, sql); hasCode(err, codeAccessDenied) {
+		if _, err := l.endpoint.exec(ctx, sql); hasCode(err, codeAccessDenied) || IsTooManyQueries(err) {
 			return err
 		}
 	}

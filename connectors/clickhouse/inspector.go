@@ -121,12 +121,8 @@ func (in *inspector) settledSurvey(ctx context.Context, e *endpoint) (*survey, e
 		if problem := in.balancer.note(e, s); problem != nil {
 			s.add(problem)
 		}
-		if probes--; !probed {
-			if sole, err := e.leadsOnlyTo(ctx, s.root.server.id); err != nil {
-				return nil, err
-			} else if !sole {
-				probes = balancerProbes
-			}
+		if probes--; !probed && !e.leadsOnlyTo(ctx, s.root.server.id) {
+			probes = balancerProbes
 		}
 		if probes > 0 {
 			continue
