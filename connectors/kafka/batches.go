@@ -7,7 +7,7 @@ import (
 	"hash/crc32"
 )
 
-// Where the fields of a producer's batch lie. The older formats share the first two and the magic.
+// Where the fields of a producer's batch lie. The older formats share the offset, the length and the magic.
 const (
 	lengthAt         = 8
 	epochAt          = 12
