@@ -133,7 +133,7 @@ func (c *Config) addTableProblems(name column.TableName, errs []error, problems 
 	for _, err := range errs {
 		if c.Mapping.Create && !c.Mapper.Creates() && errors.Is(err, column.ErrNoTable) {
 			problems.add("table.create", fmt.Errorf("%s messages have no schema to make %s from; "+
-				"create it, starting from the statement that `millrace preview` suggests", c.Mapping.Format, name))
+				"create it, starting from the statement that `millrace preview -f FILE` suggests", c.Mapping.Format, name))
 		} else if !c.Mapping.Create || !errors.Is(err, column.ErrNoTable) {
 			problems.addNamed("clickhouse.table", err)
 		}

@@ -101,7 +101,7 @@ func (b *board) trouble() string {
 	}
 	for _, p := range b.now.partitions {
 		if p.State != "RUNNING" || p.Error != "" {
-			return fmt.Sprintf("Partition %d is %s. %s", p.Partition, p.State, strings.Join(strings.Fields(p.Error), " "))
+			return strings.Join(strings.Fields(fmt.Sprintf("Partition %d is %s. %s", p.Partition, p.State, p.Error)), " ")
 		}
 	}
 	return ""

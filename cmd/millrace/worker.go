@@ -37,7 +37,7 @@ func runWorker(ctx context.Context, f *workerFlags, logs io.Writer) error {
 		return err
 	}
 	log := newLog(f, logs)
-	kafka.SetLimits()
+	kafka.DisableMetrics()
 
 	api, err := listen(f, log)
 	if err != nil {

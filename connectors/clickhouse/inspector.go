@@ -210,7 +210,7 @@ func explainMissing(ctx context.Context, e *endpoint, name column.TableName) err
 			return fmt.Errorf("%s is being created or loaded", name)
 		}
 	}
-	next := "check its name and clickhouse.database, or create it: by what `millrace preview` suggests or, from a schema, with table.create=true"
+	next := "check its name and clickhouse.database, or create it: by what `millrace preview -f FILE` suggests or, from a schema, with table.create=true"
 	if strings.Contains(name.Name, ".") {
 		next += ". A dot in clickhouse.table is part of the table's name"
 	}

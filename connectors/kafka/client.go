@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -27,16 +28,16 @@ type Options struct {
 	SASL  SASL
 }
 
-// SetLimits sets sarama's process-wide variables. Call it once, before any Client is used.
-func SetLimits() {
-	// Nobody reads sarama's metrics, and they take a lock for each partition of each fetch.
-	metrics.UseNilMetrics = true
-}
+// DisableMetrics turns off sarama's own, for the whole process: nobody reads them, and they take a lock
+// for each partition of each fetch. Call it before any Client is used.
+func DisableMetrics() { metrics.UseNilMetrics = true }
 
 // Client keeps connections to one cluster. It is safe for concurrent use.
 type Client struct {
 	options Options
 	tokens  tokenCache
+	// coordinator is the address that last answered for the group.
+	coordinator atomic.Pointer[string]
 
 	mu     sync.Mutex
 	closed bool

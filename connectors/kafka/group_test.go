@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"maps"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -101,6 +102,29 @@ func TestMirror(t *testing.T) {
 
 	testbed.Must(t, client.ForgetOffsets(t.Context(), parts[:1]))
 	expect(map[record.Partition]Commit{parts[1]: {0, stamp}})
+}
+
+func TestCoordinatorIsAskedForOnlyWhenItMoves(t *testing.T) {
+	t.Parallel()
+	fake := kafkatest.NewFake(t, 3)
+	parts := partitionsOf(fake.Topic(t, 1), 1)
+	client := open(t, fake.Cluster)
+	var asked atomic.Int64
+	fake.Hooks.ControlKey(int16(kmsg.FindCoordinator), func(kmsg.Request) (kmsg.Response, error, bool) {
+		fake.Hooks.KeepControl()
+		asked.Add(1)
+		return nil, nil, false
+	})
+	for moves := range int64(3) {
+		for was := fake.Hooks.CoordinatorFor(client.options.Group); fake.Hooks.CoordinatorFor(client.options.Group) == was; {
+			fake.Hooks.RehashCoordinators()
+		}
+		testbed.Must(t, client.Mirror(t.Context(), map[record.Partition]int64{parts[0]: moves}, Stamp{Cluster: "ours"}))
+		group, err := client.Group(t.Context(), parts)
+		if commit, ok := group.Commits[parts[0]]; err != nil || !ok || commit.Offset != moves || asked.Load() != moves+1 {
+			t.Fatalf("after %d moves and %d questions: %v, %v", moves, asked.Load(), group.Commits, err)
+		}
+	}
 }
 
 func TestMovingInFromAnotherConsumer(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	longPoll  = 5 * time.Second
+	longPoll  = 10 * time.Second
 	shortPoll = 50 * time.Millisecond
 	// Polls start no more often than this, so that a trickle arrives in groups.
 	pollPace             = 10 * time.Millisecond

@@ -128,7 +128,14 @@ func (c *Client) commits(ctx context.Context, address string, parts []record.Par
 	return commits, c.groupRefusal(response.Err, acl)
 }
 
+// atCoordinator tries the broker that was the group's coordinator last time. Any other refuses.
 func (c *Client) atCoordinator(ctx context.Context, call func(address string) error) error {
+	if last := c.coordinator.Load(); last != nil {
+		if call(*last) == nil {
+			return nil
+		}
+		c.coordinator.Store(nil)
+	}
 	return settle(ctx, func() error {
 		request := &sarama.FindCoordinatorRequest{Version: 2, CoordinatorKey: c.options.Group, CoordinatorType: sarama.CoordinatorGroup}
 		var response *sarama.FindCoordinatorResponse
@@ -145,7 +152,11 @@ func (c *Client) atCoordinator(ctx context.Context, call func(address string) er
 		if err := c.groupRefusal(response.Err, "Describe on the group"); err != nil {
 			return err
 		}
-		return call(response.Coordinator.Addr())
+		address := response.Coordinator.Addr()
+		if err = call(address); err == nil {
+			c.coordinator.Store(&address)
+		}
+		return err
 	})
 }
 

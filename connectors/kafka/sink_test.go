@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	SetLimits()
+	DisableMetrics()
 	os.Exit(m.Run())
 }
 

@@ -16,7 +16,7 @@ import (
 func (s *Sheet) create(name column.TableName) (*column.Table, error) {
 	if s.valueOut.Schema == nil && !s.mapper.isRaw() {
 		return nil, fault.Setupf("table.create: the messages have no schema to make %s from; "+
-			"create it, starting from the statement that `millrace preview` suggests (%w)", name, column.ErrNoTable)
+			"create it, starting from the statement that `millrace preview -f FILE` suggests (%w)", name, column.ErrNoTable)
 	}
 	if err := s.mapper.admit(name); err != nil {
 		return nil, err

@@ -148,7 +148,7 @@ func checkEnvelope(o Options) error {
 		return fmt.Errorf("envelope: Debezium's events are json, connect-json, avro or protobuf, not %s", o.Format)
 	case o.Create:
 		return fmt.Errorf("table.create: a table for Debezium must be ordered by the source's primary key; create the "+
-			"ReplacingMergeTree(%s, %s) that `millrace preview` suggests, and let table.evolve add columns", debezium.Version, debezium.Deleted)
+			"ReplacingMergeTree(%s, %s) that `millrace preview -f FILE` suggests, and let table.evolve add columns", debezium.Version, debezium.Deleted)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"millrace/connectors/column"
@@ -44,7 +45,7 @@ func (g *guess) see(v *format.Value, times bool) {
 	case g.element != nil:
 		g.scalar, g.element = typeString, nil
 	default:
-		g.negative = g.negative || v.Kind == format.Int && v.N < 0
+		g.negative = g.negative || v.Kind == format.Int && v.N < 0 || v.Kind == format.Number && strings.HasPrefix(v.S, "-")
 		g.widen(scalarType(v, times))
 	}
 }
@@ -78,6 +79,9 @@ func scalarType(v *format.Value, times bool) string {
 	case format.Number:
 		if strings.ContainsAny(v.S, ".eE") {
 			return typeFloat
+		}
+		if _, err := strconv.ParseInt(v.S, 10, 64); err == nil { // the least Int64, or -0
+			return typeInt
 		}
 	case format.Decimal, format.Float32, format.Float64:
 		return typeFloat

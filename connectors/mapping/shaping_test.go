@@ -112,7 +112,7 @@ func TestRouting(t *testing.T) {
 	sheet := s.sheet(o)
 	mapped := message(`{"id": 3}`)
 	mapped.Partition.Topic = "m"
-	add(t, sheet, mapped, message(`[{"id": 1, "to": {"name": "a"}}, {"id": 2, "to": {"name": "b.c"}}]`), mapped)
+	add(t, sheet, mapped, message(`[{"id": 1, "to": {"name": "a"}}, {"id": -9223372036854775808, "to": {"name": "b.c"}}]`), mapped)
 	refuse(t, sheet, message(`[{"id": 9, "to": {"name": "a"}}, {"id": 9, "to": {"name": "b.c"}}, {"id": 9, "to": {"name": "z"}}]`), `"e_t_z"`)
 	refuse(t, sheet, message(`{"id": 9}`), "{field.to.name}")
 	refuse(t, sheet, message(`{"id": 9, "to": {"name": []}}`), "cannot be part")

@@ -56,7 +56,11 @@ func (im *importer) datasource(f File) {
 		im.instructions(text, t, 0)
 		maps.Copy(t.in, own)
 	} else if streams && t.in["KAFKA_BOOTSTRAP_SERVERS"] == "" {
-		im.note("%s.connection is not among the files, so the connector %s uses the workers' brokers and login.", connection, name.Name)
+		lack := connection + ".connection is not among the files"
+		if connection == "" {
+			lack = f.Name + " names no Kafka connection"
+		}
+		im.note("%s, so the connector %s uses the workers' brokers and login.", lack, name.Name)
 	}
 	columns := t.schema(streams)
 	if streams {
