@@ -112,7 +112,7 @@ func TestRouting(t *testing.T) {
 	sheet := s.sheet(o)
 	mapped := message(`{"id": 3}`)
 	mapped.Partition.Topic = "m"
-	add(t, sheet, mapped, message(`[{"id": 1, "to": {"name": "a"}}, {"id": -9223372036854775808, "to": {"name": "b.c"}}]`), mapped)
+	add(t, sheet, mapped, message(`[{"id": 1, "to": {"name": "a"}}, {"id": 2, "to": {"name": "b.c"}}]`), mapped)
 	refuse(t, sheet, message(`[{"id": 9, "to": {"name": "a"}}, {"id": 9, "to": {"name": "b.c"}}, {"id": 9, "to": {"name": "z"}}]`), `"e_t_z"`)
 	refuse(t, sheet, message(`{"id": 9}`), "{field.to.name}")
 	refuse(t, sheet, message(`{"id": 9, "to": {"name": []}}`), "cannot be part")
@@ -242,7 +242,7 @@ func TestCreate(t *testing.T) {
 func TestSuggestedTableTakesItsMessages(t *testing.T) {
 	texts := []string{
 		`{"id": 1, "at": "2024-01-15", "n": 1, "tags": [], "mixed": 1, "big": 18446744073709551615, "o": {"a": 1}}`,
-		`{"id": 2, "at": "2024-01-15T10:00:00Z", "n": 1.5, "tags": ["a", null], "mixed": [1], "big": -1, "ok": true, "none": null}`,
+		`{"id": -9223372036854775808, "at": "2024-01-15T10:00:00Z", "n": 1.5, "tags": ["a", null], "mixed": [1], "big": -1, "ok": true, "none": null}`,
 	}
 	m := newMapper(t, mapping.Options{})
 	defs, err := m.Suggest(t.Context(), []record.Record{*message(texts[0]), *message(`{"broken`), *message(texts[1])})

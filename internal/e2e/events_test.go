@@ -100,7 +100,7 @@ func TestRefusedEventsStoreNothing(t *testing.T) {
 	zipped.events("", packed(one)+strings.Repeat(packed(strings.Repeat("\n", 1<<20)), 1000), 413, "decompressed")
 	zipped.events("", packed(one+strings.Repeat("x", 8<<20)), 413, "line 2 ")
 	zipped.events("", packed(one)[:25], 400, "cannot be read")
-	r.events("", one+strings.Repeat("\n", 20<<20), 413, "limit of 17 MiB")
+	r.events("", one+strings.Repeat("\n", 20<<20), 413, "limit of 11 MiB")
 	zipped.events("", one, 400, "cannot be read")
 	r.events("", packed(one), 400, "Content-Encoding: gzip")
 	r.sending("Content-Encoding", "br").events("", one, 415)
