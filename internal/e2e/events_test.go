@@ -123,7 +123,7 @@ func TestRefusedEventsStoreNothing(t *testing.T) {
 			_ = response.Body.Close()
 		}
 	}()
-	_, _ = io.WriteString(upload, one+strings.Repeat(" ", 17<<20))
+	_, _ = io.WriteString(upload, one+strings.Repeat(" ", 11<<20))
 	testbed.Eventually(t, "a request is turned away", func() bool {
 		response, err := testbed.HTTP.Post(r.worker.URL+"/v0/events?name="+r.name, "", strings.NewReader("\n"))
 		return err == nil && response.Body.Close() == nil && response.StatusCode == 429 && response.Header.Get("Retry-After") == "1"
