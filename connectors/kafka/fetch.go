@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"errors"
 	"math"
 	"time"
 
@@ -132,87 +131,9 @@ func (f *fetch) exchange() {
 	}
 }
 
-// accept decides what a partition's part of the response means for its cursor.
-func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
-	if block == nil {
-		// Some brokers leave out the partitions for which a response has no room.
-		f.narrow(c)
-		return
-	}
-	if block.Err == sarama.ErrOffsetOutOfRange {
-		f.suspects = append(f.suspects, c)
-		return
-	}
-	if block.Err != sarama.ErrNoError {
-		f.fail(c, refusal(block.Err, c.partition, "Read on the topic"))
-		return
-	}
-	if c.end = block.LastStableOffset; c.end < 0 {
-		c.end = block.HighWaterMarkOffset
-	}
-	set, before := f.haul.sets[c.partition], f.haul.cost()
+// unpack decodes as many of a partition's batches as the fetch has memory for.
+func (f *fetch) unpack(c *cursor, set []byte) ([]batch, error) {
 	room := 2 * max(f.granted, nearFetch)
 	f.haul.expect(min(int64(float64(len(set))*(c.expansion-1)), room))
-	batches, stop := f.haul.unpack(set, room)
-	switch {
-	case len(batches) > 0 && c.unproven && c.contradicts(batches[0].first, batches[0].epoch):
-		f.suspects = append(f.suspects, c)
-	case len(f.cursors) > 1 && abortsUnlisted(block, batches):
-		c.crowd, f.unserved = 1, append(f.unserved, c)
-	case len(batches) > 0:
-		f.take(c, batches, newAborts(block), f.haul.cost()-before+int64(len(set)))
-	case stop != nil && !errors.Is(stop, errCutShort) && !errors.Is(stop, errNoRoom):
-		f.suspects = append(f.suspects, c)
-	case c.fetchOffset() >= c.end && c.unproven:
-		f.suspects = append(f.suspects, c)
-	case c.fetchOffset() >= c.end:
-		f.notices, f.caughtUp = c.succeed(f.notices), append(f.caughtUp, c)
-		c.crowd, c.byteCap = 0, 0
-	case stop != nil || len(f.cursors) > 1:
-		if !c.unproven && c.reported == "" && !c.healthy {
-			// The consumer learns the lag of a partition that must wait for its turn.
-			f.notices = c.succeed(f.notices)
-		}
-		f.narrow(c)
-	default:
-		// A quota or remote storage holds the records back.
-		f.fail(c, nil)
-	}
-}
-
-func (f *fetch) take(c *cursor, batches []batch, aborted aborts, cost int64) {
-	if batches[len(batches)-1].last < c.fetchOffset() {
-		// Asking again at once would get the same answer.
-		f.fail(c, nil)
-		return
-	}
-	c.unproven = false
-	f.notices = c.succeed(f.notices)
-	f.chunks = c.advance(f.chunks, batches, aborted, cost)
-	f.cost, f.batches, f.served = f.cost+cost, f.batches+len(batches), append(f.served, c)
-	if c.position.Offset < c.end {
-		c.crowd, c.byteCap, f.behind = 0, min(2*c.byteCap, maxFetch), append(f.behind, c)
-	} else {
-		c.crowd, c.byteCap, f.caughtUp = 0, 0, append(f.caughtUp, c)
-	}
-}
-
-// narrow makes the next fetch of a cursor that got nothing smaller: first in partitions, then in
-// bytes. A broker sends the first batch of a response whole, so a cursor that is alone and asks
-// for one byte either moves on or has met an unreadable batch.
-func (f *fetch) narrow(c *cursor) {
-	switch {
-	case len(f.cursors) > 1:
-		c.crowd = len(f.cursors) / 2
-	case f.maxBytes > 1:
-		c.crowd, c.byteCap = 1, max(1, f.maxBytes/32)
-	default:
-		f.suspects = append(f.suspects, c)
-		return
-	}
-	f.unserved = append(f.unserved, c)
-}
-
-func (f *fetch) fail(c *cursor, err error) {
-	f.notices, f.resting = c.fail(f.notices, err), append(f.resting, c)
+	return f.haul.unpack(set, room)
 }
