@@ -13,12 +13,8 @@ import (
 
 const replicated = " ENGINE = " + chtest.Replicated + " ORDER BY tuple()"
 
-// rowsOn adds up the replicas, since those of the test bed do not fetch each other's parts.
-func rowsOn(replicas chtest.Replicas, table string) (rows int) {
-	for _, db := range replicas {
-		rows += db.Int("SELECT count() FROM " + table)
-	}
-	return rows
+func rowsOn(replicas chtest.Replicas, table string) int {
+	return replicas.Total("SELECT count() FROM " + table)
 }
 
 func TestFailoverToAnotherReplica(t *testing.T) {

@@ -43,11 +43,35 @@ func TestRestartKeepsDataAndConfig(t *testing.T) {
 func TestReplicasShareTokens(t *testing.T) {
 	replicas := NewReplicas(t)
 	replicas.Exec("CREATE TABLE events (id UInt64) ENGINE " + Replicated + " ORDER BY id")
-	for i, db := range replicas {
-		db.Exec("INSERT INTO events SETTINGS insert_deduplication_token = 'a' VALUES (1)")
-		if n := db.Int("SELECT count() FROM events"); n != 1-i {
-			t.Errorf("replica %d has %d rows, want %d", i, n, 1-i)
-		}
+	replicas.Exec("INSERT INTO events SETTINGS insert_deduplication_token = 'a' VALUES (1)")
+	if n := replicas.Total("SELECT count() FROM events"); n != 1 {
+		t.Errorf("got %d rows, want 1", n)
+	}
+}
+
+func TestAKilledReplicaFetchesWhatItMissed(t *testing.T) {
+	servers, replicas := NewRestartableReplicas(t, Options{})
+	replicas.Exec("CREATE TABLE events (id UInt64) ENGINE " + Replicated + " ORDER BY id")
+	servers[0].Kill()
+	replicas[1].Exec("INSERT INTO events VALUES (1)")
+	testbed.Must(t, servers[0].Restart(t.Context()))
+	testbed.Eventually(t, "the row is fetched", func() bool { return replicas[0].Int("SELECT count() FROM events") == 1 })
+	if !replicas.CanFetch() {
+		t.Error("CanFetch is false")
+	}
+}
+
+func TestTheVariablePicksTheRelease(t *testing.T) {
+	db := NewDB(t)
+	if version, want := db.Text("SELECT version()"), os.Getenv(releaseVariable); !strings.HasPrefix(version, want) {
+		t.Errorf("got %s, want %s", version, want)
+	}
+	if !db.AtLeast(t, "24.8") || !db.AtLeast(t, "9.12") || db.AtLeast(t, "100.1") {
+		t.Error("releases are not compared as numbers")
+	}
+	t.Setenv(releaseVariable, "25.3")
+	if _, err := Start(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "use 24.8, 25.8 or 26.7") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -24,7 +24,8 @@ import (
 
 // chDB is ClickHouse's own build of the server as a library.
 const (
-	engineVersion  = "26.7.3-stable.1"
+	engineRelease  = "26.7"
+	engineVersion  = engineRelease + ".3-stable.1"
 	enginePackage  = "@chdb/lib-linux-x64-gnu@" + engineVersion
 	enginePlatform = "linux/amd64"
 	engineSHA256   = "36ad4e999882821ef13cf2d0f52c93f48e6ee1b4498b35a201c23ce4b8d15bf5"
@@ -57,32 +58,9 @@ var engineCommand = testbed.Role("ClickHouse", func(in engineInput) error {
 
 // engineLibrary returns the path of chDB, which it fetches into the user's cache on first use.
 func engineLibrary(ctx context.Context, progress io.Writer) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	cache = filepath.Join(cache, "millrace")
-	if err := os.MkdirAll(cache, 0o700); err != nil {
-		return "", err
-	}
-	// Test packages start side by side. One fetches, and the others wait for it.
-	lock, err := os.Create(filepath.Join(cache, "lock"))
-	if err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
-		select {
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-	library := filepath.Join(cache, "libchdb-"+engineVersion+".so")
-	if _, err := os.Stat(library); err == nil {
-		return library, nil
-	}
-	return library, fetchEngine(ctx, library, progress)
+	return cached(ctx, "libchdb-"+engineVersion+".so", func(library string) error {
+		return fetchEngine(ctx, library, progress)
+	})
 }
 
 func fetchEngine(ctx context.Context, library string, progress io.Writer) error {
@@ -92,8 +70,8 @@ func fetchEngine(ctx context.Context, library string, progress io.Writer) error 
 	if _, err := exec.LookPath("npm"); err != nil {
 		return errors.New("no ClickHouse: put a clickhouse binary on PATH, or install npm so that one can be fetched")
 	}
-	scratch := library + ".partial"
-	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
+	scratch, err := newScratch(library)
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)

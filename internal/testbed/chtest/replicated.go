@@ -2,9 +2,9 @@ package chtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -25,75 +25,120 @@ func NewReplicatedDB(t testing.TB) *DB {
 // Replicas is one database on several replicas.
 type Replicas []*DB
 
-// NewReplicas makes a database on two replicas. It skips the test if there are not two.
+// NewReplicas makes a database on two replicas that the package's tests share. It skips the test if
+// there are not two.
 func NewReplicas(t testing.TB) Replicas {
 	t.Helper()
 	return newReplicas(t, 2)
 }
 
-// Exec runs statements on every replica. The tables that they create share their tokens but do not
-// fetch each other's parts, so a row is on the replica that took it and no other.
+// NewFetchingReplicas is NewReplicas for a test that needs them to fetch each other's parts.
+func NewFetchingReplicas(t testing.TB) Replicas {
+	t.Helper()
+	replicas := NewReplicas(t)
+	if !replicas.CanFetch() {
+		t.Skip(cannotFetch)
+	}
+	return replicas
+}
+
+const cannotFetch = "needs replicas that fetch each other's parts: set " + releaseVariable + " to 25.8"
+
+// CanFetch reports whether the replicas fetch each other's parts. Those of the embedded engine only
+// share their tokens, so a row is on the replica that took it and no other.
+func (r Replicas) CanFetch() bool {
+	_, err := r[0].Query(context.Background(), "SELECT getServerPort('interserver_http_port')")
+	return err == nil
+}
+
+// Exec runs statements on every replica.
 func (r Replicas) Exec(statements ...string) {
+	canFetch := r.CanFetch()
 	for _, db := range r {
 		db.t.Helper()
 		db.Exec(statements...)
-		for _, table := range db.Lines("SELECT table FROM system.replicas WHERE database = currentDatabase()") {
+		if !canFetch {
 			// A replica that lacks the sources of a merge fetches its result, even with fetches stopped.
-			db.Exec(fmt.Sprintf("SYSTEM STOP FETCHES %s.`%s`", db.Name, table), fmt.Sprintf("SYSTEM STOP MERGES %s.`%s`", db.Name, table))
+			db.onReplicatedTables("SYSTEM STOP FETCHES %s")
+			db.onReplicatedTables("SYSTEM STOP MERGES %s")
 		}
+	}
+}
+
+// Sync waits until every replica has the parts of the others.
+func (r Replicas) Sync() {
+	for _, db := range r {
+		db.t.Helper()
+		db.onReplicatedTables("SYSTEM SYNC REPLICA %s LIGHTWEIGHT")
+	}
+}
+
+// Total returns a count or a sum over all rows of a table, whichever replica took them.
+func (r Replicas) Total(sql string) int {
+	r[0].t.Helper()
+	if r.CanFetch() {
+		r.Sync()
+		return r[0].Int(sql)
+	}
+	total := 0
+	for _, db := range r {
+		total += db.Int(sql)
+	}
+	return total
+}
+
+func (db *DB) onReplicatedTables(statement string) {
+	db.t.Helper()
+	for _, table := range db.Lines("SELECT table FROM system.replicas WHERE database = currentDatabase()") {
+		db.Exec(fmt.Sprintf(statement, db.Name+".`"+table+"`"))
 	}
 }
 
 func newReplicas(t testing.TB, n int) Replicas {
 	t.Helper()
-	urls, err := replicaURLs()
-	testbed.Must(t, err)
-	if len(urls) < n {
-		testbed.Skip(t, fmt.Sprintf("needs %d ClickHouse replicas with Keeper, and has %d: "+
-			"list their URLs in MILLRACE_TEST_CLICKHOUSE, or put a clickhouse binary on PATH", n, len(urls)))
-	}
 	name := testbed.Unique("test")
 	replicas := make(Replicas, n)
 	for i := range replicas {
-		replicas[i] = createDB(t, urls[i], name)
+		replicas[i] = createDB(t, sharedReplicaURL(t, i), name)
 		t.Cleanup(replicas[i].drop)
 	}
 	return replicas
 }
 
-var replicaURLs = sync.OnceValues(func() ([]string, error) {
-	if urls := os.Getenv("MILLRACE_TEST_CLICKHOUSE"); urls != "" {
-		return strings.Split(urls, ","), nil
-	}
-	if _, err := exec.LookPath("clickhouse"); err == nil {
-		return startReplicas(context.Background())
-	}
-	return nil, nil
-})
+var sharedReplicas = [...]func() (*Server, error){sync.OnceValues(startSharedReplica), sync.OnceValues(startSharedReplica)}
 
-const keeperXML = `<keeper_server>
-<tcp_port>%d</tcp_port><server_id>1</server_id><storage_path>keeper</storage_path>
-<raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>%d</port></server></raft_configuration>
-</keeper_server>`
+func startSharedReplica() (*Server, error) { return startReplica(context.Background(), Options{}) }
 
-const replicaXML = `<zookeeper><node><host>127.0.0.1</host><port>%d</port></node></zookeeper>
-<interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%d</interserver_http_port>
+func sharedReplicaURL(t testing.TB, i int) string {
+	t.Helper()
+	b, err := chosenBuild()
+	testbed.Must(t, err)
+	if listed := os.Getenv("MILLRACE_TEST_CLICKHOUSE"); listed != "" && b.wheel == nil {
+		urls := strings.Split(listed, ",")
+		if i >= len(urls) {
+			testbed.Skip(t, "needs two replicas in MILLRACE_TEST_CLICKHOUSE")
+		}
+		return urls[i]
+	}
+	if b.embedded() {
+		t.Skip("needs Replicated tables, which the embedded engine lacks: set " + releaseVariable + " to 25.8")
+	}
+	s, err := sharedReplicas[i]()
+	testbed.Must(t, err)
+	return s.URL
+}
+
+const replicaXML = `<zookeeper><node><host>127.0.0.1</host><port>%[1]d</port></node></zookeeper>
+<interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%[2]d</interserver_http_port>
 <interserver_listen_host>127.0.0.1</interserver_listen_host>
-<macros><shard>1</shard><replica>r%d</replica></macros>`
+<macros><shard>1</shard><replica>r%[2]d</replica></macros>`
 
-// startReplicas starts two servers, the first with Keeper inside.
-func startReplicas(ctx context.Context) ([]string, error) {
-	ports, err := testbed.FreePorts(4)
-	if err != nil {
+func startReplica(ctx context.Context, options Options) (*Server, error) {
+	keeper, keeperErr := sharedKeeper()
+	ports, portsErr := testbed.FreePorts(1)
+	if err := errors.Join(keeperErr, portsErr); err != nil {
 		return nil, err
 	}
-	var urls []string
-	for i, keeper := range []string{fmt.Sprintf(keeperXML, ports[0], ports[1]), ""} {
-		s, err := Start(ctx, Options{Config: keeper + fmt.Sprintf(replicaXML, ports[0], ports[2+i], i+1)})
-		if err != nil {
-			return nil, err
-		}
-		urls = append(urls, s.URL)
-	}
-	return urls, nil
+	options.Config += fmt.Sprintf(replicaXML, keeper, ports[0])
+	return Start(ctx, options)
 }

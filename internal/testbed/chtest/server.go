@@ -1,4 +1,5 @@
 // Package chtest runs a real ClickHouse: the clickhouse binary on PATH, or else chDB in a child process.
+// MILLRACE_TEST_CLICKHOUSE_RELEASE picks one of the releases 24.8, 25.8 and 26.7 instead.
 //
 // Most tests want NewDB, a fresh database on a server that the package's tests share. New gives a server
 // of the test's own, to configure, kill and restart. NewReplicatedDB and NewReplicas can hold
@@ -10,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -99,11 +99,12 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 
 func (s *Server) command(ctx context.Context, dir string, httpPort int) (testbed.Command, error) {
 	config := "--config-file=" + filepath.Join(dir, "config.xml")
-	if binary, err := exec.LookPath("clickhouse"); err == nil {
-		// Without its watchdog, the process that we signal is the server itself.
-		env := []string{"CLICKHOUSE_WATCHDOG_ENABLE=0"}
-		args := []string{"server", config, "--", "--logger.console=1", "--logger.level=warning"}
-		return testbed.Command{Name: "ClickHouse", Path: binary, Args: args, Env: env}, nil
+	b, err := chosenBuild()
+	if err != nil {
+		return testbed.Command{}, err
+	}
+	if !b.embedded() {
+		return wholeServer(ctx, b, dir, config)
 	}
 	library, err := engineLibrary(ctx, os.Stderr)
 	if err != nil {
@@ -113,6 +114,19 @@ func (s *Server) command(ctx context.Context, dir string, httpPort int) (testbed
 		"clickhouse", config, "--path=" + filepath.Join(dir, "data"), "--listen_host=127.0.0.1",
 		"--http_port=" + strconv.Itoa(httpPort), "--tcp_port=" + strconv.Itoa(s.TCPPort), "--query", serveForever,
 	}})
+}
+
+func wholeServer(ctx context.Context, b build, dir, config string) (command testbed.Command, err error) {
+	command = testbed.Command{Path: b.binary, Args: []string{"server"}}
+	if b.wheel != nil {
+		command, err = b.wheel.command(ctx, os.Stderr)
+	}
+	command.Name = "ClickHouse"
+	command.Args = append(command.Args, config, "--", "--logger.console=1", "--logger.level=warning",
+		"--access_control_path="+filepath.Join(dir, "access"))
+	// Without its watchdog, the process that we signal is the server itself.
+	command.Env = []string{"CLICKHOUSE_WATCHDOG_ENABLE=0"}
+	return command, err
 }
 
 // New starts a server for this test alone.
