@@ -3,7 +3,6 @@ package restapi
 import (
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -29,23 +28,6 @@ func TestLoginsAreLimitedByName(t *testing.T) {
 		request.Header.Set("Authorization", "bearer "+token)
 		if router.ServeHTTP(response, request); response.Code != want {
 			t.Errorf("%s gives %d, want %d", path, response.Code, want)
-		}
-	}
-}
-
-func TestWithhold(t *testing.T) {
-	// What follows the bar must go.
-	for _, text := range []string{
-		`events/0 offset 7: column "id": |"Code: 516. x" is not a number`,
-		`events/0 offset 7: |no table is named x`,
-		`it no longer takes offset 7 of topic events: |x`,
-		"ClickHouse at a: Code: 516. Authentication failed\nClickHouse at b: Code: 6. |Cannot parse string 'x'",
-		"ClickHouse at a: Code: 60. Table t does not exist",
-		"dial tcp 127.0.0.1:9092: connection refused",
-	} {
-		want, _, cut := strings.Cut(text, "|")
-		if got, _, gotCut := strings.Cut(Withhold(strings.Replace(text, "|", "", 1)), "[the rest may"); got != want || gotCut != cut {
-			t.Errorf("%q is cut to %q", text, got)
 		}
 	}
 }

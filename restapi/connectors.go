@@ -45,7 +45,7 @@ func (s *server) listConnectors(c *gin.Context) error {
 	expand := c.QueryArray("expand")
 	var view worker.View
 	if slices.Contains(expand, "status") {
-		view = s.Worker.View(c.Request.Context(), worker.Query{})
+		view = s.Worker.View(c.Request.Context(), worker.Query{Payload: isAdmin(c)})
 	} else {
 		view.State, view.EtcdErr = s.Worker.State(c.Request.Context())
 	}
@@ -60,7 +60,7 @@ func (s *server) listConnectors(c *gin.Context) error {
 	for _, name := range names {
 		var e expanded
 		if slices.Contains(expand, "status") {
-			e.Status = new(s.shownStatus(c, view.Status(name)))
+			e.Status = new(s.withVersion(view.Status(name)))
 		}
 		if slices.Contains(expand, "info") {
 			e.Info = new(infoOf(view.State, name))
@@ -140,8 +140,8 @@ func (s *server) getConfig(c *gin.Context) error {
 }
 
 func (s *server) status(c *gin.Context) (status, error) {
-	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: c.Param("name")})
-	return s.shownStatus(c, view.Status(c.Param("name"))), err
+	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: c.Param("name"), Payload: isAdmin(c)})
+	return s.withVersion(view.Status(c.Param("name"))), err
 }
 
 func (s *server) getStatus(c *gin.Context) error {

@@ -27,7 +27,7 @@ type workerOverview struct {
 }
 
 func (s *server) overview(c *gin.Context) error {
-	view := s.Worker.View(c.Request.Context(), worker.Query{})
+	view := s.Worker.View(c.Request.Context(), worker.Query{Payload: isAdmin(c)})
 	if !view.State.Known() {
 		return view.EtcdErr
 	}
@@ -42,9 +42,7 @@ func (s *server) overview(c *gin.Context) error {
 		o.Workers = append(o.Workers, w)
 	}
 	for _, name := range slices.Sorted(maps.Keys(view.State.Connectors)) {
-		summary := view.Summary(name)
-		summary.Trace = shown(c, summary.Trace)
-		o.Connectors = append(o.Connectors, summary)
+		o.Connectors = append(o.Connectors, view.Summary(name))
 	}
 	return reply(c, http.StatusOK, o, nil)
 }

@@ -14,10 +14,7 @@ import (
 const maxListedLetters = 1000
 
 func (s *server) listPartitions(c *gin.Context) error {
-	partitions, err := s.Worker.Partitions(c.Request.Context(), c.Param("name"))
-	for i, p := range partitions {
-		partitions[i].Error = shown(c, p.Error)
-	}
+	partitions, err := s.Worker.Partitions(c.Request.Context(), c.Param("name"), isAdmin(c))
 	return reply(c, http.StatusOK, partitions, err)
 }
 
@@ -31,13 +28,7 @@ func (s *server) skip(c *gin.Context) error {
 }
 
 func (s *server) listBatches(c *gin.Context) error {
-	batches, err := s.Worker.Batches(c.Request.Context(), c.Param("name"))
-	for i, b := range batches {
-		batches[i].Error = shown(c, b.Error)
-		for j, block := range b.Blocks {
-			b.Blocks[j].Doubt = shown(c, block.Doubt)
-		}
-	}
+	batches, err := s.Worker.Batches(c.Request.Context(), c.Param("name"), isAdmin(c))
 	return reply(c, http.StatusOK, batches, err)
 }
 
@@ -78,10 +69,6 @@ type connectorLog struct {
 
 func (s *server) getLog(c *gin.Context) error {
 	name := c.Param("name")
-	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: name, Events: true})
-	events := view.Events(name)
-	for i, event := range events {
-		events[i].Message = shown(c, event.Message)
-	}
-	return reply(c, http.StatusOK, connectorLog{view.Counts(name), events}, err)
+	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: name, Events: true, Payload: isAdmin(c)})
+	return reply(c, http.StatusOK, connectorLog{view.Counts(name), view.Events(name)}, err)
 }

@@ -1,12 +1,8 @@
 package restapi
 
-import (
-	"github.com/gin-gonic/gin"
+import "millrace/worker"
 
-	"millrace/worker"
-)
-
-// status is worker.Status as one caller may see it.
+// status is worker.Status as the API gives it.
 type status struct {
 	Name      string       `json:"name"`
 	Connector standing     `json:"connector"`
@@ -25,14 +21,10 @@ type taskStatus struct {
 	standing
 }
 
-func (s *server) shownStatus(c *gin.Context, whole worker.Status) status {
-	show := func(of worker.Standing) standing {
-		of.Trace = shown(c, of.Trace)
-		return standing{of, s.Version}
-	}
-	result := status{whole.Name, show(whole.Connector), []taskStatus{}, whole.Type}
+func (s *server) withVersion(whole worker.Status) status {
+	result := status{whole.Name, standing{whole.Connector, s.Version}, []taskStatus{}, whole.Type}
 	for _, task := range whole.Tasks {
-		result.Tasks = append(result.Tasks, taskStatus{task.ID, show(task.Standing)})
+		result.Tasks = append(result.Tasks, taskStatus{task.ID, standing{task.Standing, s.Version}})
 	}
 	return result
 }

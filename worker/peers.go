@@ -32,6 +32,8 @@ type Query struct {
 	Connector  string `json:"connector,omitempty"`
 	Partitions bool   `json:"partitions,omitempty"`
 	Events     bool   `json:"events,omitempty"`
+	// Payload lets the errors of a View quote messages. It is for admins.
+	Payload bool `json:"-"`
 }
 
 // Report is what one worker knows and etcd does not.
@@ -128,7 +130,24 @@ func (w *Worker) View(ctx context.Context, q Query) View {
 		})
 	}
 	calls.Wait()
+	for _, report := range v.Reports {
+		report.show(q.Payload)
+	}
 	return v
+}
+
+// show leaves in the report what the caller of a View may see.
+func (r Report) show(withPayload bool) {
+	for name, c := range r.Connectors {
+		c.Trouble = c.Trouble.Shown(withPayload)
+		for i := range c.Tasks {
+			c.Tasks[i].Show(withPayload)
+		}
+		for i, event := range c.Events {
+			c.Events[i] = event.Shown(withPayload)
+		}
+		r.Connectors[name] = c
+	}
 }
 
 // ViewOf is the view of one connector, which must exist.

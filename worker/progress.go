@@ -36,7 +36,7 @@ type PartitionStatus struct {
 }
 
 // Partitions describes a connector's partitions, and its dead-letter topic during a replay.
-func (w *Worker) Partitions(ctx context.Context, name string) ([]PartitionStatus, error) {
+func (w *Worker) Partitions(ctx context.Context, name string, withPayload bool) ([]PartitionStatus, error) {
 	state, err := w.Find(ctx, name)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (w *Worker) Partitions(ctx context.Context, name string) ([]PartitionStatus
 	}
 	asked := make(chan map[record.Partition]int64, 1)
 	go func() { asked <- w.ends(ctx, state, name) }()
-	view := w.View(ctx, Query{Connector: name, Partitions: true})
+	view := w.View(ctx, Query{Connector: name, Partitions: true, Payload: withPayload})
 	standings, ends := view.partitions(name), <-asked
 	ledger := view.State.Ledgers[name]
 	list := []PartitionStatus{}
@@ -130,8 +130,8 @@ type RangeStatus struct {
 }
 
 // Batches describes a connector's pending batches.
-func (w *Worker) Batches(ctx context.Context, name string) ([]BatchStatus, error) {
-	view, err := w.ViewOf(ctx, Query{Connector: name, Partitions: true})
+func (w *Worker) Batches(ctx context.Context, name string, withPayload bool) ([]BatchStatus, error) {
+	view, err := w.ViewOf(ctx, Query{Connector: name, Partitions: true, Payload: withPayload})
 	if err != nil {
 		return nil, err
 	}

@@ -54,11 +54,11 @@ var typePattern = regexp.MustCompile("^\\w+(\\(([\\w ,=().]|-\\d|'([^'\\\\]|\\\\
 // checkColumns keeps a type that came from a message's schema from being more SQL than a type.
 func checkColumns(columns []column.Def, existing int) error {
 	if len(columns)+existing > mostColumns {
-		return fault.Setupf("the table would have %d columns, and may grow to %d; add the ones that you need by hand", len(columns)+existing, mostColumns)
+		return fault.Skippablef("the table would have %d columns, and may grow to %d; add the ones that you need by hand", len(columns)+existing, mostColumns)
 	}
 	for _, d := range columns {
 		if e := parse(d.Type); d.Name == "" || !typePattern.MatchString(d.Type) || len(e) > 2 || e.String() != d.Type {
-			return fault.Setupf("cannot make a column %.100q of type %.100q", d.Name, d.Type)
+			return fault.Skippablef("cannot make a column %.100q of type %.100q", d.Name, d.Type)
 		}
 	}
 	return nil

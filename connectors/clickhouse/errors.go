@@ -100,6 +100,14 @@ func (x *exception) Error() string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(text, "?")), " ")
 }
 
+// Unwrap marks the text as payload, unless the code is about logins, grants, names, load or replicas.
+func (x *exception) Unwrap() error {
+	if x.isLogin() || x.is(codeUnknownTable, codeUnknownDB, codeReadOnly, 201, codeTooManyQueries, 242, codeTooManyParts, 285, codeAccessDenied, 999) {
+		return nil
+	}
+	return &fault.Payload{Safe: fmt.Sprintf("Code: %d.", x.code), Err: errors.New(x.Error())}
+}
+
 // isDownstream tells an error of a view or a shard from one of the table itself. A quoted row
 // can only make it err towards yes, which is the safe side.
 func (x *exception) isDownstream() bool {
@@ -163,7 +171,7 @@ func readRefusal(res *http.Response, body []byte) error {
 
 // explain gives the error of a request its kind and its next step.
 func (e *endpoint) explain(err error) error {
-	err = fmt.Errorf("ClickHouse at %s: %w", e.address, err)
+	err = fault.Errorf("ClickHouse at %s: %w", e.address, err)
 	if x, ok := errors.AsType[*exception](err); ok {
 		switch {
 		case x.isLogin():

@@ -118,7 +118,7 @@ func (r *Rows) PutFields(columns []int, object *format.Value) error {
 func (r *Rows) reach(c *cells) error {
 	switch {
 	case c.err != nil:
-		return &fault.Error{Kind: fault.Setup, Column: c.def.Name, Err: c.err}
+		return &fault.Error{Kind: fault.Setup, Skippable: true, Column: c.def.Name, Err: c.err}
 	case c.rows > r.Len():
 		return r.bad(c.def.Name, errors.New("its field is given twice; send it once"))
 	}

@@ -1,4 +1,5 @@
-// Package fault sorts errors into the three kinds that decide what a task does next.
+// Package fault sorts errors into the three kinds that decide what a task does next, and keeps the
+// contents of messages apart from the rest of an error's text.
 package fault
 
 import (
@@ -24,7 +25,10 @@ type Error struct {
 	Kind Kind
 	// Table and Column say where a bad record was headed, when that is known.
 	Table, Column string
-	Err           error
+	// Skippable marks a setup fault that one record brought about. No tolerance makes that record a
+	// dead letter, but an operator may skip it.
+	Skippable bool
+	Err       error
 }
 
 func (e *Error) Error() string {
@@ -46,7 +50,18 @@ func KindOf(err error) Kind {
 
 // Setupf returns a setup fault. Its text names the cause and the next step.
 func Setupf(format string, args ...any) error {
-	return &Error{Kind: Setup, Err: fmt.Errorf(format, args...)}
+	return &Error{Kind: Setup, Err: Errorf(format, args...)}
+}
+
+// Skippablef returns a setup fault that one record brought about.
+func Skippablef(format string, args ...any) error {
+	return &Error{Kind: Setup, Skippable: true, Err: Errorf(format, args...)}
+}
+
+// OfRecord reports whether err is about one record, so that loading could go on without that record.
+func OfRecord(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && (e.Kind == BadRecord || e.Skippable)
 }
 
 // Badf returns the fault of one record.

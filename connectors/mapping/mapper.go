@@ -174,6 +174,6 @@ func (m *Mapper) admit(name column.TableName) error {
 	if len(m.plans) < maxTables {
 		return nil
 	}
-	return fault.Setupf("table %s would be one more than the %d that a connector may feed; split the connector, "+
+	return fault.Skippablef("table %s would be one more than the %d that a connector may feed; split the connector, "+
 		"or route by something with fewer values", name, maxTables)
 }

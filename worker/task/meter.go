@@ -40,6 +40,8 @@ type Event struct {
 	Time    time.Time `json:"time"`
 	Kind    EventKind `json:"kind"`
 	Message string    `json:"message"`
+	// Public is an error's Message without what may quote a message. No other event quotes one.
+	Public string `json:"public,omitempty"`
 }
 
 // Counts add up what a connector has done on one worker.
@@ -122,19 +124,22 @@ func (m *Meter) Events() []Event {
 }
 
 // Say records an event.
-func (m *Meter) Say(kind EventKind, message string) {
+func (m *Meter) Say(kind EventKind, message string) { m.record(Event{Kind: kind, Message: message}) }
+
+func (m *Meter) record(event Event) {
+	event.Time = time.Now().UTC()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	level, events := hclog.Info, &m.others
-	switch kind { //nolint:exhaustive // the others are plain information
+	switch event.Kind { //nolint:exhaustive // the others are plain information
 	case EventBatch:
 		level, events = hclog.Debug, &m.batches
 	case EventError:
 		level = hclog.Warn
 	}
-	// As a quoted value, users' text cannot forge a line.
-	m.log.Log(level, string(kind), "detail", hclog.Quote(message))
-	*events = append((*events)[max(len(*events)-keptEvents+1, 0):], Event{time.Now().UTC(), kind, message})
+	// More people read logs than are admins. As a quoted value, users' text cannot forge a line.
+	m.log.Log(level, string(event.Kind), "detail", hclog.Quote(event.Shown(false).Message))
+	*events = append((*events)[max(len(*events)-keptEvents+1, 0):], event)
 }
 
 // Note records a trouble once, however often it recurs. Troubles that differ only in numbers, such
@@ -154,7 +159,7 @@ func (m *Meter) Note(trouble Trouble) {
 	}
 	m.mu.Unlock()
 	if !known && trouble.Text != "" {
-		m.Say(EventError, trouble.Text)
+		m.record(Event{Kind: EventError, Message: trouble.Text, Public: trouble.Public})
 	}
 }
 

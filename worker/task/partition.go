@@ -84,7 +84,7 @@ func (n noSkip) Unwrap() error { return n.error }
 
 func (b *blocked) skippable() bool {
 	_, marked := errors.AsType[noSkip](b.cause)
-	return !marked && fault.KindOf(b.cause) != fault.Passing
+	return !marked && fault.OfRecord(b.cause)
 }
 
 func (t *Task) isReplay(id coordinator.Partition) bool {
@@ -248,6 +248,6 @@ func (b *blocked) describe(id coordinator.Partition) error {
 	if fault.KindOf(b.cause) != fault.BadRecord {
 		return b.cause
 	}
-	return fmt.Errorf("%s offset %d: %w. The partition waits here: change the table or the config, skip the record, or set errors.tolerance=all",
+	return fault.Errorf("%s offset %d: %w. The partition waits here: change the table or the config, skip the record, or set errors.tolerance=all",
 		record.Partition(id), b.offset, b.cause)
 }

@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"millrace/connectors/clickhouse"
@@ -139,16 +138,16 @@ func (s *search) in(ctx context.Context, rows rowSet, body column.Body) error {
 func (t *Task) refuse(a attempt, refusals []refusal) error {
 	b, k := a.batch, a.block
 	if k.touched {
-		return t.doubt(b, k, fmt.Errorf("a table has been altered since, and no longer takes offset %d of topic %s: %s",
-			refusals[0].offset, refusals[0].partition.Topic, refusals[0].cause.Error()))
+		return t.doubt(b, k, fault.Errorf("a table has been altered since, and no longer takes offset %d of topic %s: %v",
+			refusals[0].offset, refusals[0].partition.Topic, refusals[0].cause))
 	}
 	var trouble error
 	stops := map[coordinator.Partition]int64{}
 	for _, r := range refusals {
 		p := t.byID[r.partition]
 		if r.torn {
-			r.cause = noSkip{fault.Setupf("%s offset %d: %s. Another table may hold rows of this message, so it cannot become a dead letter: "+
-				"change the table so that it takes the rest", record.Partition(p.id), r.offset, r.cause.Error())}
+			r.cause = noSkip{fault.Setupf("%s offset %d: %v. Another table may hold rows of this message, so it cannot become a dead letter: "+
+				"change the table so that it takes the rest", record.Partition(p.id), r.offset, r.cause)}
 		}
 		if !r.torn && (t.Config.Tolerant || t.isReplay(p.id)) {
 			p.rule(r.offset, r.cause)
@@ -174,7 +173,7 @@ func (t *Task) narrow(a attempt, rows rowSet, count int, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if a.block.touched {
-		return t.doubt(a.batch, a.block, fmt.Errorf("it cannot be sent again in one piece: %s", err.Error()))
+		return t.doubt(a.batch, a.block, fault.Errorf("it cannot be sent again in one piece: %v", err))
 	}
 	if a.batch.halve(a.block, rows, count) {
 		return again{err}

@@ -24,7 +24,9 @@ type Report struct {
 
 // Trouble is why something does not flow. It is Failed if it needs an operator.
 type Trouble struct {
-	Text   string `json:"text,omitempty"`
+	Text string `json:"text,omitempty"`
+	// Public is Text without what may quote a message.
+	Public string `json:"public,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
 }
 
@@ -33,7 +35,7 @@ func TroubleOf(err error, redact func(string) string) Trouble {
 	if err == nil {
 		return Trouble{}
 	}
-	return Trouble{redact(err.Error()), fault.KindOf(err) != fault.Passing}
+	return Trouble{Text: redact(err.Error()), Public: redact(fault.Public(err)), Failed: fault.KindOf(err) != fault.Passing}
 }
 
 // Worse returns the trouble that matters more, or else the first.
@@ -54,8 +56,10 @@ type PartitionReport struct {
 
 // HeldBatch is a batch whose last attempt failed.
 type HeldBatch struct {
-	ID     string      `json:"id"`
-	Error  string      `json:"error"`
+	ID    string `json:"id"`
+	Error string `json:"error"`
+	// Public is Error without what may quote a message.
+	Public string      `json:"public,omitempty"`
 	Blocks []HeldBlock `json:"blocks"`
 }
 
@@ -66,6 +70,8 @@ type HeldBlock struct {
 	// Doubt is set for a block in doubt, and SQL helps to decide on one that may have landed.
 	Doubt string   `json:"doubt,omitempty"`
 	SQL   []string `json:"sql,omitempty"`
+	// Public is Doubt without what may quote a message.
+	Public string `json:"public,omitempty"`
 }
 
 // Report never waits for a server.
@@ -99,10 +105,11 @@ func (t *Task) Report() Report {
 func (t *Task) lag(p *partition) int64 { return max(min(p.end, t.limit(p.id))-p.at.Offset, 0) }
 
 func (b *batch) report(redact func(string) string) HeldBatch {
-	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error())}
+	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error()), Public: redact(fault.Public(b.err))}
 	for _, k := range b.blocks {
 		name := column.TableName(k.Table)
-		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: TroubleOf(k.doubt, redact).Text}
+		doubt := TroubleOf(k.doubt, redact)
+		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
 		if k.touched {
 			var ranges []clickhouse.Range
 			for _, r := range b.rangesOf(k) {

@@ -139,7 +139,7 @@ func (w *references) add(ctx context.Context, list []sr.SchemaReference) error {
 			return w.classify(fmt.Sprintf("version %d of subject %.200q", ref.Version, ref.Subject), err)
 		}
 		if w.bytes += len(schema.Schema.Schema); w.bytes > maxSchemaBytes || len(w.seen) > maxReferences {
-			return fault.Setupf("a schema refers to more than %d others, or %d MiB of them; register a smaller one",
+			return fault.Skippablef("a schema refers to more than %d others, or %d MiB of them; register a smaller one",
 				maxReferences, maxSchemaBytes>>20)
 		}
 		if err := w.add(ctx, schema.References); err != nil {

@@ -32,7 +32,7 @@ func (c *client) classify(what string, err error) error {
 		case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
 			return fmt.Errorf("%s answers %s when asked for %s", c.address, status, what)
 		case reply.ErrorCode == sr.ErrSubjectNotFound.Code, reply.ErrorCode == sr.ErrVersionNotFound.Code:
-			return fault.Setupf("%s lacks %s, to which a schema refers; register it again", c.address, what)
+			return fault.Skippablef("%s lacks %s, to which a schema refers; register it again", c.address, what)
 		}
 		return c.notRegistry("it answers " + status + " when asked for " + what)
 	}

@@ -93,7 +93,7 @@ func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id int) (sch
 	case r.standing.excuses(place{rec.Partition.Number, rec.Offset}):
 		return schema, fault.Badf("%w, though other records of the topic fit that registry; check this record's producer", err)
 	}
-	return schema, fault.Setupf("%w; check that schema.registry.url and format are those of the producers of topic %s", err, r.topic)
+	return schema, fault.Skippablef("%w; check that schema.registry.url and format are those of the producers of topic %s", err, r.topic)
 }
 
 // Judge takes what became of the last record, and returns the error to report.
@@ -109,8 +109,8 @@ func (r *Reader[S]) Judge(err error) error {
 	if fault.KindOf(err) != fault.BadRecord || len(subjects) == 0 || r.standing.everFitted() || slices.ContainsFunc(subjects, r.mayBeOurs) {
 		return err
 	}
-	return fault.Setupf("schema %d in %s belongs to subject %.200q and does not fit topic %s (%s); "+
-		"check that schema.registry.url is that of its producers", r.entry.id, r.schemas.client.address, subjects[0], r.topic, err.Error())
+	return fault.Skippablef("schema %d in %s belongs to subject %.200q and does not fit topic %s (%v); "+
+		"check that schema.registry.url is that of its producers", r.entry.id, r.schemas.client.address, subjects[0], r.topic, err)
 }
 
 // mayBeOurs is false for a subject that is named after another topic. A mirror prefixes a topic's

@@ -103,7 +103,7 @@ func (s *Schemas[S]) load(ctx context.Context, id int, e *entry[S]) {
 	default:
 		e.subjects = r.subjects
 		if e.schema, err = s.compile(r.Source); err != nil {
-			err = fault.Setupf("schema %d in %s cannot be read: %w", id, s.client.address, err)
+			err = fault.Skippablef("schema %d in %s cannot be read: %w", id, s.client.address, err)
 		}
 	}
 	switch e.err = err; {
