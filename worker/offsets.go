@@ -72,43 +72,51 @@ func locate(ctx context.Context, config *connectors.Config, client *kafka.Client
 	if err != nil {
 		return nil, err
 	}
-	set, byTime := coordinator.Positions{}, map[int64][]record.Partition{}
+	set, byTime := map[record.Partition]int64{}, map[int64][]record.Partition{}
 	for _, c := range changes {
 		i := slices.IndexFunc(topics, func(t kafka.Topic) bool { return t.Name == c.Partition.Topic })
 		if i < 0 || c.Partition.Number >= topics[i].Partitions {
 			return nil, Refuse(Invalid, "%s does not exist, or is not among the connector's topics", record.Partition(c.Partition))
 		}
-		at := coordinator.Position{TopicID: topics[i].ID, Epoch: -1}
 		if c.Offset != nil {
-			at.Offset = *c.Offset
+			set[record.Partition(c.Partition)] = *c.Offset
 		} else {
 			millis := max(c.Time.UnixMilli(), 0)
 			byTime[millis] = append(byTime[millis], record.Partition(c.Partition))
 		}
-		set[c.Partition] = at
 	}
 	for millis, partitions := range byTime {
 		offsets, err := client.Offsets(ctx, partitions, millis)
 		if err != nil {
 			return nil, err
 		}
-		for p, offset := range offsets {
-			at := set[coordinator.Partition(p)]
-			at.Offset = offset
-			set[coordinator.Partition(p)] = at
-		}
+		maps.Copy(set, offsets)
 	}
-	starts, err := client.Offsets(ctx, toKafka(set.Partitions()), kafka.Earliest)
-	ends, endsErr := client.Offsets(ctx, toKafka(set.Partitions()), kafka.Latest)
+	partitions := slices.Collect(maps.Keys(set))
+	starts, err := client.Offsets(ctx, partitions, kafka.Earliest)
+	ends, endsErr := client.Offsets(ctx, partitions, kafka.Latest)
 	if err = errors.Join(err, endsErr); err != nil {
 		return nil, err
 	}
-	for id, at := range set {
-		if p := record.Partition(id); at.Offset < starts[p] || at.Offset > ends[p] {
-			return nil, Refuse(Invalid, "%s has no offset %d; give one from %d to %d", p, at.Offset, starts[p], ends[p])
+	for p, offset := range set {
+		if offset < starts[p] || offset > ends[p] {
+			return nil, Refuse(Invalid, "%s has no offset %d; give one from %d to %d", p, offset, starts[p], ends[p])
 		}
 	}
-	return set, nil
+	return positionsAt(ctx, client, set)
+}
+
+// positionsAt makes offsets fit to be stored: with each goes what shows a later truncation, or a new topic.
+func positionsAt(ctx context.Context, client *kafka.Client, offsets map[record.Partition]int64) (coordinator.Positions, error) {
+	found, err := client.Positions(ctx, offsets)
+	if err != nil {
+		return nil, err
+	}
+	positions := coordinator.Positions{}
+	for p, at := range found {
+		positions[coordinator.Partition(p)] = coordinator.Position{Offset: at.Offset, TopicID: at.TopicID, Epoch: at.Epoch}
+	}
+	return positions, nil
 }
 
 // offsetsEdit returns the positions to set and the partitions to forget.

@@ -27,7 +27,7 @@ type PartitionStatus struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	Worker    string `json:"worker"`
-	// Offset is the next to load. End and Lag are null while Kafka does not answer.
+	// Offset is the next to load, and End the high watermark. End and Lag are null while Kafka does not answer.
 	Offset int64  `json:"offset"`
 	End    *int64 `json:"end"`
 	Lag    *int64 `json:"lag"`
@@ -77,7 +77,7 @@ func (w *Worker) ends(ctx context.Context, state *coordinator.State, name string
 	client := kafka.Open(l.config.Kafka)
 	defer client.Close()
 	// What it finds is worth showing even with an error.
-	ends, _ := client.Offsets(ctx, toKafka(state.Ledgers[name].Active), kafka.Latest)
+	ends, _ := client.HighWatermarks(ctx, toKafka(state.Ledgers[name].Active))
 	return ends
 }
 

@@ -21,13 +21,11 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 		f.fail(c, refusal(block.Err, c.partition, "Read on the topic"))
 		return
 	}
-	if c.end = block.LastStableOffset; c.end < 0 {
-		c.end = block.HighWaterMarkOffset
-	}
+	c.noteEnds(block.LastStableOffset, block.HighWaterMarkOffset)
 	set, before := f.haul.sets[c.partition], f.haul.cost()
 	batches, stop := f.unpack(c, set)
 	switch {
-	case len(batches) > 0 && c.unproven && c.contradicts(batches[0].first, batches[0].epoch):
+	case len(batches) > 0 && c.unproven && !c.confirms(batches[0].epoch):
 		f.suspects = append(f.suspects, c)
 	case len(f.cursors) > 1 && abortsUnlisted(block, batches):
 		c.crowd, f.unserved = 1, append(f.unserved, c)
@@ -35,7 +33,7 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 		f.take(c, batches, newAborts(block), f.haul.cost()-before+int64(len(set)))
 	case stop != nil && !errors.Is(stop, errCutShort) && !errors.Is(stop, errNoRoom):
 		f.suspects = append(f.suspects, c)
-	case c.fetchOffset() >= c.end && c.unproven:
+	case c.fetchOffset() >= c.end && (c.unproven || c.blockage.needsLookUp()):
 		f.suspects = append(f.suspects, c)
 	case c.fetchOffset() >= c.end:
 		f.notices, f.caughtUp = c.succeed(f.notices), append(f.caughtUp, c)

@@ -125,6 +125,7 @@ func TestApacheKafka(t *testing.T) {
 	a.admit(t)
 	t.Run("logins", a.testLogins)
 	t.Run("refusals", a.testRefusals)
+	t.Run("epoch end", a.testEpochEnd)
 	t.Run("compaction", a.testCompaction)
 }
 

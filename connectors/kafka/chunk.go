@@ -7,15 +7,14 @@ import (
 	"millrace/connectors/record"
 )
 
-const noEpoch = -1
-
 // Position is a place in one particular log.
 type Position struct {
 	// Offset is the next one to read.
 	Offset int64
 	// TopicID is empty if it is unknown.
 	TopicID string
-	// Epoch is the leader epoch of the producer's batch before Offset, or -1 if it is unknown.
+	// Epoch is the leader epoch of the producer's batch before Offset, or a bound on it from
+	// EpochAtMost, or -1 if it is unknown.
 	Epoch int32
 }
 
@@ -23,8 +22,9 @@ type Position struct {
 // records included. The chunks of one Seek tile without gaps. A chunk never spans two leader
 // epochs, so Next.Epoch also holds for any offset in it after From.
 //
-// An empty chunk comes first after a Seek, and when an error has ended. Empty chunks and errors
-// are consumed before anything later is fetched from their partition.
+// An empty chunk comes first after a Seek, once the log is known to continue from there. Others come
+// when an error has ended, and with news of an open transaction. Empty chunks and errors are
+// consumed before anything later is fetched from their partition.
 type Chunk struct {
 	Partition record.Partition
 	// Tag is the one given to Seek.
@@ -33,6 +33,10 @@ type Chunk struct {
 	Next Position
 	// End is the last stable offset, as last seen.
 	End int64
+	// HighWatermark lies beyond End while a transaction is open.
+	HighWatermark int64
+	// Transaction is the one at End, if it has long been open.
+	Transaction *OpenTransaction
 	// Records yields the committed data records in order, through one reused Record. It is never
 	// nil, and is valid only during Consume.
 	Records iter.Seq[*record.Record]

@@ -25,8 +25,11 @@ type cursor struct {
 
 	position Position
 	// end is the last stable offset as last seen.
-	end    int64
-	leader leader
+	end, highWatermark int64
+	blockage           blockage
+	// endsUntold says that the consumer has yet to hear of a change behind an open transaction.
+	endsUntold bool
+	leader     leader
 	// unproven says that the leader has changed since the batch before position was written, so
 	// the log may have been cut there. That batch is fetched again to compare its epoch.
 	unproven bool
@@ -77,18 +80,28 @@ func (c *cursor) follow(l layout) error {
 		c.position.TopicID = leader.topicID
 	}
 	c.leader = leader
-	c.unproven = c.position.Offset > 0 && c.position.Epoch >= 0 && c.position.Epoch != leader.epoch
+	c.unproven = c.position.Offset > 0 && c.position.Epoch != noEpoch && c.position.LatestEpoch() != leader.epoch
 	return nil
+}
+
+// positionAt returns the position of an offset in the log of the present leader.
+func (c *cursor) positionAt(offset int64) Position {
+	return Position{Offset: offset, TopicID: c.position.TopicID, Epoch: EpochAtMost(c.leader.epoch)}
 }
 
 // contradicts reports whether the first batch at or after the offset before ours shows that this
 // log is not the one we read.
 func (c *cursor) contradicts(firstOffset int64, epoch int32) bool {
-	if firstOffset >= c.position.Offset {
-		// Compaction took the batch that we knew, but epochs never fall.
-		return epoch >= 0 && epoch < c.position.Epoch
+	if epoch < 0 {
+		return false
 	}
-	return epoch >= 0 && epoch != c.position.Epoch
+	// Epochs never fall. A later one is no fault if compaction took the batch that we knew.
+	return epoch < c.position.Epoch || epoch > c.position.LatestEpoch() && firstOffset < c.position.Offset
+}
+
+// confirms reports whether that batch's epoch shows that this log is the one we read.
+func (c *cursor) confirms(epoch int32) bool {
+	return epoch < 0 || c.position.Epoch <= epoch && epoch <= c.position.LatestEpoch()
 }
 
 // advance moves past batches that hold so much memory, and appends their chunks.
@@ -124,14 +137,21 @@ func (c *cursor) advance(chunks []Chunk, batches []batch, aborted aborts, cost i
 
 // notice returns a chunk that covers no offset.
 func (c *cursor) notice(err error) Chunk {
-	return Chunk{Partition: c.partition, Tag: c.tag, From: c.position.Offset, Next: c.position, End: c.end, Records: noRecords, Err: err}
+	return Chunk{
+		Partition: c.partition, Tag: c.tag, From: c.position.Offset, Next: c.position, Records: noRecords, Err: err,
+		End: c.end, HighWatermark: c.highWatermark, Transaction: c.blockage.transaction,
+	}
 }
 
 // succeed appends the notice that all is well, if that is news.
 func (c *cursor) succeed(notices []Chunk) []Chunk {
-	if !c.healthy {
+	if c.position.Epoch == noEpoch && c.position.Offset > 0 {
+		c.position = c.positionAt(c.position.Offset)
+	}
+	if !c.healthy || c.endsUntold {
 		notices = append(notices, c.notice(nil))
 	}
+	c.endsUntold = false
 	c.healthy, c.reported, c.failures = true, "", 0
 	return notices
 }

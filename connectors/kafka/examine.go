@@ -47,39 +47,61 @@ func (l *lane) diagnose(c *cursor) (truncated bool, err error) {
 		return false, err
 	}
 	c.end = end
+	c.highWatermark = end
 	at := c.position
 	if at.Offset < start {
-		return false, gapf(Position{start, at.TopicID, noEpoch},
+		return false, gapf(c.positionAt(start),
 			"%s: offsets %d-%d were deleted, by retention or by hand, before they were loaded", c.partition, at.Offset, start-1)
 	}
-	if c.unproven && at.Offset == start {
-		// The batch before ours has expired, and with it all that could be compared.
-		c.position.Epoch = noEpoch
-		return false, nil
-	}
 	if c.unproven {
-		before, err := l.peek(c, at.Offset-1)
-		switch {
-		case errors.Is(err, sarama.ErrOffsetOutOfRange), err == nil && before.found && c.contradicts(before.first, before.epoch):
-			return l.truncation(c, start)
-		case err != nil:
+		cut, err := l.wasCut(c, start)
+		if err != nil {
 			return false, err
-		case before.unreadable != nil:
-			// Its header agrees with us, and we need no more of it.
-			c.position.Epoch = noEpoch
-			return false, nil
+		}
+		if cut {
+			return l.truncation(c, start)
+		}
+		if at.Offset <= end {
+			c.position = c.positionAt(at.Offset)
 		}
 	}
 	next, err := l.peek(c, at.Offset)
 	switch {
 	case errors.Is(err, sarama.ErrOffsetOutOfRange):
 		return l.truncation(c, start)
-	case err != nil || next.unreadable == nil:
+	case err != nil:
 		return false, err
+	case c.blockage.needsLookUp() && at.Offset >= c.blockage.offset:
+		return false, l.lookUpTransaction(c)
+	case next.unreadable == nil:
+		return false, nil
 	}
 	// The header of a corrupt batch may be corrupt as well.
-	resume := Position{max(at.Offset+1, min(next.last+1, next.end)), at.TopicID, noEpoch}
+	resume := c.positionAt(max(at.Offset+1, min(next.last+1, end)))
 	return false, fault.Setupf("%w", &UnreadableError{Resume: resume, partition: c.partition, from: at.Offset, cause: next.unreadable})
+}
+
+// wasCut reports whether the record before the cursor is gone from the log, or is another by now.
+func (l *lane) wasCut(c *cursor, start int64) (bool, error) {
+	at := c.position
+	if at.Offset == start {
+		// The batch before ours has expired, and with it all that could be compared.
+		return false, nil
+	}
+	before, err := l.peek(c, at.Offset-1)
+	switch {
+	case errors.Is(err, sarama.ErrOffsetOutOfRange):
+		return true, nil
+	case err != nil:
+		return false, err
+	case before.found && c.contradicts(before.first, before.epoch):
+		return true, nil
+	case before.found && c.confirms(before.epoch):
+		return false, nil
+	}
+	// Compaction took the batch before ours.
+	end, err := l.reader.client.epochEnd(l.reader.ctx, c.leader, c.partition, at.LatestEpoch())
+	return err == nil && end < at.Offset, err
 }
 
 // truncation finds where the log parts from the one that we read: at the first batch of a later
@@ -95,31 +117,33 @@ func (l *lane) truncation(c *cursor, start int64) (bool, error) {
 		return false, err
 	}
 	low, high := start, min(at.Offset, end)
-	for at.Epoch >= 0 && low < high {
+	for at.Epoch != noEpoch && low < high {
 		middle := low + (high-low)/2
 		batch, err := l.peek(c, middle)
 		if err != nil {
 			return false, err
 		}
-		if batch.found && batch.epoch <= at.Epoch {
+		if batch.found && batch.epoch <= at.LatestEpoch() {
 			low = max(middle, batch.last) + 1
 		} else {
 			high = middle
 		}
 	}
 	c.end = end
-	resume := Position{high, at.TopicID, noEpoch}
+	resume := c.positionAt(high)
 	if high == at.Offset {
 		return true, gapf(resume, "%s: the log was truncated, and what it holds before offset %d is not what was loaded", c.partition, at.Offset)
 	}
-	return true, gapf(resume, "%s: the log no longer holds offsets %d-%d as they were loaded. It was truncated, "+
+	return true, gapf(resume, "%s: the log no longer holds offsets %d-%d as they were read. It was truncated, "+
 		"as by an unclean leader election, or the connector's offset was set past its end", c.partition, high, at.Offset-1)
 }
 
+// offset counts the records of open transactions too, as peek does: a truncation can take a
+// transaction's marker, and so open it again below what was loaded.
 func (l *lane) offset(c *cursor, at int64) (int64, error) {
-	found := map[record.Partition]int64{}
-	err := l.reader.client.offsetsAt(l.reader.ctx, l.address, []record.Partition{c.partition}, at, found)
-	return found[c.partition], err
+	found := map[record.Partition]Position{}
+	err := l.reader.client.offsetsAt(l.reader.ctx, l.address, []record.Partition{c.partition}, offsetQuery{at, sarama.ReadUncommitted}, found)
+	return found[c.partition].Offset, err
 }
 
 // batchHeader describes the first batch of a response.
@@ -127,8 +151,8 @@ type batchHeader struct {
 	found       bool
 	first, last int64
 	epoch       int32
-	// end is the partition's last stable offset.
-	end int64
+	// producer is -1 unless the batch is part of a transaction.
+	producer int64
 	// unreadable says why the batch's records cannot be decoded.
 	unreadable error
 }
@@ -136,6 +160,7 @@ type batchHeader struct {
 // peek fetches the one batch that holds offset, or else the next.
 func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 	request := newFetchRequest(1, 0)
+	request.Isolation = sarama.ReadUncommitted
 	request.AddBlock(c.topic(), c.partition.Number, offset, 1, c.leader.epoch)
 	var response *sarama.FetchResponse
 	var h *haul
@@ -149,9 +174,11 @@ func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 	defer h.release()
 	block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
 	b, found := headerOf(h.sets[c.partition])
-	header = batchHeader{found: found, first: b.first, last: b.last, epoch: b.epoch, end: block.LastStableOffset}
+	header = batchHeader{found: found, first: b.first, last: b.last, epoch: b.epoch, producer: -1}
 	if batches, stop := h.unpack(h.sets[c.partition], 0); len(batches) == 0 {
 		header.unreadable = stop
+	} else if batches[0].transactional {
+		header.producer = batches[0].producer
 	}
 	return header, refusal(block.Err, c.partition, "Read on the topic")
 }

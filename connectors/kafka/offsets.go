@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -13,10 +14,50 @@ import (
 // The two ends of a log. Latest is the last stable offset, before any open transaction.
 const Earliest, Latest int64 = -2, -1
 
+// offsetQuery says which offset of a partition is wanted.
+type offsetQuery struct {
+	at        int64
+	isolation sarama.IsolationLevel
+}
+
 // Offsets returns each partition's offset at Earliest, at Latest, or at a time in milliseconds:
 // that of the first record so new, or else Latest. With an error come the offsets that it did find.
 func (c *Client) Offsets(ctx context.Context, parts []record.Partition, at int64) (map[record.Partition]int64, error) {
-	found := make(map[record.Partition]int64, len(parts))
+	found, err := c.listOffsets(ctx, parts, offsetQuery{at, sarama.ReadCommitted})
+	return offsetsOf(found), err
+}
+
+// HighWatermarks returns each partition's end, counting what lies in and behind open transactions.
+// With an error come the offsets that it did find.
+func (c *Client) HighWatermarks(ctx context.Context, parts []record.Partition) (map[record.Partition]int64, error) {
+	found, err := c.listOffsets(ctx, parts, offsetQuery{Latest, sarama.ReadUncommitted})
+	return offsetsOf(found), err
+}
+
+// Positions ties offsets to the logs as they are now, so that a Reader notices if one is later
+// truncated below its offset, or its topic is created again.
+func (c *Client) Positions(ctx context.Context, offsets map[record.Partition]int64) (map[record.Partition]Position, error) {
+	positions, err := c.listOffsets(ctx, slices.Collect(maps.Keys(offsets)), offsetQuery{Latest, sarama.ReadUncommitted})
+	if err != nil {
+		return nil, err
+	}
+	for p, at := range positions {
+		at.Offset = offsets[p]
+		positions[p] = at
+	}
+	return positions, nil
+}
+
+func offsetsOf(positions map[record.Partition]Position) map[record.Partition]int64 {
+	offsets := make(map[record.Partition]int64, len(positions))
+	for p, at := range positions {
+		offsets[p] = at.Offset
+	}
+	return offsets
+}
+
+func (c *Client) listOffsets(ctx context.Context, parts []record.Partition, query offsetQuery) (map[record.Partition]Position, error) {
+	found := make(map[record.Partition]Position, len(parts))
 	err := settle(ctx, func() error {
 		missing := slices.DeleteFunc(slices.Clone(parts), func(p record.Partition) bool { _, ok := found[p]; return ok })
 		if len(missing) == 0 {
@@ -27,15 +68,23 @@ func (c *Client) Offsets(ctx context.Context, parts []record.Partition, at int64
 			return err
 		}
 		var first error
+		leaders := map[record.Partition]leader{}
 		byLeader := map[string][]record.Partition{}
 		for _, p := range missing {
 			leader, err := l.leader(p)
 			if first = cmp.Or(first, err); err == nil {
+				leaders[p] = leader
 				byLeader[leader.address] = append(byLeader[leader.address], p)
 			}
 		}
 		for address, led := range byLeader {
-			first = cmp.Or(first, c.offsetsAt(ctx, address, led, at, found))
+			first = cmp.Or(first, c.offsetsAt(ctx, address, led, query, found))
+		}
+		for p, leader := range leaders {
+			if at, ok := found[p]; ok {
+				// The metadata may be older than the leader's own word.
+				found[p] = Position{Offset: at.Offset, TopicID: leader.topicID, Epoch: EpochAtMost(max(at.LatestEpoch(), leader.epoch))}
+			}
 		}
 		return first
 	})
@@ -43,17 +92,17 @@ func (c *Client) Offsets(ctx context.Context, parts []record.Partition, at int64
 }
 
 // offsetsAt adds to found the offsets of partitions that the broker at address leads.
-func (c *Client) offsetsAt(ctx context.Context, address string, parts []record.Partition, at int64, found map[record.Partition]int64) error {
+func (c *Client) offsetsAt(ctx context.Context, address string, parts []record.Partition, query offsetQuery, found map[record.Partition]Position) error {
 	var first error
-	ends := map[record.Partition]int64{}
-	if at >= 0 {
+	ends := map[record.Partition]Position{}
+	if query.at >= 0 {
 		// The ends come first: asked second, they could lie past a record that arrived meanwhile.
-		first = c.offsetsAt(ctx, address, parts, Latest, ends)
+		first = c.offsetsAt(ctx, address, parts, offsetQuery{Latest, query.isolation}, ends)
 	}
 	request := sarama.NewOffsetRequest(protocol)
-	request.IsolationLevel = sarama.ReadCommitted
+	request.IsolationLevel = query.isolation
 	for _, p := range parts {
-		request.AddBlock(p.Topic, p.Number, at, 1)
+		request.AddBlock(p.Topic, p.Number, query.at, 1)
 	}
 	response, err := ask(ctx, c, address, (*sarama.Broker).GetAvailableOffsets, request)
 	if err != nil {
@@ -64,7 +113,7 @@ func (c *Client) offsetsAt(ctx context.Context, address string, parts []record.P
 		end, hasEnd := ends[p]
 		switch {
 		case block.Err == sarama.ErrNoError && block.Offset >= 0:
-			found[p] = block.Offset
+			found[p] = Position{Offset: block.Offset, Epoch: EpochAtMost(block.LeaderEpoch)}
 		case block.Err == sarama.ErrNoError && hasEnd:
 			found[p] = end
 		default:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
@@ -21,12 +22,19 @@ const (
 
 // message is a record, and what has become of it.
 type message struct {
-	partition           record.Partition
-	offset              int64
-	text                string
-	flaw                flaw
-	rows                []*row
-	lettered, compacted bool
+	partition record.Partition
+	offset    int64
+	text      string
+	flaw      flaw
+	rows      []*row
+	// compacted is set once Kafka no longer has it, and expired if retention took it.
+	lettered, compacted, expired bool
+}
+
+type messageKey struct {
+	partition record.Partition
+	offset    int64
+	text      string
 }
 
 type row struct {
@@ -91,22 +99,33 @@ func (w *world) holds(token string) bool {
 	return len(w.blocks[token]) > 0 && !slices.ContainsFunc(w.blocks[token], func(r sent) bool { return r.token == "" })
 }
 
-// checkOffset checks that all before an offset has been acknowledged.
+// checkOffset checks that all before an offset has been acknowledged. After a truncation, an offset
+// alone does not say which records those are.
 func (w *world) checkOffset(p record.Partition, offset int64) {
+	if !w.historyOf(p).truncated {
+		w.checkBefore(p, offset)
+	}
+}
+
+func (w *world) checkBefore(p record.Partition, offset int64) {
 	for ; w.checked[p] < offset; w.checked[p]++ {
-		if m := w.logs[p][w.checked[p]].message; m != nil && !m.loaded() && !m.lettered && !m.compacted {
+		switch m := w.logs[p][w.checked[p]].message; {
+		case m == nil || m.loaded() || m.lettered:
+		case !m.compacted:
 			w.violate("loss", "offset %d is stored, but %s is neither loaded nor a dead letter", offset, m)
+		case m.expired && !w.historyOf(p).gapAccepted:
+			w.violate("loss", "offset %d is stored, but nobody agreed to go on without %s", offset, m)
 		}
 	}
 }
 
 func (w *world) checkJournal(old, next coordinator.Journal) {
-	for _, p := range next.Positions.Partitions() {
-		at := next.Positions[p]
-		if at.Offset < old.Positions[p].Offset {
+	for _, id := range next.Positions.Partitions() {
+		p, at, before := record.Partition(id), next.Positions[id], old.Positions[id]
+		if at.Offset < before.Offset && w.common(p, kafka.Position{Offset: before.Offset, Epoch: before.Epoch}) > at.Offset {
 			w.violate("journal", "the offset of %v went back to %d", p, at.Offset)
 		}
-		w.checkOffset(record.Partition(p), at.Offset)
+		w.checkBefore(p, w.common(p, kafka.Position{Offset: at.Offset, Epoch: at.Epoch}))
 	}
 	for _, b := range next.Batches {
 		if b.Partial {

@@ -34,7 +34,18 @@ type entry struct {
 type source struct{ *runner }
 
 func (s source) Offsets(ctx context.Context, partitions []record.Partition, _ int64) (map[record.Partition]int64, error) {
-	return map[record.Partition]int64{partitions[0]: 0}, do(ctx, s.runner, "offsets", s.answer)
+	return call(ctx, s.runner, "offsets", func() (map[record.Partition]int64, error) {
+		starts := map[record.Partition]int64{}
+		for _, p := range partitions {
+			starts[p] = s.world.historyOf(p).start
+		}
+		return starts, s.answer()
+	})
+}
+
+// Topics is never asked, since these topics have no ids.
+func (source) Topics(context.Context, []string) ([]kafka.Topic, error) {
+	return nil, errors.ErrUnsupported
 }
 
 func (s source) answer() error {
@@ -58,7 +69,7 @@ func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.L
 			letters, err = letters[:w.rand.IntN(len(letters)+1)], errBroker
 		}
 		for _, l := range letters {
-			m := w.logs[l.Record.Partition][l.Record.Offset].message
+			m := w.messages[messageKey{l.Record.Partition, l.Record.Offset, string(l.Record.Value)}]
 			w.checkLetter(m, l)
 			w.append(letterPartition, &record.Record{Value: l.Record.Value, Headers: l.Headers()}, nil)
 		}
@@ -67,17 +78,19 @@ func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.L
 }
 
 func (w *world) append(p record.Partition, rec *record.Record, m *message) {
-	e := entry{record: rec, message: m}
-	if n := len(w.logs[p]); n > 0 {
-		e.epoch = w.logs[p][n-1].epoch
-	}
+	h := w.historyOf(p)
 	if w.oneIn(8) {
-		e.epoch++
+		h.epoch++
 	}
+	e := entry{record: rec, message: m, epoch: h.epoch}
 	if rec != nil {
 		rec.Partition, rec.Offset, rec.Millis = p, int64(len(w.logs[p])), time.Now().UnixMilli()
 	}
 	w.logs[p] = append(w.logs[p], e)
+	w.wakeReaders()
+}
+
+func (w *world) wakeReaders() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for r := range w.readers {
@@ -102,6 +115,8 @@ type cursor struct {
 	tag uint64
 	// greeted is set once the empty chunk that follows a Seek or an error is out.
 	greeted bool
+	// atGap is set once it has reported a gap.
+	atGap bool
 }
 
 func (s source) NewReader(c kafka.Consumer) scan.Reader {
@@ -174,14 +189,20 @@ func (r *reader) each(visit func(record.Partition, *cursor, []entry)) {
 	default:
 	}
 	for _, p := range slices.SortedFunc(maps.Keys(r.cursors), record.Partition.Compare) {
-		visit(p, r.cursors[p], r.world.logs[p])
+		if c := r.cursors[p]; !c.atGap {
+			visit(p, c, r.world.logs[p])
+		}
 	}
 }
 
 // poll returns the chunks without data that are due, or nil if there is nothing to fetch either.
 func (r *reader) poll() (notices []kafka.Chunk, _ error) {
 	r.each(func(p record.Partition, c *cursor, log []entry) {
-		if !c.greeted {
+		if err := r.world.gapAt(p, c.at); err != nil {
+			notice := c.chunk(p, log, 0)
+			notice.Err, c.atGap = err, true
+			notices = append(notices, notice)
+		} else if !c.greeted {
 			r.world.checkPosition(p, c.at)
 			c.greeted, notices = true, append(notices, c.chunk(p, log, 0))
 		} else if notices == nil && c.at.Offset < int64(len(log)) {
@@ -195,6 +216,8 @@ func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
 	w, more := r.world, false
 	r.each(func(p record.Partition, c *cursor, log []entry) {
 		switch {
+		case w.gapAt(p, c.at) != nil:
+			more = true
 		case !c.greeted || c.at.Offset == int64(len(log)):
 		case w.fault("broker error", 20):
 			chunk := c.chunk(p, log, 0)
@@ -219,7 +242,7 @@ func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
 func (c *cursor) chunk(p record.Partition, log []entry, most int) kafka.Chunk {
 	from := c.at.Offset
 	var records []*record.Record
-	for _, e := range log[from:min(int(from)+most, len(log))] {
+	for _, e := range log[min(int(from), len(log)):min(int(from)+most, len(log))] {
 		if e.epoch != log[from].epoch {
 			break
 		}
@@ -239,7 +262,7 @@ func (w *world) checkLetter(m *message, l kafka.Letter) {
 }
 
 func (w *world) checkPosition(p record.Partition, at kafka.Position) {
-	if at.Epoch != -1 && (at.Offset == 0 || w.logs[p][at.Offset-1].epoch != at.Epoch) {
+	if at.Epoch >= 0 && at.Offset > w.historyOf(p).start && w.logs[p][at.Offset-1].epoch != at.Epoch {
 		w.violate("wrong epoch", "%s is read from offset %d with epoch %d", p, at.Offset, at.Epoch)
 	}
 }

@@ -29,6 +29,13 @@ func (w *world) operate() {
 				if strings.Contains(p.Trouble.Text, "may still land") {
 					w.reach("waiting for a late insert")
 				}
+				// A skip waits for the batch in doubt, and then accepts a gap behind it.
+				if strings.Contains(p.Trouble.Text, "deleted") || strings.Contains(p.Trouble.Text, "in doubt") {
+					w.historyOf(record.Partition(p.Partition)).gapAccepted = true
+				}
+				if strings.Contains(p.Trouble.Text, "cannot be sent again whole") {
+					w.reach("retention under a batch")
+				}
 				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
 				if p.Trouble.Text != "" && record.Partition(p.Partition) != w.neglected {
 					w.order(func(ctx context.Context) {

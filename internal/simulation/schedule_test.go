@@ -68,6 +68,12 @@ func (w *world) storm() {
 					w.produce(p, sound, tableNames...)
 				}
 			}
+			if w.fault("truncation", 3) {
+				w.soon(w.truncateAtRandom)
+			}
+			if w.fault("retention", 4) {
+				w.soon(w.expireAtRandom)
+			}
 		})
 	}
 	w.pass(4*time.Second + w.upTo(4*time.Second))
@@ -103,9 +109,9 @@ func (w *world) upset() {
 func (w *world) stopAndSetOffset() {
 	w.setTarget(coordinator.Stopped)
 	w.after(w.upTo(time.Second), func() {
-		if p := pick(w.scheduler, w.partitions...); w.target == coordinator.Stopped && w.ledger.Settled() {
+		if p := pick(w.scheduler, w.partitions...); w.target == coordinator.Stopped && w.ledger.Settled() && w.gapAt(p, w.stored(p)) == nil {
 			w.reach("offset set")
-			w.park(p, w.offset(p))
+			w.setOffset(p, w.offset(p))
 			w.ledger.Resets++
 		}
 		w.setTarget(coordinator.Running)
@@ -130,7 +136,7 @@ func (w *world) finish() {
 
 func (w *world) drain(partitions ...record.Partition) {
 	w.await(fmt.Sprint(partitions), func() bool {
-		return !slices.ContainsFunc(partitions, func(p record.Partition) bool { return w.offset(p) < int64(len(w.logs[p])) })
+		return !slices.ContainsFunc(partitions, func(p record.Partition) bool { return !w.atEnd(p) })
 	})
 }
 
@@ -190,9 +196,11 @@ func (w *world) rewind() {
 		r.token, r.message.lettered = "", false
 	}
 	for _, p := range w.partitions {
-		w.park(p, 0)
+		w.setOffset(p, w.historyOf(p).start)
 	}
-	clear(w.checked)
+	for _, p := range w.partitions {
+		w.checked[p] = w.historyOf(p).start
+	}
 	w.ledger.Resets++
 	for _, name := range tableNames {
 		w.alter(name, "UInt8", true)

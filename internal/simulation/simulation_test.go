@@ -14,7 +14,10 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
@@ -56,6 +59,7 @@ var states = []string{
 	"death", "freeze", "freeze before the fence", "freeze after the fence", "slow network", "etcd error", "broker error",
 	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts", "proxy limit", "crash in an insert",
 	"config change", "alter", "restart", "another writer", "compaction", "replay", "drain", "pause", "offset set", "bad record",
+	"truncation", "truncation under a batch", "gap: truncated", "retention", "retention under a batch", "gap: deleted",
 }
 
 func TestSchedules(t *testing.T) {
@@ -120,6 +124,17 @@ func (s noWitness) FreshLook(ctx context.Context, name column.TableName) (clickh
 	return blind(s.Sink.FreshLook(ctx, name))
 }
 
+// noEpochs reads from an offset, whatever the log held before it.
+type noEpochs struct{ task.Source }
+
+func (s noEpochs) NewReader(c kafka.Consumer) scan.Reader { return offsetReader{s.Source.NewReader(c)} }
+
+type offsetReader struct{ scan.Reader }
+
+func (r offsetReader) Seek(p record.Partition, at kafka.Position, tag uint64) {
+	r.Reader.Seek(p, kafka.Position{Offset: at.Offset, Epoch: -1}, tag)
+}
+
 func TestChecksFailWithoutASafeguard(t *testing.T) {
 	for name, sabotage := range map[string]func(*task.Options){
 		"fence": func(o *task.Options) { o.Store = noFence{o.Store} },
@@ -127,6 +142,7 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 			open := o.OpenSink
 			o.OpenSink = func(c *connectors.Config) task.Sink { return noWitness{open(c)} }
 		},
+		"recorded epochs": func(o *task.Options) { o.Source = noEpochs{o.Source} },
 		"recorded ranges": func(o *task.Options) { o.Journal = coordinator.Journal{Positions: o.Journal.Positions} },
 	} {
 		t.Run(name, func(t *testing.T) {

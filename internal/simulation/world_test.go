@@ -47,9 +47,12 @@ type world struct {
 	// A neglected partition gets no skip, and the dead-letter topic refuses its records.
 	neglected record.Partition
 
-	logs    map[record.Partition][]entry
-	readers map[*reader]bool
-	rows    []*row
+	logs      map[record.Partition][]entry
+	histories map[record.Partition]*history
+	// messages finds a dead letter's message, which its log may no longer have.
+	messages map[messageKey]*message
+	readers  map[*reader]bool
+	rows     []*row
 
 	config   *connectors.Config
 	target   coordinator.Target
@@ -77,6 +80,7 @@ func newWorld(seed uint64) *world {
 			blocks: map[string][]sent{}, finished: map[string]bool{},
 		},
 		faults: map[string]bool{}, forced: map[string]int{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
+		histories: map[record.Partition]*history{}, messages: map[messageKey]*message{},
 		ledger: coordinator.Ledger{Parked: coordinator.Positions{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
 	}
 	for _, name := range tableNames {
@@ -86,7 +90,7 @@ func newWorld(seed uint64) *world {
 	for i := range 2 + s.rand.IntN(3) {
 		p := record.Partition{Topic: tableNames[i%2], Number: int32(i / 2)}
 		w.partitions, w.ledger.Active = append(w.partitions, p), assign.NewSet(append(w.ledger.Active, coordinator.Partition(p))...)
-		w.park(p, 0)
+		w.setOffset(p, 0)
 	}
 	w.settings = map[string]string{
 		"name": connector, "topics": "a,b", "kafka.brokers": "127.0.0.1:1", "clickhouse.url": "http://127.0.0.1:1",
@@ -108,6 +112,7 @@ func (w *world) configure() {
 		"errors.tolerance": pick(w.scheduler, "none", "all"),
 		"batch.max.rows":   pick(w.scheduler, "4", "12", "1000"),
 		"batch.max.ms":     pick(w.scheduler, "70", "900"),
+		"offsets.gap":      pick(w.scheduler, "stop", "stop", "continue"),
 	})
 }
 
@@ -119,6 +124,9 @@ func (w *world) set(settings map[string]string) {
 	}
 	w.logf("config %v", w.settings)
 	w.config = config
+	for _, p := range w.partitions {
+		w.historyOf(p).gapAccepted = w.historyOf(p).gapAccepted || config.SkipGaps
+	}
 	w.changed()
 }
 
@@ -182,6 +190,7 @@ func (w *world) send(p record.Partition, f flaw, tables ...string) *message {
 	if f == malformed {
 		m.text += `{"id":`
 	}
+	w.messages[messageKey{p, m.offset, m.text}] = m
 	w.append(p, &record.Record{Value: []byte(m.text), Headers: []record.Header{{Key: []byte("to"), Value: []byte(tables[0])}}}, m)
 	return m
 }

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"hash/maphash"
 	"unique"
 
 	"millrace/connectors/kafka"
@@ -19,13 +20,15 @@ func Letters(ctx context.Context, source Source, topic, connector string, until 
 	if err != nil {
 		return err
 	}
-	// The time tells apart the records that had one offset in a topic that was created again, and
-	// resets one that was read again after a rewind.
+	// The time and the content tell apart the records that had one offset, after a truncation or in a
+	// topic that was created again. Resets tells one that was read again after a rewind.
 	type identity struct {
 		partition       unique.Handle[record.Partition]
 		offset, millis  int64
+		key, value      uint64
 		attempt, resets int
 	}
+	seed := maphash.MakeSeed()
 	seen := map[identity]bool{}
 	whole := Range{p, kafka.Position{Offset: starts[p], Epoch: -1}, until}
 	return Ranges(ctx, source, []Range{whole}, func(chunk kafka.Chunk) error {
@@ -34,7 +37,11 @@ func Letters(ctx context.Context, source Source, topic, connector string, until 
 			if !ok || letter.Connector != connector {
 				continue
 			}
-			id := identity{unique.Make(letter.Record.Partition), letter.Record.Offset, letter.Record.Millis, letter.Attempt, letter.Resets}
+			id := identity{
+				partition: unique.Make(letter.Record.Partition), offset: letter.Record.Offset, millis: letter.Record.Millis,
+				key: maphash.Bytes(seed, letter.Record.Key), value: maphash.Bytes(seed, letter.Record.Value),
+				attempt: letter.Attempt, resets: letter.Resets,
+			}
 			if err := visit(rec.Offset, letter, seen[id]); err != nil {
 				return err
 			}

@@ -25,6 +25,7 @@ const (
 type Source interface {
 	NewReader(kafka.Consumer) Reader
 	Offsets(ctx context.Context, partitions []record.Partition, at int64) (map[record.Partition]int64, error)
+	Topics(ctx context.Context, names []string) ([]kafka.Topic, error)
 }
 
 // Reader is what a *kafka.Reader does.
@@ -91,6 +92,7 @@ func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka
 }
 
 type scanner struct {
+	smallFetches
 	reader Reader
 	visit  func(kafka.Chunk) error
 	end    context.CancelCauseFunc
@@ -103,11 +105,14 @@ type scanner struct {
 	trouble string
 }
 
-func (s *scanner) Reserve(_ context.Context, least, want int64) (int64, error) {
+// smallFetches keeps a consumer's fetches within Memory.
+type smallFetches struct{}
+
+func (smallFetches) Reserve(_ context.Context, least, want int64) (int64, error) {
 	return max(least, min(want, fetchBytes)), nil
 }
 
-func (s *scanner) Release(int64) {}
+func (smallFetches) Release(int64) {}
 
 func (s *scanner) Consume(ctx context.Context, chunks []kafka.Chunk) {
 	for _, chunk := range chunks {

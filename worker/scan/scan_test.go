@@ -31,6 +31,8 @@ func (s *script) NewReader(c kafka.Consumer) scan.Reader {
 	return s
 }
 
+func (*script) Topics(context.Context, []string) ([]kafka.Topic, error) { return nil, nil }
+
 func (s *script) Offsets(context.Context, []record.Partition, int64) (map[record.Partition]int64, error) {
 	return nil, nil
 }

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"errors"
+
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
 )
@@ -15,17 +17,43 @@ func (t *Task) admit(chunk kafka.Chunk) (r rules, limit int64, ok bool) {
 	}
 	p.end = max(chunk.End, chunk.Next.Offset)
 	if chunk.From == chunk.Next.Offset {
-		p.readErr, p.readErrAt = chunk.Err, chunk.From
-		if chunk.Err != nil {
-			t.note(chunk.Err)
-			t.wake.send()
-		}
+		t.takeNotice(p, chunk)
 		return r, 0, false
 	}
+	// Chunks of records overtake each other.
+	p.highWatermark = max(p.highWatermark, chunk.HighWatermark)
+	t.forgetReplaced(p, chunk)
 	r = t.rulesFor(p, chunk.From)
 	r.rows, r.bytes = p.lane.most(t.batchRows()), t.batchBytes()
 	if p.blocked != nil && p.blocked.refused {
 		r.refused = p.blocked
 	}
 	return r, p.until, true
+}
+
+// takeNotice takes in a chunk without records, which is the reader's latest word on its partition.
+func (t *Task) takeNotice(p *partition, chunk kafka.Chunk) {
+	p.readErr, p.readErrAt = chunk.Err, chunk.From
+	if chunk.HighWatermark != p.highWatermark {
+		p.highWatermark = chunk.HighWatermark
+		t.wake.send()
+	}
+	if _, isGap := errors.AsType[*kafka.GapError](chunk.Err); isGap {
+		// No further attempt would clear these, and they would hide the gap.
+		p.sendErr, p.blocked = nil, nil
+	}
+	if chunk.Err != nil {
+		t.note(chunk.Err)
+		t.wake.send()
+		return
+	}
+	if chunk.Transaction != nil && chunk.Transaction != p.transaction {
+		t.note(chunk.Transaction)
+	}
+	p.transaction = chunk.Transaction
+	// A position that was stored without an epoch gets one, so that a truncation shows from now on.
+	if p.at.Epoch == -1 && chunk.Next.Epoch != -1 && p.at.Offset == chunk.From {
+		p.at.Epoch = chunk.Next.Epoch
+		t.touch()
+	}
 }

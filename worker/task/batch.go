@@ -29,6 +29,10 @@ type batch struct {
 	recorded, held, busy bool
 	err                  error
 	wake                 signal
+	// skipsDeleted are the partitions whose records may be left out, by order, if retention took them.
+	// skippedTo says how far they have been counted as skipped.
+	skipsDeleted []coordinator.Partition
+	skippedTo    map[coordinator.Partition]int64
 }
 
 // block is a batch's rows for one table, not yet known to have landed.

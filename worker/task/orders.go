@@ -115,6 +115,9 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 			t.rewind(p)
 			return true, nil
 		}
+		if t.acceptDeleted(p) {
+			return true, nil
+		}
 		if p.blocked != nil {
 			return false, fmt.Errorf("%w: no record is at fault for what stops %s, or a part of it may have landed; mend what the status names",
 				ErrNotStuck, record.Partition(id))

@@ -2,7 +2,6 @@ package task
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -49,6 +48,8 @@ type partition struct {
 	// rulings says what this task knows of the offsets in at.Bad.
 	rulings map[int64]ruling
 	blocked *blocked
+	// newest is the latest leader epoch that has been read, and the first offset that was read of it.
+	newest kafka.Position
 	// readErr is the reader's trouble at offset readErrAt, and sendErr why the last batch was withdrawn.
 	readErr, sendErr error
 	readErrAt        int64
@@ -58,8 +59,11 @@ type partition struct {
 
 	// end is the last stable offset, and millis the time of the oldest record known to wait.
 	end, millis int64
-	load        gauge
-	stall       stall
+	// highWatermark lies beyond end while a transaction is open. transaction is one that has long been.
+	highWatermark int64
+	transaction   *kafka.OpenTransaction
+	load          gauge
+	stall         stall
 }
 
 // ruling is about one record that was ruled bad.
@@ -171,25 +175,6 @@ func (t *Task) dequeue(p *partition, n int) cargo {
 	return taken
 }
 
-// jump goes on after what the reader cannot read, once all before that is committed.
-func (t *Task) jump(p *partition, to kafka.Position) bool {
-	if p.batch != nil || len(p.queue) > 0 || p.at.Offset != p.readErrAt {
-		return false
-	}
-	t.Meter.skipped(max(to.Offset-p.at.Offset, 0),
-		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", record.Partition(p.id), to.Offset, t.Config.Redact(p.readErr.Error())))
-	// Rulings on records that are still to come stand.
-	if to.Offset < p.at.Offset || to.TopicID != p.at.TopicID {
-		p.at.Bad = nil
-		clear(p.rulings)
-	}
-	p.advance(coordinator.Range{TopicID: to.TopicID, To: to.Offset, Epoch: to.Epoch}, to.Offset)
-	p.readErr, p.blocked = nil, nil
-	t.rewind(p)
-	t.touch()
-	return true
-}
-
 // rule makes a record bad for good. The journal must be saved before its dead letter is sent.
 func (p *partition) rule(offset int64, cause error) {
 	if i, found := slices.BinarySearch(p.at.Bad, offset); !found {
@@ -223,7 +208,7 @@ func (p *partition) advance(r coordinator.Range, offset int64) {
 	}
 	p.at = coordinator.Position{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch, Bad: p.at.Bad[done:]}
 	if offset < r.To {
-		p.at.Epoch = -1
+		p.at.Epoch = kafka.EpochAtMost(r.Epoch)
 	}
 	p.sendErr, p.failures, p.suspect = nil, 0, ""
 	if p.blocked != nil && p.blocked.offset < offset {
@@ -240,6 +225,8 @@ func (p *partition) trouble() error {
 		return p.sendErr
 	case p.blocked != nil:
 		return p.blocked.describe(p.id)
+	case p.readErr == nil && p.transaction != nil && p.tag != 0 && p.next.Offset >= p.transaction.FirstOffset:
+		return p.transaction
 	}
 	return p.readErr
 }

@@ -84,8 +84,8 @@ func (t *Task) Report() Report {
 	for _, p := range t.partitions {
 		r := PartitionReport{Partition: p.id, Trouble: TroubleOf(p.trouble(), redact).Worse(mirror), Load: p.load.rate(now)}
 		figures := Figures{Lag: t.lag(p), StalledSeconds: p.stall.seconds(now, t.Config.BatchWait)}
-		if figures.Lag > 0 && p.millis > 0 {
-			figures.LagSeconds = max(now.Sub(time.UnixMilli(p.millis)), 0).Seconds()
+		if since := p.waitingSince(); figures.Lag > 0 && !since.IsZero() {
+			figures.LagSeconds = max(now.Sub(since), 0).Seconds()
 		}
 		report.Figures.Add(figures)
 		report.Trouble, report.Partitions = report.Trouble.Worse(r.Trouble), append(report.Partitions, r)
@@ -102,7 +102,21 @@ func (t *Task) Report() Report {
 }
 
 // lag counts the offsets of a partition that the task knows to wait.
-func (t *Task) lag(p *partition) int64 { return max(min(p.end, t.limit(p.id))-p.at.Offset, 0) }
+func (t *Task) lag(p *partition) int64 {
+	return max(min(max(p.end, p.highWatermark), t.limit(p.id))-p.at.Offset, 0)
+}
+
+// waitingSince is the time of the oldest record known to wait, or zero.
+func (p *partition) waitingSince() time.Time {
+	switch {
+	case p.at.Offset >= p.end:
+		// All that waits is behind an open transaction, where no timestamp can be read.
+		return p.stall.since
+	case p.millis > 0:
+		return time.UnixMilli(p.millis)
+	}
+	return time.Time{}
+}
 
 func (b *batch) report(redact func(string) string) HeldBatch {
 	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error()), Public: redact(fault.Public(b.err))}

@@ -23,6 +23,7 @@ type Fake struct {
 	// Hooks injects faults and moves leaders. It is nil while stopped, and Restart replaces it.
 	Hooks *kfake.Cluster
 
+	dir     string
 	options []kfake.Opt
 }
 
@@ -36,7 +37,7 @@ func StartFake(brokers int, options ...kfake.Opt) (*Fake, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fake{options: append([]kfake.Opt{kfake.Ports(ports...), kfake.DataDir(dir)}, options...)}
+	f := &Fake{dir: dir, options: append([]kfake.Opt{kfake.Ports(ports...), kfake.DataDir(dir)}, options...)}
 	if err := f.Restart(); err != nil {
 		return nil, err
 	}

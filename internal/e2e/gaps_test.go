@@ -1,0 +1,220 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/kafkatest"
+)
+
+// lossyRig has a Kafka of its own, whose logs can be truncated.
+type lossyRig struct {
+	*rig
+	brokers *kafkatest.Fake
+}
+
+func newLossyRig(t *testing.T, table string) lossyRig {
+	t.Parallel()
+	brokers := kafkatest.NewFake(t, 1)
+	return lossyRig{newRigOn(t, chtest.NewDB(t), brokers.Cluster, table), brokers}
+}
+
+// sendRange sends the ids from up to but not including to, fifty to a producer's batch.
+func (r lossyRig) sendRange(partition, from, to int) {
+	r.t.Helper()
+	for ; from < to; from += 50 {
+		var ids []int
+		for id := from; id < min(from+50, to); id++ {
+			ids = append(ids, id)
+		}
+		r.sendIDs(partition, ids...)
+	}
+}
+
+func (r lossyRig) truncate(offset int64) {
+	r.t.Helper()
+	end, err := r.brokers.Truncate(r.topic, 0, offset)
+	if err != nil || end != offset {
+		r.t.Fatalf("the log ends at %d: %v", end, err)
+	}
+}
+
+// leavePending leaves a batch in the journal of a dead worker: offsets 100-199 of partition 0, and
+// ids 500-549 in partition 1.
+func (r lossyRig) leavePending(landed bool) {
+	r.t.Helper()
+	r.sendRange(0, 0, 100)
+	r.store("batch.max.ms", "500")
+	r.drained()
+	r.order("pause", "PAUSED")
+	r.sendRange(0, 100, 200)
+	r.sendRange(1, 500, 550)
+	gate := chtest.NewGate(r.t)
+	r.held(gate, func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		if !landed {
+			server = http.NotFoundHandler()
+		}
+		gate.HoldReply(w, request, server)
+	}, func() { r.order("resume", "RUNNING") })
+	r.worker.Kill()
+	gate.Open()
+}
+
+// holds checks that the table ends with each id of some ranges once, and no other.
+func (r lossyRig) holds(bounds ...int) {
+	r.t.Helper()
+	var ranges []string
+	for i := 0; i < len(bounds); i += 2 {
+		ranges = append(ranges, fmt.Sprintf("range(%d, %d)", bounds[i], bounds[i+1]))
+	}
+	want := r.db.Text("SELECT arrayConcat(" + strings.Join(ranges, ", ") + ")")
+	r.await(allIDs, want)
+	r.finally(allIDs, want)
+}
+
+func TestATruncationUnderAPendingBatch(t *testing.T) {
+	for _, c := range []struct {
+		name, columns string
+		landed        bool
+		cut           int
+		byConfig      bool
+	}{
+		{name: "at its start", cut: 100},
+		{name: "at its start, landed", cut: 100, landed: true, byConfig: true},
+		{name: "in its middle", cut: 150, byConfig: true},
+		{name: "in its middle, landed", cut: 150, landed: true},
+		{name: "before it", cut: 50},
+		{name: "with origin columns", cut: 150, columns: ", _partition UInt32, _offset UInt64"},
+		{name: "with origin columns, landed", cut: 100, landed: true, columns: ", _partition UInt32, _offset UInt64"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := newLossyRig(t, "(id UInt64"+c.columns+") "+mergeTree)
+			r.leavePending(c.landed)
+			r.truncate(int64(c.cut))
+			r.sendRange(0, 1000, 1300)
+			r.sendRange(1, 550, 600)
+			r.restartWorker()
+
+			r.trouble("FAILED", "truncated", fmt.Sprintf("offsets %d-199", c.cut))
+			r.await("SELECT countIf(id >= 1000), countIf(id BETWEEN 500 AND 599) FROM t", "0\t100")
+			if c.byConfig {
+				r.store("offsets.gap", "continue")
+			} else {
+				r.post(r.skipPath(0), "")
+			}
+			old := max(c.cut, 100)
+			if c.landed {
+				old = 200
+			}
+			r.holds(0, old, 500, 600, 1000, 1300)
+		})
+	}
+}
+
+func TestATopicIsCreatedAgainUnderAPendingBatch(t *testing.T) {
+	r := newLossyRig(t, "(id UInt64) "+mergeTree)
+	r.config["offsets.gap"] = "continue"
+	r.leavePending(true)
+	testbed.Must(t, r.kafka.DeleteTopic(t.Context(), r.topic))
+	testbed.Must(t, r.kafka.CreateTopic(t.Context(), r.topic, 4))
+	r.sendRange(0, 1000, 1300)
+	r.restartWorker()
+	r.holds(0, 200, 500, 550, 1000, 1300)
+}
+
+func TestRetentionUnderAPendingBatch(t *testing.T) {
+	for _, landed := range []bool{false, true} {
+		t.Run(fmt.Sprint("landed=", landed), func(t *testing.T) {
+			r := newLossyRig(t, "(id UInt64) "+mergeTree)
+			r.leavePending(landed)
+			testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 150))
+			r.restartWorker()
+			r.trouble("FAILED", "offsets 100-149", "deleted")
+			r.post(r.skipPath(0), "")
+			if landed {
+				r.holds(0, 200, 500, 550)
+			} else {
+				r.holds(0, 100, 150, 200, 500, 550)
+			}
+			if counts := r.counts(); counts.Skipped != 50 {
+				t.Fatalf("%+v", counts)
+			}
+		})
+	}
+}
+
+func TestATruncationBelowAnOffsetThatWasNeverRead(t *testing.T) {
+	// Each leaves partition 0 at offset 200, with nothing loaded.
+	for name, place := range map[string]func(lossyRig){
+		"set by hand": func(r lossyRig) {
+			r.store("start.from", "latest")
+			r.drained()
+			r.order("stop", "STOPPED")
+			call[json.RawMessage](r.rig, http.MethodPatch, "/offsets", r.offsetsBody(`{"kafka_offset": 200}`))
+		},
+		"start.from": func(r lossyRig) {
+			r.store("start.from", "latest")
+			r.drained()
+		},
+		"from the group": func(r lossyRig) {
+			request := kmsg.NewPtrOffsetCommitRequest()
+			request.Group, request.Version = "connect-"+r.name, 8
+			request.Topics = []kmsg.OffsetCommitRequestTopic{{
+				Topic: r.topic, TopicID: r.brokers.Hooks.TopicInfo(r.topic).TopicID,
+				Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 200, LeaderEpoch: -1}},
+			}}
+			_, err := request.RequestWith(r.t.Context(), r.kafka.Client)
+			testbed.Must(r.t, err)
+			r.store()
+			r.drained()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newLossyRig(t, "(id UInt64) "+mergeTree)
+			r.sendRange(0, 0, 200)
+			place(r)
+			r.order("stop", "STOPPED")
+			r.truncate(100)
+			r.sendRange(0, 1000, 1300)
+			r.order("resume", "RUNNING")
+			r.trouble("FAILED", "truncated", "offsets 100-199")
+			r.post(r.skipPath(0), "")
+			r.holds(1000, 1300)
+		})
+	}
+}
+
+func TestATruncationAfterASkip(t *testing.T) {
+	r := newLossyRig(t, "(id UInt64) "+mergeTree)
+	r.sendRange(0, 0, 200)
+	r.store()
+	r.drained()
+	r.truncate(150)
+	r.trouble("FAILED", "offsets 150-199")
+	r.post(r.skipPath(0), "")
+	r.order("stop", "STOPPED")
+	r.truncate(100)
+	r.sendRange(0, 1000, 1300)
+	r.order("resume", "RUNNING")
+	r.trouble("FAILED", "offsets 100-149")
+	r.post(r.skipPath(0), "")
+	r.holds(0, 200, 1000, 1300)
+}
+
+func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
+	r := newLossyRig(t, "(id UInt64) "+mergeTree)
+	r.store()
+	r.drained()
+	r.proxy.Inject(chtest.Always, chtest.Refuse(http.StatusInternalServerError, 252, "Too many parts"))
+	r.sendRange(0, 0, 100)
+	r.trouble("RUNNING", "Too many parts")
+	testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 50))
+	r.trouble("FAILED", "offsets 0-49", "deleted")
+}

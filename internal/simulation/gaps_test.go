@@ -1,0 +1,136 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+)
+
+// history is what has happened to a partition's log besides appends.
+type history struct {
+	// epoch is the leader's, and start the first offset that retention has left.
+	epoch int32
+	start int64
+	// truncated is set once offsets may have been used twice.
+	truncated bool
+	// gapAccepted is set once the operator has agreed to go on without deleted records.
+	gapAccepted bool
+}
+
+func (w *world) historyOf(p record.Partition) *history {
+	if w.histories[p] == nil {
+		w.histories[p] = &history{}
+	}
+	return w.histories[p]
+}
+
+// truncate is an unclean election: the new leader lacks the end of the log, and writes other records there.
+func (w *world) truncate(p record.Partition, to int64) {
+	h := w.historyOf(p)
+	w.logf("%s is cut from %d to %d", p, len(w.logs[p]), to)
+	for _, j := range w.journals {
+		for _, b := range j.Batches {
+			if r, ok := b.Ranges.Find(coordinator.Partition(p)); ok && to < r.To {
+				w.reach("truncation under a batch")
+			}
+		}
+	}
+	for _, e := range w.logs[p][to:] {
+		if e.message != nil {
+			e.message.compacted = true
+		}
+	}
+	w.logs[p] = slices.Clone(w.logs[p][:to])
+	w.checked[p] = min(w.checked[p], to)
+	h.epoch++
+	h.truncated = true
+	w.wakeReaders()
+}
+
+func (w *world) truncateAtRandom() {
+	p := pick(w.scheduler, w.partitions...)
+	w.truncate(p, max(int64(len(w.logs[p])-1-w.rand.IntN(6)), w.historyOf(p).start))
+	for range w.rand.IntN(10) {
+		w.produce(p, sound, tableNames...)
+	}
+}
+
+// expire is retention, which takes records whether or not they were loaded.
+func (w *world) expire(p record.Partition, before int64) {
+	h := w.historyOf(p)
+	w.logf("%s is deleted before %d", p, before)
+	for _, e := range w.logs[p][h.start:before] {
+		if m := e.message; m != nil && !m.compacted {
+			m.compacted, m.expired = true, true
+		}
+	}
+	h.start = before
+	w.wakeReaders()
+}
+
+func (w *world) expireAtRandom() {
+	p := pick(w.scheduler, w.partitions...)
+	w.expire(p, max(int64(len(w.logs[p])-w.rand.IntN(4)), w.historyOf(p).start))
+}
+
+// soon has something happen while what was just produced is on its way.
+func (w *world) soon(run func()) {
+	w.after(w.upTo(time.Second), func() {
+		if w.stormy {
+			run()
+		}
+	})
+}
+
+// common returns how far the log is still the one in which a position was taken.
+func (w *world) common(p record.Partition, at kafka.Position) int64 {
+	end := min(at.Offset, int64(len(w.logs[p])))
+	for at.Epoch != -1 && end > 0 && w.logs[p][end-1].epoch > at.LatestEpoch() {
+		end--
+	}
+	return end
+}
+
+// setOffset parks a partition at an offset of today's log.
+func (w *world) setOffset(p record.Partition, offset int64) {
+	w.park(p, offset)
+	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Position{Offset: offset, Epoch: kafka.EpochAtMost(w.historyOf(p).epoch)}
+}
+
+// stored returns a partition's stored position.
+func (w *world) stored(p record.Partition) kafka.Position {
+	at := w.ledger.Parked[coordinator.Partition(p)]
+	for _, j := range w.journals {
+		if held, ok := j.Positions[coordinator.Partition(p)]; ok {
+			at = held
+		}
+	}
+	return kafka.Position{Offset: at.Offset, Epoch: at.Epoch}
+}
+
+// atEnd reports whether a partition is stored as loaded to the end of today's log.
+func (w *world) atEnd(p record.Partition) bool {
+	at := w.stored(p)
+	return w.common(p, at) == at.Offset && at.Offset == int64(len(w.logs[p]))
+}
+
+// gapAt returns the reader's error for a position from which the log does not continue.
+func (w *world) gapAt(p record.Partition, at kafka.Position) error {
+	h := w.historyOf(p)
+	resume := max(w.common(p, at), h.start)
+	if resume == at.Offset {
+		// Retention that ends just at the position leaves nothing by which to notice a truncation.
+		h.gapAccepted = h.gapAccepted || w.common(p, at) < at.Offset
+		return nil
+	}
+	cause := "truncated"
+	if w.common(p, at) < h.start {
+		cause = "deleted"
+	}
+	w.reach("gap: " + cause)
+	return fault.Setupf("%s was %s%w", p, cause, &kafka.GapError{Resume: kafka.Position{Offset: resume, Epoch: kafka.EpochAtMost(h.epoch)}})
+}
