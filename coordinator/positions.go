@@ -14,7 +14,8 @@ type Position struct {
 	// Offset is the next one to load.
 	Offset  int64
 	TopicID string
-	// Epoch is the leader epoch of the record before Offset, or -1.
+	// Epoch is the leader epoch of the record before Offset, or -1. A lower number is a bound on it,
+	// from kafka.EpochAtMost.
 	Epoch int32
 	// Bad lists, in order, the offsets from Offset on that were ruled bad. A ruling stands even if
 	// its batch is withdrawn or the table changes.

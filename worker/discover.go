@@ -40,6 +40,10 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		if err != nil {
 			return err
 		}
+		positions, err := positionsAt(ctx, client, starts)
+		if err != nil {
+			return err
+		}
 		added := 0
 		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 			lacking, added = ledger.Lacks(active), 0
@@ -49,7 +53,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 				return coordinator.ErrUnchanged
 			}
 			for _, p := range lacking {
-				ledger.Start(p, coordinator.Position{Offset: starts[record.Partition(p)], TopicID: ids[p.Topic], Epoch: -1})
+				ledger.Start(p, positions[p])
 			}
 			ledger.Active, ledger.Started, added = active, true, len(lacking)
 			return nil

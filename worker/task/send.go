@@ -25,6 +25,7 @@ const (
 // send makes a batch's first attempt, and frees its memory.
 func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 	defer c.release(t.sheets)
+	topicsChecked := t.startTopicCheck(ctx, b.Ranges)
 	t.sheets.seal(c)
 	if err := checkJudges(ctx, t.sink, c); err != nil {
 		return err
@@ -62,6 +63,9 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 		if err := t.save(ctx); err != nil {
 			return err
 		}
+	}
+	if err := <-topicsChecked; err != nil {
+		return err
 	}
 	var inserts errgroup.Group
 	inserts.SetLimit(atOnce)
