@@ -105,7 +105,8 @@ func TestDeadLettersWhoseRecordsAreGoneCanBeGivenUp(t *testing.T) {
 func TestOnlyARecordsOwnFaultIsSkipped(t *testing.T) {
 	for cause, want := range map[error]bool{
 		fault.Badf("malformed"):                true,
-		fault.Setupf("unknown schema id"):      true,
+		fault.Skippablef("unknown schema id"):  true,
+		fault.Setupf("no such table"):          false,
 		noSkip{fault.Setupf("wrong password")}: false,
 		errors.New("timeout"):                  false,
 	} {
