@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -217,4 +218,30 @@ func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
 	r.trouble("RUNNING", "Too many parts")
 	testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 50))
 	r.trouble("FAILED", "offsets 0-49", "deleted")
+}
+
+func TestATopicIsCreatedAgainBetweenTwoFetches(t *testing.T) {
+	r := newLossyRig(t, "(id UInt64) "+mergeTree)
+	r.sendIDs(0, 1, 2)
+	// A slow first answer makes the reader trust its word on the topic's id for longer.
+	hooks, fetches := r.brokers.Hooks, 0
+	fetching, refilled := make(chan struct{}), make(chan struct{})
+	hooks.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		switch fetches++; fetches {
+		case 1:
+			hooks.SleepControl(func() { time.Sleep(time.Second) })
+		case 2:
+			close(fetching)
+			hooks.SleepControl(func() { <-refilled })
+		}
+		return nil, nil, false
+	})
+	r.store("offsets.gap", "continue")
+	<-fetching
+	testbed.Must(t, r.kafka.DeleteTopic(t.Context(), r.topic))
+	testbed.Must(t, r.kafka.CreateTopic(t.Context(), r.topic, 4))
+	r.sendIDs(0, 10, 11, 12, 13)
+	close(refilled)
+	r.await("SELECT count() FROM t WHERE id = 10", "1")
+	r.finally("SELECT groupArray(id) FROM (SELECT id FROM t WHERE id >= 10 ORDER BY id)", "[10,11,12,13]")
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,10 +46,14 @@ var faults = []fault{
 	{"an insert that lands late", []string{theInserts, theServer}, (*suite).landLate},
 	{"an address of ClickHouse down", []string{theInserts}, (*suite).cutAddress},
 	{"kill -9 of ClickHouse", []string{theServer}, (*suite).killServer},
+	{"a failover after a lost reply", []string{theInserts, theServer}, (*suite).failOver},
+	//ATTACH{"DETACH and ATTACH PARTITION after a lost reply", []string{theConnector, theInserts, theServer, theKafka}, (*suite).reattach},
 	{"ADD COLUMN", []string{theServer}, (*suite).addColumn},
 	{"another writer", []string{theServer}, (*suite).writeBeside},
 	{"a restart of the brokers", []string{theKafka}, (*suite).restartBrokers},
 	{"new Kafka leaders", []string{theKafka}, (*suite).moveLeaders},
+	{"a truncated log", []string{theKafka, theInserts}, (*suite).truncateLog},
+	{"retention of unread records", []string{theKafka, theInserts}, (*suite).expireRecords},
 	{"transactions", []string{theKafka}, (*suite).transact},
 	{"kill -9 of etcd members", []string{theEtcd}, (*suite).killEtcd},
 	{"SIGSTOP of an etcd member", []string{theEtcd}, (*suite).freezeEtcd},
@@ -185,25 +191,37 @@ func (s *suite) until(what string, holds func() bool) error {
 	})
 }
 
+// inject applies a fault to the next n inserts of each server.
+func (s *suite) inject(n int, fault chtest.Fault) {
+	for _, server := range s.servers {
+		server.inserts.Inject(n, fault)
+	}
+}
+
+func (s *suite) heal() { s.inject(0, nil) }
+
+func (s *suite) faulted() int { return s.sum((*chtest.Proxy).Faulted) }
+
 func (s *suite) loseInserts(r roll) (err error) {
+	defer s.heal()
 	for _, lose := range []chtest.Fault{chtest.CutReply, chtest.Swallow, chtest.Refuse(http.StatusBadGateway, 0, "no upstream")} {
-		before, n := s.inserts.Faulted(), 1+r.IntN(4)
-		s.inserts.Inject(n, lose)
-		err = errors.Join(err, s.until("inserts have been lost", func() bool { return s.inserts.Faulted() >= before+n }))
+		before, n := s.faulted(), 1+r.IntN(4)
+		s.inject(n, lose)
+		err = errors.Join(err, s.until("inserts have been lost", func() bool { return s.faulted() >= before+n }))
 	}
 	return err
 }
 
 // landLate hangs up on inserts, and passes them on when their batches have been resent.
 func (s *suite) landLate(r roll) error {
-	gate, before := chtest.NewGate(s.t), s.inserts.Faulted()
-	s.inserts.Inject(3, gate.Hold)
+	gate, before := chtest.NewGate(s.t), s.faulted()
+	s.inject(3, gate.Hold)
 	err := s.until("an insert is held", func() bool { return gate.Held() > 0 })
-	s.inserts.Heal()
+	s.heal()
 	s.hangUp()
 	r.linger(2 * time.Second)
 	gate.Open()
-	return errors.Join(err, s.until("the held inserts have landed", func() bool { return s.inserts.Faulted() >= before+gate.Held() }))
+	return errors.Join(err, s.until("the held inserts have landed", func() bool { return s.faulted() >= before+gate.Held() }))
 }
 
 // hangUp closes every connection to ClickHouse.
@@ -223,10 +241,73 @@ func (s *suite) cutAddress(r roll) error {
 }
 
 func (s *suite) killServer(r roll) error {
+	server := s.servers[r.IntN(len(s.servers))]
 	// Frozen first, it dies with inserts under way.
-	s.server.Freeze()
+	server.Freeze()
 	r.linger(500 * time.Millisecond)
-	return errors.Join(s.server.Restart(s.t.Context()), s.sql(insertForeign(r.Int64())))
+	return s.restart(server, r)
+}
+
+// restart returns once a server takes inserts again.
+func (s *suite) restart(server server, r roll) error {
+	insert := insertForeign(r.Int64())
+	return errors.Join(server.Restart(s.t.Context()), testbed.Poll(s.t.Context(), func(ctx context.Context) error { return server.Run(ctx, insert) }))
+}
+
+// failOver kills the server on which an insert has just landed unanswered, and leaves it down for a
+// while. If there is another replica, the resend goes there.
+func (s *suite) failOver(r roll) error {
+	var gates []*chtest.Gate
+	for _, server := range s.servers {
+		gate := chtest.NewGate(s.t)
+		server.inserts.Inject(1, gate.HoldReply)
+		gates = append(gates, gate)
+	}
+	victim := -1
+	err := s.until("an insert has landed unanswered", func() bool {
+		victim = slices.IndexFunc(gates, func(gate *chtest.Gate) bool { return gate.Held() > 0 })
+		return victim >= 0
+	})
+	s.heal()
+	if err != nil {
+		return err
+	}
+	s.servers[victim].Kill()
+	s.hangUp()
+	for _, gate := range gates {
+		gate.Open()
+	}
+	r.linger(4 * time.Second)
+	return s.restart(s.servers[victim], r)
+}
+
+// reattach detaches and attaches a table's partition between an insert's lost reply and its resend.
+// That keeps its rows and drops their tokens.
+func (s *suite) reattach(r roll) error {
+	s.mayDoubt.Store(true)
+	defer s.mayDoubt.Store(false)
+	gate := chtest.NewGate(s.t)
+	s.inject(chtest.Always, gate.HoldReply)
+	err := s.until("an insert has landed unanswered", func() bool { return gate.Held() > 0 })
+	for _, address := range s.addresses {
+		address.Cut()
+	}
+	s.heal()
+	gate.Open()
+	// An insert between the two statements would come to lie before the older rows.
+	for _, server := range s.servers {
+		err = errors.Join(err, s.until("no insert runs", func() bool {
+			running, err := server.Count(s.t.Context(), "SELECT count() FROM system.processes WHERE query_kind = 'Insert'")
+			return err == nil && running == 0
+		}))
+	}
+	table := suiteTables[r.IntN(len(suiteTables))]
+	err = errors.Join(err, s.syncReplica(s.t.Context(), s.servers[0]),
+		s.db.Run(s.t.Context(), "ALTER TABLE "+table+" DETACH PARTITION tuple()", "ALTER TABLE "+table+" ATTACH PARTITION tuple()"))
+	for _, address := range s.addresses {
+		address.Restore()
+	}
+	return errors.Join(err, s.awaitRows("copies"))
 }
 
 func (s *suite) addColumn(r roll) error {
@@ -257,6 +338,45 @@ func (s *suite) moveLeaders(r roll) error {
 	return nil
 }
 
+// truncateLog takes the last few producers' batches of a partition, as an unclean election does.
+func (s *suite) truncateLog(r roll) error {
+	return s.loseRecords(r, func(partition int, log []logged) (from, to int64, err error) {
+		from, err = s.brokers.Truncate(s.topic, partition, log[max(len(log)-1-r.IntN(60), 0)].offset)
+		return from, math.MaxInt64, err
+	})
+}
+
+// expireRecords deletes all of a partition, of which the last records are not loaded yet.
+func (s *suite) expireRecords(r roll) error {
+	return s.loseRecords(r, func(partition int, log []logged) (from, to int64, err error) {
+		to = log[len(log)-1].offset + 1
+		return 0, to, testbed.Poll(s.t.Context(), func(ctx context.Context) error { return s.kafka.DeleteRecords(ctx, s.topic, partition, to) })
+	})
+}
+
+// loseRecords has lose take some offsets of a partition while inserts get no answer, so that a pending batch likely covers them.
+func (s *suite) loseRecords(r roll, lose func(partition int, log []logged) (from, to int64, err error)) error {
+	partition := r.IntN(suitePartitions)
+	readLog := func() []logged { return s.load.between(s.topic, partition, 0, math.MaxInt64) }
+	var loaded map[string]int
+	err := testbed.Poll(s.t.Context(), func(ctx context.Context) (err error) {
+		loaded, err = s.progress(ctx, "copies")
+		return err
+	})
+	s.inject(chtest.Always, []chtest.Fault{chtest.CutReply, chtest.Swallow}[r.IntN(2)])
+	defer s.heal()
+	r.linger(1500 * time.Millisecond)
+	if err = errors.Join(err, s.until("the partition has records", func() bool { return len(readLog()) > 0 })); err != nil {
+		return err
+	}
+	s.load.sending.Lock()
+	defer s.load.sending.Unlock()
+	s.damaged[partition].Store(true)
+	from, to, err := lose(partition, readLog())
+	s.load.lose(s.topic, partition, from, to, loaded)
+	return err
+}
+
 // transact commits and aborts in the midst of the other messages. An aborted one would be a row too many.
 func (s *suite) transact(r roll) error {
 	ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience)
@@ -274,7 +394,10 @@ func (s *suite) transact(r roll) error {
 		}
 		err := errors.Join(client.BeginTransaction(), client.ProduceSync(ctx, records...).FirstErr())
 		r.linger(500 * time.Millisecond)
-		if err = errors.Join(err, client.EndTransaction(ctx, end)); err != nil {
+		if err = errors.Join(err, client.EndTransaction(ctx, end)); err == nil && end == kgo.TryCommit {
+			err = s.load.committed(records)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -323,7 +446,9 @@ func (s *suite) pause(r roll) error {
 	return s.whileAtRest(order, state, func() error {
 		count := func() (rows int64, err error) {
 			err = testbed.Poll(s.t.Context(), func(ctx context.Context) (err error) {
-				rows, err = s.db.Count(ctx, "SELECT count() FROM events WHERE stream != '"+foreign+"'")
+				if err = s.syncReplica(ctx, s.servers[0]); err == nil {
+					rows, err = s.db.Count(ctx, "SELECT count() FROM events WHERE stream != '"+foreign+"'")
+				}
 				return err
 			})
 			return rows, err
@@ -352,9 +477,10 @@ func (s *suite) whileAtRest(order, state string, do func() error) error {
 	return errors.Join(err, s.call(http.MethodPut, "/resume", nil))
 }
 
-// reconfigure changes how batches are cut, who shares the work, and a key that pending batches keep.
+// reconfigure changes how batches are cut, who shares the work, who accepts a gap, and a key that pending batches keep.
 func (s *suite) reconfigure(r roll) error {
 	s.config["batch.max.rows"], s.config["tasks.max"] = strconv.Itoa(200+r.IntN(2000)), strconv.Itoa(2+r.IntN(3))
 	s.config["fields.unknown"] = []string{"ignore", "reject"}[r.IntN(2)]
+	s.config["offsets.gap"] = []string{"stop", "continue"}[r.IntN(2)]
 	return s.call(http.MethodPut, "/config", s.config)
 }

@@ -1,7 +1,10 @@
 package faults
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,10 +41,24 @@ type load struct {
 	mu      sync.Mutex
 	streams map[string]stream
 	sent    map[string]int
+	// logs holds the committed messages that Kafka still has of each partition, by streamName.
+	logs map[string][]logged
+	// lost are those that it no longer has, and that may never have been loaded.
+	lost map[message]bool
+}
+
+type message struct {
+	Stream string
+	Number int
+}
+
+type logged struct {
+	message
+	offset int64
 }
 
 func startLoad(t *testing.T, kafka *kafkatest.Cluster) *load {
-	l := &load{streams: map[string]stream{}, sent: map[string]int{}}
+	l := &load{streams: map[string]stream{}, sent: map[string]int{}, logs: map[string][]logged{}, lost: map[message]bool{}}
 	stopped, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -94,8 +111,110 @@ func (l *load) round(kafka *kafkatest.Cluster) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience)
 	defer cancel()
-	return kafka.Produce(ctx, slices.Values(records))
+	return l.produce(ctx, kafka, records)
 }
+
+func (l *load) produce(ctx context.Context, kafka *kafkatest.Cluster, records []*kgo.Record) error {
+	if err := kafka.Produce(ctx, slices.Values(records)); err != nil {
+		return err
+	}
+	return l.committed(records)
+}
+
+// committed notes where Kafka has put records.
+func (l *load) committed(records []*kgo.Record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, record := range records {
+		entry := logged{offset: record.Offset}
+		if err := json.Unmarshal(record.Value, &entry.message); err != nil {
+			return err
+		}
+		name := streamName(record.Topic, int(record.Partition))
+		l.logs[name] = slices.Insert(l.logs[name], l.search(name, entry.offset), entry)
+	}
+	return nil
+}
+
+// search returns the index of the first message at or after an offset. It needs mu.
+func (l *load) search(name string, offset int64) int {
+	i, _ := slices.BinarySearchFunc(l.logs[name], offset, func(e logged, offset int64) int { return cmp.Compare(e.offset, offset) })
+	return i
+}
+
+// between returns the messages that a partition has from one offset up to another.
+func (l *load) between(topic string, partition int, from, to int64) []logged {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	name := streamName(topic, partition)
+	return slices.Clone(l.logs[name][l.search(name, from):l.search(name, to)])
+}
+
+// lose notes that Kafka has lost a partition's offsets from one up to another. Of each stream, so
+// many messages as loaded says were in the tables by then, and must stay there.
+func (l *load) lose(topic string, partition int, from, to int64, loaded map[string]int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	name := streamName(topic, partition)
+	first, end := l.search(name, from), l.search(name, to)
+	for _, entry := range l.logs[name][first:end] {
+		if entry.Number >= loaded[entry.Stream] {
+			l.lost[entry.message] = true
+		}
+	}
+	l.logs[name] = slices.Delete(l.logs[name], first, end)
+}
+
+// due returns how far each stream must come to be loaded.
+func (l *load) due() map[string]int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	due := maps.Clone(l.sent)
+	for name := range due {
+		for l.lost[message{name, due[name] - 1}] {
+			due[name]--
+		}
+	}
+	return due
+}
+
+// check says what is wrong with a table whose rows arrived in this order.
+func (l *load) check(rows []message) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := map[string]int{}
+	reach := func(m message) error {
+		for ; next[m.Stream] < m.Number; next[m.Stream]++ {
+			if skipped := (message{m.Stream, next[m.Stream]}); !l.lost[skipped] {
+				return fmt.Errorf("%v is missing, or out of order", skipped)
+			}
+		}
+		return nil
+	}
+	for _, m := range rows {
+		switch {
+		case m.Number < 0 || m.Number >= l.sent[m.Stream]:
+			return fmt.Errorf("%v was never committed", m)
+		case m.Number < next[m.Stream]:
+			return fmt.Errorf("%v is %w", m, errDoubled)
+		}
+		if err := reach(m); err != nil {
+			return err
+		}
+		next[m.Stream]++
+	}
+	for name, count := range l.sent {
+		if err := reach(message{name, count}); err != nil {
+			return err
+		}
+	}
+	if len(rows) == 0 {
+		return errors.New("there are no rows")
+	}
+	return nil
+}
+
+var errDoubled = errors.New("doubled, or out of order")
 
 // counts returns how many messages each stream has had.
 func (l *load) counts() map[string]int {

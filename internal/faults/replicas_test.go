@@ -1,7 +1,10 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -40,6 +43,13 @@ func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
 		testbed.Eventually(t, "the other replica takes rows", func() bool { return replicas[1-i].Int("SELECT count() FROM events") > rows })
 	}
 
+	if replicas.CanFetch() {
+		r.load.stop()
+		r.flows()
+		replicas.Sync()
+		r.verify()
+		return
+	}
 	// These replicas do not fetch each other's parts, so the table is what both hold.
 	r.load.stop()
 	r.db = chtest.NewDB(t)
@@ -50,4 +60,40 @@ func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
 	}
 	r.db.Exec("CREATE VIEW events AS " + strings.Join(both, " UNION ALL "))
 	r.verify()
+}
+
+func TestLoadingGoesOnWhileAKilledReplicaStaysDown(t *testing.T) {
+	t.Parallel()
+	servers, replicas := chtest.NewRestartableReplicas(t, chtest.Options{})
+	replicas.Exec(fmt.Sprintf(createTable, "events", chtest.Replicated, "replicated_deduplication_window = 10000"))
+	etcd, err := sharedEtcd()
+	testbed.Must(t, err)
+	r := newRigOn(t, etcd, kafkatest.Shared(t), replicas[0], 4)
+	link := testbed.NewProxy(t, strings.TrimPrefix(replicas[1].URL, "http://"))
+	link.Cut()
+	r.config["clickhouse.url"] = r.inserts.URL + ",http://" + link.Addr
+	r.must(r.join().Create(t.Context(), r.name, r.config))
+	r.flows()
+
+	// The unanswered block is then on the dead replica alone.
+	replicas[1].Exec("SYSTEM STOP FETCHES")
+	gate := chtest.NewGate(t)
+	r.inserts.Inject(1, func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		gate.HoldReply(httptest.NewRecorder(), request, server)
+		panic(http.ErrAbortHandler)
+	})
+	testbed.Eventually(t, "an insert has landed unanswered", func() bool { return gate.Held() == 1 })
+	servers[0].Kill()
+	link.Restore()
+	replicas[1].Exec("SYSTEM START FETCHES")
+	gate.Open()
+	r.db = replicas[1]
+	r.flows()
+
+	r.must(servers[0].Restart(t.Context()))
+	r.load.stop()
+	r.flows()
+	testbed.EventuallyNil(t, "the replicas agree", func() error {
+		return errors.Join(r.checkOn(replicas[0].Client, "events"), r.checkOn(replicas[1].Client, "events"))
+	})
 }

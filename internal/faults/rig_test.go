@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -186,25 +187,48 @@ func (r *rig) awaitView(via *workertest.Worker, what string, holds func(clusterV
 
 func (r *rig) rows() int { return r.db.Int("SELECT count() FROM events") }
 
+// progress returns how far each stream has come in a table.
+func (r *rig) progress(ctx context.Context, table string) (map[string]int, error) {
+	last, err := queryMessages(ctx, r.db.Client, "SELECT stream, max(number) FROM "+table+" GROUP BY stream")
+	counts := map[string]int{}
+	for _, m := range last {
+		counts[m.Stream] = m.Number + 1
+	}
+	return counts, err
+}
+
+// queryMessages runs a query that gives streams and numbers.
+func queryMessages(ctx context.Context, server chtest.Client, sql string) (messages []message, err error) {
+	text, err := server.Query(ctx, sql)
+	for line := range strings.Lines(text) {
+		name, digits, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		number, err := strconv.Atoi(digits)
+		if err != nil {
+			return nil, err
+		}
+		messages = append(messages, message{name, number})
+	}
+	return messages, err
+}
+
 // flows waits until the table has all that was produced before the call.
 func (r *rig) flows() {
 	r.t.Helper()
-	want := r.load.counts()
-	testbed.EventuallyNil(r.t, "the table catches up", func() error {
-		got := map[string]int{}
-		for _, line := range r.db.Lines("SELECT stream, max(number) + 1 FROM events GROUP BY stream") {
-			var name string
-			var count int
-			_, err := fmt.Sscan(line, &name, &count)
-			r.must(err)
-			got[name] = count
-		}
+	r.must(r.awaitRows("events"))
+}
+
+func (r *rig) awaitRows(table string) error {
+	want := r.load.due()
+	return testbed.Poll(r.t.Context(), func(ctx context.Context) error {
+		got, err := r.progress(ctx, table)
+		due := r.load.due()
 		for name, count := range want {
-			if got[name] < count {
-				return fmt.Errorf("%s is at %d of %d", name, got[name], count)
+			// Kafka may have lost the last ones meanwhile.
+			if err == nil && got[name] < min(count, due[name]) {
+				return fmt.Errorf("%s has not caught up: %s is at %d of %d", table, name, got[name], count)
 			}
 		}
-		return nil
+		return err
 	})
 }
 
@@ -213,18 +237,18 @@ func (r *rig) verify() {
 	r.t.Helper()
 	r.load.stop()
 	r.flows()
-	var want []string
-	total := 0
-	for name, count := range r.load.counts() {
-		want, total = append(want, fmt.Sprintf("%s\t%d\t0", name, count)), total+count
+	r.must(r.checkOn(r.db.Client, "events"))
+}
+
+func (r *rig) checkOn(server chtest.Client, table string) error {
+	rows, err := queryMessages(r.t.Context(), server, "SELECT stream, number FROM "+table+" WHERE stream != '"+foreign+"' ORDER BY _block_number, _block_offset")
+	if err == nil {
+		err = r.load.check(rows)
 	}
-	slices.Sort(want)
-	got := r.db.Lines(`SELECT stream, count(), countIf(number != place) FROM (
-		SELECT stream, number, row_number() OVER (PARTITION BY stream ORDER BY _block_number, _block_offset) - 1 AS place
-		FROM events WHERE stream != '` + foreign + `') GROUP BY stream ORDER BY stream`)
-	if total == 0 || !slices.Equal(got, want) {
-		r.t.Fatalf("stream, rows, rows out of place:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	if err != nil {
+		return fmt.Errorf("table %s: %w", table, err)
 	}
+	return nil
 }
 
 // staysStill fails if a row lands while two more seconds' worth of messages arrive.

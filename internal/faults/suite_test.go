@@ -3,6 +3,7 @@ package faults
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,24 +33,41 @@ const (
 // A suite is a rig whose every server is its own, and can fail.
 type suite struct {
 	*rig
-	brokers    *kafkatest.Fake
-	server     *testbed.Process
-	store      *clientv3.Client
+	brokers *kafkatest.Fake
+	store   *clientv3.Client
+	// servers are two replicas where the release has real ones. The first is the rig's own.
+	servers    []server
 	replicated bool
-	// addresses are two ways to the server, and links each worker's ways to the members of etcd.
+	// addresses are the ways to the servers, and links each worker's ways to the members of etcd.
 	addresses []*testbed.Proxy
 	links     map[*workertest.Worker][]*testbed.Proxy
-	// resolved counts the batches that were in doubt.
-	resolved int
+
+	// mayDoubt is set during a fault that can put a block in doubt on any table.
+	mayDoubt atomic.Bool
+	// damaged is set for each partition that has lost records, and so may show a gap.
+	damaged [suitePartitions]atomic.Bool
+	// resolved counts the batches that were in doubt, and skipped the gaps.
+	resolved, skipped int
 }
+
+// server is one ClickHouse, with the proxy that makes its inserts go wrong.
+type server struct {
+	*testbed.Process
+	chtest.Client
+	inserts *chtest.Proxy
+}
+
+// suiteTables are the connector's table, and the one that a view fills from it.
+var suiteTables = []string{"events", "copies"}
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	count, seed := setting(t, "MILLRACE_TEST_FAULTS", len(faults)), setting(t, "MILLRACE_TEST_SEED", 1)
 	t.Logf("MILLRACE_TEST_FAULTS=%d MILLRACE_TEST_SEED=%d", count, seed)
 	s := newSuite(t)
-	stopResolving := s.resolveDoubts()
-	defer stopResolving()
+	s.begin()
+	stopOperating := s.operate()
+	defer stopOperating()
 
 	dice := rand.New(rand.NewPCG(uint64(seed), 0))
 	var deck []int
@@ -89,10 +108,69 @@ func TestFaults(t *testing.T) {
 		}
 	}
 	running.Wait()
-	s.verify()
-	stopResolving()
-	t.Logf("%d rows in %d inserts, of which %d were made to go wrong; replicated: %t; batches in doubt: %d",
-		s.rows(), s.inserts.Inserts(), s.inserts.Faulted(), s.replicated, s.resolved)
+	s.must(s.outcome())
+	stopOperating()
+	t.Logf("%d rows in %d inserts, of which %d were made to go wrong; servers: %d; replicated: %t; batches in doubt: %d; gaps: %d",
+		s.rows(), s.sum((*chtest.Proxy).Inserts), s.sum((*chtest.Proxy).Faulted), len(s.servers), s.replicated, s.resolved, s.skipped)
+}
+
+func TestTheSuiteFailsWithoutTokens(t *testing.T) {
+	t.Parallel()
+	s := newSuite(t)
+	// A table that shows which records it has could do without them.
+	s.must(s.sql("ALTER TABLE events DROP COLUMN _partition, DROP COLUMN _offset"))
+	for _, server := range s.servers {
+		server.inserts.Strip("insert_deduplication_token")
+	}
+	s.begin()
+	gate := chtest.NewGate(t)
+	s.inject(1, gate.HoldReply)
+	testbed.Eventually(t, "an insert has landed unanswered", func() bool { return gate.Held() > 0 })
+	// The resend then has other bytes, so no release can tell it by a hash of what was sent.
+	for _, server := range s.servers {
+		s.must(server.Run(t.Context(), "ALTER TABLE events ADD COLUMN IF NOT EXISTS _timestamp DateTime"))
+	}
+	s.hangUp()
+	gate.Open()
+	if err := s.outcome(); !errors.Is(err, errDoubled) {
+		t.Fatalf("got %v, want a doubled row", err)
+	}
+}
+
+// outcome ends the load, and checks every table on every server.
+func (s *suite) outcome() error {
+	s.load.stop()
+	for _, table := range suiteTables {
+		if err := s.awaitRows(table); err != nil {
+			return err
+		}
+	}
+	for _, server := range s.servers {
+		if err := s.syncReplica(s.t.Context(), server); err != nil {
+			return err
+		}
+		for _, table := range suiteTables {
+			if err := s.checkOn(server.Client, table); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// syncReplica waits until a server has the parts of the other.
+func (s *suite) syncReplica(ctx context.Context, server server) error {
+	if len(s.servers) == 1 {
+		return nil
+	}
+	return server.Run(ctx, "SYSTEM SYNC REPLICA "+s.db.Name+".events LIGHTWEIGHT", "SYSTEM SYNC REPLICA "+s.db.Name+".copies LIGHTWEIGHT")
+}
+
+func (s *suite) sum(count func(*chtest.Proxy) int) (sum int) {
+	for _, server := range s.servers {
+		sum += count(server.inserts)
+	}
+	return sum
 }
 
 func setting(t *testing.T, variable string, otherwise int) int {
@@ -103,24 +181,25 @@ func setting(t *testing.T, variable string, otherwise int) int {
 	return n
 }
 
+// newSuite starts the servers and the workers, but no connector.
 func newSuite(t *testing.T) *suite {
 	s := &suite{brokers: kafkatest.NewFake(t, 3), links: map[*workertest.Worker][]*testbed.Proxy{}}
-	server, replicated := chtest.NewRestartable(t)
-	s.server, s.replicated = server.Process, replicated
-	db := server.NewDB(t)
-	if replicated {
-		// Tokens that have left the window are removed by a clean-up, which by default can take minutes to come.
-		db.Exec(fmt.Sprintf(createTable, "events", chtest.Replicated,
-			"cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0"))
-	} else {
-		db.Exec(fmt.Sprintf(createTable, "events", "MergeTree", plainWindow))
-	}
+	first, replicated := chtest.NewRestartable(t)
+	db := first.NewDB(t)
+	s.replicated = replicated
 	s.rig = newRigOn(t, etcdtest.NewCluster(t, 3), s.brokers.Cluster, db, suitePartitions)
 	s.store = etcdtest.Dial(t, s.etcd.URLs())
+	s.servers = []server{{first.Process, db.Client, s.inserts}}
+	if (chtest.Replicas{db}).CanFetch() {
+		second := chtest.NewReplica(t, chtest.Options{})
+		s.must(second.Run(t.Context(), "CREATE DATABASE "+db.Name))
+		s.servers = append(s.servers, server{second.Process, chtest.Client{URL: second.URL, Database: db.Name}, chtest.NewProxy(t, second.URL)})
+	}
+	s.createTables()
 
 	var urls []string
 	for len(urls) == 0 || replicated && len(urls) < 2 {
-		address := testbed.NewProxy(t, strings.TrimPrefix(s.inserts.URL, "http://"))
+		address := testbed.NewProxy(t, strings.TrimPrefix(s.servers[len(urls)%len(s.servers)].inserts.URL, "http://"))
 		s.addresses, urls = append(s.addresses, address), append(urls, "http://"+address.Addr)
 	}
 	s.config["clickhouse.url"], s.config["batch.max.ms"] = strings.Join(urls, ","), "150"
@@ -133,9 +212,33 @@ func newSuite(t *testing.T) *suite {
 		}
 		s.links[s.join("--etcd", strings.Join(addrs, ","), "--lease-ttl", "2s")] = links
 	}
+	return s
+}
+
+// createTables gives each row of events a random column, so that the server cannot tell a resend
+// by a hash of the rows. The view's table has no origin columns either, and depends on tokens alone.
+func (s *suite) createTables() {
+	engine, settings := "MergeTree", plainWindow
+	if s.replicated {
+		// Tokens that have left the window are removed by a clean-up, which by default can take minutes to come.
+		engine = chtest.Replicated
+		settings = "replicated_deduplication_window = 10000, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0"
+	}
+	const origin = "_partition UInt32, _offset UInt64"
+	// Before 25.5, a view's tokens hold its UUID.
+	viewID := s.db.Text("SELECT generateUUIDv4()")
+	for _, server := range s.servers {
+		s.must(server.Run(s.t.Context(),
+			strings.Replace(fmt.Sprintf(createTable, "events", engine, settings), origin, origin+", noise UInt64 MATERIALIZED rand64()", 1),
+			strings.Replace(fmt.Sprintf(createTable, "copies", engine, settings), ", "+origin, "", 1),
+			"CREATE MATERIALIZED VIEW copying UUID '"+viewID+"' TO copies AS SELECT stream, number FROM events"))
+	}
+}
+
+// begin creates the connector, and waits until it loads.
+func (s *suite) begin() {
 	s.must(s.call(http.MethodPut, "/config", s.config))
 	s.flows()
-	return s
 }
 
 // ask tries one worker after another until one does what is asked.
@@ -182,52 +285,4 @@ func (s *suite) leader() (leader *workertest.Worker) {
 // sql runs statements that can be repeated, until the server takes them.
 func (s *suite) sql(statements ...string) error {
 	return testbed.Poll(s.t.Context(), func(ctx context.Context) error { return s.db.Run(ctx, statements...) })
-}
-
-// resolveDoubts does an operator's job, which a restart makes for a table that is not replicated.
-func (s *suite) resolveDoubts() (stop func()) {
-	ctx, cancel := context.WithCancel(s.t.Context())
-	var running sync.WaitGroup
-	running.Go(func() {
-		for turn := 0; ctx.Err() == nil; turn++ {
-			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-			s.resolveVia(ctx, s.workers[turn%len(s.workers)])
-			cancel()
-			time.Sleep(200 * time.Millisecond)
-		}
-	})
-	return func() {
-		cancel()
-		running.Wait()
-	}
-}
-
-// resolveVia leaves what fails to the next turn.
-func (s *suite) resolveVia(ctx context.Context, w *workertest.Worker) {
-	var batches []struct {
-		ID, State, Error string
-		Ranges           []struct{ Partition, From, To int }
-	}
-	path := "/connectors/" + s.name + "/batches"
-	_ = w.Call(ctx, http.MethodGet, path, nil, &batches)
-	for _, b := range batches {
-		if b.State != "in-doubt" {
-			continue
-		}
-		if s.replicated {
-			s.t.Errorf("on a Replicated table: %s", b.Error)
-		}
-		var ranges []string
-		for _, r := range b.Ranges {
-			ranges = append(ranges, fmt.Sprintf("_partition = %d AND _offset >= %d AND _offset < %d", r.Partition, r.From, r.To))
-		}
-		landed, err := s.db.Count(ctx, "SELECT count() FROM events WHERE stream != '"+foreign+"' AND ("+strings.Join(ranges, " OR ")+")")
-		action := "resend-as-new"
-		if landed > 0 {
-			action = "assume-landed"
-		}
-		if err == nil && w.Call(ctx, http.MethodPost, path+"/"+b.ID+"/resolve", map[string]string{"action": action}, nil) == nil {
-			s.resolved++
-		}
-	}
 }

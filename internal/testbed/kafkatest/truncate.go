@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"millrace/internal/testbed"
 )
 
 // DeleteRecords removes a partition's records before an offset, as retention does.
@@ -36,7 +38,8 @@ func (c *Cluster) DeleteRecords(ctx context.Context, topic string, partition int
 func (f *Fake) Truncate(topic string, partition int, offset int64) (end int64, err error) {
 	f.Stop()
 	end, cutErr := cutLog(filepath.Join(f.dir, "partitions", fmt.Sprintf("%s-%d", topic, partition)), offset)
-	if err := errors.Join(cutErr, f.Restart()); err != nil {
+	restartErr := testbed.Poll(context.Background(), func(context.Context) error { return f.Restart() })
+	if err := errors.Join(cutErr, restartErr); err != nil {
 		return 0, err
 	}
 	fresh, err := f.With()
@@ -48,7 +51,7 @@ func (f *Fake) Truncate(topic string, partition int, offset int64) (end int64, e
 	return end, nil
 }
 
-// cutLog edits the folder of a partition that has one segment.
+// cutLog edits the folder of a partition. The offset must lie in its last segment.
 func cutLog(dir string, offset int64) (end int64, err error) {
 	// Where a batch's length and last offset lie, and the size of its entry in the index.
 	const lengthAt, lastDeltaAt, indexEntry = 8, 23, 15
@@ -66,10 +69,11 @@ func cutLog(dir string, offset int64) (end int64, err error) {
 	if err := errors.Join(json.Unmarshal(text, &snapshot), json.Unmarshal(text, &state)); err != nil {
 		return 0, err
 	}
-	if len(state.Segments) != 1 {
-		return 0, fmt.Errorf("%s has %d segments", dir, len(state.Segments))
+	if len(state.Segments) == 0 {
+		return 0, fmt.Errorf("%s has no segment", dir)
 	}
-	end = state.Segments[0]["base_offset"]
+	active := state.Segments[len(state.Segments)-1]
+	end = active["base_offset"]
 	segment := filepath.Join(dir, strconv.FormatInt(end, 10))
 	log, err := os.ReadFile(segment + ".dat")
 	if err != nil {
@@ -85,7 +89,7 @@ func cutLog(dir string, offset int64) (end int64, err error) {
 		end = last + 1
 		size += lengthAt + 4 + int64(binary.BigEndian.Uint32(batch[lengthAt:]))
 	}
-	state.Segments[0]["size"] = size
+	active["size"] = size
 	aborted := slices.DeleteFunc(state.Aborted, func(txn map[string]int64) bool { return txn["first_offset"] >= end })
 	snapshot["epoch"] = strconv.AppendInt(nil, int64(state.Epoch+1), 10)
 	snapshot["segments"], _ = json.Marshal(state.Segments)
