@@ -13,13 +13,31 @@ import (
 // window makes a table that is not replicated remember the tokens of its blocks.
 const window = "non_replicated_deduplication_window = 10000"
 
-// virtualColumns are those of the Kafka engine. The last two exist with kafka_handle_error_mode = 'stream'.
-// Those that the record does not fill are MATERIALIZED, or a message's field of that name would.
-var virtualColumns = [][2]string{
-	{"_topic", "LowCardinality(String)"}, {"_key", "String"}, {"_offset", "UInt64"}, {"_partition", "UInt64"},
-	{"_timestamp", "Nullable(DateTime)"}, {"_timestamp_ms", "Nullable(DateTime64(3))"},
-	{"_headers.name", "Array(String)"}, {"_headers.value", "Array(String)"},
-	{"_error", "String MATERIALIZED ''"}, {"_raw_message", "String MATERIALIZED ''"},
+// virtualColumn is a column of the Kafka engine that its statement does not list.
+type virtualColumn struct {
+	name, typ string
+	// from is the part of the record that holds its value, as column.NAME.from spells it.
+	from string
+}
+
+var virtualColumns = []virtualColumn{
+	{"_topic", "LowCardinality(String)", "topic"}, {"_key", "String", "key"}, {"_offset", "UInt64", "offset"}, {"_partition", "UInt64", "partition"},
+	{"_timestamp", "Nullable(DateTime)", "timestamp"}, {"_timestamp_ms", "Nullable(DateTime64(3))", "timestamp"},
+	{"_headers.name", "Array(String)", "headers"}, {"_headers.value", "Array(String)", "headers"},
+}
+
+// hidden returns the definitions that keep the column out of SELECT *, as a virtual one is. The
+// connector feeds the first, which is named fed, and the second takes its value.
+func (v virtualColumn) hidden() (fed string, definitions []string) {
+	fed = "_record" + strings.ReplaceAll(v.name, ".", "_")
+	typ, value := v.typ, quoteName(fed)
+	switch v.name {
+	case "_headers.name":
+		typ, value = "Map(String, String)", "mapKeys("+value+")"
+	case "_headers.value":
+		typ, value = "Map(String, String)", "mapValues("+value+")"
+	}
+	return fed, []string{quoteName(fed) + " " + typ + " EPHEMERAL", quoteName(v.name) + " " + v.typ + " MATERIALIZED " + value}
 }
 
 // queue is a Kafka engine table on its way to a connector.
@@ -124,7 +142,7 @@ func (q queue) copied(view *table) (sources map[string]string, only bool) {
 var recordSources = map[string]string{"_topic": "topic", "_key": "key", "_offset": "offset", "_partition": "partition"}
 
 func isVirtual(name string) bool {
-	return slices.ContainsFunc(virtualColumns[:8], func(v [2]string) bool { return v[0] == name })
+	return slices.ContainsFunc(virtualColumns, func(v virtualColumn) bool { return v.name == name })
 }
 
 // directKeys returns the keys with which the target gets what the view gave it, if there are any.
@@ -199,12 +217,29 @@ func (im *importer) loadThroughNull(q queue) {
 		_, declared := q.column(name)
 		return !declared && slices.ContainsFunc(q.views, func(v *table) bool { return v.query.mentions(name) || v.query.mentions(root) })
 	}
-	for _, virtual := range append(slices.Clone(virtualColumns), [2]string{"_table", "String MATERIALIZED " + quoteWith("'", q.name.Name)}) {
-		if !mentioned(virtual[0]) {
-			continue
+	add := func(name string, definitions ...string) {
+		columns = append(columns, definitions...)
+		if strings.HasPrefix(q.Config["format"], serverFormat) {
+			q.refuse("kafka_format", "a view reads %s, which cannot be filled in a format that only the server parses", name)
 		}
-		if columns = append(columns, quoteName(virtual[0])+" "+virtual[1]); strings.HasPrefix(q.Config["format"], serverFormat) {
-			q.refuse("kafka_format", "a view reads %s, which cannot be filled in a format that only the server parses", virtual[0])
+	}
+	selectsAll := slices.ContainsFunc(q.views, func(v *table) bool { return v.query.selectsAll() })
+	for _, virtual := range virtualColumns {
+		switch {
+		case !mentioned(virtual.name):
+		case selectsAll:
+			fed, definitions := virtual.hidden()
+			q.Config["column."+fed+".from"] = virtual.from
+			add(virtual.name, definitions...)
+		default:
+			add(virtual.name, quoteName(virtual.name)+" "+virtual.typ)
+		}
+	}
+	// The first two exist with kafka_handle_error_mode = 'stream'. All are MATERIALIZED, or a
+	// message's field of that name would fill them.
+	for _, constant := range [][2]string{{"_error", ""}, {"_raw_message", ""}, {"_table", q.name.Name}} {
+		if name, value := constant[0], constant[1]; mentioned(name) {
+			add(name, quoteName(name)+" String MATERIALIZED "+quoteWith("'", value))
 		}
 	}
 	// The engine gives such a column the message's field.

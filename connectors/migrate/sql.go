@@ -128,6 +128,18 @@ func (ts tokens) mentions(name string) bool {
 	return slices.ContainsFunc(ts, func(t token) bool { return t.isName() && t.text == name || t.inside.mentions(name) })
 }
 
+// selectsAll reports whether a query may take columns without naming them, as * and COLUMNS do.
+func (ts tokens) selectsAll() bool {
+	for i, t := range ts {
+		before := ts.at(i - 1)
+		isStar := t.is("*") && (i == 0 || before.is("SELECT", "DISTINCT", "ALL", ",", ".") || ts.at(i+1).is("FROM", ",", "EXCEPT", "REPLACE", "APPLY"))
+		if isStar || t.is("COLUMNS") || t.inside.selectsAll() {
+			return true
+		}
+	}
+	return false
+}
+
 // String gives the tokens on one line, without comments.
 func (ts tokens) String() string {
 	var b strings.Builder

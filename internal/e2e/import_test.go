@@ -100,6 +100,22 @@ func TestSwitchFromARunningKafkaEngine(t *testing.T) {
 	}
 }
 
+// In a view of the Kafka engine, * leaves out the virtual columns.
+func TestAnImportedViewSeesTheSameColumns(t *testing.T) {
+	r := newRig(t, "(id UInt64, row String, _topic String, _offset UInt64 DEFAULT 99, record String) "+mergeTree)
+	view := "CREATE MATERIALIZED VIEW feed TO t AS SELECT *, toString(tuple(*)) AS row, _topic, " +
+		"toString((_key, _offset + _partition, _timestamp_ms >= _timestamp, _headers.name, _headers.value)) AS record FROM queue"
+	engine := r.engine("id UInt64", "JSONEachRow")
+	runSQL, apply := r.imported(map[string]string{"dump.sql": engine + ";\n" + view})
+	r.db.Exec(engine, view)
+	runSQL()
+	apply()
+	r.name = "queue"
+	r.kafka.SendRecords(t, &kgo.Record{Topic: r.topic, Partition: 2, Key: []byte("k"), Value: []byte(`{"id": 7}`),
+		Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("1")}, {Key: "h", Value: []byte("2")}}})
+	r.await("SELECT * FROM t", "7\t(7)\t"+r.topic+"\t99\t('k',2,1,['h','h'],['1','2'])")
+}
+
 func TestWaitsWhileAKafkaEngineFeedsTheTable(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.db.Exec(r.engine("id UInt64", "JSONEachRow"), "CREATE TABLE between (id UInt64) ENGINE Null", "CREATE TABLE apart (id UInt64) "+mergeTree,
