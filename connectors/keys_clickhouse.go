@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/format/joined"
 )
 
 func clickHouseKeys() []Key {
@@ -84,6 +85,7 @@ func setSetting(c *Config, v value) error {
 
 func (c *Config) finishClickHouse(problems *Problems) {
 	c.ClickHouse.Servers = c.env.Servers
+	c.ClickHouse.ServerParses = strings.HasPrefix(c.Mapping.Format, joined.Prefix)
 	c.ClickHouse.TLS = c.clickHouseTLS.config("clickhouse.tls", problems)
 	if tls := c.ClickHouse.TLS; c.ClickHouse.CertificateLogin && (tls == nil || len(tls.Certificates) == 0) {
 		problems.add("clickhouse.login", errors.New("needs a client certificate in the clickhouse.tls keys"))

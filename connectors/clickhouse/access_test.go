@@ -46,9 +46,14 @@ func TestUsers(t *testing.T) {
 	for i := range grants {
 		users += user(fmt.Sprint("lacks", i), slices.Delete(slices.Clone(grants), i, i+1)...)
 	}
+	// A server does not start with a setting that it does not know.
+	newer := ""
+	if chtest.Shared(t).AtLeast(t, "26.7") {
+		newer = "<deduplicate_insert>disable</deduplicate_insert>"
+	}
 	server := chtest.New(t, chtest.Options{Users: users,
 		Config: "<merge_tree><non_replicated_deduplication_window>2000</non_replicated_deduplication_window></merge_tree>",
-		Profiles: "<careless><deduplicate_insert>disable</deduplicate_insert><insert_deduplicate>0</insert_deduplicate><wait_for_async_insert>0</wait_for_async_insert>" +
+		Profiles: "<careless>" + newer + "<insert_deduplicate>0</insert_deduplicate><wait_for_async_insert>0</wait_for_async_insert>" +
 			"<deduplicate_blocks_in_dependent_materialized_views>0</deduplicate_blocks_in_dependent_materialized_views><max_insert_block_size>2</max_insert_block_size></careless>" +
 			"<bound><async_insert>1</async_insert><constraints><async_insert><readonly/></async_insert></constraints></bound>"})
 	db := server.NewDB(t)

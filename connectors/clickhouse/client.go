@@ -30,6 +30,8 @@ type Options struct {
 	TLS              *tls.Config
 	// Settings go with each insert. They have passed CheckSetting.
 	Settings map[string]string
+	// ServerParses says that blocks hold whole messages, not columns that Millrace has encoded.
+	ServerParses bool
 	// AtLeastOnce accepts tables on which a resend may repeat rows.
 	AtLeastOnce bool
 	// Prepare lets a look run the ALTERs that preflight asks for.

@@ -23,6 +23,18 @@ func CreateSQL(name column.TableName, columns []column.Def) string {
 	return createSQL(name, columns, "MergeTree", plainWindow)
 }
 
+// Creatable returns the columns with types that the user may create on this release.
+func (c *Client) Creatable(ctx context.Context, columns []column.Def) ([]column.Def, error) {
+	err := c.failover(ctx, func(e *endpoint) error {
+		r, err := e.readRelease(ctx)
+		if err == nil {
+			columns = r.creatable(columns)
+		}
+		return err
+	})
+	return columns, err
+}
+
 // createSQL sorts by the first time, which most queries of events filter by. It makes no
 // partitions, so that a block is always one part.
 func createSQL(name column.TableName, columns []column.Def, engine, window string) string {
@@ -69,6 +81,10 @@ func (c *Client) Create(ctx context.Context, name column.TableName, columns []co
 	if err := checkColumns(columns, 0); err != nil {
 		return err
 	}
+	columns, err := c.Creatable(ctx, columns)
+	if err != nil {
+		return err
+	}
 	defer c.forget(name)
 	return c.failover(ctx, func(e *endpoint) error {
 		rows, err := e.query(ctx, "SELECT [engine] FROM system.databases WHERE name = "+literal(name.Database))
@@ -106,6 +122,7 @@ func (c *Client) Evolve(ctx context.Context, name column.TableName, columns []co
 	if err := checkColumns(columns, len(root.columns)); err != nil {
 		return err
 	}
+	columns = look.release.creatable(columns)
 	defer c.forget(name)
 	// The shards go first, so that they can take whatever the Distributed table sends.
 	if shards := look.survey.rootShards(); len(shards) > 0 {

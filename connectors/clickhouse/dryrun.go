@@ -1,13 +1,8 @@
 package clickhouse
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"maps"
-	"mime/multipart"
-	"slices"
 
 	"millrace/connectors/column"
 )
@@ -48,15 +43,16 @@ func (c *Client) firstRefusal(ctx context.Context, look Look, body column.Body) 
 
 // dryRun tries the block on tables, of which each feeds the next.
 func (c *Client) dryRun(ctx context.Context, look Look, body column.Body, tables []*node) ([]Refusal, error) {
-	if body.Format == column.RowWise && !look.release.typedDefaults {
-		body = withoutHeader(body)
+	if err := look.release.checkTypes(look.Table.Name, body); err != nil {
+		return nil, err
 	}
 	trial := newTrial(body, tables)
 	checks := trial.checks
-	rows, err := look.queryBlock(ctx, trial.of(body.Format), body.Parts)
+	query := look.newBlockQuery(trial, trial.refusals, body)
+	rows, err := query.run(ctx, body)
 	if err != nil {
 		// An error that comes without the rows too is not theirs, and must make no dead letter.
-		if _, always := look.endpoint.exec(ctx, trial.withoutRows()); always != nil {
+		if always := query.runWithoutRows(ctx, body); always != nil {
 			return nil, fmt.Errorf("cannot try the rows on %s: %w", look.Table.Name, always)
 		}
 		return nil, blameRows(err, look.Table.Name)
@@ -74,41 +70,6 @@ func (c *Client) dryRun(ctx context.Context, look Look, body column.Body, tables
 		refusals = append(refusals, Refusal{Row: int(number(row[0])), Err: causes[number(row[1])]})
 	}
 	return refusals, nil
-}
-
-// queryBlock runs a query with the settings of an insert, and the block as the table millrace_block.
-func (l Look) queryBlock(ctx context.Context, sql string, parts [][]byte) ([][]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
-	defer cancel()
-	params := forResult(maps.Clone(l.release.settings))
-	params.Set("millrace_block_format", "RawBLOB")
-	params.Set("millrace_block_structure", "data String")
-	params.Set("max_threads", "1")
-
-	// Writes to a buffer cannot fail.
-	var frame bytes.Buffer
-	form := multipart.NewWriter(&frame)
-	_ = form.WriteField("query", sql)
-	_, _ = form.CreateFormFile("millrace_block", "block")
-	head := bytes.Clone(frame.Bytes())
-	frame.Reset()
-	_ = form.Close()
-
-	body := newUpload(ctx, column.Body{Parts: slices.Concat([][]byte{head}, parts, [][]byte{frame.Bytes()})}, nil, false, noFence)
-	defer func() {
-		cancel()
-		_, _ = body.end()
-	}()
-	req, err := l.endpoint.request(ctx, params, io.NopCloser(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", form.FormDataContentType())
-	reply, err := l.endpoint.send(req)
-	if err != nil {
-		return nil, err
-	}
-	return decodeRows(reply)
 }
 
 func noFence(context.Context) error { return nil }

@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
 )
 
 const checked = `CREATE TABLE t (id UInt64, base UInt64 DEFAULT 100, n UInt64 DEFAULT id * 2 + base, m UInt64 MATERIALIZED n + 1, none Nullable(UInt8) DEFAULT if(id = 3, NULL, 1),
@@ -71,6 +72,7 @@ func TestDryRunBlamesNoRowForAFaultOfTheTable(t *testing.T) {
 }
 
 func TestDryRunOfEveryKindOfType(t *testing.T) {
+	chtest.Shared(t).Needs(t, "25.3", "JSON")
 	r := setUp(t, "CREATE TABLE t (id UInt64, `items.n` Array(UInt8), j JSON, v Variant(String, UInt8), s LowCardinality(String), "+
 		"at DateTime64(3, 'Asia/Tokyo'), raw String EPHEMERAL, size UInt64 DEFAULT length(raw), CONSTRAINT c CHECK size + length(items.n) < 4 AND s != 'x')"+plain)
 	r.wantRefused(r.encoded(column.Native, "SELECT number AS id, [1] AS `items.n`, '{\"a\":1}'::JSON AS j, 'a'::Variant(String, UInt8) AS v, "+
@@ -78,6 +80,7 @@ func TestDryRunOfEveryKindOfType(t *testing.T) {
 }
 
 func TestDryRunOfRowsThatTheTableTakes(t *testing.T) {
+	chtest.Shared(t).Needs(t, "25.3", "JSON")
 	r := setUp(t, "CREATE TABLE t (id UInt64, `a.b` Array(UInt8), text LowCardinality(String) DEFAULT 'x', j JSON(max_dynamic_paths = 3), "+
 		"small LowCardinality(UInt8), sum SimpleAggregateFunction(sum, UInt64), p Point, at DateTime DEFAULT now(), key UUID DEFAULT generateUUIDv4(), "+
 		"n UInt64 DEFAULT length(`a.b`) + length(text) + small, list Array(UInt64) MATERIALIZED arrayMap(id -> id + n, `a.b`), "+
@@ -107,6 +110,9 @@ func TestRowsThatOnlyWritingAPartWouldRefuse(t *testing.T) {
 	} {
 		for _, partitions := range []string{"", "PARTITION BY intDiv(id, 3)"} {
 			t.Run(name+" "+partitions, func(t *testing.T) {
+				if name == "vector" {
+					chtest.Shared(t).Needs(t, "26.7", "chDB's vector index")
+				}
 				r := setUp(t, fmt.Sprintf("CREATE TABLE t (%s) ENGINE = %s %s %s SETTINGS non_replicated_deduplication_window = 1000",
 					c.columns, c.engine, partitions, c.rest))
 				_ = r.fails(r.look(), ids(0, 9), Untouched, fault.BadRecord)
@@ -130,5 +136,27 @@ func TestANewIndexIsANewDefinition(t *testing.T) {
 	r.db.Exec("ALTER TABLE t ADD INDEX i toUInt32(s) TYPE minmax")
 	if before.SameDefinition(r.look().Witness) {
 		t.Error("a refusal by the index would be taken for one of earlier attempts too")
+	}
+}
+
+func TestDryRunBlamesNoRowForAFaultOfTheQuery(t *testing.T) {
+	r := setUp(t, "CREATE TABLE t (id UInt64, small LowCardinality(UInt8))"+plain)
+	look := r.look()
+	// As if the type were behind a setting that Millrace does not know.
+	look.release = &release{version: look.release.version, settings: look.release.settings}
+	header := []byte("\x01\x02id\x06UInt64")
+	for _, body := range []column.Body{
+		ids(0, 3),
+		{Format: column.RowWise, Columns: ids(0, 0).Columns, Parts: [][]byte{header, {1}}},
+		{Format: "CSV", Parts: [][]byte{[]byte("1,2\n")}},
+	} {
+		// Releases differ in which parts of a query they check.
+		if _, err := r.DryRun(t.Context(), look, body); err != nil {
+			wantError(t, err, fault.Setup, "cannot try the rows", "allow_suspicious_low_cardinality_types")
+		}
+	}
+	for _, format := range []string{"JSONAsString", "Regexp"} {
+		_, err := r.DryRun(t.Context(), r.look(), column.Body{Format: format, Parts: [][]byte{[]byte("{}\n")}})
+		wantError(t, err, fault.Setup, "cannot try the rows")
 	}
 }

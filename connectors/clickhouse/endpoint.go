@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -97,10 +98,13 @@ func (e *endpoint) run(ctx context.Context, sql string, params url.Values) ([]by
 
 // query runs a SELECT of one Array(String) column.
 func (e *endpoint) query(ctx context.Context, sql string) ([][]string, error) {
+	return e.queryWith(ctx, url.Values{}, sql)
+}
+
+func (e *endpoint) queryWith(ctx context.Context, params url.Values, sql string) ([][]string, error) {
 	// A profile must not make a look stale or partial. Logs and threads would cost more than it does.
-	reply, err := e.run(ctx, sql, url.Values{
-		"use_query_cache": {"0"}, "skip_unavailable_shards": {"0"}, "log_queries": {"0"}, "max_threads": {"1"},
-	})
+	maps.Copy(params, url.Values{"use_query_cache": {"0"}, "skip_unavailable_shards": {"0"}, "log_queries": {"0"}, "max_threads": {"1"}})
+	reply, err := e.run(ctx, sql, params)
 	if err != nil {
 		return nil, err
 	}

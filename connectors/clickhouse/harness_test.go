@@ -38,7 +38,7 @@ func newRig(t *testing.T, db *chtest.DB, opts Options) *rig {
 
 func setUp(t *testing.T, statements ...string) *rig {
 	db := chtest.NewDB(t)
-	db.Exec(statements...)
+	db.AnyType().Exec(statements...)
 	return newRig(t, db, Options{})
 }
 

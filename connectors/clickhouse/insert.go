@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -73,6 +72,9 @@ func (c *Client) Insert(ctx context.Context, in Insert) (Outcome, error) {
 }
 
 func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
+	if err := in.Look.release.checkTypes(in.Look.Table.Name, in.Body); err != nil {
+		return Untouched, err
+	}
 	// One shard or partition would keep its rows while another refuses, and then the block could not be cut again.
 	mayRefuse := func(n *node) bool { return len(n.checks)+len(n.hazards.texts()) > 0 }
 	if in.Look.survey.root.refusesMidway() || slices.ContainsFunc(in.Look.survey.rootShards(), mayRefuse) {
@@ -160,7 +162,7 @@ func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 func queryID(token string) string { return "millrace-" + token }
 
 func insertParams(in Insert) url.Values {
-	params, s := maps.Clone(in.Look.release.settings), in.Look.survey
+	params, s := in.Look.release.settingsFor(in.Body), in.Look.survey
 	params.Set("query_id", queryID(in.Token))
 	params.Set("max_partitions_per_insert_block", strconv.FormatInt(s.partitions, 10))
 	if i := slices.IndexFunc(s.nodes, (*node).isRandom); i >= 0 && !in.Look.Witness.Unproven {

@@ -95,7 +95,7 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 	}
 	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes))
 	if key != in.tableKey {
-		table, err := describe(ctx, e, s.routes, s.lineage.pinned)
+		table, err := describe(ctx, e, r, s.routes, s.lineage.pinned)
 		if err != nil {
 			return Look{}, err
 		}

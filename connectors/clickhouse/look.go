@@ -173,6 +173,9 @@ func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.
 		if err == nil {
 			err = look.checkGrants(ctx)
 		}
+		if err == nil {
+			err = look.checkReadable(ctx)
+		}
 		if err != nil && fault.KindOf(err) == fault.Passing {
 			unreachable = err
 			continue

@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/kafkatest"
 )
 
@@ -17,8 +18,10 @@ const forgetful = " ENGINE = MergeTree ORDER BY tuple()"
 func TestPreflightGivesTheAltersThatMendIt(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (id UInt64)"+forgetful+" SETTINGS non_replicated_deduplication_window = 999",
 		"CREATE TABLE u (id UInt64) ENGINE = Null", "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t",
-		"CREATE MATERIALIZED VIEW w"+forgetful+" AS SELECT id FROM u",
-		"CREATE MATERIALIZED VIEW apart REFRESH EVERY 1 YEAR"+forgetful+" AS SELECT id FROM t")
+		"CREATE MATERIALIZED VIEW w"+forgetful+" AS SELECT id FROM u")
+	if r.db.AtLeast(t, "24.10") {
+		r.db.Exec("CREATE MATERIALIZED VIEW apart REFRESH EVERY 1 YEAR" + forgetful + " AS SELECT id FROM t")
+	}
 	table, problems := r.Preflight(t.Context(), r.name)
 	if table == nil || len(problems) != 2 {
 		t.Fatalf("got %v, %v", table, problems)
@@ -112,6 +115,7 @@ func TestANullTableNeedsAView(t *testing.T) {
 }
 
 func TestClocksWithoutBrackets(t *testing.T) {
+	chtest.Shared(t).Needs(t, "26.7", "a clock without brackets")
 	const byDay = " ENGINE = MergeTree PARTITION BY d ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 1000"
 	for _, clock := range []string{"now", "today", "curdate", "LOCALTIMESTAMP"} {
 		wantError(t, setUp(t, "CREATE TABLE t (d UInt32 DEFAULT toYYYYMM("+clock+"))"+byDay).problems(), fault.Setup, clock)

@@ -86,6 +86,8 @@ type release struct {
 	version string
 	// settings are the pinned ones that exist, and the connector's.
 	settings url.Values
+	// profile has the user's values of the settings that Millrace may send, if they exist.
+	profile map[string]string
 	// typedDefaults says that the server reads column.RowWise.
 	typedDefaults bool
 }
@@ -103,23 +105,27 @@ func (e *endpoint) readRelease(ctx context.Context) (*release, error) {
 	wanted := map[string]string{"insert_quorum_timeout": strconv.Itoa(int(maxExecution.Milliseconds() * 2 / 3))}
 	maps.Copy(wanted, e.opts.Settings)
 	maps.Copy(wanted, pinned())
-	rows, err := e.query(ctx, fmt.Sprintf("SELECT arrayConcat([version(), "+
-		"toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0))], groupArray(name)) FROM system.settings WHERE name IN (%s)",
-		literal(column.RowWise), literals(slices.Collect(maps.Keys(wanted)))))
+	names := slices.Concat(slices.Collect(maps.Values(typeSettings))...)
+	for _, settings := range []map[string]string{wanted, binarySettings(), jsonSettings(), {timeFormatSetting: ""}} {
+		names = slices.AppendSeq(names, maps.Keys(settings))
+	}
+	rows, err := e.query(ctx, fmt.Sprintf("SELECT arrayConcat([version(), toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0))], "+
+		"groupArrayArray([name, value])) FROM system.settings WHERE name IN (%s)", literal(column.RowWise), literals(names)))
 	if err != nil && hasCode(err, codeUnknownSetting) {
 		return nil, e.tooOld("the server")
 	} else if err != nil {
 		return nil, err
-	} else if len(rows) != 1 || len(rows[0]) < 2 {
+	} else if len(rows) != 1 || len(rows[0]) < 2 || len(rows[0])%2 != 0 {
 		return nil, errBadReply
 	}
-	r := &release{version: rows[0][0], typedDefaults: rows[0][1] == "1", settings: url.Values{}}
+	r := &release{version: rows[0][0], typedDefaults: rows[0][1] == "1", settings: url.Values{}, profile: map[string]string{}}
 	if !isSupported(r.version) {
 		return nil, e.tooOld("version " + r.version)
 	}
-	for _, name := range rows[0][2:] {
-		r.settings.Set(name, wanted[name])
+	for setting := range slices.Chunk(rows[0][2:], 2) {
+		r.profile[setting[0]] = setting[1]
 	}
+	r.addMissing(r.settings, wanted)
 	// The server is the judge of these, since it may take custom settings too.
 	for name, value := range e.opts.Settings {
 		r.settings.Set(name, value)
@@ -150,9 +156,11 @@ func (e *endpoint) tooOld(what string) error {
 		e.address, what, oldestMajor, oldestMinor)
 }
 
-func isSupported(version string) bool {
-	major, minor, _ := strings.Cut(series(version), ".")
-	return slices.Compare([]int64{number(major), number(minor)}, []int64{oldestMajor, oldestMinor}) >= 0
+func isSupported(version string) bool { return atLeast(version, oldestMajor, oldestMinor) }
+
+func atLeast(version string, major, minor int64) bool {
+	year, month, _ := strings.Cut(series(version), ".")
+	return slices.Compare([]int64{number(year), number(month)}, []int64{major, minor}) >= 0
 }
 
 // series cuts "26.7.2.1" to "26.7".

@@ -13,16 +13,15 @@ import (
 // Show returns a block's rows as the table would store them, each as a JSON object, and writes
 // nothing. The block must have passed DryRun.
 func (c *Client) Show(ctx context.Context, look Look, body column.Body) ([]json.RawMessage, error) {
-	if body.Format == column.RowWise && !look.release.typedDefaults {
-		body = withoutHeader(body)
-	}
 	root := look.survey.root
 	trial := newTrial(body, []*node{root})
 	stored := slices.DeleteFunc(slices.Clone(root.columns), func(c columnDef) bool { return c.kind == "ALIAS" || c.kind == "EPHEMERAL" })
 	values := join(stored, func(c columnDef) string { return "ifNull(toJSONString(" + identifier(c.name) + "), 'null')" })
-	rows, err := look.queryBlock(ctx, fmt.Sprintf("SELECT CAST([%s], 'Array(String)') FROM %s%s, "+
-		"output_format_json_quote_denormals = 1, output_format_json_quote_64bit_integers = 0",
-		values, trial.whole(trial.block(body.Format)), anyType), body.Parts)
+	query := look.newBlockQuery(trial, func(rows string) string {
+		return fmt.Sprintf("SELECT CAST([%s], 'Array(String)') FROM %s "+
+			"SETTINGS output_format_json_quote_denormals = 1, output_format_json_quote_64bit_integers = 0", values, rows)
+	}, body)
+	rows, err := query.run(ctx, body)
 	if err != nil {
 		return nil, err
 	}

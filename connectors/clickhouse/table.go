@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"net/url"
 	"regexp"
 	"slices"
 	"time"
@@ -34,16 +35,13 @@ func (c columnDef) filled(value string) string {
 	return "CAST(" + value + ", " + literal(c.typ) + ")"
 }
 
-// anyType ends a query that names types which a table may have, but a query by default may not.
-const anyType = " SETTINGS allow_suspicious_low_cardinality_types = 1, allow_suspicious_fixed_string_types = 1, allow_suspicious_variant_types = 1"
-
 // describe returns the root as decoders see it.
-func describe(ctx context.Context, e *endpoint, r *routes, pinned map[string]bool) (*column.Table, error) {
+func describe(ctx context.Context, e *endpoint, release *release, r *routes, pinned map[string]bool) (*column.Table, error) {
 	zone, err := time.LoadLocation(r.root.server.zone)
 	if err != nil {
 		return nil, fault.Setupf("cannot load the server's time zone: %w", err)
 	}
-	constants, err := evaluateConstants(ctx, e, r.root.columns)
+	constants, err := evaluateConstants(ctx, e, release, r.root.columns)
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +86,17 @@ func (d *definition) soleSource(c columnDef) (string, bool) {
 }
 
 // evaluateConstants returns the constant defaults in RowBinary, by column.
-func evaluateConstants(ctx context.Context, e *endpoint, columns []columnDef) (map[string]string, error) {
+func evaluateConstants(ctx context.Context, e *endpoint, r *release, columns []columnDef) (map[string]string, error) {
 	columns = slices.DeleteFunc(slices.Clone(columns), func(c columnDef) bool { return !c.isConstant() })
 	constants := map[string]string{}
 	if len(columns) == 0 {
 		return constants, nil
 	}
-	rows, err := e.query(ctx, "SELECT ["+join(columns, func(c columnDef) string {
+	params := url.Values{}
+	r.allowTypes(params, columns)
+	rows, err := e.queryWith(ctx, params, "SELECT ["+join(columns, func(c columnDef) string {
 		return "CAST(formatRow('RowBinary', " + c.filled(c.value.String()) + "), 'String')"
-	})+"]"+anyType)
+	})+"]")
 	switch {
 	case fault.KindOf(err) == fault.Setup:
 		return constants, nil // Some default throws. The server will say so for the rows that need it.

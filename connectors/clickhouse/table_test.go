@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -120,6 +121,9 @@ func TestKeysThatDependOnTheClock(t *testing.T) {
 		{table: source, target: "(id UInt64, day Date DEFAULT today())", query: "id FROM t", problem: "supply that column"},
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			if strings.Contains(c.table, "CURRENT_TIMESTAMP") {
+				chtest.Shared(t).Needs(t, "26.7", "a clock without brackets")
+			}
 			r := setUp(t, "CREATE TABLE "+c.table)
 			if c.target != "" {
 				r.db.Exec("CREATE TABLE u "+c.target+byDay, "CREATE MATERIALIZED VIEW v TO u AS SELECT "+c.query)
@@ -140,7 +144,7 @@ func TestKeysThatDependOnTheClock(t *testing.T) {
 
 func TestATimeFilesRowsByWayOfADefault(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (at DateTime, maybe DateTime, day Date DEFAULT toDate(at), other Date DEFAULT toDate(maybe), "+
-		"guarded Date DEFAULT if(maybe = 0, '2100-01-01', toDate(maybe))) ENGINE = MergeTree PARTITION BY guarded ORDER BY at TTL day + 1 "+chtest.Window)
+		"guarded Date DEFAULT if(maybe = 0, toDate('2100-01-01'), toDate(maybe))) ENGINE = MergeTree PARTITION BY guarded ORDER BY at TTL day + 1 "+chtest.Window)
 	if c := r.look().Table.Columns; !slices.Equal(c[0].FilesBy, []string{"day"}) || c[1].FilesBy != nil {
 		t.Errorf("got %+v", c)
 	}

@@ -67,7 +67,7 @@ func layers(pending []columnDef) [][]columnDef {
 	return all
 }
 
-func (t trial) of(format string) string { return t.from(t.block(format)) }
+func (t trial) columns() []columnDef { return slices.Concat(t.parsed, slices.Concat(t.layers...)) }
 
 // block reads millrace_block with the format function, whose structure can have defaults.
 func (t trial) block(format string) string {
@@ -80,12 +80,6 @@ func (t trial) block(format string) string {
 	return fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM millrace_block))", literal(format), literal(structure))
 }
 
-func (t trial) withoutRows() string {
-	return t.from("(SELECT " + join(t.parsed, func(c columnDef) string {
-		return "materialize(" + c.filled("") + ") AS " + identifier(c.name)
-	}) + " FROM numbers(0))")
-}
-
 // whole adds the other columns to a source of the parsed ones.
 func (t trial) whole(source string) string {
 	for _, layer := range t.layers {
@@ -96,9 +90,9 @@ func (t trial) whole(source string) string {
 	return source
 }
 
-func (t trial) from(source string) string {
+func (t trial) refusals(rows string) string {
 	return fmt.Sprintf("SELECT [toString(millrace_row), toString(millrace_check - 2)] FROM (SELECT rowNumberInAllBlocks() AS millrace_row, "+
-		"indexOf([%s], 1) AS millrace_check FROM %s) WHERE millrace_check > 0 ORDER BY millrace_row%s", strings.Join(t.verdicts, ", "), t.whole(source), anyType)
+		"indexOf([%s], 1) AS millrace_check FROM %s) WHERE millrace_check > 0 ORDER BY millrace_row", strings.Join(t.verdicts, ", "), rows)
 }
 
 // parsedColumns returns the columns that the format reads, in its order.

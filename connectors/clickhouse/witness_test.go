@@ -76,11 +76,15 @@ func TestWitnessArithmetic(t *testing.T) {
 
 func TestWitnessOfChanges(t *testing.T) {
 	const small = " ENGINE = MergeTree PARTITION BY k ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 1000"
+	altered := "was altered"
+	if !chtest.Shared(t).AtLeast(t, "26.7") {
+		altered = "or changed" // Before a comment, these releases put the view's query in brackets.
+	}
 	for _, c := range []struct{ change, reason string }{
 		{"ALTER TABLE t ADD COLUMN n UInt8", ""},
 		{"INSERT INTO t (id) VALUES (100); OPTIMIZE TABLE t FINAL; OPTIMIZE TABLE u FINAL", ""},
 		{"DROP VIEW v; CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t WHERE id < 100", ""},
-		{"ALTER TABLE v MODIFY COMMENT 'c'", "was altered"},
+		{"ALTER TABLE v MODIFY COMMENT 'c'", altered},
 		{"ALTER TABLE v MODIFY QUERY SELECT id + 1 AS id FROM t", "view"},
 		{"RENAME TABLE v TO w", "view"},
 		{"CREATE TABLE t2 AS t; EXCHANGE TABLES t AND t2", "replaced"},

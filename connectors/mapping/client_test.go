@@ -11,10 +11,11 @@ import (
 	"millrace/internal/testbed/chtest"
 )
 
-// The other tests describe and insert by themselves. This one shows that the real client agrees with
-// them on defaults, settings and both encodings.
+// The other tests describe tables by themselves. This one shows that the real client agrees with
+// them on defaults, in both encodings.
 func TestWithTheClient(t *testing.T) {
 	s := newServer(t)
+	s.Needs(t, "24.10", "JSON")
 	s.Exec("CREATE TABLE t (id UInt8, n UInt16 DEFAULT id * 2, c LowCardinality(String) DEFAULT 'x', at DateTime('UTC') DEFAULT now(), " +
 		"j JSON, items Nested(a UInt8, b String)) ENGINE MergeTree PARTITION BY toDate(at) ORDER BY id " + chtest.Window)
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{s.URL}, Database: s.Name, User: "default"})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -158,6 +159,8 @@ func (g generator) sample(depth int) sample {
 	)
 }
 
+var timeType = regexp.MustCompile(`\bTime`)
+
 // Each round loads the same rows into two tables, through us and through the server's JSONEachRow.
 // Ours go into several sheets, between bad records, and leave in shuffled spans.
 func TestSameAsTheServersJSON(t *testing.T) {
@@ -168,6 +171,10 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		samples, columns := make([]sample, 6), "id UInt32, n UInt64 DEFAULT id * 2, last UInt8"
 		for i := range samples {
 			samples[i] = g.sample(3)
+			// The server's own parser of Time is faulty in 25.8, so there it is no measure.
+			for !s.has(samples[i].name) || timeType.MatchString(samples[i].name) && !s.AtLeast(t, "26.7") {
+				samples[i] = g.sample(3)
+			}
 			columns += fmt.Sprintf(", c%d %s", i, samples[i].name)
 		}
 		s.table("theirs", columns)
@@ -202,7 +209,7 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		body := column.Encode(spans, batchTime)
 		formats[body.Format]++
 		testbed.Must(t, s.send("t", body))
-		s.run("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow", []byte(strings.Join(lines, "\n")))
+		s.run("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow\n" + strings.Join(lines, "\n"))
 		ours, theirs := s.Lines("SELECT * FROM t ORDER BY id FORMAT TSV"), s.Lines("SELECT * FROM theirs ORDER BY id FORMAT TSV")
 		if len(ours) != len(lines) {
 			t.Fatalf("seed %d: %d rows of %d", seed, len(ours), len(lines))

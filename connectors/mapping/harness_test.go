@@ -1,18 +1,16 @@
 package mapping_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/hex"
 	"fmt"
-	"io"
-	"net/http"
-	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
@@ -23,44 +21,40 @@ import (
 
 var batchTime = time.Date(2026, 3, 4, 23, 30, 0, 250e6, time.UTC)
 
-// lenient lets tests make every type that a user can.
-const lenient = "allow_suspicious_low_cardinality_types=1&allow_suspicious_variant_types=1&enable_time_time64_type=1" +
-	"&allow_suspicious_fixed_string_types=1&input_format_binary_read_json_as_string=1&input_format_native_allow_types_conversion=0" +
-	"&input_format_csv_detect_header=0&input_format_tsv_detect_header=0&async_insert=0&print_pretty_type_names=0"
-
 // server is a database in a real ClickHouse, and the Catalog of its tables.
 type server struct {
 	*chtest.DB
 	t      testing.TB
 	tables map[column.TableName]*column.Table
+	// client sends blocks as a task does on this release.
+	client *clickhouse.Client
 }
 
 func newServer(t testing.TB) *server {
-	return &server{chtest.NewDB(t), t, map[column.TableName]*column.Table{}}
+	db := chtest.NewDB(t).AnyType()
+	db.Settings.Set("print_pretty_type_names", "0")
+	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default", AtLeastOnce: true})
+	t.Cleanup(client.Close)
+	return &server{db, t, map[column.TableName]*column.Table{}, client}
 }
 
-func (s *server) try(query string, body ...[]byte) (string, error) {
-	params := "/?" + lenient + "&database=" + s.Name
-	if len(body) > 0 {
-		params += "&query=" + url.QueryEscape(query)
-	} else {
-		body = [][]byte{[]byte(query)}
+func (s *server) try(query string) (string, error) { return s.Query(context.Background(), query) }
+
+// has reports whether the release can load a type.
+func (s *server) has(typeName string) bool {
+	for part, release := range map[string]string{
+		"JSON": "24.10", "Dynamic": "24.10", "BFloat16": "24.11", `Time(64)?`: "25.6", "QBit": "25.10", "Geometry": "25.11", `Nullable\((Tuple|Point)`: "26.1",
+	} {
+		if regexp.MustCompile(`\b`+part+`\b`).MatchString(typeName) && !s.AtLeast(s.t, release) {
+			return false
+		}
 	}
-	reply, err := http.Post(s.URL+params, "", bytes.NewReader(bytes.Join(body, nil)))
-	if err != nil {
-		return "", err
-	}
-	defer reply.Body.Close()
-	text, err := io.ReadAll(reply.Body)
-	if reply.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%.200s: %s", query, text)
-	}
-	return strings.TrimSuffix(string(text), "\n"), err
+	return true
 }
 
-func (s *server) run(query string, body ...[]byte) string {
+func (s *server) run(query string) string {
 	s.t.Helper()
-	text, err := s.try(query, body...)
+	text, err := s.try(query)
 	testbed.Must(s.t, err)
 	return text
 }
@@ -126,11 +120,11 @@ func declare(defs []column.Def, prefix string) string {
 }
 
 func (s *server) send(table string, body column.Body) error {
-	var names []string
-	for _, def := range body.Columns {
-		names = append(names, "`"+def.Name+"`")
+	look, err := s.client.FreshLook(s.t.Context(), column.TableName{Database: s.Name, Name: table})
+	if err != nil {
+		return err
 	}
-	_, err := s.try("INSERT INTO `"+table+"` ("+strings.Join(names, ", ")+") FORMAT "+body.Format, body.Parts...)
+	_, err = s.client.Insert(s.t.Context(), clickhouse.Insert{Look: look, Token: testbed.Unique("block"), Body: body})
 	return err
 }
 

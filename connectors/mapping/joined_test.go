@@ -21,7 +21,7 @@ func TestJoinedMessagesStayApart(t *testing.T) {
 				return "", false
 			}
 		}
-		return s.run("SELECT * FROM t ORDER BY ALL"), true
+		return s.run("SELECT * FROM t ORDER BY ALL FORMAT TSV"), true
 	}
 	for _, name := range []string{"JSONEachRow", "JSONCompactEachRow", "CSV", "TSV", "TSKV", "RowBinary", "MsgPack", "BSONEachRow"} {
 		text := s.run(`SELECT 300::UInt16 AS n, 'a"\n\\,' AS s, '2024-01-15'::Date AS d FORMAT ` + name)

@@ -324,6 +324,9 @@ func TestValues(t *testing.T) {
 		typeName, layout, laidOut := strings.Cut(lines[0], " | ")
 		t.Run(lines[0], func(t *testing.T) {
 			s.t = t
+			if !s.has(typeName) {
+				t.Skip("the type needs a later release of ClickHouse")
+			}
 			var o mapping.Options
 			if laidOut {
 				o.Layout = map[string]string{"v": layout}
@@ -365,6 +368,7 @@ func mustZone(t *testing.T, name string) *time.Location {
 
 func TestVariantsKeepTheKindOfTheValue(t *testing.T) {
 	s := newServer(t)
+	s.Needs(t, "24.10", "Dynamic")
 	s.table("t", "v Variant(Int32, String, Float64), d Dynamic")
 	sheet := s.sheet(mapping.Options{})
 	addText(t, sheet, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)

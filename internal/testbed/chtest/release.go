@@ -3,6 +3,7 @@ package chtest
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -60,4 +61,17 @@ func yearAndMonth(t testing.TB, version string) []int {
 		t.Fatalf("%q is no release of ClickHouse: %v", version, err)
 	}
 	return []int{year, month}
+}
+
+// AnyType returns the same database for statements that name a type which the release has, but keeps
+// behind a setting. The server's other clients do not get these settings.
+func (db *DB) AnyType() *DB {
+	db.t.Helper()
+	lenient := *db
+	lenient.Settings = url.Values{}
+	for _, name := range db.Lines("SELECT name FROM system.settings WHERE value = '0' AND NOT is_obsolete AND " +
+		"match(name, '^allow_(experimental_.*_type|suspicious_.*_types)$')") {
+		lenient.Settings.Set(name, "1")
+	}
+	return &lenient
 }

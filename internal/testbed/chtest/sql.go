@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -19,13 +20,15 @@ const Window = "SETTINGS non_replicated_deduplication_window = 10000"
 // Client runs SQL over HTTP. It shares no code with the product, so it can check the product.
 type Client struct {
 	URL      string
-	Database string // optional
+	Database string     // optional
+	Settings url.Values // optional
 }
 
 // Query runs one statement. The reply is unescaped tab-separated text, unless the statement names
 // a format, without its last newline.
 func (c Client) Query(ctx context.Context, sql string) (string, error) {
 	params := url.Values{"default_format": {"TabSeparatedRaw"}, "wait_end_of_query": {"1"}, "async_insert": {"0"}}
+	maps.Copy(params, c.Settings)
 	if c.Database != "" {
 		params.Set("database", c.Database)
 	}
