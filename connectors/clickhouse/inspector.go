@@ -93,7 +93,7 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 			return Look{}, err
 		}
 	}
-	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes))
+	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes)) + r.timeFormat()
 	if key != in.tableKey {
 		table, err := describe(ctx, e, r, s.routes, s.lineage.pinned)
 		if err != nil {
@@ -107,7 +107,8 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 }
 
 func sameTable(a, b *column.Table) bool {
-	return a != nil && a.Zone.String() == b.Zone.String() && slices.Equal(a.Derived, b.Derived) && reflect.DeepEqual(a.Columns, b.Columns)
+	return a != nil && a.Zone.String() == b.Zone.String() && a.BasicTimes == b.BasicTimes &&
+		slices.Equal(a.Derived, b.Derived) && reflect.DeepEqual(a.Columns, b.Columns)
 }
 
 // settledSurvey surveys again while the server is too young for a witness. At first, if the address

@@ -54,11 +54,7 @@ func (r *release) settingsFor(body column.Body) url.Values {
 		return params
 	}
 	r.addMissing(params, jsonSettings())
-	r.addMissing(params, map[string]string{timeFormatSetting: r.defaultTimeFormat()})
-	// A typed path gets its time in ISO 8601, which the basic parser refuses.
-	if params.Get(timeFormatSetting) == "basic" && slices.ContainsFunc(body.Columns, hasTypedTimePath) {
-		params.Set(timeFormatSetting, "best_effort")
-	}
+	params.Set(timeFormatSetting, r.timeFormat())
 	return params
 }
 
@@ -71,22 +67,19 @@ func (r *release) addMissing(params url.Values, settings map[string]string) {
 	}
 }
 
-// defaultTimeFormat decides which strings in a JSON value the server stores as times.
-func (r *release) defaultTimeFormat() string {
-	if atLeast(r.version, 26, 5) {
+// timeFormat is how the server reads times in a JSON value: the connector's choice, or else the
+// release's default. Millrace spells the times of typed paths to suit it. It cannot always ask for
+// best_effort, which changes how other strings are stored, and on 25.8 misreads a fraction before 1970.
+func (r *release) timeFormat() string {
+	switch {
+	case r.settings.Has(timeFormatSetting):
+		return r.settings.Get(timeFormatSetting)
+	case atLeast(r.version, 26, 5):
 		return "best_effort"
+	default:
+		return "basic"
 	}
-	return "basic"
 }
 
 // holdsJSON includes Dynamic, which takes an object as JSON.
 func holdsJSON(d column.Def) bool { return usesType(parse(d.Type), "JSON", "Dynamic") }
-
-func hasTypedTimePath(d column.Def) (found bool) {
-	parse(d.Type).each(func(e expr) {
-		for i, t := range e {
-			found = found || t.is("JSON") && usesType(e.at(i+1).inside, "DateTime", "DateTime64")
-		}
-	})
-	return found
-}

@@ -161,6 +161,9 @@ func (k *kind) appendSpelling(dst, stored []byte) []byte {
 	var word [8]byte
 	copy(word[:], stored)
 	n := int64(binary.LittleEndian.Uint64(word[:]))
+	if k.basicZone != nil {
+		return k.appendBasicTime(dst, n)
+	}
 	v := format.OfDate(int64(int32(n)))
 	if k.family == instantFamily {
 		v = format.OfTime(format.Instant, n, format.Unit(k.scale))

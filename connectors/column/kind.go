@@ -62,6 +62,8 @@ type kind struct {
 	zero  []byte
 	// scale is the digits after the point of a decimal or an instant.
 	scale int
+	// basicZone is an instant's zone, if in a JSON value it is spelled for the server's basic parser.
+	basicZone *time.Location
 	// names are those of a tuple's elements, if they have any.
 	names []string
 	// length is the number of elements that each array must have, if any.
@@ -75,6 +77,8 @@ type kind struct {
 type reading struct {
 	zone   *time.Location
 	layout Layout
+	// basic is Table.BasicTimes.
+	basic bool
 }
 
 // blank reports whether v stands for no value.

@@ -62,7 +62,8 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 	for i := range t.Columns {
 		def, c := &t.Columns[i], &s.columns[i]
 		c.def, c.fallback = def, def.Default
-		if c.kind, c.err = (reading{cmp.Or(t.Zone, time.UTC), sources[def.Name].Layout}).parse(def.Type); c.err != nil {
+		r := reading{zone: cmp.Or(t.Zone, time.UTC), layout: sources[def.Name].Layout, basic: t.BasicTimes}
+		if c.kind, c.err = r.parse(def.Type); c.err != nil {
 			continue
 		}
 		s.settleDefault(c)

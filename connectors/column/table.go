@@ -28,6 +28,8 @@ type Table struct {
 	Derived []string
 	// Zone is the server's time zone, for columns that name none.
 	Zone *time.Location
+	// BasicTimes says that the server reads a time in a JSON value with date_time_input_format=basic.
+	BasicTimes bool
 }
 
 // Def describes one column.

@@ -28,7 +28,11 @@ func (r reading) instantKind(width, precision int, zone []string) (*kind, error)
 	if width == 4 {
 		first, last, limits = 0, math.MaxUint32, "it is outside 1970 to 2106-02-07; use DateTime64"
 	}
-	return &kind{width: width, scale: precision, family: instantFamily, order: numberOrder(width == 8), timed: true, put: func(b *buffer, v *format.Value) error {
+	var basicZone *time.Location
+	if r.basic {
+		basicZone = r.zone
+	}
+	return &kind{width: width, scale: precision, basicZone: basicZone, family: instantFamily, order: numberOrder(width == 8), timed: true, put: func(b *buffer, v *format.Value) error {
 		m, ok := moment{}, false
 		if v.Kind == format.Text && r.layout.pattern == "" {
 			m, ok = parseISO(v.S)

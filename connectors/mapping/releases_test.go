@@ -93,7 +93,7 @@ func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
 	chtest.Shared(t).Needs(t, "25.8", "JSON with all these settings")
 	var profile string
 	for name, value := range map[string]string{
-		"date_time_input_format": "basic", "input_format_null_as_default": "0", "input_format_json_max_depth": "1",
+		"date_time_input_format": "best_effort_us", "input_format_null_as_default": "0", "input_format_json_max_depth": "1",
 		"input_format_try_infer_dates": "0", "input_format_json_try_infer_numbers_from_strings": "1", "json_type_escape_dots_in_keys": "1",
 		"input_format_json_read_bools_as_numbers": "0", "use_json_alias_for_old_object_type": "1",
 		"format_binary_max_string_size": "5000", "format_binary_max_array_size": "1", "data_type_default_nullable": "1",
@@ -129,6 +129,28 @@ func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
 	own := map[string]string{"input_format_try_infer_dates": "0", "input_format_try_infer_datetimes": "0", "date_time_input_format": "basic"}
 	if got := stored(clickhouse.Options{User: "bound", Settings: own}); got != strings.Replace(want, "Date", "String", 1) {
 		t.Errorf("with the connector's own settings, it stores %q", got)
+	}
+}
+
+func TestTimesAtTypedPaths(t *testing.T) {
+	db := chtest.NewDB(t)
+	db.Needs(t, "25.3", "JSON")
+	db.Exec("CREATE TABLE t (id UInt8, j JSON(s DateTime('Europe/Berlin'), us Nullable(DateTime64(6, 'Europe/Berlin')))) " +
+		"ENGINE MergeTree ORDER BY id " + chtest.Window)
+	// In Berlin, the clocks show 02:30 at both of the times in October.
+	seconds := []string{"1970-01-01 00:00:00", "1970-01-01 00:00:05", "2024-10-27 00:30:00", "2024-10-27 01:30:00", "2106-02-07 06:28:15"}
+	micros := []string{"1950-01-01 00:00:00.500000", "1969-12-31 23:59:59.999000", "1970-01-01 00:00:00.000001", "2024-10-27 01:30:00.050000", "2299-12-31 12:00:00.250000"}
+	var messages, want []string
+	for i := range seconds {
+		messages = append(messages, fmt.Sprintf(`{"id": %d, "j": {"s": "%sZ", "us": "%sZ"}}`, i, seconds[i], micros[i]))
+		want = append(want, seconds[i]+"\t"+micros[i])
+	}
+	for _, settings := range []map[string]string{nil, {"date_time_input_format": "basic"}} {
+		db.Exec("TRUNCATE t")
+		testbed.Must(t, newLoader(t, db, clickhouse.Options{Settings: settings}).load(mapping.Options{}, messages...))
+		if got := db.Lines("SELECT toTimeZone(j.s, 'UTC'), toTimeZone(j.us, 'UTC') FROM t ORDER BY id"); !slices.Equal(got, want) {
+			t.Errorf("with the settings %v:\n got %q\nwant %q", settings, got, want)
+		}
 	}
 }
 
