@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"millrace/connectors/column"
-	"millrace/connectors/record"
 )
 
 // Finished says whether the query log of any server that answers proves that an insert with this
@@ -20,6 +18,9 @@ func (c *Client) Finished(ctx context.Context, token string, w Witness) (bool, e
 	}
 	var unreachable error
 	for _, e := range c.endpoints {
+		if known := e.release.Load(); known != nil {
+			e.flushLog(ctx, known.version)
+		}
 		rows, err := e.query(ctx, sql+" LIMIT 1")
 		if len(rows) > 0 {
 			return true, nil
@@ -36,14 +37,9 @@ func logCondition(token string, w Witness) string {
 	return fmt.Sprintf("event_date >= %s AND query_id = %s", literal(w.Time.AddDate(0, 0, -1).Format("2006-01-02")), literal(queryID(token)))
 }
 
-// Range is the offsets [From, To) of one partition.
-type Range struct {
-	Partition record.Partition
-	From, To  int64
-}
-
-// Advice returns queries that help an operator to decide on a block in doubt. table may be nil.
-func Advice(name column.TableName, table *column.Table, token string, w Witness, ranges []Range) []string {
+// Advice returns queries that help an operator to decide on a block in doubt. origin is nil if the
+// table cannot show the block's rows by their offsets.
+func Advice(name column.TableName, origin *column.Origin, token string, w Witness, ranges []Range) []string {
 	attempts := logCondition(token, w)
 	advice := []string{
 		"-- The attempts. On each replica; a crash loses the last few seconds of this log.\n" +
@@ -52,24 +48,15 @@ func Advice(name column.TableName, table *column.Table, token string, w Witness,
 		"-- The parts that they wrote, in the table and behind its views.\n" +
 			"SELECT event_time, database, table, part_name, rows, error FROM system.part_log WHERE " + attempts + " AND event_type = 'NewPart'",
 	}
-	has := func(name string) bool {
-		return table != nil && slices.ContainsFunc(table.Columns, func(d column.Def) bool { return d.Name == name })
-	}
-	if !has("_partition") || !has("_offset") || len(ranges) == 0 {
-		return append(advice, "-- The parts written since. Look in the table for the first and the last message of each range.\n"+
+	if origin == nil || len(ranges) == 0 {
+		return append(advice, "-- The parts written since. Look in the table, and in those of its views, for the block's messages.\n"+
 			fmt.Sprintf("SELECT name, rows, modification_time FROM system.parts WHERE database = %s AND table = %s "+
 				"AND modification_time >= toDateTime(%d) ORDER BY modification_time LIMIT 100", literal(name.Database), literal(name.Name), w.Time.Unix()))
 	}
-	var conditions []string
-	group := "_partition"
-	for _, r := range ranges {
-		condition := fmt.Sprintf("_partition = %d AND _offset >= %d AND _offset < %d", r.Partition.Number, r.From, r.To)
-		if has("_topic") {
-			condition, group = "_topic = "+literal(r.Partition.Topic)+" AND "+condition, "_topic, _partition"
-		}
-		conditions = append(conditions, "("+condition+")")
-	}
-	return append(advice, "-- The block's rows. All there: assume-landed. None: resend-as-new. Some: delete them, then resend-as-new.\n"+
-		fmt.Sprintf("SELECT %s, count(), min(_offset), max(_offset) FROM %s WHERE %s GROUP BY %[1]s ORDER BY %[1]s",
-			group, tableSQL(name), strings.Join(conditions, " OR ")))
+	columns := origin.Columns()
+	group := join(columns[:len(columns)-1], identifier)
+	return append(advice, "-- The table's rows at the block's offsets. By themselves they do not decide: they may be from an earlier load,\n"+
+		"-- a view's table may differ, and rows that landed may be merged, detached or on another replica.\n"+
+		fmt.Sprintf("SELECT %s, count(), min(%s), max(%[2]s) FROM %s WHERE %s GROUP BY %[1]s ORDER BY %[1]s",
+			group, identifier(origin.Offset), tableSQL(name), rowsOf(*origin, ranges)))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"millrace/connectors/column"
+	"millrace/connectors/fault"
 )
 
 // Refusal is a row of a block that a CHECK refuses.
@@ -52,8 +53,12 @@ func (c *Client) dryRun(ctx context.Context, look Look, body column.Body, tables
 	rows, err := query.run(ctx, body)
 	if err != nil {
 		// An error that comes without the rows too is not theirs, and must make no dead letter.
-		if always := query.runWithoutRows(ctx, body); always != nil {
-			return nil, fmt.Errorf("cannot try the rows on %s: %w", look.Table.Name, always)
+		always := query.runWithoutRows(ctx, body)
+		if always == nil {
+			always = look.checkLookups(ctx, trial, err)
+		}
+		if always != nil {
+			return nil, fault.Errorf("cannot try the rows on %s: %w", look.Table.Name, always)
 		}
 		return nil, blameRows(err, look.Table.Name)
 	}

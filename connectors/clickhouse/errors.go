@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ var (
 // ClickHouse's error codes that get their own treatment.
 const (
 	codeNoColumn       = 16
+	codeEndOfInput     = 32
 	codeIllegalColumn  = 44
 	codeTypeMismatch   = 53
 	codeUnknownTable   = 60
@@ -57,8 +59,8 @@ func (x *exception) isEarly() bool {
 // isOpenEnded tells the errors after which Keeper, a shard or an earlier attempt may still be
 // at work on the insert.
 func (x *exception) isOpenEnded() bool {
-	// ATTEMPT_TO_READ_AFTER_EOF is a shard's connection, unless it is a message that ends too soon.
-	return x.is(32) && !strings.Contains(x.text, "InputFormat") || x.is(
+	return x.is(
+		codeEndOfInput,      // a shard's connection, or else a message that ends too soon
 		3, 95, 96, 209, 210, // a connection broke or timed out
 		159, 394, // TIMEOUT_EXCEEDED, QUERY_WAS_CANCELLED
 		216,           // QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING
@@ -108,24 +110,10 @@ func (x *exception) Unwrap() error {
 	return &fault.Payload{Safe: fmt.Sprintf("Code: %d.", x.code), Err: errors.New(x.Error())}
 }
 
-// isDownstream tells an error of a view or a shard from one of the table itself. A quoted row
-// can only make it err towards yes, which is the safe side.
-func (x *exception) isDownstream() bool {
-	return strings.Contains(x.text, "pushing to view") || strings.Contains(x.text, "Received from ") ||
-		strings.Contains(x.text, "Insertion status")
-}
+// mentionsView and mentionsPartitions go by wording, so they may choose advice and never decide what has landed.
+func (x *exception) mentionsView() bool { return strings.Contains(x.text, "pushing to view") }
 
-// isMismatch tells that a block names a column which the table lacks, or has with another type.
-func (x *exception) isMismatch() bool {
-	return x.is(codeNoColumn) && strings.Contains(x.text, "No such column") ||
-		x.is(codeIllegalColumn) && strings.Contains(x.text, "Cannot insert column") ||
-		x.is(codeTypeMismatch) && (strings.Contains(x.text, "While executing Native") || !strings.Contains(x.text, "hile executing")) ||
-		x.is(codeIncorrectData) && strings.Contains(x.text, "Type of '") && strings.Contains(x.text, "(while reading header)")
-}
-
-func (x *exception) isTooWide() bool {
-	return x.is(codeTooManyParts) && strings.Contains(x.text, "Too many partitions")
-}
+func (x *exception) mentionsPartitions() bool { return strings.Contains(x.text, "Too many partitions") }
 
 // foreignReply is the HTTP status of a reply that ClickHouse did not give. Its body is never
 // shown, since a proxy's error page may echo the login.
@@ -157,11 +145,10 @@ func readException(body []byte) *exception {
 
 // readRefusal returns nil only for a 200 from ClickHouse.
 func readRefusal(res *http.Response, body []byte) error {
-	if res.Header.Get("X-ClickHouse-Exception-Code") != "" {
-		if x := readException(body); x != nil {
-			return x
-		}
-		return fmt.Errorf("%w: it fails without a reason", errBadReply)
+	if code := res.Header.Get("X-ClickHouse-Exception-Code"); code != "" {
+		x := cmp.Or(readException(body), &exception{text: "Code: " + code + "."})
+		x.code = int(number(code))
+		return x
 	}
 	if res.StatusCode != http.StatusOK || res.Header.Get("X-ClickHouse-Query-Id") == "" {
 		return foreignReply(res.StatusCode)
@@ -180,7 +167,7 @@ func (e *endpoint) explain(err error) error {
 			return fault.Setupf("%w; GRANT that to user %s", err, identifier(e.opts.User))
 		case x.isPassing():
 			return err
-		case strings.Contains(x.text, "pushing to view"):
+		case x.mentionsView():
 			return fault.Setupf("%w; mend the view or its table. The batch waits, and may then need `millrace resolve`", err)
 		}
 		return fault.Setupf("%w", err)
@@ -212,45 +199,11 @@ func isNoTable(err error) bool { return errors.Is(err, column.ErrNoTable) }
 // isLocalTrouble tells the errors that another replica may not have.
 func isLocalTrouble(err error) bool { return fault.KindOf(err) == fault.Passing || isNoTable(err) }
 
-// judge says what became of a block that was sent whole and got the error err. suspect is set
-// when one of its rows may be the cause, which only a dry run can show.
-func judge(err error, r *routes) (outcome Outcome, suspect bool, explained error) {
-	if s, ok := errors.AsType[foreignReply](err); ok && s.turnedAway() {
-		if s == http.StatusRequestEntityTooLarge {
-			err = fmt.Errorf("%w: raise its limit, or lower batch.max.bytes", ErrTooLarge)
-		}
-		return Untouched, false, err
-	}
-	x, ok := errors.AsType[*exception](err)
-	// A table with shards writes to each in turn, and a view runs after its source has the block.
-	switch {
-	case !ok || x.isOpenEnded():
-		return Unanswered, false, err
-	case x.isTooWide() && (x.isDownstream() || !r.root.stores()):
-		return Failed, false, fault.Setupf("%w for a table behind %s: it may span a quarter of that table's "+
-			"deduplication window in partitions, so raise the window: %w", ErrTooWide, r.root, x)
-	case x.isDownstream():
-		return Failed, !x.spares(), err
-	case x.isTooWide():
-		return Untouched, false, fmt.Errorf("%w: it spans too many partitions of %s", ErrTooWide, r.root)
-	case x.isMismatch():
-		return Untouched, false, fmt.Errorf("%w: %w", ErrChanged, x)
-	case x.isEarly():
-		return Untouched, false, err
-	case x.is(codeTooManyParts) && r.root.stores() && strings.Contains(x.text, r.root.uuid):
-		// The table counts its parts once, before it takes the first block.
-		return Untouched, false, err
-	}
-	return Failed, !x.spares(), err
-}
-
-var lookup = regexp.MustCompile(`executing 'FUNCTION (dict|joinGet)`)
-
-// spares tells the errors that say nothing about a row: a dictionary that is missing or down, an
-// expression that the server cannot make sense of, or a fault of its own.
+// spares tells the errors that say nothing about a row: an expression that the server cannot make
+// sense of, a source of a dictionary that is down, or a fault of the server's own.
 func (x *exception) spares() bool {
-	return x.isPassing() || x.isEarly() || lookup.MatchString(x.text) ||
-		x.is(10, 42, 43, 46, 47, 48, 174, 179, 49, 243, 1000, 1001, 1002)
+	return x.isPassing() && !x.is(codeEndOfInput) || x.isEarly() ||
+		x.is(10, 42, 43, 46, 47, 48, 86, 156, 174, 179, 49, 243, 1000, 1001, 1002)
 }
 
 // blameRows turns the error of a dry run into a bad record, if the block's rows are its cause.

@@ -21,7 +21,7 @@ func (l Look) checkGrants(ctx context.Context) error {
 		}
 	}
 	if !l.endpoint.opts.AtLeastOnce {
-		statements = append(statements, "SELECT * FROM format(TSV, 'n UInt8', '1')")
+		statements = append(statements, "SELECT * FROM format(TSV, 'n UInt8', '1')", "SELECT name FROM system.parts WHERE database = ''")
 	}
 	for _, sql := range statements {
 		if _, err := l.endpoint.exec(ctx, sql); hasCode(err, codeAccessDenied) || IsTooManyQueries(err) {

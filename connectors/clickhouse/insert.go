@@ -86,35 +86,7 @@ func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
 	if err == nil {
 		return Landed, nil
 	}
-	outcome, suspect, err := judge(err, in.Look.survey.routes)
-	if !sent {
-		outcome = Untouched
-	}
-	if suspect && c.refusesRows(ctx, in, err) {
-		x, _ := errors.AsType[*exception](err)
-		return Untouched, badRow(in.Look.Table.Name, x)
-	}
-	return outcome, err
-}
-
-// refusesRows says whether the table itself gave the error for one of the rows. It checks those
-// before it, a view or a shard gets the block.
-func (c *Client) refusesRows(ctx context.Context, in Insert, cause error) bool {
-	x, _ := errors.AsType[*exception](cause)
-	if x.is(codeConstraint) && !x.isDownstream() && in.Look.survey.root.stores() {
-		return true
-	}
-	// The constraint or default may be newer than the insert's look. If it is not, the dry run also
-	// overrules an error that only seems to be a view's, by a row that it quotes.
-	look, err := c.FreshLook(ctx, in.Look.Table.Name)
-	if err != nil || look.survey.root.refusesMidway() || x.isDownstream() && !look.Witness.SameDefinition(in.Look.Witness) {
-		return false
-	}
-	refusals, err := c.dryRun(ctx, look, in.Body, []*node{look.survey.root})
-	if x.is(codeConstraint) || len(refusals) > 0 && x.is(codeIncorrectData, codeArraySizes) && !x.isDownstream() {
-		return len(refusals) > 0
-	}
-	return fault.KindOf(err) == fault.BadRecord && hasCode(err, x.code)
+	return c.classify(ctx, in, sent, err)
 }
 
 // upload sends the block. sent says that its last byte was let go.
@@ -164,7 +136,7 @@ func queryID(token string) string { return "millrace-" + token }
 func insertParams(in Insert) url.Values {
 	params, s := in.Look.release.settingsFor(in.Body), in.Look.survey
 	params.Set("query_id", queryID(in.Token))
-	params.Set("max_partitions_per_insert_block", strconv.FormatInt(s.partitions, 10))
+	params.Set("max_partitions_per_insert_block", strconv.FormatInt(in.Look.partitionLimit(), 10))
 	if i := slices.IndexFunc(s.nodes, (*node).isRandom); i >= 0 && !in.Look.Witness.Unproven {
 		params.Set("insert_shard_id", strconv.FormatInt(shardFor(in.Token, s.nodes[i].shards), 10))
 	}
@@ -178,8 +150,15 @@ func insertParams(in Insert) url.Values {
 	if params.Has("deduplicate_insert") {
 		params.Set("deduplicate_insert", "disable")
 	}
-	params.Set("max_partitions_per_insert_block", strconv.Itoa(mostPartitions))
 	return params
+}
+
+// partitionLimit is how many table partitions an insert lets its block span.
+func (l Look) partitionLimit() int64 {
+	if l.Witness.Unproven {
+		return mostPartitions
+	}
+	return l.survey.partitions
 }
 
 // shardFor stands in for rand(): the same shard for the same token, in proportion to the weights.

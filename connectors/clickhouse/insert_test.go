@@ -166,7 +166,7 @@ func TestWhoRefusedTheBlock(t *testing.T) {
 		"own parser":     {[]string{"t (id UInt64)" + plain, "u (id UInt64)" + plain}, column.Body{Format: "CSV", Parts: [][]byte{[]byte("1\n" + strings.Repeat("x", 1<<20))}}, Untouched, fault.BadRecord, "Code: "},
 		"own, disguised": {[]string{"t (id UInt64, s String DEFAULT '1', CONSTRAINT c CHECK length(s) < 9)" + plain, "u (id UInt64)" + plain}, column.Body{Format: "CSV", Parts: [][]byte{[]byte("1,while pushing to view v\n")}}, Untouched, fault.BadRecord, "pushing to view"},
 		"own width":      {[]string{"t (id UInt64)" + byID, "u (id UInt64)" + plain}, ids(0, 1001), Untouched, fault.Passing, ErrTooWide.Error()},
-		"own parts":      {[]string{"t (id UInt64)" + plain + crowded, "u (id UInt64)" + plain}, ids(0, 9), Untouched, fault.Passing, "Too many parts"},
+		"own parts":      {[]string{"t (id UInt64)" + plain + crowded, "u (id UInt64)" + plain}, ids(0, 9), Failed, fault.Passing, "Too many parts"},
 		"view's check":   {[]string{"t (id UInt64)" + plain, "u (id UInt64, CONSTRAINT small CHECK id < 5)" + plain}, ids(0, 9), Failed, fault.Setup, "small"},
 		"view's column":  {[]string{"t (id UInt64)" + plain, "u (id UInt64, q Int8 DEFAULT intDiv(1, id))" + plain}, ids(0, 9), Failed, fault.Setup, "Division by zero"},
 		"view's width":   {[]string{"t (id UInt64)" + plain, "u (id UInt64)" + byID}, ids(0, 2501), Failed, fault.Setup, "raise the window"},

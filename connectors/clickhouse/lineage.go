@@ -63,6 +63,8 @@ type lineage struct {
 	// inputs are the definitions met on the way. If one changes, rows may go elsewhere.
 	inputs   []string
 	problems []error
+	// fromJoin says which key may depend on another table than a view's source, if one does.
+	fromJoin string
 
 	seen map[columnOf]bool
 	key  string
@@ -144,6 +146,9 @@ func (n *node) supplies(name string) bool {
 
 // traceView follows a name through every expression that the view's query gives that alias.
 func (l *lineage) traceView(view *node, name string) {
+	if view.takesFromJoin(name) {
+		l.fromJoin = l.key + " depends on a table that the view " + view.name.String() + " reads"
+	}
 	fromSource := true
 	for i, e := range aliased(view.query, name) {
 		fromSource = i > 0 && fromSource || slices.Contains(e.names(), name)
@@ -152,6 +157,64 @@ func (l *lineage) traceView(view *node, name string) {
 	if fromSource {
 		l.traceColumn(view.from, name)
 	}
+}
+
+// takesFromJoin reports whether a name in a view's query may stand for a value of another table than
+// its source: one that it joins, or reads in a subquery.
+func (view *node) takesFromJoin(name string) bool {
+	definitions := aliased(view.query, name)
+	if slices.ContainsFunc(definitions, readsTable) {
+		return true
+	}
+	others := view.joinedNames()
+	if len(others) == 0 {
+		return false
+	}
+	qualified := false
+	view.query.clauses("FROM")[""].each(func(e expr) {
+		for i, t := range e {
+			qualified = qualified || t.isName() && slices.Contains(others, t.text) && e.at(i+1).is(".") && e.at(i+2).text == name
+		}
+	})
+	_, isOutput := view.column(name)
+	return qualified || len(definitions) == 0 && !view.from.sees(name) && (isOutput || view.selects(name))
+}
+
+// selects reports whether the list after SELECT has the name as that of a column: not a keyword or a table's.
+func (view *node) selects(name string) (found bool) {
+	view.query.clauses("FROM")[""].each(func(e expr) {
+		for i, t := range e {
+			isKeyword := t.kind == termWord && t.text == strings.ToUpper(t.text) || t.is("true", "false")
+			found = found || t.isName() && t.text == name && !isKeyword && !e.at(i+1).is(".", "-")
+		}
+	})
+	return found
+}
+
+// readsTable reports whether an expression has a subquery of a table.
+func readsTable(e expr) (found bool) {
+	e.each(func(e expr) { found = found || e.at(0).is("SELECT", "WITH") && slices.ContainsFunc(e, isFrom) })
+	return found
+}
+
+func isFrom(t term) bool { return t.is("FROM") }
+
+// joinedNames returns the names and aliases of what a view's query joins.
+func (view *node) joinedNames() (names []string) {
+	view.query.each(func(e expr) {
+		for i, t := range e {
+			if !t.is("JOIN") || e.at(i-1).is("ARRAY") {
+				continue
+			}
+			names = append(names, "")
+			for _, word := range e[i+1:].clauses("ON", "USING", "WHERE", "JOIN", "GROUP")[""] {
+				if word.isName() {
+					names = append(names, word.text)
+				}
+			}
+		}
+	})
+	return names
 }
 
 func aliased(query expr, name string) []expr {

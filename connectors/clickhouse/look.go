@@ -57,6 +57,25 @@ func (c *Client) FreshLook(ctx context.Context, name column.TableName) (Look, er
 	return c.Look(ctx, name, time.Now())
 }
 
+// ResendLook is FreshLook through an address whose tables still remember the tokens of then, if there is
+// one. A lost reply moves the client on to the next replica, whose views may not know them.
+func (c *Client) ResendLook(ctx context.Context, name column.TableName, then Witness) (Look, error) {
+	look, err := c.FreshLook(ctx, name)
+	if err != nil || len(then.Views) == 0 || then.Holds(look.Witness) == nil {
+		return look, err
+	}
+	for i, e := range c.endpoints {
+		if e == look.endpoint {
+			continue
+		}
+		if other, err := (&inspector{name: name}).look(ctx, e); err == nil && then.Holds(other.Witness) == nil {
+			c.preferred.Store(int32(i))
+			return c.FreshLook(ctx, name)
+		}
+	}
+	return look, nil
+}
+
 // Table returns the table of the latest look, however old.
 func (c *Client) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
 	oldest := time.Now().Add(-lookLife)

@@ -19,7 +19,13 @@ func rowsOn(replicas chtest.Replicas, table string) int {
 
 func TestFailoverToAnotherReplica(t *testing.T) {
 	replicas := chtest.NewReplicas(t)
-	replicas.Exec("CREATE TABLE t (id UInt64)"+replicated, "CREATE TABLE u (id UInt64)"+replicated, "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
+	replicas.Exec("CREATE TABLE t (id UInt64)"+replicated, "CREATE TABLE u (id UInt64)"+replicated)
+	// Before 25.5 the view needs one UUID on both, as ON CLUSTER gives it.
+	uuid := ""
+	if !replicas[0].AtLeast(t, "25.5") {
+		uuid = "UUID '" + replicas[0].Text("SELECT generateUUIDv4()") + "'"
+	}
+	replicas.Exec("CREATE MATERIALIZED VIEW v " + uuid + " TO u AS SELECT id FROM t")
 	proxy := chtest.NewProxy(t, replicas[0].URL)
 	first := httptest.NewServer(proxy)
 	defer first.Close()

@@ -70,10 +70,7 @@ const (
 	maxResultBytes = 256 << 20
 )
 
-var (
-	errorName    = regexp.MustCompile(`(?s)^.*\(([A-Z][A-Z0-9_]+)\)`)
-	badParameter = regexp.MustCompile(`(?s)^.* for query parameter '(\w+)'`)
-)
+var badParameter = regexp.MustCompile(`(?s)^.* for query parameter '(\w+)'`)
 
 // Select hands the result to read, which must take all of it. The result is whole only if Select
 // returns nil. After a broken connection read may be called again, with another server's.
@@ -100,16 +97,25 @@ func (c *Client) ask(ctx context.Context, q Query, sql string, read func(io.Read
 		e, params := &endpoint{address: shared.address, opts: opts, transport: c.transport}, q.params(c.opts.Database)
 		err := e.stream(ctx, sql, params, read)
 		// A user with readonly = 2 is read-only already, and may change every setting but that one.
-		if x, ok := errors.AsType[*exception](err); ok && x.is(codeReadOnly) && strings.Contains(x.text, "Cannot modify 'readonly'") {
+		if hasCode(err, codeReadOnly) && e.isReadOnly(ctx) {
 			params.Del("readonly")
 			err = e.stream(ctx, sql, params, read)
 		}
 		if x, ok := errors.AsType[*exception](err); ok {
 			// As a setup fault it is not tried on the next replica, where it would cost as much again.
-			return fault.Setupf("%w", &QueryError{Name: submatch(errorName, x.text), Parameter: submatch(badParameter, x.text), cause: x})
+			return fault.Setupf("%w", &QueryError{Name: e.errorName(ctx, x.code), Parameter: submatch(badParameter, x.text), cause: x})
 		}
 		return err
 	})
+}
+
+// errorName asks for the name of a code, since one that is cut from an error's text could be part of a stored value.
+func (e *endpoint) errorName(ctx context.Context, code int) string {
+	reply, err := e.exec(ctx, fmt.Sprintf("SELECT errorCodeToName(toInt32(%d)) FORMAT RawBLOB", code))
+	if err != nil || len(reply) == 0 {
+		return fmt.Sprint("code ", code)
+	}
+	return string(reply)
 }
 
 func submatch(pattern *regexp.Regexp, text string) string {
@@ -127,16 +133,28 @@ func (q Query) params(database string) url.Values {
 		"output_format_json_quote_64bit_integers": {"0"},
 		// The status comes after the last row, and an error as plain text.
 		"wait_end_of_query": {"1"}, "http_write_exception_in_output_format": {"0"},
-		// No profile may turn a limit or a shard that is down into a shorter result.
-		"skip_unavailable_shards": {"0"}, "read_overflow_mode_leaf": {"throw"}, "timeout_overflow_mode_leaf": {"throw"},
-	}
-	for _, step := range []string{"read", "group_by", "sort", "result", "timeout", "set", "join", "transfer", "distinct"} {
-		params.Set(step+"_overflow_mode", "throw")
 	}
 	for name, value := range q.Values {
 		params.Set("param_"+name, value.escaped)
 	}
+	return wholeOrNothing(params)
+}
+
+// wholeOrNothing lets no profile turn a limit or a shard that is down into a shorter result.
+func wholeOrNothing(params url.Values) url.Values {
+	params.Set("skip_unavailable_shards", "0")
+	params.Set("read_overflow_mode_leaf", "throw")
+	params.Set("timeout_overflow_mode_leaf", "throw")
+	for _, step := range []string{"read", "group_by", "sort", "result", "timeout", "set", "join", "transfer", "distinct"} {
+		params.Set(step+"_overflow_mode", "throw")
+	}
 	return params
+}
+
+// isReadOnly reports whether the server says that the user's own profile forbids writes.
+func (e *endpoint) isReadOnly(ctx context.Context) bool {
+	reply, err := e.exec(ctx, "SELECT getSetting('readonly') = 2")
+	return err == nil && string(reply) == "\x01"
 }
 
 func (e *endpoint) stream(ctx context.Context, sql string, params url.Values, read func(io.Reader) error) error {

@@ -32,8 +32,8 @@ var (
 		"toString(toUnixTimestamp64Milli(now64(3))), toString(uptime()), toString(toUnixTimestamp(metadata_modification_time))], " +
 		"dependencies_database, dependencies_table)"}
 	// A plain table numbers its blocks through all partitions.
-	aboutBlocks = topic{source: "parts", key: "database, table", least: 1,
-		values: "[toString(max(max_block_number))]", tail: "AND active GROUP BY database, table"}
+	aboutBlocks = topic{source: "parts", key: "database, table", least: 2,
+		values: "[toString(max(max_block_number)), toString(uniqExactIf(partition_id, rows > 0))]", tail: "AND active GROUP BY database, table"}
 	// A shared table numbers them for each partition, from 0.
 	aboutSharedBlocks = topic{source: "parts", key: "database, table", least: 1,
 		values: "[toString(arraySum(x -> x + 1, maxMap([partition_id], [max_block_number]).2))]", tail: "AND active GROUP BY database, table"}

@@ -17,6 +17,7 @@ const (
 // replica may do better.
 func measure(s *snapshot, n *node) (Store, error) {
 	store := Store{Name: n.String(), UUID: n.uuid, Server: digest(n.server.id), Release: series(n.server.version), Clock: n.server.millis}
+	store.Modified, store.Statement = n.modified, digest(n.text)
 	first := func(t *topic, name column.TableName) string {
 		if rows, _ := s.ask(n.site, t, name); len(rows) > 0 {
 			return rows[0][0]
@@ -32,7 +33,9 @@ func measure(s *snapshot, n *node) (Store, error) {
 
 	if !n.isReplicated() {
 		store.Window, store.Uptime = setting(&aboutDefault, plainWindow), n.server.uptime
-		store.Count = number(first(&aboutBlocks, n.name))
+		if rows, _ := s.ask(n.site, &aboutBlocks, n.name); len(rows) > 0 {
+			store.Count, store.Partitions = number(rows[0][0]), number(rows[0][1])
+		}
 		return store, nil
 	}
 	store.Window, store.Seconds = setting(&aboutReplicatedDefault, replicatedWindow), setting(&aboutReplicatedDefault, windowSeconds)

@@ -12,8 +12,8 @@ import (
 
 // View is the state of one materialized view on the server that was asked.
 //
-// A view marks a token with its name. But from any ALTER of the view until the server next starts,
-// it uses its UUID instead, so an altered view and an unaltered copy do not know each other's tokens.
+// Before release 25.5 a view marks a token with its UUID. Since then it uses its name, but from any ALTER of
+// the view until the server next starts it uses its UUID again, so an altered view and an unaltered copy do not know each other's tokens.
 type View struct {
 	Name string `json:"name"`
 	// Copy is a digest of the server and the view's UUID, and Version one of its last change.
@@ -21,12 +21,26 @@ type View struct {
 	Version string `json:"version"`
 	// Altered says that the view may have been altered since the server started.
 	Altered bool `json:"altered,omitempty"`
+	// Unlogged says that the view's last change is too recent for the query log to tell what it was.
+	Unlogged bool `json:"unlogged,omitempty"`
+	// UUID is set on a release whose views always mark tokens with it.
+	UUID string `json:"uuid,omitempty"`
+
+	// predatesServer is set if the server has started since the view's last change.
+	predatesServer bool
 }
 
 func (v View) holds(now View) error {
 	switch {
 	case v.Copy == now.Copy && v.Version != now.Version:
 		return errors.New("was altered")
+	case now.UUID != "" && v.UUID != now.UUID && v.Copy != now.Copy:
+		return errors.New("has another UUID, as on another replica or when it is made again, and before ClickHouse 25.5 " +
+			"only a view with the same UUID knows its tokens")
+	case now.UUID != "":
+		return nil
+	case v.Unlogged && (v.Copy != now.Copy || now.predatesServer), now.Unlogged && v.Copy != now.Copy:
+		return errors.New("was created or altered just before, and system.query_log did not yet say which")
 	case v.Altered != now.Altered || v.Altered && v.Copy != now.Copy:
 		return errors.New("may have been altered since its server started (system.query_log does not rule it out), " +
 			"and then no other replica, restarted server or new view knows its tokens")
@@ -63,11 +77,14 @@ func (h *viewHistory) read(ctx context.Context, e *endpoint, nodes []*node) ([]V
 		v := viewVerdict{View: View{Name: n.String(), Copy: digest(n.server.id, n.uuid), Version: digest(fmt.Sprint(n.modified), n.text)}}
 		earlier, known := (*h)[v.Copy]
 		switch started := n.server.millis - n.server.uptime*1000; {
+		case !atLeast(n.server.version, 25, 5):
+			v.UUID = n.uuid
 		case n.modified*1000 < started:
+			v.predatesServer = true
 		case known && earlier.Version != v.Version:
 			v.Altered = true
 		case known && (earlier.recheck.IsZero() || time.Now().Before(earlier.recheck)):
-			v.Altered, v.recheck = earlier.Altered, earlier.recheck
+			v = earlier
 		default:
 			if err := v.consultLog(ctx, e, n); err != nil {
 				return nil, err
@@ -83,21 +100,22 @@ func (v *viewVerdict) consultLog(ctx context.Context, e *endpoint, n *node) erro
 	sql := fmt.Sprintf("SELECT [toString(query_kind)] AS row FROM system.query_log WHERE event_date >= toDate(toDateTime(%[1]d)) - 1 "+
 		"AND event_time BETWEEN toDateTime(%[1]d) AND toDateTime(%[1]d + 30) AND type != 'QueryStart' AND query_kind IN ('Create', 'Alter') "+
 		"AND arrayExists(t -> replaceAll(t, '`', '') = %s, tables)", n.modified, literal(n.name.String()))
-	if n.cluster != "" {
-		// Any replica may be the one that answered the look, so all must agree.
-		sql = fmt.Sprintf("SELECT row FROM clusterAllReplicas(%s, view(%s)) SETTINGS skip_unavailable_shards = 1", literal(n.cluster), sql)
+	young := time.Duration(n.server.millis-n.modified*1000)*time.Millisecond < logLag
+	if young && n.cluster == "" {
+		e.flushLog(ctx, n.server.version)
 	}
-	rows, err := e.query(ctx, sql)
+	// Any replica of a shard may be the one that answered the look, so all must agree.
+	rows, err := e.query(ctx, onAllReplicas(n.cluster, sql))
 	logged := func(kind string) bool {
 		return slices.ContainsFunc(rows, func(row []string) bool { return slices.Contains(row, kind) })
 	}
-	young := time.Duration(n.server.millis-n.modified*1000)*time.Millisecond < logLag
 	switch {
 	case err != nil && fault.KindOf(err) == fault.Passing:
 		return err
 	case logged("Alter") || err != nil && !hasCode(err, codeUnknownTable): // The log is made by its first flush.
 		v.Altered = true
 	case young:
+		v.Unlogged = !logged("Create")
 		v.recheck = time.Now().Add(logPoll)
 	default:
 		v.Altered = !logged("Create")

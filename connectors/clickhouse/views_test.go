@@ -43,6 +43,7 @@ func TestViewsDeduplicateInAnyRowOrder(t *testing.T) {
 
 func TestAlteredViewIsInDoubtOnAnotherReplica(t *testing.T) {
 	replicas := chtest.NewReplicas(t)
+	replicas[0].Needs(t, "25.5", "views that mark tokens with their name")
 	replicas.Exec("CREATE TABLE t (id UInt64)"+replicated, "CREATE TABLE u (id UInt64)"+replicated, "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
 	// Each worker sees the view for the first time, and long after its last change.
 	witness := func(db *chtest.DB) Witness {

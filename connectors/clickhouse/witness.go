@@ -25,6 +25,10 @@ type Witness struct {
 	// Stores are the tables that keep rows, once for each route.
 	Stores []Store `json:"stores,omitempty"`
 	Views  []View  `json:"views,omitempty"`
+
+	// keyFromJoin says which key depends on a table that a view reads, if one does. No witness shows
+	// that table's rows. It follows from the queries, so it need not be stored.
+	keyFromJoin string
 }
 
 // Store is the state of one table that keeps rows.
@@ -44,6 +48,11 @@ type Store struct {
 	// Clock is the server's, in Unix milliseconds. Uptime is in whole seconds.
 	Clock  int64 `json:"clock"`
 	Uptime int64 `json:"uptime,omitempty"`
+	// Modified is when this server last wrote the table's definition, in Unix seconds, and Statement is a digest of that.
+	Modified  int64  `json:"modified,omitempty"`
+	Statement string `json:"statement,omitempty"`
+	// Partitions counts those of a table that is not replicated.
+	Partitions int64 `json:"partitions,omitempty"`
 }
 
 // clockSlack is how far the clocks of replicas may differ.
@@ -59,6 +68,8 @@ func (w Witness) Holds(now Witness) error {
 		return errors.New("a materialized view was added, removed, renamed or changed")
 	case w.Shards != now.Shards:
 		return errors.New("the shards or their weights have changed")
+	case now.keyFromJoin != "":
+		return fmt.Errorf("%s, so a resent row could land in another partition", now.keyFromJoin)
 	case len(w.Stores) != len(now.Stores):
 		return errors.New("other tables store the rows now")
 	}
@@ -173,6 +184,7 @@ func (s *survey) witness() Witness {
 		}
 	}
 	w.Queries, w.Shards, w.Keys, w.Stores = digest(views...), digest(shards...), digest(s.lineage.inputs...), s.stores
+	w.keyFromJoin = s.lineage.fromJoin
 	return w
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
@@ -98,6 +99,9 @@ func TestWitnessOfChanges(t *testing.T) {
 			then := r.look().Witness
 			r.land("a", ids(0, 9))
 			r.db.Exec(strings.Split(c.change, "; ")...)
+			if strings.HasPrefix(c.change, "DROP VIEW") && !r.db.AtLeast(t, "25.5") {
+				c.reason = "another UUID"
+			}
 			now := r.look().Witness
 			if wantVerdict(t, then, now, c.reason); then.HasRoom(now) == (c.reason == "window") {
 				t.Errorf("HasRoom is %v", then.HasRoom(now))
@@ -144,7 +148,7 @@ func TestFinishedAndAdvice(t *testing.T) {
 	}
 
 	ranges := []Range{{record.Partition{Topic: "it's"}, 2, 5}, {record.Partition{Topic: "other"}, 0, 9}}
-	advice := Advice(r.name, look.Table, r.db.Name+"landed", look.Witness, ranges)
+	advice := Advice(r.name, &column.Origin{Topic: "_topic", Partition: "_partition", Offset: "_offset"}, r.db.Name+"landed", look.Witness, ranges)
 	r.want(advice[len(advice)-1], "it's\t0\t3\t2\t4")
 	for _, sql := range Advice(r.name, nil, r.db.Name+"landed", look.Witness, ranges) {
 		if r.db.Text(sql) == "" {

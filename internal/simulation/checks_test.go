@@ -43,6 +43,11 @@ type row struct {
 	message *message
 	// token is that of the block with which it landed, or empty.
 	token string
+	// viewToken is the same for the view's table, and landedDay the table partition that took it.
+	viewToken string
+	landedDay int
+	// sentUnder are the tokens of the blocks that it was in. The table partitions of one block land in any order.
+	sentUnder []string
 }
 
 func (m *message) String() string {
@@ -81,7 +86,7 @@ func (w *world) land(t *table, r sent, token string) {
 	default:
 		for _, e := range w.logs[m.partition][m.offset+1:] {
 			if later := e.message; later != nil && !later.lettered && slices.ContainsFunc(later.rows, func(o *row) bool {
-				return o.table == r.table && o.token != "" && (o.token != token || w.sameDay(token, o, r.day))
+				return o.table == r.table && o.token != "" && (!slices.Contains(r.sentUnder, o.token) || o.landedDay == r.day)
 			}) {
 				w.violate("order", "%s landed after %s", r, later)
 			}
@@ -90,13 +95,9 @@ func (w *world) land(t *table, r sent, token string) {
 	r.token = token
 }
 
-func (w *world) sameDay(token string, r *row, day int) bool {
-	return slices.ContainsFunc(w.blocks[token], func(s sent) bool { return s.row == r && s.day == day })
-}
-
 // holds reports whether a block was sent, and all of it is in its table.
 func (w *world) holds(token string) bool {
-	return len(w.blocks[token]) > 0 && !slices.ContainsFunc(w.blocks[token], func(r sent) bool { return r.token == "" })
+	return len(w.blocks[token]) > 0 && !slices.ContainsFunc(w.blocks[token], func(r sent) bool { return r.token == "" || w.lacksInView(r.row) })
 }
 
 // checkOffset checks that all before an offset has been acknowledged. After a truncation, an offset
@@ -160,6 +161,8 @@ func (w *world) checkAll() {
 	for _, r := range w.rows {
 		if m := r.message; r.token == "" && (!m.compacted || m.lettered) {
 			w.violate("loss", "row %d of %s never landed", r.id, m)
+		} else if w.lacksInView(r) && !m.compacted {
+			w.violate("loss", "row %d of %s never landed behind the view", r.id, m)
 		}
 	}
 }

@@ -42,6 +42,11 @@ type table struct {
 	count  int64
 	// A broken table cannot be looked at, and a crowded one refuses inserts.
 	broken, crowded bool
+	// viewTarget is the table behind its view, of which only the tokens are used.
+	viewTarget *table
+	// detachedAt is when a partition was last detached, and detached holds its rows until it is attached.
+	detachedAt time.Time
+	detached   map[*row]bool
 }
 
 type token struct {
@@ -62,12 +67,18 @@ type upload struct {
 	// The server has the definition of when it began, and drops it at deadline or on a restart.
 	definition
 	deadline time.Time
+	viewUUID string
 }
 
 // server is ClickHouse.
 type server struct {
 	tables     map[string]*table
 	replicated bool
+	layout     layout
+	// replica is the one that is up. It lacks the other's parts until laggingUntil.
+	replica      int
+	laggingUntil time.Time
+	viewsMade    int
 	started    time.Time
 	downUntil  time.Time
 	uploads    []*upload
@@ -77,10 +88,13 @@ type server struct {
 	alters   int
 }
 
-func (t *table) define(name, nType string) {
+func (t *table) define(name, nType string, l layout) {
 	t.table = &column.Table{Name: column.TableName{Database: "default", Name: name}, Zone: time.UTC, Columns: []column.Def{
 		{Name: "id", Type: "UInt16"}, {Name: "day", Type: "UInt16"}, {Name: "n", Type: nType},
 	}}
+	if l == withOrigin {
+		t.table.Columns = append(t.table.Columns, originColumns...)
+	}
 }
 
 func (d definition) nType() string { return d.table.Columns[2].Type }
@@ -96,7 +110,14 @@ func (s *server) witness(t *table) clickhouse.Witness {
 	if s.replicated {
 		store.Shared, store.Seconds = store.Name, int64(tokenLife.Seconds())
 	}
-	return clickhouse.Witness{Time: now.UTC(), Definition: t.nType() + t.check, Stores: []clickhouse.Store{store}}
+	store.Server = fmt.Sprint(s.replica)
+	witness := clickhouse.Witness{Time: now.UTC(), Definition: t.nType() + t.check, Stores: []clickhouse.Store{store}}
+	if s.layout == withView {
+		store.Name, store.Count = "view's table", t.viewTarget.count
+		witness.Stores = append(witness.Stores, store)
+		witness.Views = []clickhouse.View{{Name: "view", Copy: s.viewUUID(), UUID: s.viewUUID()}}
+	}
+	return witness
 }
 
 // remember adds a part's token, and reports whether it was new.
@@ -131,6 +152,7 @@ func (w *world) write(t *table, text string, rows []sent, days []int) {
 		for _, r := range rows {
 			if r.day == day {
 				w.land(t, r, text)
+				r.landedDay = day
 			}
 		}
 	}
@@ -171,7 +193,7 @@ func (w *world) flood() {
 func (w *world) alter(name, nType string, check bool) {
 	t := w.tables[name]
 	if t.table == nil || t.nType() != nType {
-		t.define(name, nType)
+		t.define(name, nType, w.layout)
 	}
 	w.alters++
 	t.check, t.vague = "", w.oneIn(2)
@@ -181,7 +203,7 @@ func (w *world) alter(name, nType string, check bool) {
 	w.logf("table %s has n %s and check %q", name, nType, t.check)
 }
 
-// parse reads a Native block of unsigned integers.
+// parse reads a Native block of unsigned integers and short strings.
 func (w *world) parse(body column.Body) []sent {
 	data := bytes.NewBuffer(bytes.Join(body.Parts, nil))
 	number := func() int {
@@ -190,11 +212,14 @@ func (w *world) parse(body column.Body) []sent {
 	}
 	columns, rows := number(), make([]sent, number())
 	for range columns {
-		name, wide := string(data.Next(number())), string(data.Next(number())) == "UInt16"
+		name, typ := string(data.Next(number())), string(data.Next(number()))
 		for i := range rows {
 			value := int(data.Next(1)[0])
-			if wide {
+			switch typ {
+			case "UInt16":
 				value += int(data.Next(1)[0]) << 8
+			case "String":
+				data.Next(value)
 			}
 			switch name {
 			case "id":

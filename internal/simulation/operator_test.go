@@ -71,9 +71,13 @@ func (w *world) resolve(r *runner, batch string, k task.HeldBlock) {
 			if row.token == k.Token {
 				row.token = ""
 			}
+			if row.viewToken == k.Token {
+				row.viewToken = ""
+			}
 		}
 		t := w.tables[strings.TrimPrefix(k.Table, "default.")]
 		t.tokens = slices.DeleteFunc(t.tokens, func(o token) bool { return o.text == k.Token })
+		t.viewTarget.tokens = slices.DeleteFunc(t.viewTarget.tokens, func(o token) bool { return strings.HasPrefix(o.text, k.Token) })
 		action = pick(w.scheduler, task.Resend, task.ResendAsNew)
 	}
 	w.reach(string(action))

@@ -90,6 +90,9 @@ func (w *world) upset() {
 		{"alter", func() { w.alterAtRandom(pick(w.scheduler, tableNames...)) }},
 		{"restart", w.restartServer},
 		{"another writer", w.flood},
+		{"detach", w.detachAndAttach},
+		{"failover", w.failOver},
+		{"drop view", w.remakeView},
 		{"compaction", w.compact},
 		{"replay", w.replay},
 		{"drain", func() { pick(w.scheduler, w.workers...).drain() }},
@@ -193,7 +196,7 @@ func (w *world) rewind() {
 	w.await("the stop", func() bool { return w.ledger.Settled() && len(w.plan.Tasks) == 0 })
 	w.reach("rewind")
 	for _, r := range w.rows {
-		r.token, r.message.lettered = "", false
+		r.token, r.viewToken, r.message.lettered = "", "", false
 	}
 	for _, p := range w.partitions {
 		w.setOffset(p, w.historyOf(p).start)

@@ -54,6 +54,7 @@ func traced(w *world) {
 var states = []string{
 	"resend", "deduplicated", "withdraw", "split", "partial batch", "too wide", "columns changed", "bisection", "refused by row",
 	"doubt", "resend-as-new", "assume-landed", "found in the query log", "token kept, part lost", "caution", "waiting for a late insert",
+	"ATTACH PARTITION", "failover between replicas", "view made again", "all rows found", "some rows found", "searched in place of a doubt",
 	"takeover of a batch", "resend under an old config", "write fenced", "insert fenced", "park",
 	"dead letter", "skip", "replayed", "rewind", "one partition's trouble", "one table's trouble",
 	"death", "freeze", "freeze before the fence", "freeze after the fence", "slow network", "etcd error", "broker error",
@@ -135,6 +136,15 @@ func (r offsetReader) Seek(p record.Partition, at kafka.Position, tag uint64) {
 	r.Reader.Seek(p, kafka.Position{Offset: at.Offset, Epoch: -1}, tag)
 }
 
+func (s noWitness) ResendLook(ctx context.Context, name column.TableName, _ clickhouse.Witness) (clickhouse.Look, error) {
+	return s.FreshLook(ctx, name)
+}
+
+// noHistory never learns of a DETACH.
+type noHistory struct{ task.Sink }
+
+func (noHistory) CheckHistory(context.Context, clickhouse.Look, clickhouse.Witness) error { return nil }
+
 func TestChecksFailWithoutASafeguard(t *testing.T) {
 	for name, sabotage := range map[string]func(*task.Options){
 		"fence": func(o *task.Options) { o.Store = noFence{o.Store} },
@@ -143,6 +153,10 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 			o.OpenSink = func(c *connectors.Config) task.Sink { return noWitness{open(c)} }
 		},
 		"recorded epochs": func(o *task.Options) { o.Source = noEpochs{o.Source} },
+		"history": func(o *task.Options) {
+			open := o.OpenSink
+			o.OpenSink = func(c *connectors.Config) task.Sink { return noHistory{open(c)} }
+		},
 		"recorded ranges": func(o *task.Options) { o.Journal = coordinator.Journal{Positions: o.Journal.Positions} },
 	} {
 		t.Run(name, func(t *testing.T) {

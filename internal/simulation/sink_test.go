@@ -132,11 +132,14 @@ func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickh
 		if err != nil {
 			return nil, err
 		}
+		if stores := in.Look.Witness.Stores; len(stores) > 0 && stores[0].Server != fmt.Sprint(w.replica) {
+			return nil, errRefused
+		}
 		if t.nType() != in.Look.Table.Columns[2].Type {
 			w.reach("columns changed")
 			return nil, clickhouse.ErrChanged
 		}
-		u := &upload{in.Token, t.definition, time.Now().Add(receiveTimeout)}
+		u := &upload{in.Token, t.definition, time.Now().Add(receiveTimeout), w.viewUUID()}
 		w.uploads = append(w.uploads, u)
 		return u, nil
 	})
@@ -163,9 +166,13 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 		w.reach("resend")
 	}
 	w.blocks[u.token] = rows
+	for _, r := range rows {
+		r.sentUnder = append(r.sentUnder, u.token)
+	}
 	parts := days(rows)
 	whole := func() {
 		w.write(t, u.token, rows, parts)
+		w.writeView(t, u, rows, parts)
 		w.finished[u.token] = w.holds(u.token) && w.oneIn(3)
 	}
 	switch {
@@ -191,6 +198,7 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 		return clickhouse.Unanswered, errCut
 	case w.fault("partial insert", 8):
 		w.write(t, u.token, rows, parts[:w.rand.IntN(len(parts)+1)])
+		w.writeView(t, u, rows, parts[:w.rand.IntN(len(parts)+1)])
 		return clickhouse.Failed, errors.New("memory limit exceeded")
 	case w.fault("crash in an insert", 12):
 		n := w.rand.IntN(len(parts))

@@ -76,7 +76,7 @@ func newWorld(seed uint64) *world {
 	w := &world{
 		scheduler: s, route: pick(s, oneTable, byTopic, byHeader, byField), tight: s.oneIn(5), target: coordinator.Running,
 		server: server{
-			tables: map[string]*table{}, replicated: s.oneIn(2), started: now.Add(-time.Hour),
+			tables: map[string]*table{}, replicated: s.oneIn(2), layout: pick(s, bare, withOrigin, withView), started: now.Add(-time.Hour),
 			blocks: map[string][]sent{}, finished: map[string]bool{},
 		},
 		faults: map[string]bool{}, forced: map[string]int{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
@@ -84,7 +84,7 @@ func newWorld(seed uint64) *world {
 		ledger: coordinator.Ledger{Parked: coordinator.Positions{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
 	}
 	for _, name := range tableNames {
-		w.tables[name] = &table{}
+		w.tables[name] = &table{viewTarget: &table{}}
 		w.alterAtRandom(name)
 	}
 	for i := range 2 + s.rand.IntN(3) {

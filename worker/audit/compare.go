@@ -81,12 +81,12 @@ func (a *auditor) detail(ctx context.Context, t *table, b *bucket) (err error) {
 			a.report.Truncated = true
 			return nil
 		}
-		if counts, err = a.client.Count(ctx, t.census, []clickhouse.Range{r}, 1); err != nil {
+		if counts, err = a.client.Count(ctx, t.name, t.origin, []clickhouse.Range{r}, 1); err != nil {
 			return err
 		}
 	}
 	_, fixed := a.mapper.Target(b.partition.Topic)
-	name, expected := a.Config.Redact(t.census.Table.String()), b.expected(t)
+	name, expected := a.Config.Redact(t.name.String()), b.expected(t)
 	var open *[]Range
 	for offset := r.From; offset < r.To; offset++ {
 		want, got := int64(expected[offset-first]), int64(counts[clickhouse.Bucket{Partition: b.partition.Number, Index: offset}].Rows)

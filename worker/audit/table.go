@@ -6,13 +6,13 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
-	"millrace/connectors/fault"
 	"millrace/worker/scan"
 )
 
 // table is what one table holds of the topic in hand.
 type table struct {
-	census clickhouse.Census
+	name   column.TableName
+	origin column.Origin
 	// counts loses each bucket as it is compared; filled keeps them all.
 	counts map[clickhouse.Bucket]clickhouse.Count
 	filled map[clickhouse.Bucket]bool
@@ -27,27 +27,20 @@ func (a *auditor) table(ctx context.Context, name column.TableName) (*table, err
 	if err != nil {
 		return nil, err
 	}
-	t := &table{filled: map[clickhouse.Bucket]bool{}, census: clickhouse.Census{
-		Table: name, TopicColumn: a.columnFor(definition, "topic"),
-		PartitionColumn: a.columnFor(definition, "partition"), OffsetColumn: a.columnFor(definition, "offset"),
-	}}
 	topic := a.ranges[0].Partition.Topic
 	shared := slices.ContainsFunc(a.Ranges, func(r scan.Range) bool {
 		other, fixed := a.mapper.Target(r.Partition.Topic)
 		return r.Partition.Topic != topic && (!fixed || other == name)
 	})
-	switch {
-	case t.census.PartitionColumn == "" || t.census.OffsetColumn == "":
-		return nil, fault.Setupf("%s does not say where its rows came from; only rows that are loaded into "+
-			"the columns _partition UInt32 and _offset UInt64 can be audited", name)
-	case t.census.TopicColumn == "" && shared:
-		return nil, fault.Setupf("several topics feed %s, so an audit needs the column _topic String too", name)
+	t := &table{name: name, filled: map[clickhouse.Bucket]bool{}}
+	if t.origin, err = a.mapper.Origin(definition, shared); err != nil {
+		return nil, err
 	}
 	var ranges []clickhouse.Range
 	for _, r := range a.ranges {
 		ranges = append(ranges, clickhouse.Range{Partition: r.Partition, From: r.From.Offset, To: r.To})
 	}
-	if t.counts, err = a.client.Count(ctx, t.census, ranges, bucketSize); err != nil {
+	if t.counts, err = a.client.Count(ctx, name, t.origin, ranges, bucketSize); err != nil {
 		return nil, err
 	}
 	for bucket := range t.counts {
@@ -55,14 +48,4 @@ func (a *auditor) table(ctx context.Context, name column.TableName) (*table, err
 	}
 	a.tables[name] = t
 	return t, nil
-}
-
-// columnFor returns the column that is filled with a part of the record, or "".
-func (a *auditor) columnFor(t *column.Table, part string) string {
-	for _, def := range t.Columns {
-		if from := a.Config.Mapping.From[def.Name]; from == part || from == "" && def.Name == "_"+part {
-			return def.Name
-		}
-	}
-	return ""
 }

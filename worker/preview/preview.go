@@ -188,6 +188,9 @@ func (p *previewer) show(ctx context.Context, look clickhouse.Look, span column.
 
 func (p *previewer) suggest(ctx context.Context, mapper *mapping.Mapper, name column.TableName, records []record.Record) {
 	columns, err := mapper.Suggest(ctx, records)
+	if err == nil {
+		columns, err = p.client.Creatable(ctx, columns)
+	}
 	if err != nil {
 		p.result.Problems = append(p.result.Problems, p.config.Redact("no columns can be suggested for "+name.String()+": "+err.Error()))
 		return

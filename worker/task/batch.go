@@ -44,8 +44,10 @@ type block struct {
 	// doubt says why a resend is not known to be safe; trusted is the operator's order to make one.
 	doubt   error
 	trusted bool
-	// table is the one last seen, for advice.
-	table *column.Table
+	// origin is set if the table, as last seen, shows which records it has rows of.
+	origin *column.Origin
+	// acknowledged is set once an insert has succeeded under a token that cannot be relied on.
+	acknowledged bool
 }
 
 // witness is what the journal keeps of a block's target.
@@ -53,6 +55,8 @@ type witness struct {
 	clickhouse.Witness
 	// Linked is set if a message of the batch has rows in several tables.
 	Linked bool `json:"linked,omitempty"`
+	// Renewed is set if the token is for the rows that the table lacked, and does not cover the others.
+	Renewed bool `json:"renewed,omitempty"`
 }
 
 // again marks an error that needs no pause and no attention: the next attempt will differ.
@@ -92,7 +96,7 @@ func (b *batch) landed(k *block) {
 // renew gives a block a token that no earlier attempt had.
 func (b *batch) renew(k *block) {
 	k.Token = blockToken(rand.Text(), k.Table, b.rangesOf(k))
-	k.touched, k.unanswered, k.doubt = false, false, nil
+	k.touched, k.unanswered, k.acknowledged, k.doubt = false, false, false, nil
 }
 
 func (k *block) setWitness(w clickhouse.Witness) (err error) {

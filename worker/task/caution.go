@@ -43,10 +43,18 @@ func (t *Task) heedCautions(k *block) error {
 	return nil
 }
 
-// caution tells every task, before a resend, that the earlier attempt may still land. Room is
-// counted from the block's own witness, since its token may be that old.
-func (t *Task) caution(ctx context.Context, k *block, now clickhouse.Witness) error {
-	table, from := k.Table, k.witness.Witness
+// caution tells every task, before a resend, that an unanswered attempt may still land. Room in the
+// window is counted from a witness that is no newer than the token.
+func (t *Task) caution(ctx context.Context, k *block, from, now clickhouse.Witness) error {
+	if !k.unanswered {
+		return nil
+	}
+	err := t.storeCaution(ctx, k.Table, from, now)
+	k.unanswered = err != nil
+	return err
+}
+
+func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, now clickhouse.Witness) error {
 	from.Time = now.Time
 	serves := func(w clickhouse.Witness) bool {
 		return now.Time.Sub(w.Time) < cautionStep &&

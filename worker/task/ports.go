@@ -31,6 +31,9 @@ type Sink interface {
 	Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error)
 	Refresh(ctx context.Context, names []column.TableName, since time.Time)
 	FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error)
+	ResendLook(ctx context.Context, name column.TableName, then clickhouse.Witness) (clickhouse.Look, error)
+	CheckHistory(ctx context.Context, look clickhouse.Look, then clickhouse.Witness) error
+	FindRows(ctx context.Context, search clickhouse.Search) (found []bool, err error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
 	DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error)
 	Finished(ctx context.Context, token string, w clickhouse.Witness) (bool, error)

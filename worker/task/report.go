@@ -8,7 +8,6 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 )
 
@@ -125,11 +124,7 @@ func (b *batch) report(redact func(string) string) HeldBatch {
 		doubt := TroubleOf(k.doubt, redact)
 		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
 		if k.touched {
-			var ranges []clickhouse.Range
-			for _, r := range b.rangesOf(k) {
-				ranges = append(ranges, clickhouse.Range{Partition: record.Partition(r.Partition), From: r.From, To: r.To})
-			}
-			for _, sql := range clickhouse.Advice(name, k.table, k.Token, k.witness.Witness, ranges) {
+			for _, sql := range clickhouse.Advice(name, k.origin, k.Token, k.witness.Witness, tableRanges(b.rangesOf(k))) {
 				r.SQL = append(r.SQL, redact(sql))
 			}
 		}

@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"slices"
 
+	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/connectors/mapping"
 	"millrace/worker/scan"
 )
 
 // resend makes another attempt at a batch that cannot be withdrawn: the same ranges, bad offsets,
-// frozen keys and tokens, for each block whose witness holds. It returns nil once all have landed.
+// frozen keys and tokens, for each block whose witness holds or whose table can show its rows. It returns nil once all have landed.
 func (t *Task) resend(ctx context.Context, b *batch) error {
 	t.mu.Lock()
 	frozen, withdrawable := t.stored.Configs[b.Generation], len(b.blocks) > 0 && b.untouched()
@@ -34,7 +36,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	var trouble error
 	for _, k := range b.blocks {
 		a := attempt{sink: sink, batch: b, block: k}
-		send, err := t.review(ctx, &a)
+		send, err := t.review(ctx, &a, config.Mapper)
 		if trouble = graver(trouble, err); send {
 			attempts = append(attempts, a)
 		}
@@ -50,42 +52,55 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	defer t.account.Add(-memory)
 	c, err := t.rebuild(ctx, b, config, sink)
 	if err != nil {
-		return err
+		return t.settleWithoutRows(ctx, b, attempts, err)
 	}
 	return graver(t.resendBlocks(ctx, b, attempts, c), trouble)
 }
 
-// review decides whether a block may be sent, and takes the look for that.
-func (t *Task) review(ctx context.Context, a *attempt) (send bool, err error) {
+// settleWithoutRows asks the query log about the blocks that were to be searched for, when their
+// records cannot be read again. It returns nil if that leaves nothing of the batch, and else cause.
+func (t *Task) settleWithoutRows(ctx context.Context, b *batch, attempts []attempt, cause error) error {
+	for _, a := range attempts {
+		if a.unsafe != nil {
+			t.landedByLog(ctx, a)
+		}
+	}
+	if len(b.blocks) == 0 && t.lettersOut(b) {
+		return nil
+	}
+	return cause
+}
+
+// review decides whether a block may be sent or searched for, and takes the look for that.
+func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (send bool, err error) {
 	k := a.block
-	if a.look, err = a.sink.FreshLook(ctx, column.TableName(k.Table)); err != nil {
+	if a.look, err = a.sink.ResendLook(ctx, column.TableName(k.Table), k.witness.Witness); err != nil {
 		return false, err
 	}
-	var reason error
+	origin := t.originOf(mapper, a.look.Table, a.batch.rangesOf(k))
+	t.mu.Lock()
+	k.origin = origin
+	t.mu.Unlock()
 	if k.touched && !k.trusted {
-		reason = k.witness.Holds(a.look.Witness)
-	}
-	if reason != nil {
-		if finished, _ := a.sink.Finished(ctx, k.Token, k.witness.Witness); finished {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			a.batch.landed(k)
-			return false, nil
-		}
-	} else if k.unanswered {
-		if err := t.caution(ctx, k, a.look.Witness); err != nil {
+		if a.unsafe, err = t.whyUnsafe(ctx, a.sink, k, a.look); err != nil {
 			return false, err
 		}
-		k.unanswered = false
+	}
+	if a.search = t.wantsSearch(*a); a.unsafe != nil && !a.search {
+		return false, t.settleByLog(ctx, *a, a.unsafe)
+	}
+	if a.unsafe == nil {
+		if err := t.caution(ctx, k, k.witness.Witness, a.look.Witness); err != nil {
+			return false, err
+		}
 	}
 	t.mu.Lock()
-	if k.table, k.doubt = a.look.Table, nil; reason != nil {
-		defer t.mu.Unlock()
-		return false, t.doubt(a.batch, k, reason)
+	if a.unsafe == nil {
+		k.doubt = nil
 	}
 	next := k.witness.Witness
 	if !k.touched || k.trusted {
-		next, k.trusted = a.look.Witness, false
+		next, k.trusted, k.witness.Renewed = a.look.Witness, false, false
 	}
 	// After attempts under two definitions, a refusal by either says nothing of the other.
 	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
@@ -97,6 +112,45 @@ func (t *Task) review(ctx context.Context, a *attempt) (send bool, err error) {
 		err = t.heedCautions(k)
 	}
 	return err == nil, err
+}
+
+// whyUnsafe returns the reason, if there is one, why a block's token may not keep a resend from repeating rows.
+func (t *Task) whyUnsafe(ctx context.Context, sink Sink, k *block, look clickhouse.Look) (reason, err error) {
+	reason = k.witness.Holds(look.Witness)
+	if k.witness.Renewed {
+		reason = errRenewed
+	}
+	// Even with a reason, a search must know whether rows have been moved.
+	if t.Config.ClickHouse.AtLeastOnce || reason != nil && k.origin == nil {
+		return reason, nil
+	}
+	switch err = sink.CheckHistory(ctx, look, k.witness.Witness); {
+	case errors.Is(err, clickhouse.ErrTokensLost):
+		return err, nil
+	case err != nil:
+		return nil, err
+	}
+	return reason, nil
+}
+
+// settleByLog takes a block for landed if the query log says so, and else holds it in doubt for a reason.
+func (t *Task) settleByLog(ctx context.Context, a attempt, reason error) error {
+	if t.landedByLog(ctx, a) {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.doubt(a.batch, a.block, reason)
+}
+
+func (t *Task) landedByLog(ctx context.Context, a attempt) bool {
+	finished, _ := a.sink.Finished(ctx, a.block.Token, a.block.witness.Witness)
+	if finished {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		a.batch.landed(a.block)
+	}
+	return finished
 }
 
 // doubt holds a block that may have landed and cannot be resent safely.
@@ -136,6 +190,8 @@ func (t *Task) resendBlocks(ctx context.Context, b *batch, attempts []attempt, c
 			t.mu.Lock()
 			err = t.refuse(a, refusals[a.block])
 			t.mu.Unlock()
+		case a.search:
+			err = t.searchAndSend(ctx, a, c)
 		default:
 			err = t.insert(ctx, a, c)
 		}

@@ -82,7 +82,7 @@ func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attemp
 	tables := c.tables()
 	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
 	for _, table := range tables {
-		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked}, table: table}
+		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked}}
 		look, err := t.sink.Look(ctx, table.Name, time.Time{})
 		if err == nil && look.Table != table {
 			return nil, errStale
@@ -102,7 +102,7 @@ func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attemp
 			}
 		}
 		k.Token = blockToken(b.ID, k.Table, b.rangesOf(k))
-		blocks, attempts = append(blocks, k), append(attempts, attempt{t.sink, b, k, look})
+		blocks, attempts = append(blocks, k), append(attempts, attempt{sink: t.sink, batch: b, block: k, look: look})
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -135,11 +135,16 @@ type attempt struct {
 	batch *batch
 	block *block
 	look  clickhouse.Look
+	// unsafe says why the token may not keep a resend from repeating rows. Such an attempt must search first.
+	unsafe error
+	search bool
+	// found says of each row whether a search found it.
+	found []bool
 }
 
 func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 	b, k := a.batch, a.block
-	rows := c.rowsFor(k.Table, b.rangesOf(k))
+	rows := c.rowsFor(k.Table, b.rangesOf(k)).without(a.found)
 	outcome, body, started := clickhouse.Landed, column.Body{}, time.Now()
 	var err error
 	// Compaction or rulings can leave a resend without rows.
@@ -153,8 +158,7 @@ func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 	t.mu.Lock()
 	switch outcome {
 	case clickhouse.Landed:
-		b.landed(k)
-		t.Meter.inserted(body, time.Since(started))
+		err = t.acknowledge(a, body, time.Since(started))
 	case clickhouse.Untouched:
 	case clickhouse.Failed:
 		k.touched = true
@@ -182,8 +186,13 @@ func (t *Task) fence(ctx context.Context, a attempt) error {
 		if err != nil {
 			return err
 		}
-		if err := k.witness.Holds(look.Witness); err != nil {
-			return again{err}
+		reason, err := t.whyUnsafe(ctx, a.sink, k, look)
+		if err != nil {
+			return err
+		}
+		// Rows that a search has shown to be missing need no token, unless parts have been moved meanwhile.
+		if reason != nil && a.unsafe == nil || errors.Is(reason, clickhouse.ErrPartsMoved) {
+			return again{reason}
 		}
 	}
 	return t.Store.Fence(ctx)

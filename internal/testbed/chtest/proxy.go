@@ -136,6 +136,14 @@ func Refuse(status, code int, message string) Fault {
 	}
 }
 
+// FailAfterInsert lets the server finish the insert, and then answers with an exception.
+func FailAfterInsert(code int, message string) Fault {
+	return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		server.ServeHTTP(httptest.NewRecorder(), r)
+		Refuse(http.StatusInternalServerError, code, message)(w, r, server)
+	}
+}
+
 // A Gate holds inserts until it is opened. Its methods Hold and HoldReply are faults.
 type Gate struct {
 	opened context.Context

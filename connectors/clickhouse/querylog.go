@@ -1,0 +1,223 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"millrace/connectors/fault"
+)
+
+const (
+	// flushTimeout bounds SYSTEM FLUSH LOGS, and each query of a replica that need not be up.
+	flushTimeout = 2 * time.Second
+	// flushInterval is how long the server may take to write its query log by itself. By default it is 7.5 s.
+	flushInterval = 10 * time.Second
+	flushPoll     = 250 * time.Millisecond
+)
+
+// effect is what a statement does to the tokens that a table remembers.
+type effect int
+
+const (
+	altersOther effect = iota
+	dropsParts
+	detachesParts
+	movesParts
+	lowersWindow
+)
+
+// statements is what the query logs say of some tables since a witness was taken.
+type statements struct {
+	effects []effect
+	// complete is set if the log of every server that has those tables was read, up to the present.
+	complete bool
+}
+
+func (s statements) has(e effect) bool { return slices.Contains(s.effects, e) }
+
+// flushLog has the server write its query log now, and reports whether it did. That takes a grant.
+func (e *endpoint) flushLog(ctx context.Context, version string) bool {
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	sql := "SYSTEM FLUSH LOGS"
+	if atLeast(version, 25, 5) {
+		sql += " query_log"
+	}
+	_, err := e.run(ctx, sql, url.Values{"log_queries": {"0"}})
+	return err == nil
+}
+
+// readStatements reads the log of each address, and of each server behind a Distributed table. With
+// wait, it gives a log that cannot be flushed the time to catch up.
+func (c *Client) readStatements(ctx context.Context, look Look, then Witness, wait bool) (statements, error) {
+	needed, err := look.serversByCluster(ctx)
+	if err != nil {
+		return statements{}, err
+	}
+	result := statements{complete: true}
+	for cluster, servers := range needed {
+		endpoints := c.endpoints
+		if cluster != "" {
+			endpoints = []*endpoint{look.endpoint}
+		}
+		current := map[string]bool{}
+		for _, e := range endpoints {
+			reader := logReader{endpoint: e, cluster: cluster, look: look, then: then}
+			err := reader.read(ctx, wait)
+			if e == look.endpoint && err != nil && fault.KindOf(err) == fault.Passing {
+				return statements{}, err
+			}
+			result.effects = append(result.effects, reader.effects...)
+			maps.Copy(current, reader.current)
+		}
+		result.complete = result.complete && int64(len(current)) >= servers
+	}
+	return result, nil
+}
+
+// serversByCluster counts the servers on which the tables can be altered. "" is the target's own replicas.
+func (l Look) serversByCluster(ctx context.Context) (map[string]int64, error) {
+	servers := map[string]int64{"": 1}
+	for _, n := range l.survey.nodes {
+		if n.isDistributed() {
+			cluster, _ := n.remote()
+			servers[cluster] = 0
+			for _, s := range n.shards {
+				servers[cluster] += s.replicas
+			}
+		}
+		if n.cluster != "" || !n.isReplicated() || n.isShared() {
+			continue
+		}
+		rows, err := l.endpoint.query(ctx, "SELECT [toString(total_replicas)] FROM system.replicas WHERE "+namesTable(n))
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			servers[""] = max(servers[""], number(strings.Join(row, "")))
+		}
+	}
+	return servers, nil
+}
+
+// logReader reads the query log behind one address, or those of a cluster.
+type logReader struct {
+	endpoint *endpoint
+	cluster  string
+	look     Look
+	then     Witness
+
+	effects []effect
+	// current holds the servers whose log reaches the time of the look.
+	current map[string]bool
+}
+
+func (r *logReader) read(ctx context.Context, wait bool) error {
+	flushed := r.cluster == "" && r.endpoint.flushLog(ctx, r.look.release.version)
+	for deadline := time.Now().Add(flushInterval); ; {
+		behind, err := r.poll(ctx, flushed)
+		if err != nil || !behind || !wait || time.Now().After(deadline) {
+			return err
+		}
+		if err := pause(ctx, flushPoll); err != nil {
+			return err
+		}
+	}
+}
+
+// poll reports whether some log is behind. Each poll is logged, so even an idle server's log moves on.
+func (r *logReader) poll(ctx context.Context, flushed bool) (behind bool, err error) {
+	if r.endpoint != r.look.endpoint {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, flushTimeout)
+		defer cancel()
+	}
+	params := url.Values{"log_queries": {"1"}, "use_query_cache": {"0"}, "max_threads": {"1"}}
+	reply, err := r.endpoint.run(ctx, onAllReplicas(r.cluster, r.sql()), params)
+	if err != nil {
+		return false, err
+	}
+	rows, err := decodeRows(reply)
+	r.effects, r.current = nil, map[string]bool{}
+	for _, row := range rows {
+		if len(row) < 2 {
+			return false, errBadReply
+		}
+		if server, current := row[0], row[1] == "1"; current || flushed {
+			r.current[server] = true
+		} else {
+			behind = true
+		}
+		for _, statement := range row[2:] {
+			r.effects = append(r.effects, effectsOf(parse(statement), r.then)...)
+		}
+	}
+	return behind, err
+}
+
+// sql gives a row for the server: its id, whether its log is current, and the statements. The server
+// formats those, so that they have no comments and their keywords are in capitals.
+func (r *logReader) sql() string {
+	var names []string
+	for _, n := range r.look.survey.nodes {
+		names = append(names, strings.ReplaceAll(n.name.String(), "`", ""))
+	}
+	matters := "query_kind IN ('Alter', 'Drop') AND type IN ('QueryFinish', 'ExceptionWhileProcessing') " +
+		"AND arrayExists(t -> replaceAll(t, '`', '') IN (" + literals(names) + "), tables)"
+	return fmt.Sprintf("SELECT arrayConcat([%[1]s, toString(max(event_time_microseconds) >= fromUnixTimestamp64Milli(toInt64(%[2]d)))], "+
+		"arrayMap(q -> ifNull(formatQuerySingleLineOrNull(q), ''), groupUniqArrayIf(query, %[3]s))) AS row FROM system.query_log "+
+		"WHERE event_date >= toDate(toDateTime(%[4]d)) - 1 AND event_time >= toDateTime(%[4]d) "+
+		"AND event_time_microseconds >= fromUnixTimestamp64Milli(toInt64(%[5]d))",
+		serverID, r.look.Witness.Time.UnixMilli(), matters, r.then.Time.Unix(), r.then.Time.UnixMilli())
+}
+
+// effectsOf reads an ALTER, a TRUNCATE or a DROP. One that the server could not format may be anything.
+func effectsOf(statement expr, then Witness) []effect {
+	switch {
+	case len(statement) == 0:
+		return []effect{movesParts}
+	case statement.at(0).is("TRUNCATE"):
+		return []effect{dropsParts}
+	case !statement.at(0).is("ALTER"):
+		return nil
+	}
+	effects := []effect{altersOther}
+	statement.each(func(e expr) {
+		for i, t := range e {
+			onParts := e.at(i+1).is("PARTITION", "PART")
+			switch {
+			case onParts && t.is("DROP"):
+				effects = append(effects, dropsParts)
+			case onParts && t.is("DETACH"):
+				effects = append(effects, detachesParts)
+			case onParts && t.is("REPLACE"), t.is("TO") && e.at(i+1).is("TABLE", "SHARD"):
+				effects = append(effects, movesParts)
+			case t.isName() && isLowered(t.text, e[i+1:], then):
+				effects = append(effects, lowersWindow)
+			}
+		}
+	})
+	return effects
+}
+
+// isLowered reports whether a setting is a window, and what follows its name makes it smaller than it was.
+func isLowered(setting string, rest expr, then Witness) bool {
+	var value int64 // RESET SETTING gives none.
+	if rest.at(0).is("=") {
+		value = number(rest.at(1).text)
+	}
+	return slices.ContainsFunc(then.Stores, func(s Store) bool {
+		switch setting {
+		case plainWindow:
+			return s.Shared == "" && value < s.Window
+		case replicatedWindow:
+			return s.Shared != "" && value < s.Window
+		}
+		return setting == windowSeconds && value < s.Seconds
+	})
+}
