@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// maxExecution is the server's limit for one insert. With the time that it waits for a held
-	// byte, it makes the two minutes in which an unanswered attempt may still land.
+	// maxExecution is the server's limit for one insert. See Witness.LateTime.
 	maxExecution  = 90 * time.Second
 	insertTimeout = maxExecution + 10*time.Second
 	// longestURLStatement keeps a request line within the 8 KiB that proxies allow by default.

@@ -88,6 +88,7 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 		return Look{}, err
 	}
 	witness := s.witness()
+	witness.ReceiveSeconds = number(r.profile[receiveTimeoutSetting])
 	if !witness.Unproven {
 		if witness.Views, err = in.views.read(ctx, e, s.nodes); err != nil {
 			return Look{}, err

@@ -106,7 +106,7 @@ func (e *endpoint) readRelease(ctx context.Context) (*release, error) {
 	maps.Copy(wanted, e.opts.Settings)
 	maps.Copy(wanted, pinned())
 	names := slices.Concat(slices.Collect(maps.Values(typeSettings))...)
-	for _, settings := range []map[string]string{wanted, binarySettings(), jsonSettings(), {timeFormatSetting: ""}} {
+	for _, settings := range []map[string]string{wanted, binarySettings(), jsonSettings(), {timeFormatSetting: "", receiveTimeoutSetting: ""}} {
 		names = slices.AppendSeq(names, maps.Keys(settings))
 	}
 	rows, err := e.query(ctx, fmt.Sprintf("SELECT arrayConcat([version(), toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0))], "+

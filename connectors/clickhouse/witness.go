@@ -25,6 +25,8 @@ type Witness struct {
 	// Stores are the tables that keep rows, once for each route.
 	Stores []Store `json:"stores,omitempty"`
 	Views  []View  `json:"views,omitempty"`
+	// ReceiveSeconds is how long the server waits for an insert's last byte.
+	ReceiveSeconds int64 `json:"receive_seconds,omitempty"`
 
 	// keyFromJoin says which key depends on a table that a view reads, if one does. No witness shows
 	// that table's rows. It follows from the queries, so it need not be stored.
@@ -53,6 +55,16 @@ type Store struct {
 	Statement string `json:"statement,omitempty"`
 	// Partitions counts those of a table that is not replicated.
 	Partitions int64 `json:"partitions,omitempty"`
+}
+
+const (
+	receiveTimeoutSetting = "http_receive_timeout"
+	usualReceiveTimeout   = 30 * time.Second
+)
+
+// LateTime is how long an unanswered insert may still land: the server's wait for its last byte, and then its limit for running.
+func (w Witness) LateTime() time.Duration {
+	return max(time.Duration(w.ReceiveSeconds)*time.Second, usualReceiveTimeout) + maxExecution
 }
 
 // clockSlack is how far the clocks of replicas may differ.

@@ -156,3 +156,18 @@ func TestFinishedAndAdvice(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInsertMayLandForAsLongAsTheServerWaitsForIt(t *testing.T) {
+	t.Parallel()
+	server := chtest.New(t, chtest.Options{
+		Profiles: "<patient><http_receive_timeout>600</http_receive_timeout></patient>",
+		Users:    "<patient><password/><profile>patient</profile></patient>",
+	})
+	db := server.NewDB(t)
+	db.Exec("CREATE TABLE t (id UInt64)" + plain)
+	for user, want := range map[string]time.Duration{"default": 120 * time.Second, "patient": 690 * time.Second} {
+		if got := newRig(t, db, Options{User: user}).look().Witness.LateTime(); got != want {
+			t.Errorf("%s: got %s, want %s", user, got, want)
+		}
+	}
+}

@@ -12,12 +12,8 @@ import (
 	"millrace/coordinator"
 )
 
-const (
-	// lateTime is how long an unanswered insert may still land.
-	lateTime = 2 * time.Minute
-	// cautionStep is how long a caution also serves for later blocks, which bounds their number.
-	cautionStep = 10 * time.Second
-)
+// cautionStep is how long a caution also serves for later blocks, which bounds their number.
+const cautionStep = 10 * time.Second
 
 // cautionsFor returns the witnesses of a table's cautions that are in force at now, by the server's clock.
 func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (witnesses []clickhouse.Witness) {
@@ -25,7 +21,7 @@ func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (wit
 	defer t.mu.Unlock()
 	for _, caution := range slices.Concat(t.assignment.Ledger.Cautions, t.cautions) {
 		var w clickhouse.Witness
-		if caution.Table == table && json.Unmarshal(caution.Witness, &w) == nil && now.Time.Before(w.Time.Add(lateTime+cautionStep)) {
+		if caution.Table == table && json.Unmarshal(caution.Witness, &w) == nil && now.Time.Before(w.Time.Add(w.LateTime()+cautionStep)) {
 			witnesses = append(witnesses, w)
 		}
 	}
@@ -36,8 +32,8 @@ func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (wit
 func (t *Task) heedCautions(k *block) error {
 	for _, w := range t.cautionsFor(k.Table, k.witness.Witness) {
 		if !w.HasRoom(k.witness.Witness) {
-			return fmt.Errorf("an unanswered insert into %s may still land, so loading waits up to two minutes rather than "+
-				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table))
+			return fmt.Errorf("an unanswered insert into %s may still land, so loading waits up to %s rather than "+
+				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table), w.LateTime())
 		}
 	}
 	return nil
@@ -56,6 +52,7 @@ func (t *Task) caution(ctx context.Context, k *block, from, now clickhouse.Witne
 
 func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, now clickhouse.Witness) error {
 	from.Time = now.Time
+	from.ReceiveSeconds = max(from.ReceiveSeconds, now.ReceiveSeconds)
 	serves := func(w clickhouse.Witness) bool {
 		return now.Time.Sub(w.Time) < cautionStep &&
 			slices.EqualFunc(w.Stores, from.Stores, func(a, b clickhouse.Store) bool { return a.UUID == b.UUID && a.Count <= b.Count })
@@ -68,7 +65,7 @@ func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, 
 		return err
 	}
 	// Until only has the caution dropped, so it allows for the workers' clocks to differ.
-	caution := coordinator.Caution{Table: table, Witness: witness, Until: time.Now().UTC().Add(2 * lateTime)}
+	caution := coordinator.Caution{Table: table, Witness: witness, Until: time.Now().UTC().Add(2 * from.LateTime())}
 	if err := t.Store.Caution(ctx, caution); err != nil {
 		return err
 	}
