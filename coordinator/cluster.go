@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +26,8 @@ const (
 	// requestTimeout bounds one request, so that a retry can go to another etcd member.
 	requestTimeout = 3 * time.Second
 	retryPause     = 100 * time.Millisecond
+	// staleTokenTries is small because a worker without a login is refused in the same way.
+	staleTokenTries = 3
 )
 
 var (
@@ -90,13 +91,15 @@ func (c *Cluster) commit(ctx context.Context, guards []clientv3.Cmp, ops ...clie
 }
 
 // request passes over a member that is cut off from its peers. Requests go to the members in turn,
-// and that one would keep its share of them until they time out.
+// and that one would keep its share of them until they time out. It also repeats a request whose
+// token had expired, for which Login then gets a new one.
 func request[Reply any](ctx context.Context, send func(context.Context) (Reply, error)) (Reply, error) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), requestTimeout)
 	defer cancel()
 	for tries := 0; ; tries++ {
 		reply, err := send(ctx)
-		if !errors.Is(err, rpctypes.ErrNoLeader) || Pause(ctx, min(time.Duration(tries)*5*time.Millisecond, retryPause)) != nil {
+		again := errors.Is(err, rpctypes.ErrNoLeader) || isStaleToken(err) && tries < staleTokenTries
+		if !again || Pause(ctx, min(time.Duration(tries)*5*time.Millisecond, retryPause)) != nil {
 			return reply, classify(err)
 		}
 	}
@@ -108,8 +111,9 @@ func classify(err error) error {
 		return nil
 	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("%w: %w; compact and defragment it, and disarm its alarm", errRefused, err)
-	// Past 2 MiB it is gRPC that refuses, with an error that has no value of its own.
-	case errors.Is(err, rpctypes.ErrRequestTooLarge) || strings.Contains(err.Error(), "message larger than max"):
+	// Past 2 MiB it is gRPC that refuses, with a code that etcd also uses when it is busy.
+	case errors.Is(err, rpctypes.ErrRequestTooLarge),
+		status.Code(err) == codes.ResourceExhausted && !errors.Is(rpctypes.Error(err), rpctypes.ErrTooManyRequests):
 		return fmt.Errorf("%w: the connector's record is too large (%w); split its topics over several connectors", errRefused, err)
 	// The client gives no other cause for a wrong address, a refused connection or a lost quorum.
 	case errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.Unavailable:

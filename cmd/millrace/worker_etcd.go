@@ -33,20 +33,35 @@ func openEtcd(ctx context.Context, f *workerFlags, log hclog.Logger) (client *cl
 	if err != nil {
 		return nil, nil, err
 	}
+	login := coordinator.NewLogin(f.etcdUser, f.etcdPassword)
+	if f.etcdUser != "" {
+		config.DialOptions = append(config.DialOptions, login.DialOptions()...)
+	}
+	if client, err = clientv3.New(config); err != nil {
+		return nil, nil, fmt.Errorf("--etcd: %w", err)
+	}
+	release = func() { _ = client.Close() }
+	if f.etcdUser != "" {
+		if err := awaitLogin(ctx, login, client, log); err != nil {
+			release()
+			return nil, nil, err
+		}
+	}
+	return client, release, nil
+}
+
+func awaitLogin(ctx context.Context, login *coordinator.Login, client *clientv3.Client, log hclog.Logger) error {
 	for said := false; ; said = true {
-		client, err = clientv3.New(config)
-		switch {
+		switch err := login.Check(ctx, client.ActiveConnection()); {
 		case err == nil:
-			return client, func() { _ = client.Close() }, nil
+			return nil
 		case errors.Is(err, rpctypes.ErrAuthFailed):
-			return nil, nil, fmt.Errorf("%w; check --etcd-user and --etcd-password", err)
-		case f.etcdUser == "":
-			return nil, nil, fmt.Errorf("--etcd: %w", err)
+			return fmt.Errorf("%w; check --etcd-user and --etcd-password", err)
 		case !said:
 			log.Warn("waiting to log in to etcd", "error", err)
 		}
 		if err := coordinator.Pause(ctx, 250*time.Millisecond); err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
 }
@@ -56,13 +71,10 @@ func etcdConfig(f *workerFlags, log hclog.Logger) (clientv3.Config, error) {
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
 	config := clientv3.Config{
-		Endpoints: f.etcd, Username: f.etcdUser, Password: f.etcdPassword, Logger: zap.NewNop(),
+		Endpoints: f.etcd, Logger: zap.NewNop(),
 		// Without pings, a connection that has been cut off in silence would be used for ever.
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 3 * time.Second})},
-	}
-	if f.etcdUser != "" {
-		config.DialTimeout = 3 * time.Second
 	}
 	files, err := followTLS(log, "--etcd", f.etcdCert, f.etcdKey, f.etcdCA)
 	if f.etcdTLS() {
