@@ -34,6 +34,10 @@ type Config struct {
 	TasksMax int
 	// StartFrom is kafka.Earliest, kafka.Latest or a time in milliseconds.
 	StartFrom int64
+	// StartConnector, if set, names the connector whose offsets come before StartFrom.
+	StartConnector string
+	// AllowOverlap lets the connector load what another loads or has loaded.
+	AllowOverlap bool
 	// StateTable, if set, names the official sink's table in the connector's database.
 	StateTable string
 	SkipGaps   bool

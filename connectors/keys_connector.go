@@ -35,7 +35,11 @@ func connectorKeys() []Key {
 		Key{Name: "tasks.max", Type: Int, Doc: "The most workers that share this connector. No cap if unset.",
 			set: count(math.MaxInt32, func(c *Config) *int { return &c.TasksMax })},
 		Key{Name: "start.from", Type: String, Default: "earliest", set: setStartFrom,
-			Doc: "`earliest`, `latest` or an RFC 3339 time. Used only when neither etcd nor the group has offsets. Partitions that appear later start at their beginning."},
+			Doc: "`earliest`, `latest` or an RFC 3339 time, used only when neither etcd nor the group has offsets. " +
+				"Or `connector:NAME`, to go on from the offsets of that stopped or deleted connector. Partitions that appear later start at their beginning."},
+		Key{Name: "overlap", Type: String, Default: "refuse", Choices: []string{"refuse", "allow"},
+			Doc: "`allow` lets the connector load a topic into a table that another connector, living or deleted, loads or has loaded it into.",
+			set: is("allow", func(c *Config) *bool { return &c.AllowOverlap })},
 		Key{Name: "start.state.table", Type: String, set: text(func(c *Config) *string { return &c.StateTable }),
 			Doc: "The KeeperMap table of the official ClickHouse sink. The connector starts from it where it is ahead of the group."},
 		Key{Name: "offsets.gap", Type: String, Default: "stop", Choices: []string{"stop", "continue"},
@@ -98,6 +102,14 @@ func setTopicsRegex(c *Config, v value) (err error) {
 }
 
 func setStartFrom(c *Config, v value) error {
+	if kind, name, _ := strings.Cut(v.text, ":"); strings.EqualFold(kind, "connector") {
+		c.StartFrom = kafka.Earliest
+		c.StartConnector = strings.TrimSpace(name)
+		if c.StartConnector == "" || c.StartConnector == c.Name {
+			return errors.New("name another connector after the colon; a connector goes on from its own offsets by itself")
+		}
+		return nil
+	}
 	switch strings.ToLower(v.text) {
 	case "earliest":
 		c.StartFrom = kafka.Earliest
@@ -106,7 +118,7 @@ func setStartFrom(c *Config, v value) error {
 	default:
 		at, err := time.Parse(time.RFC3339, v.text)
 		if err != nil {
-			return fmt.Errorf("%q is not earliest, latest or a time with its zone, such as 2026-01-31T12:00:00Z", v.text)
+			return fmt.Errorf("%q is not earliest, latest, connector:NAME or a time with its zone, such as 2026-01-31T12:00:00Z", v.text)
 		}
 		c.StartFrom = max(at.UnixMilli(), 0)
 	}

@@ -53,7 +53,8 @@ func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownersh
 			// Without the plan's guard, a request that is applied late could take a journal that this
 			// worker has since given up, and nobody would ever free it.
 			reply, err := c.commit(ctx, []clientv3.Cmp{absent(owner), revisionIs(plan, state.revisions[plan])},
-				put(owner, s.id, clientv3.WithLease(s.lease)), clientv3.OpGet(o.key(kindJournal)), clientv3.OpGet(o.key(kindConfigs)))
+				put(owner, s.id, clientv3.WithLease(s.lease)),
+				clientv3.OpGet(o.key(kindJournal)), clientv3.OpGet(o.key(kindConfigs)), clientv3.OpGet(o.key(kindRuns)))
 			if err == nil && reply.Succeeded {
 				o.since = reply.Header.Revision
 				journal, err := o.open(reply)
@@ -102,8 +103,13 @@ func (o *Ownership) open(reply *clientv3.TxnResponse) (journal Journal, err erro
 		o.revision = kv.ModRevision
 	}
 	for _, kv := range reply.Responses[2].GetResponseRange().Kvs {
-		journal.Configs, err = decode[map[string]map[string]string](kv)
+		if journal.Configs, err = decode[map[string]map[string]string](kv); err != nil {
+			return journal, err
+		}
 		o.generations = journal.generations()
+	}
+	for _, kv := range reply.Responses[3].GetResponseRange().Kvs {
+		journal.Runs, err = decode[Runs](kv)
 	}
 	return journal, err
 }
@@ -165,6 +171,9 @@ func (o *Ownership) write(ctx context.Context, journal Journal, prepare func(*ch
 		if !slices.Equal(generations, o.generations) {
 			ch.ops = append(ch.ops, put(o.key(kindConfigs), journal.Configs))
 		}
+		if len(journal.Runs.Latest) > 0 {
+			ch.ops = append(ch.ops, put(o.key(kindRuns), journal.Runs))
+		}
 		if err == nil {
 			owner := o.key(kindOwner)
 			ch.guards = append(ch.guards, o.session.holds(owner), revisionIs(owner, o.since), revisionIs(o.key(kindJournal), o.revision))
@@ -201,6 +210,7 @@ func (o *Ownership) recover(ctx context.Context, sent Journal) (stored Journal, 
 		return sent, false, err
 	case ours && stored.Write == sent.Write:
 		o.revision, o.generations, stored.Configs = kvs[1].ModRevision, sent.generations(), sent.Configs
+		stored.Runs = sent.Runs
 		return stored, true, nil
 	case !ours || kvs[1].ModRevision != o.revision:
 		return sent, false, ErrFenced

@@ -59,6 +59,8 @@ type Ledger struct {
 	// Replay is the latest request to replay dead letters.
 	Replay   *Replay   `json:"replay,omitempty"`
 	Cautions []Caution `json:"cautions,omitempty"`
+	// Mirror is nil in a ledger that an earlier release wrote last.
+	Mirror *Mirror `json:"mirror,omitempty"`
 }
 
 // Replay asks that partition 0 of a dead-letter topic be loaded up to an offset.
@@ -108,6 +110,9 @@ func (l *Ledger) Start(p Partition, at Position) {
 	if l.Resets > 0 && (!known || old.TopicID == at.TopicID && at.Offset < old.Offset) {
 		l.rewind(p, at.Offset)
 	}
+	if !known {
+		l.dropMirrored(p)
+	}
 	if l.Began == nil {
 		l.Began = Positions{}
 	}
@@ -138,6 +143,16 @@ func (l Ledger) Rereads(p Partition, offset int64, resets int) bool {
 		}
 	}
 	return false
+}
+
+// MayHaveLoaded is false only if no offset of a topic has ever moved.
+func (l Ledger) MayHaveLoaded(topic string) bool {
+	for p, at := range l.Parked {
+		if p.Topic == topic && at.Offset > l.Began[p].Offset {
+			return true
+		}
+	}
+	return l.Resets > 0 || !l.Settled()
 }
 
 // Lacks returns those of some partitions that have no offset yet.
@@ -185,6 +200,8 @@ type Journal struct {
 	// Configs holds the frozen keys of each Batch.Generation. They change rarely and can be
 	// large, so they have an etcd key of their own.
 	Configs map[string]map[string]string `json:"-"`
+	// Runs has a key of its own too, which stays when an empty journal is deleted.
+	Runs Runs `json:"-"`
 }
 
 func (j Journal) generations() []string { return slices.Sorted(maps.Keys(j.Configs)) }

@@ -22,6 +22,7 @@ const (
 	kindPlan      = "plans"
 	kindLedger    = "ledgers"
 	kindPipe      = "pipes"
+	kindFeeds     = "feeds"
 )
 
 // State is the cluster at one revision. It is shared, and never changes.
@@ -33,6 +34,7 @@ type State struct {
 	Plans      map[string]assign.Plan
 	Ledgers    map[string]Ledger
 	Pipes      map[string]Pipe
+	Feeds      map[string]Feeds
 
 	// Sequence orders one worker's states. A revision cannot, since a restore takes it back.
 	Sequence uint64
@@ -147,7 +149,8 @@ func (c *Cluster) list(ctx context.Context) error {
 	}
 	state := &State{
 		Members: map[string]Member{}, Connectors: map[string]Connector{}, Plans: map[string]assign.Plan{},
-		Ledgers: map[string]Ledger{}, Pipes: map[string]Pipe{}, revision: reply.Header.Revision, revisions: map[string]int64{},
+		Ledgers: map[string]Ledger{}, Pipes: map[string]Pipe{}, Feeds: map[string]Feeds{},
+		revision: reply.Header.Revision, revisions: map[string]int64{},
 	}
 	for _, kv := range reply.Responses[1].GetResponseRange().Kvs {
 		err = errors.Join(err, c.apply(state, kv))
@@ -214,7 +217,7 @@ func (c *Cluster) publish(state *State) {
 func (s *State) clone() *State {
 	return &State{
 		s.Identity, s.Leader, maps.Clone(s.Members), maps.Clone(s.Connectors), maps.Clone(s.Plans),
-		maps.Clone(s.Ledgers), maps.Clone(s.Pipes), s.Sequence, s.revision, maps.Clone(s.revisions),
+		maps.Clone(s.Ledgers), maps.Clone(s.Pipes), maps.Clone(s.Feeds), s.Sequence, s.revision, maps.Clone(s.revisions),
 	}
 }
 
@@ -240,6 +243,8 @@ func (c *Cluster) apply(s *State, kv *mvccpb.KeyValue) (err error) {
 		err = applyTo(s.Ledgers, name, kv)
 	case kindPipe:
 		err = applyTo(s.Pipes, name, kv)
+	case kindFeeds:
+		err = applyTo(s.Feeds, name, kv)
 	}
 	return err
 }

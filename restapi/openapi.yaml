@@ -706,6 +706,7 @@ components:
         exists: {type: boolean}
         changes: {type: array, items: {type: object, properties: {key: {type: string}, from: {type: string, nullable: true}, to: {type: string, nullable: true}}}}
         problems: {type: array, items: {type: object, properties: {key: {type: string}, message: {type: string}}}}
+        new_feeds: {type: array, items: {type: object}, description: The topics and tables that the connector would begin to load. `millrace apply` compares files by them.}
     Logger:
       type: object
       properties:

@@ -31,12 +31,16 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 	for _, topic := range topics {
 		ids[topic.Name] = topic.ID
 	}
-	active := partitionsOf(topics)
-	if err := connectors.CheckPartitions(len(active)); err != nil {
+	if err := connectors.CheckPartitions(len(partitionsOf(topics))); err != nil {
 		return fault.Setupf("%w", err)
 	}
-	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || !slices.Equal(active, seen.Active) {
-		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking, active)
+	admitted, err := w.admitTopics(ctx, state, l, client, topics)
+	if err != nil {
+		return err
+	}
+	active := partitionsOf(admitted.topics)
+	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || seen.Mirror == nil || !slices.Equal(active, seen.Active) {
+		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking, active, ids)
 		if err != nil {
 			return err
 		}
@@ -48,10 +52,13 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 			lacking, added = ledger.Lacks(active), 0
 			stale := slices.ContainsFunc(lacking, func(p coordinator.Partition) bool { _, ok := starts[record.Partition(p)]; return !ok })
-			done := len(lacking) == 0 && ledger.Started && slices.Equal(active, ledger.Active)
-			if stale || done || ledger.Resets != seen.Resets || !maps.Equal(connector.Config, l.stored) {
+			done := len(lacking) == 0 && ledger.Started && ledger.Mirror != nil && slices.Equal(active, ledger.Active)
+			// Another connector may have taken a topic over from one that has been stopped meanwhile.
+			ended := connector.Target != coordinator.Running && connector.Target != coordinator.Paused
+			if stale || done || ended || ledger.Resets != seen.Resets || !maps.Equal(connector.Config, l.stored) {
 				return coordinator.ErrUnchanged
 			}
+			ledger.TrackMirror(l.config.Kafka.Group)
 			for _, p := range lacking {
 				ledger.Start(p, positions[p])
 			}
@@ -75,11 +82,11 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 			return fault.Setupf("topic %s does not exist; create it, or take it out of the config", topic)
 		}
 	}
-	return nil
+	return admitted.waiting
 }
 
 // startOffsets returns where partitions without an offset start, and says in words why.
-func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set, active assign.Set) (map[record.Partition]int64, string, error) {
+func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set, active assign.Set, topicIDs map[string]string) (map[record.Partition]int64, string, error) {
 	if len(set) == 0 {
 		return nil, "", nil
 	}
@@ -107,8 +114,16 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 			return nil, "", err
 		}
 	}
+	var inherited map[record.Partition]int64
+	if config.StartConnector != "" && !ledger.Started {
+		if inherited, err = inheritedOffsets(state, config.StartConnector, partitions, topicIDs); err != nil {
+			return nil, "", err
+		}
+	}
 	from, origin := kafka.Earliest, "at their beginning"
 	switch {
+	case len(inherited) > 0:
+		origin = fmt.Sprintf("from %d offsets of connector %s, or else at their beginning", len(inherited), config.StartConnector)
 	case len(noted) > 0:
 		origin = fmt.Sprintf("from %d offsets in the old sink's table %s, or else from group %s, or else at their beginning",
 			len(noted), config.StateTable, config.Kafka.Group)
@@ -127,6 +142,7 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 	}
 	maps.Copy(starts, committed)
 	maps.Copy(starts, noted)
+	maps.Copy(starts, inherited)
 	return starts, origin, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/worker/task"
 )
@@ -89,9 +88,15 @@ func (w *Worker) keep(ctx context.Context, session *coordinator.Session, state *
 	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
 	defer cancel()
 	target, ledger := state.Connectors[name].Target, state.Ledgers[name]
-	switch {
-	case target == coordinator.Running || target == coordinator.Paused && !ledger.Started:
+	if target == coordinator.Running || target == coordinator.Paused && !ledger.Started {
 		return discoverTime, w.discover(ctx, state, name, client)
+	}
+	if _, recorded := state.Feeds[name]; !recorded && w.locals.get(state, name).err == nil || target == coordinator.Deleted && ledger.Settled() {
+		if err := w.recordFeeds(ctx, state, name); err != nil {
+			return discoverTime, err
+		}
+	}
+	switch {
 	case !ledger.Settled():
 		return discoverTime, nil
 	case target == coordinator.Deleted:
@@ -110,42 +115,4 @@ func (w *Worker) keep(ctx context.Context, session *coordinator.Session, state *
 		return discoverTime, fmt.Errorf("the offsets were not mirrored as final: %s", err.Error())
 	}
 	return resealTime, nil
-}
-
-// seal mirrors a settled connector's offsets as final, so that another cluster may go on from them.
-func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string) error {
-	l, ledger := w.locals.get(state, name), state.Ledgers[name]
-	offsets := map[record.Partition]int64{}
-	var partitions []record.Partition
-	for _, p := range ledger.Active {
-		if at, parked := ledger.Parked[p]; parked {
-			offsets[record.Partition(p)], partitions = at.Offset, append(partitions, record.Partition(p))
-		}
-	}
-	if l.err != nil || !ledger.Settled() || len(offsets) == 0 {
-		return l.err
-	}
-	client := kafka.Open(l.config.Kafka)
-	defer client.Close()
-	group, err := client.Group(ctx, partitions)
-	stamp := kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true}
-	if err != nil {
-		return err
-	}
-	// Whoever has taken the group over since keeps it. That is a fault only if nobody could go on from there.
-	if err := group.Check(stamp, offsets); err != nil {
-		for p, offset := range offsets {
-			commit := group.Commits[p]
-			if commit.Offset < offset || commit.Offset == offset && commit.Stamp.Cluster == stamp.Cluster && !commit.Stamp.Final {
-				return err
-			}
-		}
-		return nil
-	}
-	if ledger.Replay != nil {
-		if err := w.shareReplayed(ctx, state, l.config, client); err != nil {
-			return err
-		}
-	}
-	return client.Mirror(ctx, offsets, stamp)
 }

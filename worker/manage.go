@@ -79,20 +79,11 @@ func (w *Worker) Put(ctx context.Context, change Change) (state *coordinator.Sta
 	if err != nil {
 		return nil, false, err
 	}
-	config, problems := w.validate(ctx, config, old.Config)
+	valid, problems := w.validate(ctx, config, old.Config)
 	if len(problems) > 0 {
 		return nil, false, problems
 	}
-	err = w.cluster.EditConnector(ctx, change.Name, func(c *coordinator.Connector) error {
-		if change.Create && !isNew(*c) || change.Merge && !maps.Equal(c.Config, old.Config) {
-			return Refuse(Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
-		}
-		if c.Config = config; isNew(*c) {
-			c.Target = change.Initial
-		}
-		return nil
-	})
-	if err != nil {
+	if err := w.storeConfig(ctx, change, old, valid); err != nil {
 		return nil, false, err
 	}
 	state, err = w.cluster.Sync(ctx)
@@ -108,12 +99,40 @@ func (w *Worker) Put(ctx context.Context, change Change) (state *coordinator.Sta
 	return state, false, nil
 }
 
+// storeConfig stores a config together with its feeds, so that of two that overlap only one is stored.
+func (w *Worker) storeConfig(ctx context.Context, change Change, old coordinator.Connector, valid validated) error {
+	for {
+		state, err := w.cluster.Sync(ctx)
+		if err != nil {
+			return err
+		}
+		c := state.Connectors[change.Name]
+		if change.Create && !isNew(c) || change.Merge && !maps.Equal(c.Config, old.Config) {
+			return Refuse(Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
+		}
+		a, problems := w.admitConfig(ctx, state, valid.config, valid.feeds)
+		if len(problems) > 0 {
+			return problems
+		}
+		if c.Config = valid.written; isNew(c) {
+			c.Target = change.Initial
+		}
+		a.update.Connectors = map[string]coordinator.Connector{change.Name: c}
+		if err := w.store(ctx, state, a); !errors.Is(err, coordinator.ErrStale) {
+			return err
+		}
+	}
+}
+
 // Verdict is what storing a config would do.
 type Verdict struct {
 	Exists bool `json:"exists"`
 	// Changes are the keys that differ from the stored config, by name.
 	Changes  []KeyChange         `json:"changes"`
 	Problems connectors.Problems `json:"problems"`
+	// NewFeeds are the pairs of topic and table that the connector would begin to load, by which
+	// configs that are not stored yet can be compared with each other.
+	NewFeeds coordinator.Feeds `json:"new_feeds,omitempty"`
 }
 
 // KeyChange has nil for a key that is absent. Secrets are hidden, so From and To may look alike.
@@ -131,8 +150,16 @@ func (w *Worker) Check(ctx context.Context, config map[string]string) (Verdict, 
 		return Verdict{}, err
 	}
 	old := state.Connectors[config["name"]]
-	config, problems := w.validate(ctx, config, old.Config)
-	return Verdict{!isNew(old), Changes(old.Config, config, connectors.Hide), append(connectors.Problems{}, problems...)}, nil
+	valid, problems := w.validate(ctx, config, old.Config)
+	verdict := Verdict{Exists: !isNew(old), Changes: Changes(old.Config, valid.written, connectors.Hide)}
+	if len(problems) == 0 {
+		var a *admission
+		if a, problems = w.admitConfig(ctx, state, valid.config, valid.feeds); len(problems) == 0 {
+			verdict.NewFeeds = a.added
+		}
+	}
+	verdict.Problems = append(connectors.Problems{}, problems...)
+	return verdict, nil
 }
 
 // Changes compares two sets of keys, and shows their values as hide does.
@@ -157,16 +184,32 @@ func valueOf(config map[string]string, key string) *string {
 
 func isNew(c coordinator.Connector) bool { return c.Target == "" || c.Target == coordinator.Deleted }
 
-// validate returns the config with its hidden secrets, and all that is wrong with it.
-func (w *Worker) validate(ctx context.Context, config, stored map[string]string) (map[string]string, connectors.Problems) {
-	config, problems := connectors.Unhide(config, stored)
+// validated is a config that has been checked against its servers.
+type validated struct {
+	// written has the secrets that were hidden. The rest is set only if there are no problems.
+	written map[string]string
+	config  *connectors.Config
+	feeds   []wantedFeed
+}
+
+// validate returns all that is wrong with a config, other connectors aside.
+func (w *Worker) validate(ctx context.Context, config, stored map[string]string) (validated, connectors.Problems) {
+	written, problems := connectors.Unhide(config, stored)
+	valid := validated{written: written}
 	if len(problems) > 0 {
 		// A login without its secret would only fail, and might lock the account.
-		_, more := w.Environment.Parse(config)
-		return config, append(problems, more...)
+		_, more := w.Environment.Parse(written)
+		return valid, append(problems, more...)
 	}
-	_, problems = w.Environment.Validate(ctx, config)
-	return config, problems
+	if valid.config, problems = w.Environment.Validate(ctx, written); len(problems) > 0 {
+		return valid, problems
+	}
+	var err error
+	if valid.feeds, err = findFeeds(ctx, valid.config); err != nil {
+		message := "cannot check whether another connector loads the same: " + valid.config.Redact(err.Error())
+		return valid, connectors.Problems{{Key: "overlap", Message: message}}
+	}
+	return valid, nil
 }
 
 // whole returns the config to store, with its stored secrets still hidden.

@@ -42,7 +42,7 @@ func (w *Worker) reconcile(ctx context.Context, session *coordinator.Session, st
 				r.aim(g)
 				continue
 			}
-			r := &runner{id: id, session: session, budget: w.budget, goal: g, interrupt: func() {}}
+			r := &runner{id: id, cluster: w.cluster, session: session, budget: w.budget, goal: g, interrupt: func() {}}
 			w.runners[id] = r
 			tasks.Go(func() {
 				r.run(ctx)
@@ -82,6 +82,7 @@ func (g goal) assigned() task.Assignment {
 // runner owns one journal, and keeps a task running on it: a new one after each change of config.
 type runner struct {
 	id      taskID
+	cluster *coordinator.Cluster
 	session *coordinator.Session
 	budget  *budget.Budget
 
@@ -174,6 +175,13 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 	t := task.New(task.Options{
 		ID: r.id.number, Config: g.local.config, Cluster: g.cluster, Journal: journal, Store: store,
 		Source: scan.Kafka{Client: client}, Budget: r.budget, Meter: g.local.meter,
+		OtherFeeders: func(topic string, table coordinator.Table) []coordinator.Feeder {
+			state, _ := r.cluster.State()
+			return state.OtherFeeders(r.id.connector, topic, table)
+		},
+		CheckUnloaded: func(ctx context.Context, from coordinator.Positions) error {
+			return checkUnloaded(ctx, g.local.config, client, from)
+		},
 		OpenSink: func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
 	}, g.assigned())
 	r.task, r.trouble = t, task.Trouble{}

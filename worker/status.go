@@ -73,6 +73,10 @@ func (v View) Status(name string) Status {
 	default:
 		c.State, c.Trace = Stopped, trouble.Text
 	}
+	if others := v.State.Overlaps(name); len(others) > 0 {
+		c.say(fmt.Sprintf("connector %s loads topic %s into the same table, so its rows may come twice. "+
+			"Delete one of the two, or set overlap=allow if they load different rows", others[0].Connector, others[0].Topic))
+	}
 	if v.EtcdErr != nil {
 		c.say("loading waits, and this status may be out of date: " + v.EtcdErr.Error())
 	}

@@ -45,7 +45,7 @@ func TestOddNames(t *testing.T) {
 	names := []string{"two words", "a?b#c&d=e", "100%2F+", `'"; DROP--\`, "Ünï日本", "<b>", "-x", "007", strings.Repeat("é", 100)}
 	r.fill(0, 1)
 	for _, name := range names {
-		testbed.Must(t, r.worker.Create(t.Context(), name, r.config()))
+		testbed.Must(t, r.worker.Create(t.Context(), name, r.config("overlap", "allow")))
 	}
 	r.awaitRows(len(names))
 	dir := t.TempDir()

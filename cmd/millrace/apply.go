@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"millrace/connectors"
 	"millrace/worker"
 )
 
@@ -70,11 +72,30 @@ func plan(ctx context.Context, c *client, entries []entry, thorough bool) (steps
 		if s.Action == unchanged && !thorough {
 			s.Problems = s.Problems[:0]
 		}
+		s.Problems = append(s.Problems, s.overlaps(steps)...)
 		if steps = append(steps, s); !c.json {
 			s.print(c.output)
 		}
 	}
+	for i := range steps {
+		steps[i].NewFeeds = nil
+	}
 	return steps, nil
+}
+
+// overlaps compares a connector with those that are stored before it. The worker knows of none of them yet.
+func (s step) overlaps(earlier []step) connectors.Problems {
+	for _, other := range earlier {
+		for _, topic := range slices.Sorted(maps.Keys(s.NewFeeds)) {
+			own, _ := s.NewFeeds.Current(topic)
+			if theirs, ok := other.NewFeeds.Current(topic); ok && !own.Allowed && own.Overlaps(theirs) {
+				return connectors.Problems{{Key: "overlap", Message: fmt.Sprintf("connector %s would load topic %s into %s too, so its rows would come twice. "+
+					"If the two load different rows, set overlap=allow. To replace one by the other, stop it and set start.from=connector:%[1]s",
+					other.Name, topic, theirs.Target.TablePattern)}}
+			}
+		}
+	}
+	return nil
 }
 
 func (s step) print(o output) {

@@ -28,7 +28,12 @@ func TestApply(t *testing.T) {
 	r, dir := newRig(t), t.TempDir()
 	r.fill(0, 4)
 	first := write(t, dir, "first.yaml", r.yaml(r.name, ""))
-	write(t, dir, "more/second.JSON", string(payload(t, map[string]any{"name": r.name + "b", "config": r.config(), "initial_state": "paused"})))
+	second := func(config map[string]string) {
+		write(t, dir, "more/second.JSON", string(payload(t, map[string]any{"name": r.name + "b", "config": config, "initial_state": "paused"})))
+	}
+	second(r.config())
+	r.cli(exitFinding, "apply", "-f", dir, "--check").says("! overlap: connector "+r.name+" would load", "overlap=allow")
+	second(r.config("overlap", "allow"))
 	write(t, dir, "..data/first.yaml", r.yaml(r.name, ""))
 	write(t, dir, "table.sql", "CREATE TABLE")
 
@@ -46,6 +51,8 @@ func TestApply(t *testing.T) {
 	r.cli(0, "list").says("RUNNING", "PAUSED", r.topic)
 	r.cli(0, "export", r.name+"b").says("initial_state: PAUSED")
 	r.cli(exitRefused, "export", "absent")
+	third := write(t, t.TempDir(), "third.yaml", r.yaml("third", ""))
+	r.cli(exitFinding, "apply", "-f", third, "--check").says("overlap=allow", "start.from=connector:"+r.name)
 	info := request(t, r.worker.API, 200, "GET", "/connectors/"+r.name, nil)
 	for _, text := range []string{
 		r.cli(0, "export", "--json").out, info, strings.ReplaceAll(info, "/", `\/`),

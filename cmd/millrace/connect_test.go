@@ -26,7 +26,7 @@ type exchange struct {
 
 func (r *rig) script() []exchange {
 	c, plugin := "/connectors/"+r.name, "/connector-plugins/ClickHouseSink/config"
-	config := r.config("connector.class", "ClickHouseSink")
+	config := r.config("connector.class", "ClickHouseSink", "overlap", "allow")
 	create := func(name, state string) any {
 		return map[string]any{"name": name, "config": config, "initial_state": state}
 	}

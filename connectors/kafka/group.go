@@ -13,7 +13,8 @@ import (
 const (
 	stopMembers = "Stop the consumers that use it; one that has stopped can linger for a minute. " +
 		"Only if they feed another table, give this connector another kafka.group, where it starts by start.from"
-	setOffsets = "stop this connector, set its offsets to where loading should go on, and resume it"
+	// SetOffsets is the way out when the group cannot show where to go on.
+	SetOffsets = "stop this connector, resolve any batch that it has pending, set its offsets to where loading should go on, and resume it"
 )
 
 // Stamp is the metadata of a commit to the mirror.
@@ -24,6 +25,10 @@ type Stamp struct {
 	Resets int `json:"resets"`
 	// Final says that the connector stopped cleanly, so that nothing was loaded past the commit.
 	Final bool `json:"final"`
+	// Task, Run and Write name the last write of a journal before the commit. Only a task sets them.
+	Task  int    `json:"task,omitempty"`
+	Run   string `json:"run,omitempty"`
+	Write int64  `json:"write,omitempty"`
 }
 
 func (s Stamp) encode() string {
@@ -75,15 +80,16 @@ func (g Group) Start(me Stamp) (map[record.Partition]int64, error) {
 		}
 		if commit.running() {
 			return nil, fault.Setupf("this connector has no offsets, but it had loaded %s up to offset %d or further, says group %s. "+
-				"Was etcd restored from a backup? See what the table holds, then %s", p, commit.Offset, g.Name, setOffsets)
+				"Was etcd restored from a backup? See what the table holds, then %s", p, commit.Offset, g.Name, SetOffsets)
 		}
 		offsets[p] = commit.Offset
 	}
 	return offsets, nil
 }
 
-// Check says why a connector whose offsets are ours must wait. Read the group before the offsets,
-// or a commit made in between looks like someone else's work.
+// Check says why a connector whose offsets are ours must wait. The commits that its etcd knows of
+// must have been taken out. Read the group before the offsets, or a commit made in between looks
+// like someone else's work.
 func (g Group) Check(me Stamp, ours map[record.Partition]int64) error {
 	if err := g.checkAlone(me); err != nil {
 		return err
@@ -92,11 +98,16 @@ func (g Group) Check(me Stamp, ours map[record.Partition]int64) error {
 		commit := g.Commits[p]
 		if commit.Stamp.Cluster == me.Cluster && commit.Stamp.Resets > me.Resets {
 			return fault.Setupf("group %s knows of a change to this connector's offsets that etcd does not. "+
-				"Was etcd restored from a backup? See what the table holds, then %s", g.Name, setOffsets)
+				"Was etcd restored from a backup? See what the table holds, then %s", g.Name, SetOffsets)
 		}
-		if offset, ok := ours[p]; ok && commit.Offset > offset && !commit.superseded(me) {
+		if commit.Stamp.Run != "" {
+			return fault.Setupf("group %s has a commit at offset %d of %s from a run of this connector that etcd does not know: "+
+				"a worker on a copy of this data folder or etcd loads it, etcd was restored from a backup, or another connector has the same kafka.group. "+
+				"If a copy runs, leave the connector to it. Otherwise see what the table holds, then %s", g.Name, commit.Offset, p, SetOffsets)
+		}
+		if offset, ok := ours[p]; ok && commit.Offset > offset {
 			return fault.Setupf("group %s is at offset %d of %s, ahead of this connector's %d: etcd was restored from a backup, "+
-				"or another tool loaded meanwhile. See what the table holds, then %s", g.Name, commit.Offset, p, offset, setOffsets)
+				"or another tool loaded meanwhile. See what the table holds, then %s", g.Name, commit.Offset, p, offset, SetOffsets)
 		}
 	}
 	return nil
@@ -110,7 +121,7 @@ func (g Group) checkAlone(me Stamp) error {
 	for _, p := range g.partitions() {
 		if commit := g.Commits[p]; commit.running() && commit.Stamp.Cluster != me.Cluster {
 			return fault.Setupf("another Millrace cluster, %q, loads %s with group %s. Stop the connector there, or if it feeds "+
-				"another table give this one another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Stamp.Cluster, p, g.Name, setOffsets)
+				"another table give this one another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Stamp.Cluster, p, g.Name, SetOffsets)
 		}
 	}
 	return nil

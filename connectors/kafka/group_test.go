@@ -38,14 +38,15 @@ func TestGroupRules(t *testing.T) {
 		"live members":              {Commit{10, Stamp{}}, []string{"old-sink"}, "old-sink", "old-sink"},
 		"another tool, behind":      {Commit{5, Stamp{}}, nil, takes, ""},
 		"another tool, ahead":       {Commit{11, Stamp{}}, nil, takes, "ahead"},
-		"another cluster, running":  {Commit{5, Stamp{"them", 1, false}}, nil, "another Millrace cluster", "another Millrace cluster"},
-		"another cluster, stopped":  {Commit{10, Stamp{"them", 5, true}}, nil, takes, ""},
-		"another cluster, ahead":    {Commit{11, Stamp{"them", 0, true}}, nil, takes, "ahead"},
-		"ours, running":             {Commit{10, Stamp{"us", 1, false}}, nil, "backup", ""},
-		"ours, stopped":             {Commit{10, Stamp{"us", 1, true}}, nil, takes, ""},
-		"ours, ahead":               {Commit{11, Stamp{"us", 1, true}}, nil, takes, "backup"},
-		"ours, of an earlier reset": {Commit{99, Stamp{"us", 0, false}}, nil, ignores, ""},
-		"ours, of a later reset":    {Commit{0, Stamp{"us", 2, false}}, nil, "backup", "backup"},
+		"another cluster, running":  {Commit{5, Stamp{Cluster: "them", Resets: 1}}, nil, "another Millrace cluster", "another Millrace cluster"},
+		"another cluster, stopped":  {Commit{10, Stamp{Cluster: "them", Resets: 5, Final: true}}, nil, takes, ""},
+		"another cluster, ahead":    {Commit{11, Stamp{Cluster: "them", Resets: 0, Final: true}}, nil, takes, "ahead"},
+		"ours, running":             {Commit{10, Stamp{Cluster: "us", Resets: 1}}, nil, "backup", ""},
+		"ours, stopped":             {Commit{10, Stamp{Cluster: "us", Resets: 1, Final: true}}, nil, takes, ""},
+		"ours, ahead":               {Commit{11, Stamp{Cluster: "us", Resets: 1, Final: true}}, nil, takes, "backup"},
+		"ours, of an earlier reset": {Commit{99, Stamp{Cluster: "us", Resets: 0}}, nil, ignores, "ahead"},
+		"a copy of ours":            {Commit{10, Stamp{Cluster: "us", Resets: 1, Run: "R", Write: 1}}, nil, "backup", "copy"},
+		"ours, of a later reset":    {Commit{0, Stamp{Cluster: "us", Resets: 2}}, nil, "backup", "backup"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			group := Group{Name: "g", Members: c.members, Commits: map[record.Partition]Commit{p: c.commit}}

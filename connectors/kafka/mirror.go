@@ -66,6 +66,15 @@ func (c *Client) Group(ctx context.Context, parts []record.Partition) (Group, er
 	return group, err
 }
 
+// Commits reads only the group's commits for the partitions.
+func (c *Client) Commits(ctx context.Context, parts []record.Partition) (commits map[record.Partition]Commit, err error) {
+	err = c.atCoordinator(ctx, func(address string) (err error) {
+		commits, err = c.commits(ctx, address, parts)
+		return err
+	})
+	return commits, err
+}
+
 func (c *Client) members(ctx context.Context, address string) ([]string, error) {
 	request := &sarama.DescribeGroupsRequest{Version: 5, Groups: []string{c.options.Group}}
 	response, err := ask(ctx, c, address, (*sarama.Broker).DescribeGroups, request)

@@ -60,6 +60,7 @@ func (j *journal) read() (opened coordinator.Journal, err error) {
 		err = json.Unmarshal(j.text, &opened)
 	}
 	opened.Configs = j.Configs
+	opened.Runs = j.Runs
 	return opened, err
 }
 

@@ -2,22 +2,57 @@ package simulation
 
 import (
 	"context"
+	"maps"
 
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
 )
 
 func (s source) Group(ctx context.Context, _ []record.Partition) (kafka.Group, error) {
 	return kafka.Group{}, ctx.Err()
 }
 
+func (s source) Commits(ctx context.Context, _ []record.Partition) (map[record.Partition]kafka.Commit, error) {
+	return call(ctx, s.runner, "commits", func() (map[record.Partition]kafka.Commit, error) {
+		return maps.Clone(s.world.commits), s.answer()
+	})
+}
+
 func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error {
+	w := s.world
 	return do(ctx, s.runner, "mirror", func() error {
+		if !w.journals[stamp.Task].Runs.Has(stamp.Run, stamp.Write) && stamp.Write > w.journals[stamp.Task].Runs.Dropped {
+			w.violate("mirror", "a commit names write %d of task %d, which etcd does not have", stamp.Write, stamp.Task)
+		}
+		if w.commits == nil {
+			w.commits = map[record.Partition]kafka.Commit{}
+		}
 		for p, offset := range offsets {
-			if stamp.Resets == s.world.ledger.Resets {
-				s.world.checkOffset(p, offset)
+			if stamp.Resets == w.ledger.Resets {
+				w.checkOffset(p, offset)
 			}
+			w.commits[p] = kafka.Commit{Offset: offset, Stamp: stamp}
 		}
 		return s.answer()
 	})
+}
+
+func (s store) Runs(ctx context.Context) (map[int]coordinator.Runs, error) {
+	return call(ctx, s.runner, "runs", func() (map[int]coordinator.Runs, error) {
+		runs := map[int]coordinator.Runs{}
+		for id, j := range s.world.journals {
+			runs[id] = j.Runs
+		}
+		return runs, s.answer()
+	})
+}
+
+// AddMirrored is never needed: a simulated ledger has no list, so it expects every commit.
+func (s store) AddMirrored(context.Context, string, assign.Set) error { return nil }
+
+// checkUnloaded stands for the table's word on partitions that have no commit yet.
+func (r *runner) checkUnloaded(ctx context.Context, _ coordinator.Positions) error {
+	return do(ctx, r, "unloaded", nothing)
 }

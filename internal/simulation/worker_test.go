@@ -35,6 +35,9 @@ type worker struct {
 	// expired is set once etcd has ended its lease, which it may not know.
 	dead, expired bool
 	frozenUntil   time.Time
+	// freezesInCall holds back the call that is being made, so that the commit to the group beside
+	// it can end, and then freezes the worker.
+	freezesInCall bool
 }
 
 // runner is one run of one task.
@@ -64,9 +67,16 @@ func (w *world) startWorker() {
 func (k *worker) frozen() bool { return !k.dead && time.Now().Before(k.frozenUntil) }
 
 func (k *worker) whenAwake(run func()) {
-	if k.frozen() {
+	switch {
+	case k.freezesInCall:
+		k.freezesInCall = false
+		k.world.after(k.world.upTo(time.Second), func() {
+			k.freeze()
+			k.whenAwake(run)
+		})
+	case k.frozen():
 		k.world.after(time.Until(k.frozenUntil)+k.world.latency(), func() { k.whenAwake(run) })
-	} else {
+	default:
 		run()
 	}
 }
@@ -122,6 +132,12 @@ func (k *worker) run(id int, goal task.Assignment) {
 	}
 	o := task.Options{
 		ID: id, Config: w.config, Journal: stored, Store: store{r}, Source: source{r}, Budget: k.budget, Meter: k.meter,
+		Cluster: "simulated", CheckUnloaded: r.checkUnloaded,
+		OtherFeeders: func(topic string, table coordinator.Table) []coordinator.Feeder {
+			return (&coordinator.State{
+				Connectors: map[string]coordinator.Connector{connector: {}}, Ledgers: map[string]coordinator.Ledger{connector: w.ledger},
+			}).OtherFeeders(connector, topic, table)
+		},
 		OpenSink: func(c *connectors.Config) task.Sink {
 			if c != r.task.Config {
 				w.reach("resend under an old config")
@@ -131,6 +147,7 @@ func (k *worker) run(id int, goal task.Assignment) {
 	}
 	if w.sabotage != nil {
 		w.sabotage(&o)
+		o.Journal.Runs = stored.Runs
 	}
 	r.task = task.New(o, goal)
 	w.journals[id].owner, k.runners = r, append(k.runners, r)
@@ -201,8 +218,9 @@ func (k *worker) freeze() {
 // strike may hit a worker just as it makes a call.
 func (w *world) strike(k *worker, call string) {
 	switch {
-	case strings.HasPrefix(call, "connect") && w.fault("freeze before the fence", 15),
-		strings.HasPrefix(call, "last byte") && w.fault("freeze after the fence", 15),
+	case strings.HasPrefix(call, "connect") && w.fault("freeze before the fence", 15):
+		k.freezesInCall = true
+	case strings.HasPrefix(call, "last byte") && w.fault("freeze after the fence", 15),
 		w.fault("freeze", 200):
 		k.freeze()
 	case w.fault("death", 150):

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/connectors"
+	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
@@ -53,6 +54,7 @@ type world struct {
 	messages map[messageKey]*message
 	readers  map[*reader]bool
 	rows     []*row
+	commits  map[record.Partition]kafka.Commit
 
 	config   *connectors.Config
 	target   coordinator.Target

@@ -92,6 +92,7 @@ func (t *Task) snapshot() coordinator.Journal {
 	journal := coordinator.Journal{
 		Positions: make(coordinator.Positions, len(t.partitions)),
 		Configs:   map[string]map[string]string{t.generation: t.stored.Configs[t.generation]},
+		Runs:      t.stored.Runs.Next(t.run),
 	}
 	for _, p := range t.partitions {
 		journal.Positions[p.id] = p.at
@@ -140,6 +141,7 @@ func (t *Task) adopt(journal coordinator.Journal) {
 	t.partitions = slices.DeleteFunc(t.partitions, func(p *partition) bool {
 		if p.parking {
 			delete(t.byID, p.id)
+			delete(t.claims, p)
 		}
 		return p.parking
 	})

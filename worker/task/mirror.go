@@ -2,105 +2,160 @@ package task
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/coordinator/assign"
 )
 
 const (
-	// mirrorPause is how far the group may lag behind the journal.
+	// mirrorPause is how far the group's offsets may lag behind the journal.
 	mirrorPause = time.Second
 	// mirrorRefresh is how often an idle task looks for another loader, and renews its commits.
 	mirrorRefresh = 15 * time.Second
 	mirrorTimeout = 10 * time.Second
+	// recheckPause is how soon a table that showed rows beyond the offsets is read again.
+	recheckPause = time.Minute
 )
 
 // keepMirror copies the stored offsets to the consumer group. Each round first makes sure that
 // nobody else is loading them, and no partition is read before one has.
 func (t *Task) keepMirror(ctx context.Context) {
-	var refreshAt time.Time
+	var roundAt time.Time
 	var engines rivals
+	var table tableCheck
 	for failures := 0; ctx.Err() == nil; {
-		wait := mirrorPause
-		if partitions, behind := t.toMirror(); behind || failures > 0 || time.Now().After(refreshAt) {
-			err := t.checkRivals(ctx, &engines, partitions, behind)
+		partitions, behind, refreshAt := t.toMirror(roundAt)
+		// Idle tasks that wake at once cost a worker far less than each on its own.
+		wait := min(time.Until(time.Now().Add(mirrorPause).Truncate(mirrorPause)), time.Until(refreshAt))
+		if behind || failures > 0 || wait <= 0 {
+			err := t.checkRivals(ctx, &engines, idsOf(partitions), behind)
 			if err == nil {
-				err = t.mirror(ctx, partitions)
+				err = t.mirror(ctx, partitions, &table)
 			}
-			if refreshAt = time.Now().Add(mirrorRefresh); err == nil {
+			roundAt = time.Now()
+			if err == nil {
 				failures = 0
+				_, _, refreshAt = t.toMirror(roundAt)
+				wait = min(mirrorPause, time.Until(refreshAt))
 			} else if ctx.Err() == nil {
 				failures++
 				wait = backoff(failures)
-				t.mu.Lock()
-				// Not hearing from the group does not lift what it last forbade.
-				if fault.KindOf(err) != fault.Passing || fault.KindOf(t.mirrorErr) == fault.Passing {
-					t.mirrorErr = err
-					t.note(err)
-				}
-				t.mu.Unlock()
-				t.wake.send()
+				t.noteMirrorErr(err)
 			}
-		} else {
-			// Idle tasks that wake at once cost a worker far less than each on its own.
-			wait = time.Until(time.Now().Add(mirrorPause).Truncate(mirrorPause))
 		}
 		sleep(ctx, wait, t.wakeMirror)
 	}
 }
 
-func (t *Task) toMirror() (partitions []record.Partition, behind bool) {
+// toMirror also says when the round after the last one is due if nothing changes. A young claim
+// is checked often, since a slow commit of another cluster may yet replace it.
+func (t *Task) toMirror(lastRound time.Time) (partitions []*partition, behind bool, refreshAt time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, p := range t.partitions {
-		if !t.isReplay(p.id) {
-			partitions = append(partitions, record.Partition(p.id))
-			behind = behind || !p.admitted || p.mirrored != t.stored.Positions[p.id].Offset
-		}
-	}
-	return partitions, behind
+	partitions = t.mirroredPartitions()
+	behind = slices.ContainsFunc(partitions, func(p *partition) bool { return !p.admitted || p.mirrored != t.stored.Positions[p.id].Offset })
+	return partitions, behind, lastRound.Add(min(max(lastRound.Sub(t.claimedAt), 2*claimWait), mirrorRefresh))
 }
 
-func (t *Task) mirror(ctx context.Context, partitions []record.Partition) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
-	defer cancel()
-	var group kafka.Group
-	if len(partitions) > 0 {
-		if group, err = t.Source.Group(ctx, partitions); err != nil {
-			return err
-		}
+func (t *Task) mirroredPartitions() []*partition {
+	return slices.DeleteFunc(slices.Clone(t.partitions), func(p *partition) bool { return p.parking || t.isReplay(p.id) })
+}
+
+func idsOf(partitions []*partition) []record.Partition {
+	ids := make([]record.Partition, len(partitions))
+	for i, p := range partitions {
+		ids[i] = record.Partition(p.id)
 	}
-	// Offsets are read after the group, so that a commit by a partition's next task is never ahead.
-	t.mu.Lock()
-	stamp := kafka.Stamp{Cluster: t.Cluster, Resets: t.assignment.Ledger.Resets}
-	offsets, highest := map[record.Partition]int64{}, map[record.Partition]int64{}
-	var held []*partition
-	for _, id := range partitions {
-		if p := t.byID[coordinator.Partition(id)]; p != nil && !p.parking {
-			// Our own last commit is ahead after a jump back, into a topic that was created again.
-			offsets[id] = t.stored.Positions[p.id].Offset
-			highest[id], held = max(offsets[id], p.mirrored), append(held, p)
-		}
-	}
-	t.mu.Unlock()
-	if err := group.Check(stamp, highest); err != nil {
-		return err
-	}
-	err = t.Source.Mirror(ctx, offsets, stamp)
+	return ids
+}
+
+func (t *Task) noteMirrorErr(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, p := range held {
-		id := record.Partition(p.id)
-		if p.mirrored = highest[id]; err == nil {
-			p.admitted, p.mirrored = true, offsets[id]
+	// Not hearing from the group does not lift what it last forbade.
+	if fault.KindOf(err) != fault.Passing || fault.KindOf(t.mirrorErr) == fault.Passing {
+		t.mirrorErr = err
+		t.note(err)
+	}
+	t.wake.send()
+}
+
+// mirror is one round.
+func (t *Task) mirror(ctx context.Context, partitions []*partition, table *tableCheck) error {
+	err := t.checkAndCommit(ctx, partitions)
+	if missing, ok := errors.AsType[missingCommits](err); ok {
+		if err = t.checkTable(ctx, table, missing.from); err == nil {
+			err = t.checkAndCommit(ctx, partitions)
 		}
 	}
-	if err == nil {
-		t.mirrorErr = nil
-		t.wake.send()
+	if err != nil {
+		return err
 	}
-	return err
+	group := t.Config.Kafka.Group
+	var first assign.Set
+	t.mu.Lock()
+	for _, p := range partitions {
+		p.admitted = true
+		if !t.assignment.Ledger.ExpectsCommit(group, p.id) {
+			first = append(first, p.id)
+		}
+	}
+	t.mirrorErr = nil
+	t.mu.Unlock()
+	t.wake.send()
+	if len(first) == 0 {
+		return nil
+	}
+	return t.Store.AddMirrored(ctx, group, first)
+}
+
+func (t *Task) checkAndCommit(ctx context.Context, partitions []*partition) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
+	defer cancel()
+	members, err := t.Source.Group(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := members.Check(kafka.Stamp{}, nil); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	request := t.requestCommit(partitions, 0)
+	t.mu.Unlock()
+	return request.await(ctx)
+}
+
+// tableCheck is the last refusal by CheckUnloaded, which may have read a whole table.
+type tableCheck struct {
+	at  time.Time
+	err error
+}
+
+// checkTable lets partitions whose commits are lost go on, if nothing was loaded beyond their offsets.
+func (t *Task) checkTable(ctx context.Context, last *tableCheck, from coordinator.Positions) error {
+	if fault.KindOf(last.err) == fault.Setup && time.Since(last.at) < recheckPause {
+		return last.err
+	}
+	last.err = t.CheckUnloaded(ctx, from)
+	last.at = time.Now()
+	if last.err != nil {
+		return last.err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id := range from {
+		if p := t.byID[id]; p != nil {
+			t.claimOf(p).needsNoCommit = true
+		}
+	}
+	return nil
 }

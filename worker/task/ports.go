@@ -22,6 +22,7 @@ type Source interface {
 	PrepareDeadLetters(ctx context.Context, topic string) error
 	SendDeadLetters(ctx context.Context, topic string, letters []kafka.Letter) error
 	Group(ctx context.Context, partitions []record.Partition) (kafka.Group, error)
+	Commits(ctx context.Context, partitions []record.Partition) (map[record.Partition]kafka.Commit, error)
 	Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error
 }
 
@@ -47,4 +48,6 @@ type Store interface {
 	Move(ctx context.Context, journal coordinator.Journal, park, claim assign.Set) (coordinator.Journal, error)
 	Fence(ctx context.Context) error
 	Caution(ctx context.Context, caution coordinator.Caution) error
+	Runs(ctx context.Context) (map[int]coordinator.Runs, error)
+	AddMirrored(ctx context.Context, group string, partitions assign.Set) error
 }

@@ -150,10 +150,7 @@ func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 	// Compaction or rulings can leave a resend without rows.
 	if len(rows.spans) > 0 {
 		body = column.Encode(rows.spans, b.Time)
-		outcome, err = a.sink.Insert(ctx, clickhouse.Insert{
-			Look: a.look, Token: k.Token, Body: body,
-			Fence: func(ctx context.Context) error { return t.fence(ctx, a) },
-		})
+		outcome, err = t.upload(ctx, a, body)
 	}
 	t.mu.Lock()
 	switch outcome {
@@ -176,6 +173,32 @@ func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 		return t.explain(ctx, a, c, rows, body, err)
 	}
 	return err
+}
+
+// upload sends a block, while the group is told of it.
+func (t *Task) upload(ctx context.Context, a attempt, body column.Body) (clickhouse.Outcome, error) {
+	claim := t.claimBatch(a.batch)
+	// A batch out of a backup may have been loaded since, under any token.
+	if a.block.touched {
+		if err := claim.await(ctx); err != nil && t.loadedByCopy(a.batch) {
+			return clickhouse.Landed, nil
+		} else if err != nil {
+			return clickhouse.Untouched, err
+		}
+	}
+	outcome, err := a.sink.Insert(ctx, clickhouse.Insert{
+		Look: a.look, Token: a.block.Token, Body: body,
+		Fence: func(ctx context.Context) error {
+			if err := claim.await(ctx); err != nil {
+				return err
+			}
+			return t.fence(ctx, a)
+		},
+	})
+	if outcome == clickhouse.Landed {
+		t.noteLanded(a.batch.rangesOf(a.block))
+	}
+	return outcome, err
 }
 
 // fence runs just before an insert's last byte. A resend checks its witness here too, with the

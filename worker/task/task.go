@@ -9,6 +9,7 @@ package task
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,9 @@ import (
 // lastWriteTimeout bounds the journal write with which a cancelled task ends.
 const lastWriteTimeout = time.Second
 
+// runIDLength gives a run's id 60 random bits.
+const runIDLength = 12
+
 // Options are fixed for a task's life. A new config means a new Task on the same journal.
 type Options struct {
 	ID     int
@@ -38,6 +42,10 @@ type Options struct {
 	OpenSink func(*connectors.Config) Sink
 	Budget   *budget.Budget
 	Meter    *Meter
+	// OtherFeeders is coordinator.State.OtherFeeders for this connector, as of the call.
+	OtherFeeders func(topic string, table coordinator.Table) []coordinator.Feeder
+	// CheckUnloaded returns nil if no record from these positions on can have been loaded.
+	CheckUnloaded func(context.Context, coordinator.Positions) error
 }
 
 // Assignment is what the cluster wants of a task.
@@ -52,6 +60,8 @@ type Assignment struct {
 // Task is one run of the protocol on one journal.
 type Task struct {
 	Options
+	// run names this Task in the journal's history and in its commits to the group.
+	run        string
 	generation string
 	sink       Sink
 	account    *budget.Account
@@ -59,10 +69,12 @@ type Task struct {
 	repeats    repeats
 	reader     scan.Reader
 	goroutines sync.WaitGroup
-	// wake asks Run for a step, and wakeMirror the mirror for a round.
-	wake, wakeMirror signal
+	// wake asks Run for a step, wakeMirror the mirror for a round, and wakeCommitter for a commit.
+	wake, wakeMirror, wakeCommitter signal
 	// lettersReady is set once the dead-letter topic has been checked.
 	lettersReady atomic.Bool
+	// commitTook is how long the committer's last read and commit took together.
+	commitTook time.Duration
 
 	// mu guards the rest, and all partitions, lanes and batches. It is never held during I/O.
 	mu         sync.Mutex
@@ -91,6 +103,10 @@ type Task struct {
 	quiet bool
 	// mirrorErr says why the group forbids loading, or why it could not be asked.
 	mirrorErr error
+	// claimedAt is when one of the claims last came to need confirming.
+	claims         map[*partition]*claim
+	claimedAt      time.Time
+	commitRequests []*commitRequest
 	// cautions are this task's own, which the assignment may not show yet.
 	cautions []coordinator.Caution
 }
@@ -101,6 +117,7 @@ func New(o Options, first Assignment) *Task {
 		Options: o, generation: generationOf(o.Config.Frozen()),
 		wake: make(signal, 1), wakeMirror: make(signal, 1), repeats: repeats{turn: make(chan struct{}, 1)},
 		byID: map[coordinator.Partition]*partition{}, lanes: map[column.TableName]*lane{},
+		run: rand.Text()[:runIDLength], wakeCommitter: make(signal, 1), claims: map[*partition]*claim{},
 		assignment: first, reassigned: true,
 	}
 	t.adopt(o.Journal)
@@ -128,6 +145,7 @@ func (t *Task) Run(ctx context.Context) error {
 	t.lookAhead(work)
 	err := t.resume(work)
 	t.goroutines.Go(func() { t.keepMirror(work) })
+	t.goroutines.Go(func() { t.runCommitter(work) })
 	for err == nil && ctx.Err() == nil {
 		var wait time.Duration
 		if wait, err = t.step(work); err == nil {

@@ -1,0 +1,256 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/etcdtest"
+	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/testbed/workertest"
+)
+
+const idTable = "(id UInt64) " + mergeTree
+
+// second returns a rig for another connector of the same worker, which is not stored yet.
+func (r *rig) second(pairs ...string) *rig {
+	other := *r
+	other.name = testbed.Unique("second")
+	other.config = r.with(pairs...)
+	return &other
+}
+
+// loaded stores the connector, and has it load the ids 0 to 19.
+func (r *rig) loaded() *rig {
+	r.t.Helper()
+	r.store()
+	r.fill(0, 20)
+	r.eachOnce(20)
+	return r
+}
+
+func (r *rig) delete() {
+	r.t.Helper()
+	testbed.Must(r.t, r.worker.Delete(r.t.Context(), r.name))
+}
+
+// storeRefused checks that storing the config with some keys changed is refused with all the words.
+func (r *rig) storeRefused(pairs []string, words ...string) {
+	r.t.Helper()
+	err := r.worker.Update(r.t.Context(), r.name, r.with(pairs...))
+	refusal, ok := errors.AsType[*workertest.StatusError](err)
+	for _, word := range words {
+		if !ok || refusal.Code != http.StatusBadRequest || !strings.Contains(refusal.Body, word) {
+			r.t.Fatalf("got %v, want a refusal with %q", err, word)
+		}
+	}
+}
+
+func (r *rig) overlapRefused(other *rig, pairs ...string) {
+	r.t.Helper()
+	r.storeRefused(pairs, "overlap=allow", "start.from=connector:"+other.name)
+}
+
+func (r *rig) connectorSays(state, words string) {
+	r.t.Helper()
+	testbed.EventuallyNil(r.t, "the connector is "+state+" with "+words, func() error {
+		status, err := r.worker.Status(r.t.Context(), r.name)
+		if err == nil && (status.Connector.State != state || !strings.Contains(status.Connector.Trace, words)) {
+			return fmt.Errorf("%+v", status)
+		}
+		return err
+	})
+}
+
+func TestASecondConnectorForATopicAndTableIsRefused(t *testing.T) {
+	r := newRig(t, idTable).loaded()
+	r.db.Exec("CREATE TABLE other "+idTable, "CREATE TABLE a_t "+idTable)
+	b := r.second()
+	b.overlapRefused(r)
+	b.overlapRefused(r, "clickhouse.url", r.db.URL)
+	b.overlapRefused(r, "topics", "", "topics.regex", r.topic+".*")
+	b.overlapRefused(r, "clickhouse.table", "{field.table}")
+
+	var verdict struct {
+		Errors int `json:"error_count"`
+	}
+	config := b.with("name", b.name, "connector.class", "ClickHouseSink")
+	testbed.Must(t, r.worker.Call(t.Context(), http.MethodPut, "/connector-plugins/ClickHouseSink/config/validate", config, &verdict))
+	if verdict.Errors != 1 {
+		t.Errorf("validation finds %d errors", verdict.Errors)
+	}
+
+	// An update can bring the overlap about, by its table or by its topics.
+	b.store("clickhouse.table", "other")
+	b.overlapRefused(r, "clickhouse.table", "t")
+	c := r.second("topics", r.kafka.Topic(t, 1))
+	c.store()
+	c.overlapRefused(r, "topics", c.config["topics"]+","+r.topic)
+
+	routed := r.second("clickhouse.table", "a_{field.table}", "errors.tolerance", "all")
+	routed.store()
+	r.second().overlapRefused(routed, "clickhouse.table", "a_t")
+	r.eachOnce(20)
+
+	allowed := r.second("overlap", "allow")
+	allowed.store()
+	allowed.finally("SELECT count() FROM t", "40")
+	r.store("batch.max.ms", "60")
+}
+
+func TestAPairThatRunsGoesOnAndSaysSo(t *testing.T) {
+	r := newRig(t, idTable).loaded()
+	b := r.second("overlap", "allow")
+	b.store()
+	b.store("overlap", "")
+	r.connectorSays("RUNNING", "connector "+b.name+" loads topic "+r.topic)
+	b.connectorSays("RUNNING", "connector "+r.name+" loads topic "+r.topic)
+	r.fill(20, 40)
+	r.drained()
+	b.finally("SELECT count() FROM t", "80")
+}
+
+func TestADeletedConnectorStillCounts(t *testing.T) {
+	r := newRig(t, idTable).loaded()
+	r.delete()
+	b := r.second()
+	b.overlapRefused(r)
+
+	// Under its own name it goes on, and a reset of its offsets takes no row out of the table.
+	r.store()
+	r.order("stop", "STOPPED")
+	call[any](r, http.MethodDelete, "/offsets", "")
+	r.delete()
+	b.overlapRefused(r)
+	b.storeRefused([]string{"start.from", "connector:" + r.name}, "has no offsets")
+
+	r.db.Exec("DROP TABLE t SYNC", "CREATE TABLE t "+idTable, "INSERT INTO t VALUES (20)")
+	b.store()
+	b.eachOnce(21)
+
+	b.delete()
+	testbed.Must(t, r.kafka.DeleteTopic(t.Context(), r.topic))
+	testbed.EventuallyNil(t, "the topic is back", func() error { return r.kafka.CreateTopic(t.Context(), r.topic, 4) })
+	r.kafka.Client.PurgeTopicsFromClient(r.topic)
+	r.fill(21, 30)
+	c := r.second()
+	testbed.EventuallyNil(t, "the new topic is taken", func() error { return r.worker.Create(t.Context(), c.name, c.config) })
+	c.eachOnce(30)
+}
+
+func TestATableThatWasCreatedAgainUnderAConnectorCounts(t *testing.T) {
+	r := newRig(t, idTable)
+	r.store()
+	r.db.Exec("DROP TABLE t SYNC", "CREATE TABLE t "+idTable, "CREATE TABLE other "+idTable)
+	r.fill(0, 20)
+	r.eachOnce(20)
+	b := r.second()
+	b.overlapRefused(r)
+	r.store("clickhouse.table", "other")
+	b.overlapRefused(r)
+}
+
+func TestAConnectorGoesOnFromAnother(t *testing.T) {
+	r := newRig(t, idTable).loaded()
+	b := r.second("start.from", "connector:"+r.name, "kafka.group", "connect-"+r.name)
+	b.storeRefused(nil, "is not STOPPED")
+	b.storeRefused([]string{"start.from", "connector:nobody"}, "no connector, living or deleted, is named nobody")
+	r.order("stop", "STOPPED")
+	r.fill(20, 40)
+	b.store()
+	b.eachOnce(40)
+
+	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	r.connectorSays("FAILED", "connector "+b.name+" loads topic "+r.topic)
+	r.delete()
+	r.overlapRefused(b)
+	r.second().overlapRefused(b, "start.from", "connector:"+r.name)
+
+	// The first takes the topic back, though it has older offsets of its own.
+	b.delete()
+	r.overlapRefused(b)
+	r.fill(40, 60)
+	r.store("start.from", "connector:"+b.name)
+	r.eachOnce(60)
+}
+
+func TestATopicThatAPatternMatchesLaterWaits(t *testing.T) {
+	r := newRig(t, idTable)
+	later := r.topic + "_later"
+	r.config = r.with("topics", "", "topics.regex", r.topic+".*")
+	r.loaded()
+	r.order("stop", "STOPPED")
+	testbed.Must(t, r.kafka.CreateTopic(t.Context(), later, 1))
+	b := r.second("topics", later, "topics.regex", "")
+	testbed.EventuallyNil(t, "the topic is known", func() error { return r.worker.Create(t.Context(), b.name, b.config) })
+	r.kafka.Send(t, later, 0, `{"id": 20}`)
+	b.drained()
+
+	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	r.connectorSays("FAILED", "topic "+later+" is not loaded: connector "+b.name+" loads")
+	r.store("batch.max.ms", "60")
+	r.fill(21, 40)
+	r.eachOnce(40)
+}
+
+func TestOfConnectorsThatAreCreatedTogetherOneIsStored(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--etcd", etcdtest.NewCluster(t, 1).URLs()}
+	r := newRigOn(t, chtest.NewDB(t), kafkatest.Shared(t), idTable, flags...)
+	workers := []*workertest.Worker{r.worker, workertest.New(t, append(flags, "--kafka", r.kafka.Brokers())...)}
+	errs := make([]error, 6)
+	var creations sync.WaitGroup
+	for i := range errs {
+		creations.Go(func() { errs[i] = workers[i%2].Create(t.Context(), fmt.Sprint(r.name, "_", i), r.config) })
+	}
+	creations.Wait()
+	stored := 0
+	for _, err := range errs {
+		if err == nil {
+			stored++
+		} else if !strings.Contains(err.Error(), "overlap=allow") {
+			t.Error(err)
+		}
+	}
+	if stored != 1 {
+		t.Errorf("%d connectors were stored", stored)
+	}
+}
+
+func TestTheSameNamesOnOtherServersAreNoOverlap(t *testing.T) {
+	r := newRig(t, idTable).loaded()
+	brokers := kafkatest.NewFake(t, 1)
+	testbed.Must(t, brokers.CreateTopic(t.Context(), r.topic, 1))
+	r.second("kafka.brokers", brokers.Brokers()).store()
+
+	elsewhere := chtest.New(t, chtest.Options{}).NewDB(t)
+	elsewhere.Exec("CREATE DATABASE "+r.db.Name, "CREATE TABLE "+r.db.Name+".t "+idTable)
+	r.second("clickhouse.url", elsewhere.URL).store()
+}
+
+func TestReplicasAreOneTable(t *testing.T) {
+	t.Parallel()
+	replicas := chtest.NewReplicas(t)
+	r := newRigOn(t, replicas[0], kafkatest.Shared(t), "")
+	create := func() {
+		for _, db := range replicas {
+			db.Exec("CREATE TABLE t (id UInt64) ENGINE ReplicatedMergeTree('/" + db.Name + "/t', '{replica}') ORDER BY id")
+		}
+	}
+	create()
+	r.loaded()
+	b := r.second("clickhouse.url", replicas[1].URL)
+	b.overlapRefused(r)
+	r.delete()
+	b.overlapRefused(r)
+	for _, db := range replicas {
+		db.Exec("DROP TABLE t SYNC")
+	}
+	create()
+	b.store()
+}

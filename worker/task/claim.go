@@ -1,0 +1,207 @@
+package task
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+)
+
+// etcd keeps the workers of one cluster apart. It cannot do that for a copy of itself, a restored
+// backup or another cluster, so those meet in the consumer group:
+//
+//   - No insert passes the fence until the group has a commit that names this run and the journal
+//     write that recorded the batch. Whoever reads a commit that its own etcd has not seen waits.
+//   - Kafka has no compare-and-swap, so two may both read and then both commit. A task that has
+//     replaced another's commit therefore reads again after a while, and only the last to commit
+//     finds its own.
+//   - A task whose commit was slow may have replaced one that it never read. It waits for twice as
+//     long as it took. That is time for the other to notice, and to put its own back.
+
+const (
+	// claimWait is the least time between replacing another's commit and relying on that.
+	claimWait = 100 * time.Millisecond
+	// slowCommit is how long a read and a commit may take without a confirmed claim having to be
+	// confirmed again. It is longer, since a busy worker would otherwise often stall.
+	slowCommit = 250 * time.Millisecond
+)
+
+// claim is what a task knows of the group's commit for one of its partitions.
+type claim struct {
+	// write is the journal write that the task's last commit named.
+	write int64
+	// confirmed is set once a read, begun after confirmAt, has found the commit still to be ours.
+	confirmed bool
+	confirmAt time.Time
+	// needsNoCommit is set once a missing commit could hide no loaded row.
+	needsNoCommit bool
+	// landed is the end of the last range that this run has loaded.
+	landed int64
+	// copyAt is the offset that a copy of this cluster has committed, if it has.
+	copyAt int64
+}
+
+func (t *Task) claimOf(p *partition) *claim {
+	if t.claims[p] == nil {
+		t.claims[p] = &claim{}
+	}
+	return t.claims[p]
+}
+
+// commitToGroup reads the group's commits for some partitions, and replaces them if nothing forbids
+// that.
+func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error {
+	started := time.Now()
+	commits, err := t.Source.Commits(ctx, idsOf(partitions))
+	if err != nil {
+		return err
+	}
+	others := maps.Clone(commits)
+	maps.DeleteFunc(others, func(_ record.Partition, c kafka.Commit) bool { return c.Stamp.Run == t.run })
+	var runs map[int]coordinator.Runs
+	if len(others) > 0 {
+		if runs, err = t.Store.Runs(ctx); err != nil {
+			return err
+		}
+		// A task that has lost its journal must not replace the commits of the next owner.
+		if err := t.Store.Fence(ctx); err != nil {
+			return err
+		}
+	}
+
+	// Offsets are read after the group, so that a commit by a partition's next task is never ahead.
+	t.mu.Lock()
+	partitions = slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.parking })
+	stamp := kafka.Stamp{Cluster: t.Cluster, Resets: t.assignment.Ledger.Resets, Task: t.ID, Run: t.run, Write: t.stored.Runs.Last().Writes}
+	offsets := map[record.Partition]int64{}
+	for _, p := range partitions {
+		offsets[record.Partition(p.id)] = t.stored.Positions[p.id].Offset
+	}
+	err = t.checkCommits(partitions, UnknownCommits(others, t.Cluster, t.assignment.Ledger, runs), stamp, offsets)
+	if err == nil {
+		err = t.checkMissing(partitions, commits)
+	}
+	t.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	err = t.Source.Mirror(ctx, offsets, stamp)
+	now := time.Now()
+	took, usual := now.Sub(started), t.commitTook
+	t.commitTook = took
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range partitions {
+		if p.parking {
+			continue
+		}
+		id, c := record.Partition(p.id), t.claimOf(p)
+		limit := claimWait
+		if c.confirmed {
+			limit = slowCommit
+		}
+		if commits[id].Stamp.Run != t.run || took > max(limit, 4*usual) {
+			c.confirmed = false
+			c.confirmAt = now.Add(max(claimWait, 2*took))
+			t.claimedAt = now
+		} else if !started.Before(c.confirmAt) {
+			c.confirmed = true
+		}
+		if err == nil {
+			c.write = stamp.Write
+			c.needsNoCommit = true
+			p.mirrored = offsets[id]
+		}
+	}
+	return err
+}
+
+// checkCommits says why commits that etcd does not know forbid loading.
+func (t *Task) checkCommits(partitions []*partition, unknown map[record.Partition]kafka.Commit, me kafka.Stamp, offsets map[record.Partition]int64) error {
+	group := kafka.Group{Name: t.Config.Kafka.Group, Commits: map[record.Partition]kafka.Commit{}}
+	for _, p := range partitions {
+		id, c := record.Partition(p.id), t.claimOf(p)
+		commit, ok := unknown[id]
+		ownCluster := commit.Stamp.Cluster == me.Cluster
+		if c.copyAt = 0; ownCluster {
+			c.copyAt = commit.Offset
+		}
+		// Its writer missed rows that this run has loaded, and must see our commit again before it loads them.
+		outdated := commit.Offset < min(c.landed, offsets[id]) && (!ownCluster || commit.Stamp.Resets <= me.Resets)
+		if ok && !outdated {
+			group.Commits[id] = commit
+		}
+	}
+	return group.Check(me, offsets)
+}
+
+// missingCommits holds, for each partition whose commit is lost, where its next new batch begins.
+type missingCommits struct{ from coordinator.Positions }
+
+func (missingCommits) Error() string {
+	return "the group has lost this connector's commits, so the table is being checked"
+}
+
+func (t *Task) checkMissing(partitions []*partition, commits map[record.Partition]kafka.Commit) error {
+	from := coordinator.Positions{}
+	for _, p := range partitions {
+		_, found := commits[record.Partition(p.id)]
+		if found || t.claimOf(p).needsNoCommit || !t.assignment.Ledger.ExpectsCommit(t.Config.Kafka.Group, p.id) {
+			continue
+		}
+		at := p.at
+		if p.batch != nil {
+			pending, _ := p.batch.Ranges.Find(p.id)
+			at.Offset = max(at.Offset, pending.To)
+		}
+		from[p.id] = at
+	}
+	if len(from) > 0 {
+		return missingCommits{from}
+	}
+	return nil
+}
+
+// loadedByCopy reports whether a copy of this cluster has committed all of a batch's records.
+func (t *Task) loadedByCopy(b *batch) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !slices.ContainsFunc(b.Ranges, func(r coordinator.Range) bool { return t.claimOf(t.byID[r.Partition]).copyAt < r.To })
+}
+
+// noteLanded records how far this run has loaded.
+func (t *Task) noteLanded(ranges coordinator.Ranges) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range ranges {
+		t.claimOf(t.byID[r.Partition]).landed = r.To
+	}
+}
+
+// UnknownCommits leaves out of a group's commits those that this etcd accounts for: its own tasks',
+// and those from before the user moved the partition back.
+func UnknownCommits(commits map[record.Partition]kafka.Commit, cluster string, ledger coordinator.Ledger, runs map[int]coordinator.Runs) map[record.Partition]kafka.Commit {
+	unknown := map[record.Partition]kafka.Commit{}
+	for p, commit := range commits {
+		if stamp := commit.Stamp; stamp.Cluster == cluster {
+			history := runs[stamp.Task]
+			if history.Has(stamp.Run, stamp.Write) {
+				continue
+			}
+			// The history no longer reaches back to its run, so only its offset can be judged.
+			if stamp.Write <= history.Dropped {
+				commit.Stamp.Run = ""
+			}
+			if commit.Stamp.Run == "" && ledger.Rereads(coordinator.Partition(p), commit.Offset, stamp.Resets) {
+				continue
+			}
+		}
+		unknown[p] = commit
+	}
+	return unknown
+}
