@@ -73,21 +73,32 @@ func (t *Task) runCommitter(ctx context.Context) {
 		if t.saveRun(ctx) != nil {
 			return
 		}
-		var partitions []*partition
-		for _, r := range due {
-			partitions = append(partitions, r.partitions...)
-		}
-		slices.SortFunc(partitions, func(a, b *partition) int { return a.id.Compare(b.id) })
 		committing, cancel := context.WithTimeout(ctx, mirrorTimeout)
-		err := t.commitToGroup(committing, slices.Compact(partitions))
+		err := t.commitToGroup(committing, t.toCommit(due))
 		cancel()
 		if fault.KindOf(err) == fault.Setup {
 			t.noteMirrorErr(err)
 		}
 		t.mu.Lock()
-		t.answerRequests(err, func(r *commitRequest) bool { return slices.Contains(due, r) && (err != nil || r.write == 0) })
+		t.answerRequests(err, func(r *commitRequest) bool { return err != nil || r.write == 0 && slices.Contains(due, r) })
 		t.mu.Unlock()
 	}
+}
+
+// toCommit returns the partitions of some requests, and of the batches that are about to make one.
+func (t *Task) toCommit(due []*commitRequest) (partitions []*partition) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range due {
+		partitions = append(partitions, r.partitions...)
+	}
+	for _, b := range t.batches {
+		if b.recorded && b.busy {
+			partitions = append(partitions, t.claimedBy(b)...)
+		}
+	}
+	slices.SortFunc(partitions, func(a, b *partition) int { return a.id.Compare(b.id) })
+	return slices.Compact(partitions)
 }
 
 // saveRun returns once etcd knows of this run, which it must before the group does.
