@@ -10,6 +10,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"millrace/restapi/access"
+	"millrace/restapi/connections"
 	"millrace/worker"
 	"millrace/worker/events"
 )
@@ -43,6 +44,7 @@ func (s *server) postEvents(c *gin.Context) error {
 	default:
 		return &errorBody{http.StatusUnsupportedMediaType, "send events plain, or with Content-Encoding: gzip"}
 	}
+	connections.MayBeSlow(c.Request)
 	control := http.NewResponseController(c.Writer)
 	// net/http lifts the deadline when the body has been read.
 	_ = control.SetReadDeadline(time.Now().Add(transferTime))

@@ -4,11 +4,12 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/gin-gonic/gin"
+
+	"millrace/connectors/panics"
 )
 
 // guardOrigin keeps web pages from using an operator's browser to reach the API: directly, which
@@ -34,7 +35,7 @@ func (s *server) guardOrigin(c *gin.Context) {
 func (s *server) recoverPanic(c *gin.Context) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.Log.Error("a request failed", "route", c.FullPath(), "panic", cause, "stack", string(debug.Stack()))
+			s.Log.Error("a request failed", "route", c.FullPath(), "panic", panics.Describe(cause), "stack", panics.Stack())
 			refuse(c, http.StatusInternalServerError, "the request failed; the worker's log has the cause")
 		}
 	}()

@@ -14,6 +14,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/restapi/access"
+	"millrace/restapi/connections"
 	"millrace/worker"
 	"millrace/worker/pipes"
 )
@@ -125,10 +126,17 @@ func (s *server) callPipe(c *gin.Context) (err error) {
 		return worker.Refuse(worker.Invalid, "the parameters cannot be read (%v); percent-encode each value", err)
 	}
 	return s.pipes.Run(c.Request.Context(), call, func(result []byte) {
+		connections.MayBeSlow(c.Request)
 		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(transferTime))
 		// With its length, a result that is cut short shows as such.
 		c.Header("Content-Length", strconv.Itoa(len(result)))
 		c.Header("Cache-Control", "no-store")
-		c.Data(http.StatusOK, contentType, result)
+		c.Header("Content-Type", contentType)
+		// In parts, or it would count as the connection's memory too.
+		for part := range slices.Chunk(result, 64<<10) {
+			if _, err := c.Writer.Write(part); err != nil {
+				return
+			}
+		}
 	})
 }

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,20 +13,40 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"millrace/connectors"
+	"millrace/restapi/connections"
 	"millrace/worker"
 )
 
-const maxBodyBytes = 1 << 20
+const (
+	maxBodyBytes = 1 << 20
+	// decodedFactor is the memory that a byte of JSON can take as a config of short keys.
+	decodedFactor = 12
+)
+
+// readBody reads a body within the limits of size, time and memory.
+func readBody(c *gin.Context) ([]byte, error) {
+	body, err := connections.ReadBody(c.Request, http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes), decodedFactor)
+	_, large := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case err == nil:
+		return body, nil
+	case large:
+		return nil, &errorBody{http.StatusRequestEntityTooLarge, "the request's body is over the limit of 1 MiB"}
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, &errorBody{http.StatusRequestTimeout, "the request's body did not arrive within " + connections.BodyTime.String() + "; send it again"}
+	case errors.Is(err, connections.ErrFull):
+		return nil, worker.Refuse(worker.Busy, "%v", err)
+	}
+	return nil, worker.Refuse(worker.Invalid, "the request's body cannot be read: %v", err)
+}
 
 // readJSON takes any Content-Type, since curl -d sends a wrong one. Its errors quote nothing of
 // the body, which may hold secrets.
 func readJSON[T any](c *gin.Context) (T, error) {
 	var into T
-	body, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes))
-	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return into, &errorBody{http.StatusRequestEntityTooLarge, "the request's body is over the limit of 1 MiB"}
-	} else if err != nil {
-		return into, worker.Refuse(worker.Invalid, "the request's body cannot be read: %v", err)
+	body, err := readBody(c)
+	if err != nil {
+		return into, err
 	}
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(body)) == 0 {

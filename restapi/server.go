@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"millrace/restapi/access"
+	"millrace/restapi/connections"
 	"millrace/worker"
 	"millrace/worker/events"
 	"millrace/worker/pipes"
@@ -58,6 +59,12 @@ func New(o Options) http.Handler {
 
 func (s *server) answer(r route) gin.HandlerFunc {
 	return func(c *gin.Context) {
+		// Probes and other workers are answered quickly, and must get through.
+		if r.role != access.Open && r.role != access.Peer && connections.Busy(c.Request) {
+			c.Header("Connection", "close")
+			refuse(c, http.StatusTooManyRequests, connections.ErrFull.Error())
+			return
+		}
 		err := s.authorize(c, r.role)
 		if err == nil {
 			err = r.handle(c)

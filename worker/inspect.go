@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -11,12 +12,27 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/worker/audit"
+	"millrace/worker/budget"
 	"millrace/worker/preview"
 	"millrace/worker/scan"
 )
 
-// inspectMemory is what a preview or an audit takes from the budget.
-const inspectMemory = 2 * scan.Memory
+// inspect runs work that reads records, with memory from the budget. It may run it again with more.
+func (w *Worker) inspect(ctx context.Context, work func(*budget.Reservation) error) error {
+	account := w.budget.Open()
+	defer account.Close()
+	started := false
+	_, err := account.Run(ctx, min(2*scan.Memory, w.Budget/8), w.budget.LargestResend(), func(m *budget.Reservation) error {
+		started = true
+		return work(m)
+	})
+	if tooLarge, ok := errors.AsType[*budget.TooLargeError](err); ok {
+		return fault.Setupf("%v. The request %w", tooLarge.Cause, tooLarge)
+	} else if err != nil && !started {
+		return Refuse(Unavailable, "the worker has no memory to spare; try again, or ask another")
+	}
+	return err
+}
 
 // Preview shows what a config would make of up to limit records. If it names a connector, it may
 // leave that one's secrets hidden.
@@ -30,13 +46,12 @@ func (w *Worker) Preview(ctx context.Context, config map[string]string, limit in
 	}
 	ctx, cancel := context.WithTimeout(ctx, kafkaTime)
 	defer cancel()
-	account := w.budget.Open()
-	defer account.Close()
-	if err := account.ReserveWhole(ctx, inspectMemory); err != nil {
-		return preview.Result{}, Refuse(Unavailable, "the worker has no memory to spare for a preview; try again, or ask another")
-	}
 	_, problems = w.Environment.Validate(ctx, whole)
-	result, err := preview.Run(ctx, parsed, limit)
+	var result preview.Result
+	err := w.inspect(ctx, func(m *budget.Reservation) (err error) {
+		result, err = preview.Run(ctx, parsed, limit, m)
+		return err
+	})
 	if err != nil && len(problems) > 0 {
 		return result, problems
 	}
@@ -56,15 +71,10 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 	if err != nil {
 		return audit.Report{}, err
 	}
-	account := w.budget.Open()
-	defer account.Close()
-	if err := account.ReserveWhole(ctx, inspectMemory); err != nil {
-		return audit.Report{}, err
-	}
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
 	ledger := state.Ledgers[name]
-	job := audit.Job{Config: config, Source: scan.Kafka{Client: client}, Progress: progress}
+	job := audit.Job{Config: config, Progress: progress}
 	// Dead letters are read after the offsets, since a batch sends them before it commits.
 	if job.Dead, err = w.deadOffsets(ctx, name); err != nil {
 		return audit.Report{}, err
@@ -79,7 +89,12 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 			job.Ranges = append(job.Ranges, scan.Range{Partition: p, From: kafka.Position{Offset: from, TopicID: at.TopicID, Epoch: -1}, To: at.Offset})
 		}
 	}
-	report, err := audit.Run(ctx, job)
+	var report audit.Report
+	err = w.inspect(ctx, func(m *budget.Reservation) (err error) {
+		job.Source, job.Memory = m.Bound(scan.Kafka{Client: client}), m
+		report, err = audit.Run(ctx, job)
+		return err
+	})
 	if fault.KindOf(err) == fault.Setup {
 		return report, Refuse(Invalid, "%s", config.Redact(err.Error()))
 	}

@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/worker/budget"
 	"millrace/worker/scan"
 )
 
@@ -47,8 +48,11 @@ type Bytes struct {
 	Base64 []byte  `json:"base64,omitempty"`
 }
 
-func showBytes(data []byte) *Bytes {
-	shown := data[:min(len(data), shownBytes)]
+// showBytes takes from the room that a list has. Once that is used up, it shows only a few bytes.
+func showBytes(data []byte, room *int) *Bytes {
+	const few = 256
+	shown := data[:min(len(data), shownBytes, max(*room, few))]
+	*room -= len(shown)
 	switch {
 	case data == nil:
 		return nil
@@ -106,12 +110,21 @@ func (w *Worker) withLetters(ctx context.Context, name string, use func(context.
 func (w *Worker) eachLetter(ctx context.Context, name string, visit func(config *connectors.Config, position int64, l kafka.DeadLetter) bool) error {
 	return w.withLetters(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, log letterLog) error {
 		enough := errors.New("enough")
-		err := scan.Letters(ctx, scan.Kafka{Client: client}, log.partition.Topic, name, log.end, func(position int64, l kafka.DeadLetter, repeat bool) error {
+		// A scan that starts again with more memory goes on from next.
+		next := log.next.Offset
+		each := func(position int64, l kafka.DeadLetter, repeat bool) error {
 			void := log.ledger.Rereads(coordinator.Partition(l.Record.Partition), l.Record.Offset, l.Resets)
-			if repeat || void || position < log.next.Offset || visit(config, position, l) {
+			if repeat || void || position < next {
 				return nil
 			}
-			return enough
+			next = position + 1
+			if !visit(config, position, l) {
+				return enough
+			}
+			return nil
+		}
+		err := w.inspect(ctx, func(m *budget.Reservation) error {
+			return scan.Letters(ctx, m.Bound(scan.Kafka{Client: client}), log.partition.Topic, name, log.end, each)
 		})
 		if errors.Is(err, enough) {
 			return nil
@@ -123,26 +136,27 @@ func (w *Worker) eachLetter(ctx context.Context, name string, visit func(config 
 // DeadLetters lists the dead letters that no replay has taken, from a position on.
 func (w *Worker) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]DeadLetter, error) {
 	letters := []DeadLetter{}
+	room := int(w.Budget / 32)
 	err := w.eachLetter(ctx, name, func(config *connectors.Config, position int64, l kafka.DeadLetter) bool {
 		if position >= from {
-			letters = append(letters, showLetter(position, l, config))
+			letters = append(letters, showLetter(position, l, config, &room))
 		}
 		return len(letters) < limit
 	})
 	return letters, err
 }
 
-func showLetter(position int64, l kafka.DeadLetter, config *connectors.Config) DeadLetter {
+func showLetter(position int64, l kafka.DeadLetter, config *connectors.Config, room *int) DeadLetter {
 	rec := l.Record
 	shown := DeadLetter{
 		Position: position, Topic: rec.Partition.Topic, Partition: rec.Partition.Number, Offset: rec.Offset,
-		Replays: l.Attempt, Column: l.Column, Error: config.Redact(l.Cause), Key: showBytes(rec.Key), Value: showBytes(rec.Value),
+		Replays: l.Attempt, Column: l.Column, Error: config.Redact(l.Cause), Key: showBytes(rec.Key, room), Value: showBytes(rec.Value, room),
 	}
 	if rec.Millis >= 0 && rec.Millis < time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli() {
 		shown.Time = time.UnixMilli(rec.Millis).UTC()
 	}
 	for _, h := range rec.Headers {
-		shown.Headers = append(shown.Headers, LetterHeader{string(h.Key), showBytes(h.Value)})
+		shown.Headers = append(shown.Headers, LetterHeader{string(h.Key), showBytes(h.Value, room)})
 	}
 	return shown
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -37,9 +38,12 @@ func runWorker(ctx context.Context, f *workerFlags, logs io.Writer) error {
 		return err
 	}
 	log := newLog(f, logs)
+	hclog.SetDefault(log) // for the stacks of panics
 	kafka.DisableMetrics()
 
-	api, err := listen(f, log)
+	budget := limitMemory(memory)
+	// Like the largest records, callers borrow from the room for garbage.
+	api, err := listen(f, budget/4, log)
 	if err != nil {
 		return err
 	}
@@ -58,7 +62,7 @@ func runWorker(ctx context.Context, f *workerFlags, logs io.Writer) error {
 	address := f.address(api.listener.Addr().(*net.TCPAddr), hostname)
 	w := worker.New(coordinator.New(etcd, f.cluster, log), worker.Options{
 		ID: cmp.Or(f.id, address), Address: address, Host: hostname, LeaseTTL: f.leaseTTL,
-		Budget: limitMemory(memory), Environment: env, Peers: api.peers, Log: log,
+		Budget: budget, Environment: env, Peers: api.peers, Log: log,
 	})
 	advertised, _, _ := net.SplitHostPort(address)
 	api.open(restapi.New(restapi.Options{

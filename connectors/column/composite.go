@@ -173,6 +173,9 @@ func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	if b.embedded == nil {
 		b.embedded = new(format.Builder)
 	}
+	if g := b.notes.growth; g != nil {
+		b.embedded.Memory = g.Memory
+	}
 	defer b.embedded.Trim()
 	defer b.embedded.Reset()
 	if err := json.Parse("", text, b.embedded); err != nil {

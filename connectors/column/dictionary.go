@@ -11,6 +11,10 @@ import (
 	"millrace/connectors/format"
 )
 
+// maxDistinct bounds the values that a dictionary can find again, since each takes up to eight slots.
+// Any others are listed as often as they come, and the server merges them.
+const maxDistinct = 1<<15 - 1
+
 // dictionary is the distinct values of some pieces, and an index into them for each row.
 type dictionary struct {
 	*distinct
@@ -141,9 +145,12 @@ func (d *distinct) home(key slot) int {
 
 func (d *distinct) add(at int, key slot, value string) uint32 {
 	key.index = uint32(d.len())
-	d.slots[at] = key
 	d.data = append(d.data, value...)
 	d.ends = append(d.ends, uint32(len(d.data)))
+	if d.len() > maxDistinct {
+		return key.index
+	}
+	d.slots[at] = key
 	// A collision costs a mispredicted branch on every row that meets it, so small tables stay sparse.
 	if n := len(d.ends); 2*n > len(d.slots) || 16*n > len(d.slots) && len(d.slots) < 4096 {
 		old := d.slots

@@ -48,6 +48,9 @@ func dynamicKind() *kind {
 		k.name = "Dynamic"
 	}
 	return &kind{shape: dynamicShape, text: true, nullable: true, rowWise: true, put: func(b *buffer, v *format.Value) error {
+		if err := b.expectText(textSize(v) + 8*v.Span()); err != nil {
+			return err
+		}
 		err := w.appendTyped(b, v)
 		b.ends = append(b.ends, uint32(len(b.data)))
 		return err

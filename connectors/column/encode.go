@@ -77,6 +77,7 @@ func choose(spans []Span, rows int, batchTime time.Time) (columns []chosen, rowW
 	add := func(index, missing, longest int) {
 		c := chosen{compiled: &schema.columns[index], index: index}
 		if missing > 0 {
+			longest = min(longest, max(maxFillerBytes/max(c.floor, 1), 1))
 			c.filler = new(buffer).init(c.kind, &notes{ledger: new(ledger)})
 			if c.fallback == DefaultBatchTime {
 				now := schema.timeValue(c.kind, batchTime)
@@ -123,6 +124,9 @@ func choose(spans []Span, rows int, batchTime time.Time) (columns []chosen, rowW
 
 // maxFiller is the most defaults that are built for one column; longer runs repeat them.
 const maxFiller = 4096
+
+// maxFillerBytes makes them fewer for a wide type.
+const maxFillerBytes = 16 << 10
 
 // missing calls visit with each run of rows in a range that have no value. No run crosses the end of
 // the buffer.

@@ -8,9 +8,14 @@ type joined struct{ format string }
 // NewJoined returns empty buffers for whole messages. RowBinary is sent with the types that it was
 // checked against, so that the server refuses it after an ALTER instead of misreading it.
 func (s *Schema) NewJoined(format string) *Rows {
-	messages := cells{buffer: buffer{kind: &kind{shape: stringShape}}, compiled: &compiled{def: &Def{}}}
-	return &Rows{schema: s, columns: []cells{messages}, joined: &joined{format}}
+	r := &Rows{schema: s, joined: &joined{format}}
+	messages := buffer{kind: &kind{shape: stringShape}, notes: &notes{ledger: &r.ledger}}
+	r.columns = []cells{{buffer: messages, compiled: &compiled{def: &Def{}}}}
+	return r
 }
+
+// ExpectMessage announces a message of so many bytes to joined Rows.
+func (r *Rows) ExpectMessage(bytes int) error { return r.columns[0].expectText(bytes) }
 
 // AppendMessage adds a row to joined Rows: the bytes that frame appends, which must end where a row of
 // the format does.

@@ -15,6 +15,9 @@ func jsonKind(paths typedPaths) *kind {
 		if v.Kind != format.Object {
 			return b.putEmbedded(v, "an object")
 		}
+		if err := b.expectText(textSize(v)); err != nil {
+			return err
+		}
 		start := len(b.data)
 		if len(paths) == 0 {
 			b.data = v.AppendJSON(b.data)

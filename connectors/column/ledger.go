@@ -15,6 +15,7 @@ const maxClaim = 8 * record.MaxMessageBytes
 type ledger struct {
 	ignored []Ignored
 	claimed int
+	growth  *Growth
 }
 
 // Ignored is a field within a column's value for which its tuple has no element.
@@ -26,7 +27,7 @@ func (l *ledger) claim(bytes int) error {
 	if l.claimed += bytes; l.claimed > maxClaim {
 		return errTooLarge
 	}
-	return nil
+	return l.growth.Expect(bytes)
 }
 
 // StartMessage begins the rows of one message, and returns the length to Cut back to if it is bad.

@@ -21,6 +21,7 @@ func countRows(pieces []piece) (rows int) {
 
 // block is the rows of a Native block, where they lie.
 type block struct {
+	schema  *Schema
 	rows    int
 	columns []laid
 	// dictionaries are made when the block is first written.
@@ -34,7 +35,7 @@ type laid struct {
 }
 
 func newBlock(spans []Span, columns []chosen, rows int) *block {
-	b := &block{rows: rows, dictionaries: map[*kind]*dictionary{}}
+	b := &block{schema: spans[0].Rows.schema, rows: rows, dictionaries: map[*kind]*dictionary{}}
 	for _, c := range columns {
 		pieces := make([]piece, 0, len(spans))
 		for _, span := range spans {
@@ -68,8 +69,8 @@ func (c chosen) appendPieces(pieces []piece, span Span) []piece {
 			if from > next {
 				pieces = append(pieces, piece{&cells.buffer, next, from})
 			}
-			for ; from < to; from += maxFiller {
-				pieces = append(pieces, piece{c.filler, 0, min(to-from, maxFiller)})
+			for most := c.filler.len(); from < to; from += most {
+				pieces = append(pieces, piece{c.filler, 0, min(to-from, most)})
 			}
 			next = to
 		})

@@ -49,7 +49,7 @@ func (b *block) words(c *laid) (words []word) {
 		}
 	case byteOrder:
 		// Ranking many different values would take longer than the server's sort.
-		d, most := b.dictionaries[k], b.rows/8
+		d, most := b.dictionaries[k], min(b.rows/8, maxDistinct)
 		if d == nil {
 			d = newDictionary(k, c.pieces, most)
 		}

@@ -121,6 +121,10 @@ func (r *Rows) reach(c *cells) error {
 		return &fault.Error{Kind: fault.Setup, Skippable: true, Column: c.def.Name, Err: c.err}
 	case c.rows > r.Len():
 		return r.bad(c.def.Name, errors.New("its field is given twice; send it once"))
+	case r.Len()-c.rows > fewGaps:
+		if err := r.ledger.growth.Expect((r.Len() - c.rows) * c.floor); err != nil {
+			return err
+		}
 	}
 	c.skipTo(r.Len())
 	return nil

@@ -26,6 +26,8 @@ type Schema struct {
 	floor int
 	// usual is what the buffers of some Rows lately held.
 	usual atomic.Pointer[[]int]
+	// unsortable is set once sorting a block has panicked.
+	unsortable atomic.Bool
 }
 
 type compiled struct {

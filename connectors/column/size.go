@@ -12,6 +12,9 @@ func (r *Rows) Size() int {
 	return n
 }
 
+// BareCap is about the Cap of Rows that have no buffers yet.
+func (r *Rows) BareCap() int { return len(r.columns) * int(unsafe.Sizeof(cells{})) }
+
 // Cap counts the bytes of memory held.
 func (r *Rows) Cap() int {
 	n := 8*cap(r.origins) + len(r.columns)*int(unsafe.Sizeof(cells{})-unsafe.Sizeof(buffer{}))
@@ -28,6 +31,20 @@ func (r *Rows) NoteSize() {
 		r.columns[i].walk(func(b *buffer) { lengths = append(lengths, len(b.data), len(b.ends)) })
 	}
 	r.schema.usual.Store(&lengths)
+}
+
+// UsualCap returns about the bytes that ReserveUsual allocates.
+func (r *Rows) UsualCap() int {
+	usual := r.schema.usual.Load()
+	if usual == nil {
+		return 0
+	}
+	lengths := *usual
+	n := 8 * lengths[0]
+	for i := 1; i < len(lengths); i += 2 {
+		n += lengths[i] + 4*lengths[i+1]
+	}
+	return n + n/8
 }
 
 // ReserveUsual gives new Rows the usual room. Growing to that size would leave several times as

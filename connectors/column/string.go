@@ -13,8 +13,16 @@ import (
 func stringKind() *kind {
 	return &kind{shape: stringShape, family: stringFamily, order: byteOrder, text: true, put: func(b *buffer, v *format.Value) error {
 		if v.Kind == format.Text {
+			if len(v.S) >= cap(b.data)-len(b.data) {
+				if err := b.expectText(len(v.S)); err != nil {
+					return err
+				}
+			}
 			b.appendString(v.S)
 			return nil
+		}
+		if err := b.expectText(textSize(v)); err != nil {
+			return err
 		}
 		start := len(b.data)
 		b.data = v.AppendText(b.data)

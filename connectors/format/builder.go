@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/memory"
 )
 
 const (
@@ -14,7 +15,8 @@ const (
 	// MaxValues bounds the values of one row, and so the memory that a small message can claim.
 	MaxValues = 1 << 21
 	// keptBytes is the most memory that a Builder holds on to between messages.
-	keptBytes = 4 << 20
+	keptBytes  = 1 << 20
+	valueBytes = int(unsafe.Sizeof(Value{}))
 	// maxDecimalBytes is twice the width of the widest column, to allow for padding.
 	maxDecimalBytes = 64
 )
@@ -33,11 +35,18 @@ type Builder struct {
 	// rows of one Shape are Objects with the same names, in the same order, and the same Aside.
 	Shape *Shape
 	// Scratch holds text that is not in the message as it stands. Append to it and refer to the
-	// new part; it is emptied after each row.
+	// new part; it is emptied after each row. Call Reserve before appending more than a number's text.
 	Scratch []byte
+	// Memory counts what the Builder allocates, unless it is nil. A decoder hands it on to Builders
+	// of its own, and tells it of any other memory that grows with the message.
+	Memory *memory.Meter
 
 	values []Value
-	depth  int
+	// outgrown counts the bytes of earlier Scratch, to which the row may still refer.
+	outgrown int
+	// earlier counts the row's text in it.
+	earlier int
+	depth   int
 }
 
 // Next adds a Null and returns it to be filled in, or nil if the Builder must Grow first. It is the
@@ -57,9 +66,38 @@ func (b *Builder) Grow() error {
 	if n >= MaxValues {
 		return fault.Badf("the row has more than %d values; send smaller rows", MaxValues)
 	}
-	b.values = append(make([]Value, 0, max(2*n, 16)), b.values...)
+	if n == 0 {
+		// This is too little to count, and so a row always has its Root.
+		b.values = make([]Value, 0, 16)
+		return nil
+	}
+	size := 2 * n
+	if err := b.Memory.Use(size * valueBytes); err != nil {
+		return err
+	}
+	b.values = append(make([]Value, 0, size), b.values...)
+	b.Memory.Free(n * valueBytes)
+	// Twice the values may well bring twice the text of numbers.
+	return b.Reserve(min(len(b.Scratch), n*valueBytes))
+}
+
+// Reserve makes room for n more bytes in Scratch, which may start anew for that.
+func (b *Builder) Reserve(n int) error {
+	if n <= cap(b.Scratch)-len(b.Scratch) {
+		return nil
+	}
+	size := max(n, 2*min(cap(b.Scratch), keptBytes)+cap(b.Scratch)/8)
+	if err := b.Memory.Use(size); err != nil {
+		return err
+	}
+	b.outgrown += cap(b.Scratch)
+	b.earlier += len(b.Scratch)
+	b.Scratch = make([]byte, 0, size)
 	return nil
 }
+
+// TextSize counts the bytes that the row has put into Scratch.
+func (b *Builder) TextSize() int { return b.earlier + len(b.Scratch) }
 
 // Add adds a value that has no children. The name is empty outside an Object.
 func (b *Builder) Add(name string, v Value) error {
@@ -115,7 +153,8 @@ func (b *Builder) Copy(name string, v *Value) error {
 	return err
 }
 
-// Open starts an Array or an Object, and returns the mark for Close.
+// Open starts an Array or an Object, and returns the mark for Close. After an error the mark
+// is harmless, and the row is good for nothing.
 func (b *Builder) Open(name string, kind Kind) (int, error) {
 	if b.depth++; b.depth > MaxDepth {
 		return 0, fault.Badf("the message is nested more than %d levels deep; flatten it", MaxDepth)
@@ -125,7 +164,10 @@ func (b *Builder) Open(name string, kind Kind) (int, error) {
 		v.Kind, v.Name = kind, name
 		return mark, nil
 	}
-	return mark, b.Add(name, Value{Kind: kind})
+	if err := b.Add(name, Value{Kind: kind}); err != nil {
+		return 0, err
+	}
+	return mark, nil
 }
 
 // Close ends what Open started. The result is valid until the next value is added.
@@ -150,14 +192,20 @@ func (b *Builder) EndRow() error {
 func (b *Builder) Reset() {
 	clear(b.values)
 	b.values, b.Scratch, b.depth, b.Shape = b.values[:0], b.Scratch[:0], 0, nil
+	b.earlier = 0
 }
 
 // Trim gives back the memory that an unusually large message took. Call it between messages.
 func (b *Builder) Trim() {
-	if b.Cap() > keptBytes {
-		b.values, b.Scratch = nil, nil
+	if b.Cap()+b.outgrown > keptBytes {
+		b.release()
 	}
 }
 
+func (b *Builder) release() {
+	b.Memory.Free(b.Cap() + b.outgrown)
+	b.values, b.Scratch, b.outgrown = nil, nil, 0
+}
+
 // Cap counts the bytes of memory held.
-func (b *Builder) Cap() int { return cap(b.values)*int(unsafe.Sizeof(Value{})) + cap(b.Scratch) }
+func (b *Builder) Cap() int { return cap(b.values)*valueBytes + cap(b.Scratch) }

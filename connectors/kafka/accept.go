@@ -31,6 +31,8 @@ func (f *fetch) accept(c *cursor, block *sarama.FetchResponseBlock) {
 		c.crowd, f.unserved = 1, append(f.unserved, c)
 	case len(batches) > 0:
 		f.take(c, batches, newAborts(block), f.haul.cost()-before+int64(len(set)))
+	case isShort(stop):
+		f.lackMemory(c, stop)
 	case stop != nil && !errors.Is(stop, errCutShort) && !errors.Is(stop, errNoRoom):
 		f.suspects = append(f.suspects, c)
 	case c.fetchOffset() >= c.end && (c.unproven || c.blockage.needsLookUp()):

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"unsafe"
+
+	"millrace/connectors/panics"
+	"millrace/connectors/record"
 )
 
 // Where the fields of a producer's batch lie. The older formats share the offset, the length and the magic.
@@ -57,15 +61,25 @@ func int64At(b []byte, at int) int64 { return int64(binary.BigEndian.Uint64(b[at
 // It stops once the haul holds more than room, since a few bytes can inflate a thousand times.
 func (h *haul) unpack(set []byte, room int64) (batches []batch, err error) {
 	start := len(h.batches)
+	err = panics.Guard(func() error { return h.unpackAll(set, room) })
+	if panics.Is(err) {
+		h.inflater, h.pool = inflater{}, nil
+	}
+	return h.batches[start:], err
+}
+
+func (h *haul) unpackAll(set []byte, room int64) (err error) {
 	for len(set) > 0 && err == nil {
 		var b batch
 		if len(h.batches) > 0 && h.cost() > room {
 			err = errNoRoom
 		} else if set, err = h.unpackFirst(set, &b); err == nil {
 			h.batches = append(h.batches, b)
+		} else if isShort(err) && len(h.batches) > 0 {
+			err = errNoRoom
 		}
 	}
-	return h.batches[start:], err
+	return err
 }
 
 func (h *haul) unpackFirst(set []byte, b *batch) (rest []byte, err error) {
@@ -102,6 +116,24 @@ func headerOf(set []byte) (b batch, found bool) {
 	return b, true
 }
 
+// first returns a partition's first batch, or why it cannot be read. Of one that there is no memory
+// for, it returns what the header says.
+func (h *haul) first(p record.Partition) (batch, error) {
+	set := h.sets[p]
+	batches, err := h.unpack(set, 0)
+	if len(batches) > 0 {
+		return batches[0], nil
+	}
+	if h.short[p] == nil && !isShort(err) {
+		return batch{}, err
+	}
+	b, _ := headerOf(set)
+	if len(set) >= batchHeaderBytes && set[magicAt] >= 2 {
+		b.producer, b.transactional = int64At(set, producerAt), set[attributesAt+1]&transactionalBit != 0
+	}
+	return b, nil
+}
+
 func (h *haul) unpackBatch(raw []byte, b *batch) (err error) {
 	if crc32.Checksum(raw[attributesAt:], castagnoli) != uint32(int32At(raw, checksumAt)) {
 		return errChecksum
@@ -112,12 +144,26 @@ func (h *haul) unpackBatch(raw []byte, b *batch) (err error) {
 	if b.data, err = h.inflate(attributes, raw[batchHeaderBytes:]); err != nil {
 		return err
 	}
-	start := len(h.entries)
-	entries, ok := appendEntries(h.entries, b.data, b.first, max(int64At(raw, firstMillisAt), noMillis))
-	if !ok || len(entries)-start != int(max(int32At(raw, countAt), 0)) {
+	const shortestRecord = 7
+	count := int(max(int32At(raw, countAt), 0))
+	if count > len(b.data)/shortestRecord {
 		return errMalformed
 	}
-	h.entries, b.entries = entries, entries[start:]
+	if err := h.entries.reserve(h.meter, count); err != nil {
+		return err
+	}
+	b.entries = h.entries.take(count)
+	headers, ok := findEntries(b.entries, b.data, b.first, max(int64At(raw, firstMillisAt), noMillis))
+	if !ok {
+		return errMalformed
+	}
+	if headers > h.headers {
+		// The list of a record's headers grows by copying.
+		if err := h.meter.Use(3 * (headers - h.headers) * int(unsafe.Sizeof(record.Header{}))); err != nil {
+			return err
+		}
+		h.headers = headers
+	}
 	if attributes&logAppendTimeBit != 0 {
 		b.stamp(int64At(raw, maxMillisAt))
 	}

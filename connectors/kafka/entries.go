@@ -55,11 +55,12 @@ func nextSpan(data []byte, i int) (span, int) {
 	return spanAt(data, length, i)
 }
 
-// appendEntries finds the records that make up data, and reports whether they are well formed.
-func appendEntries(entries []entry, data []byte, offset, millis int64) ([]entry, bool) {
-	for i := 0; i < len(data); {
-		entries = append(entries, entry{})
-		e := &entries[len(entries)-1]
+// findEntries finds the records that make up data, and reports whether they are well formed and as
+// many as entries. It also returns the most headers that one of them has.
+func findEntries(entries []entry, data []byte, offset, millis int64) (headers int, ok bool) {
+	i := 0
+	for at := range entries {
+		e := &entries[at]
 		var n, size int64
 		size, i = varint(data, i)
 		start := i
@@ -73,16 +74,17 @@ func appendEntries(entries []entry, data []byte, offset, millis int64) ([]entry,
 		e.value, i = spanAt(data, n, i)
 		n, i = varint(data, i)
 		first := i
+		headers = max(headers, int(n))
 		for ; n > 0 && i != broken; n-- {
 			_, i = nextSpan(data, i)
 			_, i = nextSpan(data, i)
 		}
 		if i == broken || int64(i-start) != size {
-			return nil, false
+			return 0, false
 		}
 		e.headers = span{int32(first), int32(i - first)}
 	}
-	return entries, true
+	return headers, i == len(data)
 }
 
 func noRecords(func(*record.Record) bool) {}

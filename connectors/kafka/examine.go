@@ -164,8 +164,10 @@ func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 	request.AddBlock(c.topic(), c.partition.Number, offset, 1, c.leader.epoch)
 	var response *sarama.FetchResponse
 	var h *haul
+	meter := l.reader.newMeter(0)
+	defer meter.Close()
 	err = l.reader.client.use(l.reader.ctx, l.address, func(conn *conn) (err error) {
-		response, h, err = conn.fetch(request)
+		response, h, err = conn.fetch(request, meter)
 		return err
 	})
 	if err != nil {
@@ -175,10 +177,10 @@ func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 	block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
 	b, found := headerOf(h.sets[c.partition])
 	header = batchHeader{found: found, first: b.first, last: b.last, epoch: b.epoch, producer: -1}
-	if batches, stop := h.unpack(h.sets[c.partition], 0); len(batches) == 0 {
-		header.unreadable = stop
-	} else if batches[0].transactional {
-		header.producer = batches[0].producer
+	if first, err := h.first(c.partition); err != nil {
+		header.unreadable = err
+	} else if first.transactional {
+		header.producer = first.producer
 	}
 	return header, refusal(block.Err, c.partition, "Read on the topic")
 }

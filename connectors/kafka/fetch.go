@@ -5,11 +5,32 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"millrace/connectors/fault"
+	"millrace/connectors/memory"
 )
 
 // fetchVersion is the last whose fields have fixed sizes, and in which sarama tells a null list
 // from an empty one. The next adds nothing that sarama can use.
 const fetchVersion = 11
+
+// Bounded is a Consumer that limits what a fetch may hold beyond its grant. If a producer's batch
+// does not fit even alone, its partition gets a chunk whose Err is a *memory.ShortError.
+type Bounded interface {
+	Consumer
+	FetchMemory() memory.Source
+}
+
+// newMeter returns the meter of a fetch that has been granted so many bytes. It must be closed.
+func (r *Reader) newMeter(granted int64) *memory.Meter {
+	var source memory.Source
+	if bounded, ok := r.consumer.(Bounded); ok {
+		source = bounded.FetchMemory()
+	}
+	return new(memory.NewMeter(source, granted))
+}
+
+func isShort(err error) bool { return is[*memory.ShortError](err) }
 
 // fetch is one request and what comes of it. It belongs to one goroutine.
 type fetch struct {
@@ -20,6 +41,7 @@ type fetch struct {
 	granted  int64
 
 	traffic traffic
+	meter   *memory.Meter
 	haul    *haul
 	// cost is the memory that the response's batches hold.
 	cost            int64
@@ -57,15 +79,13 @@ func (f *fetch) release() {
 // which is before their records are consumed.
 func (f *fetch) run(freed func()) {
 	r := f.lane.reader
+	f.meter = r.newMeter(f.granted)
+	defer f.meter.Close()
 	if len(f.cursors) > 0 && r.ctx.Err() == nil {
 		f.exchange()
 	}
 	r.consume(f.notices)
 	r.rest(f.resting...)
-	if f.cost > 2*f.granted {
-		f.release()
-		f.reserve(f.cost, f.cost)
-	}
 	f.lane.update(func() {
 		f.lane.gauge.observe(f)
 		f.lane.requeue(f)
@@ -85,7 +105,8 @@ func newFetchRequest(maxBytes int64, wait time.Duration) *sarama.FetchRequest {
 }
 
 // fetch returns a response, whose records are in the haul.
-func (c *conn) fetch(request *sarama.FetchRequest) (*sarama.FetchResponse, *haul, error) {
+func (c *conn) fetch(request *sarama.FetchRequest, meter *memory.Meter) (*sarama.FetchResponse, *haul, error) {
+	c.socket.meter = meter
 	response, err := c.broker.Fetch(request)
 	if err != nil {
 		return nil, nil, err
@@ -109,7 +130,7 @@ func (f *fetch) exchange() {
 	}
 	var response *sarama.FetchResponse
 	err := r.client.use(r.ctx, f.lane.address, func(conn *conn) (err error) {
-		response, f.haul, err = conn.fetch(request)
+		response, f.haul, err = conn.fetch(request, f.meter)
 		f.traffic = conn.socket.traffic
 		return err
 	})
@@ -133,7 +154,21 @@ func (f *fetch) exchange() {
 
 // unpack decodes as many of a partition's batches as the fetch has memory for.
 func (f *fetch) unpack(c *cursor, set []byte) ([]batch, error) {
+	if err := f.haul.short[c.partition]; err != nil {
+		return nil, err
+	}
 	room := 2 * max(f.granted, nearFetch)
-	f.haul.expect(min(int64(float64(len(set))*(c.expansion-1)), room))
+	f.haul.plain.expect(f.meter, int(min(int64(float64(len(set))*(c.expansion-1)), room)))
 	return f.haul.unpack(set, room)
+}
+
+// lackMemory tells the consumer at once that it must find more memory for a cursor's next batch.
+func (f *fetch) lackMemory(c *cursor, err error) {
+	if !c.unproven {
+		// The log does go on from the position.
+		f.notices = c.succeed(f.notices)
+	}
+	// A passing fault would be told only after several tries.
+	f.fail(c, fault.Setupf("%s offset %d: reading the producer's batch: %w", c.partition, c.position.Offset, err))
+	c.rest = longRest
 }

@@ -2,10 +2,10 @@ package kafka
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
 	"unsafe"
 
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 )
 
@@ -14,52 +14,55 @@ import (
 type haul struct {
 	// sets holds the batches of each partition that has any. They lie in wire.
 	sets map[record.Partition][]byte
+	// short says why a set holds no more than its first header, if it came first and lacked memory.
+	short map[record.Partition]error
 	// plain holds what was decompressed.
-	wire, plain []byte
+	wire, plain arena[byte]
+	entries     arena[entry]
 	batches     []batch
-	entries     []entry
-	inflater    inflater
-	pool        *sync.Pool
+	// headers is the most that one record has.
+	headers  int
+	inflater inflater
+	// meter counts all of it. It may be nil.
+	meter *memory.Meter
+	// pool is nil if the haul must not serve again.
+	pool *sync.Pool
 }
 
 // spareHauls has a pool for each order of size, so that a trickle does not sit on a backlog's memory.
+// The collector empties them when memory is short.
 var spareHauls [16]sync.Pool
 
-func newHaul(wireBytes int) *haul {
+func newHaul(wireBytes int, meter *memory.Meter) *haul {
 	pool := &spareHauls[bits.Len(uint(wireBytes))/2]
 	h, _ := pool.Get().(*haul)
-	if h == nil {
-		h = &haul{sets: map[record.Partition][]byte{}, pool: pool}
+	if h == nil || !meter.Suits(h.capacity()) || meter.Hold(h.capacity()) != nil {
+		h = &haul{sets: map[record.Partition][]byte{}, short: map[record.Partition]error{}, pool: pool}
 	}
-	h.wire = slices.Grow(h.wire, wireBytes)
+	h.meter = meter
+	h.wire.expect(meter, wireBytes)
 	return h
-}
-
-// extend returns n more bytes of wire.
-func (h *haul) extend(n int) []byte {
-	h.wire = slices.Grow(h.wire, n)[:len(h.wire)+n]
-	return h.wire[len(h.wire)-n:]
-}
-
-// expect makes room for about so many decompressed bytes, which growing would copy several times.
-func (h *haul) expect(n int64) {
-	if len(h.plain) == 0 && int64(cap(h.plain)) < n {
-		h.plain = make([]byte, 0, n+n/4)
-	}
 }
 
 // cost returns the bytes that are in use.
 func (h *haul) cost() int64 {
-	return int64(len(h.wire) + len(h.plain) + len(h.batches)*int(unsafe.Sizeof(batch{})) + len(h.entries)*int(unsafe.Sizeof(entry{})))
+	return int64(h.wire.size() + h.plain.size() + h.entries.size() + len(h.batches)*int(unsafe.Sizeof(batch{})))
 }
+
+// capacity returns the bytes that stay allocated after release.
+func (h *haul) capacity() int { return h.wire.capacity() + h.plain.capacity() + h.entries.capacity() }
 
 // release ends all use of the records. A haul that one huge batch has swollen is left to the collector.
 func (h *haul) release() {
-	if cap(h.wire)+cap(h.plain) > 2*maxFetch {
+	if h.pool == nil || h.capacity() > 2*maxFetch {
 		return
 	}
 	clear(h.sets)
+	clear(h.short)
 	clear(h.batches)
-	h.wire, h.plain, h.batches, h.entries = h.wire[:0], h.plain[:0], h.batches[:0], h.entries[:0]
+	h.wire.reset()
+	h.plain.reset()
+	h.entries.reset()
+	h.batches, h.headers, h.meter = h.batches[:0], 0, nil
 	h.pool.Put(h)
 }

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"sync"
 
 	"github.com/IBM/sarama"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy/xerial"
-	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
 	"millrace/connectors/record"
@@ -21,12 +18,10 @@ import (
 // for a message, so that a message a little too large is one bad record and not a lost batch.
 const maxBatchBytes = record.MaxMessageBytes * 3 / 2
 
-var errInflated = fmt.Errorf("it decompresses to more than %d MiB", maxBatchBytes>>20)
-
-// The decoder is safe for concurrent use.
-var unzstd = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxBatchBytes))
-})
+var (
+	errInflated = fmt.Errorf("it decompresses to more than %d MiB", maxBatchBytes>>20)
+	errOverflow = errors.New("it decompresses to more than there is room for")
+)
 
 // inflater keeps the state of the codecs that stream.
 type inflater struct {
@@ -41,72 +36,102 @@ func (h *haul) inflate(attributes byte, packed []byte) ([]byte, error) {
 	if codec == sarama.CompressionNone || len(packed) == 0 {
 		return packed, nil
 	}
-	start := len(h.plain)
-	plain, err := h.inflater.append(h.plain, codec, packed)
-	if len(plain)-start > maxBatchBytes || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-		err = errInflated
-	}
-	if err != nil {
-		return nil, err
-	}
-	h.plain = plain
-	return plain[start:], nil
-}
-
-func (in *inflater) append(dst []byte, codec sarama.CompressionCodec, packed []byte) ([]byte, error) {
-	in.source.Reset(packed)
-	switch codec {
-	case sarama.CompressionGZIP:
-		if err := in.gzip.Reset(&in.source); err != nil {
+	for room := min(len(packed), 64<<10); ; {
+		if err := h.plain.reserve(h.meter, room); err != nil {
 			return nil, err
 		}
-		return appendStream(dst, &in.gzip)
-	case sarama.CompressionLZ4:
-		if in.lz4 == nil {
-			in.lz4 = lz4.NewReader(nil)
+		free := h.plain.free()
+		plain, err := h.inflater.into(free, codec, packed)
+		if errors.Is(err, errOverflow) {
+			if room, err = h.inflater.measure(codec, packed, cap(free)); err == nil && room <= cap(free) {
+				err = errInflated
+			}
+			if err == nil {
+				continue
+			}
 		}
-		in.lz4.Reset(&in.source)
-		return appendStream(dst, in.lz4)
-	case sarama.CompressionSnappy:
-		return appendSnappy(dst, packed)
-	case sarama.CompressionZSTD:
-		decoder, err := unzstd()
+		switch {
+		case err != nil:
+			return nil, err
+		case len(plain) > maxBatchBytes:
+			return nil, errInflated
+		}
+		return h.plain.take(len(plain)), nil
+	}
+}
+
+// into decompresses into the capacity of dst, which is empty, or returns errOverflow.
+func (in *inflater) into(dst []byte, codec sarama.CompressionCodec, packed []byte) ([]byte, error) {
+	switch codec {
+	case sarama.CompressionGZIP, sarama.CompressionLZ4:
+		stream, err := in.open(codec, packed)
 		if err != nil {
 			return nil, err
 		}
-		narrowWindow(packed)
-		return decoder.DecodeAll(packed, slices.Grow(dst, len(packed)))
+		return readInto(dst, stream)
+	case sarama.CompressionSnappy:
+		// It takes both the bare form and Java's framed one.
+		plain, err := xerial.DecodeCapped(dst, packed)
+		if errors.Is(err, xerial.ErrDstTooSmall) {
+			err = errOverflow
+		}
+		return plain, err
+	case sarama.CompressionZSTD:
+		return zstdInto(dst, packed)
 	default:
 		return nil, fmt.Errorf("its codec, number %d, is unknown", codec)
 	}
 }
 
-// narrowWindow has a zstd frame claim no larger a window than a batch can fill. Java's highest
-// levels claim up to 128 MiB for any batch, and the decoder refuses one above its limit for the whole.
-func narrowWindow(frame []byte) {
-	const magic, flagsAt, windowAt, noWindowBit = "\x28\xb5\x2f\xfd", 4, 5, 1 << 5
-	const widest = 15<<3 | 4 // maxBatchBytes: 2^(10+15), and four eighths of that
-	if len(frame) > windowAt && string(frame[:flagsAt]) == magic && frame[flagsAt]&noWindowBit == 0 {
-		frame[windowAt] = min(frame[windowAt], widest)
-	}
-}
-
-func appendStream(dst []byte, stream io.Reader) ([]byte, error) {
-	out := bytes.NewBuffer(dst)
-	_, err := out.ReadFrom(io.LimitReader(stream, maxBatchBytes+1))
-	return out.Bytes(), err
-}
-
-// appendSnappy takes both the bare form and Java's framed one, which does not tell its size.
-func appendSnappy(dst, packed []byte) ([]byte, error) {
-	for room := len(packed); ; room *= 2 {
-		dst = slices.Grow(dst, min(room, maxBatchBytes))
-		plain, err := xerial.DecodeCapped(dst[len(dst):], packed)
-		if !errors.Is(err, xerial.ErrDstTooSmall) {
-			return dst[:len(dst)+len(plain)], err
+// measure returns the room to try next for records that did not fit into so many bytes: their size,
+// or else twice as much. It is at most a little over maxBatchBytes.
+func (in *inflater) measure(codec sarama.CompressionCodec, packed []byte, tried int) (int, error) {
+	// Decoders copy whole words, and a stream must have room to find its end.
+	const slack = 64
+	size := 2 * tried
+	switch codec { //nolint:exhaustive // snappy's framed form does not tell its size
+	case sarama.CompressionGZIP, sarama.CompressionLZ4:
+		stream, err := in.open(codec, packed)
+		if err != nil {
+			return 0, err
 		}
-		if room = cap(dst) - len(dst); room >= maxBatchBytes {
-			return nil, errInflated
+		n, err := io.Copy(io.Discard, io.LimitReader(stream, maxBatchBytes+1))
+		if size = int(n); err != nil {
+			return 0, err
+		} else if size > maxBatchBytes {
+			return 0, errInflated
+		}
+	case sarama.CompressionZSTD:
+		most, exact := zstdSize(packed)
+		if exact && most > maxBatchBytes {
+			return 0, errInflated
+		} else if exact || most < max(size, 1<<20) {
+			size = most
 		}
 	}
+	return min(size, maxBatchBytes) + slack, nil
+}
+
+func (in *inflater) open(codec sarama.CompressionCodec, packed []byte) (io.Reader, error) {
+	in.source.Reset(packed)
+	if codec == sarama.CompressionGZIP {
+		return &in.gzip, in.gzip.Reset(&in.source)
+	}
+	if in.lz4 == nil {
+		in.lz4 = lz4.NewReader(nil)
+	}
+	in.lz4.Reset(&in.source)
+	return in.lz4, nil
+}
+
+func readInto(dst []byte, stream io.Reader) ([]byte, error) {
+	for len(dst) < cap(dst) {
+		n, err := stream.Read(dst[len(dst):cap(dst)])
+		if dst = dst[:len(dst)+n]; err == io.EOF { //nolint:errorlint // a wrapped EOF is a stream that is cut short
+			return dst, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, errOverflow
 }

@@ -10,25 +10,32 @@ func (h *haul) unpackLegacy(raw []byte, b *batch) error {
 		return err
 	}
 	*b = batch{first: outer.offset, last: outer.offset, epoch: noEpoch, data: raw}
-	start := len(h.entries)
 	if attributes&codecBits == 0 {
-		h.entries = append(h.entries, outer)
-		b.entries = h.entries[start:]
+		if err := h.entries.reserve(h.meter, 1); err != nil {
+			return err
+		}
+		b.entries = h.entries.take(1)
+		b.entries[0] = outer
 		return nil
 	}
 	if b.data, err = h.inflate(attributes, outer.value.of(raw)); err != nil {
 		return err
 	}
-	for at := 0; at < len(b.data); {
-		var inner entry
-		if inner, _, at, err = legacyMessage(b.data, at); err != nil {
+	count := 0
+	for at := 0; at < len(b.data); count++ {
+		if _, _, at, err = legacyMessage(b.data, at); err != nil {
 			return err
 		}
-		h.entries = append(h.entries, inner)
+	}
+	if err := h.entries.reserve(h.meter, count); err != nil {
+		return err
+	}
+	b.entries = h.entries.take(count)
+	for i, at := 0, 0; i < count; i++ {
+		b.entries[i], _, at, _ = legacyMessage(b.data, at)
 	}
 	// Inner offsets are relative in one version and absolute in the other. In both, the wrapper
 	// has the offset of the last.
-	b.entries = h.entries[start:]
 	for i := range b.entries {
 		b.entries[i].offset += b.last - b.entries[len(b.entries)-1].offset
 		b.first = b.entries[0].offset

@@ -9,6 +9,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 )
 
@@ -26,14 +27,14 @@ type sifter struct {
 }
 
 // sift splits a response to a fetch into its records, and the same response without any.
-func sift(in *bufio.Reader, version int) (envelope []byte, h *haul, err error) {
+func sift(in *bufio.Reader, version int, meter *memory.Meter) (envelope []byte, h *haul, err error) {
 	if version < 4 {
 		return nil, nil, sarama.ErrUnsupportedVersion
 	}
 	since := func(first, size int) int { return size * count(version >= first) }
 	s := sifter{in: in, left: 4}
 	s.left = s.number()
-	h = newHaul(min(max(s.left, 0), maxFetch))
+	h = newHaul(min(max(s.left, 0), maxFetch), meter)
 	s.pass(8 + since(7, 6)) // correlation id and throttle time; error and session
 	for topics := s.number(); topics > 0 && s.err == nil; topics-- {
 		topic := string(s.pass(int(binary.BigEndian.Uint16(s.pass(2)))))
@@ -46,7 +47,7 @@ func sift(in *bufio.Reader, version int) (envelope []byte, h *haul, err error) {
 			s.pass(since(11, 4)) // preferred replica
 			size := s.number()
 			if clear(s.envelope[len(s.envelope)-4:]); size > 0 {
-				h.sets[p] = s.records(size, h)
+				h.sets[p] = s.records(p, size, h)
 			}
 		}
 	}
@@ -78,16 +79,23 @@ func (s *sifter) pass(n int) []byte {
 func (s *sifter) number() int { return int(int32(binary.BigEndian.Uint32(s.pass(4)))) }
 
 // records reads one partition's batches. Of more than fit, it keeps enough to name the first.
-func (s *sifter) records(size int, h *haul) []byte {
+func (s *sifter) records(p record.Partition, size int, h *haul) []byte {
 	if size > s.left {
 		s.err = cmp.Or(s.err, errBadResponse)
 		return nil
 	}
-	kept := size
-	if len(h.wire)+size > maxWireBytes {
-		kept = min(size, batchHeaderBytes)
+	var set []byte
+	if h.wire.size()+size <= maxWireBytes {
+		if err := h.wire.reserve(h.meter, size); err == nil {
+			set = h.wire.take(size)
+		} else if len(h.sets) == 0 {
+			h.short[p] = err
+		}
 	}
-	set := h.extend(kept)
+	if set == nil {
+		set = make([]byte, min(size, batchHeaderBytes))
+	}
+	kept := len(set)
 	if s.read(set); s.err == nil {
 		_, s.err = s.in.Discard(size - kept)
 		s.left -= size - kept

@@ -8,6 +8,9 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"millrace/connectors/memory"
+	"millrace/connectors/panics"
 )
 
 // traffic is what a socket saw of one call.
@@ -52,6 +55,8 @@ type socket struct {
 	// envelope is what sarama has yet to read of that response, and haul is what was taken out.
 	envelope []byte
 	haul     *haul
+	// meter counts the memory of that response.
+	meter *memory.Meter
 }
 
 func newSocket(stream net.Conn) *socket {
@@ -78,7 +83,12 @@ func (s *socket) Write(p []byte) (int, error) {
 func (s *socket) Read(p []byte) (n int, err error) {
 	if version := s.awaited; version > 0 {
 		s.awaited = 0
-		if s.envelope, s.haul, err = sift(s.in, version); err != nil {
+		// This is sarama's goroutine.
+		err = panics.Guard(func() (err error) {
+			s.envelope, s.haul, err = sift(s.in, version, s.meter)
+			return err
+		})
+		if err != nil {
 			return 0, err
 		}
 	}

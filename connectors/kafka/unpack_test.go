@@ -58,7 +58,7 @@ func randomBatch(t testing.TB, r *rand.Rand) (stored, []record.Record) {
 }
 
 func unpackAll(set []byte) (records []record.Record, err error) {
-	h := newHaul(0)
+	h := newHaul(0, nil)
 	defer h.release()
 	batches, err := h.unpack(set, math.MaxInt64)
 	for rec := range recordsOf(record.Partition{}, batches) {
@@ -119,7 +119,7 @@ func TestInflatingStopsAtTheRoom(t *testing.T) {
 	t.Parallel()
 	batch := kmsg.RecordBatch{NumRecords: 1, Attributes: gzipped, Records: zip(batchOf(0, 0, 0, strings.Repeat("x", 1<<20)).bytes[batchHeaderBytes:])}
 	for room, want := range map[int64]int{0: 1, 2<<20 + 1<<19: 3} {
-		if batches, err := newHaul(0).unpack(bytes.Repeat(seal(batch).bytes, 100), room); len(batches) != want || !errors.Is(err, errNoRoom) {
+		if batches, err := newHaul(0, nil).unpack(bytes.Repeat(seal(batch).bytes, 100), room); len(batches) != want || !errors.Is(err, errNoRoom) {
 			t.Errorf("a room of %d took %d batches: %v", room, len(batches), err)
 		}
 	}
@@ -161,19 +161,19 @@ func TestSiftInEveryVersion(t *testing.T) {
 		}
 		a, b := noise(10_000), []byte("b")
 		whole := framed(response(a, b))
-		envelope, h, err := sift(bufio.NewReader(bytes.NewReader(whole)), int(version))
+		envelope, h, err := sift(bufio.NewReader(bytes.NewReader(whole)), int(version), nil)
 		testbed.Must(t, err)
 		if !bytes.Equal(envelope, framed(response([]byte{}, []byte{}))) ||
 			!reflect.DeepEqual(h.sets, map[record.Partition][]byte{{Topic: "one", Number: 3}: a, {Topic: "other", Number: 3}: b}) {
 			t.Errorf("version %d: the envelope is %x", version, envelope)
 		}
 		for _, n := range []int{0, 3, 30, 5000, len(whole) - 1} {
-			if _, _, err := sift(bufio.NewReader(bytes.NewReader(whole[:n])), int(version)); err == nil {
+			if _, _, err := sift(bufio.NewReader(bytes.NewReader(whole[:n])), int(version), nil); err == nil {
 				t.Errorf("version %d: %d bytes passed for the whole", version, n)
 			}
 		}
 		binary.BigEndian.PutUint32(whole, 5000)
-		if _, _, err := sift(bufio.NewReader(bytes.NewReader(whole)), int(version)); !errors.Is(err, errBadResponse) {
+		if _, _, err := sift(bufio.NewReader(bytes.NewReader(whole)), int(version), nil); !errors.Is(err, errBadResponse) {
 			t.Errorf("version %d: records beyond the end gave %v", version, err)
 		}
 	}
@@ -193,11 +193,11 @@ func TestBatchBeyondTheWireLimitIsNamed(t *testing.T) {
 	}})
 	binary.BigEndian.PutUint32(head, uint32(len(head)-4-len(start)+size))
 	binary.BigEndian.PutUint32(head[len(head)-len(start)-4:], size)
-	_, h, err := sift(bufio.NewReader(io.MultiReader(bytes.NewReader(head), zeros{})), fetchVersion)
+	_, h, err := sift(bufio.NewReader(io.MultiReader(bytes.NewReader(head), zeros{})), fetchVersion, nil)
 	testbed.Must(t, err)
 	set := h.sets[record.Partition{Topic: "t"}]
 	header, _ := headerOf(set)
-	if _, err := h.unpack(set, 0); header.first != 5 || header.last != 9 || !strings.Contains(fmt.Sprint(err), "100 MiB") || cap(h.wire) > 2*maxFetch {
-		t.Errorf("offsets %d-%d in %d bytes: %v", header.first, header.last, cap(h.wire), err)
+	if _, err := h.unpack(set, 0); header.first != 5 || header.last != 9 || !strings.Contains(fmt.Sprint(err), "100 MiB") || h.wire.capacity() > 2*maxFetch {
+		t.Errorf("offsets %d-%d in %d bytes: %v", header.first, header.last, h.wire.capacity(), err)
 	}
 }

@@ -57,6 +57,9 @@ func (m *Mapper) checkJoined(p *plan) error {
 
 func (t *target) writeJoined(message string, origin int64) error {
 	t.unsure = true // the insert names the columns, so the server would pass over a new one
+	if err := t.rows.ExpectMessage(len(message)); err != nil {
+		return err
+	}
 	err := t.rows.AppendMessage(origin, func(block []byte) ([]byte, error) { return t.framer.Frame(block, message) })
 	if err != nil {
 		return t.bad("", err)

@@ -177,3 +177,6 @@ func (m *Mapper) admit(name column.TableName) error {
 	return fault.Skippablef("table %s would be one more than the %d that a connector may feed; split the connector, "+
 		"or route by something with fewer values", name, maxTables)
 }
+
+// UseFormat has the mapper decode values with a format that no config names. It must precede the first sheet.
+func (m *Mapper) UseFormat(value format.Format) { m.value = value }

@@ -146,11 +146,16 @@ func flatten(delimiter string) change {
 	spread = func(prefix string, nested bool, v *format.Value, out *format.Builder) (err error) {
 		for field := range v.Children {
 			name := field.Name
-			if start := len(out.Scratch); nested {
+			if nested {
 				// A long name is repeated for each field within, so a small message could claim much memory.
-				if start > record.MaxMessageBytes {
+				size := len(prefix) + len(delimiter) + len(name)
+				if out.TextSize() > record.MaxMessageBytes {
 					return fault.Badf("the names of its flattened fields take more than %d MiB", record.MaxMessageBytes>>20)
 				}
+				if err := out.Reserve(size); err != nil {
+					return err
+				}
+				start := len(out.Scratch)
 				out.Scratch = append(append(append(out.Scratch, prefix...), delimiter...), name...)
 				name = format.View(out.Scratch[start:])
 			}
@@ -180,6 +185,9 @@ func convert(name string, to func(*format.Value, *format.Builder) (format.Value,
 			case field.Kind >= format.Array:
 				err = fault.Badf("field %q is %s, not a single value", name, field)
 			default:
+				if err := out.Reserve(2 * len(field.S)); err != nil {
+					return err
+				}
 				if v, err = to(field, out); err != nil {
 					return fault.Badf("field %q is %s, which %w", name, field, err)
 				}

@@ -8,6 +8,8 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/memory"
+	"millrace/connectors/panics"
 	"millrace/connectors/record"
 )
 
@@ -36,6 +38,15 @@ type Sheet struct {
 	routed   map[string]*choices
 	choosing *choices
 	name     []byte
+
+	// meter counts the builders' memory, and booked bytes for the column buffers, which growth watches.
+	meter  memory.Meter
+	growth column.Growth
+	booked int
+	// measured is the last record during which the buffers were measured.
+	measured uint64
+	// broken is the panic after which the buffers cannot be trusted.
+	broken error
 
 	tally    Tally
 	counted  []*field
@@ -66,12 +77,28 @@ func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
 	if m.readsKey {
 		s.keys, s.keyOut.Row = m.key.NewDecoder(), s.withKey
 	}
+	s.connectMeter()
 	return s
 }
 
 // Append adds all of a record's rows, or none and an error of package fault. The outcome depends only
-// on the record, the options and the table. It keeps no reference to rec's bytes.
+// on the record, the options and the table, unless it is a *memory.ShortError, which leaves it open.
+// After a panic, Append returns that for ever, and the rows must not be read. It keeps no reference to
+// rec's bytes.
 func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) error {
+	if s.broken != nil {
+		return s.broken
+	}
+	err := panics.Guard(func() error { return s.AppendUnguarded(ctx, rec, origin) })
+	if panics.Is(err) {
+		s.broken = fault.Skippablef("%s offset %d met %w", rec.Partition, rec.Offset, err)
+		return s.broken
+	}
+	return err
+}
+
+// AppendUnguarded is Append for a caller that recovers from a panic itself, once for many records.
+func (s *Sheet) AppendUnguarded(ctx context.Context, rec *record.Record, origin int64) error {
 	if len(rec.Value) > record.MaxMessageBytes {
 		return fault.Badf("the message has %d bytes, more than the limit of %d MiB", len(rec.Value), record.MaxMessageBytes>>20)
 	}
@@ -83,6 +110,22 @@ func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) er
 	} else {
 		err = s.decodeBoth()
 	}
+	if err != nil {
+		s.valueOut.Reset()
+	}
+	s.valueOut.Trim()
+	s.reshaper.forget()
+	if s.made.Cap() > 0 {
+		s.made.Reset()
+		s.made.Trim()
+	}
+	if s.measured == s.records && err == nil {
+		err = s.bookWritten()
+	}
+	// A decoder may have taken a lack of memory for a bad value, or tried another reading.
+	if short := s.meter.Short(); short != nil {
+		err = short
+	}
 	switch {
 	case err != nil:
 		err = s.undo(err)
@@ -92,12 +135,6 @@ func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) er
 		s.tally.Filtered += s.filtered
 	}
 	s.rec = nil
-	s.valueOut.Trim()
-	s.reshaper.forget()
-	if s.made.Cap() > 0 {
-		s.made.Reset()
-		s.made.Trim()
-	}
 	return err
 }
 
@@ -173,7 +210,6 @@ func (s *Sheet) addTo(t *target) error {
 
 // undo cuts the record's rows off again, and tells a bad record where it was headed.
 func (s *Sheet) undo(err error) error {
-	s.valueOut.Reset()
 	for _, t := range s.targets {
 		if t.record == s.records {
 			t.rows.Cut(t.mark)
@@ -209,28 +245,6 @@ func (s *Sheet) NoteSize() {
 		rows.NoteSize()
 	}
 	s.mapper.usualSize.Store(int64(s.Size()))
-}
-
-// reserve gives new rows their table's usual room, until the sheet has about that of a usual sheet.
-// Many tables that have each filled a sheet of their own may meet in one, with a few rows each.
-func (s *Sheet) reserve(rows *column.Rows) {
-	if int64(s.reserved) <= 2*s.mapper.usualSize.Load() {
-		bare := rows.Cap()
-		rows.ReserveUsual()
-		s.reserved += rows.Cap() - bare
-	}
-}
-
-// Cap counts the bytes of memory held.
-func (s *Sheet) Cap() int {
-	n := s.valueOut.Cap() + s.keyOut.Cap() + s.made.Cap() + s.reshaper.capacity()
-	for _, t := range s.targets {
-		n += t.rows.Cap() + t.root.capacity()
-	}
-	for _, t := range s.idle {
-		n += t.rows.Cap() + t.root.capacity()
-	}
-	return n
 }
 
 // Reset empties the sheet and its tally. It keeps the buffers of the tables that it last held, and

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/debezium"
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 )
 
@@ -112,10 +113,17 @@ func (s *survey) defs(cautious bool) []column.Def {
 // Suggest returns columns for some messages: those of their schema, or else types that hold all their
 // values. It passes over bad records, unless all are bad.
 func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column.Def, error) {
+	return m.SuggestWithin(ctx, records, nil)
+}
+
+// SuggestWithin is Suggest with memory from a source.
+func (m *Mapper) SuggestWithin(ctx context.Context, records []record.Record, source memory.Source) ([]column.Def, error) {
 	if m.joined != nil {
 		return nil, fmt.Errorf("format: only the server reads %s, so create the table by hand", m.options.Format)
 	}
 	survey, sheet := m.newSurvey(), m.NewSheet(nil)
+	sheet.Limit(source, 0)
+	defer sheet.Unlimit()
 	sheet.valueOut.Row = func(row *format.Value) error {
 		if sheet.row = row; m.edits != nil {
 			if left, err := sheet.reshape(); !left {

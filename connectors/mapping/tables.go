@@ -107,7 +107,9 @@ func (s *Sheet) adopt(name column.TableName, table *column.Table) (*target, erro
 			t.rows, t.framer = p.schema.NewJoined(f.Name), f.NewFramer(table, p.schema)
 		} else {
 			t.rows = p.schema.NewRows()
-			s.reserve(t.rows)
+		}
+		if err := s.watch(t); err != nil {
+			return nil, err
 		}
 	}
 	s.targets, s.rows, s.byName[name] = append(s.targets, t), append(s.rows, t.rows), t

@@ -116,7 +116,7 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 	fmt.Fprintf(out, "\n%s: producing %d messages\n", w.Name, w.Rows)
 	topics, each := w.Topics(), cmp.Or(w.Partitions, partitions)
 	for _, topic := range topics {
-		if err := b.broker.CreateTopic(ctx, topic, each, "max.message.bytes=4194304"); err != nil {
+		if err := b.broker.CreateTopic(ctx, topic, each, "max.message.bytes=41943040"); err != nil {
 			return 0, err
 		}
 	}

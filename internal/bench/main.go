@@ -45,13 +45,15 @@ func main() {
 func parse(args []string) (options, error) {
 	o := options{config: map[string]string{}}
 	all := append(workload.All(), workload.Variants()...)
+	variants := len(all)
+	all = append(all, workload.Large()...)
 	var known []string
 	for _, w := range all {
 		known = append(known, w.Name)
 	}
 	usual := len(workload.All())
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	names := flags.String("workloads", strings.Join(known[:usual], ","), `the workloads to run, or "variants"`)
+	names := flags.String("workloads", strings.Join(known[:usual], ","), `the workloads to run, or "variants", or "memory" for the variants with large rows`)
 	flags.StringVar(&o.kafka, "kafka", "", "`brokers` to use in place of kfake")
 	flags.Float64Var(&o.scale, "scale", 1, "the share of each workload's rows to load")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each loader; the median counts")
@@ -76,6 +78,8 @@ func parse(args []string) (options, error) {
 	}
 	if *names == "variants" {
 		*names = strings.Join(known[usual:], ",")
+	} else if *names == "memory" {
+		*names = strings.Join(known[variants:], ",")
 	}
 	for name := range strings.SplitSeq(*names, ",") {
 		i := slices.Index(known, strings.TrimSpace(name))

@@ -7,6 +7,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"millrace/connectors"
@@ -15,6 +16,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 	"millrace/worker/scan"
 )
@@ -23,6 +25,8 @@ const (
 	bucketSize = 1 << 14
 	// partitionsAtOnce each have a bucket in memory.
 	partitionsAtOnce = 32
+	// sheetBytes is when decoded rows are counted and dropped, at the latest.
+	sheetBytes = 16 << 20
 	// maxRanges bounds each list of a report, and maxDetails the buckets that are read row by row.
 	maxRanges  = 1000
 	maxDetails = 200
@@ -65,6 +69,8 @@ type Range struct {
 type Job struct {
 	Config *connectors.Config
 	Source scan.Source
+	// Memory limits decoding, unless it is nil.
+	Memory memory.Source
 	// Ranges are the committed offsets that Kafka still has, sorted by partition.
 	Ranges []scan.Range
 	// Dead holds, in order, the offsets whose dead letters have not been replayed.
@@ -93,6 +99,7 @@ func Run(ctx context.Context, job Job) (Report, error) {
 	}
 	defer client.Close()
 	a := &auditor{Job: job, mapper: mapper, client: client, sheet: mapper.NewSheet(client)}
+	a.sheet.Limit(job.Memory, 0)
 	a.report = Report{Missing: []Range{}, Doubled: []Range{}, Unexpected: []Range{}}
 	for _, r := range job.Ranges {
 		a.report.Total += r.To - r.From.Offset
@@ -156,7 +163,7 @@ func (a *auditor) read(ctx context.Context, b *bucket, chunk kafka.Chunk) error 
 			a.report.DeadLetters++
 			continue
 		}
-		err := a.sheet.Append(ctx, rec, rec.Offset)
+		err := a.append(ctx, b, rec)
 		if fault.KindOf(err) == fault.BadRecord {
 			// It loaded before the table or the config changed, so its number of rows is unknown.
 			b.unsure = append(b.unsure, rec.Offset)
@@ -167,6 +174,37 @@ func (a *auditor) read(ctx context.Context, b *bucket, chunk kafka.Chunk) error 
 	a.report.Checked += chunk.Next.Offset - chunk.From
 	defer func() { a.Progress(a.report) }()
 	return a.flush(ctx, b)
+}
+
+// append decodes a record. The rows before it make way if they hold much memory.
+func (a *auditor) append(ctx context.Context, b *bucket, rec *record.Record) error {
+	err := a.sheet.Append(ctx, rec, rec.Offset)
+	if isShort(err) {
+		if err := a.flush(ctx, b); err != nil {
+			return err
+		}
+		a.renewSheet()
+		err = a.sheet.Append(ctx, rec, rec.Offset)
+	}
+	switch {
+	case isShort(err):
+		return fault.Errorf("%s offset %d: the message has %d bytes: %w", rec.Partition, rec.Offset, rec.Size(), err)
+	case err == nil && a.sheet.Booked() > sheetBytes:
+		defer a.renewSheet()
+		return a.flush(ctx, b)
+	}
+	return err
+}
+
+func isShort(err error) bool {
+	_, short := errors.AsType[*memory.ShortError](err)
+	return short
+}
+
+func (a *auditor) renewSheet() {
+	a.sheet.Unlimit()
+	a.sheet = a.mapper.NewSheet(a.client)
+	a.sheet.Limit(a.Memory, 0)
 }
 
 // flush moves the sheet's rows into a bucket.

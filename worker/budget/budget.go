@@ -1,4 +1,4 @@
-// Package budget shares one worker's memory for fetches and batches among its tasks.
+// Package budget shares one worker's memory among its tasks and requests.
 package budget
 
 import (
@@ -65,6 +65,9 @@ func (b *Budget) Open() *Account {
 	return a
 }
 
+// Limit returns the size of the account's budget.
+func (a *Account) Limit() int64 { return a.budget.limit }
+
 // Close gives back all that the account holds.
 func (a *Account) Close() {
 	b := a.budget
@@ -127,18 +130,41 @@ func (a *Account) room() (room, credit int64) {
 func (a *Account) Full() bool {
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
-	return a.full()
+	return a.offer(0) == 0 || slices.ContainsFunc(a.budget.fills, func(c *claim) bool { return c.account == a })
 }
 
-func (a *Account) full() bool { return a.held > 0 && a.grantable() < leastGrant }
+// offer returns the most that a fill may have now, which is 0 if it must wait.
+func (a *Account) offer(least int64) int64 {
+	least = max(least, leastGrant)
+	if n := a.grantable(); n >= least {
+		return n
+	}
+	// An account that holds nothing has nothing of its own to wait for. It starts with less.
+	b := a.budget
+	least = min(least, max(b.limit/16, leastGrant))
+	if a.held <= a.spare && (b.used == a.held || b.used+least <= b.limit || b.heldBySmall()+least <= b.limit/8) {
+		return least
+	}
+	return 0
+}
+
+// heldBySmall sums the accounts that hold an eighth of the budget at most.
+func (b *Budget) heldBySmall() (n int64) {
+	for _, a := range b.accounts {
+		if a.held <= b.limit/8 {
+			n += a.held
+		}
+	}
+	return n
+}
 
 func (a *Account) grantable() int64 {
 	room, credit := a.room()
 	return room + credit
 }
 
-// Reserve waits for room, and takes as much of it as is wanted, or least if that is more than there
-// is. It calls waits before it waits.
+// Reserve waits for least bytes of room, and takes as much as is wanted of the room that there is.
+// An account that holds nothing may get less than least. It calls waits before it waits.
 func (a *Account) Reserve(ctx context.Context, least, want int64, waits func()) (int64, error) {
 	return a.await(ctx, &a.budget.fills, least, want, waits)
 }
@@ -190,10 +216,11 @@ func (b *Budget) serve() {
 		b.wholes = slices.Delete(b.wholes, 0, 1)
 	}
 	b.fills = slices.DeleteFunc(b.fills, func(c *claim) bool {
-		if c.account.full() {
+		offer := c.account.offer(c.least)
+		if offer == 0 {
 			return false
 		}
-		c.book(min(c.want, max(c.account.grantable(), c.least, leastGrant)))
+		c.book(min(c.want, offer))
 		c.grant()
 		return true
 	})

@@ -63,15 +63,33 @@ func TestAFillWaitsForRoomAndSaysSo(t *testing.T) {
 	})
 }
 
-func TestAFillTakesItsLeastBeyondTheRoom(t *testing.T) {
+func TestAFillWaitsForItsLeastUnlessItsAccountIsEmpty(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := budget.New(8 * mib).Open()
-		large := start(func() (int64, error) { return a.Reserve(t.Context(), 10*mib, 12*mib, func() {}) })
-		expect(t, "the large fill", large(), 10*mib)
-		next := fill(t.Context(), a, mib)
-		expect(t, "the next", next(), -1)
-		a.Add(-10 * mib)
-		expect(t, "the next, afterwards", next(), mib)
+		a := budget.New(16 * mib).Open()
+		reserve := func(least int64) func() int64 {
+			return start(func() (int64, error) { return a.Reserve(t.Context(), least, least, func() {}) })
+		}
+		expect(t, "a fill beyond the budget", reserve(20*mib)(), mib)
+		a.Add(9 * mib)
+		next := reserve(6 * mib)
+		if expect(t, "a fill beyond the room", next(), -1); !a.Full() {
+			t.Error("an account whose fill waits is not full")
+		}
+		a.Add(-2 * mib)
+		expect(t, "that fill, with room", next(), 6*mib)
+	})
+}
+
+func TestManyEmptyAccountsStayWithinTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := budget.New(64 * mib)
+		for range 200 {
+			a := b.Open()
+			start(func() (int64, error) { return a.Reserve(t.Context(), 4*mib, 4*mib, func() {}) })
+		}
+		if b.Used() > b.Limit() {
+			t.Errorf("%d MiB are in use", b.Used()/mib)
+		}
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"millrace/connectors/memory"
 )
 
 const (
@@ -61,6 +63,7 @@ func (l *Loan) Grow(ctx context.Context, n int) error {
 		l.unbook(int64(n))
 		return ErrFull
 	}
+	memory.MakeRoom(n)
 	return nil
 }
 

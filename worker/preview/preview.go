@@ -18,7 +18,10 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
+	"millrace/connectors/memory"
+	"millrace/connectors/panics"
 	"millrace/connectors/record"
+	"millrace/worker/budget"
 )
 
 // MaxLimit bounds the records of one preview, and maxRows the rows that it shows.
@@ -36,6 +39,8 @@ type Result struct {
 	Ignored  map[string]int `json:"ignored_fields"`
 	Filtered int            `json:"filtered"`
 	Blank    int            `json:"blank"`
+	// Omitted counts the rows that are too large to be shown as well.
+	Omitted int `json:"omitted_rows,omitempty"`
 	// CreateTable has a statement for each table that is missing.
 	CreateTable string `json:"create_table,omitempty"`
 	// Problems are what creating the connector would refuse.
@@ -70,13 +75,23 @@ type Error struct {
 type previewer struct {
 	config  *connectors.Config
 	client  *clickhouse.Client
+	mapper  *mapping.Mapper
+	memory  *budget.Reservation
 	records []record.Record
-	result  Result
+	// left holds the panic of each record that is left out, by its index.
+	left  map[int]error
+	sheet *mapping.Sheet
+	// missing are the tables that homeless records ask for.
+	missing  []column.TableName
+	homeless map[column.TableName][]record.Record
+	// shown is the memory of the rows in result.
+	shown  int64
+	result Result
 }
 
-// Run previews up to limit records.
-func Run(ctx context.Context, config *connectors.Config, limit int) (Result, error) {
-	records, err := sample(ctx, config, limit)
+// Run previews up to limit records. If the reservation is too small, it returns a *memory.ShortError.
+func Run(ctx context.Context, config *connectors.Config, limit int, m *budget.Reservation) (Result, error) {
+	records, err := sample(ctx, config, limit, m)
 	if err != nil {
 		return Result{}, err
 	}
@@ -85,43 +100,101 @@ func Run(ctx context.Context, config *connectors.Config, limit int) (Result, err
 		return Result{}, err
 	}
 	defer client.Close()
-	p := previewer{config, client, records, Result{Sampled: len(records), Rows: []Row{}, Errors: []Error{}, Problems: []string{}}}
-	tables := &catalog{Client: client}
-	sheet := mapper.NewSheet(tables)
-	var missing []column.TableName
-	homeless := map[column.TableName][]record.Record{}
-	for i := range records {
-		tables.missing = nil
-		err := sheet.Append(ctx, &records[i], int64(i))
-		switch name := tables.missing; {
-		case name != nil && (config.Mapping.Create || fault.KindOf(err) != fault.BadRecord):
-			if homeless[*name] = append(homeless[*name], records[i]); len(homeless[*name]) == 1 {
-				missing = append(missing, *name)
-			}
-		case err != nil && fault.KindOf(err) == fault.Passing:
+	p := previewer{config: config, client: client, mapper: mapper, memory: m, records: records, left: map[int]error{}}
+	for again := true; again; {
+		if again, err = p.decode(ctx); err != nil {
 			return Result{}, err
-		case err != nil:
-			p.fail(int64(i), err)
 		}
 	}
-	tally := sheet.Tally()
+	tally := p.sheet.Tally()
 	p.result.Filtered, p.result.Blank, p.result.Ignored = tally.Filtered, tally.Blank, map[string]int{}
 	maps.Copy(p.result.Ignored, tally.Ignored)
-	for _, rows := range sheet.Rows() {
+	for _, rows := range p.sheet.Rows() {
 		look, err := client.Look(ctx, rows.Table().Name, time.Time{})
 		if err == nil {
-			err = p.show(ctx, look, column.Span{Rows: rows, To: min(rows.Len(), maxRows)})
+			err = panics.Guard(func() error { return p.showFirst(ctx, look, rows) })
 		}
 		if err != nil {
 			return Result{}, err
 		}
 	}
-	for _, name := range missing {
-		p.suggest(ctx, mapper, name, homeless[name])
+	for _, name := range p.missing {
+		if err := p.suggest(ctx, name); err != nil {
+			return Result{}, err
+		}
 	}
 	slices.SortStableFunc(p.result.Rows, func(a, b Row) int { return a.compare(b.Origin) })
 	slices.SortStableFunc(p.result.Errors, func(a, b Error) int { return a.compare(b.Origin) })
 	return p.result, nil
+}
+
+// decode puts the records into a new sheet. After a panic it must start again, without that record.
+func (p *previewer) decode(ctx context.Context) (again bool, err error) {
+	p.result = Result{Sampled: len(p.records), Rows: []Row{}, Errors: []Error{}, Problems: []string{}}
+	p.missing, p.homeless = nil, map[column.TableName][]record.Record{}
+	tables := &catalog{Client: p.client}
+	p.sheet = p.mapper.NewSheet(tables)
+	p.sheet.Limit(p.memory, 0)
+	for i := range p.records {
+		rec := &p.records[i]
+		if err := p.left[i]; err != nil {
+			p.fail(int64(i), err)
+			continue
+		}
+		if i > 0 && int64(p.sheet.Booked()) > p.memory.Most()/4 {
+			p.result.Sampled = i
+			break
+		}
+		tables.missing = nil
+		err := p.sheet.Append(ctx, rec, int64(i))
+		switch name := tables.missing; {
+		case panics.Is(err):
+			p.left[i] = err
+			p.sheet.Unlimit()
+			return true, nil
+		case isShort(err):
+			return false, fault.Errorf("%s offset %d: the message has %d bytes: %w", rec.Partition, rec.Offset, rec.Size(), err)
+		case name != nil && (p.config.Mapping.Create || fault.KindOf(err) != fault.BadRecord):
+			if p.homeless[*name] = append(p.homeless[*name], *rec); len(p.homeless[*name]) == 1 {
+				p.missing = append(p.missing, *name)
+			}
+		case err != nil && fault.KindOf(err) == fault.Passing:
+			return false, err
+		case err != nil:
+			p.fail(int64(i), err)
+		}
+	}
+	return false, nil
+}
+
+func isShort(err error) bool {
+	_, short := errors.AsType[*memory.ShortError](err)
+	return short
+}
+
+// showFirst shows as many of a table's rows as the reply has room for.
+func (p *previewer) showFirst(ctx context.Context, look clickhouse.Look, rows *column.Rows) error {
+	if rows.Len() == 0 {
+		return nil
+	}
+	// A row as JSON names its columns, and may spell each byte as an escape. The reply copies it twice more.
+	size := 6 * rows.Size() / rows.Len()
+	for _, def := range rows.Table().Columns {
+		size += len(def.Name) + 8
+	}
+	size *= 3
+	count := min(rows.Len(), maxRows, int(p.memory.Most()/4-p.shown)/size)
+	if count == 0 && int64(size) <= p.memory.Most()-p.memory.Used() {
+		count = 1
+	}
+	if count < min(rows.Len(), maxRows) {
+		p.result.Omitted += min(rows.Len(), maxRows) - count
+	}
+	if err := p.memory.Take(0, int64(count*size)); err != nil {
+		return err
+	}
+	p.shown = min(p.shown+int64(count*size), p.memory.Most()/4)
+	return p.show(ctx, look, column.Span{Rows: rows, To: count})
 }
 
 // catalog notes the table that a record finds missing.
@@ -186,14 +259,18 @@ func (p *previewer) show(ctx context.Context, look clickhouse.Look, span column.
 	return nil
 }
 
-func (p *previewer) suggest(ctx context.Context, mapper *mapping.Mapper, name column.TableName, records []record.Record) {
-	columns, err := mapper.Suggest(ctx, records)
+func (p *previewer) suggest(ctx context.Context, name column.TableName) error {
+	columns, err := p.mapper.SuggestWithin(ctx, p.homeless[name], p.memory)
 	if err == nil {
 		columns, err = p.client.Creatable(ctx, columns)
 	}
-	if err != nil {
+	switch {
+	case isShort(err):
+		return err
+	case err != nil:
 		p.result.Problems = append(p.result.Problems, p.config.Redact("no columns can be suggested for "+name.String()+": "+err.Error()))
-		return
+	default:
+		p.result.CreateTable = strings.TrimSpace(p.result.CreateTable + "\n\n" + p.config.Redact(clickhouse.CreateSQL(name, columns)) + ";")
 	}
-	p.result.CreateTable = strings.TrimSpace(p.result.CreateTable + "\n\n" + p.config.Redact(clickhouse.CreateSQL(name, columns)) + ";")
+	return nil
 }

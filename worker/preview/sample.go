@@ -6,16 +6,19 @@ import (
 	"slices"
 
 	"millrace/connectors"
+	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
+	"millrace/worker/budget"
 	"millrace/worker/scan"
 )
 
-// sampleBytes bounds a sample, which is cut short past it.
+// sampleBytes bounds a sample, which is cut short past it, or sooner on a small worker.
 const sampleBytes = 16 << 20
 
 // sample returns up to limit of the newest records, spread over the partitions.
-func sample(ctx context.Context, config *connectors.Config, limit int) ([]record.Record, error) {
+func sample(ctx context.Context, config *connectors.Config, limit int, m *budget.Reservation) ([]record.Record, error) {
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
 	topics, err := config.FindTopics(ctx, client)
@@ -46,14 +49,20 @@ func sample(ctx context.Context, config *connectors.Config, limit int) ([]record
 		ranges = append(ranges, scan.Range{Partition: p, From: kafka.Position{Offset: from, Epoch: -1}, To: ends[p]})
 	}
 	newest, size, full := map[record.Partition][]record.Record{}, 0, errors.New("full")
-	err = scan.Ranges(ctx, scan.Kafka{Client: client}, ranges, func(chunk kafka.Chunk) error {
+	meter := memory.NewMeter(m, 0)
+	most := min(sampleBytes, int(m.Most()/8))
+	err = scan.Ranges(ctx, m.Bound(scan.Kafka{Client: client}), ranges, func(chunk kafka.Chunk) error {
 		for rec := range chunk.Records {
+			if err := meter.Use(rec.Size()); err != nil {
+				return fault.Errorf("%s offset %d: the message has %d bytes: %w", rec.Partition, rec.Offset, rec.Size(), err)
+			}
 			kept := append(newest[chunk.Partition], rec.Clone())
 			if size += rec.Size(); len(kept) > shares[chunk.Partition] {
 				size -= kept[0].Size()
+				meter.Free(kept[0].Size())
 				kept = slices.Delete(kept, 0, 1)
 			}
-			if newest[chunk.Partition] = kept; size > sampleBytes {
+			if newest[chunk.Partition] = kept; size > most {
 				return full
 			}
 		}

@@ -56,6 +56,23 @@ func (c cargo) tables() (tables []*column.Table) {
 	return tables
 }
 
+// uploadMemory is about what the inserts of a cargo hold besides its sheets: the buffers for
+// gathering and compressing, and copies of the runs of values that are too short to be sent as they lie.
+func (c cargo) uploadMemory() int64 {
+	const compressor, buffers, shortRun = 160 << 10, 3 * 256 << 10, 2 << 10
+	bytes, copied := 0, 0
+	for _, p := range c {
+		runs := 0
+		for _, span := range p.spans {
+			runs += len(span.Rows.Table().Columns)
+		}
+		bytes += p.bytes
+		copied += min(p.bytes, runs*shortRun)
+	}
+	inserts := min(len(c.tables()), parallelBlocks)
+	return int64(copied + inserts*compressor + min(3*bytes, inserts*buffers))
+}
+
 // linked returns, in order, the offsets of a piece's records that have rows in several tables.
 func (p *piece) linked() (offsets []int64) {
 	if !p.tally.Split || len(p.spans) < 2 {

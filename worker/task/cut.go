@@ -152,14 +152,15 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 	slices.SortStableFunc(c.partitions, func(a, b *partition) int { return a.queue[0].fetched.Compare(b.queue[0].fetched) })
 	var pieces cargo
 	mostRows, mostBytes, letters := c.lane.most(t.batchRows()), int64(t.batchBytes()), 0
-	full := t.full(c)
+	full, alone := t.full(c), false
 	for _, p := range c.partitions {
 		n := 0
 		for _, piece := range p.queue {
 			over := b.rows+piece.rows > mostRows || b.Bytes+int64(piece.bytes) > mostBytes || letters+len(piece.letters) > maxLetters
-			if over && len(pieces)+n > 0 {
+			if (over || alone || piece.alone) && len(pieces)+n > 0 {
 				break
 			}
+			alone = piece.alone
 			n, letters = n+1, letters+len(piece.letters)
 			b.rows, b.Bytes = b.rows+piece.rows, b.Bytes+int64(piece.bytes)
 			p.load.add(b.started, float64(piece.read))
@@ -183,5 +184,18 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 		return
 	}
 	t.batches = append(t.batches, b)
-	t.goroutines.Go(func() { t.deliver(ctx, b, t.send(ctx, b, pieces)) })
+	t.goroutines.Go(func() { t.deliver(ctx, b, t.sendSound(ctx, b, pieces)) })
+}
+
+// sendSound makes a batch's first attempt, unless a panic has broken one of its sheets since it was queued.
+func (t *Task) sendSound(ctx context.Context, b *batch, c cargo) error {
+	t.sheets.seal(c)
+	if slices.ContainsFunc(c, func(p *piece) bool { return p.sheet.broken.Load() }) {
+		c.release(t.sheets)
+		return errStale
+	}
+	uploads := c.uploadMemory()
+	t.account.Add(uploads)
+	defer t.account.Add(-uploads)
+	return t.send(ctx, b, c)
 }

@@ -9,8 +9,11 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
+	"millrace/connectors/memory"
+	"millrace/connectors/panics"
 	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/worker/scan"
 )
 
 // maxLetters bounds the bad records of a batch, whose offsets the journal must hold.
@@ -25,6 +28,8 @@ type piece struct {
 	next      kafka.Position
 	// stop is the fault of the record at next, if decoding ended there.
 	stop error
+	// alone is set if it took so much memory that only a batch of its own is sure to be rebuilt.
+	alone bool
 
 	sheet   *sheet
 	spans   []column.Span
@@ -72,6 +77,12 @@ type decoder struct {
 	sink      Sink
 	connector string
 	task      int
+	// memory is what its sheets may take, and source is Kafka within that memory.
+	memory memory.Source
+	source scan.Source
+	// records counts those that it has begun, and offset is that of the last.
+	records int
+	offset  int64
 	// scratch takes rows that are not to be sent.
 	scratch *sheet
 	// marks and size are what the sheet held when the open piece began.
@@ -79,9 +90,37 @@ type decoder struct {
 	size  int
 }
 
-// decode returns at least one piece. They cover the chunk, or else the last has a stop.
-func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) []*piece {
+// limit bounds the decoder's memory.
+func (d *decoder) limit(m memory.Source, source scan.Source) {
+	d.memory, d.source = m, source
+	d.sheet.Limit(m, int(d.sheet.charged)-d.sheet.letters)
+}
+
+// decode returns at least one piece. They cover the chunk, or else the last has a stop. After a panic
+// the sheet is broken, and the one piece covers nothing.
+func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) (pieces []*piece) {
+	d.offset = chunk.From
+	err := panics.Guard(func() error {
+		pieces = d.decodeRecords(ctx, chunk, r)
+		return nil
+	})
+	if err != nil {
+		d.sheet.broken.Store(true)
+		return d.stopAt(chunk, panicAt(coordinator.Partition(chunk.Partition), d.offset, err))
+	}
+	return pieces
+}
+
+// stopAt returns a piece that stops at the start of a chunk.
+func (d *decoder) stopAt(chunk kafka.Chunk, stop error) []*piece {
+	next := chunk.Next
+	next.Offset = chunk.From
+	return []*piece{{partition: coordinator.Partition(chunk.Partition), from: chunk.From, next: next, sheet: d.sheet, stop: stop}}
+}
+
+func (d *decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, r rules) []*piece {
 	var pieces []*piece
+	before := d.records
 	p := d.open(chunk, chunk.From)
 	next, records, stride := chunk.Next, 0, 1<<bits.Len(uint(r.rows/128))
 	for rec := range chunk.Records {
@@ -94,7 +133,12 @@ func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) []*pie
 			p.millis = rec.Millis
 		}
 		p.read += len(rec.Value)
+		d.records++
+		d.offset = rec.Offset
 		if p.stop = d.add(ctx, p, rec, &r); p.stop != nil {
+			if lacksMemory(p.stop) {
+				p.stop = &shortage{p.stop, rec.Offset, rec.Size(), d.records == before+1}
+			}
 			next.Offset = rec.Offset
 			break
 		}
@@ -125,9 +169,12 @@ func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rule
 	case r.refused != nil && r.refused.offset == offset:
 		return r.refused.cause
 	default:
-		if err = d.sheet.Append(ctx, rec, offset); err == nil || !r.tolerant || fault.KindOf(err) != fault.BadRecord {
+		if err = d.sheet.AppendUnguarded(ctx, rec, offset); err == nil || !r.tolerant || fault.KindOf(err) != fault.BadRecord {
 			return err
 		}
+	}
+	if err := d.sheet.holdLetter(rec.Size()); err != nil {
+		return err
 	}
 	dead := kafka.Letter{Record: rec.Clone(), Connector: d.connector, Task: d.task, Attempt: attempt, Resets: resets, Err: err}
 	p.letters = append(p.letters, letter{dead, offset, ruled})
@@ -142,7 +189,13 @@ func (d *decoder) cause(ctx context.Context, rec *record.Record, known error) er
 	if d.scratch == nil {
 		d.scratch = newSheet(d.mapper, d.sink)
 	}
-	if err := d.scratch.Append(ctx, rec, 0); fault.KindOf(err) == fault.BadRecord {
+	d.scratch.Limit(d.memory, 0)
+	err := d.scratch.Append(ctx, rec, 0)
+	d.scratch.Unlimit()
+	if err != nil && fault.KindOf(err) != fault.BadRecord || d.scratch.Cap() > sheetBytes {
+		d.scratch = nil // It is broken, or too large to go uncounted.
+	}
+	if fault.KindOf(err) == fault.BadRecord {
 		return err
 	}
 	return errRuledEarlier

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"millrace/connectors"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
@@ -17,8 +16,8 @@ import (
 
 // rebuild fetches and decodes what Kafka still has of a batch's ranges. Its blocks keep their tokens,
 // so they must get no record that has since taken the offset of one of theirs.
-func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config, sink Sink) (c cargo, err error) {
-	left, err := t.survivors(ctx, b)
+func (t *Task) rebuild(ctx context.Context, b *batch, d *decoder) (c cargo, err error) {
+	left, err := t.survivors(ctx, b, d.source)
 	if err != nil {
 		return nil, err
 	}
@@ -28,8 +27,7 @@ func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config,
 		from := kafka.Position{Offset: r.From, TopicID: r.TopicID, Epoch: -1}
 		ranges = append(ranges, scan.Range{Partition: record.Partition(r.Partition), From: from, To: r.To})
 	}
-	d := t.newDecoder(config.Mapper, sink, newSheet(config.Mapper, sink))
-	err = scan.Ranges(ctx, t.Source, ranges, func(chunk kafka.Chunk) error {
+	err = scan.Ranges(ctx, d.source, ranges, func(chunk kafka.Chunk) error {
 		if isReplaced(chunk, left) {
 			return again{fmt.Errorf("%s was truncated while batch %s was fetched again", chunk.Partition, b.ID)}
 		}
@@ -51,7 +49,7 @@ func (t *Task) rebuild(ctx context.Context, b *batch, config *connectors.Config,
 	slices.SortStableFunc(c, func(a, b *piece) int { return a.partition.Compare(b.partition) })
 	b.rows, b.tally = c.rows(), c.tally()
 	if err == nil && slices.ContainsFunc(c, func(p *piece) bool { return slices.ContainsFunc(p.letters, letter.unruled) }) {
-		err = checkJudges(ctx, sink, c)
+		err = checkJudges(ctx, d.sink, c)
 	}
 	return c, err
 }
@@ -73,12 +71,12 @@ func isReplaced(chunk kafka.Chunk, ranges coordinator.Ranges) bool {
 //
 // What a truncation or a new topic took is left out without asking. The batch commits the end of
 // its range, which the log no longer has, so that partition alone then stops at the gap.
-func (t *Task) survivors(ctx context.Context, b *batch) (coordinator.Ranges, error) {
+func (t *Task) survivors(ctx context.Context, b *batch, source scan.Source) (coordinator.Ranges, error) {
 	ends := map[record.Partition]kafka.Position{}
 	for _, r := range b.Ranges {
 		ends[record.Partition(r.Partition)] = kafka.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
 	}
-	gaps, err := scan.Gaps(ctx, t.Source, ends)
+	gaps, err := scan.Gaps(ctx, source, ends)
 	if err != nil {
 		return nil, err
 	}

@@ -85,7 +85,11 @@ func (t *Task) refusedBefore(a attempt) {
 // vet asks a table for its refusals before any block of the batch is sent.
 func (t *Task) vet(ctx context.Context, a attempt, c cargo) error {
 	rows := c.rowsFor(a.block.Table, a.batch.Ranges)
-	found, err := t.findRefusals(ctx, a, rows, column.Encode(rows.spans, a.batch.Time))
+	body, err := t.encode(a, rows)
+	if err != nil {
+		return err
+	}
+	found, err := t.findRefusals(ctx, a, rows, body)
 	if err != nil || len(found) == 0 {
 		return err
 	}
@@ -120,7 +124,11 @@ func (s *search) in(ctx context.Context, rows rowSet, body column.Body) error {
 		refused, err = []clickhouse.Refusal{{Err: err}}, nil
 	default:
 		for _, half := range []rowSet{rows.slice(0, body.Rows/2), rows.slice(body.Rows/2, body.Rows)} {
-			if err := s.in(ctx, half, column.Encode(half.spans, s.batch.Time)); err != nil {
+			body, err := half.encode(s.batch.Time)
+			if err == nil {
+				err = s.in(ctx, half, body)
+			}
+			if err != nil {
 				return err
 			}
 		}

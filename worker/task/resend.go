@@ -10,7 +10,6 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
-	"millrace/worker/scan"
 )
 
 // resend makes another attempt at a batch that cannot be withdrawn: the same ranges, bad offsets,
@@ -44,16 +43,11 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	if len(attempts) == 0 && (trouble != nil && !b.Partial || t.lettersOut(b)) {
 		return trouble
 	}
-	// Buffers grow by doubling.
-	memory := 2*b.Bytes + scan.Memory
-	if err := t.account.ReserveWhole(ctx, memory); err != nil {
-		return err
-	}
-	defer t.account.Add(-memory)
-	c, err := t.rebuild(ctx, b, config, sink)
+	c, memory, err := t.rebuildWithin(ctx, b, config, sink)
 	if err != nil {
 		return t.settleWithoutRows(ctx, b, attempts, err)
 	}
+	defer memory.Release()
 	return graver(t.resendBlocks(ctx, b, attempts, c), trouble)
 }
 

@@ -149,7 +149,9 @@ func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 	var err error
 	// Compaction or rulings can leave a resend without rows.
 	if len(rows.spans) > 0 {
-		body = column.Encode(rows.spans, b.Time)
+		if body, err = t.encode(a, rows); err != nil {
+			return err
+		}
 		outcome, err = t.upload(ctx, a, body)
 	}
 	t.mu.Lock()

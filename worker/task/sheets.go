@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"millrace/connectors/clickhouse"
@@ -27,6 +28,10 @@ type sheet struct {
 	*mapping.Sheet
 	// fetched is when the records that are being decoded were fetched.
 	fetched time.Time
+	// letters is the memory of its pieces' dead letters.
+	letters int
+	// broken is set after a panic while it was written. None of its rows may be sent then.
+	broken atomic.Bool
 
 	writing, sealed bool
 	pieces          int
@@ -38,6 +43,24 @@ func newSheet(mapper *mapping.Mapper, sink Sink) *sheet {
 	s := &sheet{}
 	s.Sheet = mapper.NewSheet(catalog{sink, s})
 	return s
+}
+
+// letterMemory is what a dead letter takes for a record of so many bytes. A large one is copied
+// three more times on its way to Kafka; small ones go in groups that are small too.
+func letterMemory(size int) int {
+	const overhead, large = 768, 256 << 10
+	if size > large {
+		return 4 * size
+	}
+	return size + overhead
+}
+
+func (s *sheet) holdLetter(size int) error {
+	if err := s.Hold(letterMemory(size)); err != nil {
+		return err
+	}
+	s.letters += letterMemory(size)
+	return nil
 }
 
 // catalog counts a table as missing only if it still was after the record that asks for it had
@@ -65,6 +88,9 @@ type sheets struct {
 	mapper  *mapping.Mapper
 	sink    Sink
 	account *budget.Account
+	large   largeTurn
+	// expansion is how many bytes of rows a byte of the latest records gave.
+	expansion atomic.Int64
 
 	mu sync.Mutex
 	// open sheets hold pieces and take more. Spare ones are empty, the longest unused first.
@@ -95,11 +121,17 @@ func (ss *sheets) take() *sheet {
 
 // put ends the writing of so many pieces, each of which must be released.
 func (ss *sheets) put(s *sheet, pieces int, seal bool) {
-	s.NoteSize()
-	size, capacity := s.Size(), int64(s.Cap())
+	size, capacity := 0, s.charged
+	if !s.broken.Load() {
+		size, capacity = s.Size(), int64(s.Cap()+s.EncodingSize()+s.letters)
+		if capacity < ss.account.Limit()/4 {
+			s.NoteSize()
+		}
+	}
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	ss.account.Add(capacity - s.charged)
+	s.Unlimit()
 	s.charged, s.writing = capacity, false
 	s.pieces += pieces
 	if seal || size >= max(sheetBytes, int(capacity/2)) {
@@ -153,7 +185,15 @@ func (ss *sheets) recycle(s *sheet) {
 		return
 	}
 	ss.close(s)
+	if s.broken.Load() || s.charged > max(ss.account.Limit()/2, sheetBytes) {
+		ss.account.Add(-s.charged)
+		return
+	}
 	s.Reset()
+	// Its dead letters are gone, and there is nothing to encode.
+	capacity := int64(s.Cap())
+	ss.account.Add(capacity - s.charged)
+	s.charged, s.letters = capacity, 0
 	s.spareSince, ss.spare = time.Now(), append(ss.spare, s)
 	ss.account.Spare(s.charged)
 }

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"slices"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 )
 
@@ -28,6 +28,9 @@ type inflater struct {
 	plain  []byte
 	flate  io.Reader
 	zstd   *zstd.Decoder
+	// memory counts plain, and window for what zstd keeps.
+	memory *memory.Meter
+	window int
 }
 
 // inflate returns at most room bytes, which are valid until the next call.
@@ -41,7 +44,7 @@ func (f *inflater) inflate(codec string, packed []byte, room int) ([]byte, error
 	case "snappy":
 		err = f.snappy(packed, room)
 	case "zstandard":
-		err = f.zstandard(room)
+		err = f.zstandard(packed, room)
 	case "bzip2":
 		err = f.drain(bzip2.NewReader(&f.packed), room)
 	default:
@@ -65,7 +68,15 @@ func (f *inflater) deflate(room int) error {
 	return f.drain(f.flate, room)
 }
 
-func (f *inflater) zstandard(room int) (err error) {
+func (f *inflater) zstandard(packed []byte, room int) (err error) {
+	var header zstd.Header
+	if header.Decode(packed) == nil {
+		window := int(min(max(header.WindowSize, header.FrameContentSize), record.MaxMessageBytes))
+		if err := f.memory.Use(max(window-f.window, 0)); err != nil {
+			return err
+		}
+		f.window = max(f.window, window)
+	}
 	if f.zstd == nil {
 		// With a concurrency of one it starts no goroutine, and so needs no Close.
 		f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(record.MaxMessageBytes))
@@ -93,6 +104,10 @@ func (f *inflater) snappy(packed []byte, room int) error {
 	case size > 32*len(packed): // its best is 64 bytes from 3
 		return snappy.ErrCorrupt
 	}
+	f.plain = f.plain[:0]
+	if err := f.grow(size); err != nil {
+		return err
+	}
 	if f.plain, err = snappy.Decode(f.plain[:cap(f.plain)], packed); err != nil {
 		return err
 	}
@@ -105,7 +120,9 @@ func (f *inflater) snappy(packed []byte, room int) error {
 func (f *inflater) drain(from io.Reader, room int) error {
 	for f.plain = f.plain[:0]; ; {
 		if len(f.plain) == cap(f.plain) {
-			f.plain = slices.Grow(f.plain, min(len(f.plain)+4096, room+1-len(f.plain)))
+			if err := f.grow(min(2*len(f.plain)+4096, room+1)); err != nil {
+				return err
+			}
 		}
 		n, err := from.Read(f.plain[len(f.plain):cap(f.plain)])
 		switch f.plain = f.plain[:len(f.plain)+n]; {
@@ -119,9 +136,24 @@ func (f *inflater) drain(from io.Reader, room int) error {
 	}
 }
 
+// grow gives plain a capacity of at least so many bytes.
+func (f *inflater) grow(size int) error {
+	old := cap(f.plain)
+	if size <= old {
+		return nil
+	}
+	if err := f.memory.Use(size); err != nil {
+		return err
+	}
+	f.plain = append(make([]byte, 0, size), f.plain...)
+	f.memory.Free(old)
+	return nil
+}
+
 // release lets go of the message, and of what a large one made grow.
 func (f *inflater) release() {
-	if f.packed.Reset(nil); cap(f.plain) > keptBytes {
+	if f.packed.Reset(nil); cap(f.plain) > keptBytes || f.window > 4*keptBytes {
+		f.memory.Free(cap(f.plain) + f.window)
 		*f = inflater{}
 	}
 }

@@ -49,6 +49,7 @@ func (d *containerDecoder) Decode(_ context.Context, rec *record.Record, out *fo
 	if err != nil {
 		return err
 	}
+	d.inflater.memory = out.Memory
 	defer d.inflater.release()
 	room, free := record.MaxMessageBytes, freeAtStart
 	for file.left() > 0 {

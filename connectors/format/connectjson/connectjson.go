@@ -48,7 +48,7 @@ type schema struct {
 
 // Decode implements format.Decoder.
 func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
-	d.out = out
+	d.out, d.parsed.Memory = out, out.Memory
 	defer d.parsed.Trim()
 	defer d.parsed.Reset()
 	text := format.View(rec.Value)

@@ -84,6 +84,9 @@ func addDecimal(name string, v *format.Value, scale int, out *format.Builder) er
 }
 
 func unbase64(name string, v *format.Value, out *format.Builder) ([]byte, error) {
+	if err := out.Reserve(base64.StdEncoding.DecodedLen(len(v.S))); err != nil {
+		return nil, err
+	}
 	start := len(out.Scratch)
 	var err error
 	out.Scratch, err = base64.StdEncoding.AppendDecode(out.Scratch, unsafe.Slice(unsafe.StringData(v.S), len(v.S)))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -65,8 +64,7 @@ func (s *scanner) skipSpace() {
 // cell reads into v, which is Null, and stops at the end of the cell.
 func (s *scanner) cell(v *format.Value, out *format.Builder) error {
 	if s.escaped {
-		s.escapedCell(v, out)
-		return nil
+		return s.escapedCell(v, out)
 	}
 	if s.skipSpace(); s.at < len(s.text) && s.text[s.at] == '"' {
 		return s.quotedCell(v, out)
@@ -107,6 +105,10 @@ func (s *scanner) quotedCell(v *format.Value, out *format.Builder) error {
 		return errOpenQuote
 	}
 	if v.Kind, v.S = format.Text, text[from:end]; strings.HasPrefix(text[end:], `""`) {
+		// The rest of the text bounds the value. Spare room lets words be copied whole.
+		if err := out.Reserve(len(text) - from + 8); err != nil {
+			return err
+		}
 		if v.S, end = undouble(text, from, out); end < 0 {
 			return errOpenQuote
 		}
@@ -124,10 +126,8 @@ var errOpenQuote = errors.New("a quote is not closed; a value with a line break 
 
 // undouble copies quoted text to out's scratch space, and returns it with the index of the closing quote, or -1.
 func undouble(text string, i int, out *format.Builder) (string, int) {
-	// The rest of the text bounds the value. Spare room lets words be copied whole.
 	start := len(out.Scratch)
-	dst := slices.Grow(out.Scratch, len(text)-i+8)
-	dst = dst[:cap(dst)]
+	dst := out.Scratch[:cap(out.Scratch)]
 	i, n := copyDoubled(dst, text, i, start)
 	for ; i < len(text); i, n = i+1, n+1 {
 		if dst[n] = text[i]; text[i] == '"' {
@@ -167,15 +167,18 @@ var escapes = map[byte]byte{
 	'\\': '\\', '\'': '\'', '"': '"', '\n': '\n',
 }
 
-func (s *scanner) escapedCell(v *format.Value, out *format.Builder) {
+func (s *scanner) escapedCell(v *format.Value, out *format.Builder) error {
 	from := s.at
 	if s.at = s.find(from, '\\'); s.endsCell(s.at) {
 		v.Kind, v.S = format.Text, s.text[from:s.at]
-		return
+		return nil
 	}
 	if strings.HasPrefix(s.text[from:], null) && s.endsCell(from+len(null)) {
 		s.at = from + len(null)
-		return
+		return nil
+	}
+	if err := out.Reserve(len(s.text) - from); err != nil {
+		return err
 	}
 	start := len(out.Scratch)
 	for !s.endsCell(s.at) {
@@ -186,6 +189,7 @@ func (s *scanner) escapedCell(v *format.Value, out *format.Builder) {
 	}
 	out.Scratch = append(out.Scratch, s.text[from:s.at]...)
 	v.Kind, v.S = format.Text, format.View(out.Scratch[start:])
+	return nil
 }
 
 // unescape reads what follows a backslash. One that starts no escape stands for itself.

@@ -54,6 +54,7 @@ type decoder struct {
 // Decode implements format.Decoder.
 func (d *decoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
 	d.out, d.offset, d.events, d.byKey, d.keyed = out, rec.Offset, 0, false, false
+	d.event.Memory, d.key.Memory = out.Memory, out.Memory
 	err := d.values.Decode(ctx, rec, &d.event)
 	d.event.Reset()
 	if d.event.Trim(); err != nil || d.events > 0 && !d.byKey {

@@ -15,6 +15,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/format"
 	"millrace/connectors/format/json"
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 )
 
@@ -108,6 +109,9 @@ func (f *Format) NewFramer(t *column.Table, schema *column.Schema) *Framer {
 	framer.scanned.Row = framer.addObject
 	return framer
 }
+
+// CountIn has a meter count the memory that checking a message takes.
+func (f *Framer) CountIn(meter *memory.Meter) { f.scanned.Memory = meter }
 
 // Frame appends a message to a block, or returns a bad record.
 func (f *Framer) Frame(block []byte, message string) ([]byte, error) {

@@ -3,7 +3,6 @@ package json
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -59,6 +58,22 @@ func (w *window) unescape(mask uint64, i uint, dst *window, n uint) (uint, uint)
 	return end, end - behind
 }
 
+// moveString copies the start of a string to scratch space that has room for more of it, and returns
+// that space. A long string gets room for all its rest, so that it moves only once more.
+func moveString(start []byte, rest string, out *format.Builder) ([]byte, error) {
+	const long = 64 << 10
+	more := 0
+	for len(start) > long && more < len(rest) && rest[more] != '"' {
+		if more++; rest[more-1] == '\\' {
+			more++
+		}
+	}
+	if err := out.Reserve(len(start) + more + 2*len(window{})); err != nil {
+		return nil, err
+	}
+	return append(out.Scratch, start...), nil
+}
+
 // scanString reads the string whose quote is at start into out's scratch space, undoing its escapes.
 func scanString(text string, start int, out *format.Builder) (string, int, error) {
 	all, first := out.Scratch, len(out.Scratch)
@@ -70,7 +85,13 @@ func scanString(text string, start int, out *format.Builder) (string, int, error
 		} else {
 			clear(last[copy(last[:], rest):])
 		}
-		all = slices.Grow(all[:length], len(w)) // no escape grows
+		if cap(all)-int(length) < len(w) { // no escape grows
+			var err error
+			if all, err = moveString(all[first:length], text[from:], out); err != nil {
+				return "", 0, err
+			}
+			first, length = len(out.Scratch), uint(len(all))
+		}
 		dst, mask := (*window)(all[length:cap(all)]), w.specials()
 		i, n := w.unescape(mask, 0, dst, 0)
 		for ; i < windowBytes; i, n = w.unescape(mask>>i<<i, i, dst, n) {

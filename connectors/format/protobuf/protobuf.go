@@ -78,7 +78,7 @@ func (d *decoder) Decode(ctx context.Context, rec *record.Record, out *format.Bu
 
 func (d *decoder) raw(value []byte, out *format.Builder) error {
 	err := d.row(d.root, value, out)
-	if err == nil && d.unknown != 0 && d.prefixedRow(value) {
+	if err == nil && d.unknown != 0 && d.prefixedRow(value, out) {
 		err = malformed("%s has no field %d", d.root.name, d.unknown)
 	}
 	if err != nil {
@@ -88,10 +88,12 @@ func (d *decoder) raw(value []byte, out *format.Builder) error {
 }
 
 // prefixedRow reports whether a value reads better after a length, which can pass for an unknown field.
-func (d *decoder) prefixedRow(value []byte) bool {
+func (d *decoder) prefixedRow(value []byte, out *format.Builder) bool {
 	body, rest, ok := cutPrefixed(value)
 	var trial reader
-	return ok && len(rest) == 0 && trial.row(d.root, body, new(format.Builder)) == nil && trial.unknown == 0
+	tree := format.Builder{Memory: out.Memory}
+	defer tree.Trim()
+	return ok && len(rest) == 0 && trial.row(d.root, body, &tree) == nil && trial.unknown == 0
 }
 
 func (d *decoder) lengthPrefixed(value []byte, out *format.Builder) error {

@@ -1,0 +1,106 @@
+// Package memory lets a piece of work count memory before it allocates it, and stop if it may not
+// have more. Nothing here waits, so work that holds memory never waits for other work that does.
+package memory
+
+import "fmt"
+
+// surplus is how much a Meter keeps of what it no longer uses, to spare its Source some calls.
+const surplus = 1 << 20
+
+// Source hands out memory. It is safe for concurrent use.
+type Source interface {
+	// Take books n more bytes for work that has taken so many already, or returns a *ShortError.
+	Take(taken, n int64) error
+	// Give returns bytes that were taken.
+	Give(n int64)
+}
+
+// ShortError says that work stopped for lack of memory. It says nothing about the record in hand,
+// which another attempt or a larger worker may well load.
+type ShortError struct {
+	// Need is the least that the work would have held.
+	Need int64
+}
+
+func (e *ShortError) Error() string {
+	return fmt.Sprintf("the worker has no %d MiB of memory to spare", e.Need>>20+1)
+}
+
+// Meter counts what one goroutine's work holds. A nil Meter, or one without a Source, allows anything.
+type Meter struct {
+	source Source
+	// granted was booked before the work began, and taken since.
+	granted, taken, used int64
+	short                error
+}
+
+// NewMeter returns a meter for work that has been granted some bytes, and takes more from a source.
+func NewMeter(source Source, granted int64) Meter { return Meter{source: source, granted: granted} }
+
+// Use counts n bytes that are about to be allocated, or returns a *ShortError.
+func (m *Meter) Use(n int) error {
+	if err := m.Hold(n); err != nil {
+		return err
+	}
+	MakeRoom(n)
+	return nil
+}
+
+// Hold is Use for bytes that have been allocated already.
+func (m *Meter) Hold(n int) error {
+	if m == nil || m.source == nil {
+		return nil
+	}
+	if more := m.used + int64(n) - m.granted - m.taken; more > 0 {
+		if err := m.source.Take(m.taken, more); err != nil {
+			m.short = err
+			return err
+		}
+		m.taken += more
+	}
+	m.used += int64(n)
+	return nil
+}
+
+// Offer is Use for bytes that the work can do without: a refusal does not count for Short.
+func (m *Meter) Offer(n int) bool {
+	earlier := m.short
+	err := m.Use(n)
+	m.short = earlier
+	return err == nil
+}
+
+// Free counts n bytes as no longer in use.
+func (m *Meter) Free(n int) {
+	if m == nil || m.source == nil {
+		return
+	}
+	m.used = max(m.used-int64(n), 0)
+	if unused := min(m.taken, m.granted+m.taken-m.used); unused > surplus {
+		m.taken -= unused
+		m.source.Give(unused)
+	}
+}
+
+// Suits reports whether n bytes from a pool are about as many as the work was granted.
+func (m *Meter) Suits(n int) bool {
+	return m == nil || m.source == nil || int64(n) <= 4*m.granted+surplus/4
+}
+
+// Short returns the refusal since the last call, if there was one. Callers between the one who
+// asked and the one who can try again may have wrapped it or passed over it.
+func (m *Meter) Short() error {
+	err := m.short
+	if err != nil {
+		m.short = nil
+	}
+	return err
+}
+
+// Close gives back all that was taken. The meter then allows anything.
+func (m *Meter) Close() {
+	if m.taken > 0 {
+		m.source.Give(m.taken)
+	}
+	*m = Meter{}
+}

@@ -1,0 +1,144 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"millrace/connectors/memory"
+)
+
+// Work never waits for memory while it holds some, which could deadlock. It takes more if there is
+// some to spare. Otherwise it stops, gives all back, and starts again with a larger Reservation.
+
+// Allowance is a memory.Source that lets each piece of work take so many bytes from an account.
+type Allowance struct {
+	Account *Account
+	Most    int64
+}
+
+// Take implements memory.Source.
+func (a Allowance) Take(taken, n int64) error {
+	if taken+n > a.Most || !a.Account.take(n) {
+		return &memory.ShortError{Need: taken + n}
+	}
+	return nil
+}
+
+// Give implements memory.Source.
+func (a Allowance) Give(n int64) { a.Account.Add(-n) }
+
+// take books n bytes for work that is under way, if there is room. Such work may pass the limit by
+// a quarter, since stopping it wastes what it has done. Accounts that hold little always have that
+// quarter, whatever the others hold.
+func (a *Account) take(n int64) bool {
+	b := a.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	quarter := b.limit / 4
+	if b.used+n > b.limit+quarter && (a.held+n > quarter || b.heldBySmall()+n > quarter) {
+		return false
+	}
+	a.add(n)
+	return true
+}
+
+// Reservation is a memory.Source of bytes that were waited for. It grows while there is room.
+type Reservation struct {
+	account *Account
+	most    int64
+	// oneFetch limits scans to one fetch at a time.
+	oneFetch bool
+
+	mu         sync.Mutex
+	size, used int64
+}
+
+// TooLargeError says that work needs more memory than this worker can ever give it.
+type TooLargeError struct {
+	// Cause is the work's own last error.
+	Cause       error
+	need, limit int64
+}
+
+func (e *TooLargeError) Error() string {
+	// The work stopped at the limit, so what it needs in all is not known.
+	least, likely := totalFor(e.need), int64(512<<20)
+	for likely < least*3/2 {
+		likely *= 2
+	}
+	return fmt.Sprintf("needs more than the %d MiB of memory that this worker can give it. "+
+		"That takes a --memory of at least %dMiB, and %dMiB should be enough", e.limit>>20, least>>20, likely>>20)
+}
+
+// Run waits for first bytes, and runs work with them. While that returns a *memory.ShortError, it
+// runs it again with more, up to most, and then returns a *TooLargeError. Unless there is an error,
+// the caller must release the reservation.
+func (a *Account) Run(ctx context.Context, first, most int64, work func(*Reservation) error) (*Reservation, error) {
+	size := min(first, most)
+	for again := false; ; again = true {
+		if err := a.ReserveWhole(ctx, size); err != nil {
+			return nil, err
+		}
+		r := &Reservation{account: a, most: most, size: size, oneFetch: again}
+		err := work(r)
+		if err == nil {
+			return r, nil
+		}
+		size = r.Size()
+		r.Release()
+		short, ok := errors.AsType[*memory.ShortError](err)
+		switch {
+		case !ok:
+			return nil, err
+		case r.oneFetch && (short.Need > most || size == most):
+			return nil, &TooLargeError{Cause: err, need: max(short.Need, most), limit: most}
+		}
+		size = min(max(2*size, short.Need*3/2), most)
+	}
+}
+
+// Take implements memory.Source.
+func (r *Reservation) Take(_, n int64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	need := r.used + n
+	if need > r.size && (need > r.most || !r.account.take(need-r.size)) {
+		return &memory.ShortError{Need: need}
+	}
+	r.used, r.size = need, max(r.size, need)
+	return nil
+}
+
+// Give implements memory.Source.
+func (r *Reservation) Give(n int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.used -= n
+}
+
+// Most returns the bytes that the work can have at the most.
+func (r *Reservation) Most() int64 { return r.most }
+
+// Used returns the bytes that have been taken.
+func (r *Reservation) Used() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.used
+}
+
+// Size returns the bytes that are booked.
+func (r *Reservation) Size() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.size
+}
+
+// Release gives all back.
+func (r *Reservation) Release() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.account.Add(-r.size)
+	r.size = 0
+}

@@ -1,0 +1,133 @@
+package task_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+
+	"millrace/connectors"
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/format"
+	"millrace/connectors/format/json"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/coordinator"
+	"millrace/coordinator/assign"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/kafkatest"
+	"millrace/worker/budget"
+	"millrace/worker/scan"
+	"millrace/worker/task"
+)
+
+// panicking is JSON that panics at a message with a secret, after it has given out that message's rows.
+type panicking struct{ json.Decoder }
+
+func (*panicking) NewDecoder() format.Decoder { return new(panicking) }
+
+func (p *panicking) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
+	err := p.Decoder.Decode(ctx, rec, out)
+	if bytes.Contains(rec.Value, []byte("secret")) {
+		panic(string(rec.Value))
+	}
+	return err
+}
+
+// forgetful is a store for a task that nobody takes over.
+type forgetful struct{ task.Store }
+
+func (forgetful) Save(context.Context, coordinator.Journal) error { return nil }
+func (forgetful) Fence(context.Context) error                     { return nil }
+
+func (forgetful) AddMirrored(context.Context, string, assign.Set) error { return nil }
+
+func (forgetful) Runs(context.Context) (map[int]coordinator.Runs, error) { return nil, nil }
+
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
+	db, broker := chtest.NewDB(t), kafkatest.Shared(t)
+	db.Exec("CREATE TABLE t (id UInt64) ENGINE MergeTree ORDER BY id " + chtest.Window)
+	topic := broker.Topic(t, 2)
+	broker.Send(t, topic, 0, `{"id": 1}`, `{"id": 2}`, `{"id": 3, "secret": 1}`, `{"id": 4}`)
+	broker.Send(t, topic, 1, `{"id": 5}`)
+	config, problems := connectors.Environment{}.Parse(map[string]string{
+		"name": topic, "topics": topic, "kafka.brokers": broker.Brokers(), "errors.tolerance": "all", "batch.max.ms": "20",
+		"clickhouse.url": db.URL, "clickhouse.database": db.Name, "clickhouse.table": "t",
+	})
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	config.Mapper.UseFormat(new(panicking))
+	var log lockedBuffer
+	logger := hclog.New(&hclog.LoggerOptions{Output: &log})
+	defer hclog.SetDefault(hclog.SetDefault(logger))
+
+	client := kafka.Open(config.Kafka)
+	defer client.Close()
+	first, second := coordinator.Partition{Topic: topic}, coordinator.Partition{Topic: topic, Number: 1}
+	both, memory, meter := assign.NewSet(first, second), budget.New(64<<20), task.NewMeter(logger)
+	running := task.New(task.Options{
+		Config: config, Cluster: "cluster", Store: forgetful{}, Source: scan.Kafka{Client: client}, Budget: memory, Meter: meter,
+		Journal:       coordinator.Journal{Positions: coordinator.Positions{first: {Epoch: -1}, second: {Epoch: -1}}},
+		OtherFeeders:  func(string, coordinator.Table) []coordinator.Feeder { return nil },
+		CheckUnloaded: func(context.Context, coordinator.Positions) error { return nil },
+		OpenSink:      func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
+	}, task.Assignment{Partitions: both, Ledger: coordinator.Ledger{Active: both}})
+	ctx, stop := context.WithCancel(t.Context())
+	var ended sync.WaitGroup
+	ended.Go(func() { _ = running.Run(ctx) })
+	defer ended.Wait()
+	defer stop()
+
+	await := func(want string) {
+		t.Helper()
+		testbed.EventuallyNil(t, "the rows "+want, func() error {
+			if got := db.Text("SELECT arraySort(groupArray(id)) FROM t"); got != want {
+				return fmt.Errorf("got %s, and %+v", got, running.Report())
+			}
+			return nil
+		})
+	}
+	await("[1,2,5]")
+	broker.Send(t, topic, 1, `{"id": 6}`)
+	await("[1,2,5,6]")
+	trouble := running.Report().Trouble
+	if !trouble.Failed || !strings.Contains(trouble.Public, "partition 0 offset 2") || !strings.Contains(trouble.Public, "panic") {
+		t.Errorf("the trouble is %+v", trouble)
+	}
+	if n := meter.Counts().DeadLetters; n != 0 {
+		t.Errorf("%d dead letters without an order", n)
+	}
+
+	testbed.Must(t, running.Skip(ctx, first))
+	await("[1,2,4,5,6]")
+	if letter := broker.Read(t, config.DeadLetterTopic, 1)[0]; !bytes.Contains(letter.Value, []byte(`"id": 3`)) {
+		t.Errorf("the dead letter is %s", letter.Value)
+	}
+	if text := log.String(); strings.Count(text, "(*panicking).Decode") != 1 || strings.Contains(text+trouble.Text, "secret") {
+		t.Errorf("the log must have the stack once, and not the message:\n%s", text)
+	}
+	testbed.Eventually(t, "all memory is given back", func() bool { return memory.Used() == 0 })
+}
