@@ -43,8 +43,22 @@ jobs:
       - name: Wait for its example to load
         run: |
           timeout 120 sh -c 'until [ "$(curl -s 127.0.0.1:8124 -d "SELECT count() FROM events")" = 3 ]; do sleep 1; done'
+      - name: Unpack etcd 3.4, and start Kafka Connect
+        working-directory: ${{ runner.temp }}
+        run: |
+          sudo apt-get update -qq
+          apt-get download -qq etcd-server
+          dpkg -x etcd-server_*.deb old-etcd
+          pip install --quiet --target connect-client kafka-connect-py==1.0.0
+          "$GITHUB_WORKSPACE/.ci/connect" "$PWD/connect" 20083 127.0.0.1:9092 >connect.log 2>&1 &
+          timeout 300 sh -c 'until curl -sf 127.0.0.1:20083/connectors; do sleep 1; done'
       - name: Test, with its replicas for the Replicated tables
         run: go test -race -timeout=25m ./...
+        env:
+          MILLRACE_TEST_OLD_ETCD: ${{ runner.temp }}/old-etcd/usr/bin/etcd
+          MILLRACE_TEST_CONNECT: http://127.0.0.1:20083
+          MILLRACE_TEST_CONNECT_KAFKA: 127.0.0.1:9092
+          MILLRACE_TEST_CONNECT_CLIENT: ${{ runner.temp }}/connect-client
       - name: Test against its Kafka
         run: go test -race -count=1 ./connectors/kafka ./internal/e2e
         env:
@@ -52,9 +66,27 @@ jobs:
       - if: failure()
         run: docker compose logs --tail 200
 
+  older-clickhouse:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        release: ["24.8", "25.8"]
+    env:
+      MILLRACE_TEST_CLICKHOUSE_RELEASE: ${{ matrix.release }}
+      MILLRACE_TEST_NO_SKIP: "1"
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with: {go-version-file: go.mod}
+      - name: Install ZooKeeper
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq --no-install-recommends zookeeper
+      - run: go test -timeout=20m ./connectors/clickhouse ./connectors/mapping ./internal/e2e ./internal/faults ./internal/testbed/chtest
+
   release:
     if: github.ref_type == 'tag'
-    needs: [lint, test]
+    needs: [lint, test, older-clickhouse]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:

@@ -119,8 +119,13 @@ func TestExampleLoads(t *testing.T) {
 		}
 		return len(workers) == 3 && loaded == 3
 	})
-	// The test's replicas do not copy rows to each other.
-	rows := append(replicas[0].Lines("SELECT * FROM events"), replicas[1].Lines("SELECT * FROM events")...)
+	var rows []string
+	if replicas.CanFetch() {
+		replicas.Sync()
+	} else {
+		rows = replicas[1].Lines("SELECT * FROM events")
+	}
+	rows = append(rows, replicas[0].Lines("SELECT * FROM events")...)
 	slices.Sort(rows)
 	if want := []string{
 		"1\t2026-03-01 09:00:00.000\tview\t0",
