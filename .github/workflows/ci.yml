@@ -42,6 +42,7 @@ jobs:
         run: docker compose up --detach --build
       - name: Wait for its example to load
         run: |
+          # shellcheck disable=SC2016 # the inner shell expands it
           timeout 120 sh -c 'until [ "$(curl -s 127.0.0.1:8124 -d "SELECT count() FROM events")" = 3 ]; do sleep 1; done'
       - name: Unpack etcd 3.4, and start Kafka Connect
         working-directory: ${{ runner.temp }}
