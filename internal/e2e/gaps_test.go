@@ -211,13 +211,18 @@ func TestATruncationAfterASkip(t *testing.T) {
 
 func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
 	r := newLossyRig(t, "(id UInt64) "+mergeTree)
-	r.store()
+	link := testbed.NewProxy(t, strings.TrimPrefix(r.db.URL, "http://"))
+	r.store("clickhouse.url", "http://"+link.Addr)
+	r.sendRange(0, 0, 50)
 	r.drained()
-	r.proxy.Inject(chtest.Always, chtest.Refuse(http.StatusInternalServerError, 252, "Too many parts"))
-	r.sendRange(0, 0, 100)
-	r.trouble("RUNNING", "Too many parts")
-	testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 50))
-	r.trouble("FAILED", "offsets 0-49", "deleted")
+	link.Cut()
+	r.sendRange(0, 50, 150)
+	testbed.Eventually(t, "the partition waits for ClickHouse", func() bool {
+		partitions, _ := r.worker.Partitions(t.Context(), r.name)
+		return len(partitions) > 0 && strings.Contains(partitions[0].Error, link.Addr)
+	})
+	testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 100))
+	r.trouble("FAILED", "offsets 50-99", "deleted")
 }
 
 func TestATopicIsCreatedAgainBetweenTwoFetches(t *testing.T) {

@@ -115,7 +115,7 @@ func (w *world) stored(p record.Partition) kafka.Position {
 // atEnd reports whether a partition is stored as loaded to the end of today's log.
 func (w *world) atEnd(p record.Partition) bool {
 	at := w.stored(p)
-	return w.common(p, at) == at.Offset && at.Offset == int64(len(w.logs[p]))
+	return max(w.common(p, at), w.historyOf(p).start) == at.Offset && at.Offset == int64(len(w.logs[p]))
 }
 
 // gapAt returns the reader's error for a position from which the log does not continue.
