@@ -109,6 +109,8 @@ func TestATruncationUnderAPendingBatch(t *testing.T) {
 				r.store("offsets.gap", "continue")
 			} else {
 				r.post(r.skipPath(0), "")
+				// The group's commit is still ahead, which must not look like a restored etcd.
+				r.restartWorker()
 			}
 			old := max(c.cut, 100)
 			if c.landed {

@@ -47,6 +47,7 @@ var faults = []fault{
 	{"an address of ClickHouse down", []string{theInserts}, (*suite).cutAddress},
 	{"kill -9 of ClickHouse", []string{theServer}, (*suite).killServer},
 	{"a failover after a lost reply", []string{theInserts, theServer}, (*suite).failOver},
+	{"DETACH and ATTACH PARTITION after a lost reply", []string{theConnector, theInserts, theServer, theKafka}, (*suite).reattach},
 	{"ADD COLUMN", []string{theServer}, (*suite).addColumn},
 	{"another writer", []string{theServer}, (*suite).writeBeside},
 	{"a restart of the brokers", []string{theKafka}, (*suite).restartBrokers},

@@ -247,7 +247,7 @@ func (s *suite) ask(try func(context.Context, *workertest.Worker) error) error {
 	return testbed.Poll(s.t.Context(), func(ctx context.Context) error {
 		// Patience grows, so that a frozen worker costs little and a slow machine still gets an answer.
 		turn++
-		ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(turn)*200*time.Millisecond)
+		ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(turn*turn)*100*time.Millisecond)
 		defer cancel()
 		return try(ctx, s.workers[turn%len(s.workers)])
 	})
