@@ -8,6 +8,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
+	"millrace/connectors/memory"
 	"millrace/connectors/record"
 )
 
@@ -71,9 +72,10 @@ func (f *gapFinder) take(chunk kafka.Chunk) {
 	if isGap {
 		f.gaps[chunk.Partition] = gap
 	}
-	// A batch that cannot be read lies after the position.
+	// The batch after the position need not be readable, nor fit in memory.
 	_, unreadable := errors.AsType[*kafka.UnreadableError](chunk.Err)
-	if chunk.Err == nil || isGap || unreadable {
+	_, large := errors.AsType[*memory.ShortError](chunk.Err)
+	if chunk.Err == nil || isGap || unreadable || large {
 		delete(f.left, chunk.Partition)
 		f.reader.Stop(chunk.Partition)
 		f.ended = len(f.left) == 0
