@@ -35,7 +35,7 @@ func (s *State) OtherFeeders(connector, topic string, table Table) []Feeder {
 					continue
 				}
 				// Which of the tables that messages choose is this one can only be told by its name.
-				named := f.Target.meets(pattern) || !f.Target.ByMessage && !(recorded && own.Target.ByMessage)
+				named := f.Target.meets(pattern) || !f.Target.ByMessage && (!recorded || !own.Target.ByMessage)
 				if named && ours.Meets(f.Target) {
 					feeders = append(feeders, Feeder{name, f.Topic})
 				}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -111,8 +112,13 @@ func (w *Worker) keep(ctx context.Context, session *coordinator.Session, state *
 		return discoverTime, nil //nolint:nilerr // every status names an outage of etcd
 	}
 	if err := w.seal(ctx, state, name); err != nil {
+		wait := discoverTime
+		// Each try may read a whole table.
+		if errors.Is(err, errLostCommits) {
+			wait = resealTime
+		}
 		// It is a passing fault at most: the connector is at rest as asked.
-		return discoverTime, fmt.Errorf("the offsets were not mirrored as final: %s", err.Error())
+		return wait, fmt.Errorf("the offsets were not mirrored as final: %s", err.Error())
 	}
 	return resealTime, nil
 }

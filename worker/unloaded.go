@@ -20,6 +20,8 @@ import (
 // unloadedTime bounds one check, which may read a whole table.
 const unloadedTime = 5 * time.Minute
 
+var errLostCommits = errors.New("lost this connector's commits")
+
 // checkUnloaded returns nil if no record from these positions on can have been loaded. It stands
 // in for commits that the group has lost, without which offsets out of a backup look current.
 func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka.Client, from coordinator.Positions) error {
@@ -63,8 +65,8 @@ func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka
 		default:
 			continue
 		}
-		return fault.Setupf("group %s has lost this connector's commits for topic %s, and %s. See what the table holds, then %s",
-			config.Kafka.Group, topic, finding, kafka.SetOffsets)
+		return fault.Setupf("group %s has %w for topic %s, and %s. See what the table holds, then %s",
+			config.Kafka.Group, errLostCommits, topic, finding, kafka.SetOffsets)
 	}
 	return nil
 }

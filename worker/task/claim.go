@@ -147,13 +147,16 @@ func (missingCommits) Error() string {
 	return "the group has lost this connector's commits, so the table is being checked"
 }
 
+// checkMissing doubts every partition without a commit once one that had a commit is among them:
+// a partition that is new to a backup may have been loaded since.
 func (t *Task) checkMissing(partitions []*partition, commits map[record.Partition]kafka.Commit) error {
-	from := coordinator.Positions{}
+	from, lost := coordinator.Positions{}, false
 	for _, p := range partitions {
 		_, found := commits[record.Partition(p.id)]
-		if found || t.claimOf(p).needsNoCommit || !t.assignment.Ledger.ExpectsCommit(t.Config.Kafka.Group, p.id) {
+		if found || t.claimOf(p).needsNoCommit {
 			continue
 		}
+		lost = lost || t.assignment.Ledger.ExpectsCommit(t.Config.Kafka.Group, p.id)
 		at := p.at
 		if p.batch != nil {
 			pending, _ := p.batch.Ranges.Find(p.id)
@@ -161,7 +164,7 @@ func (t *Task) checkMissing(partitions []*partition, commits map[record.Partitio
 		}
 		from[p.id] = at
 	}
-	if len(from) > 0 {
+	if lost {
 		return missingCommits{from}
 	}
 	return nil
