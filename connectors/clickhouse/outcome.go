@@ -38,7 +38,8 @@ func (c *Client) classifyReply(ctx context.Context, in Insert, cause error) (Out
 	// A view, a constraint or a column may be newer than the insert's look.
 	now, err := in.Look.rereadTarget(ctx)
 	alone := in.Look.survey.root.isAlone() && (err == nil && len(now.dependents) == 0 || hasCode(err, x.code))
-	if alone && x.isEarly() {
+	// A login that is refused for a query too was refused by this server, and not by a shard.
+	if alone && x.isEarly() || x.isLogin() && hasCode(err, x.code) {
 		return Untouched, cause
 	}
 	if err == nil && now.definition != nil {

@@ -40,16 +40,20 @@ type statements struct {
 
 func (s statements) has(e effect) bool { return slices.Contains(s.effects, e) }
 
-// flushLog has the server write its query log now, and reports whether it did. That takes a grant.
-func (e *endpoint) flushLog(ctx context.Context, version string) bool {
+// flushLog has the server write its query log now, if the user has the grant. It logs a query first,
+// which shows afterwards that the log works and is current.
+func (e *endpoint) flushLog(ctx context.Context, version string) {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
-	sql := "SYSTEM FLUSH LOGS"
+	flush := "SYSTEM FLUSH LOGS"
 	if atLeast(version, 25, 5) {
-		sql += " query_log"
+		flush += " query_log"
 	}
-	_, err := e.run(ctx, sql, url.Values{"log_queries": {"0"}})
-	return err == nil
+	for _, sql := range []string{"SELECT 1", flush} {
+		if _, err := e.run(ctx, sql, url.Values{"log_queries": {"1"}}); err != nil {
+			return
+		}
+	}
 }
 
 // readStatements reads the log of each address, and of each server behind a Distributed table. With
@@ -118,9 +122,11 @@ type logReader struct {
 }
 
 func (r *logReader) read(ctx context.Context, wait bool) error {
-	flushed := r.cluster == "" && r.endpoint.flushLog(ctx, r.look.release.version)
+	if r.cluster == "" {
+		r.endpoint.flushLog(ctx, r.look.release.version)
+	}
 	for deadline := time.Now().Add(flushInterval); ; {
-		behind, err := r.poll(ctx, flushed)
+		behind, err := r.poll(ctx)
 		if err != nil || !behind || !wait || time.Now().After(deadline) {
 			return err
 		}
@@ -131,7 +137,7 @@ func (r *logReader) read(ctx context.Context, wait bool) error {
 }
 
 // poll reports whether some log is behind. Each poll is logged, so even an idle server's log moves on.
-func (r *logReader) poll(ctx context.Context, flushed bool) (behind bool, err error) {
+func (r *logReader) poll(ctx context.Context) (behind bool, err error) {
 	if r.endpoint != r.look.endpoint {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, flushTimeout)
@@ -148,7 +154,7 @@ func (r *logReader) poll(ctx context.Context, flushed bool) (behind bool, err er
 		if len(row) < 2 {
 			return false, errBadReply
 		}
-		if server, current := row[0], row[1] == "1"; current || flushed {
+		if server, current := row[0], row[1] == "1"; current {
 			r.current[server] = true
 		} else {
 			behind = true
