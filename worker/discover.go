@@ -38,6 +38,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 	if err != nil {
 		return err
 	}
+	admitted.holdRepartitioned(l.config, seen)
 	active := partitionsOf(admitted.topics)
 	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || seen.Mirror == nil || !slices.Equal(active, seen.Active) {
 		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking, active, ids)

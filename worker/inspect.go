@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	"millrace/connectors"
+	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
+	"millrace/coordinator"
 	"millrace/worker/audit"
 	"millrace/worker/budget"
 	"millrace/worker/preview"
@@ -75,6 +77,10 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 	defer client.Close()
 	ledger := state.Ledgers[name]
 	job := audit.Job{Config: config, Progress: progress}
+	job.IsShared = func(topic string, table column.TableName) bool {
+		others := state.OtherFeeders(name, topic, coordinator.Table(table))
+		return slices.ContainsFunc(others, func(other coordinator.Feeder) bool { return other.Topic != topic })
+	}
 	// Dead letters are read after the offsets, since a batch sends them before it commits.
 	if job.Dead, err = w.deadOffsets(ctx, name); err != nil {
 		return audit.Report{}, err

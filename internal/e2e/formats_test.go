@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
+	"millrace/internal/testbed/workertest"
 )
 
 func TestATableIsCreatedFromASchemaAndGrowsWithIt(t *testing.T) {
@@ -80,4 +83,28 @@ func TestDebeziumChangesIntoTheSuggestedTable(t *testing.T) {
 	change(1, `{"op": "d", "before": {"id": 1}}`)
 	change(1, "")
 	r.finally("SELECT id, name FROM t FINAL", "2\tb")
+}
+
+func TestChangesWaitWhenTheirTopicGetsMorePartitions(t *testing.T) {
+	r := newRig(t, "(id UInt64, _version UInt64, _deleted UInt8) ENGINE ReplacingMergeTree(_version, _deleted) ORDER BY id "+chtest.Window)
+	r.store("envelope", "debezium")
+	r.send(0, `{"op": "c", "after": {"id": 1}}`)
+	r.finally(allIDs, "[1]")
+	testbed.Must(t, r.kafka.Grow(t.Context(), r.topic, 5))
+	testbed.Eventually(t, "the connector waits", func() bool {
+		connector := call[workertest.Status](r, http.MethodGet, "/status", "").Connector
+		return connector.State == "FAILED" && strings.Contains(connector.Trace, "more partitions")
+	})
+
+	r.order("stop", "STOPPED")
+	r.db.Exec("TRUNCATE TABLE t")
+	var ends []string
+	for partition := range 5 {
+		ends = append(ends, fmt.Sprintf(`{"partition": {"kafka_topic": %q, "kafka_partition": %d}, "offset": {"timestamp": "2100-01-01T00:00:00Z"}}`,
+			r.topic, partition))
+	}
+	call[json.RawMessage](r, http.MethodPatch, "/offsets", `{"offsets": [`+strings.Join(ends, ",")+`]}`)
+	r.order("resume", "RUNNING")
+	r.send(4, `{"op": "r", "after": {"id": 2}}`)
+	r.await(allIDs, "[2]")
 }

@@ -111,7 +111,7 @@ func TestRowsWhoseTokenOutlivedACrashAreSentAgain(t *testing.T) {
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64, "+originColumns+") ENGINE MergeTree"+byParity)
 	r.store()
 	r.loseReply(func() { r.sendIDs(0, idsFrom(0, 50)...) })
-	part := r.db.Text("SELECT path FROM system.parts WHERE database = currentDatabase() AND partition = '0'")
+	part := r.db.Text("SELECT path FROM system.parts WHERE database = currentDatabase() AND table = 't' ORDER BY max_block_number DESC LIMIT 1")
 	r.db.Exec("SYSTEM FLUSH LOGS")
 	server.Kill()
 	if _, err := os.Stat(filepath.Join(part, "count.txt")); err != nil {

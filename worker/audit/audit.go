@@ -75,6 +75,8 @@ type Job struct {
 	Ranges []scan.Range
 	// Dead holds, in order, the offsets whose dead letters have not been replayed.
 	Dead map[record.Partition][]int64
+	// IsShared reports whether a table of a topic gets, or has got, rows of another topic too.
+	IsShared func(topic string, table column.TableName) bool
 	// Progress is called after each fetch.
 	Progress func(Report)
 }

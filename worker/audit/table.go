@@ -2,11 +2,9 @@ package audit
 
 import (
 	"context"
-	"slices"
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
-	"millrace/worker/scan"
 )
 
 // table is what one table holds of the topic in hand.
@@ -27,11 +25,7 @@ func (a *auditor) table(ctx context.Context, name column.TableName) (*table, err
 	if err != nil {
 		return nil, err
 	}
-	topic := a.ranges[0].Partition.Topic
-	shared := slices.ContainsFunc(a.Ranges, func(r scan.Range) bool {
-		other, fixed := a.mapper.Target(r.Partition.Topic)
-		return r.Partition.Topic != topic && (!fixed || other == name)
-	})
+	shared := a.IsShared(a.ranges[0].Partition.Topic, name)
 	t := &table{name: name, filled: map[clickhouse.Bucket]bool{}}
 	if t.origin, err = a.mapper.Origin(definition, shared); err != nil {
 		return nil, err

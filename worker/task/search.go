@@ -30,13 +30,26 @@ var (
 // originOf returns the columns by which a table shows a block's rows, or nil if it cannot.
 func (t *Task) originOf(mapper *mapping.Mapper, table *column.Table, ranges coordinator.Ranges) *column.Origin {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	replays := slices.ContainsFunc(ranges, func(r coordinator.Range) bool { return t.isReplay(r.Partition) })
+	t.mu.Unlock()
 	// A replayed row has the offset of its record, and the block's ranges those of its dead letter.
-	if slices.ContainsFunc(ranges, func(r coordinator.Range) bool { return t.isReplay(r.Partition) }) {
+	if replays {
 		return nil
 	}
-	topic := ranges[0].Partition.Topic
-	shared := slices.ContainsFunc(t.assignment.Ledger.Active, func(p coordinator.Partition) bool { return p.Topic != topic })
+	topics := map[string]bool{}
+	for _, r := range ranges {
+		topics[r.Partition.Topic] = true
+	}
+	shared := len(topics) > 1
+	for topic := range topics {
+		for _, other := range t.OtherFeeders(topic, coordinator.Table(table.Name)) {
+			// Another connector's rows of the same records would look just like the block's.
+			if other.Topic == topic {
+				return nil
+			}
+			shared = true
+		}
+	}
 	origin, err := mapper.Origin(table, shared)
 	if err != nil {
 		return nil
@@ -63,9 +76,13 @@ func (t *Task) searchAndSend(ctx context.Context, a attempt, c cargo) error {
 	if len(rows.spans) == 0 {
 		return t.insert(ctx, a, c)
 	}
+	body, err := t.encode(a, rows)
+	if err != nil {
+		return err
+	}
 	found, err := a.sink.FindRows(ctx, clickhouse.Search{
 		Look: a.look, Since: k.witness.Witness, Origin: *k.origin, Ranges: tableRanges(b.rangesOf(k)),
-		Body: column.Encode(rows.spans, b.Time), ProveAbsence: a.unsafe != nil,
+		Body: body, ProveAbsence: a.unsafe != nil,
 	})
 	switch {
 	case err != nil && a.unsafe == nil:
