@@ -49,6 +49,9 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		if err != nil {
 			return err
 		}
+		if !seen.Started {
+			inheritEpochs(positions, state.Ledgers[l.config.StartConnector].Parked)
+		}
 		added := 0
 		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 			lacking, added = ledger.Lacks(active), 0

@@ -121,3 +121,14 @@ func inheritedOffsets(state *coordinator.State, from string, partitions []record
 	}
 	return offsets, nil
 }
+
+// inheritEpochs ties each inherited offset to the log as the other connector read it, so that a
+// truncation since then is noticed.
+func inheritEpochs(positions, inherited coordinator.Positions) {
+	for p, theirs := range inherited {
+		if at, ok := positions[p]; ok && at.Offset == theirs.Offset && at.TopicID == theirs.TopicID && theirs.Epoch != -1 {
+			at.Epoch = theirs.Epoch
+			positions[p] = at
+		}
+	}
+}

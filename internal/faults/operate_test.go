@@ -109,7 +109,7 @@ func TestDrain(t *testing.T) {
 	r.flows()
 
 	// A batch that cannot settle goes along with its journal.
-	r.inserts.Inject(chtest.Always, chtest.CutReply)
+	r.inserts.Inject(chtest.Always, chtest.Swallow)
 	stuck := r.awaitStuck(a, 2)
 	drain(http.MethodPut, b)
 	drained(b)
