@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -176,6 +177,17 @@ func TestTopicCreatedAgain(t *testing.T) {
 	expectFault(t, got.err, fault.Setup, p.Topic, "Create it")
 	testbed.Must(t, cluster.CreateTopic(t.Context(), p.Topic, 1))
 	cluster.Send(t, p.Topic, 0, "new", "new", "new")
+	// The reader trusts an id for a few round trips, which on a slow machine outlast all this. A task checks it again.
+	testbed.Eventually(t, "the reader would ask for the id again", func() bool {
+		held.reader.mu.Lock()
+		defer held.reader.mu.Unlock()
+		for _, l := range held.reader.lanes {
+			if l.sightings[p.Topic].covers(time.Now(), l.gauge.delay) {
+				return false
+			}
+		}
+		return true
+	})
 	g.shut.Store(false)
 	restarted := newSink(t, client)
 	restarted.seek(p, position)
