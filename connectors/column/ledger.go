@@ -24,10 +24,24 @@ type Ignored struct{ Column, Field string }
 var errTooLarge = fmt.Errorf("the message would take more than %d MiB in the table's columns; send fewer rows or elements in one", maxClaim>>20)
 
 func (l *ledger) claim(bytes int) error {
+	if l.claimAtOnce(bytes) {
+		return nil
+	}
 	if l.claimed += bytes; l.claimed > maxClaim {
 		return errTooLarge
 	}
 	return l.growth.Expect(bytes)
+}
+
+// claimAtOnce is the usual case of claim, which is inlined. It claims nothing if it returns false.
+func (l *ledger) claimAtOnce(bytes int) bool {
+	g := l.growth
+	if g == nil || bytes > g.left || l.claimed+bytes > maxClaim {
+		return false
+	}
+	g.left -= bytes
+	l.claimed += bytes
+	return true
 }
 
 // StartMessage begins the rows of one message, and returns the length to Cut back to if it is bad.

@@ -185,8 +185,10 @@ func (r *Rows) EndRow(origin int64) error {
 			return err
 		}
 	}
-	if err := r.ledger.claim(r.schema.floor); err != nil {
-		return r.bad("", err)
+	if !r.ledger.claimAtOnce(r.schema.floor) {
+		if err := r.ledger.claim(r.schema.floor); err != nil {
+			return r.bad("", err)
+		}
 	}
 	r.defaulted = r.defaulted || r.given < r.schema.filled
 	r.origins = append(r.origins, origin)

@@ -12,23 +12,34 @@ import (
 
 func stringKind() *kind {
 	return &kind{shape: stringShape, family: stringFamily, order: byteOrder, text: true, put: func(b *buffer, v *format.Value) error {
-		if v.Kind == format.Text {
-			if len(v.S) >= cap(b.data)-len(b.data) {
-				if err := b.expectText(len(v.S)); err != nil {
-					return err
-				}
-			}
-			b.appendString(v.S)
-			return nil
+		start, length := len(b.data), len(v.S)
+		if v.Kind != format.Text || length >= 0x80 || length >= cap(b.data)-start {
+			return b.putString(v)
 		}
-		if err := b.expectText(textSize(v)); err != nil {
-			return err
-		}
-		start := len(b.data)
-		b.data = v.AppendText(b.data)
-		b.endString(start)
+		// The usual case: a length of one byte, and room for the text.
+		b.data = b.data[:start+1+length]
+		b.data[start] = byte(length)
+		b.ends = append(b.ends, uint32(start+1+length))
+		copy(b.data[start+1:], v.S)
 		return nil
 	}}
+}
+
+func (b *buffer) putString(v *format.Value) error {
+	if v.Kind == format.Text {
+		if err := b.expectText(len(v.S)); err != nil {
+			return err
+		}
+		b.appendString(v.S)
+		return nil
+	}
+	if err := b.expectText(textSize(v)); err != nil {
+		return err
+	}
+	start := len(b.data)
+	b.data = v.AppendText(b.data)
+	b.endString(start)
+	return nil
 }
 
 func fixedStringKind(width int) *kind {

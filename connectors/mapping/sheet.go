@@ -114,7 +114,9 @@ func (s *Sheet) AppendUnguarded(ctx context.Context, rec *record.Record, origin 
 		s.valueOut.Reset()
 	}
 	s.valueOut.Trim()
-	s.reshaper.forget()
+	if s.reshaper.edits != nil {
+		s.reshaper.forget()
+	}
 	if s.made.Cap() > 0 {
 		s.made.Reset()
 		s.made.Trim()

@@ -205,6 +205,8 @@ func (t *Task) rebuildWithin(ctx context.Context, b *batch, config *connectors.C
 	})
 	if isTooLarge(err) {
 		err = fault.Setupf("batch %s may have landed, and sending it again %w. Its partitions wait: raise --memory", b.ID, err)
+	} else if stop, ok := errors.AsType[recordPanic](err); ok {
+		err = stop.inBatch()
 	}
 	return c, m, err
 }

@@ -15,14 +15,22 @@ import (
 // recordPanic is a panic over one record. The fault is ours, so no tolerance makes the record a dead letter.
 type recordPanic struct {
 	error
-	offset int64
+	partition record.Partition
+	offset    int64
+	cause     error
 }
 
 func (p recordPanic) Unwrap() error { return p.error }
 
-func panicAt(id coordinator.Partition, offset int64, err error) error {
-	return recordPanic{fault.Skippablef("%s offset %d met %w. The partition waits here: skip the record, or upgrade",
-		record.Partition(id), offset, err), offset}
+func panicAt(id coordinator.Partition, offset int64, cause error) recordPanic {
+	p := record.Partition(id)
+	return recordPanic{fault.Skippablef("%s offset %d met %w. The partition waits here: skip the record, or upgrade", p, offset, cause), p, offset, cause}
+}
+
+// inBatch words the panic for a record whose rows may have landed.
+func (p recordPanic) inBatch() error {
+	return fault.Setupf("%s offset %d met %w. Its batch may have landed, so the record cannot be skipped: upgrade, or resolve the batch",
+		p.partition, p.offset, p.cause)
 }
 
 // stopAtPanic has a partition read again up to the record that an error names, if it is a panic, and
@@ -65,7 +73,7 @@ func (t *Task) encode(a attempt, rows rowSet) (column.Body, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if a.block.touched || a.block.witness.Linked && !a.batch.untouched() {
-		return body, fault.Setupf("%s offset %d met %w. Rows of it may have landed, so it cannot be skipped", record.Partition(id), offset, err)
+		return body, panicAt(id, offset, err).inBatch()
 	}
 	err = panicAt(id, offset, err)
 	t.stopAtPanic(t.byID[id], err)
