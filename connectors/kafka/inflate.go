@@ -127,7 +127,7 @@ func (in *inflater) open(codec sarama.CompressionCodec, packed []byte) (io.Reade
 func readInto(dst []byte, stream io.Reader) ([]byte, error) {
 	for len(dst) < cap(dst) {
 		n, err := stream.Read(dst[len(dst):cap(dst)])
-		if dst = dst[:len(dst)+n]; err == io.EOF { //nolint:errorlint // a wrapped EOF is a stream that is cut short
+		if dst = dst[:len(dst)+n]; err == io.EOF {
 			return dst, nil
 		} else if err != nil {
 			return nil, err

@@ -76,9 +76,10 @@ func parse(args []string) (options, error) {
 	if o.runs < 1 || !(o.scale > 0) {
 		return o, errors.New("--runs and --scale must be above 0")
 	}
-	if *names == "variants" {
+	switch *names {
+	case "variants":
 		*names = strings.Join(known[usual:], ",")
-	} else if *names == "memory" {
+	case "memory":
 		*names = strings.Join(known[variants:], ",")
 	}
 	for name := range strings.SplitSeq(*names, ",") {
