@@ -50,6 +50,7 @@ func (c *Client) CheckHistory(ctx context.Context, look Look, then Witness) erro
 	if err != nil {
 		return err
 	}
+	removalExplained := log.has(dropsParts) || s.hasTTL && log.complete
 	switch {
 	case log.has(movesParts):
 		return fmt.Errorf("a partition was moved or replaced, so %w", ErrPartsMoved)
@@ -57,7 +58,7 @@ func (c *Client) CheckHistory(ctx context.Context, look Look, then Witness) erro
 		return fmt.Errorf("parts were detached, so %w", ErrPartsMoved)
 	case log.has(detachesParts):
 		return fmt.Errorf("parts were detached and attached, so %w", ErrTokensLost)
-	case s.removed && !log.has(dropsParts) && !(s.hasTTL && log.complete):
+	case s.removed && !removalExplained:
 		return fmt.Errorf("parts were removed, and system.query_log does not show how, so %w", ErrPartsMoved)
 	case s.unclear && !log.complete:
 		return fmt.Errorf("without the system.query_log of each replica, ATTACH PARTITION cannot be ruled out, so %w", ErrPartsMoved)
@@ -86,7 +87,7 @@ func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now Store)
 func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, now Store) error {
 	lifetime := cmp.Or(time.Duration(number(n.settings["old_parts_lifetime"]))*time.Second, oldPartsLifetime)
 	s.unclear = s.unclear || time.Duration(now.Clock-then.Clock)*time.Millisecond >= lifetime
-	rows, err := e.query(ctx, n.site.run(fmt.Sprintf(
+	rows, err := e.query(ctx, n.onOneServer(fmt.Sprintf(
 		"SELECT [name] AS row FROM system.parts WHERE %s AND rows = 0 AND modification_time >= toDateTime(%d) LIMIT 1", namesTable(n), then.Clock/1000)))
 	s.removed = s.removed || len(rows) > 0
 	return err
@@ -95,7 +96,7 @@ func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, 
 // readPlain goes by block numbers, which a plain table counts through all its partitions. A partition
 // that is attached gets new ones: it looks new, and leaves a gap where its old ones were.
 func (s *signs) readPlain(ctx context.Context, e *endpoint, n *node, then Store) error {
-	rows, err := e.query(ctx, n.site.run("SELECT [toString(min(min_block_number)), toString(max(max_block_number))] AS row "+
+	rows, err := e.query(ctx, n.onOneServer("SELECT [toString(min(min_block_number)), toString(max(max_block_number))] AS row "+
 		"FROM system.parts WHERE "+namesTable(n)+" AND active AND rows > 0 GROUP BY partition_id"))
 	if err != nil {
 		return err
@@ -122,15 +123,15 @@ func (s *signs) readPlain(ctx context.Context, e *endpoint, n *node, then Store)
 func (l Look) isAllAttached(ctx context.Context) bool {
 	for _, n := range l.survey.storing() {
 		sql := "SELECT [name] AS row FROM system.detached_parts WHERE " + namesTable(n) + " AND ifNull(reason, '') IN ('', 'attaching') LIMIT 1"
-		if rows, err := l.endpoint.query(ctx, n.site.run(sql)); err != nil || len(rows) > 0 {
+		if rows, err := l.endpoint.query(ctx, n.onOneServer(sql)); err != nil || len(rows) > 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// run has one server of the site run a query of the column row.
-func (s site) run(sql string) string {
+// onOneServer has one server of the site run a query of the column row.
+func (s site) onOneServer(sql string) string {
 	if s.cluster == "" {
 		return sql
 	}

@@ -79,9 +79,9 @@ type server struct {
 	replica      int
 	laggingUntil time.Time
 	viewsMade    int
-	started    time.Time
-	downUntil  time.Time
-	uploads    []*upload
+	started      time.Time
+	downUntil    time.Time
+	uploads      []*upload
 	// blocks holds the rows that were last sent under each token, and finished is the query log.
 	blocks   map[string][]sent
 	finished map[string]bool
