@@ -18,10 +18,7 @@ func (c *Client) Finished(ctx context.Context, token string, w Witness) (bool, e
 	}
 	var unreachable error
 	for _, e := range c.endpoints {
-		if known := e.release.Load(); known != nil {
-			e.flushLog(ctx, known.version)
-		}
-		rows, err := e.query(ctx, sql+" LIMIT 1")
+		rows, err := e.searchLog(ctx, sql+" LIMIT 1")
 		if len(rows) > 0 {
 			return true, nil
 		}
@@ -30,6 +27,21 @@ func (c *Client) Finished(ctx context.Context, token string, w Witness) (bool, e
 		}
 	}
 	return false, unreachable
+}
+
+// searchLog flushes the query log and queries it. If the address may be a load balancer, it asks a few
+// times, until some server has a row.
+func (e *endpoint) searchLog(ctx context.Context, sql string) (rows [][]string, err error) {
+	for range balancerProbes {
+		if known := e.release.Load(); known != nil {
+			e.flushLog(ctx, known.version)
+		}
+		rows, err = e.query(ctx, sql)
+		if len(rows) > 0 || e.sole.Load() != nil || err != nil && !hasCode(err, codeUnknownTable) {
+			break
+		}
+	}
+	return rows, err
 }
 
 // logCondition starts a day early, since event_date is in the server's zone.

@@ -22,13 +22,14 @@ const oldPartsLifetime = 480 * time.Second
 // signs are what the tables themselves show of changes that make them forget tokens. Each has harmless
 // causes too, which only the query log can tell from the others.
 type signs struct {
-	// removed: parts are gone, by DETACH, MOVE or REPLACE, or else by DROP, TRUNCATE or a TTL.
+	// removed: parts are gone, by DETACH, MOVE or REPLACE, or else by DROP, TRUNCATE, DELETE, a TTL or a merge.
 	removed bool
 	// unclear: parts may have been attached under new numbers, or it is too long ago to see.
 	unclear bool
 	// altered: the table's definition may have been written. undone: it was, and is as it was before.
 	altered, undone bool
-	hasTTL          bool
+	// shrinks: a TTL or a merge can remove all rows of a part.
+	shrinks bool
 }
 
 // CheckHistory looks for what a witness cannot show, since it leaves a table looking as before: DETACH
@@ -50,7 +51,7 @@ func (c *Client) CheckHistory(ctx context.Context, look Look, then Witness) erro
 	if err != nil {
 		return err
 	}
-	removalExplained := log.has(dropsParts) || s.hasTTL && log.complete
+	removalExplained := log.has(dropsParts) || s.shrinks && log.complete
 	switch {
 	case log.has(movesParts):
 		return fmt.Errorf("a partition was moved or replaced, so %w", ErrPartsMoved)
@@ -71,7 +72,7 @@ func (c *Client) CheckHistory(ctx context.Context, look Look, then Witness) erro
 }
 
 func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now Store) error {
-	s.hasTTL = s.hasTTL || len(n.ttl) > 0
+	s.shrinks = s.shrinks || len(n.ttl) > 0 || n.mergesRows()
 	if then.Server == now.Server && then.Modified > 0 {
 		// The time of a change is in whole seconds, so one in the witness's own second could be before or after it.
 		s.altered = s.altered || now.Modified >= then.Clock/1000

@@ -27,6 +27,7 @@ func TestHistoryShowsWhatMakesATableForgetTokens(t *testing.T) {
 		{"INSERT INTO t VALUES (100); OPTIMIZE TABLE t FINAL; ALTER TABLE t ADD COLUMN n UInt8", nil, nil},
 		{window + "20000", nil, nil},
 		{"ALTER TABLE t DROP PARTITION 0", nil, ErrPartsMoved},
+		{"ALTER TABLE t DELETE WHERE id % 2 = 0 SETTINGS mutations_sync = 1", nil, ErrPartsMoved},
 		{detach, ErrPartsMoved, ErrPartsMoved},
 		{detach + "; ALTER TABLE t ATTACH PARTITION 0", ErrTokensLost, ErrPartsMoved},
 		{"ALTER TABLE t MOVE PARTITION 0 TO TABLE other", ErrPartsMoved, ErrPartsMoved},

@@ -127,6 +127,10 @@ func (in *inspector) settledSurvey(ctx context.Context, e *endpoint) (*survey, e
 			probes = balancerProbes
 		}
 		if probes > 0 {
+			// This shows too whether the servers' copies of a view differ.
+			if _, err := in.views.read(ctx, e, s.nodes); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		if !slices.ContainsFunc(s.stores, func(s Store) bool { return s.Shared == "" && s.Uptime < leastUptime }) {

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,9 +21,9 @@ type replicaState struct {
 	server, table string
 	// pointer is the next entry that it will queue, and lastEntry the newest in Keeper.
 	pointer, lastEntry int64
-	// oldestFetch is when the oldest part that it waits for was written, in Unix seconds, or 0.
-	oldestFetch, clock int64
-	readOnly           bool
+	// firstFetch and lastFetch name its queue's entries for parts that it lacks. The names sort by age, and are empty for none.
+	firstFetch, lastFetch string
+	readOnly              bool
 }
 
 // readCaughtUp runs a query of the target's rows, once the replicas that may answer it have every part
@@ -38,7 +39,7 @@ func (e *endpoint) readCaughtUp(ctx context.Context, r *routes, sql string, time
 	if table.isShared() {
 		return e.readRows(ctx, sql+" SETTINGS select_sequential_consistency = 1")
 	}
-	progress := catchUp{start: map[string]replicaState{}, queued: map[string]bool{}, done: map[string]bool{}}
+	progress := catchUp{start: map[string]replicaState{}, queued: map[string]bool{}, awaited: map[string]string{}, done: map[string]bool{}}
 	for deadline := time.Now().Add(timeout); ; {
 		states, err := e.replicaStates(ctx, table)
 		if err != nil {
@@ -70,6 +71,8 @@ type catchUp struct {
 	start map[string]replicaState
 	// By server: queued is set once it has queued those entries, and done once it has their parts.
 	queued, done map[string]bool
+	// awaited is the last fetch in each server's queue when it had queued them.
+	awaited map[string]string
 }
 
 // note reports whether all these replicas are done.
@@ -81,8 +84,9 @@ func (c *catchUp) note(states []replicaState) bool {
 		}
 		start := c.start[s.table]
 		// The server reads its queue before its pointer, so the queue counts only from the next reading on.
-		if c.queued[s.server] && !s.readOnly && (s.oldestFetch == 0 || s.oldestFetch > start.clock) {
-			c.done[s.server] = true
+		if c.queued[s.server] && !s.readOnly {
+			c.awaited[s.server] = cmp.Or(c.awaited[s.server], s.lastFetch)
+			c.done[s.server] = c.done[s.server] || s.firstFetch == "" || s.firstFetch > c.awaited[s.server]
 		}
 		if !s.readOnly && (s.pointer > start.lastEntry || s.lastEntry == 0) {
 			c.queued[s.server] = true
@@ -94,9 +98,11 @@ func (c *catchUp) note(states []replicaState) bool {
 
 // replicaStates asks the server itself or, for a shard's table, each replica of the cluster that is up.
 func (e *endpoint) replicaStates(ctx context.Context, n *node) ([]replicaState, error) {
-	sql := fmt.Sprintf("SELECT [%s, zookeeper_path, toString(log_pointer), toString(log_max_index), "+
-		"toString(if(inserts_in_queue > 0, greatest(toUnixTimestamp(inserts_oldest_time), 1), 0)), toString(toUnixTimestamp(now())), "+
-		"toString(is_readonly OR is_session_expired OR zookeeper_exception != '')] AS row FROM system.replicas WHERE %s", serverID, namesTable(n))
+	sql := fmt.Sprintf("SELECT [%s, zookeeper_path, toString(log_pointer), toString(log_max_index), first_fetch, last_fetch, "+
+		"toString(is_readonly OR is_session_expired OR zookeeper_exception != '')] AS row "+
+		"FROM (SELECT * FROM system.replicas WHERE %[2]s) AS replica CROSS JOIN "+
+		"(SELECT min(node_name) AS first_fetch, max(node_name) AS last_fetch FROM system.replication_queue "+
+		"WHERE %[2]s AND type IN ('GET_PART', 'ATTACH_PART')) AS queue", serverID, namesTable(n))
 	rows, err := e.query(ctx, onAllReplicas(n.cluster, sql))
 	var states []replicaState
 	for _, row := range rows {
@@ -105,7 +111,7 @@ func (e *endpoint) replicaStates(ctx context.Context, n *node) ([]replicaState, 
 		}
 		states = append(states, replicaState{
 			server: row[0], table: row[1], pointer: number(row[2]), lastEntry: number(row[3]),
-			oldestFetch: number(row[4]), clock: number(row[5]), readOnly: row[6] != "0",
+			firstFetch: row[4], lastFetch: row[5], readOnly: row[6] != "0",
 		})
 	}
 	return states, err

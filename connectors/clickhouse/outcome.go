@@ -72,8 +72,11 @@ func (n *node) isAlone() bool { return n.stores() && len(n.dependents) == 0 }
 // findRefusal returns the error for a block whose columns, width or rows are the cause of x, and else nil.
 func (c *Client) findRefusal(ctx context.Context, in Insert, root *node, x *exception, alone bool) (Outcome, error) {
 	// The target checks a block before it, a view or a shard gets any of it. But if it has been altered,
-	// the insert may have passed its old checks and failed further on.
-	refusedFirst := alone || root.text == in.Look.survey.root.text
+	// the insert may have passed its old checks and failed further on, so both definitions must refuse.
+	refusedFirst := func(refuses func(*node) bool) bool {
+		earlier := in.Look.survey.root
+		return refuses(root) && (alone || root.text == earlier.text || refuses(earlier))
+	}
 	switch {
 	case x.is(codeNoColumn, codeIllegalColumn, codeTypeMismatch, codeIncorrectData) && !root.takes(in.Body.Columns):
 		if alone {
@@ -81,14 +84,14 @@ func (c *Client) findRefusal(ctx context.Context, in Insert, root *node, x *exce
 		}
 		return Failed, fault.Errorf("%w: %w", ErrChanged, x)
 	case x.is(codeTooManyParts):
-		if refusedFirst && in.isTooWide(ctx, root) {
+		if refusedFirst(func(n *node) bool { return in.isTooWide(ctx, n) }) {
 			return Untouched, fmt.Errorf("%w: it spans too many partitions of %s", ErrTooWide, root)
 		}
 		if x.mentionsPartitions() && !alone {
 			return Failed, fault.Setupf("%w for a table behind %s: it may span a quarter of that table's "+
 				"deduplication window in partitions, so raise the window: %w", ErrTooWide, root, x)
 		}
-	case alone && x.is(codeConstraint), refusedFirst && !x.spares() && c.refusesRows(ctx, in, root, x):
+	case alone && x.is(codeConstraint), !x.spares() && refusedFirst(func(n *node) bool { return c.refusesRows(ctx, in, n, x) }):
 		return Untouched, badRow(root.name, x)
 	}
 	return Failed, nil

@@ -96,11 +96,7 @@ func (s *survey) checkStore(n *node, store Store, several bool) {
 	if !isSupported(n.server.version) {
 		s.refuse("%s runs on ClickHouse %s; upgrade to %d.%d or later", n, n.server.version, oldestMajor, oldestMinor)
 	}
-	if n.cluster == "" || n.isReplicated() {
-		return
-	}
-	distributed := n.sender().from
-	if slices.ContainsFunc(distributed.shards, func(s shard) bool { return s.number == n.shard && s.replicas > 1 }) {
+	if !n.isReplicated() && n.hasShardReplicas() {
 		s.refuse("%s is not replicated, but its shard has several servers, so a resend to another would repeat rows; "+
 			"use ReplicatedMergeTree, %s", n, orAtLeastOnce)
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"millrace/connectors/fault"
 )
 
@@ -69,13 +71,23 @@ func (c *Client) readStatements(ctx context.Context, look Look, then Witness, wa
 		if cluster != "" {
 			endpoints = []*endpoint{look.endpoint}
 		}
+		// Side by side, since a resend waits for them with its connection open.
+		readers := make([]logReader, len(endpoints))
+		var reads errgroup.Group
+		for i, e := range endpoints {
+			readers[i] = logReader{endpoint: e, cluster: cluster, look: look, then: then}
+			reads.Go(func() error {
+				if err := readers[i].read(ctx, wait); e == look.endpoint && fault.KindOf(err) == fault.Passing {
+					return err
+				}
+				return nil
+			})
+		}
+		if err := reads.Wait(); err != nil {
+			return statements{}, err
+		}
 		current := map[string]bool{}
-		for _, e := range endpoints {
-			reader := logReader{endpoint: e, cluster: cluster, look: look, then: then}
-			err := reader.read(ctx, wait)
-			if e == look.endpoint && err != nil && fault.KindOf(err) == fault.Passing {
-				return statements{}, err
-			}
+		for _, reader := range readers {
 			result.effects = append(result.effects, reader.effects...)
 			maps.Copy(current, reader.current)
 		}
@@ -90,10 +102,7 @@ func (l Look) serversByCluster(ctx context.Context) (map[string]int64, error) {
 	for _, n := range l.survey.nodes {
 		if n.isDistributed() {
 			cluster, _ := n.remote()
-			servers[cluster] = 0
-			for _, s := range n.shards {
-				servers[cluster] += s.replicas
-			}
+			servers[cluster] = n.servers()
 		}
 		if n.cluster != "" || !n.isReplicated() || n.isShared() {
 			continue
@@ -173,7 +182,7 @@ func (r *logReader) sql() string {
 	for _, n := range r.look.survey.nodes {
 		names = append(names, strings.ReplaceAll(n.name.String(), "`", ""))
 	}
-	matters := "query_kind IN ('Alter', 'Drop') AND type IN ('QueryFinish', 'ExceptionWhileProcessing') " +
+	matters := "query_kind IN ('Alter', 'Drop', 'Delete') AND type IN ('QueryFinish', 'ExceptionWhileProcessing') " +
 		"AND arrayExists(t -> replaceAll(t, '`', '') IN (" + literals(names) + "), tables)"
 	return fmt.Sprintf("SELECT arrayConcat([%[1]s, toString(max(event_time_microseconds) >= fromUnixTimestamp64Milli(toInt64(%[2]d)))], "+
 		"arrayMap(q -> ifNull(formatQuerySingleLineOrNull(q), ''), groupUniqArrayIf(query, %[3]s))) AS row FROM system.query_log "+
@@ -182,12 +191,12 @@ func (r *logReader) sql() string {
 		serverID, r.look.Witness.Time.UnixMilli(), matters, r.then.Time.Unix(), r.then.Time.UnixMilli())
 }
 
-// effectsOf reads an ALTER, a TRUNCATE or a DROP. One that the server could not format may be anything.
+// effectsOf reads an ALTER, a TRUNCATE, a DELETE or a DROP. One that the server could not format may be anything.
 func effectsOf(statement expr, then Witness) []effect {
 	switch {
 	case len(statement) == 0:
 		return []effect{movesParts}
-	case statement.at(0).is("TRUNCATE"):
+	case statement.at(0).is("TRUNCATE", "DELETE"):
 		return []effect{dropsParts}
 	case !statement.at(0).is("ALTER"):
 		return nil
@@ -197,7 +206,7 @@ func effectsOf(statement expr, then Witness) []effect {
 		for i, t := range e {
 			onParts := e.at(i+1).is("PARTITION", "PART")
 			switch {
-			case onParts && t.is("DROP"):
+			case onParts && t.is("DROP"), t.is("DELETE") && e.at(i+1).is("WHERE", "IN"):
 				effects = append(effects, dropsParts)
 			case onParts && t.is("DETACH"):
 				effects = append(effects, detachesParts)

@@ -49,6 +49,20 @@ func (n *node) isDistributed() bool { return n.engine == "Distributed" }
 // isShard tells the table into which a Distributed table writes.
 func (n *node) isShard() bool { return n.from != nil && n.from.site != n.site }
 
+// hasShardReplicas reports whether n is on a shard that has several servers.
+func (n *node) hasShardReplicas() bool {
+	hasReplicas := func(s shard) bool { return s.number == n.shard && s.replicas > 1 }
+	return n.cluster != "" && slices.ContainsFunc(n.sender().from.shards, hasReplicas)
+}
+
+// servers counts the replicas of all shards of a Distributed table.
+func (n *node) servers() (count int64) {
+	for _, s := range n.shards {
+		count += s.replicas
+	}
+	return count
+}
+
 // remote returns the cluster and the table behind a Distributed table.
 func (n *node) remote() (cluster string, name column.TableName) {
 	arg := func(i int) string {

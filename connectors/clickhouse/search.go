@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -81,20 +80,43 @@ func (h rowHash) compare(o rowHash) int {
 	return cmp.Or(cmp.Compare(h.origin, o.origin), cmp.Compare(h.values, o.values))
 }
 
-// hashesSQL gives a rowHash as 16 bytes. It leaves out the columns that need not read back as they were sent.
+// hashesSQL gives a rowHash as 16 bytes.
 func (s Search) hashesSQL() string {
-	values := s.Origin.Columns()
-	for _, d := range s.Body.Columns {
-		c, _ := s.Look.survey.root.column(d.Name)
-		stable := d.Default != column.DefaultComputed && c.kind != "EPHEMERAL" && !selfDescribing.MatchString(d.Type)
-		if stable && !slices.Contains(values, d.Name) {
-			values = append(values, d.Name)
+	hash := func(values string) string {
+		return "formatRow('RowBinary', sipHash64(formatRow('RowBinary', " + values + ")))"
+	}
+	value := func(c columnDef) string {
+		// The binary form of JSON depends on how a part has stored its paths.
+		if selfDescribing.MatchString(c.typ) {
+			return "formatRow('TSV', " + identifier(c.name) + ")"
+		}
+		return identifier(c.name)
+	}
+	origin := join(s.Origin.Columns(), identifier)
+	return "concat(" + hash(origin) + ", " + hash(origin+", "+join(s.comparedColumns(), value)) + ")"
+}
+
+// comparedColumns returns the columns that hold what the block sends. An EPHEMERAL column is not stored,
+// so the columns that are computed from it stand in.
+func (s Search) comparedColumns() (compared []columnDef) {
+	root := s.Look.survey.root
+	var pending []string
+	for _, sent := range s.Body.Columns {
+		pending = append(pending, sent.Name)
+	}
+	for i := 0; i < len(pending); i++ {
+		c, _ := root.column(pending[i])
+		if c.kind != "EPHEMERAL" {
+			compared = append(compared, c)
+			continue
+		}
+		for _, reader := range root.columns {
+			if slices.Contains(reader.value.names(), c.name) && !slices.Contains(pending, reader.name) {
+				pending = append(pending, reader.name)
+			}
 		}
 	}
-	hash := func(columns []string) string {
-		return "formatRow('RowBinary', sipHash64(formatRow('RowBinary', " + join(columns, identifier) + ")))"
-	}
-	return "concat(" + hash(s.Origin.Columns()) + ", " + hash(values) + ")"
+	return compared
 }
 
 // gather makes one row of a query's hashes, in their order.
@@ -186,20 +208,9 @@ func (s Search) checkAbsenceIsProof(ctx context.Context) error {
 	case !s.Since.Stores[0].isSameTable(now.Stores[0]) || s.Since.Keys != now.Keys:
 		return cannotTell("some rows were not found, but the table or its partition key is not that of the first attempt")
 	}
-	// Rows are counted after parts, so inserts meanwhile can only add to them.
-	var counts []int64
-	for _, sql := range []string{
-		fmt.Sprintf("SELECT [toString(sum(rows))] FROM system.parts WHERE %s AND active AND name NOT IN (%s)", namesTable(root), s.olderParts()),
-		fmt.Sprintf("SELECT [toString(count())] FROM %s WHERE _part NOT IN (%s)", tableSQL(root.name), s.olderParts()),
-	} {
-		rows, err := s.Look.endpoint.readRows(ctx, sql)
-		if err != nil || len(rows) != 1 || len(rows[0]) != 1 {
-			return errors.Join(err, errBadReply)
-		}
-		counts = append(counts, number(rows[0][0]))
-	}
-	if inParts, visible := counts[0], counts[1]; visible < inParts {
+	hidden, err := s.hidesRows(ctx)
+	if hidden {
 		return cannotTell("some rows were not found, but a row policy or a DELETE hides rows of the table")
 	}
-	return nil
+	return err
 }

@@ -25,6 +25,9 @@ type View struct {
 	Unlogged bool `json:"unlogged,omitempty"`
 	// UUID is set on a release whose views always mark tokens with it.
 	UUID string `json:"uuid,omitempty"`
+	// CopiesDiffer says that a load balancer or a Distributed table may give an insert to a replica
+	// whose copy of the view marks tokens in another way than this one.
+	CopiesDiffer bool `json:"copies_differ,omitempty"`
 
 	// predatesServer is set if the server has started since the view's last change.
 	predatesServer bool
@@ -32,6 +35,8 @@ type View struct {
 
 func (v View) holds(now View) error {
 	switch {
+	case v.CopiesDiffer || now.CopiesDiffer:
+		return errors.New("does not mark tokens alike on all replicas that an insert may reach; drop it, and create it ON CLUSTER")
 	case v.Copy == now.Copy && v.Version != now.Version:
 		return errors.New("was altered")
 	case now.UUID != "" && v.UUID != now.UUID && v.Copy != now.Copy:
@@ -63,6 +68,10 @@ type viewVerdict struct {
 	View
 	// recheck is when to ask again, or zero if the verdict is final.
 	recheck time.Time
+	// address led to this server's copy at the time seen.
+	address, server string
+	seen            time.Time
+	inCluster       clusterCopies
 }
 
 func (h *viewHistory) read(ctx context.Context, e *endpoint, nodes []*node) ([]View, error) {
@@ -74,25 +83,41 @@ func (h *viewHistory) read(ctx context.Context, e *endpoint, nodes []*node) ([]V
 		if !n.isView() {
 			continue
 		}
-		v := viewVerdict{View: View{Name: n.String(), Copy: digest(n.server.id, n.uuid), Version: digest(fmt.Sprint(n.modified), n.text)}}
-		earlier, known := (*h)[v.Copy]
-		switch started := n.server.millis - n.server.uptime*1000; {
-		case !atLeast(n.server.version, 25, 5):
-			v.UUID = n.uuid
-		case n.modified*1000 < started:
-			v.predatesServer = true
-		case known && earlier.Version != v.Version:
-			v.Altered = true
-		case known && (earlier.recheck.IsZero() || time.Now().Before(earlier.recheck)):
-			v = earlier
-		default:
-			if err := v.consultLog(ctx, e, n); err != nil {
-				return nil, err
-			}
+		v, err := h.judge(ctx, e, n)
+		if err != nil {
+			return nil, err
 		}
-		(*h)[v.Copy], views = v, append(views, v.View)
+		(*h)[v.Copy] = v
+		v.CopiesDiffer = h.differsBehindAddress(v) || n.hasShardReplicas() && v.differsInCluster()
+		views = append(views, v.View)
 	}
 	return views, nil
+}
+
+func (h *viewHistory) judge(ctx context.Context, e *endpoint, n *node) (v viewVerdict, err error) {
+	v.View = View{Name: n.String(), Copy: digest(n.server.id, n.uuid), Version: digest(fmt.Sprint(n.modified), n.text)}
+	v.address, v.server, v.seen = e.address, n.server.id, time.Now()
+	earlier, known := (*h)[v.Copy]
+	predatesServer := n.modified*1000 < n.server.millis-n.server.uptime*1000
+	if n.hasShardReplicas() {
+		if v.inCluster, err = earlier.inCluster.renewed(ctx, e, n); err != nil {
+			return v, err
+		}
+		predatesServer = predatesServer && v.inCluster.predateServers
+	}
+	switch {
+	case !atLeast(n.server.version, 25, 5):
+		v.UUID = n.uuid
+	case predatesServer:
+		v.predatesServer = true
+	case known && earlier.Version != v.Version:
+		v.Altered = true
+	case known && !earlier.predatesServer && (earlier.recheck.IsZero() || time.Now().Before(earlier.recheck)):
+		v.View, v.recheck = earlier.View, earlier.recheck
+	default:
+		err = v.consultLog(ctx, e, n)
+	}
+	return v, err
 }
 
 // consultLog takes a view for unaltered if its last change is logged as a CREATE.

@@ -260,3 +260,37 @@ func TestAnAuditWaitsForAReplicaThatLags(t *testing.T) {
 		t.Errorf("%+v", report)
 	}
 }
+
+// The table has a row of another load, such as one from an earlier topic of the same name.
+func TestARowAtTheSameOffsetDiffersInAnyKindOfColumn(t *testing.T) {
+	for name, c := range map[string]struct{ columns, earlier, message string }{
+		"computed default": {"v UUID DEFAULT generateUUIDv4()", "generateUUIDv4()", `{"v": "00000000-0000-0000-0000-000000000001"}`},
+		"variant":          {"v Variant(String, UInt64)", "'old'", `{"v": "new"}`},
+		"json":             {"v JSON", `'{"a": "old"}'`, `{"v": {"a": "new"}}`},
+		"ephemeral":        {"v String EPHEMERAL, w String MATERIALIZED upper(v)", "'old'", `{"v": "new"}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "")
+			if name == "json" {
+				r.db.Needs(t, "24.10", "JSON columns")
+			}
+			r.db.AnyType().Exec("CREATE TABLE t ("+originColumns+", "+c.columns+") ENGINE MergeTree ORDER BY tuple() "+chtest.Window,
+				"INSERT INTO t (_partition, _offset, v) VALUES (0, 0, "+c.earlier+")")
+			r.store()
+			r.proxy.Inject(1, chtest.Swallow)
+			r.send(0, c.message)
+			r.finally("SELECT count() FROM t", "2")
+		})
+	}
+}
+
+func TestABadRowMeetsANewColumnInATableWithAView(t *testing.T) {
+	r := newRig(t, "(id UInt64, CONSTRAINT small CHECK id < 100) "+mergeTree)
+	r.db.Exec("CREATE TABLE u (id UInt64) "+mergeTree, "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
+	r.store("errors.tolerance", "all")
+	gate := chtest.NewGate(t)
+	r.held(gate, gate.Hold, func() { r.sendIDs(0, 0, 100, 1) })
+	r.db.Exec("ALTER TABLE t ADD COLUMN n UInt8")
+	gate.Open()
+	r.finally("SELECT count() FROM u", "2")
+}

@@ -57,6 +57,16 @@ type witness struct {
 	Linked bool `json:"linked,omitempty"`
 	// Renewed is set if the token is for the rows that the table lacked, and does not cover the others.
 	Renewed bool `json:"renewed,omitempty"`
+	// FirstAttempt is the time of the block's first witness, if an operator's resend has replaced that.
+	FirstAttempt time.Time `json:"first_attempt,omitzero"`
+}
+
+// sinceFirstAttempt dates the witness back, so that a search reads the parts of every attempt.
+func (w witness) sinceFirstAttempt() clickhouse.Witness {
+	if !w.FirstAttempt.IsZero() {
+		w.Time = w.FirstAttempt
+	}
+	return w.Witness
 }
 
 // again marks an error that needs no pause and no attention: the next attempt will differ.

@@ -93,6 +93,9 @@ func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (
 		k.doubt = nil
 	}
 	next := k.witness.Witness
+	if k.touched && k.trusted {
+		k.witness.FirstAttempt = k.witness.sinceFirstAttempt().Time
+	}
 	if !k.touched || k.trusted {
 		next, k.trusted, k.witness.Renewed = a.look.Witness, false, false
 	}

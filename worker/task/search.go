@@ -81,7 +81,7 @@ func (t *Task) searchAndSend(ctx context.Context, a attempt, c cargo) error {
 		return err
 	}
 	found, err := a.sink.FindRows(ctx, clickhouse.Search{
-		Look: a.look, Since: k.witness.Witness, Origin: *k.origin, Ranges: tableRanges(b.rangesOf(k)),
+		Look: a.look, Since: k.witness.sinceFirstAttempt(), Origin: *k.origin, Ranges: tableRanges(b.rangesOf(k)),
 		Body: body, ProveAbsence: a.unsafe != nil,
 	})
 	switch {
