@@ -53,7 +53,7 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 	}
 	var first []coordinator.Partition
 	for p := range offsets {
-		if id := coordinator.Partition(p); ledger.Mirror == nil || !ledger.ExpectsCommit(group.Name, id) {
+		if id := coordinator.Partition(p); !ledger.IsMirrored(group.Name, id) {
 			first = append(first, id)
 		}
 	}
@@ -67,9 +67,9 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 // nothing was loaded beyond them.
 func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger, group kafka.Group, offsets map[record.Partition]int64) error {
 	lost := coordinator.Positions{}
-	for p := range offsets {
+	for p, offset := range offsets {
 		id := coordinator.Partition(p)
-		if _, found := group.Commits[p]; !found && ledger.ExpectsCommit(group.Name, id) {
+		if _, found := group.Commits[p]; !found && ledger.ExpectsCommit(group.Name, id, offset) {
 			lost[id] = ledger.Parked[id]
 		}
 	}

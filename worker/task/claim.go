@@ -156,12 +156,12 @@ func (t *Task) checkMissing(partitions []*partition, commits map[record.Partitio
 		if found || t.claimOf(p).needsNoCommit {
 			continue
 		}
-		lost = lost || t.assignment.Ledger.ExpectsCommit(t.Config.Kafka.Group, p.id)
 		at := p.at
 		if p.batch != nil {
 			pending, _ := p.batch.Ranges.Find(p.id)
 			at.Offset = max(at.Offset, pending.To)
 		}
+		lost = lost || t.assignment.Ledger.ExpectsCommit(t.Config.Kafka.Group, p.id, at.Offset)
 		from[p.id] = at
 	}
 	if lost {

@@ -102,7 +102,7 @@ func (t *Task) mirror(ctx context.Context, partitions []*partition, table *table
 	t.mu.Lock()
 	for _, p := range partitions {
 		p.admitted = true
-		if !t.assignment.Ledger.ExpectsCommit(group, p.id) {
+		if !t.assignment.Ledger.IsMirrored(group, p.id) {
 			first = append(first, p.id)
 		}
 	}
