@@ -148,7 +148,8 @@ func (l Ledger) Rereads(p Partition, offset int64, resets int) bool {
 // MayHaveLoaded is false only if no offset of a topic has ever moved.
 func (l Ledger) MayHaveLoaded(topic string) bool {
 	for p, at := range l.Parked {
-		if p.Topic == topic && at.Offset > l.Began[p].Offset {
+		// A truncation or a new topic takes an offset back.
+		if p.Topic == topic && at.Offset != l.Began[p].Offset {
 			return true
 		}
 	}
