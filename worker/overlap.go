@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"millrace/connectors"
 	"millrace/connectors/fault"
@@ -49,9 +50,15 @@ func (w *Worker) admit(ctx context.Context, state *coordinator.State, config *co
 	}
 	a.update.Exclusive = true
 	others := w.otherFeeds(ctx, state, config.Name, fresh)
+	checkInherited := sync.OnceValue(func() error { return w.checkInherited(ctx, state, config, fresh) })
 	for _, f := range fresh {
 		endFeed(own, f.Topic)
-		if err := a.compare(state, others, f); err != nil {
+		err := a.compare(state, others, f)
+		if a.takenOver[f.Topic] {
+			err = checkInherited()
+		}
+		if err != nil {
+			delete(a.takenOver, f.Topic)
 			a.refused[f.Topic] = err
 			continue
 		}

@@ -1,13 +1,17 @@
 package worker
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"millrace/connectors"
 	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/worker/task"
 )
 
 // atRest reports whether a connector's offsets are final until someone resumes or creates it.
@@ -57,6 +61,45 @@ func canTakeOver(state *coordinator.State, config *connectors.Config, f wantedFe
 		}
 	}
 	return atRest(state, config.StartConnector) && len(offsetsFor(state.Ledgers[config.StartConnector], f)) > 0
+}
+
+// checkInherited makes sure that the offsets to be taken over are not out of a backup. Only the other
+// connector's group can show that, and the new connector's tasks read their own.
+func (w *Worker) checkInherited(ctx context.Context, state *coordinator.State, config *connectors.Config, feeds []wantedFeed) error {
+	from := config.StartConnector
+	ledger, options := state.Ledgers[from], config.Kafka
+	switch {
+	case state.Connectors[from].Target != "" && w.locals.get(state, from).err == nil:
+		options = w.locals.get(state, from).config.Kafka
+	case ledger.Mirror != nil:
+		options.Group = ledger.Mirror.Group
+	default:
+		return nil
+	}
+	offsets := map[record.Partition]int64{}
+	for p, at := range offsetsFor(ledger, feeds...) {
+		offsets[record.Partition(p)] = at.Offset
+	}
+	ctx, cancel := context.WithTimeout(ctx, locateTime)
+	defer cancel()
+	client := kafka.Open(options)
+	defer client.Close()
+	commits, err := client.Commits(ctx, slices.Collect(maps.Keys(offsets)))
+	if err != nil {
+		return fmt.Errorf("cannot check the offsets of connector %s against its group: %w", from, err)
+	}
+	runs, err := w.cluster.Runs(ctx, from)
+	if err != nil {
+		return err
+	}
+	me := kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets}
+	group := kafka.Group{Name: options.Group, Commits: task.UnknownCommits(commits, me.Cluster, ledger, runs)}
+	if group.Check(me, offsets) != nil {
+		return fault.Setupf("the offsets of connector %s may be out of date, since group %s has commits that etcd does not know: "+
+			"etcd was restored from a backup, or someone else has loaded meanwhile. See what the table holds, set the offsets of %[1]s "+
+			"to where loading should go on, and try again. If it is deleted, first create it again as STOPPED", from, options.Group)
+	}
+	return nil
 }
 
 // takeOver ends the other connector's feeds in the write that copies its offsets. If it is resumed

@@ -268,3 +268,30 @@ func TestLostCommitsNeedNoOperatorWhereTheTableShowsNothingFurther(t *testing.T)
 	f.settled(w)
 	f.eachOnce(200)
 }
+
+func TestOffsetsOutOfABackupAreNotTakenOver(t *testing.T) {
+	f := newFolders(t, plainColumns)
+	ctx, original := t.Context(), f.first()
+	restored := f.copyOf(original)
+	f.send(100)
+	f.settled(original)
+	original.Kill()
+	f.must(restored.Restart(ctx))
+
+	f.config["start.from"] = "connector:" + f.name
+	refused := func() {
+		t.Helper()
+		testbed.Eventually(t, "the offsets are called out of date", func() bool {
+			err := restored.Create(ctx, "renamed", f.config)
+			if err == nil {
+				t.Fatal("the connector was created")
+			}
+			return strings.Contains(err.Error(), "may be out of date")
+		})
+	}
+	f.must(restored.Order(ctx, f.name, "stop"))
+	refused()
+	f.must(restored.Delete(ctx, f.name))
+	refused()
+	f.eachOnce(200)
+}
