@@ -111,6 +111,11 @@ func overlapError(state *coordinator.State, name string, other coordinator.Feed,
 	} else if other.Past {
 		who = "connector " + name + " has loaded"
 	}
+	if last, ok := state.Feeds[name].Current(f.Topic); ok && other.Past && last.SameTopic(other) && !last.Target.Meets(other.Target) {
+		return fault.Setupf("%s topic %s into %s, so its rows would come twice. It then went on into %s, so its offsets may lie beyond where %[3]s ends. "+
+			"Set overlap=allow. To repeat no row, also keep this connector STOPPED until you have set its offsets to that end",
+			who, f.Topic, other.Target.TablePattern, last.Target.TablePattern)
+	}
 	return fault.Setupf("%s topic %s into %s, so its rows would come twice. To go on from where it ends, %s start.from=connector:%s. "+
 		"If the two load different rows, or you want them twice, set overlap=allow",
 		who, f.Topic, other.Target.TablePattern, first, name)

@@ -151,8 +151,11 @@ func TestATableThatWasCreatedAgainUnderAConnectorCounts(t *testing.T) {
 	r.eachOnce(20)
 	b := r.second()
 	b.overlapRefused(r)
+	// Its offsets now move on without this table, so taking them over would leave rows out.
 	r.store("clickhouse.table", "other")
-	b.overlapRefused(r)
+	b.storeRefused(nil, "overlap=allow", "may lie beyond")
+	r.delete()
+	b.storeRefused(nil, "overlap=allow", "may lie beyond")
 }
 
 func TestAConnectorGoesOnFromAnother(t *testing.T) {
