@@ -74,7 +74,10 @@ func (w *Worker) admit(ctx context.Context, state *coordinator.State, config *co
 
 // compare says why a new feed is refused, or notes that it is taken over.
 func (a *admission) compare(state *coordinator.State, others map[string]coordinator.Feeds, f wantedFeed) error {
-	takes := false
+	takes, successor := false, ""
+	handedOver := slices.ContainsFunc(state.Feeds[a.config.Name][f.Topic], func(own coordinator.Feed) bool {
+		return own.TakenBy != "" && own.Overlaps(f.Feed)
+	})
 	for _, name := range slices.Sorted(maps.Keys(others)) {
 		i := slices.IndexFunc(others[name][f.Topic], func(other coordinator.Feed) bool { return overlaps(state.Ledgers[name], other, f) })
 		switch {
@@ -85,10 +88,15 @@ func (a *admission) compare(state *coordinator.State, others map[string]coordina
 			return fault.Setupf("this connector can take the offsets of connector %s for topic %s only while it is STOPPED itself; stop it first", name, f.Topic)
 		case !a.config.AllowOverlap:
 			return overlapError(state, name, others[name][f.Topic][i], f)
+		case handedOver && others[name][f.Topic][i].Inherited:
+			successor = name
 		}
 	}
 	if takes {
 		a.takenOver[f.Topic] = true
+	} else if successor != "" {
+		return fault.Setupf("connector %s has taken topic %s over from this one, so its rows would come twice, whatever overlap says. "+
+			"To take it back, stop both and set start.from=connector:%[1]s. To load it twice, use another name", successor, f.Topic)
 	}
 	return nil
 }

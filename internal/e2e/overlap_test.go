@@ -182,6 +182,26 @@ func TestAConnectorGoesOnFromAnother(t *testing.T) {
 	r.eachOnce(60)
 }
 
+func TestAConnectorThatAllowsOverlapDoesNotLoadWhatItHandedOver(t *testing.T) {
+	r := newRig(t, idTable)
+	r.config = r.with("overlap", "allow")
+	r.loaded()
+	r.order("stop", "STOPPED")
+	b := r.second("start.from", "connector:"+r.name)
+	b.store()
+	r.fill(20, 40)
+	b.eachOnce(40)
+	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	r.connectorSays("FAILED", "connector "+b.name+" has taken topic "+r.topic+" over")
+
+	r.order("stop", "STOPPED")
+	b.order("stop", "STOPPED")
+	r.store("start.from", "connector:"+b.name)
+	r.fill(40, 60)
+	r.order("resume", "RUNNING")
+	r.eachOnce(60)
+}
+
 func TestATopicThatAPatternMatchesLaterWaits(t *testing.T) {
 	r := newRig(t, idTable)
 	later := r.topic + "_later"
