@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 )
 
 var (
@@ -16,15 +15,12 @@ var (
 	ErrPartsMoved = fmt.Errorf("%w, and its rows may be elsewhere", ErrTokensLost)
 )
 
-// oldPartsLifetime is how long system.parts shows, by default, that a Replicated table has dropped parts.
-const oldPartsLifetime = 480 * time.Second
-
 // signs are what the tables themselves show of changes that make them forget tokens. Each has harmless
 // causes too, which only the query log can tell from the others.
 type signs struct {
 	// removed: parts are gone, by DETACH, MOVE or REPLACE, or else by DROP, TRUNCATE, DELETE, a TTL or a merge.
 	removed bool
-	// unclear: parts may have been attached under new numbers, or it is too long ago to see.
+	// unclear: parts may have been attached under new numbers.
 	unclear bool
 	// altered: the table's definition may have been written. undone: it was, and is as it was before.
 	altered, undone bool
@@ -84,10 +80,11 @@ func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now Store)
 	return s.readPlain(ctx, e, n, then)
 }
 
-// readReplicated looks for the empty part with which a replica covers those that it removes.
+// readReplicated goes by block numbers too. A replica also covers the parts that it removes with an
+// empty one, which shows more, but only until its next clean-up.
 func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, now Store) error {
-	lifetime := cmp.Or(time.Duration(number(n.settings["old_parts_lifetime"]))*time.Second, oldPartsLifetime)
-	s.unclear = s.unclear || time.Duration(now.Clock-then.Clock)*time.Millisecond >= lifetime
+	s.unclear = s.unclear || now.FirstBlocks != then.FirstBlocks
+	s.removed = s.removed || now.Partitions < then.Partitions
 	rows, err := e.query(ctx, n.onOneServer(fmt.Sprintf(
 		"SELECT [name] AS row FROM system.parts WHERE %s AND rows = 0 AND modification_time >= toDateTime(%d) LIMIT 1", namesTable(n), then.Clock/1000)))
 	s.removed = s.removed || len(rows) > 0

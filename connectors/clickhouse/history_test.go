@@ -67,6 +67,20 @@ func TestAttachOfTheBlocksOwnNewPartitionShowsWithoutALog(t *testing.T) {
 	wantIs(t, r.CheckHistory(t.Context(), r.look(), then), ErrTokensLost)
 }
 
+func TestAttachOnAReplicaShowsAfterItsCleanUpWithoutALog(t *testing.T) {
+	r := newRig(t, chtest.NewReplicatedDB(t), Options{}).withoutLog()
+	r.db.Exec("CREATE TABLE t (id UInt64)" + replicated + " SETTINGS old_parts_lifetime = 0, " +
+		"cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0")
+	then := r.look().Witness
+	r.land("a", ids(0, 9))
+	testbed.Must(t, r.CheckHistory(t.Context(), r.look(), then))
+	r.db.Exec("ALTER TABLE t DETACH PARTITION tuple()", "ALTER TABLE t ATTACH PARTITION tuple()")
+	testbed.Eventually(t, "the empty part is gone", func() bool {
+		return r.db.Int("SELECT count() FROM system.parts WHERE database = currentDatabase() AND rows = 0") == 0
+	})
+	wantIs(t, r.CheckHistory(t.Context(), r.look(), then), ErrTokensLost)
+}
+
 func TestAKeyFromAJoinedTableIsNeverSafeToResend(t *testing.T) {
 	for query, reason := range map[string]string{
 		"SELECT id, day FROM t LEFT JOIN side ON id = k":                                            "depends on a table",

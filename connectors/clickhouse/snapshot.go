@@ -34,9 +34,10 @@ var (
 	// A plain table numbers its blocks through all partitions.
 	aboutBlocks = topic{source: "parts", key: "database, table", least: 2,
 		values: "[toString(max(max_block_number)), toString(uniqExactIf(partition_id, rows > 0))]", tail: "AND active GROUP BY database, table"}
-	// A shared table numbers them for each partition, from 0.
-	aboutSharedBlocks = topic{source: "parts", key: "database, table", least: 1,
-		values: "[toString(arraySum(x -> x + 1, maxMap([partition_id], [max_block_number]).2))]", tail: "AND active GROUP BY database, table"}
+	// A replicated table numbers them for each partition, from 0.
+	aboutReplicatedBlocks = topic{source: "parts", key: "database, table", least: 3, tail: "AND active GROUP BY database, table",
+		values: "[toString(arraySum(x -> x + 1, maxMap([partition_id], [max_block_number]).2)), toString(uniqExact(partition_id)), " +
+			"toString(arraySum(minMap([partition_id], [min_block_number]).2))]"}
 	aboutReplica = topic{source: "replicas", key: "database, table", least: 4, values: "[concat(zookeeper_name, ':', zookeeper_path), " +
 		"toString(log_max_index), toString(is_readonly OR is_session_expired OR zookeeper_exception != ''), " +
 		"toString(queue_size - inserts_in_queue - merges_in_queue - part_mutations_in_queue)]"}

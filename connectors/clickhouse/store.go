@@ -39,8 +39,11 @@ func measure(s *snapshot, n *node) (Store, error) {
 		return store, nil
 	}
 	store.Window, store.Seconds = setting(&aboutReplicatedDefault, replicatedWindow), setting(&aboutReplicatedDefault, windowSeconds)
+	if rows, _ := s.ask(n.site, &aboutReplicatedBlocks, n.name); len(rows) > 0 {
+		store.Count, store.Partitions, store.FirstBlocks = number(rows[0][0]), number(rows[0][1]), number(rows[0][2])
+	}
 	if n.isShared() {
-		store.Shared, store.Count = digest(n.uuid), number(first(&aboutSharedBlocks, n.name))
+		store.Shared = digest(n.uuid)
 		return store, nil
 	}
 	rows, _ := s.ask(n.site, &aboutReplica, n.name)

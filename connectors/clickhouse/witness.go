@@ -51,10 +51,12 @@ type Store struct {
 	Clock  int64 `json:"clock"`
 	Uptime int64 `json:"uptime,omitempty"`
 	// Modified is when this server last wrote the table's definition, in Unix seconds, and Statement is a digest of that.
-	Modified  int64  `json:"modified,omitempty"`
-	Statement string `json:"statement,omitempty"`
-	// Partitions counts those of a table that is not replicated.
-	Partitions int64 `json:"partitions,omitempty"`
+	Modified   int64  `json:"modified,omitempty"`
+	Statement  string `json:"statement,omitempty"`
+	Partitions int64  `json:"partitions,omitempty"`
+	// FirstBlocks adds up the lowest block number of each partition of a replicated table. A new partition
+	// starts at 0, and one that is attached or replaced gets higher numbers.
+	FirstBlocks int64 `json:"first_blocks,omitempty"`
 }
 
 const (
