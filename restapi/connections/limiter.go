@@ -126,7 +126,8 @@ func (l *Limiter) busy() bool {
 	}
 	var working int64
 	for c := range l.conns {
-		if c.waits == 0 {
+		// An upload that is between two reads may yet stall, and can be closed then.
+		if c.waits == 0 && (!c.bodyLeft || c.transfer) {
 			working += min(c.cost, l.limit/4)
 		}
 	}

@@ -184,7 +184,14 @@ func (t *Task) start(ctx context.Context, c *candidate) {
 		return
 	}
 	t.batches = append(t.batches, b)
-	t.goroutines.Go(func() { t.deliver(ctx, b, t.sendSound(ctx, b, pieces)) })
+	// This is booked before a fetch can take the room that the batch has made in the queues.
+	uploads := pieces.uploadMemory()
+	t.account.Add(uploads)
+	t.goroutines.Go(func() {
+		err := t.sendSound(ctx, b, pieces)
+		t.account.Add(-uploads)
+		t.deliver(ctx, b, err)
+	})
 }
 
 // sendSound makes a batch's first attempt, unless a panic has broken one of its sheets since it was queued.
@@ -194,8 +201,5 @@ func (t *Task) sendSound(ctx context.Context, b *batch, c cargo) error {
 		c.release(t.sheets)
 		return errStale
 	}
-	uploads := c.uploadMemory()
-	t.account.Add(uploads)
-	defer t.account.Add(-uploads)
 	return t.send(ctx, b, c)
 }
