@@ -217,7 +217,8 @@ func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
 	r.store("clickhouse.url", "http://"+link.Addr)
 	r.sendRange(0, 0, 50)
 	r.drained()
-	link.Cut()
+	// With connections refused, no insert can have landed.
+	link.Close()
 	r.sendRange(0, 50, 150)
 	testbed.Eventually(t, "the partition waits for ClickHouse", func() bool {
 		partitions, _ := r.worker.Partitions(t.Context(), r.name)

@@ -261,9 +261,7 @@ func TestReplicasAreOneTable(t *testing.T) {
 	replicas := chtest.NewReplicas(t)
 	r := newRigOn(t, replicas[0], kafkatest.Shared(t), "")
 	create := func() {
-		for _, db := range replicas {
-			db.Exec("CREATE TABLE t (id UInt64) ENGINE ReplicatedMergeTree('/" + db.Name + "/t', '{replica}') ORDER BY id")
-		}
+		replicas.Exec("CREATE TABLE t (id UInt64) ENGINE " + chtest.Replicated + " ORDER BY id")
 	}
 	create()
 	r.loaded()

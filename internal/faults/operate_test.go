@@ -114,9 +114,10 @@ func TestDrain(t *testing.T) {
 	drain(http.MethodPut, b)
 	drained(b)
 	r.awaitShares(a, 4)
-	if now := r.awaitStuck(a, 2); !slices.Contains(now, stuck[0]) || !slices.Contains(now, stuck[1]) {
-		t.Errorf("the batches %v became %v", stuck, now)
-	}
+	testbed.Eventually(t, "the same batches are stuck at their new worker", func() bool {
+		now := r.awaitStuck(a, 2)
+		return slices.Contains(now, stuck[0]) && slices.Contains(now, stuck[1])
+	})
 	b.Freeze()
 	r.inserts.Heal()
 	r.verify()

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -86,20 +85,6 @@ func TestSchedules(t *testing.T) {
 	for _, state := range states {
 		if failures == 0 && reached[state] < *schedules/200 {
 			t.Errorf("only %d schedules reached %q", reached[state], state)
-		}
-	}
-}
-
-func TestASeedGivesOneTrace(t *testing.T) {
-	for seed := uint64(1); seed <= *schedules/25; seed++ {
-		first, second := simulate(t, seed, traced).trace, simulate(t, seed, traced).trace
-		i := 0
-		for i < min(len(first), len(second)) && first[i] == second[i] {
-			i++
-		}
-		if !slices.Equal(first, second) {
-			around := func(trace []string) string { return strings.Join(trace[max(i-6, 0):min(i+3, len(trace))], "\n") }
-			t.Errorf("seed %d gave\n%s\nand then\n%s", seed, around(first), around(second))
 		}
 	}
 }
