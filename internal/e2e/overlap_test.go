@@ -269,6 +269,10 @@ func TestReplicasAreOneTable(t *testing.T) {
 	b.overlapRefused(r)
 	r.delete()
 	b.overlapRefused(r)
+	// The embedded engine has no system.zookeeper, without which a new table at the same path counts as the old one.
+	if !replicas.CanFetch() {
+		return
+	}
 	for _, db := range replicas {
 		db.Exec("DROP TABLE t SYNC")
 	}

@@ -49,8 +49,17 @@ func (s store) Runs(ctx context.Context) (map[int]coordinator.Runs, error) {
 	})
 }
 
-// AddMirrored is never needed: a simulated ledger has no list, so it expects every commit.
-func (s store) AddMirrored(context.Context, string, assign.Set) error { return nil }
+// AddMirrored stores nothing: a simulated ledger has no list, so it expects every commit.
+func (s store) AddMirrored(ctx context.Context, _ string, partitions assign.Set) error {
+	return do(ctx, s.runner, "add mirrored", func() error {
+		for _, p := range partitions {
+			if _, committed := s.world.commits[record.Partition(p)]; !committed {
+				s.world.violate("mirror", "%s is noted as mirrored, but has no commit", record.Partition(p))
+			}
+		}
+		return nil
+	})
+}
 
 // checkUnloaded stands for the table's word on partitions that have no commit yet.
 func (r *runner) checkUnloaded(ctx context.Context, _ coordinator.Positions) error {

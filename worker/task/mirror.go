@@ -102,7 +102,8 @@ func (t *Task) mirror(ctx context.Context, partitions []*partition, table *table
 	t.mu.Lock()
 	for _, p := range partitions {
 		p.admitted = true
-		if !t.assignment.Ledger.IsMirrored(group, p.id) {
+		// One that is being parked may have been left out of the commit.
+		if !p.parking && !t.assignment.Ledger.IsMirrored(group, p.id) {
 			first = append(first, p.id)
 		}
 	}
