@@ -8,8 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"millrace/internal/testbed"
 	"millrace/internal/testbed/workertest"
 )
+
+// turnTime bounds the calls to a worker, which may be frozen.
+const turnTime = 5 * time.Second
 
 // operate does an operator's job: it decides on blocks in doubt, and accepts gaps. What fails is left to the next turn.
 func (s *suite) operate() (stop func()) {
@@ -17,7 +21,7 @@ func (s *suite) operate() (stop func()) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		for turn := 0; ctx.Err() == nil; turn++ {
-			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+			ctx, cancel := context.WithTimeout(ctx, turnTime)
 			s.resolveVia(ctx, s.workers[turn%len(s.workers)])
 			s.skipVia(ctx, s.workers[turn%len(s.workers)])
 			cancel()
@@ -75,11 +79,24 @@ func (s *suite) resolveVia(ctx context.Context, w *workertest.Worker) {
 		if !excused && !s.mayDoubt.Load() {
 			s.t.Errorf("on a Replicated table: %s", b.Error)
 		}
+		// A mutation that is given up goes on, and the next would queue behind it.
+		ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience/2)
 		action, err := s.decide(ctx, b)
-		if err == nil && w.Call(ctx, http.MethodPost, "/connectors/"+s.name+"/batches/"+b.ID+"/resolve", map[string]string{"action": action}, nil) == nil {
+		cancel()
+		if err != nil {
+			s.t.Logf("%s deciding on batch %s: %.300v", time.Now().Format("15:04:05.000"), b.ID, err)
+			continue
+		}
+		if s.resolve(w, b, action) == nil {
 			s.resolved++
 		}
 	}
+}
+
+func (s *suite) resolve(via *workertest.Worker, b pendingBatch, action string) error {
+	ctx, cancel := context.WithTimeout(s.t.Context(), turnTime)
+	defer cancel()
+	return via.Call(ctx, http.MethodPost, "/connectors/"+s.name+"/batches/"+b.ID+"/resolve", map[string]string{"action": action}, nil)
 }
 
 // decide looks for the messages that Kafka has in a batch's ranges. Unless both tables have all of
@@ -98,7 +115,7 @@ func (s *suite) decide(ctx context.Context, b pendingBatch) (action string, err 
 		return "assume-landed", nil
 	}
 	if err := s.syncReplica(ctx, s.servers[0]); err != nil {
-		return "", err
+		return "", fmt.Errorf("syncing: %w", err)
 	}
 	where := " WHERE (stream, number) IN (" + strings.Join(wanted, ", ") + ")"
 	var deletes []string
