@@ -17,7 +17,7 @@ func TestMappingKeys(t *testing.T) {
 		t.Fatalf("got %+v, %v", o, problems)
 	}
 
-	config["column.a.b.from"], config["column.at.format"], config["filter"] = "x", "dd/MM/yyyy", "x >"
+	config["column.a.b.from"], config["column.at.format"], config["filter"] = "x", "DD/MM/YYYY", "x >"
 	_, problems = Environment{}.Parse(config)
 	var keys []string
 	for _, p := range problems {

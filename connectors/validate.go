@@ -25,6 +25,11 @@ const (
 func (env Environment) Validate(ctx context.Context, config map[string]string) (*Config, Problems) {
 	c, problems := env.parse(config)
 	var live Problems
+	if c.Mapper != nil {
+		for _, err := range c.Mapper.CheckReshape() {
+			live.addNamed("format", err)
+		}
+	}
 	client := clickhouse.Open(c.ClickHouse)
 	defer client.Close()
 	asksTables := !problems.has("clickhouse.") && c.Mapper != nil

@@ -57,6 +57,7 @@ func (s *scrape) work(labels prometheus.Labels, r worker.ConnectorReport) {
 	s.counter("dead_letters_total", "Records sent to the dead-letter topic.", r.Counts.DeadLetters, labels)
 	s.counter("filtered_total", "Rows that the filter dropped.", r.Counts.Filtered, labels)
 	s.counter("blank_total", "Records that held no row, such as tombstones.", r.Counts.Blank, labels)
+	s.counter("overflows_total", "Values that column.NAME.overflow clamped or took for null.", r.Counts.Overflows, labels)
 	s.counter("skipped_total", "Offsets in gaps that were accepted.", r.Counts.Skipped, labels)
 	s.counter("moves_total", "Partitions that this worker took.", r.Counts.Moves, labels)
 	s.histogram("batch_rows", "Rows of each committed batch.", r.Histograms.BatchRows, labels)

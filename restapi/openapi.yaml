@@ -574,6 +574,7 @@ components:
         ignored_fields: {type: object, additionalProperties: {type: integer}}
         filtered: {type: integer}
         blank: {type: integer}
+        overflows: {type: integer}
         omitted_rows: {type: integer}
         create_table: {type: string}
         problems: {type: array, items: {type: string}}

@@ -66,6 +66,9 @@ func (c *client) preview(ctx context.Context, config map[string]string, limit in
 
 func summary(r preview.Result) string {
 	text := fmt.Sprintf("%d records sampled: %d rows, %d bad, %d filtered, %d blank", r.Sampled, len(r.Rows), len(r.Errors), r.Filtered, r.Blank)
+	if r.Overflows > 0 {
+		text += fmt.Sprintf("; %d values are out of range, and clamped or null", r.Overflows)
+	}
 	if len(r.Ignored) > 0 {
 		text += "; no column takes " + strings.Join(slices.Sorted(maps.Keys(r.Ignored)), ", ")
 	}

@@ -94,7 +94,7 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 			return Look{}, err
 		}
 	}
-	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes)) + r.timeFormat()
+	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes)) + r.timeFormat() + r.version
 	if key != in.tableKey {
 		table, err := describe(ctx, e, r, s.routes, s.lineage.pinned)
 		if err != nil {
@@ -104,11 +104,12 @@ func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
 			in.table = table
 		}
 	}
-	return Look{Table: in.table, Witness: witness, endpoint: e, release: r, survey: s}, nil
+	splitsRows := slices.ContainsFunc(s.lineage.inputs, func(input string) bool { return input != "" })
+	return Look{Table: in.table, Witness: witness, SplitsRows: splitsRows, endpoint: e, release: r, survey: s}, nil
 }
 
 func sameTable(a, b *column.Table) bool {
-	return a != nil && a.Zone.String() == b.Zone.String() && a.BasicTimes == b.BasicTimes &&
+	return a != nil && a.Zone.String() == b.Zone.String() && a.BasicTimes == b.BasicTimes && a.WideTimes == b.WideTimes &&
 		slices.Equal(a.Derived, b.Derived) && reflect.DeepEqual(a.Columns, b.Columns)
 }
 

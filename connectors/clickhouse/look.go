@@ -25,6 +25,8 @@ type Look struct {
 	// Table is the same pointer until something in it changes.
 	Table   *column.Table
 	Witness Witness
+	// SplitsRows is set if a row's values decide its partition or shard in some table, and so which token covers it.
+	SplitsRows bool
 
 	endpoint *endpoint
 	release  *release

@@ -90,6 +90,8 @@ type release struct {
 	profile map[string]string
 	// typedDefaults says that the server reads column.RowWise.
 	typedDefaults bool
+	// wideTimes is for column.Table.
+	wideTimes bool
 }
 
 // releaseFor returns what is known of the given version, asking the server only after an upgrade.
@@ -109,20 +111,22 @@ func (e *endpoint) readRelease(ctx context.Context) (*release, error) {
 	for _, settings := range []map[string]string{wanted, binarySettings(), jsonSettings(), {timeFormatSetting: "", receiveTimeoutSetting: ""}} {
 		names = slices.AppendSeq(names, maps.Keys(settings))
 	}
-	rows, err := e.query(ctx, fmt.Sprintf("SELECT arrayConcat([version(), toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0))], "+
-		"groupArrayArray([name, value])) FROM system.settings WHERE name IN (%s)", literal(column.RowWise), literals(names)))
+	rows, err := e.query(ctx, fmt.Sprintf("SELECT arrayConcat([version(), toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0)), "+
+		"toString(toYear(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')))], groupArrayArray([name, value])) FROM system.settings WHERE name IN (%s)", literal(column.RowWise), literals(names)))
 	if err != nil && hasCode(err, codeUnknownSetting) {
 		return nil, e.tooOld("the server")
 	} else if err != nil {
 		return nil, err
-	} else if len(rows) != 1 || len(rows[0]) < 2 || len(rows[0])%2 != 0 {
+	} else if len(rows) != 1 || len(rows[0]) < 3 || len(rows[0])%2 != 1 {
 		return nil, errBadReply
 	}
 	r := &release{version: rows[0][0], typedDefaults: rows[0][1] == "1", settings: url.Values{}, profile: map[string]string{}}
+	// A server whose calendar does not reach the year 1 gives its first year instead.
+	r.wideTimes = rows[0][2] == "1"
 	if !isSupported(r.version) {
 		return nil, e.tooOld("version " + r.version)
 	}
-	for setting := range slices.Chunk(rows[0][2:], 2) {
+	for setting := range slices.Chunk(rows[0][3:], 2) {
 		r.profile[setting[0]] = setting[1]
 	}
 	r.addMissing(r.settings, wanted)

@@ -52,7 +52,7 @@ func describe(ctx context.Context, e *endpoint, release *release, r *routes, pin
 			filesBy[source] = append(filesBy[source], c.name)
 		}
 	}
-	table := &column.Table{Name: r.root.name, Zone: zone, BasicTimes: release.timeFormat() == "basic"}
+	table := &column.Table{Name: r.root.name, Zone: zone, BasicTimes: release.timeFormat() == "basic", WideTimes: release.wideTimes}
 	for _, c := range r.root.columns {
 		def := column.Def{Name: c.name, Type: c.typ, Files: files[c.name], FilesBy: filesBy[c.name]}
 		constant, isConstant := constants[c.name]

@@ -13,13 +13,13 @@ import (
 
 func putUUID(b *buffer, v *format.Value) error {
 	high, low, ok := canonicalUUID(v.S)
-	if !ok {
+	if !ok || v.Kind != format.Text {
 		var id uuid.UUID
 		var err error
 		if v.Kind == format.Bytes && len(v.S) == len(id) {
 			copy(id[:], v.S)
-		} else if id, err = uuid.Parse(unbraced(strings.TrimSpace(v.S))); err != nil || v.Kind >= format.Array {
-			return b.refuse(v, "it is not 32 hexadecimal digits, grouped 8-4-4-4-12 or not at all")
+		} else if id, err = uuid.Parse(unbraced(strings.TrimSpace(v.S))); err != nil || v.Kind != format.Text && !v.IsNumber() {
+			return b.refuse(v, "it is not 16 bytes, or 32 hexadecimal digits, grouped 8-4-4-4-12 or not at all")
 		}
 		high, low = binary.BigEndian.Uint64(id[:]), binary.BigEndian.Uint64(id[8:])
 	}
@@ -66,11 +66,11 @@ func hexWord(w uint64) (n, bad uint64) {
 }
 
 func putIPv4(b *buffer, v *format.Value) error {
-	if v.Kind == format.Int && v.N >= 0 && v.N <= math.MaxUint32 {
+	if v.Kind == format.Int && v.Meaning != format.Year && v.N >= 0 && v.N <= math.MaxUint32 {
 		b.appendFixed(uint64(v.N))
 		return nil
 	}
-	address := parseAddress(v).Unmap()
+	address := b.parseAddress(v).Unmap()
 	if !address.Is4() {
 		return b.refuse(v, "it is not an address such as 192.0.2.1")
 	}
@@ -80,7 +80,7 @@ func putIPv4(b *buffer, v *format.Value) error {
 }
 
 func putIPv6(b *buffer, v *format.Value) error {
-	address := parseAddress(v)
+	address := b.parseAddress(v)
 	if !address.IsValid() || address.Zone() != "" {
 		return b.refuse(v, "it is not an address such as 2001:db8::1 or 192.0.2.1")
 	}
@@ -90,10 +90,12 @@ func putIPv6(b *buffer, v *format.Value) error {
 }
 
 // parseAddress returns the zero Addr if v is none.
-func parseAddress(v *format.Value) netip.Addr {
-	address, err := netip.ParseAddr(strings.TrimSpace(v.S))
-	if err != nil && v.Kind == format.Bytes {
+func (b *buffer) parseAddress(v *format.Value) (address netip.Addr) {
+	if v.Kind == format.Text {
+		address, _ = netip.ParseAddr(strings.TrimSpace(v.S))
+	} else if v.Kind == format.Bytes && v.Meaning != format.BitField {
 		address, _ = netip.AddrFromSlice([]byte(v.S))
+		b.notes.noteBytes(v)
 	}
 	return address
 }

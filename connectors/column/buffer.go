@@ -29,8 +29,8 @@ type buffer struct {
 type notes struct {
 	column string
 	*ledger
-	// key is the map key that is being written; a local variable would be allocated.
-	key format.Value
+	// key is the map key that is being written, and part the part of a time. Local variables would be allocated.
+	key, part format.Value
 }
 
 func (b *buffer) init(k *kind, n *notes) *buffer {
@@ -46,11 +46,13 @@ func (b *buffer) init(k *kind, n *notes) *buffer {
 
 // write appends v, or the type's zero if v is blank.
 func (b *buffer) write(v *format.Value) error {
-	if b.kind.blank(v) {
-		b.pad(1)
-		return nil
+	if !b.kind.blank(v) {
+		if err := b.kind.put(b, v); !isAsNull(err) {
+			return err
+		}
 	}
-	return b.kind.put(b, v)
+	b.pad(1)
+	return nil
 }
 
 func (b *buffer) len() int {
@@ -174,5 +176,8 @@ func (b *buffer) cut(rows int) {
 
 // refuse explains why v is no value of the buffer's type.
 func (b *buffer) refuse(v *format.Value, why string) error {
+	if v.Kind == format.Bytes && v.Meaning != format.BitField && !b.kind.text {
+		why += "; these are bytes, which are not read as text unless reshape.N says cast FIELD text"
+	}
 	return fmt.Errorf("%s does not fit %.80s: %s", v.String(), b.kind.name, why)
 }

@@ -12,21 +12,24 @@ func (r reading) clockKind(width, precision int) *kind {
 		return nil
 	}
 	const limit = 1000 * 3600
-	return &kind{width: width, family: clockFamily, timed: r.layout.epoch, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, family: clockFamily, bounded: true, timed: r.Layout.epoch, put: func(b *buffer, v *format.Value) error {
 		t, ok := *v, v.Kind == format.Clock
 		if v.Kind == format.Text {
 			t, ok = parseClock(strings.TrimSpace(v.S))
 		}
-		if !ok && (v.IsNumber() || v.Kind == format.Text) {
+		if !ok && (v.IsNumber() && v.Meaning != format.Year || v.Kind == format.Text) {
 			var n, billionths int64
 			n, billionths, ok = splitNumber(v)
-			t.N, t.Nanos = inSeconds(n, billionths, r.layout.unit)
+			t.N, t.Nanos = inSeconds(n, billionths, r.Layout.unit)
 		}
 		if !ok {
 			return b.refuse(v, "it is not a time such as 13:05:59, or a number of seconds")
 		}
 		if t.N >= limit || t.N < -limit || t.N == -limit && t.Nanos == 0 {
-			return b.refuse(v, "it is beyond 999:59:59")
+			if err := r.overflow(b, v, "it is beyond 999:59:59; use a number column"); err != nil {
+				return err
+			}
+			t.N, t.Nanos = max(min(t.N, limit-1), 1-limit), 0
 		}
 		n, _ := ticks(t.N, t.Nanos, uint8(precision))
 		if t.N < 0 && int64(t.Nanos)%format.Pow10(uint8(9-precision)) != 0 {
@@ -37,9 +40,9 @@ func (r reading) clockKind(width, precision int) *kind {
 	}}
 }
 
-// parseClock reads [-]H:MM[:SS[.fraction]].
+// parseClock reads [-]H:MM[:SS[.fraction]][Z].
 func parseClock(s string) (format.Value, bool) {
-	s, negative := strings.CutPrefix(s, "-")
+	s, negative := strings.CutPrefix(strings.TrimSuffix(s, "Z"), "-")
 	hourText, rest, _ := strings.Cut(s, ":")
 	if len(rest) < 2 {
 		return format.Value{}, false

@@ -1,7 +1,9 @@
 package column
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"millrace/connectors/format"
@@ -11,8 +13,11 @@ import (
 func nullableKind(inner *kind) *kind {
 	return around(kind{shape: nullableShape, family: inner.family, text: inner.text, nullable: true,
 		put: func(b *buffer, v *format.Value) error {
-			b.data = append(b.data, 0)
-			return inner.put(b.kids[0], v)
+			err := inner.put(b.kids[0], v)
+			if err == nil {
+				b.data = append(b.data, 0)
+			}
+			return err
 		}}, inner)
 }
 
@@ -94,6 +99,8 @@ func tupleKind(names []string, elements []*kind) *kind {
 		switch {
 		case v.Kind == format.Object && names != nil:
 			return b.putNamed(v, names, positions)
+		case v.IsTime() && names != nil:
+			return b.putTimeParts(v, names)
 		case v.Kind != format.Array && names != nil:
 			return b.putEmbedded(v, "an object or an array")
 		case v.Kind != format.Array:
@@ -146,6 +153,41 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 	return nil
 }
 
+// putTimeParts gives a tuple the fields of the Protobuf message that a time stands for.
+func (b *buffer) putTimeParts(v *format.Value, names []string) error {
+	withHours := slices.Contains(names, "hours")
+	for i, name := range names {
+		n, ok := v.TimePart(name, withHours)
+		if !ok {
+			return b.refuse(v, fmt.Sprintf("it has no part named %q", name))
+		}
+		b.notes.part = format.OfInt(n)
+		if err := b.kids[i].write(&b.notes.part); err != nil {
+			return fmt.Errorf("field %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// pointKind takes a pair, an object with x and y such as Debezium's, or GeoJSON.
+func pointKind(pair *kind) *kind {
+	point := *pair
+	point.put = func(b *buffer, v *format.Value) error {
+		if v.Kind != format.Object {
+			return pair.put(b, v)
+		}
+		x, y := v.Field("x"), v.Field("y")
+		if coordinates := v.Field("coordinates"); x == nil && coordinates != nil && coordinates.Kind == format.Array {
+			return pair.put(b, coordinates)
+		}
+		if x == nil || y == nil {
+			return b.refuse(v, `it has neither "x" and "y" nor "coordinates"`)
+		}
+		return errors.Join(b.kids[0].write(x), b.kids[1].write(y))
+	}
+	return &point
+}
+
 // position finds the element that a field of the object feeds, or -1.
 func position(object *format.Value, field string, names []string, positions map[string]int) int {
 	if i, ok := positions[field]; ok {
@@ -167,7 +209,7 @@ func GivenTwice(field string) error {
 // putEmbedded writes a composite that came as JSON inside text, as in a header or a CSV cell.
 func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	text := strings.TrimSpace(v.S)
-	if v.Kind != format.Text && v.Kind != format.Bytes || text == "" || text[0] != '[' && text[0] != '{' {
+	if v.Kind != format.Text || text == "" || text[0] != '[' && text[0] != '{' {
 		return b.refuse(v, "it is not "+want)
 	}
 	if b.embedded == nil {

@@ -31,18 +31,18 @@ const (
 type dynamicWriter map[string]*kind
 
 // dynamicKind is sent row-wise, where each value carries its type and the server sorts them.
-func dynamicKind() *kind {
-	utc := reading{zone: time.UTC}
+func (r reading) dynamicKind() *kind {
+	utc := reading{zone: time.UTC, wide: r.wide}.withoutOverflow()
 	w := dynamicWriter{
-		uint64Code: integerKind(8, false), int64Code: integerKind(8, true), int256Code: integerKind(32, true),
-		float32Code: floatKind(4), float64Code: floatKind(8), date32Code: utc.dateKind(4),
+		uint64Code: utc.integerKind(8, false), int64Code: utc.integerKind(8, true), int256Code: utc.integerKind(32, true),
+		float32Code: utc.floatKind(4), float64Code: utc.floatKind(8), date32Code: utc.dateKind(4),
 		stringCode: stringKind(), boolCode: boolKind(), jsonCode: jsonKind(nil),
 	}
 	for precision := range 10 {
 		w[instantCode+string(byte(precision))], _ = utc.instantKind(8, precision, nil)
 	}
 	for scale := range maxDecimalScale + 1 {
-		w[decimalCode+string(byte(scale))] = decimalKind(76, scale)
+		w[decimalCode+string(byte(scale))] = utc.decimalKind(76, scale)
 	}
 	for _, k := range w {
 		k.name = "Dynamic"
@@ -112,6 +112,9 @@ func (w dynamicWriter) appendValue(b *buffer, code string, v *format.Value) erro
 	lent.kind, lent.data, lent.ends = w[code], b.data, lent.ends[:0]
 	err := lent.kind.put(lent, v)
 	b.data, lent.data = lent.data, nil
+	if isAsNull(err) {
+		return lent.refuse(v, "it is out of range")
+	}
 	return err
 }
 

@@ -74,7 +74,11 @@ func scaled(v *format.Value, scale int) (exact, bool) {
 		e := scaledInt(n, scale)
 		e.overflow = e.overflow || !ok
 		return e, true
-	case format.Text, format.Bytes:
+	case format.Bytes:
+		if v.Meaning == format.BitField {
+			return scaledBits(v.S, scale), true
+		}
+	case format.Text:
 		if number, ok := format.ParseNumber(v.S); ok {
 			return scaled(&number, scale)
 		}
@@ -93,6 +97,14 @@ func scaledInt(n int64, shift int) exact {
 		rest := e.size[0] % unit
 		e.size[0] /= unit
 		e.inexact, e.half = rest != 0, rest >= unit/2
+	}
+	e.shift(shift)
+	return e
+}
+
+func scaledBits(bytes string, shift int) (e exact) {
+	for i := len(bytes) - 1; i >= 0 && !e.overflow; i-- {
+		e.overflow = !e.size.mulAdd(256, uint64(bytes[i]))
 	}
 	e.shift(shift)
 	return e
@@ -138,6 +150,13 @@ func (e *exact) within(low, high *wide) bool {
 		high = low
 	}
 	return !e.overflow && !e.size.above(high)
+}
+
+// clamp makes the number -low or high, whichever is on its side.
+func (e *exact) clamp(low, high *wide) {
+	if e.size = *high; e.negative {
+		e.size = *low
+	}
 }
 
 // appendExact appends e in two's complement.

@@ -4,32 +4,33 @@ import (
 	"strings"
 
 	"millrace/connectors/format"
+	"millrace/connectors/timelayout"
 )
 
 // parseISO reads a date, and perhaps a time and an offset, as ISO 8601 and SQL write them.
-func parseISO(s string) (moment, bool) {
+func parseISO(s string) (timelayout.Reading, bool) {
 	if len(s) < 10 {
-		return moment{}, false
+		return timelayout.Reading{}, false
 	}
 	const dashes, colons = ones*'0' ^ ('0'^'-')*(1<<16|1<<40), ones*'0' ^ ('0'^':')*(1<<16|1<<40)
 	date, ok := threePairs(format.Word(s, 2) ^ dashes)
 	century := twoDigits(s, 0)
 	days, exists := civilDays(century*100+int(uint8(date)), int(uint8(date>>24)), int(uint8(date>>48)))
 	if !ok || !exists || century < 0 {
-		return moment{}, false
+		return timelayout.Reading{}, false
 	}
-	m := moment{wall: days * secondsPerDay}
+	m := timelayout.Reading{Wall: days * secondsPerDay}
 	var clock uint64
 	switch {
 	case len(s) == 10:
-		m.form = dateOnly
+		m.DateOnly = true
 		return m, true
 	case s[10] != ' ' && s[10]|0x20 != 't', len(s) < 16:
-		return moment{}, false
+		return timelayout.Reading{}, false
 	case len(s) >= 19 && s[16] == ':':
 		clock = format.Word(s, 11) ^ colons
 		if s = s[19:]; s != "" {
-			m.nanos, s = cutFraction(s)
+			m.Nanos, s = cutFraction(s)
 		}
 	default: // no seconds
 		clock, s = (format.Word(s, 8)>>24^colons)&(1<<40-1), s[16:]
@@ -37,12 +38,12 @@ func parseISO(s string) (moment, bool) {
 	clock, ok = threePairs(clock)
 	hour, minute, second := int64(uint8(clock)), int64(uint8(clock>>24)), int64(uint8(clock>>48))
 	if !ok || hour > 23 || minute > 59 || second > 59 {
-		return moment{}, false
+		return timelayout.Reading{}, false
 	}
-	m.wall += hour*3600 + minute*60 + second
+	m.Wall += hour*3600 + minute*60 + second
 	if s != "" {
-		if m.form = zoned; s != "Z" {
-			m.offset, ok = parseOffset(s)
+		if m.Zoned = true; s != "Z" {
+			m.Offset, ok = parseOffset(s)
 		}
 	}
 	return m, ok

@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"millrace/connectors/format"
+	"millrace/connectors/format/json"
 )
 
 // jsonKind passes an object on as text. Row-wise blocks need input_format_binary_read_json_as_string.
@@ -24,6 +26,7 @@ func jsonKind(paths typedPaths) *kind {
 		} else {
 			err = paths.appendObject(b, v, "")
 		}
+		json.ReplaceHalfSurrogates(b.data[start:])
 		b.endString(start)
 		return err
 	}}
@@ -65,7 +68,7 @@ func (p typedPaths) appendObject(b *buffer, object *format.Value, prefix string)
 		switch k, known := p[path]; {
 		case k != nil:
 			_, err := b.try(k, field)
-			if err == nil {
+			if err == nil || isAsNull(err) {
 				err = b.appendSettled(k, field)
 			}
 			if err != nil {
@@ -114,11 +117,14 @@ func (b *buffer) try(k *kind, v *format.Value) ([]byte, error) {
 	}
 	trial := b.trials[k]
 	trial.cut(0)
-	err := trial.write(v)
+	if k.blank(v) {
+		return nil, errAsNull
+	}
+	err := k.put(trial, v)
 	return trial.data, err
 }
 
-// appendSettled appends a value that k takes, with its times and decimals as our writers read them.
+// appendSettled appends a value that k takes, with its times, decimals and booleans as our writers read them.
 func (b *buffer) appendSettled(k *kind, v *format.Value) error {
 	switch {
 	case k.blank(v):
@@ -141,12 +147,17 @@ func (b *buffer) appendSettled(k *kind, v *format.Value) error {
 			}
 			return b.appendSettled(k.kids[i], child)
 		})
-	case k.family == dateFamily, k.family == instantFamily, k.family == decimalFamily:
-		stored, err := b.try(k, v)
-		if err != nil {
+	case k.family == dateFamily, k.family == instantFamily, k.family == decimalFamily, k.family == boolFamily:
+		switch stored, err := b.try(k, v); {
+		case isAsNull(err):
+			b.data = append(b.data, "null"...)
+		case err != nil:
 			return err
+		case k.family == boolFamily:
+			b.data = strconv.AppendBool(b.data, stored[0] == 1)
+		default:
+			b.data = append(k.appendSpelling(append(b.data, '"'), stored), '"')
 		}
-		b.data = append(k.appendSpelling(append(b.data, '"'), stored), '"')
 	default:
 		b.data = v.AppendJSON(b.data)
 	}

@@ -43,7 +43,7 @@ const (
 // kind is a compiled ClickHouse type. It never changes, so all buffers of a column share it.
 type kind struct {
 	// put appends a value that is not blank. It holds the type's one set of checks. After an error
-	// the buffer must be cut.
+	// other than errAsNull the buffer must be cut.
 	put   func(*buffer, *format.Value) error
 	name  string
 	shape shape
@@ -54,9 +54,11 @@ type kind struct {
 	// rowWise is set when the type, or one within it, is never sent in Native blocks.
 	rowWise bool
 	// timed is set when the type, or one within it, uses the layout.
-	timed  bool
-	family family
-	order  order
+	timed bool
+	// bounded is set when the type, or one within it, follows the column's Overflow.
+	bounded bool
+	family  family
+	order   order
 	// width is the size of a fixed value, and zero its default when that is not all zero bytes.
 	width int
 	zero  []byte
@@ -73,17 +75,17 @@ type kind struct {
 	kids  []*kind
 }
 
-// reading says how one column reads times.
+// reading says how one column reads times and numbers.
 type reading struct {
-	zone   *time.Location
-	layout Layout
-	// basic is Table.BasicTimes.
-	basic bool
+	Source
+	zone *time.Location
+	// basic is Table.BasicTimes, and wide is Table.WideTimes.
+	basic, wide bool
 }
 
 // blank reports whether v stands for no value.
 func (k *kind) blank(v *format.Value) bool {
-	return v.Kind == format.Null || v.Kind == format.Text && v.S == "" && !k.text
+	return v.Kind == format.Null || v.S == "" && (v.Kind == format.Text || v.Kind == format.Bytes) && !k.text && v.Meaning != format.BitField
 }
 
 // around completes a type that holds others.
@@ -92,6 +94,7 @@ func around(k kind, kids ...*kind) *kind {
 	for _, kid := range kids {
 		k.rowWise = k.rowWise || kid.rowWise
 		k.timed = k.timed || kid.timed
+		k.bounded = k.bounded || kid.bounded
 	}
 	k.measure()
 	return &k

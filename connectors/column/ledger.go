@@ -16,6 +16,29 @@ type ledger struct {
 	ignored []Ignored
 	claimed int
 	growth  *Growth
+	// counts are since TakeCounts, and atStart is what they were before the message.
+	counts, atStart Counts
+}
+
+// Counts are about values that were not simply stored.
+type Counts struct {
+	// Overflows counts those that were clamped or taken for null, as their column's Overflow says.
+	Overflows int
+	// ChangedRule is set if the first release may have stored one otherwise.
+	ChangedRule bool
+}
+
+// TakeCounts returns the counts since the last call.
+func (r *Rows) TakeCounts() Counts {
+	counts := r.ledger.counts
+	r.ledger.counts = Counts{}
+	return counts
+}
+
+// UndoMessage drops the rows from the one that StartMessage named, and what was counted for them.
+func (r *Rows) UndoMessage(start int) {
+	r.Cut(start)
+	r.ledger.counts.Overflows = r.ledger.atStart.Overflows
 }
 
 // Ignored is a field within a column's value for which its tuple has no element.
@@ -44,9 +67,10 @@ func (l *ledger) claimAtOnce(bytes int) bool {
 	return true
 }
 
-// StartMessage begins the rows of one message, and returns the length to Cut back to if it is bad.
+// StartMessage begins the rows of one message, and returns the row at which they start.
 func (r *Rows) StartMessage() int {
 	r.ledger.claimed = 0
+	r.ledger.atStart = r.ledger.counts
 	return r.Len()
 }
 
@@ -68,4 +92,11 @@ func (r *Rows) Ignored() []Ignored { return r.ledger.ignored }
 // ForgetIgnored empties the list of Ignored.
 func (r *Rows) ForgetIgnored() {
 	r.ledger.ignored = slices.Delete(r.ledger.ignored, 0, len(r.ledger.ignored))
+}
+
+// noteBytes is for a value that was not stored as text, which the first release did for bytes that spell one.
+func (l *ledger) noteBytes(v *format.Value) {
+	if v.Kind == format.Bytes {
+		l.counts.ChangedRule = true
+	}
 }

@@ -13,7 +13,7 @@ const (
 	outOfRange = "it is out of range; widen the column"
 )
 
-func integerKind(width int, signed bool) *kind {
+func (r reading) integerKind(width int, signed bool) *kind {
 	var low, high wide
 	size := 8 * width
 	if signed {
@@ -25,16 +25,21 @@ func integerKind(width int, signed bool) *kind {
 	}
 	// The same range, for the values that need no arithmetic.
 	least, most := -int64(low[0]), int64(min(high[0], math.MaxInt64))
-	return &kind{width: width, family: integerFamily, order: numberOrder(signed), put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, family: integerFamily, bounded: true, order: numberOrder(signed), put: func(b *buffer, v *format.Value) error {
 		if (v.Kind == format.Int || v.Kind == format.Bool) && v.N >= least && v.N <= most && width <= 8 {
 			b.appendFixed(uint64(v.N))
 			return nil
 		}
-		return b.putInteger(v, &low, &high)
+		return r.putInteger(b, v, &low, &high)
 	}}
 }
 
-func (b *buffer) putInteger(v *format.Value, low, high *wide) error {
+func (r reading) putInteger(b *buffer, v *format.Value, low, high *wide) error {
+	// This is how ClickHouse itself writes the widest integers into Avro and Protobuf.
+	if v.Kind == format.Bytes && v.Meaning != format.BitField && b.kind.width > 8 && len(v.S) == b.kind.width {
+		b.data = append(b.data, v.S...)
+		return nil
+	}
 	e, ok := scaled(v, 0)
 	if !ok && v.Kind == format.Text {
 		var truth format.Value
@@ -44,17 +49,21 @@ func (b *buffer) putInteger(v *format.Value, low, high *wide) error {
 	}
 	switch {
 	case !ok:
-		return b.refuse(v, notNumber)
+		return r.refuseNumber(b, v)
 	case !e.within(low, high):
-		return b.refuse(v, outOfRange)
+		if err := r.overflow(b, v, outOfRange); err != nil {
+			return err
+		}
+		e.clamp(low, high)
 	case e.inexact:
 		return b.refuse(v, "it has a fraction; use a Float or Decimal column")
 	}
+	b.notes.noteBytes(v)
 	b.appendExact(&e)
 	return nil
 }
 
-func decimalKind(precision, scale int) *kind {
+func (r reading) decimalKind(precision, scale int) *kind {
 	if scale < 0 || scale > precision || precision < 1 || precision > 76 {
 		return nil
 	}
@@ -68,39 +77,57 @@ func decimalKind(precision, scale int) *kind {
 	for range precision {
 		limit.mulAdd(10, 9)
 	}
-	return &kind{width: width, scale: scale, family: decimalFamily, order: signedOrder, put: func(b *buffer, v *format.Value) error {
+	return &kind{width: width, scale: scale, family: decimalFamily, bounded: true, order: signedOrder, put: func(b *buffer, v *format.Value) error {
+		if r.Debezium && v.Kind == format.Text && isBase64(v.S) && !isPlainDecimal(v.S) {
+			return errBase64Decimal
+		}
 		e, ok := scaled(v, scale)
-		if !ok {
-			return b.refuse(v, notNumber)
+		if !ok || v.Kind == format.Symbol {
+			return r.refuseNumber(b, v)
 		}
 		if e.half && !e.size.mulAdd(1, 1) || !e.within(&limit, &limit) {
-			return b.refuse(v, outOfRange)
+			if err := r.overflow(b, v, outOfRange); err != nil {
+				return err
+			}
+			e.clamp(&limit, &limit)
 		}
+		b.notes.noteBytes(v)
 		b.appendExact(&e)
 		return nil
 	}}
 }
 
-func floatKind(width int) *kind {
-	return &kind{width: width, family: floatFamily, put: func(b *buffer, v *format.Value) error {
+// largestFloats are by width.
+var largestFloats = [...]float64{2: 0x1.fep127, 4: math.MaxFloat32, 8: math.MaxFloat64}
+
+func (r reading) floatKind(width int) *kind {
+	return &kind{width: width, family: floatFamily, bounded: true, put: func(b *buffer, v *format.Value) error {
 		f, why := nearestFloat(v, width < 8)
-		if why != "" {
-			return b.refuse(v, why)
+		if why == notNumber {
+			return r.refuseNumber(b, v)
 		}
-		if width == 8 {
-			b.appendFixed(math.Float64bits(f))
-			return nil
+		bits, fits := floatBits(f, width)
+		if why != "" || !fits {
+			if err := r.overflow(b, v, outOfRange); err != nil {
+				return err
+			}
+			bits, _ = floatBits(math.Copysign(largestFloats[width], f), width)
 		}
-		bits := math.Float32bits(float32(f))
-		if width == 2 && !math.IsNaN(f) {
-			bits = (bits + 0x7fff + bits>>16&1) &^ 0xffff // to the nearest, ties to even
-		}
-		if bits<<1 == 0xff<<24 && !math.IsInf(f, 0) {
-			return b.refuse(v, outOfRange)
-		}
-		b.appendFixed(uint64(bits >> (32 - 8*width)))
+		b.appendFixed(bits)
 		return nil
 	}}
+}
+
+// floatBits reports false if a finite number would become infinite.
+func floatBits(f float64, width int) (uint64, bool) {
+	if width == 8 {
+		return math.Float64bits(f), true
+	}
+	bits := math.Float32bits(float32(f))
+	if width == 2 && !math.IsNaN(f) {
+		bits = (bits + 0x7fff + bits>>16&1) &^ 0xffff // to the nearest, ties to even
+	}
+	return uint64(bits >> (32 - 8*width)), bits<<1 != 0xff<<24 || math.IsInf(f, 0)
 }
 
 // nearestFloat returns the float64 nearest to v or, if single, one that rounds to the nearest float32.
@@ -109,7 +136,7 @@ func nearestFloat(v *format.Value, single bool) (f float64, why string) {
 	switch v.Kind {
 	case format.Float32, format.Float64:
 		return v.Float(), ""
-	case format.Bool, format.Int, format.Decimal:
+	case format.Bool, format.Int, format.Decimal, format.Date:
 		// Up to 2^53 both operands are exact, so the quotient is right. Beyond that it is off by a
 		// step or two, which changes a float32 only next to the middle between two of them.
 		f = float64(v.N) / float64(format.Pow10(v.Scale))
@@ -120,7 +147,12 @@ func nearestFloat(v *format.Value, single bool) (f float64, why string) {
 	case format.Uint, format.Number:
 	case format.Instant, format.Local, format.Clock:
 		return float64(v.N)*float64(format.Pow10(v.Scale)) + float64(v.Nanos)/float64(format.Pow10(9-v.Scale)), ""
-	case format.Text, format.Bytes:
+	case format.Bytes:
+		if e, ok := scaled(v, 0); ok && e.within(&wide{}, &wide{math.MaxUint64}) {
+			return float64(e.size[0]), ""
+		}
+		return 0, notNumber
+	case format.Text:
 		if number, ok := format.ParseNumber(text); ok {
 			return nearestFloat(&number, single)
 		}
@@ -144,7 +176,7 @@ func nearestFloat(v *format.Value, single bool) (f float64, why string) {
 	}
 	f, err := strconv.ParseFloat(text, size)
 	if err != nil {
-		return 0, outOfRange
+		return f, outOfRange
 	}
 	return f, ""
 }
@@ -155,11 +187,11 @@ func boolKind() *kind {
 			b.data = append(b.data, byte(v.N))
 			return nil
 		}
-		if truth, ok := parseBoolWord(v.S); ok && v.Kind < format.Array {
+		if truth, ok := parseBoolWord(v.S); ok && (v.Kind == format.Text || v.Kind == format.Symbol) {
 			b.data = append(b.data, truth)
 			return nil
 		}
-		if e, ok := scaled(v, 0); ok && !e.inexact && e.within(&wide{}, &wide{1}) {
+		if e, ok := scaled(v, 0); ok && v.Kind != format.Symbol && !v.IsTime() && !e.inexact && e.within(&wide{}, &wide{1}) {
 			b.appendExact(&e)
 			return nil
 		}

@@ -10,7 +10,6 @@ import (
 
 // aliases are the types that are stored as another.
 var aliases = map[string]string{
-	"Point":           "Tuple(Float64, Float64)",
 	"Ring":            "Array(Point)",
 	"LineString":      "Array(Point)",
 	"Polygon":         "Array(Ring)",
@@ -35,9 +34,13 @@ func (r reading) parse(name string) (*kind, error) {
 	if k == nil {
 		return nil, fmt.Errorf("no message can give a value of type %s", name)
 	}
+	return named(k, name), nil
+}
+
+func named(k *kind, name string) *kind {
 	k.name = name
 	k.measure()
-	return k, nil
+	return k
 }
 
 // parseScalar returns nil for a type that it does not know.
@@ -53,17 +56,17 @@ func (r reading) parseScalar(base string, args []string) (*kind, error) {
 	switch base {
 	case "Int8", "Int16", "Int32", "Int64", "Int128", "Int256", "UInt8", "UInt16", "UInt32", "UInt64", "UInt128", "UInt256":
 		bits, _ := strconv.Atoi(strings.TrimLeft(base, "UInt"))
-		return integerKind(bits/8, base[0] == 'I'), nil
+		return r.integerKind(bits/8, base[0] == 'I'), nil
 	case "BFloat16":
-		return floatKind(2), nil
+		return r.floatKind(2), nil
 	case "Float32":
-		return floatKind(4), nil
+		return r.floatKind(4), nil
 	case "Float64":
-		return floatKind(8), nil
+		return r.floatKind(8), nil
 	case "Bool":
 		return boolKind(), nil
 	case "Decimal":
-		return decimalKind(number(0), number(1)), nil
+		return r.decimalKind(number(0), number(1)), nil
 	case "String":
 		return stringKind(), nil
 	case "FixedString":
@@ -91,12 +94,12 @@ func (r reading) parseScalar(base string, args []string) (*kind, error) {
 	case "Time64":
 		return r.clockKind(8, number(0)), nil
 	case "JSON":
-		return r.parseJSON(args)
+		return r.withoutOverflow().parseJSON(args)
 	case "Dynamic":
-		return dynamicKind(), nil
+		return r.dynamicKind(), nil
 	}
 	if strings.HasPrefix(base, "Interval") {
-		return integerKind(8, true), nil
+		return r.integerKind(8, true), nil
 	}
 	return nil, nil
 }
@@ -109,6 +112,11 @@ func (r reading) parseComposite(base string, args []string) (*kind, error) {
 	var names []string
 	length := 0
 	switch {
+	case base == "Point":
+		return pointKind(tupleKind(nil, []*kind{named(r.floatKind(8), "Float64"), named(r.floatKind(8), "Float64")})), nil
+	case base == "Variant":
+		// What one member cannot hold, the next may.
+		r = r.withoutOverflow()
 	case base == "Geometry":
 		args = geometries
 	case base == "SimpleAggregateFunction" && len(args) == 2:

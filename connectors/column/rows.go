@@ -86,9 +86,19 @@ func (r *Rows) Put(column int, v *format.Value) error {
 	c.rows++
 	r.given += c.weight
 	if err := k.put(&c.buffer, v); err != nil {
-		return r.bad(c.def.Name, err)
+		return r.putFailed(c, err)
 	}
 	return nil
+}
+
+// putFailed returns nil if the value only counts as null.
+func (r *Rows) putFailed(c *cells, err error) error {
+	if !isAsNull(err) {
+		return r.bad(c.def.Name, err)
+	}
+	c.rows--
+	r.given -= c.weight
+	return r.putBlank(c)
 }
 
 // PutFields gives the fields of an object to a column each, or to none where that is negative. It
@@ -105,7 +115,9 @@ func (r *Rows) PutFields(columns []int, object *format.Value) error {
 			c.rows++
 			r.given += c.weight
 			if err := k.put(&c.buffer, v); err != nil {
-				return r.bad(c.def.Name, err)
+				if err := r.putFailed(c, err); err != nil {
+					return err
+				}
 			}
 		} else if err := r.Put(column, v); err != nil {
 			return err
@@ -202,6 +214,9 @@ func (r *Rows) missingTime(c *cells) error {
 }
 
 func (r *Rows) bad(column string, err error) error {
+	if errors.Is(err, errBase64Decimal) {
+		return &fault.Error{Kind: fault.Setup, Skippable: true, Column: column, Err: errBase64Decimal}
+	}
 	return &fault.Error{Kind: fault.BadRecord, Table: r.Table().Name.String(), Column: column, Err: err}
 }
 

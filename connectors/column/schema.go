@@ -53,7 +53,10 @@ type group struct {
 
 // Source says how one column is fed.
 type Source struct {
-	Layout Layout
+	Layout   Layout
+	Overflow Overflow
+	// Debezium is set if the values are Debezium's, whose text for a decimal may be base64.
+	Debezium bool
 	// Apart keeps a member of a Nested column out of its group, because it has a source of its own.
 	Apart bool
 }
@@ -64,7 +67,7 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 	for i := range t.Columns {
 		def, c := &t.Columns[i], &s.columns[i]
 		c.def, c.fallback = def, def.Default
-		r := reading{zone: cmp.Or(t.Zone, time.UTC), layout: sources[def.Name].Layout, basic: t.BasicTimes}
+		r := reading{Source: sources[def.Name], zone: cmp.Or(t.Zone, time.UTC), basic: t.BasicTimes, wide: t.WideTimes}
 		if c.kind, c.err = r.parse(def.Type); c.err != nil {
 			continue
 		}
@@ -156,6 +159,11 @@ func (s *Schema) Problem(column int) error { return s.columns[column].err }
 // Timed reports whether a column holds times that its Layout applies to.
 func (s *Schema) Timed(column int) bool {
 	return s.columns[column].kind != nil && s.columns[column].kind.timed
+}
+
+// Bounded reports whether a column holds times or numbers that its Overflow applies to.
+func (s *Schema) Bounded(column int) bool {
+	return s.columns[column].kind != nil && s.columns[column].kind.bounded
 }
 
 // IsString reports whether a column is a String, perhaps Nullable or LowCardinality.

@@ -72,14 +72,14 @@ func enumKind(width int, members []string) *kind {
 	return &kind{width: width, family: enumFamily, order: signedOrder, text: hasEmpty, zero: zero, put: func(b *buffer, v *format.Value) error {
 		n, ok := int64(0), false
 		switch v.Kind {
-		case format.Text, format.Bytes, format.Symbol:
+		case format.Text, format.Symbol:
 			n, ok = byName[v.S]
 		case format.Bool:
 			n, ok = byName[strconv.FormatBool(v.N != 0)]
 		default:
 		}
 		// A symbol's number belongs to its own enum, and may mean something else in this one.
-		if !ok && v.Kind != format.Symbol && v.Kind != format.Bool {
+		if !ok && (v.Kind == format.Text || v.IsNumber()) {
 			if e, isNumber := scaled(v, 0); isNumber && !e.inexact && e.within(&wide{1 << 15}, &wide{1 << 15}) {
 				if n = int64(e.size[0]); e.negative {
 					n = -n

@@ -30,6 +30,8 @@ type Table struct {
 	Zone *time.Location
 	// BasicTimes says that the server reads a time in a JSON value with date_time_input_format=basic.
 	BasicTimes bool
+	// WideTimes says that a DateTime64 holds the years 0 to 9999, and not only 1900 to 2299.
+	WideTimes bool
 }
 
 // Def describes one column.

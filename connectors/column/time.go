@@ -3,188 +3,204 @@ package column
 import (
 	"math"
 	"math/bits"
+	"regexp"
 	"strings"
 	"time"
 
 	"millrace/connectors/format"
+	"millrace/connectors/timelayout"
 )
 
 const (
 	secondsPerDay = 86400
 	// The starts of some years, in seconds since 1970.
-	year1900, year1990, year2101, year2300 = -2208988800, 631152000, 4133980800, 10413792000
+	year0, year1, year1900, year1990        = -62167219200, -62135596800, -2208988800, 631152000
+	year2101, year2300, year9999, year10000 = 4133980800, 10413792000, 253370764800, 253402300800
+	// farAway is outside every type's range, and yet safe to add an offset to.
+	farAway = 1 << 50
 
-	notTime   = "it is not a time in ISO 8601, RFC 1123 or as an epoch; say how to read it with column.NAME.format"
+	notTime   = "it is not a time in ISO 8601, with the month's name or as an epoch; say how to read it with column.NAME.format"
 	notLayout = "it does not match column.NAME.format"
-	noUnit    = "its unit is ambiguous; set column.NAME.format to epoch-s, epoch-ms, epoch-us or epoch-ns"
 )
+
+// timeRange is the seconds since 1970 that a type holds, with the advice for any other.
+type timeRange struct {
+	first, last int64
+	advice      string
+}
+
+var usualYears = timeRange{year1900, year2300 - 1, "it is outside the years 1900 to 2299; use a String column"}
+
+func (r reading) instantRange(width, precision int) timeRange {
+	switch {
+	case width == 4:
+		return timeRange{0, math.MaxUint32, "it is outside 1970 to 2106-02-07; use DateTime64"}
+	case r.wide && precision <= 7:
+		return timeRange{year0, year10000 - 1, "it is outside the years 0 to 9999; use a String column"}
+	case !r.wide && precision < 9:
+		return usualYears
+	}
+	// The ticks of so fine a precision end sooner than the calendar does.
+	limits := usualYears
+	limits.last = math.MaxInt64 / format.Pow10(uint8(precision))
+	if r.wide {
+		limits.first = max(-limits.last, year0)
+	}
+	day := func(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.DateOnly) }
+	limits.advice = "it is outside " + day(limits.first) + " to " + day(limits.last) + "; use a lower precision"
+	return limits
+}
 
 func (r reading) instantKind(width, precision int, zone []string) (*kind, error) {
 	r, err := r.in(zone)
 	if err != nil || precision < 0 || precision > 9 {
 		return nil, err
 	}
-	first, last, limits := int64(year1900), int64(year2300-1), "it is outside the years 1900 to 2299"
-	if width == 4 {
-		first, last, limits = 0, math.MaxUint32, "it is outside 1970 to 2106-02-07; use DateTime64"
-	}
-	var basicZone *time.Location
+	limits := r.instantRange(width, precision)
+	k := &kind{width: width, scale: precision, family: instantFamily, order: numberOrder(width == 8), timed: true, bounded: true}
 	if r.basic {
-		basicZone = r.zone
+		k.basicZone = r.zone
 	}
-	return &kind{width: width, scale: precision, basicZone: basicZone, family: instantFamily, order: numberOrder(width == 8), timed: true, put: func(b *buffer, v *format.Value) error {
-		m, ok := moment{}, false
-		if v.Kind == format.Text && r.layout.pattern == "" {
+	k.put = func(b *buffer, v *format.Value) error {
+		m, ok := timelayout.Reading{}, false
+		if v.Kind == format.Text && r.Layout.pattern == nil {
 			m, ok = parseISO(v.S)
 		}
 		if !ok {
-			var why string
-			if m, why = r.moment(v, b.kind); why != "" {
-				return b.refuseTime(v, why)
+			var err error
+			if m, err = r.readTime(b, v); err != nil {
+				return err
 			}
 		}
-		seconds := m.wall - int64(m.offset)
-		if m.form != zoned {
-			if (m.wall < b.offset.from || m.wall >= b.offset.to) && !b.offset.find(r.zone, m.wall) && m.form != dateOnly {
+		seconds := m.Wall - int64(m.Offset)
+		if !m.Zoned {
+			if (m.Wall < b.offset.from || m.Wall >= b.offset.to) && !b.offset.find(r.zone, m.Wall) && !m.DateOnly {
 				return b.refuse(v, "the clocks of "+r.zone.String()+" skip that time; send an offset with it")
 			}
 			seconds -= b.offset.seconds
 		}
-		if seconds < first || seconds > last {
-			return b.refuse(v, limits)
-		}
 		n, ok := seconds, true
 		if precision > 0 {
-			n, ok = ticks(seconds, m.nanos, uint8(precision))
+			n, ok = ticks(seconds, m.Nanos, uint8(precision))
 		}
-		if !ok {
-			return b.refuse(v, "it is after 2262-04-11; use a lower precision")
+		if seconds < limits.first || seconds > limits.last || !ok {
+			if err := r.timeOverflow(b, v, m, limits); err != nil {
+				return err
+			}
+			n = limits.nearestTicks(seconds, uint8(precision))
 		}
 		b.appendFixed(uint64(n))
 		return nil
-	}}, nil
+	}
+	return k, nil
+}
+
+// nearestTicks returns the first or the last tick of the range.
+func (limits timeRange) nearestTicks(seconds int64, precision uint8) int64 {
+	if seconds < limits.first {
+		return limits.first * format.Pow10(precision)
+	}
+	if n, ok := ticks(limits.last, 1e9-1, precision); ok {
+		return n
+	}
+	return math.MaxInt64
 }
 
 func (r reading) dateKind(width int) *kind {
-	first, last, limits := int64(year1900), int64(year2300-1), "it is outside the years 1900 to 2299"
+	limits := usualYears
 	if width == 2 {
-		first, last, limits = 0, (math.MaxUint16+1)*secondsPerDay-1, "it is outside 1970 to 2149-06-06; use Date32"
+		limits = timeRange{0, (math.MaxUint16+1)*secondsPerDay - 1, "it is outside 1970 to 2149-06-06; use Date32"}
 	}
-	return &kind{width: width, family: dateFamily, order: numberOrder(width == 4), timed: true, put: func(b *buffer, v *format.Value) error {
-		m, why := r.moment(v, b.kind)
-		if why != "" {
-			return b.refuseTime(v, why)
+	return &kind{width: width, family: dateFamily, order: numberOrder(width == 4), timed: true, bounded: true, put: func(b *buffer, v *format.Value) error {
+		m, err := r.readTime(b, v)
+		if err != nil {
+			return err
 		}
-		if m.wall < first || m.wall > last {
-			return b.refuse(v, limits)
+		if m.Wall < limits.first || m.Wall > limits.last {
+			if err := r.timeOverflow(b, v, m, limits); err != nil {
+				return err
+			}
+			m.Wall = min(max(m.Wall, limits.first), limits.last)
 		}
-		b.appendFixed(uint64((m.wall-first)/secondsPerDay + first/secondsPerDay))
+		b.appendFixed(uint64((m.Wall-limits.first)/secondsPerDay + limits.first/secondsPerDay))
 		return nil
 	}}
+}
+
+// timeOverflow is overflow for a time. The zero time of Go and .NET means that there is none.
+func (r reading) timeOverflow(b *buffer, v *format.Value, m timelayout.Reading, limits timeRange) error {
+	if m.Nanos == 0 && (m.Wall == year1 || m.Wall-int64(m.Offset) == year1) {
+		return errAsNull
+	}
+	return r.overflow(b, v, limits.advice)
 }
 
 func (b *buffer) refuseTime(v *format.Value, why string) error {
 	return b.refuse(v, strings.Replace(why, "NAME", b.notes.column, 1))
 }
 
-// moment reads v for a column of dates or instants.
-func (r reading) moment(v *format.Value, k *kind) (m moment, why string) {
+// readTime reads v for a column of dates or instants.
+func (r reading) readTime(b *buffer, v *format.Value) (m timelayout.Reading, err error) {
 	switch {
-	case v.Kind == format.Instant:
-		return moment{wall: v.N, nanos: v.Nanos, form: zoned}, ""
-	case v.Kind == format.Local:
-		return moment{wall: v.N, nanos: v.Nanos}, ""
+	case v.Kind == format.Instant, v.Kind == format.Local:
+		return timelayout.Reading{Wall: v.N, Nanos: v.Nanos, Zoned: v.Kind == format.Instant}, nil
 	case v.Kind == format.Date:
 		// A count that would overflow stays out of every type's range.
-		return moment{wall: max(min(v.N, math.MaxInt32), math.MinInt32) * secondsPerDay, form: dateOnly}, ""
-	case v.Kind != format.Text && v.Kind != format.Bytes && !v.IsNumber():
-		return m, notTime
-	case r.layout.pattern != "":
-		text := v.S
-		if text == "" {
-			text = string(v.AppendText(nil))
-		}
-		if m, ok := parsePattern(r.layout.pattern, strings.TrimSpace(text)); ok {
-			return m, ""
-		}
-		return m, notLayout
+		return timelayout.Reading{Wall: max(min(v.N, math.MaxInt32), math.MinInt32) * secondsPerDay, DateOnly: true}, nil
+	case v.Meaning == format.Year:
+		return m, b.refuse(v, "it is a year; use a UInt16 column")
+	case v.Kind != format.Text && !v.IsNumber():
+		return m, b.refuseTime(v, notTime)
+	case r.Layout.pattern != nil:
+		return r.readByPattern(b, v)
 	case v.IsNumber():
-		return r.number(v, k, false)
+		return r.readNumber(b, v, v)
 	}
 	if m, ok := parseISO(v.S); ok {
-		return m, ""
+		return m, nil
 	}
-	if number, ok := format.ParseNumber(v.S); ok {
-		return r.number(&number, k, true)
+	if number, ok := format.ParseNumber(v.S); ok && !isZeroDate(v.S) {
+		return r.readNumber(b, v, &number)
 	}
 	if m, ok := parseText(v.S); ok {
-		return m, ""
+		return m, nil
 	}
-	if strings.IndexAny(strings.TrimSpace(v.S), "/.-") <= 2 && strings.ContainsAny(v.S, "/.-") {
-		return m, "the order of day, month and year is ambiguous; set column.NAME.format, such as %d/%m/%Y"
+	if numericDate.MatchString(v.S) && !isZeroDate(v.S) {
+		return m, b.refuseTime(v, "the order of day, month and year is ambiguous; set column.NAME.format, such as %d/%m/%Y")
 	}
-	return m, notTime
+	return b.readSentinel(v, notTime)
 }
 
-// number reads an epoch, a count of days, or a date such as 20240115.
-func (r reading) number(v *format.Value, k *kind, quoted bool) (moment, string) {
-	n, billionths, ok := splitNumber(v)
-	if !ok {
-		return moment{}, "it is out of range"
+var numericDate = regexp.MustCompile(`^\s*\d\d?[-/.]`)
+
+func (r reading) readByPattern(b *buffer, v *format.Value) (timelayout.Reading, error) {
+	text := v.S
+	if text == "" {
+		text = string(v.AppendText(nil))
 	}
-	unit, known := r.layout.unit, r.layout.epoch
-	if !known && billionths == 0 {
-		if k.family == dateFamily && n > -200_000 && n < 200_000 {
-			return moment{wall: n * secondsPerDay, form: dateOnly}, ""
-		}
-		if (quoted || k.family == dateFamily) && n >= 1900_00_00 && n < 2300_00_00 {
-			if days, ok := civilDays(int(n/10000), int(n/100%100), int(n%100)); ok {
-				return moment{wall: days * secondsPerDay, form: dateOnly}, ""
-			}
-		}
-		known = n == 0
+	b.notes.counts.ChangedRule = true
+	if m, ok := r.Layout.pattern.Read(strings.TrimSpace(text)); ok {
+		return m, nil
 	}
-	known = known || k.family == instantFamily && k.width == 4 && n >= 0 && n <= math.MaxUint32
-	for guess := format.Seconds; !known && guess <= format.Nanos; guess += 3 {
-		per := format.Pow10(uint8(guess))
-		unit, known = guess, n >= year1990*per && n < year2101*per
-	}
-	if !known {
-		return moment{}, noUnit
-	}
-	seconds, nanos := inSeconds(n, billionths, unit)
-	return moment{wall: seconds, nanos: nanos, form: zoned}, ""
+	return b.readSentinel(v, notLayout)
 }
 
-// splitNumber returns a number's floor and the rest, and reports whether the floor fits.
-func splitNumber(v *format.Value) (floor, billionths int64, ok bool) {
-	if v.Kind == format.Int {
-		return v.N, 0, true
+// readSentinel reads what databases write in place of a time, and else says why v is none.
+func (b *buffer) readSentinel(v *format.Value, why string) (timelayout.Reading, error) {
+	switch text := strings.TrimPrefix(strings.TrimSpace(v.S), "+"); {
+	case isZeroDate(text):
+		return timelayout.Reading{}, errAsNull
+	case strings.EqualFold(text, "infinity"):
+		return timelayout.Reading{Wall: farAway, Zoned: true}, nil
+	case strings.EqualFold(text, "-infinity"):
+		return timelayout.Reading{Wall: -farAway, Zoned: true}, nil
 	}
-	e, ok := scaled(v, 0)
-	if !ok || !e.within(&wide{math.MaxInt64}, &wide{math.MaxInt64}) {
-		return 0, 0, false
-	}
-	if floor = int64(e.size[0]); e.inexact {
-		fine, _ := scaled(v, 9)
-		billionths = int64(fine.size[0] - e.size[0]*1e9)
-	}
-	switch {
-	case !e.negative:
-		return floor, billionths, true
-	case billionths == 0:
-		return -floor, 0, true
-	}
-	return -floor - 1, 1e9 - billionths, true
+	return timelayout.Reading{}, b.refuseTime(v, why)
 }
 
-// inSeconds converts a count of units.
-func inSeconds(n, billionths int64, unit format.Unit) (int64, uint32) {
-	seconds, nanos := unit.Split(n)
-	if billionths > 0 {
-		nanos += uint32(billionths / format.Pow10(uint8(unit)))
-	}
-	return seconds, nanos
+// isZeroDate reports whether text is MySQL's 0000-00-00, with or without a time, in any layout.
+func isZeroDate(text string) bool {
+	return strings.HasPrefix(text, "00") && strings.Count(text, "0") >= 8 && strings.Trim(text, "0-/.:+ TZ") == ""
 }
 
 // ticks counts a time in units of 10^-precision seconds, and reports whether that fits.

@@ -39,18 +39,26 @@ func variantKind(members []*kind) *kind {
 	// A decimal from a schema is not to become a float.
 	decimalOrder := preference(members, []family{decimalFamily, floatFamily})
 	text := slices.ContainsFunc(members, func(k *kind) bool { return k.text })
-	return around(kind{shape: variantShape, text: text, nullable: true, put: func(b *buffer, v *format.Value) error {
+	k := around(kind{shape: variantShape, text: text, nullable: true, put: func(b *buffer, v *format.Value) error {
 		order := orders[v.Kind]
 		if schemaDecimal(v) {
 			order = decimalOrder
 		}
+		asNull := false
 		for _, member := range order {
-			if err := b.putMember(member, v); err == nil || errors.Is(err, errTooLarge) {
+			err := b.putMember(member, v)
+			if err == nil || errors.Is(err, errTooLarge) {
 				return err
 			}
+			asNull = asNull || isAsNull(err)
+		}
+		if asNull {
+			return errAsNull
 		}
 		return b.refuse(v, "none of its types takes it")
 	}}, members...)
+	k.bounded = false
+	return k
 }
 
 func preference(members []*kind, families []family) []int {

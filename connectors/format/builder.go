@@ -108,7 +108,8 @@ func (b *Builder) Add(name string, v Value) error {
 	}
 	// Field by field, because wide loads of what the caller has just stored in parts would stall.
 	to := b.Next()
-	to.Kind, to.Scale, to.Aside, to.Nanos, to.N, to.S, to.Name = v.Kind, v.Scale, v.Aside, v.Nanos, v.N, v.S, name
+	to.Kind, to.Scale, to.Aside, to.Meaning = v.Kind, v.Scale, v.Aside, v.Meaning
+	to.Nanos, to.N, to.S, to.Name = v.Nanos, v.N, v.S, name
 	return nil
 }
 
@@ -198,11 +199,12 @@ func (b *Builder) Reset() {
 // Trim gives back the memory that an unusually large message took. Call it between messages.
 func (b *Builder) Trim() {
 	if b.Cap()+b.outgrown > keptBytes {
-		b.release()
+		b.Release()
 	}
 }
 
-func (b *Builder) release() {
+// Release gives back all memory.
+func (b *Builder) Release() {
 	b.Memory.Free(b.Cap() + b.outgrown)
 	b.values, b.Scratch, b.outgrown = nil, nil, 0
 }

@@ -43,9 +43,23 @@ type Decoder interface {
 	Decode(ctx context.Context, rec *record.Record, out *Builder) error
 }
 
+// Fixed is a Format whose config names every field that a row can have.
+type Fixed interface {
+	// FieldNames returns the top-level fields, or nil if they are not known after all.
+	FieldNames() []string
+}
+
 // Column offers a column for one top-level field of a schema.
 type Column struct {
 	Name string
 	// Type is a ClickHouse type that holds every value of the field.
 	Type string
+}
+
+// Names returns the names of some columns.
+func Names(columns []Column) (names []string) {
+	for _, c := range columns {
+		names = append(names, c.Name)
+	}
+	return names
 }

@@ -20,7 +20,7 @@ const (
 	Float32      // the bits of a float64 in N
 	Float64      // the bits of a float64 in N
 	Text         // S
-	Bytes        // S, which may be the binary form of a UUID or an address
+	Bytes        // S, which is never text, but may be the binary form of a UUID or an address
 	Symbol       // a member of an enum: its name in S and its number in N
 	Instant      // N seconds and Nanos since the epoch; as a number it counts in the Unit in Scale
 	Local        // like Instant, but the reading of a clock in the column's zone
@@ -28,6 +28,17 @@ const (
 	Date         // N days since the epoch
 	Array        // N values follow, at any depth; S is its JSON text, if it came as JSON
 	Object       // like Array, and each child has a Name
+)
+
+// Meaning is what a schema says of a value beyond its Kind.
+type Meaning uint8
+
+// The meanings.
+const (
+	// BitField is Bytes that hold a number, the lowest byte first.
+	BitField Meaning = iota + 1
+	// Year is an Int that counts neither days nor seconds.
+	Year
 )
 
 // MaxScale is the greatest Scale of a Decimal.
@@ -52,11 +63,12 @@ type Value struct {
 	Scale uint8
 	// Aside marks a top-level field that an envelope added. It feeds a column of its name, but is
 	// not unknown when there is none.
-	Aside bool
-	Nanos uint32
-	N     int64
-	S     string
-	Name  string
+	Aside   bool
+	Meaning Meaning
+	Nanos   uint32
+	N       int64
+	S       string
+	Name    string
 }
 
 // View returns b as a string without copying it, for a name or text that lives as long as the row.

@@ -29,6 +29,8 @@ func (m *Mapper) Check(t *column.Table) []error {
 				"or in a materialized view over a Null table", def.Name, t.Name, err))
 		case laidOut && !p.schema.Timed(i):
 			problems = append(problems, fmt.Errorf("%s: the column is %s, which reads no such layout", layoutKey(def.Name), def.Type))
+		case m.options.Overflow[def.Name] != "" && !p.schema.Bounded(i):
+			problems = append(problems, fmt.Errorf("%s: the column is %s, and this key is for times and numbers", overflowKey(def.Name), def.Type))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.from)) {
@@ -36,6 +38,9 @@ func (m *Mapper) Check(t *column.Table) []error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.layouts)) {
 		problems = append(problems, m.checkName(t, layoutKey(name), name)...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.options.Overflow)) {
+		problems = append(problems, m.checkName(t, overflowKey(name), name)...)
 	}
 	return problems
 }

@@ -74,7 +74,7 @@ func (s *server) Table(_ context.Context, name column.TableName) (*column.Table,
 	if table := s.tables[name]; table != nil {
 		return table, nil
 	}
-	table := &column.Table{Name: name, Zone: time.UTC, BasicTimes: !s.AtLeast(s.t, "26.5")}
+	table := &column.Table{Name: name, Zone: time.UTC, BasicTimes: !s.AtLeast(s.t, "26.5"), WideTimes: s.AtLeast(s.t, "26.7")}
 	for line := range strings.Lines(s.run(fmt.Sprintf("SELECT name, type, default_kind, default_expression, comment FROM system.columns "+
 		"WHERE database = '%s' AND table = unhex('%x') ORDER BY position FORMAT TSVRaw", name.Database, name.Name))) {
 		f := strings.Split(strings.TrimSuffix(line, "\n"), "\t")

@@ -33,6 +33,9 @@ func (m *Mapper) useJoined(name string) error {
 	for column := range o.Layout {
 		used[layoutKey(column)] = true
 	}
+	for column := range o.Overflow {
+		used[overflowKey(column)] = true
+	}
 	problems := []error{o.Unused(o.Format)}
 	for _, key := range slices.Sorted(maps.Keys(used)) {
 		if used[key] {

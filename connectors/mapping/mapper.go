@@ -38,8 +38,8 @@ type Options struct {
 	Database, Table string
 	TableMap        map[string]column.TableName
 	Format          string
-	// From and Layout hold column.NAME.from and column.NAME.format, by NAME.
-	From, Layout                  map[string]string
+	// From, Layout and Overflow hold column.NAME.from, column.NAME.format and column.NAME.overflow, by NAME.
+	From, Layout, Overflow        map[string]string
 	RejectUnknown, Create, Evolve bool
 	Filter, Envelope              string
 	// Reshape, ReshapeIf and Renames hold reshape.N, reshape.N.if and topic.rename.N, by N.
@@ -114,7 +114,7 @@ func New(o Options) (*Mapper, error) {
 		note("filter", err)
 		m.readsKey = m.readsKey || err == nil && m.filter.readsKey()
 	}
-	m.edits, err = compileEdits(o.Reshape, o.ReshapeIf)
+	m.edits, err = compileEdits(o.Reshape, o.ReshapeIf, m.naming())
 	m.readsKey = m.readsKey || slices.ContainsFunc(m.edits, func(e edit) bool { return e.readsKey })
 	problems = append(problems, err)
 	m.renames, err = ParseRenames(o.Renames)
@@ -130,8 +130,17 @@ func New(o Options) (*Mapper, error) {
 	return m, nil
 }
 
-func fromKey(column string) string   { return "column." + column + ".from" }
-func layoutKey(column string) string { return "column." + column + ".format" }
+func fromKey(column string) string     { return "column." + column + ".from" }
+func layoutKey(column string) string   { return "column." + column + ".format" }
+func overflowKey(column string) string { return "column." + column + ".overflow" }
+
+// naming is how the names of columns, and those in reshape.N, stand for nested fields.
+func (m *Mapper) naming() naming {
+	if m.options.Format == formatProtobuf {
+		return naming{separators: "._"}
+	}
+	return naming{separators: "."}
+}
 
 // Target returns the table of a topic, or false when each message chooses its own.
 func (m *Mapper) Target(topic string) (column.TableName, bool) {

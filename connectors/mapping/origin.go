@@ -28,7 +28,7 @@ func (m *Mapper) Origin(t *column.Table, shared bool) (column.Origin, error) {
 // columnFedBy returns the first column that holds a part of the record as it is, or "".
 func (m *Mapper) columnFedBy(t *column.Table, p part) string {
 	for _, def := range t.Columns {
-		if src, ok := m.sourceOf(def.Name); ok && src.part == p && m.layouts[def.Name] == (column.Layout{}) {
+		if src, ok := m.sourceOf(def.Name); ok && src.part == p && m.layouts[def.Name] == (column.Layout{}) && m.options.Overflow[def.Name] == "" {
 			return def.Name
 		}
 	}

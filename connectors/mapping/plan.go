@@ -46,8 +46,10 @@ type node struct {
 func (m *Mapper) compile(t *column.Table) *plan {
 	sources := map[string]column.Source{}
 	for _, def := range t.Columns {
-		if _, apart := m.sourceOf(def.Name); apart || m.layouts[def.Name] != (column.Layout{}) {
-			sources[def.Name] = column.Source{Layout: m.layouts[def.Name], Apart: apart}
+		_, apart := m.sourceOf(def.Name)
+		sources[def.Name] = column.Source{
+			Layout: m.layouts[def.Name], Overflow: column.Overflow(m.options.Overflow[def.Name]),
+			Debezium: m.options.Envelope == EnvelopeDebezium, Apart: apart,
 		}
 	}
 	p := &plan{table: t, schema: column.Compile(t, sources), row: &node{group: -1}}

@@ -20,6 +20,10 @@ const maxEdits = 100
 // edit is one reshape.N key.
 type edit struct {
 	key string
+	// words follow the verb. paths are the fields that drop, keep or mask name.
+	verb  string
+	words []string
+	paths []fieldPath
 	change
 	// when, unless nil, says which rows are changed.
 	when *filter
@@ -47,18 +51,26 @@ func splitWords(text string) ([]string, error) {
 	return words, nil
 }
 
+// splitList is splitWords for a list of fields, which commas may part too.
+func splitList(text string) ([]string, error) {
+	return splitWords(strings.Join(listItem.FindAllString(text, -1), " "))
+}
+
+// listItem is a quoted word, or a bare one that has commas only within brackets.
+var listItem = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(?:\[[^\]\s]*\]|[^\s,])+`)
+
 // JoinWords writes the value of a reshape.N or topic.rename.N key.
 func JoinWords(words ...string) string {
 	quoted := slices.Clone(words)
 	for i, w := range words {
-		if w == "" || w[0] == '"' || strings.ContainsFunc(w, func(r rune) bool { return r == ' ' || !strconv.IsPrint(r) }) {
+		if w == "" || w[0] == '"' || strings.ContainsFunc(w, func(r rune) bool { return r == ' ' || r == ',' || !strconv.IsPrint(r) }) {
 			quoted[i] = strconv.Quote(w)
 		}
 	}
 	return strings.Join(quoted, " ")
 }
 
-func compileEdits(texts, conditions map[int]string) (edits []edit, err error) {
+func compileEdits(texts, conditions map[int]string, names naming) (edits []edit, err error) {
 	for _, n := range slices.Sorted(maps.Keys(conditions)) {
 		if texts[n] == "" {
 			err = errors.Join(err, fmt.Errorf("reshape.%d.if: there is no reshape.%[1]d", n))
@@ -70,7 +82,7 @@ func compileEdits(texts, conditions map[int]string) (edits []edit, err error) {
 			return nil, fmt.Errorf("%s: a connector has at most %d such keys; do the rest in a materialized view", e.key, maxEdits)
 		}
 		var changeErr, whenErr error
-		if e.change, changeErr = parseChange(texts[n]); conditions[n] != "" {
+		if changeErr = e.parse(texts[n], names); conditions[n] != "" {
 			e.when, whenErr = compileFilter(conditions[n])
 		}
 		e.readsKey = e.readsKey || e.when != nil && e.when.readsKey()

@@ -14,20 +14,40 @@ import (
 // DecodedKey is the source, for set alone, of the whole key as its format reads it.
 const DecodedKey = "decoded-key"
 
-func parseChange(text string) (change, error) {
+// parse reads the value of a reshape.N key.
+func (e *edit) parse(text string, names naming) error {
 	words, err := splitWords(text)
 	if err != nil || len(words) == 0 {
-		return change{}, errors.Join(err, errors.New("give a verb and its words, such as rename user_id uid"))
+		return errors.Join(err, errors.New("give a verb and its words, such as rename user_id uid"))
 	}
-	switch verb, args, n := words[0], words[1:], len(words)-1; {
+	e.verb, e.words = words[0], words[1:]
+	if slices.Contains([]string{"keep", "drop", "mask"}, e.verb) {
+		words, _ = splitList(text) // Its quotes are well formed.
+		e.words = words[1:]
+		e.paths = names.paths(e.words)
+	} else if e.verb == "mask-with" && len(e.words) > 1 {
+		e.paths = names.paths(e.words[1:])
+	}
+	e.change, err = e.compile(text, names)
+	return err
+}
+
+func (e *edit) compile(text string, names naming) (change, error) {
+	switch verb, args, n := e.verb, e.words, len(e.words); {
 	case verb == "pick" && n == 1:
 		return pick(args[0])
 	case verb == "wrap" && n == 1:
 		return wrap(args[0]), nil
 	case verb == "flatten" && n == 1:
 		return flatten(args[0]), nil
-	case (verb == "keep" || verb == "drop") && n > 0:
-		return byField(func(name string) (string, bool) { return name, slices.Contains(args, name) == (verb == "keep") }, nil), nil
+	case verb == "keep" && n > 0:
+		return names.keep(e.paths), nil
+	case verb == "drop" && n > 0:
+		return names.drop(e.paths), nil
+	case verb == "mask" && n > 0:
+		return names.mask(e.paths, nil), nil
+	case verb == "mask-with" && n > 1:
+		return names.mask(e.paths, &args[0]), nil
 	case verb == "rename" && n > 0 && n%2 == 0:
 		return rename(args), nil
 	case verb == "set" && n == 2:
@@ -36,14 +56,18 @@ func parseChange(text string) (change, error) {
 		v := &format.Value{Kind: format.Text, S: args[1]}
 		return set(args[0], func(*scope) (*format.Value, error) { return v, nil }), nil
 	case verb == "cast" && n == 2:
-		return cast(args[0], args[1])
+		to, err := cast(args[1])
+		return names.convert(args[0], to), err
 	case verb == "read-time" && (n == 2 || n == 3):
-		return readTime(args[0], args[1], strings.Join(args[2:], ""))
+		to, err := readTime(args[1], strings.Join(args[2:], ""))
+		return names.convert(args[0], to), err
 	case verb == "write-time" && n == 2:
-		return writeTime(args[0], args[1])
+		to, err := writeTime(args[1])
+		return names.convert(args[0], to), err
 	}
 	return change{}, fmt.Errorf("%q is not one of pick PATH, wrap FIELD, flatten DELIMITER, keep FIELD..., drop FIELD..., "+
-		"rename OLD NEW..., set FIELD SOURCE, set-text FIELD TEXT, cast FIELD TYPE, read-time FIELD UNIT [LAYOUT] or write-time FIELD FORM", text)
+		"mask FIELD..., mask-with TEXT FIELD..., rename OLD NEW..., set FIELD SOURCE, set-text FIELD TEXT, cast FIELD TYPE, "+
+		"read-time FIELD UNIT [LAYOUT] or write-time FIELD FORM", text)
 }
 
 func pick(path string) (change, error) {
@@ -173,30 +197,26 @@ func flatten(delimiter string) change {
 	return object(func(row *format.Value, _ *scope, out *format.Builder) error { return spread("", false, row, out) })
 }
 
-// convert changes one field, unless it is absent or null. New text goes to the Builder's Scratch.
-func convert(name string, to func(*format.Value, *format.Builder) (format.Value, error)) change {
-	return object(func(row *format.Value, _ *scope, out *format.Builder) error {
-		for field := range row.Children {
-			var err error
-			var v format.Value
-			switch {
-			case field.Name != name || field.Kind == format.Null:
-				err = out.Copy(field.Name, field)
-			case field.Kind >= format.Array:
-				err = fault.Badf("field %q is %s, not a single value", name, field)
-			default:
-				if err := out.Reserve(2 * len(field.S)); err != nil {
-					return err
-				}
-				if v, err = to(field, out); err != nil {
-					return fault.Badf("field %q is %s, which %w", name, field, err)
-				}
-				err = out.Add(name, v)
-			}
-			if err != nil {
-				return err
-			}
+// conversion gives a value's new form. New text goes to the Builder's Scratch.
+type conversion func(*format.Value, *format.Builder) (format.Value, error)
+
+// convert changes one field, unless it is absent or null.
+func (n naming) convert(field string, to conversion) change {
+	s := selection{naming: n, paths: []fieldPath{n.path(field)}, selected: func(name string, v *format.Value, out *format.Builder) error {
+		switch {
+		case v.Kind == format.Null:
+			return out.Copy(name, v)
+		case v.Kind >= format.Array:
+			return fault.Badf("field %q is %s, not a single value", field, v)
 		}
-		return nil
-	})
+		if err := out.Reserve(2 * len(v.S)); err != nil {
+			return err
+		}
+		converted, err := to(v, out)
+		if err != nil {
+			return fault.Badf("field %q is %s, which %w", field, v, err)
+		}
+		return out.Add(name, converted)
+	}}
+	return s.change()
 }

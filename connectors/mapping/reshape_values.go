@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"millrace/connectors/format"
+	"millrace/connectors/timelayout"
 )
 
 // The conversions give what Kafka Connect's Cast and TimestampConverter do, so that a table's old and
@@ -17,20 +18,19 @@ import (
 
 const daySeconds = 24 * 60 * 60
 
-var (
-	intBits   = map[string]int{"int8": 8, "int16": 16, "int32": 32, "int64": 64}
-	timeUnits = map[string]format.Unit{"epoch-s": format.Seconds, "epoch-ms": format.Millis, "epoch-us": format.Micros, "epoch-ns": format.Nanos}
-)
+var intBits = map[string]int{"int8": 8, "int16": 16, "int32": 32, "int64": 64}
 
-func cast(name, to string) (change, error) {
-	if to == "string" {
-		return convert(name, castToText), nil
-	}
-	if intBits[to] == 0 && to != "float32" && to != "float64" && to != "boolean" {
-		return change{}, fmt.Errorf("%q is not int8, int16, int32, int64, float32, float64, boolean or string", to)
+func cast(to string) (conversion, error) {
+	switch {
+	case to == "string":
+		return castToString, nil
+	case to == "text":
+		return castToText, nil
+	case intBits[to] == 0 && to != "float32" && to != "float64" && to != "boolean":
+		return nil, fmt.Errorf("%q is not int8, int16, int32, int64, float32, float64, boolean, string or text", to)
 	}
 	unfit := errors.New("is no " + to)
-	return convert(name, func(v *format.Value, out *format.Builder) (format.Value, error) {
+	return func(v *format.Value, out *format.Builder) (format.Value, error) {
 		isText := v.Kind == format.Text || v.Kind == format.Symbol
 		if isText && to == "boolean" {
 			return format.OfBool(strings.EqualFold(v.S, "true")), nil
@@ -38,7 +38,7 @@ func cast(name, to string) (change, error) {
 		digits := numberText(v, out)
 		f, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 		switch {
-		case err != nil:
+		case err != nil, v.Kind == format.Bytes:
 			return format.Value{}, unfit
 		case to == "boolean":
 			return format.OfBool(math.Abs(f) >= 1), nil
@@ -59,7 +59,7 @@ func cast(name, to string) (change, error) {
 			return format.Value{}, unfit
 		}
 		return format.OfInt(n), nil
-	}), nil
+	}, nil
 }
 
 // numberText spells a value as a number, if it can be one. A time counts in its own unit.
@@ -77,7 +77,14 @@ func numberText(v *format.Value, out *format.Builder) string {
 	return format.View(out.Scratch[start:])
 }
 
+// castToText reads bytes as the text that they hold, where string gives base64.
 func castToText(v *format.Value, out *format.Builder) (format.Value, error) {
+	start := len(out.Scratch)
+	out.Scratch = v.AppendText(out.Scratch)
+	return format.OfText(out.Scratch[start:]), nil
+}
+
+func castToString(v *format.Value, out *format.Builder) (format.Value, error) {
 	start, inMillis := len(out.Scratch), v.Scale == uint8(format.Millis)
 	// A schema's decimal keeps its zeros. A fraction in JSON is a double.
 	isDouble := (v.Kind == format.Decimal || v.Kind == format.Number && v.Scale == 0) && strings.ContainsAny(v.S, ".eE")
@@ -124,8 +131,6 @@ func appendJavaFloat(dst []byte, f float64, bits int) []byte {
 	return dst
 }
 
-func isTime(v *format.Value) bool { return v.Kind >= format.Instant && v.Kind <= format.Date }
-
 func timeOf(v *format.Value) time.Time {
 	if v.Kind == format.Date {
 		return time.Unix(v.N*daySeconds, 0).UTC()
@@ -137,61 +142,50 @@ func instant(t time.Time) format.Value {
 	return format.Value{Kind: format.Instant, Scale: uint8(format.Millis), N: t.Unix(), Nanos: uint32(t.Nanosecond())}
 }
 
-func checkLayout(layout string) error {
-	if (time.Time{}).Format(layout) == layout {
-		return fmt.Errorf("%q is no layout; write the time 2006-01-02 15:04:05.000 Z07:00 in the way that the messages would", layout)
-	}
-	return nil
-}
-
-func readTime(name, unitName, layout string) (change, error) {
-	unit, ok := timeUnits[unitName]
+func readTime(unitName, pattern string) (conversion, error) {
+	unit, ok := format.EpochUnit(unitName)
 	if !ok {
-		return change{}, fmt.Errorf("%q is not epoch-s, epoch-ms, epoch-us or epoch-ns", unitName)
+		return nil, fmt.Errorf("%q is not epoch-s, epoch-ms, epoch-us or epoch-ns", unitName)
 	}
-	if err := checkLayout(layout); err != nil && layout != "" {
-		return change{}, err
+	var layout *timelayout.Layout
+	unfit := errors.New("is no whole number, and there is no layout to read it by")
+	if pattern != "" {
+		var err error
+		if layout, err = timelayout.Compile(pattern); err != nil {
+			return nil, err
+		}
+		unfit = fmt.Errorf("is neither a whole number nor a time like %q", pattern)
 	}
-	unfit := fmt.Errorf("is neither a whole number nor a time like %q", layout)
-	if layout == "" {
-		unfit = errors.New("is no whole number, and there is no layout to read it by")
-	}
-	hasFraction := strings.Contains(layout, ".0") || strings.Contains(layout, ",0")
-	return convert(name, func(v *format.Value, _ *format.Builder) (format.Value, error) {
+	return func(v *format.Value, _ *format.Builder) (format.Value, error) {
 		switch {
-		case isTime(v):
+		case v.IsTime():
 			return instant(timeOf(v)), nil
 		case v.Kind == format.Int:
 			seconds, nanos := unit.Split(v.N)
 			return instant(time.Unix(seconds, int64(nanos))), nil
-		case v.Kind != format.Text || layout == "":
+		case v.Kind != format.Text || layout == nil:
 			return format.Value{}, unfit
 		}
-		t, err := time.ParseInLocation(layout, v.S, time.UTC)
 		// As in Java, what follows the layout is not read.
-		if e, ok := errors.AsType[*time.ParseError](err); ok && strings.Contains(e.Message, "extra text") {
-			t, err = time.ParseInLocation(layout, strings.TrimSuffix(v.S, e.ValueElem), time.UTC)
-		}
-		if err != nil {
+		reading, _, ok := layout.ReadPrefix(v.S)
+		if !ok {
 			return format.Value{}, unfit
 		}
-		if !hasFraction {
-			t = t.Truncate(time.Second)
+		if !layout.HasFraction() {
+			reading.Nanos = 0
 		}
-		if t.Year() == 0 {
-			t = t.AddDate(1970, 0, 0)
-		}
-		return instant(t), nil
-	}), nil
+		return instant(reading.Time()), nil
+	}, nil
 }
 
-func writeTime(name, form string) (change, error) {
-	unit, isEpoch := timeUnits[form]
-	if err := checkLayout(form); err != nil && !isEpoch && form != "instant" && form != "date" && form != "clock" {
-		return change{}, fmt.Errorf("%w, or give instant, date, clock or an epoch such as epoch-ms", err)
+func writeTime(form string) (conversion, error) {
+	unit, isEpoch := format.EpochUnit(form)
+	layout, err := timelayout.Compile(form)
+	if err != nil && !isEpoch && form != "instant" && form != "date" && form != "clock" {
+		return nil, fmt.Errorf("%w, or give instant, date, clock or an epoch such as epoch-ms", err)
 	}
-	return convert(name, func(v *format.Value, out *format.Builder) (format.Value, error) {
-		if !isTime(v) {
+	return func(v *format.Value, out *format.Builder) (format.Value, error) {
+		if !v.IsTime() {
 			return format.Value{}, errors.New("is no time; put a read-time first")
 		}
 		t := timeOf(v).Truncate(time.Millisecond)
@@ -209,7 +203,7 @@ func writeTime(name, form string) (change, error) {
 			return format.OfTime(format.Clock, t.Sub(midnight).Milliseconds(), format.Millis), nil
 		}
 		start := len(out.Scratch)
-		out.Scratch = t.AppendFormat(out.Scratch, form)
+		out.Scratch = layout.AppendUTC(out.Scratch, t)
 		return format.OfText(out.Scratch[start:]), nil
-	}), nil
+	}, nil
 }

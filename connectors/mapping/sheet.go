@@ -214,7 +214,7 @@ func (s *Sheet) addTo(t *target) error {
 func (s *Sheet) undo(err error) error {
 	for _, t := range s.targets {
 		if t.record == s.records {
-			t.rows.Cut(t.mark)
+			t.rows.UndoMessage(t.mark)
 			t.forget()
 		}
 	}

@@ -19,6 +19,10 @@ const (
 type Tally struct {
 	// Blank counts messages without rows, and Filtered the rows that the filter dropped.
 	Blank, Filtered int
+	// Overflows counts the values that were clamped or taken for null by column.NAME.overflow.
+	Overflows int
+	// ChangedRule is set if the first release may have made other rows of these records.
+	ChangedRule bool
 	// Ignored counts unknown fields by name.
 	Ignored map[string]int
 	// Unsure is set when an ALTER that we have not seen might change these rows, unnoticed by the
@@ -35,7 +39,11 @@ func (s *Sheet) Tally() Tally {
 	for _, t := range s.targets {
 		tally.Unsure = t.rows.Defaulted() || t.unsure || tally.Unsure
 		t.unsure = false
+		counts := t.rows.TakeCounts()
+		tally.Overflows += counts.Overflows
+		tally.ChangedRule = tally.ChangedRule || counts.ChangedRule
 	}
+	tally.ChangedRule = tally.ChangedRule || len(s.mapper.edits) > 0
 	s.tally = Tally{}
 	return tally
 }

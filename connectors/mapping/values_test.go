@@ -6,11 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
+	"millrace/connectors/record"
 	"millrace/internal/testbed"
 )
 
-// values holds, under each type (and layout), lines of "JSON => stored value" or "JSON => ! cause".
+// values holds, under each type (and layout or overflow), lines of "JSON => stored value" or
+// "JSON => ! cause". "narrow" and "wide" mark the lines that depend on the server's range for DateTime64.
 const values = `
 # UInt8
 7 => 7
@@ -86,6 +89,9 @@ NaN => ! not a number
 "-Infinity" => -inf
 Infinity => inf
 -Infinity => -inf
+-inf => -inf
++Inf => inf
+nan => nan
 1e999 => ! out of range
 "0x10" => ! not a number
 "1_0" => ! not a number
@@ -177,7 +183,19 @@ null => it's, (odd)
 1700000000123 => 2023-11-14 22:13:20
 1700000000123456789 => 2023-11-14 22:13:20
 0 => 1970-01-01 00:00:00
-5 => 1970-01-01 00:00:05
+5 => ! ambiguous
+19849 => ! ambiguous
+99999999 => ! ambiguous
+100000000 => 1973-03-03 09:46:40
+20240506 => 2024-05-06 00:00:00
+20241306 => ! ambiguous
+486432000000 => ! ambiguous
+"06/May/2024:09:00:00 +0200" => 2024-05-06 07:00:00
+"Mon May  6 09:00:00 2024" => 2024-05-06 09:00:00
+"2024-05-06 09:00:00 +0200 CEST" => 2024-05-06 07:00:00
+"2024/5/6 9:00:00" => 2024-05-06 09:00:00
+"0001-01-01T00:00:00Z" => 1970-01-01 00:00:00
+"infinity" => ! set column.v.overflow
 4294967295 => 2106-02-07 06:28:15
 4294967296 => ! ambiguous
 -5 => ! ambiguous
@@ -201,8 +219,60 @@ true => ! not a time
 1.7e12 => 2023-11-14 23:13:20.000
 0 => 1970-01-01 01:00:00.000
 5 => ! ambiguous
-"2300-01-02" => ! outside
-"1899-12-30" => ! outside
+486432000000 => 1985-06-01 02:00:00.000
+-315619200000 => 1960-01-01 01:00:00.000
+486432000 => ! ambiguous
+narrow "2300-01-02" => ! outside
+narrow "1899-12-30" => ! outside
+wide "2300-01-02" => 2300-01-02 00:00:00.000
+# Nullable(DateTime64(3, 'UTC'))
+narrow "0001-01-01 00:00:00" => \N
+wide "0001-01-01 00:00:00" => 0001-01-01 00:00:00.000
+narrow -62135596800000 => \N
+narrow 253402300799999 => ! outside
+wide 253402300799999 => 9999-12-31 23:59:59.999
+"0000-00-00 00:00:00" => \N
+"0000-00-00" => \N
+"-infinity" => ! outside
+9223372036825200000 => ! outside
+# Nullable(DateTime('Asia/Tokyo')) | %d.%m.%Y
+"00.00.0000" => \N
+"01.01.0001" => \N
+# Array(Nullable(DateTime('UTC')))
+["0001-01-01T00:00:00Z", 0, "0000-00-00T00:00:00Z"] => [NULL,'1970-01-01 00:00:00',NULL]
+# Map(Date, UInt8)
+{"0000-00-00": 1} => ! key "0000-00-00"
+# DateTime('UTC') | %Y-%m-%dT%H:%M:%S+01:00
+"2024-03-15T10:20:30+01:00" => 2024-03-15 10:20:30
+# DateTime64(3, 'UTC') | dd MMM yyyy HH:mm:ss.SSS XXX
+"15 Mar 2024 10:20:30.045 +01:00" => 2024-03-15 09:20:30.045
+# Date32 | clamp
+"9999-12-31" => 2299-12-31
+"infinity" => 2299-12-31
+"-Infinity" => 1900-01-01
+"0001-01-01" => 1970-01-01
+"x" => ! not a time
+# DateTime64(9, 'UTC') | clamp
+"9999-12-31" => 2262-04-11 23:47:16.854775807
+# DateTime('UTC') | clamp
+"1961-04-12" => 1970-01-01 00:00:00
+"infinity" => 2106-02-07 06:28:15
+# Nullable(Date) | null
+"9999-12-31" => \N
+"2024-01-15" => 2024-01-15
+# Array(Int8) | clamp
+[300, -300, 1e99, 7] => [127,-128,127,7]
+[1.5] => ! fraction
+# UInt64 | clamp
+-1 => 0
+# Array(Nullable(UInt8)) | null
+[300, 7] => [NULL,7]
+# Decimal(4, 2) | clamp
+-100 => -99.99
+# Float32 | clamp
+-1e39 => -3.4028235e38
+# Time | clamp
+"1000:00:00" => 999:59:59
 # DateTime64(9, 'UTC')
 1700000000123 => 2023-11-14 22:13:20.123000000
 1700000000123.456789 => 2023-11-14 22:13:20.123456789
@@ -229,6 +299,9 @@ true => ! not a time
 "20240115" => 2024-01-15
 "2024-01-15T23:30:00-08:00" => 2024-01-15
 19737 => 2024-01-15
+"45355" => ! only a bare number
+"2024" => ! only a bare number
+"0000-00-00" => 1970-01-01
 1700000000 => 2023-11-14
 1700000000123 => 2023-11-14
 "2149-06-06" => 2149-06-06
@@ -292,8 +365,15 @@ null => \N
 # JSON
 {"a": {"b": 1}} => {"a":{"b":1}}
 "{\"a\": 2}" => {"a":2}
+{"a": "\\ud83d \ud83d, \ude00\ud83d\ude00"} => {"a":"\\ud83d �, �😀"}
 null => {}
 [1] => ! not an object
+# JSON(b Bool, at Nullable(DateTime('UTC')))
+{"b": "yes", "at": "0001-01-01T00:00:00Z"} => {"at":null,"b":true}
+# Point
+{"x": 1.5, "y": 2, "wkb": "AQ==", "srid": null} => (1.5,2)
+{"type": "Point", "coordinates": [1, 2]} => (1,2)
+{"lat": 1, "lon": 2} => ! neither
 # JSON(max_dynamic_paths = 8, n UInt8, a.at DateTime('UTC'), SKIP x)
 {"n": 7.0, "a": {"at": 1700000000123, "b": 1}, "x": 1} => {"a":{"at":"2023-11-14 22:13:20","b":1},"n":7}
 {"n": "", "a.at": "2024-01-15T10:30:00+02:00"} => {"a":{"at":"2024-01-15 08:30:00"},"n":0}
@@ -328,14 +408,22 @@ func TestValues(t *testing.T) {
 				t.Skip("the type needs a later release of ClickHouse")
 			}
 			var o mapping.Options
-			if laidOut {
+			if layout == "clamp" || layout == "null" {
+				o.Overflow = map[string]string{"v": layout}
+			} else if laidOut {
 				o.Layout = map[string]string{"v": layout}
 			}
-			s.table("t", "id UInt32, v "+typeName)
+			ours, others := "narrow ", "wide "
+			if s.table("t", "id UInt32, v "+typeName).WideTimes {
+				ours, others = others, ours
+			}
 			sheet := s.sheet(o)
 			var want []string
 			for id, line := range lines[1:] {
-				input, result, _ := strings.Cut(line, " =>")
+				if strings.HasPrefix(line, others) {
+					continue
+				}
+				input, result, _ := strings.Cut(strings.TrimPrefix(line, ours), " =>")
 				rec := message(fmt.Sprintf(`{"id": %d, "v": %s}`, id, input))
 				if cause, bad := strings.CutPrefix(result, " ! "); bad {
 					refuse(t, sheet, rec, cause)
@@ -374,4 +462,43 @@ func TestVariantsKeepTheKindOfTheValue(t *testing.T) {
 	addText(t, sheet, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)
 	s.insert(sheet)
 	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64", "Float64 Float64")
+}
+
+func TestTheClientKnowsTheServersRangeForDateTime64(t *testing.T) {
+	s := newServer(t)
+	want := s.table("t", "at DateTime64(3)")
+	got, err := s.client.Table(t.Context(), want.Name)
+	if testbed.Must(t, err); got.WideTimes != want.WideTimes {
+		t.Errorf("WideTimes is %t", got.WideTimes)
+	}
+}
+
+func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
+	options := mapping.Options{Overflow: map[string]string{"a": "clamp", "b": "null", "s": "clamp"}}
+	table := describe("a UInt8", "b Array(UInt8)", "c UInt8", "s String")
+	mapper := newMapper(t, options)
+	sheet := mapper.NewSheet(table)
+	addText(t, sheet, `{"a": 300, "b": [300, 1, -1]}`, `{"a": 1}`+"\x00")
+	refuse(t, sheet, message(`{"a": 300} {"c": 300}`), "column.c.overflow")
+	if got := sheet.Tally().Overflows; got != 3 {
+		t.Errorf("%d overflows were counted", got)
+	}
+	if problems := fmt.Sprint(mapper.Check(table.table)); !strings.Contains(problems, "column.s.overflow: the column is String") {
+		t.Error(problems)
+	}
+}
+
+func TestABase64DecimalFailsTheTask(t *testing.T) {
+	table := describe("price Decimal(9, 2)", "_version UInt64", "_deleted UInt8")
+	change := func(price string) *record.Record { return message(`{"op": "c", "after": {"price": ` + price + `}}`) }
+	sheet := newMapper(t, mapping.Options{Envelope: mapping.EnvelopeDebezium}).NewSheet(table)
+	for _, price := range []string{`"B88="`, `"0e12"`, `"AYag"`, `"+123"`, `{"scale": 2, "value": "B88="}`} {
+		wantError(t, sheet.Append(t.Context(), change(price), 0), fault.Setup, price, "decimal.handling.mode")
+	}
+	add(t, sheet, change(`"19.99"`), change(`"1234"`), change(`"-123"`), change(`19.99`))
+
+	// Without the envelope, a word is only a bad record.
+	sheet = newMapper(t, mapping.Options{}).NewSheet(table)
+	wantError(t, sheet.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
+	refuse(t, sheet, message(`{"price": "none"}`), "not a number")
 }

@@ -39,6 +39,8 @@ type Result struct {
 	Ignored  map[string]int `json:"ignored_fields"`
 	Filtered int            `json:"filtered"`
 	Blank    int            `json:"blank"`
+	// Overflows counts the values that column.NAME.overflow clamped or took for null.
+	Overflows int `json:"overflows"`
 	// Omitted counts the rows that are too large to be shown as well.
 	Omitted int `json:"omitted_rows,omitempty"`
 	// CreateTable has a statement for each table that is missing.
@@ -108,6 +110,7 @@ func Run(ctx context.Context, config *connectors.Config, limit int, m *budget.Re
 	}
 	tally := p.sheet.Tally()
 	p.result.Filtered, p.result.Blank, p.result.Ignored = tally.Filtered, tally.Blank, map[string]int{}
+	p.result.Overflows = tally.Overflows
 	maps.Copy(p.result.Ignored, tally.Ignored)
 	for _, rows := range p.sheet.Rows() {
 		look, err := client.Look(ctx, rows.Table().Name, time.Time{})

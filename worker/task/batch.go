@@ -57,6 +57,8 @@ type witness struct {
 	Linked bool `json:"linked,omitempty"`
 	// Renewed is set if the token is for the rows that the table lacked, and does not cover the others.
 	Renewed bool `json:"renewed,omitempty"`
+	// Rules is currentRules as of the first attempt.
+	Rules int `json:"rules,omitempty"`
 	// FirstAttempt is the time of the block's first witness, if an operator's resend has replaced that.
 	FirstAttempt time.Time `json:"first_attempt,omitzero"`
 }

@@ -22,6 +22,8 @@ func (c cargo) rows() (n int) {
 func (c cargo) tally() (sum mapping.Tally) {
 	for _, p := range c {
 		sum.Blank, sum.Filtered = sum.Blank+p.tally.Blank, sum.Filtered+p.tally.Filtered
+		sum.Overflows += p.tally.Overflows
+		sum.ChangedRule = sum.ChangedRule || p.tally.ChangedRule
 		sum.Ignored = addIgnored(sum.Ignored, p.tally.Ignored)
 	}
 	return sum

@@ -54,6 +54,8 @@ type Counts struct {
 	DeadLetters int64 `json:"dead_letters"`
 	Filtered    int64 `json:"filtered"`
 	Blank       int64 `json:"blank"`
+	// Overflows counts the values that column.NAME.overflow clamped or took for null.
+	Overflows int64 `json:"overflows"`
 	// Skipped counts the offsets of accepted gaps.
 	Skipped int64 `json:"skipped"`
 	// Moves counts the partitions that were claimed.
@@ -66,7 +68,7 @@ type Counts struct {
 func (c *Counts) Add(o Counts) {
 	*c = Counts{
 		c.Rows + o.Rows, c.Bytes + o.Bytes, c.Blocks + o.Blocks, c.Batches + o.Batches, c.Retries + o.Retries,
-		c.DeadLetters + o.DeadLetters, c.Filtered + o.Filtered, c.Blank + o.Blank, c.Skipped + o.Skipped,
+		c.DeadLetters + o.DeadLetters, c.Filtered + o.Filtered, c.Blank + o.Blank, c.Overflows + o.Overflows, c.Skipped + o.Skipped,
 		c.Moves + o.Moves, c.InsertSeconds + o.InsertSeconds, addIgnored(c.Ignored, o.Ignored),
 	}
 }
@@ -184,7 +186,10 @@ func (m *Meter) inserted(body column.Body, took time.Duration) {
 }
 
 func (m *Meter) committed(task int, b *batch, took time.Duration) {
-	m.add(Counts{Batches: 1, Filtered: int64(b.tally.Filtered), Blank: int64(b.tally.Blank), Ignored: b.tally.Ignored})
+	m.add(Counts{
+		Batches: 1, Filtered: int64(b.tally.Filtered), Blank: int64(b.tally.Blank),
+		Overflows: int64(b.tally.Overflows), Ignored: b.tally.Ignored,
+	})
 	m.mu.Lock()
 	m.histograms.BatchRows = m.histograms.BatchRows.with(float64(b.rows))
 	m.mu.Unlock()

@@ -89,7 +89,8 @@ func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (
 		}
 	}
 	t.mu.Lock()
-	if a.unsafe == nil {
+	// Whether earlier rules put it in doubt shows only once its rows are rebuilt.
+	if a.unsafe == nil && !a.isFromEarlierRules() {
 		k.doubt = nil
 	}
 	next := k.witness.Witness
@@ -98,6 +99,7 @@ func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (
 	}
 	if !k.touched || k.trusted {
 		next, k.trusted, k.witness.Renewed = a.look.Witness, false, false
+		k.witness.Rules = currentRules
 	}
 	// After attempts under two definitions, a refusal by either says nothing of the other.
 	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
@@ -183,6 +185,12 @@ func (t *Task) resendBlocks(ctx context.Context, b *batch, attempts []attempt, c
 		var err error
 		switch {
 		case b.follows(a.block):
+		case a.isFromEarlierRules() && len(refusals[a.block]) > 0:
+			first := refusals[a.block][0]
+			err = t.settleByLog(ctx, a, fault.Errorf("offset %d of topic %s, which an earlier release of Millrace may have taken, is bad now: %v",
+				first.offset, first.partition.Topic, first.cause))
+		case a.isFromEarlierRules() && b.tally.ChangedRule && a.look.SplitsRows:
+			err = t.resendWithOtherValues(ctx, a, c)
 		case len(refusals[a.block]) > 0:
 			t.mu.Lock()
 			err = t.refuse(a, refusals[a.block])

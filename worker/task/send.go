@@ -82,7 +82,7 @@ func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attemp
 	tables := c.tables()
 	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
 	for _, table := range tables {
-		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked}}
+		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked, Rules: currentRules}}
 		look, err := t.sink.Look(ctx, table.Name, time.Time{})
 		if err == nil && look.Table != table {
 			return nil, errStale

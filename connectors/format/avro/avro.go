@@ -26,6 +26,9 @@ type raw struct{ root *node }
 
 func (f raw) NewDecoder() format.Decoder { return f }
 
+// FieldNames implements format.Fixed.
+func (f raw) FieldNames() []string { return format.Names(f.root.columns) }
+
 func (f raw) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
 	if len(rec.Value) == 0 {
 		return nil

@@ -127,7 +127,7 @@ func (r *reader) value(name string, n *node, out *format.Builder) {
 	case opString:
 		v.Kind, v.S = format.Text, format.View(r.take(r.long()))
 	case opLong:
-		v.Kind, v.N = format.Int, r.long()
+		v.Kind, v.Meaning, v.N = format.Int, n.meaning, r.long()
 	case opTime:
 		n.time.Set(v, r.long())
 	case opBool:
@@ -258,7 +258,7 @@ func (r *reader) binary(name string, n *node, out *format.Builder) error {
 	case opDuration:
 		return addDuration(name, b, out)
 	default:
-		return out.Add(name, format.OfBytes(b))
+		return out.Add(name, format.Value{Kind: format.Bytes, Meaning: n.meaning, S: format.View(b)})
 	}
 }
 

@@ -38,8 +38,9 @@ const (
 
 // node is a compiled type.
 type node struct {
-	op   op
-	time logical.Time
+	op      op
+	time    logical.Time
+	meaning format.Meaning
 	// size is that of a fixed, and negative for bytes.
 	size, scale int
 	symbols     []string
@@ -140,6 +141,7 @@ func (c *compiler) node(s *avro.SchemaNode, namespace string) *node {
 	n := &node{size: -1, column: logical.Text()}
 	c.nodes[s] = n
 	connectName, _ := s.Props["connect.name"].(string)
+	n.meaning = logical.ConnectMeaning(connectName)
 	switch s.Type {
 	case "null", "boolean", "int", "long", "float", "double":
 		n.setPrimitive(s, connectName)

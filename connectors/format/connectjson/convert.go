@@ -17,12 +17,14 @@ func (n *node) convert(name string, v *format.Value, out *format.Builder) error 
 		var t format.Value
 		n.time.Set(&t, v.N)
 		return out.Add(name, t)
+	case n.op == opYear && v.Kind == format.Int:
+		return out.Add(name, format.Value{Kind: format.Int, Meaning: format.Year, N: v.N})
 	case n.op == opBytes && v.Kind == format.Text:
 		b, err := unbase64(name, v, out)
 		if err != nil {
 			return err
 		}
-		return out.Add(name, format.OfBytes(b))
+		return out.Add(name, format.Value{Kind: format.Bytes, Meaning: n.meaning, S: format.View(b)})
 	case n.op == opDecimal && v.Kind == format.Text:
 		return addDecimal(name, v, n.scale, out)
 	case n.op == opVariableDecimal:

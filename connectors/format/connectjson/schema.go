@@ -12,6 +12,7 @@ type op uint8
 
 const (
 	opTime op = iota
+	opYear
 	opBytes
 	opDecimal
 	opVariableDecimal
@@ -22,9 +23,10 @@ const (
 
 // node says how to convert a value. It is nil where the JSON means just what it says.
 type node struct {
-	op    op
-	time  logical.Time
-	scale int
+	op      op
+	time    logical.Time
+	scale   int
+	meaning format.Meaning
 	// fields are in the schema's order. byName holds only those that need converting.
 	fields       []field
 	byName       map[string]*node
@@ -72,7 +74,9 @@ func compileType(schema *format.Value) (*node, logical.Type) {
 		precision, _ := strconv.Atoi(text(schema.Field("parameters"), "connect.decimal.precision"))
 		return &node{op: opDecimal, scale: scale}, logical.Decimal(precision, scale)
 	case kind == "bytes":
-		return &node{op: opBytes}, logical.Text()
+		return &node{op: opBytes, meaning: logical.ConnectMeaning(name)}, logical.Text()
+	case logical.ConnectMeaning(name) == format.Year && scalars[kind] != "":
+		return &node{op: opYear}, logical.Scalar(scalars[kind])
 	case kind == "struct" && name == logical.VariableDecimal:
 		return &node{op: opVariableDecimal}, logical.Text()
 	case kind == "struct":

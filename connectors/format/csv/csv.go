@@ -36,6 +36,9 @@ func (f Format) NewDecoder() format.Decoder {
 	return d
 }
 
+// FieldNames implements format.Fixed.
+func (f Format) FieldNames() []string { return f.Columns }
+
 type decoder struct {
 	Format
 	delimiter byte

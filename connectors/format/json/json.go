@@ -1,6 +1,7 @@
 // Package json reads JSON messages: one object, several of them, or an array of them.
 //
-// Beyond RFC 8259 it takes a byte-order mark, and the bare NaN and Infinity that Python writes.
+// Beyond RFC 8259 it takes a byte-order mark, the zero bytes that end a string in C, and bare words
+// for NaN and infinity, as Python and printf write them.
 package json
 
 import (
@@ -45,6 +46,8 @@ func (d *Decoder) Rows(text string, out *format.Builder) error {
 			i, err = d.arrayRows(text, i, out)
 		case text[i] == ByteOrderMark[0] && strings.HasPrefix(text[i:], ByteOrderMark):
 			i += len(ByteOrderMark)
+		case text[i] == 0 && isPadding(text, i):
+			return nil
 		default:
 			i, err = d.row(text, i, out)
 		}
@@ -53,6 +56,12 @@ func (d *Decoder) Rows(text string, out *format.Builder) error {
 		}
 	}
 	return nil
+}
+
+// isPadding reports whether only zero bytes follow a whole object or array.
+func isPadding(text string, i int) bool {
+	before := strings.TrimSpace(text[:i])
+	return before != "" && before[len(before)-1]|0x20 == '}' && strings.Trim(text[i:], "\x00 \t\r\n") == ""
 }
 
 // Parse adds the one value that the text holds.

@@ -154,12 +154,22 @@ func scanBare(text string, i int, v *format.Value) (int, error) {
 	case strings.HasPrefix(rest, "false"):
 		v.Kind = format.Bool
 		return i + 5, nil
-	case strings.HasPrefix(rest, "NaN"):
-		v.Kind, v.N = format.Float64, format.OfFloat64(math.NaN()).N
-		return i + 3, nil
-	case strings.HasPrefix(text[first:], "Infinity"):
-		v.Kind, v.N = format.Float64, format.OfFloat64(math.Inf(i-first)).N
-		return first + 8, nil
+	}
+	if peek(text, i) == '+' {
+		first++
+	}
+	for _, word := range [...]string{"nan", "infinity", "inf"} {
+		if end := first + len(word); end <= len(text) && strings.EqualFold(text[first:end], word) {
+			f := math.NaN()
+			if word != "nan" {
+				f = math.Inf(1)
+			}
+			if text[i] == '-' && word != "nan" {
+				f = -f
+			}
+			v.Kind, v.N = format.Float64, format.OfFloat64(f).N
+			return end, nil
+		}
 	}
 	return 0, unexpected(text, i, "a value")
 }

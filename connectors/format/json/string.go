@@ -1,6 +1,7 @@
 package json
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"strconv"
@@ -137,4 +138,21 @@ func codeUnit(text string, i int) (rune, bool) {
 	}
 	n, err := strconv.ParseUint(text[i+2:i+6], 16, 16)
 	return rune(n), err == nil
+}
+
+// ReplaceHalfSurrogates changes each escape in JSON text that is half of a surrogate pair into that of
+// U+FFFD, as reading a string does. A producer that cuts text by UTF-16 units leaves such halves.
+func ReplaceHalfSurrogates(text []byte) {
+	for i := 0; i < len(text); {
+		found := bytes.IndexByte(text[i:], '\\')
+		if found < 0 {
+			return
+		}
+		i += found
+		r, end := scanRune(format.View(text), i)
+		if r == utf8.RuneError {
+			copy(text[i:], `\ufffd`)
+		}
+		i = max(end, i+2)
+	}
 }

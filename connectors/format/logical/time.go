@@ -41,6 +41,17 @@ const (
 	VariableDecimal = "io.debezium.data.VariableScaleDecimal"
 )
 
+// ConnectMeaning returns what a Kafka Connect schema name says of bytes or an integer, or 0.
+func ConnectMeaning(name string) format.Meaning {
+	switch name {
+	case "io.debezium.data.Bits":
+		return format.BitField
+	case "io.debezium.time.Year":
+		return format.Year
+	}
+	return 0
+}
+
 // ConnectTime returns the time that an integer with this Kafka Connect schema name stands for.
 func ConnectTime(name string) (Time, bool) {
 	t, ok := connectTimes[name]

@@ -57,6 +57,14 @@ func (f framed) NewDecoder() format.Decoder {
 	return d
 }
 
+// FieldNames implements format.Fixed.
+func (f framed) FieldNames() []string {
+	if f.framing == registryFraming {
+		return nil
+	}
+	return format.Names(f.root.columns)
+}
+
 type decoder struct {
 	framed
 	files *registry.Reader[*message]

@@ -1,0 +1,106 @@
+package column
+
+import (
+	"math"
+
+	"millrace/connectors/format"
+	"millrace/connectors/timelayout"
+)
+
+const (
+	noUnit = "its unit is ambiguous; set column.NAME.format to epoch-s, epoch-ms, epoch-us or epoch-ns"
+	noDays = "only a bare number counts days; set column.NAME.format or, if this text does count days, reshape.N to cast FIELD int32"
+
+	// mostDays bounds the numbers that count days, and leastEpoch those that are an epoch without a unit.
+	mostDays, leastEpoch = 200_000, 100_000_000
+	// These are what Debezium gives for PostgreSQL's infinite timestamps, in any unit.
+	debeziumInfinity, debeziumMinusInfinity = 9223372036825200000, -9223372036832400000
+)
+
+// readNumber reads an epoch, a count of days, or a date such as 20240115. number is v, or what its text spells.
+func (r reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Reading, err error) {
+	n, billionths, ok := splitNumber(number)
+	switch {
+	case !ok:
+		return m, b.refuse(v, "it is out of range")
+	case n == debeziumInfinity, n == debeziumMinusInfinity:
+		return timelayout.Reading{Wall: max(min(n, farAway), -farAway), Zoned: true}, nil
+	case r.Layout.epoch, n == 0 && billionths == 0:
+		return epoch(n, billionths, r.Layout.unit), nil
+	case n <= -leastEpoch || n >= leastEpoch:
+		if unit, ok := guessUnit(n, b.kind); ok {
+			return epoch(n, billionths, unit), nil
+		}
+	case billionths != 0:
+	case b.kind.family == dateFamily && n > -mostDays && n < mostDays:
+		if v.Kind == format.Text {
+			return m, b.refuseTime(v, noDays)
+		}
+		return timelayout.Reading{Wall: n * secondsPerDay, DateOnly: true}, nil
+	case n >= 1900_00_00 && n < 2300_00_00, n == 9999_12_31:
+		if days, ok := civilDays(int(n/10000), int(n/100%100), int(n%100)); ok {
+			b.notes.counts.ChangedRule = b.notes.counts.ChangedRule || b.kind.family == instantFamily && v.IsNumber()
+			return timelayout.Reading{Wall: days * secondsPerDay, DateOnly: true}, nil
+		}
+	}
+	return m, b.refuseTime(v, noUnit)
+}
+
+func epoch(n, billionths int64, unit format.Unit) timelayout.Reading {
+	seconds, nanos := inSeconds(n, billionths, unit)
+	return timelayout.Reading{Wall: seconds, Nanos: nanos, Zoned: true}
+}
+
+// guessUnit finds the unit that gives a year from 1990 to 2100, or else takes the column's own where that is plausible.
+func guessUnit(n int64, k *kind) (format.Unit, bool) {
+	for unit := format.Seconds; unit <= format.Nanos; unit += 3 {
+		per := format.Pow10(uint8(unit))
+		if n >= year1990*per && n < year2101*per || unit < format.Nanos && n == year1*per {
+			return unit, true
+		}
+	}
+	own := format.Unit(k.scale)
+	seconds, _ := own.Split(n)
+	switch {
+	case k.family != instantFamily:
+		return own, false
+	case k.width == 4:
+		return own, n > 0 && n <= math.MaxUint32
+	case max(seconds, -seconds) < year2101/1000:
+		// A time so near 1970 is more likely a later one in a larger unit.
+		return own, false
+	}
+	// The year 9999 is a common way to say "never".
+	return own, seconds >= year1900 && seconds < year2300 || seconds >= year9999 && seconds < year10000
+}
+
+// splitNumber returns a number's floor and the rest, and reports whether the floor fits.
+func splitNumber(v *format.Value) (floor, billionths int64, ok bool) {
+	if v.Kind == format.Int {
+		return v.N, 0, true
+	}
+	e, ok := scaled(v, 0)
+	if !ok || !e.within(&wide{math.MaxInt64}, &wide{math.MaxInt64}) {
+		return 0, 0, false
+	}
+	if floor = int64(e.size[0]); e.inexact {
+		fine, _ := scaled(v, 9)
+		billionths = int64(fine.size[0] - e.size[0]*1e9)
+	}
+	switch {
+	case !e.negative:
+		return floor, billionths, true
+	case billionths == 0:
+		return -floor, 0, true
+	}
+	return -floor - 1, 1e9 - billionths, true
+}
+
+// inSeconds converts a count of units.
+func inSeconds(n, billionths int64, unit format.Unit) (int64, uint32) {
+	seconds, nanos := unit.Split(n)
+	if billionths > 0 {
+		nanos += uint32(billionths / format.Pow10(uint8(unit)))
+	}
+	return seconds, nanos
+}

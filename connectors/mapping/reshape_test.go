@@ -1,0 +1,89 @@
+package mapping_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"millrace/connectors/mapping"
+)
+
+func numbered(changes string) map[int]string {
+	byNumber := map[int]string{}
+	for i, change := range strings.Split(changes, "; ") {
+		byNumber[i+1] = change
+	}
+	return byNumber
+}
+
+func TestReshapeByPathAndInAnyLetterCase(t *testing.T) {
+	s := newServer(t)
+	for _, c := range []struct{ changes, message, want string }{
+		{"drop context.ip", `{"context": {"IP": "1", "os": "x"}, "context.ip": "2", "ip": "3"}`, `{"context":{"os":"x"},"ip":"3"}`},
+		{"drop email", `{"Email": "a", "email": "b", "id": 1}`, `{"id":1}`},
+		{"drop email, phone,fax", `{"email": "a", "phone": "b", "fax": "c", "id": 1}`, `{"id":1}`},
+		{`drop "a,b" $['c.d']`, `{"a,b": 1, "a": 2, "c.d": 3, "c": {"d": 4}}`, `{"a":2,"c":{"d":4}}`},
+		{"drop items.email", `{"items": [{"email": "a", "n": 1}, [{"email": "b"}], 7]}`, `{"items":[{"n":1},[{}],7]}`},
+		{"drop $.items[:].email $.items[0]", `{"items": [{"n": 1}, {"email": "a", "n": 2}]}`, `{"items":[{"n":2}]}`},
+		{"drop payload.email", `{"payload": "{\"email\": \"a\", \"n\": 1}"}`, `{"payload":"{\"n\":1}"}`},
+		{"drop log.email", `{"log": "[INFO] started"}`, `{"log":"[INFO] started"}`},
+		{"keep ID user.name", `{"id": 1, "user": {"Name": "a", "email": "b"}, "ip": "c"}`, `{"id":1,"user":{"Name":"a"}}`},
+		{"keep id user.name", `{"id": 1, "user": "a@example.com"}`, `{"id":1}`},
+		{"mask user.email n ok tags o none", `{"user": {"EMAIL": "a"}, "n": 1.5, "ok": true, "tags": [1], "o": {"a": 1}, "none": null}`,
+			`{"user":{"EMAIL":""},"n":0.0,"ok":false,"tags":[],"o":{},"none":null}`},
+		{"mask-with -1 n s", `{"n": 7, "s": "x"}`, `{"n":-1,"s":"-1"}`},
+		{"cast A.n int32", `{"a": {"n": "7"}}`, `{"a":{"n":7}}`},
+		{"read-time w epoch-ms %Y-%m-%d; write-time w Monday", `{"w": "2024-03-15"}`, `{"w":"Friday"}`},
+		{`read-time w epoch-ms "dd.MM.yyyy HH:mm"; write-time w "Q1 %Y%m%d %H"`, `{"w": "15.03.2024 10:20"}`, `{"w":"Q1 20240315 10"}`},
+	} {
+		s.table("t", "row String")
+		sheet := s.sheet(mapping.Options{Reshape: numbered(c.changes), From: map[string]string{"row": "$"}})
+		addText(t, sheet, c.message)
+		s.insert(sheet)
+		s.want("SELECT row FROM t", c.want)
+	}
+}
+
+func TestKeepLeavesADeleteADelete(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "id UInt8, email String, _deleted UInt8")
+	sheet := s.sheet(mapping.Options{Envelope: mapping.EnvelopeDebezium, Reshape: numbered("keep id")})
+	addText(t, sheet, `{"op": "d", "before": {"id": 1, "email": "a"}}`)
+	s.insert(sheet)
+	s.want("SELECT id, empty(email), _deleted FROM t", "1 1 1")
+}
+
+func TestAChangeThatCanNeverApplyIsRefused(t *testing.T) {
+	csv := mapping.Options{Format: "csv", FormatOptions: mapping.FormatOptions{Columns: []string{"id", "Email"}}}
+	proto := mapping.Options{Format: "protobuf", FormatOptions: mapping.FormatOptions{
+		Schema: `syntax = "proto3"; message T { message H { string no = 1; } H head = 1; }`, Message: "T",
+	}}
+	for _, c := range []struct {
+		options       mapping.Options
+		changes, want string
+	}{
+		{changes: "drop user.*", want: "wildcards"},
+		{changes: "mask $..email", want: "wildcards"},
+		{changes: "drop 'email'", want: "double quotes"},
+		{changes: "drop /user/email", want: "neither a name"},
+		{changes: "drop items[].email", want: "neither a name"},
+		{changes: "mask _key", want: "filled from the record"},
+		{changes: "flatten _; drop context.ip", want: "write context_ip"},
+		{changes: "rename email mail; mask email", want: `reshape.1 has renamed it to "mail"`},
+		{changes: "drop user; keep user.id", want: "reshape.1 has dropped it"},
+		{changes: "wrap line; drop email", want: "only the fields line"},
+		{options: csv, changes: "drop emial", want: "only the fields id, Email"},
+		{options: proto, changes: "drop tail.no", want: "only the fields head"},
+		{options: csv, changes: "set part partition; mask email part"},
+		{options: proto, changes: "drop head_no head.no"},
+		{changes: "flatten .; drop context.ip $.a[:].b"},
+		{changes: "rename a b b a; drop a"},
+	} {
+		c.options.Reshape = numbered(c.changes)
+		err := errors.Join(newMapper(t, c.options).CheckReshape()...)
+		if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %v, want %q", c.changes, err, c.want)
+		}
+	}
+}
