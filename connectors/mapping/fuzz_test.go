@@ -31,11 +31,7 @@ func FuzzValues(f *testing.F) {
 	var catalogs []described
 	for i, section := range strings.Split(values, "\n# ")[1:] {
 		lines := strings.Split(strings.TrimSpace(section), "\n")
-		typeName, layout, laidOut := strings.Cut(lines[0], " | ")
-		var o mapping.Options
-		if laidOut {
-			o.Layout = map[string]string{"v": layout}
-		}
+		typeName, o := parseHeading(lines[0])
 		mappers, catalogs = append(mappers, newMapper(f, o)), append(catalogs, describe("id UInt8", "v "+typeName))
 		for _, line := range lines[1:] {
 			input, _, _ := strings.Cut(line, " =>")

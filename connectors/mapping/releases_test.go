@@ -58,7 +58,7 @@ func (l loader) load(o mapping.Options, messages ...string) error {
 // Each block of such a table is tried first, in a query that names the types of its columns.
 func TestEveryTypeInATableWhoseBlocksAreTried(t *testing.T) {
 	s := newServer(t)
-	sections := append(strings.Split(values, "\n# ")[1:], "Nullable(Tuple(a UInt8))\n[1] => (1)\nnull => \\N", "Array(Nullable(Point))\n[[1, 2]] => [(1,2)]")
+	sections := append(s.valueSections(), "Nullable(Tuple(a UInt8))\n[1] => (1)\nnull => \\N", "Array(Nullable(Point))\n[[1, 2]] => [(1,2)]")
 	s.Settings.Set("flatten_nested", "0")
 	sections = append(sections, "Nested(a UInt8)\n[{\"a\": 1}] => [(1)]")
 	for _, section := range sections {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"millrace/connectors/column"
 	"millrace/connectors/format/formattest"
@@ -34,7 +35,7 @@ var keyTypes = []struct {
 	{"Enum8('a' = 5, 'b' = -3, 'c' = 0)", func(n int64) string { return fmt.Sprintf(`"%c"`, 'a'+uint64(n)%3) }},
 	{"Date", func(n int64) string { return fmt.Sprintf(`"%d-03-04"`, 1971+uint64(n)%170) }},
 	{"Date32", func(n int64) string { return fmt.Sprintf(`"%d-03-04"`, 1901+uint64(n)%390) }},
-	{"DateTime", func(n int64) string { return fmt.Sprint(uint32(n)) }},
+	{"DateTime", func(n int64) string { return time.Unix(int64(uint32(n)), 0).UTC().Format(`"2006-01-02 15:04:05"`) }},
 	{"DateTime64(3)", func(n int64) string {
 		return fmt.Sprintf(`"%d-03-04 00:00:00.%03d"`, 1901+uint64(n)%390, uint64(n)%1000)
 	}},

@@ -2,6 +2,7 @@ package mapping_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -241,6 +242,7 @@ wide 253402300799999 => 9999-12-31 23:59:59.999
 # Array(Nullable(DateTime('UTC')))
 ["0001-01-01T00:00:00Z", 0, "0000-00-00T00:00:00Z"] => [NULL,'1970-01-01 00:00:00',NULL]
 # Map(Date, UInt8)
+{"2024-01-15": 1} => {'2024-01-15':1}
 {"0000-00-00": 1} => ! key "0000-00-00"
 # DateTime('UTC') | %Y-%m-%dT%H:%M:%S+01:00
 "2024-03-15T10:20:30+01:00" => 2024-03-15 10:20:30
@@ -397,33 +399,41 @@ null => [0,0]
 300 => ! out of range
 `
 
+// valueSections returns the sections of values, with the lines that hold for the server.
+func (s *server) valueSections() []string {
+	ours, others := "narrow", "wide"
+	if s.AtLeast(s.t, "26.7") {
+		ours, others = others, ours
+	}
+	text := regexp.MustCompile(`(?m)^(`+ours+` |`+others+` .*\n)`).ReplaceAllString(values, "")
+	return strings.Split(text, "\n# ")[1:]
+}
+
+func parseHeading(line string) (typeName string, o mapping.Options) {
+	typeName, option, _ := strings.Cut(line, " | ")
+	if option == "clamp" || option == "null" {
+		o.Overflow = map[string]string{"v": option}
+	} else if option != "" {
+		o.Layout = map[string]string{"v": option}
+	}
+	return typeName, o
+}
+
 func TestValues(t *testing.T) {
 	s := newServer(t)
-	for _, section := range strings.Split(values, "\n# ")[1:] {
+	for _, section := range s.valueSections() {
 		lines := strings.Split(strings.TrimSpace(section), "\n")
-		typeName, layout, laidOut := strings.Cut(lines[0], " | ")
+		typeName, o := parseHeading(lines[0])
 		t.Run(lines[0], func(t *testing.T) {
 			s.t = t
 			if !s.has(typeName) {
 				t.Skip("the type needs a later release of ClickHouse")
 			}
-			var o mapping.Options
-			if layout == "clamp" || layout == "null" {
-				o.Overflow = map[string]string{"v": layout}
-			} else if laidOut {
-				o.Layout = map[string]string{"v": layout}
-			}
-			ours, others := "narrow ", "wide "
-			if s.table("t", "id UInt32, v "+typeName).WideTimes {
-				ours, others = others, ours
-			}
+			s.table("t", "id UInt32, v "+typeName)
 			sheet := s.sheet(o)
 			var want []string
 			for id, line := range lines[1:] {
-				if strings.HasPrefix(line, others) {
-					continue
-				}
-				input, result, _ := strings.Cut(strings.TrimPrefix(line, ours), " =>")
+				input, result, _ := strings.Cut(line, " =>")
 				rec := message(fmt.Sprintf(`{"id": %d, "v": %s}`, id, input))
 				if cause, bad := strings.CutPrefix(result, " ! "); bad {
 					refuse(t, sheet, rec, cause)
