@@ -150,7 +150,7 @@ func TestNewNamesEachProblem(t *testing.T) {
 		options mapping.Options
 		want    []string
 	}{
-		{mapping.Options{Table: "{partition}", Format: "jsn", From: one("a.b"), Layout: one("yyyy-MM-dd"), Filter: "a >"},
+		{mapping.Options{Table: "{partition}", Format: "jsn", From: one("a.b"), Layout: one("YYYY-MM-DD"), Filter: "a >"},
 			[]string{"clickhouse.table: ", "\nformat: ", "\ncolumn.a.from: ", "\ncolumn.a.format: ", "\nfilter: "}},
 		{mapping.Options{Table: "{topic"}, []string{"braces"}},
 		{mapping.Options{From: one("$.a[x]")}, []string{"not a path"}},
