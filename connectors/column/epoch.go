@@ -24,7 +24,7 @@ func (r reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Re
 	case !ok:
 		return m, b.refuse(v, "it is out of range")
 	case n == debeziumInfinity, n == debeziumMinusInfinity:
-		return timelayout.Reading{Wall: max(min(n, farAway), -farAway), Zoned: true}, nil
+		return timelayout.Reading{Wall: max(min(n, farAway), -farAway), Form: timelayout.Zoned}, nil
 	case r.Layout.epoch, n == 0 && billionths == 0:
 		return epoch(n, billionths, r.Layout.unit), nil
 	case n <= -leastEpoch || n >= leastEpoch:
@@ -36,11 +36,11 @@ func (r reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Re
 		if v.Kind == format.Text {
 			return m, b.refuseTime(v, noDays)
 		}
-		return timelayout.Reading{Wall: n * secondsPerDay, DateOnly: true}, nil
+		return timelayout.Reading{Wall: n * secondsPerDay, Form: timelayout.DateOnly}, nil
 	case n >= 1900_00_00 && n < 2300_00_00, n == 9999_12_31:
 		if days, ok := civilDays(int(n/10000), int(n/100%100), int(n%100)); ok {
 			b.notes.counts.ChangedRule = b.notes.counts.ChangedRule || b.kind.family == instantFamily && v.IsNumber()
-			return timelayout.Reading{Wall: days * secondsPerDay, DateOnly: true}, nil
+			return timelayout.Reading{Wall: days * secondsPerDay, Form: timelayout.DateOnly}, nil
 		}
 	}
 	return m, b.refuseTime(v, noUnit)
@@ -48,7 +48,7 @@ func (r reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Re
 
 func epoch(n, billionths int64, unit format.Unit) timelayout.Reading {
 	seconds, nanos := inSeconds(n, billionths, unit)
-	return timelayout.Reading{Wall: seconds, Nanos: nanos, Zoned: true}
+	return timelayout.Reading{Wall: seconds, Nanos: nanos, Form: timelayout.Zoned}
 }
 
 // guessUnit finds the unit that gives a year from 1990 to 2100, or else takes the column's own where that is plausible.

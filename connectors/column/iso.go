@@ -23,7 +23,7 @@ func parseISO(s string) (timelayout.Reading, bool) {
 	var clock uint64
 	switch {
 	case len(s) == 10:
-		m.DateOnly = true
+		m.Form = timelayout.DateOnly
 		return m, true
 	case s[10] != ' ' && s[10]|0x20 != 't', len(s) < 16:
 		return timelayout.Reading{}, false
@@ -42,7 +42,7 @@ func parseISO(s string) (timelayout.Reading, bool) {
 	}
 	m.Wall += hour*3600 + minute*60 + second
 	if s != "" {
-		if m.Zoned = true; s != "Z" {
+		if m.Form = timelayout.Zoned; s != "Z" {
 			m.Offset, ok = parseOffset(s)
 		}
 	}

@@ -56,5 +56,5 @@ func parseText(s string) (timelayout.Reading, bool) {
 // IsTime reports whether s is a time in ISO 8601, and whether it is a date alone.
 func IsTime(s string) (ok, alone bool) {
 	m, ok := parseISO(s)
-	return ok, m.DateOnly
+	return ok, m.Form == timelayout.DateOnly
 }

@@ -35,6 +35,7 @@ func (r reading) integerKind(width int, signed bool) *kind {
 }
 
 func (r reading) putInteger(b *buffer, v *format.Value, low, high *wide) error {
+	b.notes.noteBytes(v)
 	// This is how ClickHouse itself writes the widest integers into Avro and Protobuf.
 	if v.Kind == format.Bytes && v.Meaning != format.BitField && b.kind.width > 8 && len(v.S) == b.kind.width {
 		b.data = append(b.data, v.S...)
@@ -58,7 +59,6 @@ func (r reading) putInteger(b *buffer, v *format.Value, low, high *wide) error {
 	case e.inexact:
 		return b.refuse(v, "it has a fraction; use a Float or Decimal column")
 	}
-	b.notes.noteBytes(v)
 	b.appendExact(&e)
 	return nil
 }
@@ -113,6 +113,7 @@ func (r reading) floatKind(width int) *kind {
 			}
 			bits, _ = floatBits(math.Copysign(largestFloats[width], f), width)
 		}
+		b.notes.noteBytes(v)
 		b.appendFixed(bits)
 		return nil
 	}}

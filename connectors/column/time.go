@@ -73,8 +73,8 @@ func (r reading) instantKind(width, precision int, zone []string) (*kind, error)
 			}
 		}
 		seconds := m.Wall - int64(m.Offset)
-		if !m.Zoned {
-			if (m.Wall < b.offset.from || m.Wall >= b.offset.to) && !b.offset.find(r.zone, m.Wall) && !m.DateOnly {
+		if m.Form != timelayout.Zoned {
+			if (m.Wall < b.offset.from || m.Wall >= b.offset.to) && !b.offset.find(r.zone, m.Wall) && m.Form != timelayout.DateOnly {
 				return b.refuse(v, "the clocks of "+r.zone.String()+" skip that time; send an offset with it")
 			}
 			seconds -= b.offset.seconds
@@ -142,11 +142,13 @@ func (b *buffer) refuseTime(v *format.Value, why string) error {
 // readTime reads v for a column of dates or instants.
 func (r reading) readTime(b *buffer, v *format.Value) (m timelayout.Reading, err error) {
 	switch {
-	case v.Kind == format.Instant, v.Kind == format.Local:
-		return timelayout.Reading{Wall: v.N, Nanos: v.Nanos, Zoned: v.Kind == format.Instant}, nil
+	case v.Kind == format.Instant:
+		return timelayout.Reading{Wall: v.N, Nanos: v.Nanos, Form: timelayout.Zoned}, nil
+	case v.Kind == format.Local:
+		return timelayout.Reading{Wall: v.N, Nanos: v.Nanos}, nil
 	case v.Kind == format.Date:
 		// A count that would overflow stays out of every type's range.
-		return timelayout.Reading{Wall: max(min(v.N, math.MaxInt32), math.MinInt32) * secondsPerDay, DateOnly: true}, nil
+		return timelayout.Reading{Wall: max(min(v.N, math.MaxInt32), math.MinInt32) * secondsPerDay, Form: timelayout.DateOnly}, nil
 	case v.Meaning == format.Year:
 		return m, b.refuse(v, "it is a year; use a UInt16 column")
 	case v.Kind != format.Text && !v.IsNumber():
@@ -191,9 +193,9 @@ func (b *buffer) readSentinel(v *format.Value, why string) (timelayout.Reading, 
 	case isZeroDate(text):
 		return timelayout.Reading{}, errAsNull
 	case strings.EqualFold(text, "infinity"):
-		return timelayout.Reading{Wall: farAway, Zoned: true}, nil
+		return timelayout.Reading{Wall: farAway, Form: timelayout.Zoned}, nil
 	case strings.EqualFold(text, "-infinity"):
-		return timelayout.Reading{Wall: -farAway, Zoned: true}, nil
+		return timelayout.Reading{Wall: -farAway, Form: timelayout.Zoned}, nil
 	}
 	return timelayout.Reading{}, b.refuseTime(v, why)
 }

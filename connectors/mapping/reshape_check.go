@@ -54,7 +54,7 @@ func (k *knownFields) whyNever(path fieldPath) string {
 	case strings.HasPrefix(word, "'"), strings.HasPrefix(word, "`"), strings.HasPrefix(word, "“"):
 		return `put a name in plain double quotes, or in none`
 	case word == "$", strings.HasPrefix(word, "/"), strings.HasPrefix(word, "."), strings.HasSuffix(word, "."),
-		strings.Contains(word, "[") && len(path.steps) == 1 && path.steps[0].name == word:
+		strings.Contains(word, "[]") && !strings.Contains(word, "['"), strings.Count(word, "[") != strings.Count(word, "]"):
 		return "it is neither a name such as user.email nor a path such as $.items[:].sku or $['any name']"
 	case k.delimiter != nil && isNested && !strings.Contains(k.separators, *k.delimiter) && !strings.Contains(word, "["):
 		return fmt.Sprintf("the row is flat by then; write %s, or use [:] for an array", strings.ReplaceAll(strings.TrimPrefix(word, "$."), ".", *k.delimiter))

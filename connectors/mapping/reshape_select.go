@@ -81,6 +81,10 @@ func (s *selection) change() change {
 	var steps [][]step
 	for _, path := range s.paths {
 		steps = append(steps, path.steps)
+		// A field may have a name that looks like a path.
+		if strings.ContainsAny(path.written, "$[") {
+			steps = append(steps, []step{{path.written, -1}})
+		}
 	}
 	return change{apply: func(row *format.Value, _ *scope, out *format.Builder) (bool, error) {
 		if row.Kind != format.Object && !holdsJSON(row) {

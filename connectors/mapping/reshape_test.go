@@ -24,6 +24,7 @@ func TestReshapeByPathAndInAnyLetterCase(t *testing.T) {
 		{"drop email", `{"Email": "a", "email": "b", "id": 1}`, `{"id":1}`},
 		{"drop email, phone,fax", `{"email": "a", "phone": "b", "fax": "c", "id": 1}`, `{"id":1}`},
 		{`drop "a,b" $['c.d']`, `{"a,b": 1, "a": 2, "c.d": 3, "c": {"d": 4}}`, `{"a":2,"c":{"d": 4}}`},
+		{"drop a[0] user[email] $ip", `{"a[0]": 1, "user[email]": 2, "$ip": 3, "ip": 4}`, `{"ip":4}`},
 		{"drop items.email", `{"items": [{"email": "a", "n": 1}, [{"email": "b"}], 7]}`, `{"items":[{"n":1},[{}],7]}`},
 		{"drop $.items[:].email $.items[0]", `{"items": [{"n": 1}, {"email": "a", "n": 2}]}`, `{"items":[{"n":2}]}`},
 		{"drop payload.email", `{"payload": "{\"email\": \"a\", \"n\": 1}"}`, `{"payload":"{\"n\":1}"}`},

@@ -12,9 +12,9 @@ func show(r Reading, ok bool) string {
 	switch text := r.Time().Format("2006-01-02 15:04:05.999999999"); {
 	case !ok:
 		return "no"
-	case r.Zoned:
+	case r.Form == Zoned:
 		return text + "Z"
-	case r.DateOnly:
+	case r.Form == DateOnly:
 		return text[:len(time.DateOnly)]
 	default:
 		return text

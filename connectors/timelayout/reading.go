@@ -12,11 +12,20 @@ type Reading struct {
 	// Wall is what the clock showed, in seconds since 1970 on that clock.
 	Wall  int64
 	Nanos uint32
-	// Offset is the clock's from UTC, in seconds, if Zoned.
-	Offset   int32
-	Zoned    bool
-	DateOnly bool
+	// Offset is the clock's from UTC, in seconds, if the Form is Zoned.
+	Offset int32
+	Form   Form
 }
+
+// Form says how much of a time was given.
+type Form uint8
+
+// The forms.
+const (
+	Unzoned Form = iota
+	Zoned
+	DateOnly
+)
 
 // Time takes a reading without a zone to be in UTC.
 func (r Reading) Time() time.Time { return time.Unix(r.Wall-int64(r.Offset), int64(r.Nanos)).UTC() }
@@ -166,9 +175,12 @@ func (p *parts) reading() (Reading, bool) {
 		Wall:   midnight.Unix() + int64(3600*h+60*p.values[minute]+p.values[second]),
 		Nanos:  uint32(p.values[fraction]),
 		Offset: int32(p.values[offset]),
-		Zoned:  p.given[offset] || p.given[zoneName],
 	}
-	r.DateOnly = !r.Zoned && !p.given[hour] && !p.given[hourOfHalfDay]
+	if p.given[offset] || p.given[zoneName] {
+		r.Form = Zoned
+	} else if !p.given[hour] && !p.given[hourOfHalfDay] {
+		r.Form = DateOnly
+	}
 	return r, ok
 }
 
