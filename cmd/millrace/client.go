@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"millrace/connectors"
 )
 
 // replyTime is how long a worker may be silent before a command gives up on it, unless it is at long work.
@@ -89,7 +91,7 @@ func newClient(cmd *cobra.Command) (*client, error) {
 func parseAuthorities(pem []byte) (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
 	if !pool.AppendCertsFromPEM(pem) {
-		return nil, errors.New("the file holds no PEM certificate")
+		return nil, cmp.Or(connectors.CheckText(pem), errors.New("the file holds no PEM certificate"))
 	}
 	return pool, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
+	"millrace/connectors"
 	"millrace/connectors/migrate"
 )
 
@@ -34,7 +35,8 @@ func newImportCommand() *cobra.Command {
 			"them, and a file for --defaults. It contacts no server.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			files, err := readImports(paths, dir)
+			o := output{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr()}
+			files, err := readImports(o, paths, dir)
 			if err != nil {
 				return err
 			}
@@ -42,7 +44,7 @@ func newImportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return writeImported(output{out: cmd.OutOrStdout(), notes: cmd.ErrOrStderr()}, dir, imported)
+			return writeImported(o, dir, imported)
 		},
 	}
 	cmd.Flags().StringVar(&dir, "out", "imported", "the folder to write to")
@@ -52,7 +54,7 @@ func newImportCommand() *cobra.Command {
 }
 
 // readImports reads each file that is named, and those in a folder whose kind is known.
-func readImports(paths []string, outDir string) (files []migrate.File, err error) {
+func readImports(o output, paths []string, outDir string) (files []migrate.File, err error) {
 	known := []string{".sql", ".proto", ".datasource", ".connection", ".incl", ".pipe", ".properties"}
 	out, _ := os.Stat(outDir) // nil before the first import
 	for _, root := range paths {
@@ -62,12 +64,21 @@ func readImports(paths []string, outDir string) (files []migrate.File, err error
 				return err
 			case entry.IsDir() && path != root && (strings.HasPrefix(entry.Name(), ".") || os.SameFile(info, out)):
 				return fs.SkipDir
-			case entry.IsDir(), path != root && !slices.Contains(known, filepath.Ext(path)):
+			case entry.IsDir(), path != root && strings.HasPrefix(entry.Name(), "."):
+				return nil
+			case path != root && !slices.Contains(known, strings.ToLower(filepath.Ext(path))):
+				o.note("Note: %s is passed over; to read it as SQL, name it on the command line.", path)
 				return nil
 			}
 			text, err := os.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			if err := connectors.CheckText(text); err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
 			files = append(files, migrate.File{Name: filepath.ToSlash(path), Text: string(text)})
-			return err
+			return nil
 		}))
 	}
 	return files, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"millrace/connectors"
 	"millrace/restapi/access"
 )
 
@@ -42,6 +43,9 @@ func printLogin(cmd *cobra.Command, login access.Login, ownPassword bool) error 
 	var token string
 	if ownPassword {
 		password, err := io.ReadAll(cmd.InOrStdin())
+		if err == nil {
+			err = connectors.CheckText(password)
+		}
 		if err == nil {
 			login.Hash, err = access.HashPassword(strings.TrimRight(string(password), "\r\n"))
 		}

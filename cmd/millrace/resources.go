@@ -101,7 +101,7 @@ func expand(paths []string) (files []string, err error) {
 }
 
 func readFile(path string, stdin io.Reader) (entries []entry, err error) {
-	if filepath.Ext(path) == ".properties" {
+	if strings.EqualFold(filepath.Ext(path), ".properties") {
 		return nil, errors.New("turn it into YAML first, with `millrace import`")
 	}
 	var text []byte

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"millrace/connectors"
 )
 
 // rereadTime is how old the reading of a certificate or of the auth file may be.
@@ -66,6 +68,11 @@ func (r *rotating[T]) load() (err error) {
 	}
 	value, err := r.parse(texts)
 	if err != nil {
+		for i, text := range texts {
+			if cause := connectors.CheckText(text); cause != nil {
+				return fmt.Errorf("%s: %w", r.paths[i], cause)
+			}
+		}
 		return err
 	}
 	if r.texts != nil {

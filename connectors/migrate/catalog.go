@@ -2,6 +2,8 @@ package migrate
 
 import (
 	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +20,8 @@ type catalog struct {
 // table is a table or a materialized view.
 type table struct {
 	name column.TableName
-	file string
+	// place is the file and line of its statement.
+	place string
 	// cluster is " ON CLUSTER name", or empty.
 	cluster string
 	columns []columnDef
@@ -28,10 +31,14 @@ type table struct {
 	settings map[string]string
 	// altered is set when a later statement changed it, in a way that is not followed.
 	altered bool
+	// detached is set while a DETACH is the last word on it.
+	detached bool
 
 	// A view has a query and its source, and a target unless it stores its rows itself.
 	query        tokens
 	source, sink column.TableName
+	// refreshed is set for a view that runs on a schedule, and has no source.
+	refreshed bool
 }
 
 type columnDef struct {
@@ -62,82 +69,18 @@ func (t *table) column(name string) (columnDef, bool) {
 	return columnDef{}, false
 }
 
-// name reads a table's name from the start.
+// name reads a table's name from the start. It is empty if there is none.
 func (c *catalog) name(ts *tokens) column.TableName {
-	name := column.TableName{Database: c.database, Name: ts.at(0).text}
+	first, name := ts.at(0), column.TableName{Database: c.database, Name: ts.at(0).text}
+	last := first
 	if *ts = ts.from(1); ts.at(0).is(".") {
-		name, *ts = column.TableName{Database: name.Name, Name: ts.at(1).text}, ts.from(2)
+		last = ts.at(1)
+		name, *ts = column.TableName{Database: first.text, Name: last.text}, ts.from(2)
+	}
+	if !first.isTableName() || !last.isTableName() || ts.at(0).is("{") {
+		return column.TableName{}
 	}
 	return name
-}
-
-// run takes in one statement, and passes over those that make no table.
-func (c *catalog) run(ts tokens, file string) {
-	switch {
-	case ts.eat("USE"):
-		c.database = ts.at(0).text
-	case ts.eat("DROP", "TABLE"), ts.eat("DROP", "VIEW"):
-		ts.eat("IF", "EXISTS")
-		c.drop(c.name(&ts))
-	case ts.eat("ALTER", "TABLE"):
-		if t := c.find(c.name(&ts)); t != nil {
-			t.altered = true
-		}
-	case ts.eat("RENAME", "TABLE"):
-		for _, pair := range ts.split() {
-			if t := c.find(c.name(&pair)); t != nil && pair.eat("TO") {
-				t.name, t.altered = c.name(&pair), t.engine != "Kafka"
-			}
-		}
-	case ts.eat("CREATE", "NAMED", "COLLECTION"):
-		ts.eat("IF", "NOT", "EXISTS")
-		c.collections[ts.at(0).text] = assignments(ts.from(ts.find("AS") + 1).split())
-	case ts.eat("CREATE"), ts.eat("ATTACH"):
-		ts.eat("OR", "REPLACE")
-		if isView := ts.eat("MATERIALIZED", "VIEW"); isView || ts.eat("TABLE") {
-			c.create(ts, isView, file)
-		}
-	}
-}
-
-func (c *catalog) drop(name column.TableName) {
-	c.tables = slices.DeleteFunc(c.tables, func(t *table) bool { return t.name == name })
-}
-
-func (c *catalog) create(ts tokens, isView bool, file string) {
-	unlessExists := ts.eat("IF", "NOT", "EXISTS")
-	t := &table{name: c.name(&ts), file: file}
-	if ts.eat("UUID") {
-		ts = ts.from(1)
-	}
-	if ts.eat("ON", "CLUSTER") {
-		t.cluster, ts = " ON CLUSTER "+ts.at(0).raw, ts.from(1)
-	}
-	switch {
-	case len(ts) == 0, unlessExists && c.find(t.name) != nil:
-		return
-	case isView:
-		if ts.eat("TO") && !ts.eat("INNER", "UUID") {
-			t.sink = c.name(&ts)
-		}
-		as := ts.find("AS")
-		ts, t.query = ts[:as], ts.from(as+1)
-		t.source = c.sourceOf(t.query)
-	case ts.eat("AS"):
-		if like := c.find(c.name(&ts)); like != nil && !like.altered {
-			t.columns, t.engine = like.columns, like.engine
-		}
-	case ts[0].is("("):
-		t.columns, ts = parseColumns(ts[0].inside), ts[1:]
-	}
-	if ts = ts.from(ts.find("ENGINE")); ts.eat("ENGINE") {
-		ts.eat("=")
-		t.engine, t.args = ts.at(0).text, ts.at(1).inside.split()
-		settings := ts.from(ts.find("SETTINGS") + 1)
-		t.settings = assignments(settings[:settings.find("COMMENT", "AS")].split())
-	}
-	c.drop(t.name)
-	c.tables = append(c.tables, t)
 }
 
 // sourceOf returns the table whose inserts a view sees: the leftmost, in any subquery.
@@ -157,17 +100,26 @@ func (c *catalog) sourceOf(query tokens) column.TableName {
 	return c.name(&from)
 }
 
-func assignments(items []tokens) map[string]string {
-	values := map[string]string{}
+// assignments reads items such as a = 'b', and names the first that is something else.
+func assignments(items []tokens) (values map[string]string, err error) {
+	values = map[string]string{}
 	for _, item := range items {
-		if item.at(1).is("=") {
-			values[item[0].text] = item.at(2).text
-			if item.at(2).is("-") {
-				values[item[0].text] += item.at(3).text
-			}
+		name, sign := item[0].text, ""
+		rest := item[1:]
+		assigns := rest.eat("=")
+		if rest.eat("-") {
+			sign = "-"
+		}
+		values[name] = sign + rest.at(0).text
+		after := rest.from(1)
+		if after.eat("NOT", "OVERRIDABLE") || after.eat("OVERRIDABLE") {
+			rest = rest[:1+len(after)]
+		}
+		if (!assigns || len(rest) != 1) && err == nil {
+			err = fmt.Errorf("line %d does not give %.60s one plain value; write NAME = VALUE, with a comma before the next", item[0].line, item[0].raw)
 		}
 	}
-	return values
+	return values, err
 }
 
 var columnKinds = []string{"DEFAULT", "EPHEMERAL", "MATERIALIZED", "ALIAS"}
@@ -191,6 +143,11 @@ func (c columnDef) String() string {
 }
 
 func (c columnDef) derived() bool { return c.kind == "MATERIALIZED" || c.kind == "ALIAS" }
+
+var ownText = regexp.MustCompile(`(?i)\b(Null(able)?|Array|Map|Tuple|Nested|Variant|Dynamic|JSON|Point|Ring|(Multi)?(Polygon|LineString))\b`)
+
+// hasOwnText reports whether some of the column's values have a text form that is only ClickHouse's, such as ['a'].
+func (c columnDef) hasOwnText() bool { return ownText.MatchString(c.typ.String()) }
 
 // holds reports whether the column stores what one of another type would, and nothing else.
 func (c columnDef) holds(other columnDef) bool {

@@ -37,6 +37,9 @@ func parse(t *testing.T, env connectors.Environment, config map[string]string) *
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
+	if idle := c.Mapper.CheckReshape(); len(idle) > 0 {
+		t.Fatal(idle)
+	}
 	return c
 }
 
@@ -143,7 +146,10 @@ func TestWhatWouldChangeTheRowsIsRefusedByItsKey(t *testing.T) {
 		{"value.converter.converter.encoding", "UTF-16", []string{"value.converter", "StringConverter", "value.converter.converter.encoding", "UTF-16"}},
 		{"consumer.override.ssl.truststore.location", "PEM", []string{"consumer.override.ssl.truststore.location", "/a.jks"}},
 		{"consumer.override.sasl.jaas.config", "option", []string{"consumer.override.sasl.jaas.config", `M required keyTab="marker";`}},
-		{"transforms.a.type", "MaskField", one(smt+"MaskField$Value", "transforms.a.fields", "x")},
+		{"transforms.a.fields", "required", one(smt + "MaskField$Value")},
+		{"transforms.a.operation", "move or copy", one(smt+"HeaderFrom$Value", "transforms.a.fields", "x", "transforms.a.headers", "h", "transforms.a.operation", "cut")},
+		{"transforms.a.format", "year of a week", one(smt+"TimestampConverter$Value", "transforms.a.field", "f", "transforms.a.target.type", "string", "transforms.a.format", "YYYY")},
+		{"transforms.a.format", `"uuuu"`, one(smt+"TimestampConverter$Value", "transforms.a.field", "f", "transforms.a.target.type", "string", "transforms.a.format", "uuuu")},
 		{"transforms.a.type", "io.confluent", one("io.confluent.connect.transforms.Filter$Value")},
 		{"transforms.a.delimeter", "not supported", one(smt+"Flatten$Value", "transforms.a.delimeter", "_")},
 		{"transforms.a.spec", "int128", one(smt+"Cast$Value", "transforms.a.spec", "n:int128")},
@@ -159,6 +165,17 @@ func TestWhatWouldChangeTheRowsIsRefusedByItsKey(t *testing.T) {
 		if len(problems) != 1 || problems[0].Key != c.key || !strings.Contains(problems[0].Message, c.words) || strings.Contains(problems.Error(), "marker") {
 			t.Errorf("%q gives %v, want one problem of %s with %q", c.pairs, problems, c.key, c.words)
 		}
+	}
+}
+
+func TestAFieldThatIsGoneIsNotNamedAgain(t *testing.T) {
+	c := parse(t, worker, official("transforms", "a,b,c",
+		"transforms.a.type", smt+"ReplaceField$Value", "transforms.a.exclude", "x,a.b,*", "transforms.a.include", "id,x,y", "transforms.a.renames", "y:z",
+		"transforms.b.type", smt+"MaskField$Value", "transforms.b.fields", "y,z,other",
+		"transforms.c.type", smt+"ReplaceField$Value", "transforms.c.exclude", "x"))
+	want := map[int]string{1: "drop x $['a.b'] $['*']", 2: "keep id y", 3: "rename y z", 4: "mask z"}
+	if !maps.Equal(c.Mapping.Reshape, want) {
+		t.Errorf("got %v, want %v", c.Mapping.Reshape, want)
 	}
 }
 

@@ -2,12 +2,10 @@ package migrate
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"millrace/connectors/column"
-	"millrace/connectors/mapping"
 )
 
 // window makes a table that is not replicated remember the tokens of its blocks.
@@ -50,6 +48,7 @@ type queue struct {
 }
 
 func (im *importer) engines() {
+	im.checkViews()
 	var done []queue
 	for _, t := range im.catalog.tables {
 		if t.engine != "Kafka" {
@@ -61,6 +60,11 @@ func (im *importer) engines() {
 			continue
 		}
 		im.readEngine(&q)
+		for _, part := range append([]*table{t}, q.views...) {
+			if part.detached {
+				q.refuse("DETACH", "%s is detached by a later statement; remove that statement, or both if it is no longer used", part.name)
+			}
+		}
 		// Tables of one group share its partitions, but connectors would each load them all.
 		if i := slices.IndexFunc(done, q.sharesGroup); i >= 0 {
 			if q.Config["topics"] != done[i].Config["topics"] || q.work() != done[i].work() {
@@ -68,7 +72,7 @@ func (im *importer) engines() {
 			}
 			im.detach(q)
 			im.note("%s shares a group with %s, whose connector does the work of both.", t.name, done[i].name)
-			im.fail(t.file+": "+t.name.String(), q.Problems)
+			im.fail(t.place+": "+t.name.String(), q.Problems)
 			continue
 		}
 		done = append(done, q)
@@ -78,7 +82,26 @@ func (im *importer) engines() {
 		for _, view := range q.views {
 			im.prepare(q, view.name, nil)
 		}
-		im.add(t.name, q.translator, t.file+": "+t.name.String())
+		im.add(t.name, q.translator, t.place+": "+t.name.String())
+	}
+}
+
+// checkViews reports each view whose source the files lack. If that is a Kafka table under another
+// name, the view would get no more rows.
+func (im *importer) checkViews() {
+	for _, view := range im.catalog.tables {
+		if view.source.Name == "" || im.catalog.find(view.source) != nil {
+			continue
+		}
+		i := slices.IndexFunc(im.catalog.tables, func(t *table) bool {
+			return t.engine == "Kafka" && (strings.EqualFold(t.name.Name, view.source.Name) || view.query.mentions(t.name.Name))
+		})
+		if i < 0 {
+			im.note("%s: %s is left as it is: it reads %s, which is not in these files.", view.place, view.name, view.source)
+			continue
+		}
+		im.fail(view.place, []Problem{{view.name.String(), fmt.Sprintf("it reads %s, which is not in these files, though the Kafka table %s is; "+
+			"write the name in full, set --database, or give that table too", view.source, im.catalog.tables[i].name)}})
 	}
 }
 
@@ -100,110 +123,6 @@ func (q queue) work() string {
 
 func (im *importer) detach(q queue) {
 	im.statement("DETACH TABLE %s%s PERMANENTLY SYNC", tableSQL(q.name), q.cluster)
-}
-
-// copied returns, for a view that only copies, the source of each column that it gives.
-func (q queue) copied(view *table) (sources map[string]string, only bool) {
-	query := view.query
-	if n := len(query); query.at(n - 2).is("COMMENT") {
-		query = query[:n-2]
-	}
-	from := query.from(query.find("FROM") + 1)
-	if _, rest := from.dotted(); !query.at(0).is("SELECT") || !from.at(0).isName() || len(rest) > 0 {
-		return nil, false
-	}
-	sources = map[string]string{}
-	for _, item := range query[1:query.find("FROM")].split() {
-		switch source, rest := item.dotted(); {
-		case len(item) == 1 && item[0].is("*"):
-			for _, c := range q.columns {
-				if !c.derived() {
-					sources[c.name] = c.name
-				}
-			}
-		case item[0].isName() && len(rest) == 0:
-			sources[source] = source
-		case item[0].isName() && len(rest) == 2 && rest[0].is("AS"):
-			sources[rest[1].text] = source
-		default:
-			return nil, false
-		}
-	}
-	// In ClickHouse an alias hides the column of its name.
-	for _, source := range sources {
-		if hiding, ok := sources[source]; ok && hiding != source {
-			return nil, false
-		}
-	}
-	return sources, true
-}
-
-// recordSources are the virtual columns that column.NAME.from can give another name.
-var recordSources = map[string]string{"_topic": "topic", "_key": "key", "_offset": "offset", "_partition": "partition"}
-
-func isVirtual(name string) bool {
-	return slices.ContainsFunc(virtualColumns, func(v virtualColumn) bool { return v.name == name })
-}
-
-// directKeys returns the keys with which the target gets what the view gave it, if there are any.
-func (q queue) directKeys(target *table, sources map[string]string) (keys map[string]string, ok bool) {
-	keys, dropped := map[string]string{}, []string{"drop"}
-	for name, source := range sources {
-		to, present := target.column(name)
-		from, inMessage := q.column(source)
-		switch {
-		case !present, to.derived(), inMessage && (!to.holds(from) || isVirtual(name)):
-			return nil, false
-		case inMessage && source == q.whole:
-			keys["column."+name+".from"] = q.Config["column."+source+".from"]
-		case inMessage && name != source && !strings.Contains(source, "."):
-			keys["column."+name+".from"] = "$" + fieldStep(source)
-		case recordSources[source] != "" && name != source:
-			keys["column."+name+".from"] = recordSources[source]
-		case name != source, !inMessage && !isVirtual(name), name == "_timestamp" && strings.Contains(to.typ.String(), "DateTime64"):
-			return nil, false
-		}
-	}
-	// A column that the view leaves to its default must not start to take a field of its name.
-	for _, c := range target.columns {
-		if _, given := sources[c.name]; !given && !c.derived() {
-			if isVirtual(c.name) || q.whole != "" || strings.Contains(c.name, ".") || slices.Contains(slices.Collect(maps.Values(sources)), c.name) {
-				return nil, false
-			}
-			dropped = append(dropped, c.name)
-		}
-	}
-	if len(dropped) > 1 {
-		keys["reshape.1"] = mapping.JoinWords(dropped...)
-	}
-	sameOrder := slices.EqualFunc(q.columns, target.columns, func(a, b columnDef) bool { return a.name == b.name })
-	if strings.HasPrefix(q.Config["format"], serverFormat) {
-		return keys, sameOrder && len(keys) == 0
-	}
-	return keys, q.Config["fields.unknown"] == "" || sameOrder && len(keys) == 0
-}
-
-// loadDirectly aims the connector at the target of a lone view that only copies.
-func (im *importer) loadDirectly(q queue) bool {
-	view := q.views[0]
-	target := im.catalog.find(view.sink)
-	sources, only := q.copied(view)
-	if len(q.views) > 1 || !only || view.altered || view.sink.Name == "" {
-		return false
-	}
-	if target == nil {
-		im.note("With the CREATE TABLE of %s among the files, it might be loaded without a view.", view.sink)
-		return false
-	}
-	keys, ok := q.directKeys(target, sources)
-	if !ok || target.altered {
-		return false
-	}
-	delete(q.Config, "column."+q.whole+".from")
-	maps.Copy(q.Config, keys)
-	q.aim(target.name)
-	im.detach(q)
-	return true
 }
 
 // loadThroughNull puts a Null table in the queue's place. Views follow a name, so they all go on as they are.

@@ -34,10 +34,18 @@ func (im *importer) readEngine(q *queue) {
 			q.refuse(args[0][0].text, "give the CREATE NAMED COLLECTION of this name too, or write its keys into SETTINGS")
 		}
 		maps.Copy(q.in, collection)
-		maps.Copy(q.in, assignments(args))
+		given, err := assignments(args[1:])
+		if err != nil {
+			q.refuse("ENGINE", "%v", err)
+		}
+		maps.Copy(q.in, given)
 		args = nil
 	}
-	for i, arg := range args[:min(len(args), len(engineArgs))] {
+	for i, arg := range args {
+		if i >= len(engineArgs) || len(arg) > 1 {
+			q.refuse("ENGINE", "argument %d of Kafka is not one plain value that is known; write it under SETTINGS", i+1)
+			continue
+		}
 		q.in["kafka_"+engineArgs[i]] = arg[0].text
 	}
 	maps.Copy(q.in, q.settings)
@@ -125,8 +133,11 @@ func (im *importer) readFormat(q *queue) {
 			cells = append(cells, c.name)
 		}
 	}
-	keys := q.Config
-	switch lower := strings.ToLower(name); lower {
+	keys, lower := q.Config, strings.ToLower(name)
+	if lower == "jsonstringseachrow" && !slices.ContainsFunc(q.columns, columnDef.hasOwnText) {
+		lower = "jsoneachrow"
+	}
+	switch lower {
 	case "jsoneachrow", "jsonlines", "jsonl", "ndjson":
 		keys["format"] = "json"
 	case "jsonasstring", "jsonasobject", "rawblob":
@@ -167,6 +178,9 @@ func (im *importer) readFormat(q *queue) {
 			q.refuse("kafka_format", "%v", err)
 		}
 		keys["format"] = serverFormat + name
+		if lower != "lineasstring" {
+			im.note("The server parses the %s messages of %s as it did, so their values are not checked: 300 into UInt8 is 44.", name, q.name)
+		}
 	}
 	if delimiter := q.in["kafka_row_delimiter"]; strings.Trim(delimiter, "\x00\n") != "" {
 		q.refuse("kafka_row_delimiter", "%q is not supported; rows end at a line break", delimiter)

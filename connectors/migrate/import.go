@@ -44,7 +44,10 @@ type importer struct {
 	err                     error
 }
 
-var errNoColumns = errors.New("it has no columns")
+var (
+	errNoColumns = errors.New("it has no columns")
+	lineBreaks   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
 
 // Import translates all the files together, or says all that keeps it from doing so.
 func Import(files []File, o ImportOptions) (Imported, error) {
@@ -52,7 +55,7 @@ func Import(files []File, o ImportOptions) (Imported, error) {
 	im.Connectors = map[string]map[string]string{}
 	var sources []File
 	for _, f := range files {
-		f.Text = strings.ReplaceAll(strings.TrimPrefix(f.Text, "\uFEFF"), "\r\n", "\n")
+		f.Text = lineBreaks.Replace(strings.TrimPrefix(f.Text, "\uFEFF"))
 		switch strings.ToLower(path.Ext(f.Name)) {
 		case ".connection", ".incl", ".proto":
 			im.included[path.Base(f.Name)] = f.Text
@@ -68,7 +71,10 @@ func Import(files []File, o ImportOptions) (Imported, error) {
 			im.sql(f)
 		}
 	}
-	im.engines()
+	// What is missing after a statement that could not be read would only mislead.
+	if im.err == nil {
+		im.engines()
+	}
 	for _, f := range sources {
 		im.datasource(f)
 	}
@@ -87,14 +93,30 @@ func Import(files []File, o ImportOptions) (Imported, error) {
 	return im.Imported, im.err
 }
 
+// sql takes in a file's statements. Each one is followed, noted as passed over, or an error.
 func (im *importer) sql(f File) {
 	all, err := statements(f.Text)
-	if err != nil {
-		im.fail(f.Name, []Problem{{"SQL", err.Error()}})
+	if fault, ok := errors.AsType[*lineError](err); ok {
+		im.fail(fmt.Sprintf("%s:%d", f.Name, fault.line), []Problem{{"SQL", fault.cause}})
 	}
 	im.catalog.database = im.Database
+	var bystanders []string
 	for _, ts := range all {
-		im.catalog.run(ts, f.Name)
+		place := fmt.Sprintf("%s:%d", f.Name, ts[0].line)
+		switch err, second := im.catalog.run(ts, place), ts.swallowed(); {
+		case second > 0 && !errors.Is(err, errNotUnderstood):
+			im.fail(fmt.Sprintf("%s:%d", f.Name, second), []Problem{{"SQL", "a statement that is not understood seems to start here; " +
+				"correct it, and end the one before it with a semicolon"}})
+		case errors.Is(err, errBystander):
+			bystanders = append(bystanders, fmt.Sprintf("%s at line %d", bystander.FindString(ts.start()), ts[0].line))
+		case errors.Is(err, errUnknownTable):
+			im.note("%s: %s is passed over: %v.", place, ts.start(), err)
+		case err != nil:
+			im.fail(place, []Problem{{fmt.Sprintf("%.80s", ts.start()), err.Error()}})
+		}
+	}
+	if len(bystanders) > 0 {
+		im.note("%s: passed over, since they define no table or materialized view: %s.", f.Name, strings.Join(bystanders, ", "))
 	}
 }
 

@@ -194,7 +194,7 @@ plugin.path=/usr/share/java
 func TestImportSaysWhatItCannotTake(t *testing.T) {
 	set := func(settings string) string { return strings.Replace(queue, ";", " SETTINGS "+settings+";", 1) + view }
 	for words, file := range map[string][2]string{
-		"a.sql: SQL: a quote":                 {"a.sql", "SELECT 'x"},
+		"a.sql:1: SQL: a quote":               {"a.sql", "SELECT 'x"},
 		"no materialized view":                {"a.sql", queue},
 		"d.q: kafka_keeper_path":              {"a.sql", set("kafka_keeper_path = '/q'")},
 		"d.q: kafka_format":                   {"a.sql", set("kafka_format = 'Parquet'")},

@@ -1,10 +1,8 @@
 package migrate
 
 import (
-	"errors"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -13,64 +11,15 @@ import (
 
 // token is a word, a quoted text, a sign, or a bracket with all that is inside it.
 type token struct {
-	// raw is as written, and text without quotes and escapes.
+	// raw is as written, though with plain quotes, and text is without quotes and escapes.
 	raw, text string
 	inside    tokens
 	// spaced is set after a space or a comment.
 	spaced bool
+	line   int
 }
 
 type tokens []token
-
-var lexeme = regexp.MustCompile(`(?s)^(?:(\s+|(?:--|//|#)[^\n]*|/\*.*?\*/)|` +
-	`'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|` + "`(?:[^`\\\\]|\\\\.|``)*`" + `|\d+\.\d+|[\w$\pL]+|.)`)
-
-func tokenize(sql string) (tokens, error) {
-	levels, spaced := []tokens{nil}, false
-	for sql != "" {
-		found := lexeme.FindStringSubmatch(sql)
-		t, top := token{raw: found[0], text: found[0], spaced: spaced}, len(levels)-1
-		sql, spaced = sql[len(t.raw):], found[1] != ""
-		switch quoted := strings.ContainsAny(t.raw[:1], "'\"`"); {
-		case spaced:
-		case quoted && len(t.raw) == 1:
-			return nil, errors.New("a quote is never closed")
-		case quoted:
-			mark := t.raw[:1]
-			t.text = unescape(strings.ReplaceAll(t.raw[1:len(t.raw)-1], mark+mark, mark))
-			fallthrough
-		default:
-			levels[top] = append(levels[top], t)
-		case t.is("(", "["):
-			levels[top] = append(levels[top], t)
-			levels = append(levels, tokens{})
-		case t.is(")", "]") && top == 0:
-			return nil, errors.New("a bracket is closed that was never opened")
-		case t.is(")", "]"):
-			levels[top-1][len(levels[top-1])-1].inside = levels[top]
-			levels = levels[:top]
-		}
-	}
-	if len(levels) > 1 {
-		return nil, errors.New("a bracket is never closed")
-	}
-	return levels[0], nil
-}
-
-var escape = regexp.MustCompile(`(?s)\\(x[0-9a-fA-F]{2}|[0nrt\\'"` + "`" + `])`)
-
-// unescape keeps a backslash that starts no escape, as ClickHouse does.
-func unescape(text string) string {
-	return escape.ReplaceAllStringFunc(text, func(e string) string {
-		if code, err := strconv.ParseUint(e[2:], 16, 8); err == nil {
-			return string([]byte{byte(code)})
-		}
-		if at := strings.IndexByte("0nrt", e[1]); at >= 0 {
-			return "\x00\n\r\t"[at : at+1]
-		}
-		return e[1:]
-	})
-}
 
 // is compares with keywords and signs, in any letter case, and never with what was quoted.
 func (t token) is(words ...string) bool {
@@ -80,6 +29,11 @@ func (t token) is(words ...string) bool {
 var nameStart = regexp.MustCompile("^[\\pL_\"`]")
 
 func (t token) isName() bool { return nameStart.MatchString(t.raw) }
+
+var startsWithDigit = regexp.MustCompile(`^\d+[\pL_]`)
+
+// isTableName also takes a name such as 2024_events, as ClickHouse does.
+func (t token) isTableName() bool { return t.isName() || startsWithDigit.MatchString(t.raw) }
 
 // at returns an empty token for an index out of range.
 func (ts tokens) at(i int) token {
@@ -169,31 +123,3 @@ func quoteWith(mark, text string) string {
 }
 
 func quoteName(name string) string { return quoteWith("`", name) }
-
-var (
-	// clientLine is what clickhouse-client prints around a result.
-	clientLine = regexp.MustCompile(`(?m)^(\s*[┌└┏┡┃├─].*|Row \d+:|Query id: .*|\d+ rows? in set\..*|Ok\.|statement|\S* ?:\) .*)$|^statement: `)
-	boxedLine  = regexp.MustCompile(`(?m)^\s*(?:\d+\. )?│[ ↳](.*?)(?: *[↴ ]│)?$|(?: *│)$`)
-	// escapedLine is a result in the format TabSeparated.
-	escapedLine = regexp.MustCompile(`(?m)^(CREATE|ATTACH) [^'\n]*\\n(\(|ENGINE|AS ).*$`)
-)
-
-// statements cuts SQL, or the output of SHOW CREATE, into statements, with or without semicolons.
-func statements(sql string) (all []tokens, err error) {
-	sql = boxedLine.ReplaceAllString(clientLine.ReplaceAllString(sql, ""), "$1")
-	ts, err := tokenize(escapedLine.ReplaceAllStringFunc(sql, unescape))
-	start := 0
-	for i := range len(ts) + 1 {
-		begins := ts.at(i).is("CREATE", "ATTACH") && !ts.at(i-1).is("SHOW", "GRANT", "REVOKE", ",") &&
-			ts.at(i+1).is("TABLE", "MATERIALIZED", "VIEW", "OR", "DATABASE", "DICTIONARY", "NAMED")
-		if i == len(ts) || begins || ts[i].is(";") {
-			if i > start {
-				all = append(all, ts[start:i])
-			}
-			if start = i + 1; begins {
-				start = i
-			}
-		}
-	}
-	return all, err
-}

@@ -14,15 +14,18 @@ import (
 
 var (
 	// instruction is a line that starts in the first column, with the indented lines that follow it.
-	instruction = regexp.MustCompile(`(?m)^([A-Za-z_]+)[ \t]*(.*)((?:\n(?:[ \t#].*)?$)*)`)
+	instruction = regexp.MustCompile(`(?m)^([A-Za-z_]+)[ \t]*(.*)((?:\n(?:(?:[ \t#]|--).*)?$)*)`)
 	lineComment = regexp.MustCompile(`\s+(--|#)\s.*$`)
 	// tinybirdSecret has a default that is for local work only, and variable comes from the shell.
 	tinybirdSecret = regexp.MustCompile(`\{\{\s*tb_secret\(\s*["']([^"']+)["'].*?\)\s*\}\}|\$\{(\w+)\}`)
 	notInVariable  = regexp.MustCompile(`\W`)
 )
 
-// instructions reads a Tinybird file, and those that it includes.
-func (im *importer) instructions(text string, into *translator, depth int) {
+// instructions reads a Tinybird file, and those that it includes. within names, for errors, one that is included.
+func (im *importer) instructions(text, within string, into *translator, depth int) {
+	for _, line := range strayLines(text) {
+		into.refuse(fmt.Sprintf("line %d", line), "is not understood%s; start an instruction in the first column, and indent only what follows a >", within)
+	}
 	for _, m := range instruction.FindAllStringSubmatch(text, -1) {
 		key, value := strings.ToUpper(m[1]), strings.TrimSpace(lineComment.ReplaceAllString(m[2], ""))
 		if strings.HasPrefix(value, ">") {
@@ -32,7 +35,7 @@ func (im *importer) instructions(text string, into *translator, depth int) {
 		}
 		switch included, given := im.included[path.Base(value)]; {
 		case key == "INCLUDE" && given && depth < 10:
-			im.instructions(included, into, depth+1)
+			im.instructions(included, " in "+path.Base(value), into, depth+1)
 		case key == "INCLUDE":
 			into.refuse(key, "give the file %s too, without parameters", value)
 		case strings.HasPrefix(key, "KAFKA_"):
@@ -46,14 +49,29 @@ func (im *importer) instructions(text string, into *translator, depth int) {
 	}
 }
 
+// strayLines returns the numbers of the lines that are neither blank, a comment, an instruction nor part of its block.
+func strayLines(text string) (numbers []int) {
+	inBlock := false
+	for i, line := range strings.Split(text, "\n") {
+		switch m, content := instruction.FindStringSubmatch(line), strings.TrimSpace(line); {
+		case m != nil:
+			inBlock = strings.HasPrefix(m[2], ">")
+		case content == "", content[0] == '#', strings.HasPrefix(content, "--"), inBlock && strings.ContainsAny(line[:1], " \t"):
+		default:
+			numbers = append(numbers, i+1)
+		}
+	}
+	return numbers
+}
+
 func (im *importer) datasource(f File) {
 	t := newTranslator(map[string]string{})
 	name := column.TableName{Database: im.Database, Name: strings.TrimSuffix(path.Base(f.Name), path.Ext(f.Name))}
-	im.instructions(f.Text, t, 0)
+	im.instructions(f.Text, "", t, 0)
 	connection, streams := t.take("KAFKA_CONNECTION_NAME"), t.in["KAFKA_TOPIC"] != ""
 	if text, given := im.included[connection+".connection"]; given {
 		own := maps.Clone(t.in)
-		im.instructions(text, t, 0)
+		im.instructions(text, " in "+connection+".connection", t, 0)
 		maps.Copy(t.in, own)
 	} else if streams && t.in["KAFKA_BOOTSTRAP_SERVERS"] == "" {
 		lack := connection + ".connection is not among the files"

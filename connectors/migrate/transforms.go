@@ -19,6 +19,8 @@ type chain struct {
 	edits   []edit
 	filters []string
 	routes  map[int]string
+	// stamps holds the index of each edit that turns InsertField's timestamp into milliseconds.
+	stamps []int
 	// wraps is set when the first change to the value is HoistField, and readsKey with KeyToValue.
 	wraps, readsKey bool
 	// keyPath is what ExtractField has taken from the key so far. keyChange and headerChange name a
@@ -86,6 +88,9 @@ func (c *chain) transform(class string) {
 		"InsertField$Value":        c.insert,
 		"ReplaceField$Value":       c.replace,
 		"TimestampConverter$Value": c.convertTime,
+		"MaskField$Value":          c.mask,
+		"HeaderFrom$Value":         func() { c.changeFields(c.headerFrom(), "drop") },
+		"HeaderFrom$Key":           c.keyToHeaders,
 		"KeyToValue":               c.keyToValue,
 		"ExtractNewRecordState":    c.unwrap,
 	}[strings.TrimPrefix(strings.TrimPrefix(kind, "com.clickhouse.kafka.connect.transforms."), "io.debezium.transforms.")]
@@ -97,7 +102,7 @@ func (c *chain) transform(class string) {
 		c.keyPath += c.fieldPath()
 	case kind == "InsertHeader", kind == "DropHeaders":
 		c.headerChange = c.prefix
-	case kind == "ValueToKey", strings.HasSuffix(kind, "$Key") && !strings.Contains(kind, ".") && kind != "HeaderFrom$Key":
+	case kind == "ValueToKey", strings.HasSuffix(kind, "$Key") && !strings.Contains(kind, "."):
 		c.keyChange = c.prefix
 	case kind == "SetSchemaMetadata$Value":
 	case class == "":
@@ -217,6 +222,8 @@ func (c *chain) required(name string) string {
 
 // finish writes the keys, once it is known how the record's key is read.
 func (c *chain) finish(keyIsText bool) {
+	c.keepSchemaTimes()
+	c.dropIdleFields()
 	for i, e := range c.edits {
 		key := fmt.Sprintf("reshape.%d", i+1)
 		if last := len(e.words) - 1; keyIsText && e.words[0] == "set" && e.words[last] == mapping.DecodedKey {

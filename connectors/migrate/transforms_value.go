@@ -2,12 +2,14 @@ package migrate
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"millrace/connectors/mapping"
+	"millrace/connectors/timelayout"
 )
 
 // fieldStep is one step of a path in a column.NAME.from key.
@@ -16,6 +18,16 @@ func fieldStep(name string) string {
 		return `["` + name + `"]`
 	}
 	return "['" + name + "']"
+}
+
+var plainName = regexp.MustCompile(`^[\pL\pN]+$`)
+
+// exactField names one top-level field in a reshape.N key, where a bare a.b or a_b may also be a path.
+func exactField(name string) string {
+	if plainName.MatchString(name) {
+		return name
+	}
+	return "$" + fieldStep(name)
 }
 
 // nestedField is one step of a path in Connect's second syntax, where backticks keep a dot.
@@ -45,7 +57,7 @@ func (c *chain) cast() {
 		return
 	}
 	for _, pair := range c.pairs(spec, ",", ":") {
-		c.add(spec, c.when, "cast", pair[0], strings.ToLower(pair[1]))
+		c.add(spec, c.when, "cast", exactField(pair[0]), strings.ToLower(pair[1]))
 	}
 }
 
@@ -65,6 +77,10 @@ func (c *chain) insert() {
 			for _, pair := range c.routedTopics() {
 				c.change("_topic == "+strconv.Quote(pair[0]), "set-text", name, pair[1])
 			}
+		case part == "timestamp":
+			c.change("", "set", name, part)
+			c.stamps = append(c.stamps, len(c.edits))
+			c.change("", "write-time", exactField(name), "epoch-ms")
 		default:
 			c.change("", "set", name, part)
 		}
@@ -77,15 +93,63 @@ func (c *chain) insert() {
 	}
 }
 
+// changeFields adds an edit whose first words are followed by fields, unless there are none.
+func (c *chain) changeFields(fields []string, words ...string) {
+	for _, field := range fields {
+		words = append(words, exactField(field))
+	}
+	if len(fields) > 0 {
+		c.change("", words...)
+	}
+}
+
+func (c *chain) requiredList(name string) []string {
+	items := c.list(c.prefix+name, ",")
+	if items == nil {
+		c.refuse(c.prefix+name, "is required")
+	}
+	return items
+}
+
+func (c *chain) mask() {
+	fields := c.requiredList("fields")
+	if replacement := c.take(c.prefix + "replacement"); replacement != "" {
+		c.changeFields(fields, "mask-with", replacement)
+		return
+	}
+	c.changeFields(fields, "mask")
+}
+
+// headerFrom returns the fields that HeaderFrom takes away. The sink stores no headers.
+func (c *chain) headerFrom() (moved []string) {
+	c.headerChange = c.prefix
+	fields, headers := c.requiredList("fields"), c.requiredList("headers")
+	if fields != nil && headers != nil && len(fields) != len(headers) {
+		c.refuse(c.prefix+"headers", "give one name for each of the %d fields", len(fields))
+	}
+	switch operation := c.required("operation"); operation {
+	case "move":
+		return fields
+	case "copy", "":
+	default:
+		c.refuse(c.prefix+"operation", "%q is not move or copy", operation)
+	}
+	return nil
+}
+
+func (c *chain) keyToHeaders() {
+	if c.headerFrom() != nil {
+		c.keyChange = c.prefix
+	}
+}
+
 func (c *chain) replace() {
 	for _, names := range [][3]string{{"drop", "exclude", "blacklist"}, {"keep", "include", "whitelist"}} {
 		fields, old := c.list(c.prefix+names[1], ","), c.list(c.prefix+names[2], ",")
 		if fields == nil {
 			fields = old
 		}
-		if fields != nil {
-			c.change("", append(names[:1], fields...)...)
-		}
+		c.changeFields(fields, names[0])
 	}
 	words := []string{"rename"}
 	for _, pair := range c.pairs(c.prefix+"renames", ",", ":") {
@@ -97,7 +161,7 @@ func (c *chain) replace() {
 }
 
 func (c *chain) convertTime() {
-	field, target := c.required("field"), c.required("target.type")
+	field, target := exactField(c.required("field")), c.required("target.type")
 	precision := cmp.Or(c.read(c.prefix+"unix.precision"), "milliseconds")
 	unit := map[string]string{"seconds": "epoch-s", "milliseconds": "epoch-ms", "microseconds": "epoch-us", "nanoseconds": "epoch-ns"}[precision]
 	layout := c.layout(c.prefix+"format", c.read(c.prefix+"format"), false)
@@ -116,37 +180,31 @@ func (c *chain) convertTime() {
 }
 
 var (
-	javaToken   = regexp.MustCompile(`'[^']*'|y+|u+|M+|d+|H+|h+|m+|s+|S+|X+|E+|.`)
-	javaLetters = map[string]string{
-		"yyyy": "2006", "yy": "06", "M": "1", "MM": "01", "MMM": "Jan", "MMMM": "January", "d": "2", "dd": "02",
-		"E": "Mon", "EEE": "Mon", "EEEE": "Monday", "HH": "15", "h": "3", "hh": "03", "a": "PM", "m": "4", "mm": "04", "s": "5", "ss": "05",
-		"Z": "-0700", "X": "Z07", "XX": "Z0700", "XXX": "Z07:00",
-	}
-	// plainText is what a Go layout cannot take for a part of the time.
-	plainText = regexp.MustCompile(`^([-/:., TZ]|UTC|GMT|at)+$`)
+	quotedText = regexp.MustCompile(`'[^']*'`)
+	// modernLetters mean something else, or nothing, to SimpleDateFormat. Its S counts milliseconds,
+	// which is a fraction only as SSS.
+	modernLetters = regexp.MustCompile(`S+|u+|x+|V+`)
 )
 
-// layout turns a Java date pattern into a Go layout. Only in a modern one is S a fraction; in
-// SimpleDateFormat it is a count of milliseconds, which is the same for SSS alone.
+// layout checks a Java date pattern, and marks it as one. It is DateTimeFormatter's if modern, and otherwise SimpleDateFormat's.
 func (t *translator) layout(key, pattern string, modern bool) string {
-	layout := ""
-	for _, token := range javaToken.FindAllString(pattern, -1) {
-		afterPoint := strings.HasSuffix(layout, ".") || strings.HasSuffix(layout, ",")
-		switch {
-		case javaLetters[token] != "":
-			layout += javaLetters[token]
-		case token == "uuuu" && modern:
-			layout += "2006"
-		case token[0] == 'S' && afterPoint && (modern || len(token) == 3):
-			layout += strings.Repeat("0", len(token))
-		case plainText.MatchString(strings.Trim(token, "'")):
-			layout += strings.Trim(token, "'")
-		default:
-			t.refuse(key, "%q in the pattern %q is not supported; remove the key, and see column.NAME.format in docs/values.md", token, pattern)
-			return "2006"
+	if pattern == "" {
+		return ""
+	}
+	// A layout that is refused gives way to one that draws no second problem.
+	const standIn = timelayout.JavaPrefix + "yyyy"
+	for _, letters := range modernLetters.FindAllString(quotedText.ReplaceAllString(pattern, " "), -1) {
+		if !modern && letters != "SSS" {
+			t.refuse(key, "%q in the pattern %q is not supported: to SimpleDateFormat only SSS is a fraction, and only y a year; "+
+				"correct it, or see column.NAME.format in docs/values.md", letters, pattern)
+			return standIn
 		}
 	}
-	return layout
+	if _, err := timelayout.Compile(timelayout.JavaPrefix + pattern); err != nil {
+		t.refuse(key, "in the pattern %q, %v; correct it, or see column.NAME.format in docs/values.md", pattern, errors.Unwrap(err))
+		return standIn
+	}
+	return timelayout.JavaPrefix + pattern
 }
 
 func (c *chain) keyToValue() {

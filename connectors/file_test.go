@@ -1,0 +1,32 @@
+package connectors
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAFileThatCannotBeReadNamesTheCause(t *testing.T) {
+	for text, words := range map[string]string{
+		"\xff\xfe{\x00}\x00":                               "it is UTF-16",
+		"\x00{\x00}":                                       "it is UTF-16",
+		"{\n\"filter\": \"caf\xe9\"}":                      "line 2 is not UTF-8",
+		"// ours\n{\"topics\": \"a\"}":                     "line 1: JSON has no // comments",
+		"{\n\"topics\": \"a\", // b\n\"format\": \"csv\"}": "line 2: JSON has no // comments",
+		"{\n\"tasks.max\":1// b\n}":                        "line 2: JSON has no // comments",
+		"\uFEFF{\n\n/* b */ \"topics\": \"a\"}":            "line 3: JSON has no /* comments",
+	} {
+		if _, err := ParseFile([]byte(text)); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%q gives %v, want %q", text, err, words)
+		}
+	}
+}
+
+func TestSlashesInAValueAreNoComment(t *testing.T) {
+	for _, text := range []string{
+		`{"clickhouse.url": "http://a"}`, `{clickhouse.url: http://a}`, "{clickhouse.url: 'http://a' # or // b\n}", "clickhouse.url: http://a",
+	} {
+		if config, err := ParseFile([]byte(text)); err != nil || config["clickhouse.url"] != "http://a" {
+			t.Errorf("%q gives %v, %v", text, config, err)
+		}
+	}
+}
