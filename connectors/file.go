@@ -10,16 +10,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // maxKeyBytes also ends a YAML alias that holds itself.
 const maxKeyBytes = 1000
-
-// No error in this file quotes a value, which may be a secret. Those of the YAML parser can.
-var yamlSyntax = regexp.MustCompile(`^yaml: line \d+: .*`)
 
 // ReadDocuments returns the documents of a YAML or JSON file that are not empty.
 func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
@@ -31,47 +27,12 @@ func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return documents, nil
-		case err != nil && yamlSyntax.MatchString(err.Error()):
-			return nil, fmt.Errorf("not YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 		case err != nil:
-			return nil, errors.New("not YAML or JSON; put quotes around values that start with a symbol")
+			return nil, syntaxError(text, err)
 		case document.Content[0].ShortTag() != "!!null":
 			documents = append(documents, document.Content[0])
 		}
 	}
-}
-
-// CheckText refuses a user's file that is not UTF-8, and says how to save it.
-func CheckText(text []byte) error {
-	if bytes.IndexByte(text, 0) >= 0 {
-		return errors.New("it is UTF-16, or no text at all; save it as UTF-8, for example with `iconv -f UTF-16 -t UTF-8`")
-	}
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) {
-			return fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", i+1)
-		}
-	}
-	return nil
-}
-
-var (
-	jsonStart = regexp.MustCompile(`^\x{FEFF}?\s*([{\[]|/[/*])`)
-	// slashComment has a group for the start of a comment, and passes over what may hold its like: quoted
-	// text, YAML's comments, and words such as http://host.
-	slashComment = regexp.MustCompile(`(/[/*])|"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[A-Za-z][^\s,"]*:/[^\s,"]*`)
-)
-
-// checkComments refuses JSON with comments, which the YAML parser would take for part of a key or a value.
-func checkComments(text []byte) error {
-	if !jsonStart.Match(text) {
-		return nil
-	}
-	for _, found := range slashComment.FindAllSubmatchIndex(text, -1) {
-		if at := found[2]; at >= 0 {
-			return fmt.Errorf("line %d: JSON has no %s comments; remove it, or start it with #", 1+bytes.Count(text[:at], []byte("\n")), text[at:found[3]])
-		}
-	}
-	return nil
 }
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)

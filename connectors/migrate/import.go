@@ -133,6 +133,8 @@ func (im *importer) properties(f File) {
 		t.Config = t.in
 		im.add(column.TableName{Name: cmp.Or(t.take("name"), strings.TrimSuffix(path.Base(f.Name), path.Ext(f.Name)))}, t, f.Name)
 		return
+	case strings.HasPrefix(t.in["connector.class"], `"`):
+		t.refuse("connector.class", "in a .properties file, quotes are part of the value; remove them from each")
 	case t.in["connector.class"] != "":
 		t.refuse("connector.class", "%s is not the ClickHouse sink", t.in["connector.class"])
 	case t.in["bootstrap.servers"] == "":

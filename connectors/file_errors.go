@@ -1,0 +1,70 @@
+package connectors
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+// No error about a file quotes a value, which may be a secret. Those of the YAML parser can.
+var yamlSyntax = regexp.MustCompile(`^yaml: line \d+: .*`)
+
+// slips are what copying and typing leave in a file, and the parser does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)(^ *|:)\x{A0}`), "has a no-break space; type a plain one"},
+	{regexp.MustCompile(`(?m)^ *\t\s*[\w.]+:`), "is indented with a tab; use spaces"},
+}
+
+func syntaxError(text []byte, err error) error {
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("not YAML or JSON: line %d %s", lineAt(text, at[0]), slip.advice)
+		}
+	}
+	if yamlSyntax.MatchString(err.Error()) {
+		return fmt.Errorf("not YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	return errors.New("not YAML or JSON; put quotes around values that start with a symbol")
+}
+
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
+
+// CheckText refuses a user's file that is not UTF-8, and says how to save it.
+func CheckText(text []byte) error {
+	if bytes.IndexByte(text, 0) >= 0 {
+		return errors.New("it is UTF-16, or no text at all; save it as UTF-8, for example with `iconv -f UTF-16 -t UTF-8`")
+	}
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", i+1)
+		}
+	}
+	return nil
+}
+
+var (
+	jsonStart = regexp.MustCompile(`^\x{FEFF}?\s*([{\[]|/[/*])`)
+	// slashComment has a group for the start of a comment, and passes over what may hold its like: quoted
+	// text, YAML's comments, and words such as http://host.
+	slashComment = regexp.MustCompile(`(/[/*])|"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[A-Za-z][^\s,"]*:/[^\s,"]*`)
+)
+
+// checkComments refuses JSON with comments, which the YAML parser would take for part of a key or a value.
+func checkComments(text []byte) error {
+	if !jsonStart.Match(text) {
+		return nil
+	}
+	for _, found := range slashComment.FindAllSubmatchIndex(text, -1) {
+		if at := found[2]; at >= 0 {
+			return fmt.Errorf("line %d: JSON has no %s comments; remove it, or start it with #", lineAt(text, at), text[at:found[3]])
+		}
+	}
+	return nil
+}
