@@ -11,12 +11,13 @@ import (
 func mappingKeys() []Key {
 	return group("Mapping",
 		Key{Name: "clickhouse.table", Type: String, Default: "{topic}", Frozen: true,
-			Doc: "The table. It may use `{topic}`, `{header.NAME}` and `{field.PATH}`; a dot is part of the name.",
+			Doc: "The table. It may use `{topic}`, `{header.NAME}`, `{field.PATH}`, `{key}`, `{key.PATH}` and `{timestamp:LAYOUT}`; a dot is part of the name.",
 			set: text(func(c *Config) *string { return &c.Mapping.Table })},
 		Key{Name: "clickhouse.table.map", Type: List, Frozen: true, set: setTableMap,
 			Doc: "Tables for single topics: `topic=table,topic=database.table`."},
 		Key{Name: "topic.rename.*", Type: String, Frozen: true, set: byNumber(func(c *Config) *map[int]string { return &c.Mapping.Renames }),
-			Doc: "For `*` = 1, 2, ...: a pattern and its replacement, such as `prod\\.(.*) $1`, for the name by which a topic's table is chosen."},
+			Doc: "For `*` = 1, 2, ...: a pattern and its replacement, such as `prod\\.(.*) $1`, for the name by which a topic's table is chosen. " +
+				"Or the whole new name, written as for `clickhouse.table`."},
 		Key{Name: "topic.split", Type: String, Frozen: true, set: text(func(c *Config) *string { return &c.Mapping.TopicSplit }),
 			Doc: "Text that, where a topic's name has it once, stands between a database and the rest."},
 		Key{Name: "format", Type: String, Default: "json", Frozen: true, Doc: "The format of the messages.",

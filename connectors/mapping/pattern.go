@@ -1,24 +1,27 @@
 package mapping
 
 import (
+	"strings"
+
 	"millrace/connectors/column"
 )
+
+// anyText stands, in a name, for whatever a message gives. No topic or table has it in its name.
+const anyText = "\x00"
 
 // Pattern returns the table of a topic, or what is known of the tables that its messages choose.
 func (m *Mapper) Pattern(topic string) column.TablePattern {
 	if name, fixed := m.Target(topic); fixed {
 		return column.TablePattern{Database: name.Database, Name: name.Name}
 	}
-	routed := m.Route(topic)
-	first, last := len(m.route), 0
-	for i := range m.route {
-		if m.route[i : i+1].byMessage() {
-			first = min(first, i)
-			last = i
-		}
+	// Without a message, nothing can fail.
+	renamed, _ := m.renames.apply(topic, nil)
+	routed := m.split(renamed)
+	text, _ := m.route.appendName(nil, routed.Name, nil)
+	name, database := string(text), m.Route(topic).Database
+	if routed.Database != database || strings.Contains(renamed, anyText) && len(m.options.TableMap) > 0 {
+		name = anyText
 	}
-	// Segments that no message chooses cannot fail.
-	prefix, _ := m.route[:first].appendName(nil, routed.Name, nil)
-	suffix, _ := m.route[last+1:].appendName(nil, routed.Name, nil)
-	return column.TablePattern{Database: routed.Database, Name: string(prefix), ByMessage: true, Suffix: string(suffix)}
+	prefix, _, _ := strings.Cut(name, anyText)
+	return column.TablePattern{Database: database, Name: prefix, ByMessage: true, Suffix: name[strings.LastIndex(name, anyText)+1:]}
 }

@@ -15,6 +15,8 @@ type choices struct {
 	topic   string
 	route   column.TableName
 	targets map[string]*target
+	// renamed is set when its messages rename it too.
+	renamed bool
 }
 
 // route finds the target of the row that is in scope.
@@ -30,7 +32,7 @@ func (s *Sheet) route() (*target, error) {
 		}
 		name, fixed := s.mapper.Target(topic)
 		if !fixed {
-			s.choosing = &choices{topic, s.mapper.Route(topic), map[string]*target{}}
+			s.choosing = &choices{topic, s.mapper.Route(topic), map[string]*target{}, s.mapper.renames.byMessage(topic)}
 			s.routed[topic] = s.choosing
 			return s.routeByMessage()
 		}
@@ -51,9 +53,33 @@ func (s *Sheet) forgetRoutes() {
 	s.current, s.choosing = nil, nil
 }
 
+// chooseName sets name to the table that the row in scope asks for.
+func (s *Sheet) chooseName() (err error) {
+	m, routed := s.mapper, s.choosing.route
+	if s.choosing.renamed {
+		topic, err := m.renames.apply(s.choosing.topic, s)
+		if err != nil {
+			return err
+		}
+		routed = m.split(topic)
+		table, mapped := m.options.TableMap[routed.Name]
+		if mapped && table.Database != m.options.Database {
+			routed.Database = table.Database
+		}
+		if own := s.choosing.route.Database; routed.Database != own {
+			return fault.Badf("it asks for database %.80q, but a message can choose only among the tables of %s", routed.Database, own)
+		}
+		if mapped {
+			s.name = append(s.name[:0], table.Name...)
+			return nil
+		}
+	}
+	s.name, err = m.route.appendName(s.name[:0], routed.Name, s)
+	return err
+}
+
 func (s *Sheet) routeByMessage() (*target, error) {
-	var err error
-	if s.name, err = s.mapper.route.appendName(s.name[:0], s.choosing.route.Name, &s.scope); err != nil {
+	if err := s.chooseName(); err != nil {
 		return nil, err
 	}
 	name := column.TableName{Database: s.choosing.route.Database, Name: format.View(s.name)}

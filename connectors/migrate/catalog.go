@@ -144,10 +144,17 @@ func (c columnDef) String() string {
 
 func (c columnDef) derived() bool { return c.kind == "MATERIALIZED" || c.kind == "ALIAS" }
 
-var ownText = regexp.MustCompile(`(?i)\b(Null(able)?|Array|Map|Tuple|Nested|Variant|Dynamic|JSON|Point|Ring|(Multi)?(Polygon|LineString))\b`)
+var (
+	compositeType = regexp.MustCompile(`(?i)\b(Array|Map|Tuple|Nested|Point|Ring|(Multi)?(Polygon|LineString))\b`)
+	openType      = regexp.MustCompile(`(?i)\b(Null|Nullable|Variant|Dynamic|JSON)\b`)
+)
+
+func (c columnDef) isComposite() bool {
+	return !c.derived() && compositeType.MatchString(c.typ.String())
+}
 
 // hasOwnText reports whether some of the column's values have a text form that is only ClickHouse's, such as ['a'].
-func (c columnDef) hasOwnText() bool { return ownText.MatchString(c.typ.String()) }
+func (c columnDef) hasOwnText() bool { return c.isComposite() || openType.MatchString(c.typ.String()) }
 
 // holds reports whether the column stores what one of another type would, and nothing else.
 func (c columnDef) holds(other columnDef) bool {

@@ -62,7 +62,7 @@ func Connect(config, defaults map[string]string, resolve func(string) (string, e
 	t.delivery(defaults)
 	t.consumer(overrides)
 	t.converters(t.transforms(), defaults)
-	t.insertSettings()
+	t.insertSettings(defaults)
 
 	t.ignore("", idleKeys...)
 	t.ignore("", t.left("header.converter")...)
@@ -175,8 +175,8 @@ func (t *translator) delivery(defaults map[string]string) {
 	}
 }
 
-func (t *translator) insertSettings() {
-	for _, pair := range t.pairs("clickhouseSettings", ",", "=") {
+func (t *translator) insertSettings(defaults map[string]string) {
+	for _, pair := range t.parseCells(t.pairs("clickhouseSettings", ",", "="), defaults) {
 		t.setting(pair[0], pair[1], "clickhouseSettings")
 	}
 }

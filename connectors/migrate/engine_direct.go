@@ -86,7 +86,7 @@ func (q queue) directKeys(target *table, sources map[string]string) (keys map[st
 		keys["reshape.1"] = mapping.JoinWords(dropped...)
 	}
 	sameOrder := slices.EqualFunc(q.columns, target.columns, func(a, b columnDef) bool { return a.name == b.name })
-	if strings.HasPrefix(q.Config["format"], serverFormat) {
+	if strings.HasPrefix(q.Config["format"], serverFormat) || q.Config["format.columns"] == mapping.TableOrder {
 		return keys, sameOrder && len(keys) == 0
 	}
 	return keys, q.Config["fields.unknown"] == "" || sameOrder && len(keys) == 0
@@ -109,7 +109,7 @@ func (q queue) canDrop(name string, sources map[string]string) bool {
 // mayHaveField is false only where the format names all the fields of a row.
 func (q queue) mayHaveField(name string) bool {
 	cells := q.Config["format.columns"]
-	return cells == "" || slices.ContainsFunc(strings.Split(cells, ","), func(cell string) bool { return strings.EqualFold(cell, name) })
+	return cells == "" || cells == mapping.TableOrder || slices.ContainsFunc(strings.Split(cells, ","), func(cell string) bool { return strings.EqualFold(cell, name) })
 }
 
 // loadDirectly aims the connector at the target of a lone view that only copies.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"millrace/connectors/format/joined"
+	"millrace/connectors/mapping"
 )
 
 // engineArgs are the settings that the arguments of Kafka(...) stand for, in order.
@@ -152,10 +153,13 @@ func (im *importer) readFormat(q *queue) {
 	case "csv", "tsv", "tabseparated", "csvwithnames", "tsvwithnames", "tabseparatedwithnames":
 		if keys["format"] = "tsv"; lower[0] == 'c' {
 			keys["format"] = "csv"
-			q.set("format.delimiter", strings.ReplaceAll(q.in["format_csv_delimiter"], "\t", "tab"), "format_csv_delimiter")
+			q.set("format.delimiter", strings.ReplaceAll(q.in[csvDelimiter], "\t", "tab"), csvDelimiter)
 		}
-		if q.take("format_csv_delimiter"); strings.HasSuffix(lower, "withnames") {
+		if q.take(csvDelimiter); strings.HasSuffix(lower, "withnames") {
 			keys["format.header"] = "true"
+		} else if slices.ContainsFunc(q.columns, columnDef.isComposite) {
+			// That also reads ['a'] and a tuple's cells as the engine does.
+			keys["format.columns"] = mapping.TableOrder
 		} else {
 			keys["format.columns"] = strings.Join(cells, ",")
 		}

@@ -11,17 +11,23 @@ import (
 	"millrace/connectors/mapping"
 )
 
-const builtIn = "org.apache.kafka.connect.transforms."
+const (
+	builtIn  = "org.apache.kafka.connect.transforms."
+	sinksOwn = "com.clickhouse.kafka.connect.transforms."
+)
 
 // chain translates a connector's transforms, in their order.
 type chain struct {
 	*translator
 	edits   []edit
 	filters []string
-	routes  map[int]string
+	// routes are the topic.rename.N keys. messageRouter names a transform that has taken the topic from the message.
+	routes        []edit
+	extractions   []extraction
+	messageRouter string
 	// stamps holds the index of each edit that turns InsertField's timestamp into milliseconds.
 	stamps []int
-	// wraps is set when the first change to the value is HoistField, and readsKey with KeyToValue.
+	// wraps is set when the first change to the value is HoistField, and readsKey when a transform reads the key.
 	wraps, readsKey bool
 	// keyPath is what ExtractField has taken from the key so far. keyChange and headerChange name a
 	// transform whose work is not done, which is right only while nothing later reads it.
@@ -31,7 +37,7 @@ type chain struct {
 	prefix, when string
 }
 
-// edit is one reshape.N key.
+// edit is one reshape.N or topic.rename.N key.
 type edit struct {
 	origin, when string
 	words        []string
@@ -54,7 +60,7 @@ func both(a, b string) string {
 }
 
 func (t *translator) transforms() *chain {
-	c := &chain{translator: t, routes: map[int]string{}}
+	c := &chain{translator: t}
 	for _, alias := range t.list("transforms", ",") {
 		c.prefix = "transforms." + alias + "."
 		before := len(t.Problems)
@@ -70,9 +76,12 @@ func (t *translator) transforms() *chain {
 }
 
 func (c *chain) transform(class string) {
-	kind := strings.TrimPrefix(class, builtIn)
-	if kind == "RegexRouter" {
-		c.router()
+	kind := strings.TrimPrefix(strings.TrimPrefix(class, builtIn), sinksOwn)
+	route := map[string]func(){
+		"RegexRouter": c.routeByRegex, "TimestampRouter": c.routeByTime, "ExtractTopic$Value": c.routeByValue, "ExtractTopic$Key": c.routeByKey,
+	}[kind]
+	if route != nil {
+		route()
 		return
 	}
 	if c.when = c.condition(); c.when == never {
@@ -93,7 +102,7 @@ func (c *chain) transform(class string) {
 		"HeaderFrom$Key":           c.keyToHeaders,
 		"KeyToValue":               c.keyToValue,
 		"ExtractNewRecordState":    c.unwrap,
-	}[strings.TrimPrefix(strings.TrimPrefix(kind, "com.clickhouse.kafka.connect.transforms."), "io.debezium.transforms.")]
+	}[strings.TrimPrefix(kind, "io.debezium.transforms.")]
 	switch {
 	case translate != nil:
 		translate()
@@ -179,39 +188,6 @@ func (c *chain) condition() (when string) {
 	return when
 }
 
-// routedTopics returns each topic, and its name after the routers so far.
-func (c *chain) routedTopics() (pairs [][2]string) {
-	renames, _ := mapping.ParseRenames(c.routes) // its problems are found again, under their keys
-	topics, _ := c.resolve(c.in["topics"])
-	for topic := range strings.SplitSeq(topics, ",") {
-		if topic = strings.TrimSpace(topic); topic != "" {
-			pairs = append(pairs, [2]string{topic, renames.Apply(topic)})
-		}
-	}
-	if pairs == nil {
-		c.refuse(c.prefix+"type", "reads the topic's name after a RegexRouter, which is not supported with topics.regex; "+
-			"list the topics, or put it before the router")
-	}
-	return pairs
-}
-
-func (c *chain) router() {
-	words := []string{c.required("regex"), c.required("replacement")}
-	switch kind, prefix, negate := c.predicate(); {
-	case kind == "RecordIsTombstone" && !negate:
-		return
-	case kind == "HasHeaderKey":
-		c.refuse(c.prefix+"predicate", "a router that depends on a header is not supported; use clickhouse.table={header.NAME}")
-	case kind == "TopicNameMatches" && negate:
-		words = append(words, "unless", strings.TrimSpace(c.in[prefix+"pattern"]))
-	case kind == "TopicNameMatches":
-		words = append(words, "if", strings.TrimSpace(c.in[prefix+"pattern"]))
-	}
-	n := len(c.routes) + 1
-	c.routes[n] = mapping.JoinWords(words...)
-	c.set("topic.rename."+strconv.Itoa(n), c.routes[n], c.prefix+"regex")
-}
-
 func (c *chain) required(name string) string {
 	text := c.read(c.prefix + name)
 	if text == "" {
@@ -222,6 +198,7 @@ func (c *chain) required(name string) string {
 
 // finish writes the keys, once it is known how the record's key is read.
 func (c *chain) finish(keyIsText bool) {
+	c.finishRoutes(keyIsText)
 	c.keepSchemaTimes()
 	c.dropIdleFields()
 	for i, e := range c.edits {
