@@ -27,7 +27,7 @@ func formatKeys() []Key {
 		Key{Name: "format.delimiter", Type: String, Frozen: true, set: setDelimiter,
 			Doc: "The character between cells, or `tab`. The default is the header line's, or a comma for `csv` and a tab for `tsv`."},
 		Key{Name: "format.columns", Type: List, Frozen: true, set: setColumns,
-			Doc: "The names of a line's cells, in order. An empty name drops its cell."},
+			Doc: "The names of a line's cells, in order. An empty name drops its cell. `*` stands for the table's columns."},
 		Key{Name: "format.header", Type: Boolean, Default: "false", Frozen: true, Doc: "Each message starts with a line of names.",
 			set: flag(func(c *Config) *bool { return &c.Mapping.Header })},
 		Key{Name: "envelope", Type: String, Frozen: true, Choices: []string{mapping.EnvelopeDebezium},

@@ -84,6 +84,9 @@ func keyFormat(o Options) (format.Format, error) {
 }
 
 func separatedFormat(o Options) (format.Format, error) {
+	if len(o.Columns) == 1 && o.Columns[0] == TableOrder {
+		return inTableOrder(o)
+	}
 	if o.Columns == nil && !o.Header {
 		// The table's order would not do: a column added in the middle would shift all values.
 		return nil, errors.New("format.columns: name the cells of a line, in order, or set format.header=true if each message starts with their names")

@@ -22,7 +22,10 @@ func (m *Mapper) useJoined(name string) error {
 	used := map[string]bool{
 		"filter": o.Filter != "", "envelope": o.Envelope != "", "fields.unknown": o.RejectUnknown,
 		"table.create": o.Create, "table.evolve": o.Evolve,
-		"clickhouse.table": slices.ContainsFunc(m.route, func(s segment) bool { return s.source != nil && s.source.part == rowPath }),
+		"clickhouse.table": m.route.needsFields(),
+	}
+	for _, r := range m.renames {
+		used[r.key] = r.template.needsFields()
 	}
 	for _, e := range m.edits {
 		used[e.key] = true

@@ -118,6 +118,7 @@ func New(o Options) (*Mapper, error) {
 	m.readsKey = m.readsKey || slices.ContainsFunc(m.edits, func(e edit) bool { return e.readsKey })
 	problems = append(problems, err)
 	m.renames, err = ParseRenames(o.Renames)
+	m.readsKey = m.readsKey || m.routesByKey()
 	problems = append(problems, err)
 	if name, ok := strings.CutPrefix(o.Format, joined.Prefix); ok {
 		err = m.useJoined(name)
@@ -144,6 +145,9 @@ func (m *Mapper) naming() naming {
 
 // Target returns the table of a topic, or false when each message chooses its own.
 func (m *Mapper) Target(topic string) (column.TableName, bool) {
+	if m.renames.byMessage(topic) {
+		return column.TableName{}, false
+	}
 	routed := m.Route(topic)
 	if name, ok := m.options.TableMap[routed.Name]; ok {
 		if name.Database == m.options.Database {

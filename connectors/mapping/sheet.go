@@ -70,7 +70,7 @@ func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
 	if len(m.edits) > 0 {
 		s.reshaper = newReshaper(m.edits)
 	}
-	s.values, s.valueOut.Row = m.value.NewDecoder(), s.addRow
+	s.values, s.valueOut.Row = s.newDecoder(), s.addRow
 	if m.filter != nil {
 		s.filter = m.filter.newRun()
 	}
