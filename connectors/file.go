@@ -19,7 +19,9 @@ const maxKeyBytes = 1000
 
 // ReadDocuments returns the documents of a YAML or JSON file that are not empty.
 func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
-	if err := cmp.Or(CheckText(text), checkComments(text)); err != nil {
+	// The YAML parser itself reads UTF-16 that has a byte-order mark, as PowerShell writes it.
+	isUTF16 := bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
+	if err := cmp.Or(CheckText(text), checkComments(text)); err != nil && !isUTF16 {
 		return nil, err
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text))); ; {

@@ -7,7 +7,6 @@ import (
 
 func TestAFileThatCannotBeReadNamesTheCause(t *testing.T) {
 	for text, words := range map[string]string{
-		"\xff\xfe{\x00}\x00":                               "it is UTF-16",
 		"\x00{\x00}":                                       "it is UTF-16",
 		"{\n\"filter\": \"caf\xe9\"}":                      "line 2 is not UTF-8",
 		"```yaml\ntopics: a\n```":                          "line 1 is a Markdown fence",
@@ -31,5 +30,12 @@ func TestSlashesInAValueAreNoComment(t *testing.T) {
 		if config, err := ParseFile([]byte(text)); err != nil || config["clickhouse.url"] != "http://a" {
 			t.Errorf("%q gives %v, %v", text, config, err)
 		}
+	}
+}
+
+func TestUTF16WithAByteOrderMarkIsRead(t *testing.T) {
+	config, err := ParseFile([]byte("\xff\xfea\x00:\x00 \x00b\x00"))
+	if err != nil || config["a"] != "b" {
+		t.Errorf("got %v, %v", config, err)
 	}
 }
