@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+
+	"millrace/connectors/kafka"
 )
 
 func kafkaKeys() []Key {
@@ -15,9 +17,25 @@ func kafkaKeys() []Key {
 		{Name: "kafka.brokers", Type: List, set: setBrokers, Doc: "Brokers, as `host:port`; the worker's `--kafka` if unset."},
 		{Name: "kafka.group", Type: String, Doc: "The group to which offsets are mirrored; `connect-<name>` if unset.",
 			set: text(func(c *Config) *string { return &c.Kafka.Group })},
+		{Name: "kafka.client.id", Type: String, Default: kafka.DefaultClientID, Doc: "The name by which brokers know the connector, in their logs and quotas.",
+			set: kafkaName(func(c *Config) *string { return &c.Kafka.ClientID })},
+		{Name: "kafka.rack", Type: String, Doc: "The worker's rack or zone, to [fetch from a replica there](kafka.md#racks).",
+			set: kafkaName(func(c *Config) *string { return &c.Kafka.Rack })},
 		{Name: "kafka.tls.enabled", Type: Boolean, Default: "false", Doc: "Use TLS. Any other `kafka.tls` key implies it.",
 			set: flag(func(c *Config) *bool { return &c.kafkaTLSEnabled })},
 	}, tlsKeys("kafka.tls", "kafka.brokers", func(c *Config) *tlsValues { return &c.kafkaTLS }), saslKeys())...)
+}
+
+// kafkaName sets a name that is sent with every request.
+func kafkaName(field func(*Config) *string) func(*Config, value) error {
+	const longest = 255
+	return func(c *Config, v value) error {
+		if len(v.text) > longest {
+			return fmt.Errorf("it has %d bytes, and may have %d", len(v.text), longest)
+		}
+		*field(c) = v.text
+		return nil
+	}
 }
 
 func setBrokers(c *Config, v value) error {

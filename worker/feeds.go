@@ -47,7 +47,7 @@ func locateFeeds(ctx context.Context, config *connectors.Config, client *kafka.C
 	if len(topics) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, locateTime)
+	ctx, cancel := kafka.WithTimeout(ctx, locateTime)
 	defer cancel()
 	targets := map[column.TablePattern]*coordinator.Destination{}
 	for _, topic := range topics {

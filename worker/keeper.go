@@ -86,7 +86,7 @@ func together(wait time.Duration) time.Duration {
 
 // keep does one round, and returns how long the next can wait.
 func (w *Worker) keep(ctx context.Context, session *coordinator.Session, state *coordinator.State, name string, client *kafka.Client) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
+	ctx, cancel := kafka.WithTimeout(ctx, keeperTimeout)
 	defer cancel()
 	target, ledger := state.Connectors[name].Target, state.Ledgers[name]
 	if target == coordinator.Running || target == coordinator.Paused && !ledger.Started {

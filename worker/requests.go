@@ -5,16 +5,19 @@ import (
 
 	"millrace/connectors"
 	"millrace/coordinator"
+	"millrace/worker/task"
 	"millrace/worker/budget"
 )
 
 // Memory returns the budget that requests share with the tasks.
 func (w *Worker) Memory() *budget.Budget { return w.budget }
 
-// CountDeadLetters adds those that a request has made to a connector's counts.
-func (w *Worker) CountDeadLetters(name string, n int) {
+// CountDeadLetters adds those that a request has made to a connector's counts, and logs any
+// warning about their retention.
+func (w *Worker) CountDeadLetters(name string, n int, warning string) {
 	if meter := w.locals.meter(name); meter != nil {
 		meter.DeadLettered(n)
+		meter.Note(task.Trouble{Text: warning, Public: warning})
 	}
 }
 

@@ -116,7 +116,7 @@ func useAll(ctx context.Context, client *Client, p record.Partition) error {
 	offsets, errOffsets := client.Offsets(ctx, parts, Latest)
 	_, errGroup := client.Group(ctx, parts)
 	return errors.Join(errOffsets, errGroup, client.Mirror(ctx, offsets, Stamp{}), client.ForgetOffsets(ctx, parts),
-		client.PrepareDeadLetters(ctx, dlq), client.SendDeadLetters(ctx, dlq, []Letter{{}}))
+		prepare(ctx, client, dlq), client.SendDeadLetters(ctx, dlq, []Letter{{}}))
 }
 
 func TestApacheKafka(t *testing.T) {

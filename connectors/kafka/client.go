@@ -5,6 +5,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -24,9 +25,16 @@ type Options struct {
 	Brokers []string
 	// Group is the consumer group that holds the mirror.
 	Group string
-	TLS   *tls.Config
-	SASL  SASL
+	// ClientID is what brokers know the client by, in their logs and quotas.
+	ClientID string
+	// Rack lets a leader name a nearer replica to fetch from.
+	Rack string
+	TLS  *tls.Config
+	SASL SASL
 }
+
+// DefaultClientID stands for an empty Options.ClientID.
+const DefaultClientID = "millrace"
 
 // DisableMetrics turns off sarama's own, for the whole process: nobody reads them, and they take a lock
 // for each partition of each fetch. Call it before any Client is used.
@@ -45,11 +53,19 @@ type Client struct {
 	// known are the brokers of the latest metadata.
 	known  []string
 	failed map[string]time.Time
+	// throttles has the last of each route.
+	throttles map[route]throttle
+	// codecs has what topics took in place of a codec that they refused.
+	codecs map[codecChoice]sarama.CompressionCodec
 }
 
 // Open returns a client that connects when it is first used.
 func Open(options Options) *Client {
-	return &Client{options: options, idle: map[string][]*conn{}, failed: map[string]time.Time{}}
+	options.ClientID = cmp.Or(options.ClientID, DefaultClientID)
+	return &Client{
+		options: options, idle: map[string][]*conn{}, failed: map[string]time.Time{},
+		throttles: map[route]throttle{}, codecs: map[codecChoice]sarama.CompressionCodec{},
+	}
 }
 
 // Close closes the idle connections, and each other one when its call returns.
@@ -65,40 +81,62 @@ func (c *Client) Close() {
 	}
 }
 
-// use lends a connection to call, which has it to itself.
-func (c *Client) use(ctx context.Context, address string, call func(*conn) error) error {
+// use lends a connection to call, which has it to itself. It first waits out the route's throttle.
+func (c *Client) use(ctx context.Context, to route, call func(*conn) error) error {
+	if err := c.awaitThrottle(ctx, to); err != nil {
+		return err
+	}
 	for {
-		conn := c.borrow(address)
+		conn := c.borrow(to.address)
 		reused := conn != nil
 		if !reused {
 			var err error
-			if conn, err = c.dial(ctx, address); err != nil {
-				return c.connectionFault(ctx, address, err)
+			if conn, err = c.connect(ctx, to); err != nil {
+				return err
 			}
 		}
 		err := conn.run(ctx, call)
 		if err == nil {
-			c.giveBack(address, conn)
+			c.noteThrottle(to, conn)
+			c.giveBack(to.address, conn)
 			return nil
 		}
 		// After any error sarama's receiver may be out of step with the stream.
 		conn.close()
 		// Brokers close connections that lie idle, and we learn of it only now.
 		if !reused || ctx.Err() != nil || !conn.socket.hungUp() {
-			return c.connectionFault(ctx, address, err)
+			return c.connectionFault(ctx, to.address, err)
 		}
 	}
 }
 
+// connect returns a new connection once the broker will read from it: the greeting may be throttled too.
+func (c *Client) connect(ctx context.Context, to route) (*conn, error) {
+	conn, err := c.dial(ctx, to.address)
+	if err != nil {
+		return nil, c.connectionFault(ctx, to.address, err)
+	}
+	if conn.socket.throttle > 0 {
+		c.noteThrottle(to, conn)
+		if err := c.awaitThrottle(ctx, to); err != nil {
+			c.giveBack(to.address, conn)
+			return nil, err
+		}
+	}
+	return conn, nil
+}
+
+// borrow passes over throttled connections, so that a commit never waits for a quota on fetches.
 func (c *Client) borrow(address string) *conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	conns := c.idle[address]
-	if len(conns) == 0 {
-		return nil
+	for i, conn := range slices.Backward(c.idle[address]) {
+		if time.Until(conn.mutedUntil) <= 0 {
+			c.idle[address] = slices.Delete(c.idle[address], i, i+1)
+			return conn
+		}
 	}
-	c.idle[address] = conns[:len(conns)-1]
-	return conns[len(conns)-1]
+	return nil
 }
 
 func (c *Client) giveBack(address string, conn *conn) {
@@ -115,8 +153,10 @@ func (c *Client) giveBack(address string, conn *conn) {
 func ask[Request, Response any](ctx context.Context, c *Client, address string,
 	send func(*sarama.Broker, Request) (Response, error), request Request,
 ) (response Response, err error) {
-	err = c.use(ctx, address, func(conn *conn) (err error) {
-		response, err = send(conn.broker, request)
+	err = c.use(ctx, route{address, otherRequests}, func(conn *conn) (err error) {
+		if response, err = send(conn.broker, request); err == nil {
+			conn.socket.throttle = throttleOf(response)
+		}
 		return err
 	})
 	return response, err
@@ -126,7 +166,7 @@ func ask[Request, Response any](ctx context.Context, c *Client, address string,
 func (c *Client) anyBroker(ctx context.Context, call func(ctx context.Context, address string) error) error {
 	var worst error
 	for _, address := range c.candidates() {
-		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		attempt, cancel := WithTimeout(ctx, attemptTimeout)
 		err := call(attempt, address)
 		cancel()
 		c.mu.Lock()

@@ -28,6 +28,8 @@ type conn struct {
 	socket *socket
 	// ctx is that of the running call. sarama may log in again during any request.
 	ctx context.Context
+	// mutedUntil is the end of its last throttle.
+	mutedUntil time.Time
 }
 
 // dial connects and logs in. It does TLS itself, so that the socket sees plain bytes.
@@ -50,7 +52,7 @@ func (c *Client) dial(ctx context.Context, address string) (*conn, error) {
 	}
 
 	config := sarama.NewConfig()
-	config.Version, config.ClientID = protocol, "millrace"
+	config.Version, config.ClientID = protocol, c.options.ClientID
 	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, opened.socket
 	c.configureLogin(config, opened)
 	err = opened.run(ctx, func(*conn) error {

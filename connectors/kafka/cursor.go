@@ -30,6 +30,11 @@ type cursor struct {
 	// endsUntold says that the consumer has yet to hear of a change behind an open transaction.
 	endsUntold bool
 	leader     leader
+	// brokers has the address of each id, as of when the leader was found.
+	brokers map[int32]string
+	// follower is nil while the cursor fetches from the leader, as it must until leaderUntil.
+	follower    *follower
+	leaderUntil time.Time
 	// unproven says that the leader has changed since the batch before position was written, so
 	// the log may have been cut there. That batch is fetched again to compare its epoch.
 	unproven bool
@@ -80,6 +85,7 @@ func (c *cursor) follow(l layout) error {
 		c.position.TopicID = leader.topicID
 	}
 	c.leader = leader
+	c.brokers = l.brokers
 	c.unproven = c.position.Offset > 0 && c.position.Epoch != noEpoch && c.position.LatestEpoch() != leader.epoch
 	return nil
 }

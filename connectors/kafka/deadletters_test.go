@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -9,10 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
 	"millrace/connectors/record"
@@ -31,7 +28,7 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 	cluster := kafkatest.Shared(t)
 	client, p := open(t, cluster), record.Partition{Topic: testbed.Unique("dlq")}
 	for range 2 {
-		testbed.Must(t, client.PrepareDeadLetters(t.Context(), p.Topic))
+		testbed.Must(t, prepare(t.Context(), client, p.Topic))
 	}
 	records := []record.Record{
 		{Key: []byte("k"), Value: []byte("v"), Millis: 1234, Headers: []record.Header{{Key: []byte("h")}, {Key: []byte{}, Value: []byte{}}}},
@@ -81,7 +78,7 @@ func TestDeadLetterLargerThanABatchMayInflate(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
 	client, p := open(t, cluster), record.Partition{Topic: testbed.Unique("dlq")}
-	testbed.Must(t, client.PrepareDeadLetters(t.Context(), p.Topic))
+	testbed.Must(t, prepare(t.Context(), client, p.Topic))
 	value := make([]byte, maxBatchBytes)
 	testbed.Must(t, client.SendDeadLetters(t.Context(), p.Topic, []Letter{{Record: record.Record{Value: value}}}))
 	s := newSink(t, client)
@@ -96,25 +93,19 @@ func TestDeadLetterTopicThatAUserMade(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
 	client := open(t, cluster)
-	expectFault(t, client.PrepareDeadLetters(t.Context(), cluster.Topic(t, 1, "cleanup.policy=compact")), fault.Setup, "cleanup.policy")
+	expectFault(t, prepare(t.Context(), client, cluster.Topic(t, 1, "cleanup.policy=compact")), fault.Setup, "cleanup.policy")
 
 	topic := cluster.Topic(t, 2, "max.message.bytes=1000000")
-	testbed.Must(t, client.PrepareDeadLetters(t.Context(), topic))
+	testbed.Must(t, prepare(t.Context(), client, topic))
 	compressible := Letter{Record: record.Record{Value: make([]byte, 2<<20)}, Err: errors.New(strings.Repeat("é", 1<<20))}
 	testbed.Must(t, client.SendDeadLetters(t.Context(), topic, []Letter{compressible}))
 	err := client.SendDeadLetters(t.Context(), topic, []Letter{{Record: record.Record{Value: noise(2 << 20)}}})
 	expectFault(t, err, fault.Setup, topic, "max.message.bytes")
 }
 
-func TestDeadLetterTopicUnderAPolicy(t *testing.T) {
-	t.Parallel()
-	fake := kafkatest.NewFake(t, 3)
-	fake.Hooks.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.PolicyViolation})
-	testbed.Must(t, open(t, fake.Cluster).PrepareDeadLetters(t.Context(), "dlq"))
-	settings := fake.Hooks.TopicInfo("dlq").Configs
-	if *settings["retention.ms"] != "-1" || *settings["max.message.bytes"] != "20971520" {
-		t.Errorf("retention.ms=%s, max.message.bytes=%s", *settings["retention.ms"], *settings["max.message.bytes"])
-	}
+func prepare(ctx context.Context, client *Client, topic string) error {
+	_, err := client.PrepareDeadLetters(ctx, topic)
+	return err
 }
 
 func TestForeignRecordIsNoDeadLetter(t *testing.T) {

@@ -46,7 +46,7 @@ func (c *Client) epochEnd(ctx context.Context, at leader, p record.Partition, ep
 	request = wire.AppendUint16(request, apiKey)
 	request = wire.AppendUint16(request, version)
 	request = wire.AppendUint32(request, 0) // correlation id
-	request = appendString(request, "millrace")
+	request = appendString(request, c.options.ClientID)
 	request = wire.AppendUint32(request, consumerID)
 	request = wire.AppendUint32(request, 1) // topics
 	request = appendString(request, p.Topic)
@@ -60,7 +60,7 @@ func (c *Client) epochEnd(ctx context.Context, at leader, p record.Partition, ep
 	const codeAt, epochAt, endAt, answerBytes = 0, 6, 10, 18
 	answerAt := 22 + len(p.Topic)
 	response := make([]byte, answerAt+answerBytes)
-	if err := c.use(ctx, at.address, func(conn *conn) error { return conn.roundTrip(request, response) }); err != nil {
+	if err := c.use(ctx, route{at.address, otherRequests}, func(conn *conn) error { return conn.roundTrip(request, response) }); err != nil {
 		return 0, err
 	}
 	answer := response[answerAt:]
@@ -79,7 +79,7 @@ func appendString(b []byte, s string) []byte {
 }
 
 // roundTrip sends a request past sarama, which does not read while it awaits nothing. The response
-// must fill its buffer exactly.
+// must fill its buffer exactly, and begin with its throttle time.
 func (c *conn) roundTrip(request, response []byte) error {
 	if err := c.socket.SetDeadline(time.Now().Add(attemptTimeout)); err != nil {
 		return err
@@ -94,5 +94,6 @@ func (c *conn) roundTrip(request, response []byte) error {
 		return errBadEpochResponse
 	}
 	_, err := io.ReadFull(c.socket, response[4:])
+	c.socket.throttle = time.Duration(int32At(response, 8)) * time.Millisecond
 	return err
 }

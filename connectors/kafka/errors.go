@@ -85,7 +85,7 @@ func (c *Client) connectionFault(ctx context.Context, address string, err error)
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case ctx.Err() != nil:
-		return fmt.Errorf("%s: %w", broker, ctx.Err())
+		return fmt.Errorf("%s: %w", broker, context.Cause(ctx))
 	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
 		// The broker's own words are left out, since they may quote what we sent.
 		return fault.Setupf("%s refused the %s login. Check %s", broker, c.options.SASL.Mechanism, c.options.SASL.credentials())

@@ -157,8 +157,19 @@ type batchHeader struct {
 	unreadable error
 }
 
+// errHeldBack says that a quota kept the records out of a response.
+var errHeldBack = errors.New("the fetch was throttled")
+
 // peek fetches the one batch that holds offset, or else the next.
-func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
+func (l *lane) peek(c *cursor, offset int64) (batchHeader, error) {
+	for {
+		if header, err := l.peekOnce(c, offset); !errors.Is(err, errHeldBack) {
+			return header, err
+		}
+	}
+}
+
+func (l *lane) peekOnce(c *cursor, offset int64) (header batchHeader, err error) {
 	request := newFetchRequest(1, 0)
 	request.Isolation = sarama.ReadUncommitted
 	request.AddBlock(c.topic(), c.partition.Number, offset, 1, c.leader.epoch)
@@ -166,7 +177,7 @@ func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 	var h *haul
 	meter := l.reader.newMeter(0)
 	defer meter.Close()
-	err = l.reader.client.use(l.reader.ctx, l.address, func(conn *conn) (err error) {
+	err = l.reader.client.use(l.reader.ctx, route{l.address, fetches}, func(conn *conn) (err error) {
 		response, h, err = conn.fetch(request, meter)
 		return err
 	})
@@ -174,7 +185,11 @@ func (l *lane) peek(c *cursor, offset int64) (header batchHeader, err error) {
 		return header, err
 	}
 	defer h.release()
-	block := cmp.Or(response.GetBlock(c.topic(), c.partition.Number), &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
+	block := response.GetBlock(c.topic(), c.partition.Number)
+	if response.ThrottleTime > 0 && len(h.sets) == 0 && (block == nil || block.Err == sarama.ErrNoError && offset < block.HighWaterMarkOffset) {
+		return header, errHeldBack
+	}
+	block = cmp.Or(block, &sarama.FetchResponseBlock{Err: sarama.ErrReplicaNotAvailable})
 	b, found := headerOf(h.sets[c.partition])
 	header = batchHeader{found: found, first: b.first, last: b.last, epoch: b.epoch, producer: -1}
 	if first, err := h.first(c.partition); err != nil {

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -50,7 +52,7 @@ type fetch struct {
 	// served are the cursors that got batches.
 	served []*cursor
 	// Each cursor ends in one of these, unless it was dropped.
-	behind, unserved, caughtUp, suspects, resting []*cursor
+	behind, unserved, caughtUp, suspects, resting, redirected []*cursor
 }
 
 // reserve waits for memory. It gets none only when the reader is closed.
@@ -81,6 +83,7 @@ func (f *fetch) run(freed func()) {
 	r := f.lane.reader
 	f.meter = r.newMeter(f.granted)
 	defer f.meter.Close()
+	f.checkLeaders()
 	if len(f.cursors) > 0 && r.ctx.Err() == nil {
 		f.exchange()
 	}
@@ -111,6 +114,7 @@ func (c *conn) fetch(request *sarama.FetchRequest, meter *memory.Meter) (*sarama
 	if err != nil {
 		return nil, nil, err
 	}
+	c.socket.throttle = response.ThrottleTime
 	h := c.socket.haul
 	if c.socket.haul = nil; response.ErrorCode != 0 {
 		return nil, nil, sarama.KError(response.ErrorCode)
@@ -120,7 +124,18 @@ func (c *conn) fetch(request *sarama.FetchRequest, meter *memory.Meter) (*sarama
 
 func (f *fetch) exchange() {
 	r := f.lane.reader
-	request := newFetchRequest(f.maxBytes, f.wait)
+	ctx, wait := r.ctx, f.wait
+	if slices.ContainsFunc(f.cursors, (*cursor).awaitsFollower) {
+		wait = min(wait, shortPoll)
+	}
+	if slices.ContainsFunc(f.cursors, (*cursor).onFollower) {
+		// The leader could answer in place of a follower that hangs.
+		var cancel context.CancelFunc
+		ctx, cancel = WithTimeout(ctx, wait+attemptTimeout)
+		defer cancel()
+	}
+	request := newFetchRequest(f.maxBytes, wait)
+	request.RackID = f.rack()
 	for _, c := range f.cursors {
 		request.AddBlock(c.topic(), c.partition.Number, c.fetchOffset(), request.MaxBytes, c.leader.epoch)
 	}
@@ -129,14 +144,14 @@ func (f *fetch) exchange() {
 		request.MaxBytes = math.MaxInt32
 	}
 	var response *sarama.FetchResponse
-	err := r.client.use(r.ctx, f.lane.address, func(conn *conn) (err error) {
+	err := r.client.use(ctx, route{f.lane.address, fetches}, func(conn *conn) (err error) {
 		response, f.haul, err = conn.fetch(request, f.meter)
 		f.traffic = conn.socket.traffic
 		return err
 	})
 	var ids map[string]string
 	if err == nil {
-		ids, err = f.lane.topicIDs(f.haul, f.traffic)
+		ids, err = f.lane.topicIDs(ctx, f.haul, f.traffic)
 	}
 	for _, c := range f.cursors {
 		switch id, sighted := ids[c.topic()]; {
@@ -147,7 +162,7 @@ func (f *fetch) exchange() {
 			// The router will name what happened.
 			f.fail(c, nil)
 		default:
-			f.accept(c, response.GetBlock(c.topic(), c.partition.Number))
+			f.accept(c, response.GetBlock(c.topic(), c.partition.Number), request.RackID != "")
 		}
 	}
 }
@@ -168,6 +183,8 @@ func (f *fetch) lackMemory(c *cursor, err error) {
 		// The log does go on from the position.
 		f.notices = c.succeed(f.notices)
 	}
+	// The leader has the same batch.
+	c.follower = nil
 	// A passing fault would be told only after several tries.
 	f.fail(c, fault.Setupf("%s offset %d: reading the producer's batch: %w", c.partition, c.position.Offset, err))
 	c.rest = longRest

@@ -11,6 +11,8 @@ const (
 	// nearFetch is small enough to be still in the processor's cache when it is consumed.
 	nearFetch = 2 << 20
 	maxFetch  = 16 << 20
+	// leastQuotaCap is in bytes on the wire.
+	leastQuotaCap = 16 << 10
 	// firstOffsetCost stands in until a partition has been read.
 	firstOffsetCost = 512
 )
@@ -24,6 +26,9 @@ type gauge struct {
 	batchCost int64
 	// delay is the shortest round trip seen.
 	delay time.Duration
+	// quotaCap, unless 0, limits the bytes of a fetch. Kafka refuses a whole fetch that is over what
+	// is left of a quota, so a large one could wait for ever behind other clients' small ones.
+	quotaCap int64
 }
 
 func newGauge() gauge { return gauge{guess: maxFetch} }
@@ -39,7 +44,7 @@ func (g *gauge) want() int64 {
 
 // wireBytes returns how much f should ask for, to stay within memory whichever cursor is served.
 func (g *gauge) wireBytes(f *fetch, memory int64) int64 {
-	expansion, limit := 0.0, int64(maxFetch)
+	expansion, limit := 0.0, cmp.Or(g.quotaCap, maxFetch)
 	for _, c := range f.cursors {
 		expansion = max(expansion, c.expansion)
 		// Partitions that never have records must not keep every poll small.
@@ -57,8 +62,12 @@ func (g *gauge) observe(f *fetch) {
 		g.delay = f.traffic.delay
 	}
 	if f.batches == 0 {
+		if f.traffic.throttle > 0 && len(f.unserved) > 0 {
+			g.quotaCap = max(min(f.maxBytes, cmp.Or(g.quotaCap, maxFetch))/2, leastQuotaCap)
+		}
 		return
 	}
+	g.quotaCap = min(g.quotaCap*3/2, maxFetch)
 	// Each partition takes about this much of a response even when it has no records.
 	const framing = 40
 	seen := float64(f.cost) / float64(max(f.traffic.received-int64(len(f.cursors))*framing, f.traffic.received/8, 1))

@@ -1,6 +1,9 @@
 package kafka
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // sighting is a broker's word on which topic bears a name.
 type sighting struct {
@@ -18,7 +21,7 @@ func (s sighting) covers(now time.Time, delay time.Duration) bool {
 // topicIDs returns the id of each topic for which a haul has records. sarama fetches by name,
 // so the records could be those of a new topic under an old name. Asked after the fetch, the same
 // broker settles that.
-func (l *lane) topicIDs(h *haul, t traffic) (map[string]string, error) {
+func (l *lane) topicIDs(ctx context.Context, h *haul, t traffic) (map[string]string, error) {
 	ids := map[string]string{}
 	var stale []string
 	l.reader.mu.Lock()
@@ -35,7 +38,7 @@ func (l *lane) topicIDs(h *haul, t traffic) (map[string]string, error) {
 	if len(stale) == 0 {
 		return ids, nil
 	}
-	fresh, err := l.reader.client.layoutAt(l.reader.ctx, l.address, stale)
+	fresh, err := l.reader.client.layoutAt(ctx, l.address, stale)
 	if err != nil {
 		return nil, err
 	}

@@ -92,9 +92,16 @@ func (l *lane) update(change func()) {
 	l.dispatch()
 }
 
+// awaitThrottle comes before a fetch reserves memory, which others can use meanwhile.
+func (l *lane) awaitThrottle() {
+	// It fails only when the reader is closed, and then no fetch is made.
+	_ = l.reader.client.awaitThrottle(l.reader.ctx, route{l.address, fetches})
+}
+
 func (l *lane) pull() {
 	f := &fetch{lane: l}
 	defer f.release()
+	l.awaitThrottle()
 	var least, want int64
 	l.update(func() { least, want = l.gauge.batchCost, l.gauge.want() })
 	f.reserve(least, max(least, want))
@@ -131,6 +138,7 @@ func (l *lane) poll() {
 	var want int64
 	l.update(func() { due, want = l.nextPoll, min(4*l.polled, l.gauge.want()) })
 	sleep(l.reader.ctx, time.Until(due))
+	l.awaitThrottle()
 	if want > 0 {
 		f.reserve(0, max(want, minFetch))
 	}
@@ -158,4 +166,9 @@ func (l *lane) requeue(f *fetch) {
 	l.behind = slices.Insert(l.behind, 0, f.unserved...)
 	l.caughtUp = append(l.caughtUp, f.caughtUp...)
 	l.suspects = append(l.suspects, f.suspects...)
+	for _, c := range f.redirected {
+		to := l.reader.lane(c.follower.address)
+		to.behind = append(to.behind, c)
+		to.dispatch()
+	}
 }

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,6 +78,9 @@ func (p *Producer) Writer(ctx context.Context, topic string) (*Writer, error) {
 	select {
 	case p.gate <- struct{}{}:
 	case <-time.After(writerWait):
+		if throttled := p.client.Throttled(); throttled != nil {
+			return nil, fmt.Errorf("%w: %w", ErrBusy, throttled)
+		}
 		return nil, ErrBusy
 	}
 	w := &Writer{producer: p}
@@ -154,7 +156,7 @@ func (w *Writer) Close() {
 // Write sends one batch and waits for all in-sync replicas. After an error other than ErrTooLarge
 // the batch may have been written, and the Writer can only be closed.
 func (w *Writer) Write(ctx context.Context, values [][]byte) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTime)
+	ctx, cancel := WithTimeout(ctx, writeTime)
 	defer cancel()
 	batch := newBatch(values)
 	for wait := 25 * time.Millisecond; ; wait = min(2*wait, time.Second) {
@@ -214,18 +216,8 @@ func (w *Writer) attempt(ctx context.Context, batch *sarama.RecordBatch) error {
 	}
 	s := w.sequencer
 	batch.ProducerID, batch.ProducerEpoch, batch.FirstSequence = s.id, s.epoch, s.next[p]
-	request := &sarama.ProduceRequest{Version: 7, RequiredAcks: sarama.WaitForAll, Timeout: int32(brokerPatience.Milliseconds())}
-	request.AddBatch(p.Topic, p.Number, batch)
-	var block *sarama.ProduceResponseBlock
-	err = client.use(ctx, leader.address, func(c *conn) error {
-		response, err := c.broker.Produce(request)
-		if err != nil {
-			s.unsure = true
-			return err
-		}
-		block = cmp.Or(response.GetBlock(p.Topic, p.Number), &sarama.ProduceResponseBlock{Err: sarama.ErrUnknown})
-		return nil
-	})
+	block, unanswered, err := client.sendBatch(ctx, leader.address, p, batch)
+	s.unsure = s.unsure || unanswered
 	if err == nil {
 		err = refusal(block.Err, fmt.Sprint("writing to ", p), "Write on the topic")
 	}

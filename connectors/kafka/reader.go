@@ -15,7 +15,8 @@ const routePause = 10 * time.Millisecond
 // Reader fetches partitions with read_committed and hands them to a Consumer.
 //
 // Each Seek makes a cursor. The router finds the cursor's leader and puts it in that broker's
-// lane, where it is fetched again and again. After any trouble it rests and is routed anew.
+// lane, where it is fetched again and again, unless the leader sends it on to a follower's lane.
+// After any trouble it rests and is routed anew.
 type Reader struct {
 	client   *Client
 	consumer Consumer
@@ -99,11 +100,7 @@ func (r *Reader) route() {
 	routed := r.findLeaders(cursors)
 	r.mu.Lock()
 	for _, c := range routed {
-		l := r.lanes[c.leader.address]
-		if l == nil {
-			l = newLane(r, c.leader.address)
-			r.lanes[l.address] = l
-		}
+		l := r.lane(c.leader.address)
 		l.behind = append(l.behind, c)
 	}
 	for _, l := range r.lanes {
@@ -116,6 +113,14 @@ func (r *Reader) route() {
 	defer r.mu.Unlock()
 	r.routing = false
 	r.reroute()
+}
+
+// lane needs mu.
+func (r *Reader) lane(address string) *lane {
+	if r.lanes[address] == nil {
+		r.lanes[address] = newLane(r, address)
+	}
+	return r.lanes[address]
 }
 
 // findLeaders returns the cursors that have one, and puts the others to rest.

@@ -20,6 +20,8 @@ type traffic struct {
 	// delay is the time from the request to the first byte of its response.
 	delay    time.Duration
 	received int64
+	// throttle is the response's throttle time. Whoever decodes the response sets it.
+	throttle time.Duration
 }
 
 // line notes what sarama does not tell: how many bytes came, how soon, and whether an error was
@@ -52,6 +54,8 @@ type socket struct {
 	in *bufio.Reader
 	// awaited is the version of the fetch whose response comes next, if one does.
 	awaited int
+	// greeting is set while the response to ApiVersions 3 comes next.
+	greeting bool
 	// envelope is what sarama has yet to read of that response, and haul is what was taken out.
 	envelope []byte
 	haul     *haul
@@ -69,18 +73,26 @@ func (s *socket) Dial(_, _ string) (net.Conn, error) { return s, nil }
 
 func (s *socket) Write(p []byte) (int, error) {
 	// sarama writes a request in one piece: its size, its API key and its version come first.
-	const fetchKey, saslAuthenticateKey = 1, 36
+	const fetchKey, apiVersionsKey, saslAuthenticateKey = 1, 18, 36
 	key := binary.BigEndian.Uint16(p[4:])
 	s.traffic = traffic{sent: time.Now(), loggingIn: key == saslAuthenticateKey}
+	version := int(binary.BigEndian.Uint16(p[6:]))
 	if key == fetchKey {
-		s.awaited = int(binary.BigEndian.Uint16(p[6:]))
+		s.awaited = version
 	}
+	s.greeting = key == apiVersionsKey && version == 3
 	n, err := s.Conn.Write(p)
 	s.err = cmp.Or(s.err, err)
 	return n, err
 }
 
 func (s *socket) Read(p []byte) (n int, err error) {
+	if s.greeting {
+		s.greeting = false
+		if err := s.peekGreeting(); err != nil {
+			return 0, err
+		}
+	}
 	if version := s.awaited; version > 0 {
 		s.awaited = 0
 		// This is sarama's goroutine.
@@ -98,4 +110,21 @@ func (s *socket) Read(p []byte) (n int, err error) {
 	n = copy(p, s.envelope)
 	s.envelope = s.envelope[n:]
 	return n, nil
+}
+
+// peekGreeting notes the throttle time of the response to ApiVersions, and leaves it for sarama.
+func (s *socket) peekGreeting() error {
+	size, err := s.in.Peek(4)
+	if err != nil {
+		return err
+	}
+	// A server that does not speak Kafka gives any size.
+	if n := 4 + int(int32At(size, 0)); n > 4 && n <= s.in.Size() {
+		response, err := s.in.Peek(n)
+		if err != nil {
+			return err
+		}
+		s.throttle = greetingThrottle(response)
+	}
+	return nil
 }

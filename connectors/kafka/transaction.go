@@ -40,9 +40,6 @@ type blockage struct {
 
 // noteEnds takes in the ends of the log, as a fetch gave them.
 func (c *cursor) noteEnds(lastStable, highWatermark int64) {
-	if lastStable < 0 {
-		lastStable = highWatermark
-	}
 	before := c.blockage
 	switch {
 	case lastStable >= highWatermark:

@@ -16,6 +16,8 @@ var idleConsumerKey = regexp.MustCompile(`\.(ms|bytes|records|seconds|factor|jit
 // consumer translates the keys of Kafka's Java consumer under a prefix.
 func (t *translator) consumer(prefix string) {
 	t.move(prefix+"group.id", "kafka.group")
+	t.move(prefix+"client.id", "kafka.client.id")
+	t.move(prefix+"client.rack", "kafka.rack")
 	t.move(prefix+"auto.offset.reset", "start.from")
 	t.login(prefix)
 	for _, class := range t.list(prefix+"interceptor.classes", ",") {

@@ -49,6 +49,7 @@ func newApacheRig(t *testing.T, partitions int) apacheRig {
 		nodes[id] = &testbed.Process{Command: testbed.Command{Name: "Apache Kafka", Path: launcher, Dir: dir, Ready: answers(addr), Args: []string{
 			dir, strconv.Itoa(ports[id]), fmt.Sprint("node.id=", id), "process.roles=" + roles, "listeners=" + listeners,
 			"controller.quorum.voters=1@" + controller, "default.replication.factor=3", "offsets.topic.replication.factor=3",
+			fmt.Sprint("broker.rack=rack", id), "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector", "quota.window.num=2",
 		}}}
 		testbed.Must(t, nodes[id].Launch())
 		nodes[id].CloseAfter(t)
@@ -131,6 +132,22 @@ func (r apacheRig) awaitLeader(topic string, partition int, want int32) {
 	})
 }
 
+// limitFetches sets the quota of the connector's client id, in bytes a second, or removes it.
+func (r apacheRig) limitFetches(rate *float64) {
+	r.t.Helper()
+	op := kmsg.AlterClientQuotasRequestEntryOp{Key: "consumer_byte_rate", Remove: rate == nil}
+	if rate != nil {
+		op.Value = *rate
+	}
+	request := kmsg.NewPtrAlterClientQuotasRequest()
+	request.Entries = []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: &r.name}}, Ops: []kmsg.AlterClientQuotasRequestEntryOp{op},
+	}}
+	response, err := request.RequestWith(r.t.Context(), r.kafka.Client)
+	r.must(err)
+	r.must(kerr.ErrorForCode(response.Entries[0].ErrorCode))
+}
+
 // send produces a partition's next messages.
 func (r apacheRig) send(topic string, partition, count int) {
 	r.t.Helper()
@@ -147,7 +164,18 @@ func TestThreeApacheKafkaBrokers(t *testing.T) {
 	r.send(lossy, committed, 100)
 	r.send(lossy, pending, 100)
 	r.config["topics"] += "," + lossy
+	r.config["kafka.client.id"] = r.name
+	r.config["kafka.rack"] = "rack3"
+	r.place(r.topic, partitions, 1, 2, 3)
 	via := r.start(2).workers[0]
+
+	// Broker 3 leads nothing, so only fetches from a follower can be throttled there.
+	r.limitFetches(new(2000.0))
+	r.awaitState(via, "RUNNING", "throttling this connector: broker "+r.kafka.Addrs[2])
+	rows := r.rows()
+	testbed.Eventually(t, "loading goes on under the quota", func() bool { return r.rows() >= rows+150 })
+	r.limitFetches(nil)
+	r.flows()
 
 	// Leaders move under load, by order and as a broker stops.
 	for _, replicas := range [][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}} {

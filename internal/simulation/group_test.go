@@ -22,6 +22,11 @@ func (s source) Commits(ctx context.Context, _ []record.Partition) (map[record.P
 
 func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error {
 	w := s.world
+	if w.throttle > 0 {
+		if err := coordinator.Pause(ctx, w.throttle); err != nil {
+			return err
+		}
+	}
 	return do(ctx, s.runner, "mirror", func() error {
 		if !w.journals[stamp.Task].Runs.Has(stamp.Run, stamp.Write) && stamp.Write > w.journals[stamp.Task].Runs.Dropped {
 			w.violate("mirror", "a commit names write %d of task %d, which etcd does not have", stamp.Write, stamp.Task)

@@ -55,8 +55,15 @@ func (s source) answer() error {
 	return nil
 }
 
-func (s source) PrepareDeadLetters(ctx context.Context, _ string) error {
-	return do(ctx, s.runner, "prepare letters", s.answer)
+func (s source) PrepareDeadLetters(ctx context.Context, _ string) (kafka.Retention, error) {
+	return kafka.Retention{}, do(ctx, s.runner, "prepare letters", s.answer)
+}
+
+func (s source) Throttled() error {
+	if s.world.throttle > 0 {
+		return errors.New("throttled")
+	}
+	return nil
 }
 
 func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.Letter) error {

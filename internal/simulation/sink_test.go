@@ -51,6 +51,7 @@ func (s *sink) keep(name column.TableName, look clickhouse.Look) {
 
 func (s *sink) connect(name column.TableName) (*table, error) {
 	w := s.world
+	w.questions.Add(1)
 	t := w.tables[name.Name]
 	switch {
 	case time.Now().Before(w.downUntil) || w.fault("refused connection", 20):
@@ -215,4 +216,7 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 
 func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }
 
-func (s *sink) CheckRivals(context.Context, map[string]column.TableName) error { return nil }
+func (s *sink) CheckRivals(context.Context, map[string]column.TableName) error {
+	s.world.questions.Add(1)
+	return s.world.rival
+}

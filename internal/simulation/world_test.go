@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"millrace/connectors"
@@ -47,6 +48,11 @@ type world struct {
 	forced map[string]int
 	// A neglected partition gets no skip, and the dead-letter topic refuses its records.
 	neglected record.Partition
+	// throttle is how long Kafka holds back each commit.
+	throttle time.Duration
+	// rival is the answer about Kafka engine tables, and questions counts the calls to ClickHouse.
+	rival     error
+	questions atomic.Int64
 
 	logs      map[record.Partition][]entry
 	histories map[record.Partition]*history

@@ -114,9 +114,9 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 		origin.Offset, origin.Value = origin.Offset+1, line.text
 		letters[i] = kafka.Letter{Record: origin, Connector: d.config.Name, Task: -1, Err: fmt.Errorf("line %d of a request: %w", line.number, line.cause)}
 	}
-	ctx, cancel := context.WithTimeout(ctx, letterTime)
+	ctx, cancel := kafka.WithTimeout(ctx, letterTime)
 	defer cancel()
-	err := d.client.PrepareDeadLetters(ctx, d.config.DeadLetterTopic)
+	retention, err := d.client.PrepareDeadLetters(ctx, d.config.DeadLetterTopic)
 	if err == nil {
 		err = d.client.SendDeadLetters(ctx, d.config.DeadLetterTopic, letters)
 	}
@@ -127,6 +127,7 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 		d.receipt.Lines = append(d.receipt.Lines, Quarantined{line.number, line.cause.Error()})
 	}
 	d.receipt.Quarantined += len(bad)
+	d.receipt.Warning = d.config.Redact(retention.Warning())
 	return nil
 }
 

@@ -46,6 +46,8 @@ type Receipt struct {
 	Successful  int           `json:"successful_rows"`
 	Quarantined int           `json:"quarantined_rows"`
 	Lines       []Quarantined `json:"quarantined,omitempty"`
+	// Warning says when the dead-letter topic deletes those lines, if it does.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Quarantined is a line that became a dead letter.
@@ -95,7 +97,7 @@ func (in *Intake) deliver(ctx context.Context, d *delivery, r Request) error {
 	}
 	err = d.send(ctx, text, bad)
 	if d.receipt.Quarantined > 0 {
-		in.worker.CountDeadLetters(r.Connector, d.receipt.Quarantined)
+		in.worker.CountDeadLetters(r.Connector, d.receipt.Quarantined, d.receipt.Warning)
 	}
 	return err
 }

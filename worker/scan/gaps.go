@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
@@ -25,18 +26,22 @@ func Gaps(ctx context.Context, source Source, positions map[record.Partition]kaf
 	for p, at := range positions {
 		f.reader.Seek(p, at, 0)
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	select {
-	case <-f.done:
-	case <-waiting.Done():
+	for waiting := true; waiting; {
+		select {
+		case <-f.done:
+			waiting = false
+		case <-ctx.Done():
+			waiting = false
+		case <-time.After(patience):
+			waiting = source.Throttled() != nil
+		}
 	}
 	f.reader.Close()
 	switch {
 	case len(f.left) == 0:
 		return f.gaps, nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return nil, whyEnded(ctx, source)
 	case f.trouble != nil:
 		return nil, f.trouble
 	}

@@ -3,6 +3,7 @@ package scan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -17,7 +18,7 @@ const Memory = 8 << 20
 
 const (
 	fetchBytes = Memory / 4
-	// patience is how long a scan goes on without progress.
+	// patience is how long a scan goes on without progress, unless it is throttled.
 	patience = 20 * time.Second
 )
 
@@ -26,6 +27,7 @@ type Source interface {
 	NewReader(kafka.Consumer) Reader
 	Offsets(ctx context.Context, partitions []record.Partition, at int64) (map[record.Partition]int64, error)
 	Topics(ctx context.Context, names []string) ([]kafka.Topic, error)
+	Throttled() error
 }
 
 // Reader is what a *kafka.Reader does.
@@ -79,16 +81,25 @@ func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka
 		select {
 		case <-moved:
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return whyEnded(ctx, source)
 		case <-time.After(patience):
 			s.mu.Lock()
 			trouble := s.trouble
 			s.mu.Unlock()
-			if len(s.turn) == 0 {
+			if len(s.turn) == 0 && source.Throttled() == nil {
 				end(fmt.Errorf("no records came from Kafka for %s%s", patience, trouble))
 			}
 		}
 	}
+}
+
+// whyEnded names the throttle, if a scan has run out of time under one.
+func whyEnded(ctx context.Context, source Source) error {
+	cause := context.Cause(ctx)
+	if throttled := source.Throttled(); throttled != nil && errors.Is(cause, context.DeadlineExceeded) {
+		return fmt.Errorf("%w: %w", cause, throttled)
+	}
+	return cause
 }
 
 type scanner struct {

@@ -26,6 +26,8 @@ type script struct {
 	running  sync.WaitGroup
 }
 
+func (*script) Throttled() error { return nil }
+
 func (s *script) NewReader(c kafka.Consumer) scan.Reader {
 	s.consumer = c
 	return s

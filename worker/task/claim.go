@@ -109,6 +109,7 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 			c.confirmed = false
 			c.confirmAt = now.Add(max(claimWait, 2*took))
 			t.claimedAt = now
+			t.noteSlowCommit(c.confirmAt)
 		} else if !started.Before(c.confirmAt) {
 			c.confirmed = true
 		}

@@ -2,11 +2,13 @@ package task
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
 )
 
 // commitRequest asks for commits to the group.
@@ -57,9 +59,11 @@ func (r *commitRequest) await(ctx context.Context) error {
 	case <-r.done:
 		return r.err
 	case <-ctx.Done():
-		return fmt.Errorf("a commit to the connector's Kafka group is not confirmed yet: %w", ctx.Err())
+		return fmt.Errorf("%w: %w", errUnconfirmed, ctx.Err())
 	}
 }
+
+var errUnconfirmed = errors.New("a commit to the connector's Kafka group is not confirmed yet")
 
 // runCommitter makes all of a task's commits, so that they reach the group in order and one serves
 // every request that waits.
@@ -73,7 +77,7 @@ func (t *Task) runCommitter(ctx context.Context) {
 		if t.saveRun(ctx) != nil {
 			return
 		}
-		committing, cancel := context.WithTimeout(ctx, mirrorTimeout)
+		committing, cancel := kafka.WithTimeout(ctx, mirrorTimeout)
 		err := t.commitToGroup(committing, t.toCommit(due))
 		cancel()
 		if fault.KindOf(err) == fault.Setup {

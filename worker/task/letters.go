@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,7 +12,10 @@ import (
 )
 
 func (t *Task) prepareLetters(ctx context.Context) error {
-	err := t.Source.PrepareDeadLetters(ctx, t.Config.DeadLetterTopic)
+	retention, err := t.Source.PrepareDeadLetters(ctx, t.Config.DeadLetterTopic)
+	if warning := retention.Warning(); warning != "" {
+		t.note(errors.New(warning))
+	}
 	t.lettersReady.Store(err == nil)
 	return err
 }

@@ -27,14 +27,13 @@ const (
 // nobody else is loading them, and no partition is read before one has.
 func (t *Task) keepMirror(ctx context.Context) {
 	var roundAt time.Time
-	var engines rivals
 	var table tableCheck
 	for failures := 0; ctx.Err() == nil; {
 		partitions, behind, refreshAt := t.toMirror(roundAt)
 		// Idle tasks that wake at once cost a worker far less than each on its own.
 		wait := min(time.Until(time.Now().Add(mirrorPause).Truncate(mirrorPause)), time.Until(refreshAt))
-		if behind || failures > 0 || wait <= 0 {
-			err := t.checkRivals(ctx, &engines, idsOf(partitions), behind)
+		if behind || t.hasRival() || failures > 0 || wait <= 0 {
+			err := t.checkRivals(ctx, idsOf(partitions), behind)
 			if err == nil {
 				err = t.mirror(ctx, partitions, &table)
 			}
@@ -48,6 +47,9 @@ func (t *Task) keepMirror(ctx context.Context) {
 				wait = backoff(failures)
 				t.noteMirrorErr(err)
 			}
+		}
+		if throttled := t.Source.Throttled(); throttled != nil {
+			t.note(throttled)
 		}
 		sleep(ctx, wait, t.wakeMirror)
 	}
@@ -120,9 +122,9 @@ func (t *Task) checkAndCommit(ctx context.Context, partitions []*partition) erro
 	if len(partitions) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
+	asking, cancel := kafka.WithTimeout(ctx, mirrorTimeout)
 	defer cancel()
-	members, err := t.Source.Group(ctx, nil)
+	members, err := t.Source.Group(asking, nil)
 	if err != nil {
 		return err
 	}
@@ -132,7 +134,7 @@ func (t *Task) checkAndCommit(ctx context.Context, partitions []*partition) erro
 	t.mu.Lock()
 	request := t.requestCommit(partitions, 0)
 	t.mu.Unlock()
-	return request.await(ctx)
+	return t.awaitCommit(ctx, request)
 }
 
 // tableCheck is the last refusal by CheckUnloaded, which may have read a whole table.

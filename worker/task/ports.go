@@ -19,7 +19,7 @@ import (
 // Source is Kafka; scan.Kafka is one.
 type Source interface {
 	scan.Source
-	PrepareDeadLetters(ctx context.Context, topic string) error
+	PrepareDeadLetters(ctx context.Context, topic string) (kafka.Retention, error)
 	SendDeadLetters(ctx context.Context, topic string, letters []kafka.Letter) error
 	Group(ctx context.Context, partitions []record.Partition) (kafka.Group, error)
 	Commits(ctx context.Context, partitions []record.Partition) (map[record.Partition]kafka.Commit, error)

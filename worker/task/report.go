@@ -14,7 +14,7 @@ import (
 // Report is what a task says of itself. It holds no secret.
 type Report struct {
 	ID int `json:"id"`
-	// Trouble is the worst of any partition or batch.
+	// Trouble is the worst of any partition or batch, or else a throttle.
 	Trouble    Trouble           `json:"trouble"`
 	Figures    Figures           `json:"figures"`
 	Partitions []PartitionReport `json:"partitions"`
@@ -89,6 +89,7 @@ func (t *Task) Report() Report {
 		report.Figures.Add(figures)
 		report.Trouble, report.Partitions = report.Trouble.Worse(r.Trouble), append(report.Partitions, r)
 	}
+	report.Trouble = report.Trouble.Worse(TroubleOf(t.throttle(), redact))
 	for _, b := range t.batches {
 		if b.err != nil {
 			report.Held = append(report.Held, b.report(redact))

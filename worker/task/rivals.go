@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"millrace/connectors/clickhouse"
@@ -10,12 +11,15 @@ import (
 )
 
 const (
-	// rivalsBusy and rivalsIdle are how often a task looks for a Kafka engine table that loads the same rows.
-	rivalsBusy, rivalsIdle = 15 * time.Second, time.Minute
-	rivalsTimeout          = 5 * time.Second
+	// rivalsBusy is how often a task that loads looks for a Kafka engine table that loads the same rows.
+	// An idle one does not look, so that a hosted server can sleep.
+	rivalsBusy = 15 * time.Second
+	// rivalsStale is the age from which a batch waits for a new look.
+	rivalsStale   = 2 * rivalsBusy
+	rivalsTimeout = 5 * time.Second
 )
 
-// rivals is what the mirror last learned of such tables.
+// rivals is what a task last learned of such tables.
 type rivals struct {
 	asked time.Time
 	// cleared holds the topics that ClickHouse has answered about.
@@ -23,29 +27,66 @@ type rivals struct {
 	found   error
 }
 
+func (t *Task) hasRival() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.rivals.found != nil
+}
+
 // checkRivals holds a topic back until ClickHouse has answered about it once. After that, the last
 // answer stands through an outage.
-func (t *Task) checkRivals(ctx context.Context, r *rivals, partitions []record.Partition, busy bool) error {
-	fresh := false
-	for _, p := range partitions {
-		fresh = fresh || !r.cleared[p.Topic]
-	}
-	if age := time.Since(r.asked); !fresh && r.found == nil && (age < rivalsBusy || !busy && age < rivalsIdle) {
+func (t *Task) checkRivals(ctx context.Context, partitions []record.Partition, busy bool) error {
+	t.mu.Lock()
+	fresh := slices.ContainsFunc(partitions, func(p record.Partition) bool { return !t.rivals.cleared[p.Topic] })
+	due := fresh || t.rivals.found != nil || busy && time.Since(t.rivals.asked) >= rivalsBusy
+	t.mu.Unlock()
+	if !due {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, rivalsTimeout)
 	defer cancel()
-	switch err := t.sink.CheckRivals(ctx, t.Config.Targets(partitions)); {
-	case err == nil:
-		r.found, r.cleared = nil, map[string]bool{}
-		for _, p := range partitions {
-			r.cleared[p.Topic] = true
-		}
-	case errors.Is(err, clickhouse.ErrRival):
-		r.found = err
-	case fresh && r.found == nil:
+	err := t.lookForRivals(ctx, partitions)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if fresh && t.rivals.found == nil {
 		return err
 	}
-	r.asked = time.Now()
-	return r.found
+	t.rivals.asked = time.Now()
+	return t.rivals.found
+}
+
+// checkRivalsAfterIdling lets no batch be sent on an old answer.
+func (t *Task) checkRivalsAfterIdling(ctx context.Context) error {
+	t.mu.Lock()
+	last := t.rivals
+	var partitions []record.Partition
+	if last.found == nil && time.Since(last.asked) >= rivalsStale {
+		partitions = idsOf(t.mirroredPartitions())
+	}
+	t.mu.Unlock()
+	if len(partitions) == 0 {
+		return last.found
+	}
+	err := t.lookForRivals(ctx, partitions)
+	if errors.Is(err, clickhouse.ErrRival) {
+		t.noteMirrorErr(err)
+	}
+	return err
+}
+
+// lookForRivals asks ClickHouse, and keeps its answer if it gives one.
+func (t *Task) lookForRivals(ctx context.Context, partitions []record.Partition) error {
+	err := t.sink.CheckRivals(ctx, t.Config.Targets(partitions))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case err == nil:
+		t.rivals = rivals{asked: time.Now(), cleared: map[string]bool{}}
+		for _, p := range partitions {
+			t.rivals.cleared[p.Topic] = true
+		}
+	case errors.Is(err, clickhouse.ErrRival):
+		t.rivals.found = err
+	}
+	return err
 }

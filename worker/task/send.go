@@ -36,6 +36,11 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 	if err != nil {
 		return err
 	}
+	if len(attempts) > 0 {
+		if err := t.checkRivalsAfterIdling(ctx); err != nil {
+			return err
+		}
+	}
 	letters := slices.ContainsFunc(c, (*piece).hasLetters)
 	// A ruling is for good, so it waits for a fresh word that its letter has somewhere to go.
 	if letters || t.Config.Tolerant && !t.lettersReady.Load() {
@@ -181,8 +186,9 @@ func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
 func (t *Task) upload(ctx context.Context, a attempt, body column.Body) (clickhouse.Outcome, error) {
 	claim := t.claimBatch(a.batch)
 	// A batch out of a backup may have been loaded since, under any token.
-	if a.block.touched {
-		if err := claim.await(ctx); err != nil && t.loadedByCopy(a.batch) {
+	// A throttled commit may take longer than an insert can be held open.
+	if a.block.touched || t.isThrottled() {
+		if err := t.awaitCommit(ctx, claim); err != nil && a.block.touched && t.loadedByCopy(a.batch) {
 			return clickhouse.Landed, nil
 		} else if err != nil {
 			return clickhouse.Untouched, err

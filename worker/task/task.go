@@ -103,9 +103,11 @@ type Task struct {
 	quiet bool
 	// mirrorErr says why the group forbids loading, or why it could not be asked.
 	mirrorErr error
+	rivals    rivals
 	// claimedAt is when one of the claims last came to need confirming.
 	claims         map[*partition]*claim
 	claimedAt      time.Time
+	throttledClaim throttledClaim
 	commitRequests []*commitRequest
 	// cautions are this task's own, which the assignment may not show yet.
 	cautions []coordinator.Caution
