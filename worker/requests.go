@@ -5,8 +5,8 @@ import (
 
 	"millrace/connectors"
 	"millrace/coordinator"
-	"millrace/worker/task"
 	"millrace/worker/budget"
+	"millrace/worker/task"
 )
 
 // Memory returns the budget that requests share with the tasks.
