@@ -556,6 +556,7 @@ components:
         successful_rows: {type: integer}
         quarantined_rows: {type: integer}
         quarantined: {type: array, items: {type: object, properties: {line: {type: integer}, error: {type: string}}}}
+        warning: {type: string, description: 'When the dead-letter topic deletes the quarantined lines, if it does.'}
     Config: {type: object, additionalProperties: {type: string}}
     ConfigInput: {type: object, description: 'One flat object of text, numbers, booleans or lists of text.'}
     State: {type: string, enum: [UNASSIGNED, RUNNING, PAUSED, STOPPED, FAILED, RESTARTING]}
