@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"millrace/connectors/format/csv"
+	"millrace/connectors/format/protobuf"
 	"millrace/connectors/mapping"
 )
 
@@ -17,13 +18,23 @@ const registryURL = "schema.registry.url"
 func formatKeys() []Key {
 	return slices.Concat(group("Format",
 		Key{Name: "format.framing", Type: String, Frozen: true,
-			Choices: []string{mapping.FramingRaw, mapping.FramingRegistry, mapping.FramingLengthPrefixed, mapping.FramingContainer},
-			Doc:     "How Avro or Protobuf lies in a message. The default is `raw` with `format.schema`, and `registry` without.",
-			set:     text(func(c *Config) *string { return &c.Mapping.Framing })},
+			Choices: []string{
+				mapping.FramingRaw, mapping.FramingRegistry, mapping.FramingLengthPrefixed, mapping.FramingContainer,
+				mapping.FramingSingleObject, mapping.FramingApicurio,
+			},
+			Doc: "How Avro or Protobuf lies in a message. The default is `raw` with `format.schema`, and `registry` without.",
+			set: text(func(c *Config) *string { return &c.Mapping.Framing })},
 		Key{Name: "format.schema", Type: String, Frozen: true, Doc: "The text of an Avro schema or a .proto file, or `${file:NAME}`.",
 			set: text(func(c *Config) *string { return &c.Mapping.Schema })},
 		Key{Name: "format.message", Type: String, Frozen: true, Doc: "The Protobuf message, if `format.schema` has several.",
 			set: text(func(c *Config) *string { return &c.Mapping.Message })},
+		Key{Name: "format.oneof", Type: String, Frozen: true,
+			Choices: []string{string(protobuf.FlatOneofs), string(protobuf.NamedOneofs), string(protobuf.IndexedOneofs)},
+			Doc:     "Where a row has the member of a Protobuf `oneof body`: among its fields, which is the default, within `body`, or within `body_0`.",
+			set:     text(func(c *Config) *string { return &c.Mapping.Oneofs })},
+		Key{Name: "format.wrapper", Type: String, Default: "open", Frozen: true, Choices: []string{"open", "keep"},
+			Doc: "`keep` makes a whole message of a Protobuf wrapper type, such as `StringValue`, a row with the field `value`.",
+			set: is("keep", func(c *Config) *bool { return &c.Mapping.KeepWrapper })},
 		Key{Name: "format.delimiter", Type: String, Frozen: true, set: setDelimiter,
 			Doc: "The character between cells, or `tab`. The default is the header line's, or a comma for `csv` and a tab for `tsv`."},
 		Key{Name: "format.columns", Type: List, Frozen: true, set: setColumns,

@@ -74,6 +74,10 @@ func mapKind(key, value *kind) *kind {
 			return err
 		}
 		for field := range v.Children {
+			if field.Meaning == format.Declared {
+				n--
+				continue
+			}
 			b.notes.key = format.Value{Kind: format.Text, S: field.Name}
 			err := key.put(pairs.kids[0], &b.notes.key)
 			b.notes.key.S = ""
@@ -126,10 +130,15 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 	}
 	defer clear(b.fields)
 	next, matched := 0, false
+	var declared int64
 	for field := range v.Children {
 		i := next
 		if i >= len(names) || names[i] != field.Name {
 			i = position(v, field.Name, names, positions)
+		}
+		if i < 0 && field.Meaning == format.Declared {
+			declared++
+			continue
 		}
 		if i < 0 {
 			b.notes.ignored = append(b.notes.ignored, Ignored{b.notes.column, field.Name})
@@ -140,7 +149,7 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 		}
 		b.fields[i], next, matched = field, i+1, true
 	}
-	if !matched && v.N > 0 {
+	if !matched && v.N > declared {
 		return b.refuse(v, "none of its fields is one of "+strings.Join(names, ", "))
 	}
 	for i, field := range b.fields {
@@ -155,7 +164,7 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 
 // putTimeParts gives a tuple the fields of the Protobuf message that a time stands for.
 func (b *buffer) putTimeParts(v *format.Value, names []string) error {
-	withHours := slices.Contains(names, "hours")
+	withHours := v.Meaning == format.OfDay || slices.Contains(names, "hours")
 	for i, name := range names {
 		n, ok := v.TimePart(name, withHours)
 		if !ok {
@@ -206,10 +215,10 @@ func GivenTwice(field string) error {
 	return fmt.Errorf("field %.80q is given twice; send it once", field)
 }
 
-// putEmbedded writes a composite that came as JSON inside text, as in a header or a CSV cell.
+// putEmbedded writes a composite that came inside text as JSON or as ClickHouse writes it, as in a header or a CSV cell.
 func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	text := strings.TrimSpace(v.S)
-	if v.Kind != format.Text || text == "" || text[0] != '[' && text[0] != '{' {
+	if v.Kind != format.Text || text == "" || !strings.Contains("[{(", text[:1]) {
 		return b.refuse(v, "it is not "+want)
 	}
 	if b.embedded == nil {
@@ -221,7 +230,10 @@ func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	defer b.embedded.Trim()
 	defer b.embedded.Reset()
 	if err := json.Parse("", text, b.embedded); err != nil {
-		return b.refuse(v, err.Error())
+		b.embedded.Reset()
+		if b.embedded.Reserve(maxLiteralGrowth*len(text)) != nil || json.Parse("", literalAsJSON(text, b.embedded), b.embedded) != nil {
+			return b.refuse(v, err.Error())
+		}
 	}
 	known := len(b.notes.ignored)
 	err := b.kind.put(b, b.embedded.Root())

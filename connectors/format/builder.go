@@ -22,7 +22,11 @@ const (
 )
 
 // Shape stands for a list of fields, by its address.
-type Shape struct{ _ byte }
+type Shape struct {
+	// Finder, unless nil, tells the columns whose names mean more to the schema than a path of fields.
+	// It returns what finds such a column's value in a row, and nil for any other.
+	Finder func(column string) func(row *Value) *Value
+}
 
 // Builder collects one row at a time.
 type Builder struct {

@@ -139,6 +139,9 @@ func (v *Value) appendChildren(dst []byte, open, end byte) []byte {
 	dst = append(dst, open)
 	first := len(dst)
 	for child := range v.Children {
+		if child.Meaning == Declared {
+			continue
+		}
 		if len(dst) > first {
 			dst = append(dst, ',')
 		}

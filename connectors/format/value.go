@@ -39,7 +39,24 @@ const (
 	BitField Meaning = iota + 1
 	// Year is an Int that counts neither days nor seconds.
 	Year
+	// Wrapped is the field "value" of a Protobuf wrapper, in place of the wrapper.
+	Wrapped
+	// OfDay is a Clock that stands for Protobuf's TimeOfDay.
+	OfDay
+	// Entries is an Object whose names are the keys of a Protobuf map.
+	Entries
+	// Sparse is an Object that lacks a field of its Protobuf message, because that is unset.
+	Sparse
+	// Oneof is an Object whose one field is the member of a Protobuf oneof that is set.
+	Oneof
+	// Declared is a Null that is no field of its Object, but says that the schema has the name after
+	// DeclaredPrefix. If N is 1, that is a oneof whose member S is set. Else it is an unset field, and S
+	// lists the fields of its message with spaces between them.
+	Declared
 )
+
+// DeclaredPrefix keeps the name of a Declared value apart from those of fields.
+const DeclaredPrefix = "#"
 
 // MaxScale is the greatest Scale of a Decimal.
 const MaxScale = 18

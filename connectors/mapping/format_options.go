@@ -6,15 +6,18 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/format/protobuf"
 	"millrace/connectors/format/registry"
 )
 
 // The values of format.framing.
 const (
 	FramingRaw            = "raw"
-	FramingRegistry       = "registry"
+	FramingRegistry       = registry.FramingRegistry
 	FramingLengthPrefixed = "length-prefixed"
-	FramingContainer      = "container"
+	FramingContainer      = registry.FramingContainer
+	FramingSingleObject   = registry.FramingSingleObject
+	FramingApicurio       = registry.FramingApicurio
 )
 
 // FormatOptions are the format.*, envelope.* and schema.registry.* keys.
@@ -23,6 +26,9 @@ type FormatOptions struct {
 	// registry's address, which may change between a batch and its resend.
 	Framing         string
 	Schema, Message string
+	// Oneofs is format.oneof, and KeepWrapper is format.wrapper=keep.
+	Oneofs      string
+	KeepWrapper bool
 	// Delimiter is 0 for the format's own.
 	Delimiter        byte
 	Columns          []string
@@ -43,12 +49,14 @@ func (o FormatOptions) Unused(format string) error {
 	}
 	check("format.schema", o.Schema != "", formatAvro, formatProtobuf)
 	check("format.message", o.Message != "", formatProtobuf)
+	check("format.oneof", o.Oneofs != "", formatProtobuf)
+	check("format.wrapper", o.KeepWrapper, formatProtobuf)
 	check("format.delimiter", o.Delimiter != 0, separated...)
 	check("format.columns", o.Columns != nil, separated...)
 	check("format.header", o.Header, separated...)
-	check("format.framing", o.Framing == FramingRegistry, formatAvro, formatProtobuf, formatJSON, formatConnect)
+	check("format.framing", o.Framing == FramingRegistry || o.Framing == FramingApicurio, formatAvro, formatProtobuf, formatJSON, formatConnect)
 	check("format.framing", o.Framing == FramingLengthPrefixed, formatProtobuf)
-	check("format.framing", o.Framing == FramingContainer, formatAvro)
+	check("format.framing", o.Framing == FramingContainer || o.Framing == FramingSingleObject, formatAvro)
 	return errors.Join(problems...)
 }
 
@@ -60,4 +68,17 @@ func (o FormatOptions) framing() string {
 		return FramingRaw
 	}
 	return FramingRegistry
+}
+
+// isRegistered reports whether each message names its schema in a registry.
+func (o FormatOptions) isRegistered() bool {
+	return o.framing() == FramingRegistry || o.framing() == FramingApicurio
+}
+
+func (o FormatOptions) ids() registry.Framing {
+	return registry.Framing{Apicurio: o.Framing == FramingApicurio}
+}
+
+func (o FormatOptions) protobuf(within string) protobuf.Options {
+	return protobuf.Options{Within: within, Oneofs: protobuf.Oneofs(o.Oneofs), KeepWrapper: o.KeepWrapper}
 }

@@ -47,40 +47,46 @@ func valueFormat(o Options) (format.Format, error) {
 	switch o.Format {
 	case formatJSON:
 		if o.Envelope != "" { // Debezium sends schemas unless it is told not to
-			return registry.JSON{Format: connectjson.Format{Optional: true, Within: within}}, nil
+			return registry.JSON(connectjson.Format{Optional: true, Within: within}, false), nil
 		}
-		return registry.JSON{Format: json.Format{}}, nil
+		return registry.JSON(json.Format{}, false), nil
 	case formatConnect:
-		return registry.JSON{Format: connectjson.Format{Within: within}}, nil
+		return registry.JSON(connectjson.Format{Within: within}, false), nil
 	case formatRaw:
 		return raw.Format{}, nil
 	case formatCSV, formatTSV:
 		return separatedFormat(o)
 	case formatAvro:
-		return avroFormat(o.FormatOptions, within)
+		f, err := avroFormat(o.FormatOptions, within)
+		return registry.Proving(f), err
 	case formatProtobuf:
-		return protobufFormat(o.FormatOptions, within)
+		f, err := protobufFormat(o.FormatOptions, within)
+		return registry.Proving(f), err
 	}
 	return nil, fmt.Errorf("format: %q is not one of json, connect-json, avro, protobuf, csv, tsv, raw or clickhouse:<Format>", o.Format)
 }
 
 // keyFormat reads JSON, and the connector's format if a key has the registry's framing.
 func keyFormat(o Options) (format.Format, error) {
-	plain := registry.JSON{Format: json.Format{}}
+	plain := registry.JSON(json.Format{}, true)
 	if o.Format == formatConnect || o.Envelope != "" {
-		plain.Format = connectjson.Format{Optional: true}
+		plain = registry.JSON(connectjson.Format{Optional: true}, true)
 	}
-	registered := avro.Registered
-	switch {
-	case len(o.Registry.URLs) == 0:
-		return plain, nil
-	case o.Format == formatProtobuf:
-		registered = protobuf.Registered
-	case o.Format != formatAvro:
+	if len(o.Registry.URLs) == 0 {
 		return plain, nil
 	}
-	framed, err := registered(o.Registry, "")
-	return registry.Either{Framed: framed, Other: plain}, ofKey("schema.registry.url", err)
+	either := registry.Either{Framing: o.ids(), Other: plain}
+	either.Framing.Key = true
+	var err error
+	switch o.Format {
+	case formatAvro:
+		either.Framed, err = avro.Registered(o.Registry, either.Framing, "")
+	case formatProtobuf:
+		either.Framed, err = protobuf.Registered(o.Registry, either.Framing, protobuf.Options{Oneofs: protobuf.Oneofs(o.Oneofs)})
+	default:
+		return plain, nil
+	}
+	return either, ofKey("schema.registry.url", err)
 }
 
 func separatedFormat(o Options) (format.Format, error) {
@@ -96,44 +102,47 @@ func separatedFormat(o Options) (format.Format, error) {
 
 func avroFormat(o FormatOptions, within string) (format.Format, error) {
 	switch framing := o.framing(); {
-	case framing != FramingRaw && o.Schema != "":
+	case framing != FramingRaw && framing != FramingSingleObject && o.Schema != "":
 		return nil, fmt.Errorf("format.schema: with format.framing=%s each message names its own schema; drop this one", framing)
 	case framing == FramingContainer:
 		return avro.Container(within), nil
+	case o.Schema != "" && framing == FramingSingleObject:
+		f, err := avro.SingleObject(o.Schema, within)
+		return f, ofKey("format.schema", err)
 	case o.Schema != "":
 		f, err := avro.Raw(o.Schema, within)
 		return f, ofKey("format.schema", err)
-	case framing == FramingRaw:
-		return nil, errors.New("format.schema: is required with format.framing=raw")
+	case !o.isRegistered():
+		return nil, fmt.Errorf("format.schema: is required with format.framing=%s", framing)
 	case len(o.Registry.URLs) == 0:
 		return nil, errors.New("schema.registry.url: is required for Avro, unless you set format.schema, or format.framing=container")
 	}
-	f, err := avro.Registered(o.Registry, within)
+	f, err := avro.Registered(o.Registry, o.ids(), within)
 	return f, ofKey("schema.registry.url", err)
 }
 
 func protobufFormat(o FormatOptions, within string) (format.Format, error) {
 	framing := o.framing()
 	switch {
-	case framing == FramingRegistry && o.Message != "":
+	case o.isRegistered() && o.Message != "":
 		return nil, errors.New("format.message: in a registry's framing each message names its own type; drop this key")
 	case o.Schema != "":
-	case framing != FramingRegistry:
+	case !o.isRegistered():
 		return nil, fmt.Errorf("format.schema: is required with format.framing=%s", framing)
 	case len(o.Registry.URLs) == 0:
 		return nil, errors.New("schema.registry.url: is required for Protobuf, unless you set format.schema")
 	default:
-		f, err := protobuf.Registered(o.Registry, within)
+		f, err := protobuf.Registered(o.Registry, o.ids(), o.protobuf(within))
 		return f, ofKey("schema.registry.url", err)
 	}
-	schema, err := protobuf.Compile(o.Schema, within)
+	schema, err := protobuf.Compile(o.Schema, o.protobuf(within))
 	if err != nil {
 		return nil, ofKey("format.schema", err)
 	}
 	named := schema.Raw
 	switch framing {
-	case FramingRegistry:
-		return schema.Registered(), nil
+	case FramingRegistry, FramingApicurio:
+		return schema.Registered(o.ids()), nil
 	case FramingLengthPrefixed:
 		named = schema.LengthPrefixed
 	}

@@ -48,6 +48,9 @@ type field struct {
 	to    *matcher
 	exact *field
 	in    *matcher
+	// feeds are the columns that it may feed by Protobuf's further names, and parts names what those leave of it.
+	feeds []namedColumn
+	parts *matcher
 	// ignored counts for the tally.
 	ignored int
 }
@@ -94,9 +97,9 @@ func (m *matcher) learn(name string, room bool) *field {
 	if n == nil && !room {
 		return nil
 	}
-	f := &field{sketch: sketchOf(name), column: -1, in: m}
+	f := &field{sketch: sketchOf(name), column: -1, in: m, feeds: m.mayFeed(name)}
 	switch {
-	case exact && n.leaf() && len(n.columns) == 1:
+	case exact && n.leaf() && len(n.columns) == 1 && !n.fitted && f.feeds == nil:
 		f.name, f.column = n.name, n.columns[0]
 	case exact:
 		f.name, f.to = n.name, m.child(n, n.name)
@@ -126,7 +129,13 @@ func (m *matcher) capacity() int {
 func (t *target) place(m *matcher, v *format.Value) (bool, error) {
 	for _, c := range m.columns {
 		t.fed = t.fed || !v.Aside
-		if err := t.rows.Put(c, v); err != nil {
+		var err error
+		if m.fitted {
+			err = t.putFitted(c, v)
+		} else {
+			err = t.rows.Put(c, v)
+		}
+		if err != nil {
 			return true, err
 		}
 	}
@@ -138,7 +147,7 @@ func (t *target) place(m *matcher, v *format.Value) (bool, error) {
 	case v.Kind == format.Null, v.Kind == format.Text && v.S == "":
 		t.fed = t.fed || m != &t.root
 		return true, nil
-	case m.group >= 0 && len(m.columns) == 0:
+	case m.group >= 0 && len(m.columns) == 0 && !t.hasParts(v):
 		return true, t.bad(m.name, fault.Badf("%s is not an array", v))
 	}
 	return len(m.columns) > 0, nil
@@ -147,7 +156,7 @@ func (t *target) place(m *matcher, v *format.Value) (bool, error) {
 func (t *target) placeElements(m *matcher, array *format.Value) error {
 	t.fed = true
 	if m.group >= 0 {
-		if err := t.rows.PutGroup(m.group, array); err != nil {
+		if err := t.putGroup(m.group, array); err != nil {
 			return err
 		}
 	}
@@ -211,11 +220,18 @@ func (t *target) placeFields(m *matcher, object *format.Value) error {
 }
 
 func (t *target) placeField(f found) error {
+	if f.feeds != nil {
+		t.nested = append(t.nested, f)
+	}
 	wanted, err := false, error(nil)
 	if f.to != nil {
 		wanted, err = t.place(f.to, f.value)
 	}
-	if !wanted {
+	switch {
+	case wanted, f.value.Meaning == format.Declared:
+	case f.value.Meaning == format.Oneof && f.value.Kind == format.Object:
+		return t.placeMember(f)
+	default:
 		t.unknown = append(t.unknown, f)
 	}
 	return err

@@ -23,6 +23,12 @@ type plan struct {
 	lacking []string
 	// problem is a setup fault that keeps every record out.
 	problem error
+	// protobuf is set for that format, whose fields feed columns of further names.
+	protobuf *protobufPlan
+	// dotted are the columns whose names may lead through a branch of an Avro union.
+	dotted []namedColumn
+	// separated is set for CSV and TSV.
+	separated bool
 }
 
 type outsideColumn struct {
@@ -38,6 +44,10 @@ type node struct {
 	group   int
 	// gathered is set for an array into which an outside column looks.
 	gathered bool
+	// fitted is set if one of columns may need a Protobuf value in another shape.
+	fitted bool
+	// byName is set in a Protobuf row's own node: the columns that go by their names.
+	byName []namedColumn
 	// folded holds the fields by their lower-case names, and nil for a name that two of them share.
 	fields, folded map[string]*node
 	elements       map[int]*node
@@ -83,6 +93,13 @@ func (m *Mapper) compile(t *column.Table) *plan {
 	} else {
 		p.placeByName(byName)
 	}
+	if m.options.Format == formatProtobuf {
+		p.addProtobuf(byName, m.edits)
+	}
+	if m.options.Format == formatAvro {
+		p.addDotted(byName)
+	}
+	p.separated = m.options.Format == formatCSV || m.options.Format == formatTSV
 	if m.options.Envelope != "" && !p.keepsAll && p.row.folded[debezium.Deleted] == nil && !m.filter.reads(debezium.Deleted) {
 		p.problem = fault.Setupf("envelope: no column of %s takes %s, so deletes would be stored as live rows; add %[2]s UInt8, "+
 			"set column.NAME.from=$.%[2]s, or drop deletes with filter=!%[2]s", t.Name, debezium.Deleted)
@@ -179,4 +196,6 @@ func (n *node) field(name string) *node {
 }
 
 // leaf reports whether nothing looks inside the node's value.
-func (n *node) leaf() bool { return n.fields == nil && n.elements == nil && n.group < 0 && !n.gathered }
+func (n *node) leaf() bool {
+	return n.fields == nil && n.elements == nil && n.group < 0 && !n.gathered
+}

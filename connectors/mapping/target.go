@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,6 +32,11 @@ type target struct {
 	// end of their object.
 	unknown, folded []found
 	unsure          bool
+	// nested are the current row's fields that may feed further columns, by way of fitter.
+	nested []found
+	fitter fitter
+	// branches holds the columns that name a union's branch, for each shape.
+	branches map[*format.Shape][]branchColumn
 }
 
 // write adds the row that is in scope, and leaves its unknown fields for the caller.
@@ -39,6 +45,9 @@ func (t *target) write(in *scope, shape *format.Shape, origin int64) error {
 		return t.writeJoined(in.row.S, origin)
 	}
 	t.fed = t.keepsAll
+	if t.protobuf != nil {
+		t.fitter.start(in)
+	}
 	var err error
 	switch k := t.recall(shape); {
 	case k != nil && k.usable:
@@ -53,8 +62,17 @@ func (t *target) write(in *scope, shape *format.Shape, origin int64) error {
 	default:
 		_, err = t.place(&t.root, in.row)
 	}
+	if t.dotted != nil && err == nil {
+		err = t.placeBranches(shape, in.row)
+	}
+	if len(t.nested) > 0 && err == nil {
+		err = t.placeNested(in.row)
+	}
 	if err != nil {
 		return err
+	}
+	if t.separated && bytes.HasSuffix(in.rec.Value, []byte{0}) {
+		t.rows.NoteChangedRule() // the first release kept it in the last cell
 	}
 	if !t.fed && !t.root.leaf() {
 		return t.bad("", t.unfed(in.row))
@@ -84,6 +102,9 @@ func (t *target) forget() {
 	clear(t.folded)
 	t.unknown, t.folded = t.unknown[:0], t.folded[:0]
 	t.rows.ForgetIgnored()
+	if t.protobuf != nil {
+		t.forgetNested()
+	}
 }
 
 func (t *target) bad(column string, err error) error {
@@ -113,7 +134,7 @@ func (t *target) unfed(row *format.Value) error {
 					start, field.Name, fromKey(inner.Name), field.Name, inner.Name)
 			}
 		}
-		if len(names) < most {
+		if len(names) < most && field.Meaning != format.Declared {
 			names = append(names, fmt.Sprintf("%.40q", field.Name))
 		}
 	}

@@ -84,6 +84,7 @@ func (t *translator) converters(c *chain, defaults map[string]string) {
 		format = "json"
 	}
 	t.set("format", format, valueConverter)
+	t.protobufOptions(valueConverter+".", format == "protobuf")
 	t.converterOptions(valueConverter + ".")
 
 	// The sink reads these only in messages that have a schema.
@@ -112,6 +113,31 @@ func (c *chain) keyIsText(values string) bool {
 		c.refuse(keyConverter, "KeyToValue takes a key that is text, JSON without a schema, or in the format of the value")
 	}
 	return false
+}
+
+// protobufOptions gives rows the shape that Confluent's converter does. Other converters ignore these keys.
+func (t *translator) protobufOptions(prefix string, isProtobuf bool) {
+	flatten, index, wrapper := prefix+"flatten.unions", prefix+"generate.index.for.unions", prefix+"wrapper.for.raw.primitives"
+	chosen := t.in[flatten] != "" || t.in[index] != ""
+	flat, indexed, opened := t.flag(flatten, false), t.flag(index, true), t.flag(wrapper, true)
+	// These say only which fields Connect's schema calls optional, and a wrapper feeds either kind of column.
+	t.flag(prefix+"optional.for.nullables", false)
+	t.flag(prefix+"wrapper.for.nullables", false)
+	if !isProtobuf {
+		return
+	}
+	switch {
+	case !chosen && t.in["format.oneof"] != "":
+	case flat:
+		t.set("format.oneof", "flat", flatten)
+	case indexed:
+		t.set("format.oneof", "indexed", index)
+	default:
+		t.set("format.oneof", "named", index)
+	}
+	if !opened {
+		t.set("format.wrapper", "keep", wrapper)
+	}
 }
 
 func (t *translator) converterOptions(prefix string) {

@@ -1,4 +1,4 @@
-// Package avro reads Avro: bare, in a schema registry's framing, or as container files.
+// Package avro reads Avro: bare, as single objects, in a schema registry's framing, or as container files.
 //
 // Each message is read with the schema that it was written with, and its fields meet the columns
 // by name, so versions of a schema mix freely.
@@ -6,10 +6,10 @@ package avro
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
-	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/registry"
 	"millrace/connectors/record"
@@ -34,39 +34,44 @@ func (f raw) Decode(_ context.Context, rec *record.Record, out *format.Builder) 
 		return nil
 	}
 	if err := readWhole(f.root, rec.Value, out); err != nil {
-		if advice := otherFraming(rec.Value); advice != "" {
-			return fmt.Errorf("%w; %s", err, advice)
-		}
-		return err
+		return advise(err, rec, "", "")
 	}
 	return endRow(out)
 }
 
 // Registered returns the format whose messages name their schema in a registry.
-func Registered(o registry.Options, within string) (format.Format, error) {
+func Registered(o registry.Options, framing registry.Framing, within string) (format.Format, error) {
 	schemas, err := registry.NewSchemas(o, registry.Avro, func(s registry.Source) (*node, error) { return compile(s, within) })
-	return registered{schemas}, err
+	return registered{schemas, framing}, err
 }
 
-type registered struct{ schemas *registry.Schemas[*node] }
+type registered struct {
+	schemas *registry.Schemas[*node]
+	framing registry.Framing
+}
 
-func (f registered) NewDecoder() format.Decoder { return registeredDecoder{f.schemas.NewReader()} }
+func (f registered) NewDecoder() format.Decoder {
+	return &registeredDecoder{f.schemas.NewReader(f.framing), f.framing}
+}
 
-type registeredDecoder struct{ schemas *registry.Reader[*node] }
+type registeredDecoder struct {
+	schemas *registry.Reader[*node]
+	framing registry.Framing
+}
 
-func (d registeredDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
+func (d *registeredDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
 	if len(rec.Value) == 0 {
 		return nil
 	}
-	id, body, ok := registry.Cut(rec.Value)
+	frame, ok := d.framing.Cut(rec)
 	if !ok {
-		return wrongFraming("does not start with a schema's id", rec.Value)
+		return wrongFraming("does not start with a schema's id", rec, d.framing.Name())
 	}
-	root, err := d.schemas.Schema(ctx, rec, id)
+	root, err := d.schemas.Schema(ctx, rec, frame.ID)
 	if err != nil {
 		return err
 	}
-	if err = readWhole(root, body, out); err == nil {
+	if err = readWhole(root, frame.Body, out); err == nil {
 		err = endRow(out)
 	}
 	return d.schemas.Judge(err)
@@ -89,24 +94,18 @@ func endRow(out *format.Builder) error {
 	return out.EndRow()
 }
 
-// otherFraming names the framing that a message shows the signs of, if any.
-func otherFraming(message []byte) string {
-	_, _, framed := registry.Cut(message)
-	switch {
-	case framed:
-		return "it starts like a schema registry's messages: set format.framing=registry and schema.registry.url"
-	case bytes.HasPrefix(message, []byte(containerMagic)):
-		return "it is a container file: set format.framing=container"
-	case bytes.HasPrefix(message, []byte(`{"`)):
-		return "it starts like JSON: set format=json"
+// advise adds to a misfit's error the other framing that the record shows the signs of, or else the fallback.
+func advise(err error, rec *record.Record, framing, fallback string) error {
+	advice := registry.Advice(rec, framing)
+	if advice == "" && bytes.HasPrefix(rec.Value, []byte(`{"`)) {
+		advice = "it starts like JSON: set format=json"
 	}
-	return ""
+	if advice = cmp.Or(advice, fallback); advice == "" || !format.IsMisfit(err) {
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, advice)
 }
 
-func wrongFraming(problem string, message []byte) error {
-	advice := otherFraming(message)
-	if advice == "" {
-		advice = "if it is bare Avro, set format.framing=raw and format.schema"
-	}
-	return fault.Badf("the message %s; %s", problem, advice)
+func wrongFraming(problem string, rec *record.Record, framing string) error {
+	return advise(format.Misfitf("the message %s", problem), rec, framing, "if it is bare Avro, set format.framing=raw and format.schema")
 }

@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	containerMagic = "Obj\x01"
-	syncBytes      = 16
+	syncBytes = 16
 	// maxSchemaBytes bounds the schema of one file, and the texts of those that a decoder remembers.
 	maxSchemaBytes = 256 << 10
 )
@@ -35,9 +34,9 @@ func (d *containerDecoder) Decode(_ context.Context, rec *record.Record, out *fo
 	if len(rec.Value) == 0 {
 		return nil
 	}
-	data, ok := bytes.CutPrefix(rec.Value, []byte(containerMagic))
+	data, ok := bytes.CutPrefix(rec.Value, []byte(registry.ContainerMagic))
 	if !ok {
-		return wrongFraming("is not a container file", rec.Value)
+		return wrongFraming("is not a container file", rec, registry.FramingContainer)
 	}
 	file := newReader(data)
 	schema, codec := file.metadata()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 
-	"millrace/connectors/fault"
 	"millrace/connectors/format"
 )
 
@@ -30,7 +29,7 @@ func newReader(data []byte) reader {
 func (r *reader) left() int { return len(r.data) - r.at }
 
 func (r *reader) failf(text string, args ...any) {
-	r.fail(fault.Badf("malformed Avro: "+text, args...))
+	r.fail(format.Misfitf("malformed Avro: "+text, args...))
 }
 
 func (r *reader) fail(err error) {

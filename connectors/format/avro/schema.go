@@ -38,7 +38,9 @@ const (
 
 // node is a compiled type.
 type node struct {
-	op      op
+	op op
+	// name is what a union calls the type.
+	name    string
 	time    logical.Time
 	meaning format.Meaning
 	// size is that of a fixed, and negative for bytes.
@@ -140,6 +142,9 @@ func (c *compiler) node(s *avro.SchemaNode, namespace string) *node {
 	}
 	n := &node{size: -1, column: logical.Text()}
 	c.nodes[s] = n
+	if n.name = s.Type; s.Name != "" {
+		n.name = s.Name[strings.LastIndexByte(s.Name, '.')+1:]
+	}
 	connectName, _ := s.Props["connect.name"].(string)
 	n.meaning = logical.ConnectMeaning(connectName)
 	switch s.Type {
@@ -234,5 +239,5 @@ func (c *compiler) record(n *node, s *avro.SchemaNode) {
 		n.op = opVariableDecimal
 		return
 	}
-	n.column, n.shape = logical.Record(fields), new(format.Shape)
+	n.column, n.shape = logical.Record(fields), &format.Shape{Finder: n.finder}
 }

@@ -52,7 +52,10 @@ type decoder struct {
 // Decode implements format.Decoder.
 func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
 	text := strings.TrimPrefix(format.View(rec.Value), json.ByteOrderMark)
-	if !utf8.ValidString(text) || len(text) > 3 && (text[0]|text[2] == 0 || text[1]|text[3] == 0) {
+	if strings.HasSuffix(text, "\x00") { // as a producer in C may end it
+		text = strings.TrimRight(text, "\x00")
+	}
+	if !utf8.ValidString(text) || isUTF16(text, len(rec.Value)) {
 		return fault.Badf("the message is not UTF-8 text; convert it from UTF-16, Latin-1 or whichever encoding it has")
 	}
 	s := scanner{text: text, delimiter: d.delimiter, escaped: d.Escaped}
@@ -82,6 +85,14 @@ func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Buil
 		}
 	}
 	return nil
+}
+
+// isUTF16 reports whether every other byte at the start is zero. size is that of the whole message.
+func isUTF16(text string, size int) bool {
+	if len(text) == 3 && size == 4 {
+		return text[1] == 0
+	}
+	return len(text) > 3 && (text[0]|text[2] == 0 || text[1]|text[3] == 0)
 }
 
 // row adds the cells of one line. Empty cells may follow those that have names.

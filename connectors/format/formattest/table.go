@@ -57,8 +57,8 @@ func NewLoader(t testing.TB, columns string, keys Keys) *Loader {
 	return &Loader{DB: db, t: t, client: client, sheet: config.Mapper.NewSheet(client)}
 }
 
-// append gives the record the next offset, and afterwards spoils the bytes, which nothing may keep.
-func (l *Loader) append(rec *record.Record) error {
+// Try gives the record the next offset, and afterwards spoils the bytes, which nothing may keep.
+func (l *Loader) Try(rec *record.Record) error {
 	own := rec.Clone()
 	own.Offset = l.offset
 	l.offset++
@@ -71,7 +71,7 @@ func (l *Loader) append(rec *record.Record) error {
 func (l *Loader) Add(records ...*record.Record) {
 	l.t.Helper()
 	for _, rec := range records {
-		if err := l.append(rec); err != nil {
+		if err := l.Try(rec); err != nil {
 			l.t.Fatalf("%.200q: %v", rec.Value, err)
 		}
 	}
@@ -80,10 +80,13 @@ func (l *Loader) Add(records ...*record.Record) {
 // Refuse takes a record that must be bad, for a cause that has all the phrases.
 func (l *Loader) Refuse(rec *record.Record, phrases ...string) {
 	l.t.Helper()
-	if err := mismatch(l.append(rec), fault.BadRecord, phrases); err != nil {
+	if err := mismatch(l.Try(rec), fault.BadRecord, phrases); err != nil {
 		l.t.Errorf("%.200q: %v", rec.Value, err)
 	}
 }
+
+// Tally returns the sheet's counts since the last call.
+func (l *Loader) Tally() mapping.Tally { return l.sheet.Tally() }
 
 // Flush inserts what was added.
 func (l *Loader) Flush() {
@@ -130,7 +133,12 @@ func (l *Loader) WantAsServer(clause string, data []byte) {
 	}
 	for i := range ours {
 		if ours[i] != theirs[i] {
-			l.t.Fatalf("%s\nwe read\n%s\nand the server\n%s", l.Text("SHOW CREATE TABLE t"), ours[i], theirs[i])
+			from := 0
+			for from < min(len(ours[i]), len(theirs[i])) && ours[i][from] == theirs[i][from] {
+				from++
+			}
+			from = max(from-100, 0)
+			l.t.Fatalf("in row %d we read\n%.300s\nand the server\n%.300s\n%s", i, ours[i][from:], theirs[i][from:], l.Text("SHOW CREATE TABLE t"))
 		}
 	}
 }

@@ -17,6 +17,7 @@ const maxDepth = 3 * format.MaxDepth
 // row adds the message that data holds.
 func (r *reader) row(m *message, data []byte, out *format.Builder) error {
 	r.data, r.out, r.slots, r.depth, r.unknown = data, out, r.slots[:0], 0, 0
+	r.declaring = false
 	r.pieces = append(r.pieces[:0], piece{}, piece{bits: span(0, len(data))})
 	out.Schema = m.columns
 	err := r.addMessage("", m, 1, 1)
@@ -52,10 +53,15 @@ func (r *reader) addObject(name string, m *message, base int) error {
 	absent := 0
 	for i := 0; i < len(m.fields) && err == nil; i++ {
 		switch f, s := &m.fields[i], r.slots[base+i]; {
+		case s.first != 0 && f.oneof != 0:
+			err = r.addMember(m.oneofOf(f), f, s)
 		case s.first != 0 && !f.repeated && f.message == nil:
 			err = r.addScalar(f.name, f, s.bits)
 		case s.first == 0 && !f.repeated && f.unset.Kind == format.Null:
 			absent++
+			if f.shadows || r.declaring {
+				err = r.out.Add(f.declared, format.Value{Meaning: format.Declared, Aside: true, S: f.inner})
+			}
 		default:
 			err = r.addField(f.name, f, s)
 		}
@@ -63,8 +69,29 @@ func (r *reader) addObject(name string, m *message, base int) error {
 	if err == nil && r.depth == 1 {
 		err = r.finishRow(m, absent)
 	}
+	if err != nil {
+		return err
+	}
+	if object := r.out.Close(mark); absent > 0 {
+		object.Meaning = format.Sparse
+	}
+	return nil
+}
+
+// addMember adds the member of a oneof that is set.
+func (r *reader) addMember(o *oneof, f *field, s slot) error {
+	if o.group == "" {
+		if err := r.out.Add(o.declared, format.Value{Meaning: format.Declared, Aside: true, N: 1, S: f.name}); err != nil {
+			return err
+		}
+		return r.addField(f.name, f, s)
+	}
+	mark, err := r.out.Open(o.group, format.Object)
 	if err == nil {
-		r.out.Close(mark)
+		err = r.addField(f.name, f, s)
+	}
+	if err == nil {
+		r.out.Close(mark).Meaning = format.Oneof
 	}
 	return err
 }
@@ -85,7 +112,14 @@ func (r *reader) finishRow(m *message, absent int) error {
 	}
 	var err error
 	for i := 0; i < len(m.fields) && err == nil; i++ {
-		err = r.out.Add(m.fields[i].name, format.Value{})
+		if f := &m.fields[i]; f.oneof == 0 || m.oneofOf(f).group == "" {
+			err = r.out.Add(f.name, format.Value{})
+		}
+	}
+	for i := 0; i < len(m.oneofs) && err == nil; i++ {
+		if group := m.oneofs[i].group; group != "" {
+			err = r.out.Add(group, format.Value{})
+		}
 	}
 	return err
 }
@@ -103,9 +137,9 @@ func (r *reader) addField(name string, f *field, s slot) error {
 }
 
 func (r *reader) addList(name string, f *field, first int32) error {
-	kind := format.Array
+	kind, meaning, declaring := format.Array, format.Meaning(0), r.declaring
 	if f.isMap {
-		kind = format.Object
+		kind, meaning = format.Object, format.Entries
 	}
 	mark, err := r.out.Open(name, kind)
 	for p := first; p != 0 && err == nil; p = r.pieces[p].next {
@@ -113,7 +147,9 @@ func (r *reader) addList(name string, f *field, first int32) error {
 		case f.isMap:
 			err = r.addEntry(f.message, bits)
 		case f.message != nil:
+			r.declaring = p == first
 			err = r.addMessage("", f.message, p, p)
+			r.declaring = declaring
 		case r.pieces[p].packed:
 			err = r.addPacked(f, r.bytes(bits))
 		default:
@@ -121,7 +157,7 @@ func (r *reader) addList(name string, f *field, first int32) error {
 		}
 	}
 	if err == nil {
-		r.out.Close(mark)
+		r.out.Close(mark).Meaning = meaning
 	}
 	return err
 }

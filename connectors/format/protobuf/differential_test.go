@@ -1,24 +1,22 @@
 package protobuf_test
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/bufbuild/protocompile"
-	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	ft "millrace/connectors/format/formattest"
-	"millrace/internal/testbed"
 )
 
 type generator struct {
 	ft.Random
 	schema   strings.Builder
 	messages int
+	// sparse leaves some messages unset, and puts an underscore in some names.
+	sparse bool
 }
 
 func (g *generator) typeName(depth int) string {
@@ -32,9 +30,16 @@ func (g *generator) typeName(depth int) string {
 		"fixed64", "sfixed64", "float", "double", "string", "bytes", "Color")
 }
 
+func (g *generator) suffix() string {
+	if g.sparse {
+		return ft.Pick(g.Random, "", "_x")
+	}
+	return ""
+}
+
 func (g *generator) declare(name, fields string, count, depth int) {
 	for i := range count {
-		field := fmt.Sprintf("%s f%d = %d;", g.typeName(depth), i, 2+i*i*3)
+		field := fmt.Sprintf("%s f%d%s = %d;", g.typeName(depth), i, g.suffix(), 2+i*i*3)
 		switch g.IntN(7) {
 		case 0:
 			field = "optional " + field
@@ -89,7 +94,7 @@ func (g *generator) message(d protoreflect.MessageDescriptor) *dynamicpb.Message
 			for range g.IntN(4) {
 				m.Mutable(field).List().Append(g.value(field))
 			}
-		case field.Message() != nil, g.IntN(4) > 0:
+		case field.Message() != nil && !g.sparse, g.IntN(4) > 0:
 			m.Set(field, g.value(field))
 		}
 	}
@@ -103,22 +108,11 @@ func TestSameAsServer(t *testing.T) {
 			g := &generator{Random: ft.NewRandom(seed)}
 			g.declare("Row", "int32 id = 1; ", 20, 3)
 			schema := proto3 + "enum Color { RED = 0; GREEN = 1; BLUE = 2; } " + g.schema.String()
-			compiler := protocompile.Compiler{Resolver: &protocompile.SourceResolver{
-				Accessor: protocompile.SourceAccessorFromMap(map[string]string{"row.proto": schema})}}
-			files, err := compiler.Compile(t.Context(), "row.proto")
-			testbed.Must(t, err)
-			row := files[0].Messages().ByName("Row")
-			var data bytes.Buffer
-			for id := range int32(40) {
-				m := g.message(row)
-				m.Set(row.Fields().ByName("id"), protoreflect.ValueOf(id))
-				_, err := protodelim.MarshalTo(&data, m)
-				testbed.Must(t, err)
-			}
+			_, data := g.rows(t, schema)
 			l := ft.NewLoader(t, "", ft.Keys{"format": "protobuf", "format.framing": "length-prefixed",
 				"format.schema": schema, "format.message": "Row", "table.create": "true"})
-			l.Add(ft.Record(data.Bytes()))
-			l.WantAsServer("SETTINGS format_schema_source = 'string', format_schema_message_name = 'Row', format_schema = '"+schema+"' FORMAT Protobuf", data.Bytes())
+			l.Add(ft.Record(data))
+			wantAsServer(t, l, schema, data)
 		})
 	}
 }

@@ -2,12 +2,13 @@ package protobuf
 
 import (
 	"bytes"
-	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/format"
 	"millrace/connectors/format/registry"
+	"millrace/connectors/record"
 )
 
 // maxEmptyRows keeps a run of zero bytes from becoming millions of rows.
@@ -29,12 +30,9 @@ func cutPrefixed(data []byte) (body, rest []byte, ok bool) {
 	return body, data[size:], true
 }
 
-// fits reports whether a value is well formed in the framing, whatever its schema.
+// fits reports whether a value is well formed in a framing without ids, whatever its schema.
 func (f framing) fits(value []byte) bool {
 	switch f {
-	case registryFraming:
-		_, body, ok := registry.Cut(value)
-		return ok && len(body) > 0
 	case lengthFraming:
 		for len(value) > 0 {
 			body, rest, ok := cutPrefixed(value)
@@ -55,18 +53,25 @@ func (f framing) fits(value []byte) bool {
 	return true
 }
 
-// advise adds to a bad record's error the other framing that would fit, if one does.
-func (f framing) advise(err error, value []byte) error {
+// advise makes a misfit of a bad record that another framing would fit, and names that.
+func (f framed) advise(err error, rec *record.Record) error {
 	if fault.KindOf(err) != fault.BadRecord {
 		return err
 	}
-	for _, other := range []framing{registryFraming, lengthFraming, rawFraming} {
-		if other != f && other.fits(value) {
-			return fmt.Errorf("%w; it looks like another framing: set format.framing=%s", err, other)
+	current := string(f.framing)
+	if f.framing == registryFraming {
+		current = f.ids.Name()
+	}
+	if advice := registry.Advice(rec, current); advice != "" {
+		return format.Misfitf("%w; %s", err, advice)
+	}
+	for _, other := range []framing{lengthFraming, rawFraming} {
+		if other != f.framing && other.fits(rec.Value) {
+			return format.Misfitf("%w; it looks like another framing: set format.framing=%s", err, other)
 		}
 	}
-	if bytes.HasPrefix(value, []byte(`{"`)) {
-		return fmt.Errorf("%w; it starts like JSON: set format=json", err)
+	if bytes.HasPrefix(rec.Value, []byte(`{"`)) {
+		return format.Misfitf("%w; it starts like JSON: set format=json", err)
 	}
 	return err
 }

@@ -79,7 +79,9 @@ func (r *reader) addKnown(name string, m *message, base int) error {
 	switch m.known {
 	case wrapper:
 		if f := &m.fields[0]; !f.repeated && f.message == nil {
-			return r.addScalar(name, f, slots[0].bits)
+			v := format.Value{Meaning: format.Wrapped}
+			r.scalar(&v, f, slots[0].bits)
+			return r.out.Add(name, v)
 		}
 		return r.addField(name, &m.fields[0], slots[0])
 	case jsonValue:
@@ -90,11 +92,12 @@ func (r *reader) addKnown(name string, m *message, base int) error {
 		}
 		return r.out.Add(name, format.Value{})
 	case timestamp:
-		return r.addTime(name, format.Instant, int64(slots[0].bits), small(1))
+		return r.addTime(name, format.Value{Kind: format.Instant}, int64(slots[0].bits), small(1))
 	case duration:
-		return r.addTime(name, format.Clock, int64(slots[0].bits), small(1))
+		return r.addTime(name, format.Value{Kind: format.Clock}, int64(slots[0].bits), small(1))
 	case timeOfDay:
-		return r.addTime(name, format.Clock, int64(small(0))*3600+int64(small(1))*60+int64(small(2)), small(3))
+		seconds := int64(small(0))*3600 + int64(small(1))*60 + int64(small(2))
+		return r.addTime(name, format.Value{Kind: format.Clock, Meaning: format.OfDay}, seconds, small(3))
 	case date:
 		return r.addDate(name, small(0), small(1), small(2))
 	default:
@@ -102,7 +105,7 @@ func (r *reader) addKnown(name string, m *message, base int) error {
 	}
 }
 
-func (r *reader) addTime(name string, kind format.Kind, seconds int64, nanos int) error {
+func (r *reader) addTime(name string, v format.Value, seconds int64, nanos int) error {
 	// Ten thousand years, the most that either type is defined for.
 	const maxSeconds = 315_576_000_000
 	if nanos <= -1e9 || nanos >= 1e9 || seconds < -maxSeconds || seconds > maxSeconds {
@@ -111,7 +114,8 @@ func (r *reader) addTime(name string, kind format.Kind, seconds int64, nanos int
 	if nanos < 0 {
 		seconds, nanos = seconds-1, nanos+1e9
 	}
-	return r.out.Add(name, format.Value{Kind: kind, Scale: uint8(format.Nanos), N: seconds, Nanos: uint32(nanos)})
+	v.Scale, v.N, v.Nanos = uint8(format.Nanos), seconds, uint32(nanos)
+	return r.out.Add(name, v)
 }
 
 func (r *reader) addDate(name string, year, month, day int) error {

@@ -3,9 +3,8 @@ package protobuf
 
 import (
 	"context"
-	"encoding/binary"
+	"strconv"
 
-	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/registry"
 	"millrace/connectors/record"
@@ -14,10 +13,43 @@ import (
 // Schema is a compiled .proto file.
 type Schema struct{ file *message }
 
-// Compile reads the text of a .proto file. Here and below, within names the field whose columns
-// are offered in place of the row's, if there is such a field.
-func Compile(text, within string) (Schema, error) {
-	file, err := compile(registry.Source{Text: text}, within)
+// Options say what the rows of a schema look like.
+type Options struct {
+	// Within names the field whose columns are offered in place of the row's, if there is such a field.
+	Within string
+	Oneofs Oneofs
+	// KeepWrapper makes a message that is itself a wrapper a row with the field "value", and not that value.
+	KeepWrapper bool
+}
+
+// Oneofs says where the member of a oneof lies in a row.
+type Oneofs string
+
+// The values of format.oneof.
+const (
+	// FlatOneofs have it among the message's fields, as the schema does.
+	FlatOneofs Oneofs = "flat"
+	// NamedOneofs have it within a field of the oneof's name.
+	NamedOneofs Oneofs = "named"
+	// IndexedOneofs add the oneof's place in its message to that name, as in body_0.
+	IndexedOneofs Oneofs = "indexed"
+)
+
+// group returns the field that holds the member of a oneof, if there is one.
+func (o Oneofs) group(name string, index int) string {
+	switch o {
+	case NamedOneofs:
+		return name
+	case IndexedOneofs:
+		return name + "_" + strconv.Itoa(index)
+	default:
+		return ""
+	}
+}
+
+// Compile reads the text of a .proto file.
+func Compile(text string, o Options) (Schema, error) {
+	file, err := compile(registry.Source{Text: text}, o)
 	return Schema{file}, err
 }
 
@@ -34,16 +66,19 @@ func (s Schema) LengthPrefixed(name string) (format.Format, error) {
 }
 
 // Registered returns the format of a registry's framing, with s in place of the schema that the id names.
-func (s Schema) Registered() format.Format { return framed{framing: registryFraming, root: s.file} }
+func (s Schema) Registered(ids registry.Framing) format.Format {
+	return framed{framing: registryFraming, ids: ids, root: s.file}
+}
 
 // Registered returns the format whose messages name their schema in a registry.
-func Registered(o registry.Options, within string) (format.Format, error) {
-	schemas, err := registry.NewSchemas(o, registry.Protobuf, func(s registry.Source) (*message, error) { return compile(s, within) })
-	return framed{framing: registryFraming, schemas: schemas}, err
+func Registered(at registry.Options, ids registry.Framing, o Options) (format.Format, error) {
+	schemas, err := registry.NewSchemas(at, registry.Protobuf, func(s registry.Source) (*message, error) { return compile(s, o) })
+	return framed{framing: registryFraming, ids: ids, schemas: schemas}, err
 }
 
 type framed struct {
 	framing framing
+	ids     registry.Framing
 	// root is the message or, in a registry's framing, the file. It is nil if schemas is set.
 	root    *message
 	schemas *registry.Schemas[*message]
@@ -52,7 +87,7 @@ type framed struct {
 func (f framed) NewDecoder() format.Decoder {
 	d := &decoder{framed: f}
 	if f.schemas != nil {
-		d.files = f.schemas.NewReader()
+		d.files = f.schemas.NewReader(f.ids)
 	}
 	return d
 }
@@ -74,23 +109,24 @@ type decoder struct {
 // Decode takes an empty value in raw framing as a row: that is how all zeros are written.
 func (d *decoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
 	switch {
-	case rec.Value == nil, len(rec.Value) == 0 && d.framing != rawFraming:
+	case rec.Value == nil, len(rec.Value) == 0 && d.framing == lengthFraming:
 		return nil
 	case d.framing == rawFraming:
-		return d.raw(rec.Value, out)
+		return d.raw(rec, out)
 	case d.framing == lengthFraming:
-		return d.lengthPrefixed(rec.Value, out)
+		return d.lengthPrefixed(rec, out)
 	}
 	return d.registered(ctx, rec, out)
 }
 
-func (d *decoder) raw(value []byte, out *format.Builder) error {
+func (d *decoder) raw(rec *record.Record, out *format.Builder) error {
+	value := rec.Value
 	err := d.row(d.root, value, out)
 	if err == nil && d.unknown != 0 && d.prefixedRow(value, out) {
 		err = malformed("%s has no field %d", d.root.name, d.unknown)
 	}
 	if err != nil {
-		return d.framing.advise(err, value)
+		return d.advise(err, rec)
 	}
 	return out.EndRow()
 }
@@ -104,11 +140,11 @@ func (d *decoder) prefixedRow(value []byte, out *format.Builder) bool {
 	return ok && len(rest) == 0 && trial.row(d.root, body, &tree) == nil && trial.unknown == 0
 }
 
-func (d *decoder) lengthPrefixed(value []byte, out *format.Builder) error {
-	for rest, empty := value, 0; len(rest) > 0; {
+func (d *decoder) lengthPrefixed(rec *record.Record, out *format.Builder) error {
+	for rest, empty := rec.Value, 0; len(rest) > 0; {
 		body, after, ok := cutPrefixed(rest)
 		if !ok {
-			return d.framing.advise(malformed("a length claims more than the %d bytes that are left", len(rest)), value)
+			return d.advise(malformed("a length claims more than the %d bytes that are left", len(rest)), rec)
 		}
 		if len(body) == 0 {
 			if empty++; empty > maxEmptyRows {
@@ -116,60 +152,15 @@ func (d *decoder) lengthPrefixed(value []byte, out *format.Builder) error {
 			}
 		}
 		if err := d.row(d.root, body, out); err != nil {
-			return d.framing.advise(err, value)
+			return d.advise(err, rec)
 		}
 		switch err := out.EndRow(); {
 		case err != nil && len(body) == 0: // the zeros that start a registry's framing pass for empty rows
-			return d.framing.advise(err, value)
+			return d.advise(err, rec)
 		case err != nil:
 			return err
 		}
 		rest = after
 	}
 	return nil
-}
-
-func (d *decoder) registered(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	id, body, ok := registry.Cut(rec.Value)
-	if !ok {
-		return d.framing.advise(fault.Badf("the message does not start with a schema's id"), rec.Value)
-	}
-	file := d.root
-	var err error
-	if d.files != nil {
-		if file, err = d.files.Schema(ctx, rec, id); err != nil {
-			return err
-		}
-	}
-	m, body, err := cutIndexes(file, body)
-	if err == nil {
-		err = d.row(m, body, out)
-	}
-	if err == nil {
-		err = out.EndRow()
-	}
-	if d.files != nil {
-		err = d.files.Judge(err)
-	}
-	return err
-}
-
-// cutIndexes reads the path to a message of the file: a count and that many indexes, or 0 for the first.
-func cutIndexes(file *message, body []byte) (*message, []byte, error) {
-	count, size := binary.Varint(body)
-	if size <= 0 || count < 0 {
-		return nil, nil, malformed("no message index follows the schema's id")
-	}
-	if body = body[size:]; count == 0 {
-		return file.nested[0], body, nil
-	}
-	m := file
-	for range count {
-		i, size := binary.Varint(body)
-		if size <= 0 || uint64(i) >= uint64(len(m.nested)) {
-			return nil, nil, malformed("the message index after the schema's id names no message of the schema")
-		}
-		m, body = m.nested[i], body[size:]
-	}
-	return m, body, nil
 }

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors/format"
 	ft "millrace/connectors/format/formattest"
 	"millrace/connectors/format/protobuf"
+	"millrace/connectors/format/registry"
 	"millrace/internal/testbed"
 )
 
@@ -28,7 +29,7 @@ func nested(field int, parts ...string) string {
 
 func compile(t testing.TB, text string) protobuf.Schema {
 	t.Helper()
-	schema, err := protobuf.Compile(text, "")
+	schema, err := protobuf.Compile(text, protobuf.Options{})
 	testbed.Must(t, err)
 	return schema
 }
@@ -40,7 +41,7 @@ func framings(t testing.TB, text string) (raw, prefixed, registered format.Forma
 	testbed.Must(t, err)
 	prefixed, err = schema.LengthPrefixed("M")
 	testbed.Must(t, err)
-	return raw, prefixed, schema.Registered()
+	return raw, prefixed, schema.Registered(registry.Framing{})
 }
 
 func TestFramings(t *testing.T) {

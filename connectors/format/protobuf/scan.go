@@ -24,6 +24,9 @@ type reader struct {
 	depth  int
 	// unknown is the number of the row's first field that the schema lacks, or 0.
 	unknown uint64
+	// declaring is set within the first element of a list. Its unset fields are declared, so that a
+	// column for one of them gets as many elements as the list has.
+	declaring bool
 }
 
 // slot is what the wire has for one field. In a oneof's slot, first is the member's slot plus one.
@@ -51,7 +54,7 @@ func (r *reader) bytes(span uint64) []byte {
 }
 
 func malformed(text string, args ...any) error {
-	return fault.Badf("malformed Protobuf: "+text, args...)
+	return format.Misfitf("malformed Protobuf: "+text, args...)
 }
 
 // open pushes the slots of a message, and returns where they start.

@@ -24,6 +24,7 @@ type message struct {
 	sparse map[uint64]*field
 	// slots counts the fields and, behind them, the oneofs.
 	slots  int
+	oneofs []oneof
 	known  known
 	nested []*message
 	column logical.Type
@@ -33,10 +34,20 @@ type message struct {
 	shape *format.Shape
 }
 
+// oneof has the names that stand for one in a row.
+type oneof struct {
+	// group is the field that holds its member, or empty if that is a field of the message itself.
+	group, declared string
+}
+
 type field struct {
 	name string
-	kind protoreflect.Kind
-	wire protowire.Type
+	// declared names the field when it is unset, and inner the fields within it. shadows is set if its
+	// name could also be read as a path into another field, such as head_no beside head.
+	declared, inner string
+	shadows         bool
+	kind            protoreflect.Kind
+	wire            protowire.Type
 	// slot is the field's place in its message, and oneof that of its oneof, or 0.
 	slot, oneof     int
 	repeated, isMap bool
@@ -70,8 +81,8 @@ var scalars = map[protoreflect.Kind]struct {
 	protoreflect.GroupKind:    {protowire.StartGroupType, ""},
 }
 
-// compile reads a .proto file. within is as for logical.Type.Columns.
-func compile(source registry.Source, within string) (*message, error) {
+// compile reads a .proto file.
+func compile(source registry.Source, o Options) (*message, error) {
 	file, err := link(source)
 	if err != nil {
 		return nil, err
@@ -79,12 +90,12 @@ func compile(source registry.Source, within string) (*message, error) {
 	if file.Messages().Len() == 0 {
 		return nil, errors.New("it defines no message")
 	}
-	c := compiler{within, map[protoreflect.FullName]*message{}}
+	c := compiler{o, map[protoreflect.FullName]*message{}}
 	return &message{nested: c.declared(file.Messages())}, nil
 }
 
 type compiler struct {
-	within   string
+	Options
 	messages map[protoreflect.FullName]*message
 }
 
@@ -94,11 +105,22 @@ func (c compiler) declared(list protoreflect.MessageDescriptors) []*message {
 	for i := range list.Len() {
 		if d := list.Get(i); !d.IsMapEntry() {
 			m := c.message(d)
-			m.nested, m.columns = c.declared(d.Messages()), m.column.Columns(c.within)
+			if m.known == wrapper && c.KeepWrapper {
+				m = c.asOrdinary(m, d)
+			}
+			m.nested, m.columns = c.declared(d.Messages()), m.column.Columns(c.Within)
 			messages = append(messages, m)
 		}
 	}
 	return messages
+}
+
+// asOrdinary returns a wrapper as a message with one field.
+func (c compiler) asOrdinary(m *message, d protoreflect.MessageDescriptor) *message {
+	plain := *m
+	plain.known = ordinary
+	plain.column = logical.Record([]logical.Field{{Name: m.fields[0].name, Type: c.complete(&m.fields[0], d.Fields().Get(0))}})
+	return &plain
 }
 
 func (c compiler) message(d protoreflect.MessageDescriptor) *message {
@@ -114,8 +136,9 @@ func (c compiler) message(d protoreflect.MessageDescriptor) *message {
 		fd, f := d.Fields().Get(i), &m.fields[i]
 		*f = field{name: string(fd.Name()), kind: fd.Kind(), wire: scalars[fd.Kind()].wire, slot: i,
 			repeated: fd.Cardinality() == protoreflect.Repeated, isMap: fd.IsMap()}
-		if oneof := fd.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
-			f.oneof = count + oneof.Index()
+		f.declared, f.shadows = format.DeclaredPrefix+f.name, shadows(fd)
+		if o := fd.ContainingOneof(); o != nil && !o.IsSynthetic() {
+			f.oneof = count + o.Index()
 		}
 		columns[i] = logical.Field{Name: f.name, Type: c.complete(f, fd)}
 		if number := int(fd.Number()); number < denseNumbers {
@@ -125,16 +148,66 @@ func (c compiler) message(d protoreflect.MessageDescriptor) *message {
 			m.sparse[uint64(number)] = f
 		}
 	}
+	for i := range d.Oneofs().Len() {
+		if d.Oneofs().Get(i).IsSynthetic() { // these come last
+			break
+		}
+		name := string(d.Oneofs().Get(i).Name())
+		m.oneofs = append(m.oneofs, oneof{group: c.Oneofs.group(name, i), declared: format.DeclaredPrefix + name})
+	}
 	if !m.recognise(columns) {
-		m.column = logical.Record(columns)
+		m.column = logical.Record(m.grouped(columns))
 	}
 	return m
+}
+
+// shadows reports whether a field's name starts with that of a message beside it.
+func shadows(d protoreflect.FieldDescriptor) bool {
+	name, fields := string(d.Name()), d.ContainingMessage().Fields()
+	for end := range len(name) {
+		if name[end] != '_' {
+			continue
+		}
+		if other := fields.ByName(protoreflect.Name(name[:end])); other != nil && other.Message() != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *message) oneofOf(f *field) *oneof { return &m.oneofs[f.oneof-len(m.fields)] }
+
+// grouped replaces the columns of each oneof's members by one, if rows have them in a field of its own.
+func (m *message) grouped(columns []logical.Field) (grouped []logical.Field) {
+	members, places := map[string][]logical.Field{}, map[string]int{}
+	for i, column := range columns {
+		f := &m.fields[i]
+		if f.oneof == 0 || m.oneofOf(f).group == "" {
+			grouped = append(grouped, column)
+			continue
+		}
+		group := m.oneofOf(f).group
+		if members[group] == nil {
+			places[group] = len(grouped)
+			grouped = append(grouped, logical.Field{Name: group})
+		}
+		members[group] = append(members[group], column)
+	}
+	for group, place := range places {
+		grouped[place].Type = logical.Record(members[group])
+	}
+	return grouped
 }
 
 // complete gives a field what depends on its type, and returns its column type.
 func (c compiler) complete(f *field, d protoreflect.FieldDescriptor) logical.Type {
 	if d.Message() != nil {
 		f.message = c.message(d.Message())
+		var names []string
+		for i := range d.Message().Fields().Len() {
+			names = append(names, string(d.Message().Fields().Get(i).Name()))
+		}
+		f.inner = strings.Join(names, " ")
 	}
 	if d.Enum() != nil {
 		f.symbols = map[int32]string{}

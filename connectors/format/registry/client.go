@@ -1,18 +1,14 @@
-// Package registry reads schemas from a Confluent-compatible schema registry, and messages in its framing.
+// Package registry reads schemas from a Confluent-compatible registry or from Apicurio, and tells the framings of messages apart.
 package registry
 
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
-
-	"millrace/connectors/fault"
 )
 
 const (
@@ -51,15 +47,32 @@ type registered struct {
 
 type client struct {
 	api *sr.Client
+	// core is set for Apicurio's own API, in which contentPath follows that of an artifact's version.
+	core        *sr.Client
+	contentPath string
 	// address names the registry in errors.
 	address string
 }
 
-func newClient(o Options) (*client, error) {
+func newClient(o Options) (c *client, err error) {
 	// Requests are rare, and without idle connections there is nothing to close.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, DisableKeepAlives: true}
-	options := []sr.ClientOpt{sr.URLs(o.URLs...), sr.UserAgent("millrace"), sr.HTTPClient(&http.Client{
-		Transport: bounded{transport}, Timeout: requestTimeout,
+	transport := bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, DisableKeepAlives: true}}
+	c = &client{address: "the schema registry at " + strings.Join(o.URLs, ", ")}
+	if urls := coreURLs(o.URLs); urls != nil {
+		if !strings.HasSuffix(urls[0], "/v2") {
+			c.contentPath = "/content"
+		}
+		if c.core, err = newAPI(o, urls, anyReply{transport}); err != nil {
+			return nil, err
+		}
+	}
+	c.api, err = newAPI(o, o.URLs, transport)
+	return c, err
+}
+
+func newAPI(o Options, urls []string, transport http.RoundTripper) (*sr.Client, error) {
+	options := []sr.ClientOpt{sr.URLs(urls...), sr.UserAgent("millrace"), sr.HTTPClient(&http.Client{
+		Transport: transport, Timeout: requestTimeout,
 		// A redirect could carry the login to an address that the config does not name.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})}
@@ -68,8 +81,7 @@ func newClient(o Options) (*client, error) {
 	} else if o.User != "" {
 		options = append(options, sr.BasicAuth(o.User, o.Password))
 	}
-	api, err := sr.NewClient(options...)
-	return &client{api, "the schema registry at " + strings.Join(o.URLs, ", ")}, err
+	return sr.NewClient(options...)
 }
 
 // bounded cuts replies off at maxSchemaBytes.
@@ -83,71 +95,29 @@ func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
+// lookup is what a schema is asked for by. subject is empty for an id that needs none.
+type lookup struct {
+	id      ID
+	subject string
+}
+
 // fetch returns a stray error if the registry has no such id.
-func (c *client) fetch(ctx context.Context, id int) (*registered, error) {
-	schema, err := c.api.SchemaByID(ctx, id)
-	if noSuchSchema(err) {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(catchUp):
-		}
-		schema, err = c.api.SchemaByID(ctx, id)
+func (c *client) fetch(ctx context.Context, l lookup) (*registered, error) {
+	if c.core != nil && (l.id.kind == apicurioGlobalID || l.id.kind == apicurioContentID) {
+		return c.fetchApicurio(ctx, l.id)
 	}
-	switch {
-	case noSuchSchema(err):
-		return nil, stray{fmt.Errorf("%s has no schema %d", c.address, id)}
-	case err != nil:
-		return nil, c.classify(fmt.Sprintf("schema %d", id), err)
-	case schema.Schema == "":
-		return nil, c.notRegistry("its reply holds no schema")
-	}
-	r := &registered{Source: Source{Text: schema.Schema}, kind: schema.Type}
-	walk := references{client: c, seen: map[sr.SchemaReference]bool{}}
-	if err := walk.add(sr.WithParams(ctx, sr.ShowDeleted), schema.References); err != nil {
-		return nil, err
-	}
-	r.References = walk.found
-	usages, err := c.api.SchemaVersionsByID(ctx, id)
-	if err != nil {
-		if err = c.classify(fmt.Sprintf("the subjects of schema %d", id), err); fault.KindOf(err) == fault.Passing {
-			return nil, err
-		}
-	}
-	for _, usage := range usages {
-		r.subjects = append(r.subjects, usage.Subject)
-	}
-	return r, nil
+	return c.fetchConfluent(ctx, l)
 }
 
-// references gathers the schemas that one needs.
-type references struct {
-	*client
-	seen  map[sr.SchemaReference]bool
-	found []Reference
-	bytes int
-}
-
-func (w *references) add(ctx context.Context, list []sr.SchemaReference) error {
-	for _, ref := range list {
-		if w.seen[ref] {
-			continue
-		}
-		w.seen[ref] = true
-		schema, err := w.api.SchemaByVersion(ctx, ref.Subject, ref.Version)
-		if err != nil {
-			return w.classify(fmt.Sprintf("version %d of subject %.200q", ref.Version, ref.Subject), err)
-		}
-		if w.bytes += len(schema.Schema.Schema); w.bytes > maxSchemaBytes || len(w.seen) > maxReferences {
-			return fault.Skippablef("a schema refers to more than %d others, or %d MiB of them; register a smaller one",
-				maxReferences, maxSchemaBytes>>20)
-		}
-		if err := w.add(ctx, schema.References); err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(w.found, func(r Reference) bool { return r.Name == ref.Name }) {
-			w.found = append(w.found, Reference{ref.Name, schema.Schema.Schema})
-		}
+// patiently asks again for a schema that is missing, since it may be brand new.
+func patiently(ctx context.Context, missing func(error) bool, ask func() error) error {
+	if err := ask(); !missing(err) {
+		return err
 	}
-	return nil
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(catchUp):
+	}
+	return ask()
 }

@@ -22,6 +22,14 @@ func noSuchSchema(err error) bool {
 	return ok && reply.ErrorCode == sr.ErrSchemaNotFound.Code
 }
 
+// statusOf returns the HTTP status of a refusal, or 0.
+func statusOf(err error) int {
+	if reply, ok := errors.AsType[*sr.ResponseError](err); ok {
+		return reply.StatusCode
+	}
+	return 0
+}
+
 // classify never makes a bad record. It quotes no reply, since a proxy's may repeat the login.
 func (c *client) classify(what string, err error) error {
 	if reply, ok := errors.AsType[*sr.ResponseError](err); ok {

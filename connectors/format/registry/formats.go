@@ -3,25 +3,54 @@ package registry
 import (
 	"context"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/record"
 )
 
-// JSON is a format of JSON that also takes messages in the registry's framing. JSON describes
+// JSON returns a format of JSON that also takes messages in a registry's framing. JSON describes
 // itself and never starts with a zero byte, so that needs neither a registry nor a setting.
-type JSON struct{ format.Format }
+// For values it is also Proving, with a message in a binary framing as the misfit.
+func JSON(f format.Format, ofKeys bool) format.Format {
+	if ofKeys {
+		return jsonFormat{inner: f}
+	}
+	return jsonFormat{f, new(proofs)}
+}
 
-// NewDecoder implements format.Format.
-func (f JSON) NewDecoder() format.Decoder { return &jsonDecoder{inner: f.Format.NewDecoder()} }
+type jsonFormat struct {
+	inner  format.Format
+	proofs *proofs
+}
+
+func (f jsonFormat) NewDecoder() format.Decoder {
+	return &jsonDecoder{inner: f.inner.NewDecoder(), prover: prover{proofs: f.proofs}}
+}
 
 type jsonDecoder struct {
 	inner format.Decoder
 	bare  record.Record
+	prover
 }
 
-func (d *jsonDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	_, body, framed := Cut(rec.Value)
-	if !framed || len(body) < 2 || body[0] != '{' && body[0] != '[' || body[1] == 0 {
+func (d *jsonDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) (err error) {
+	if len(rec.Value) > 0 && rec.Value[0] == 0 {
+		err = d.decodeFramed(ctx, rec, out)
+	} else {
+		err = d.inner.Decode(ctx, rec, out)
+	}
+	if d.proofs == nil {
+		return err
+	}
+	if err != nil {
+		err = asMisfit(rec, err)
+	}
+	return d.judge(rec, err)
+}
+
+func (d *jsonDecoder) decodeFramed(ctx context.Context, rec *record.Record, out *format.Builder) error {
+	body, ok := framedJSON(rec.Value)
+	if !ok {
 		return d.inner.Decode(ctx, rec, out)
 	}
 	d.bare = *rec
@@ -31,18 +60,49 @@ func (d *jsonDecoder) Decode(ctx context.Context, rec *record.Record, out *forma
 	return err
 }
 
-// Either reads messages in the registry's framing with one format, and all others with another.
-type Either struct{ Framed, Other format.Format }
+func framedJSON(message []byte) (body []byte, ok bool) {
+	if _, body, ok = cutConfluent(message); !ok {
+		_, body, ok = cutApicurio(message)
+	}
+	return body, ok && startsAsJSON(body)
+}
+
+func startsAsJSON(text []byte) bool {
+	return len(text) >= 2 && (text[0] == '{' || text[0] == '[') && text[1] != 0
+}
+
+// asMisfit marks the fault of a message that is in a binary framing, and holds no JSON.
+func asMisfit(rec *record.Record, err error) error {
+	if _, framed := framedJSON(rec.Value); framed || startsAsJSON(rec.Value) || fault.KindOf(err) != fault.BadRecord {
+		return err
+	}
+	if advice := Advice(rec, ""); advice != "" {
+		return format.Misfitf("the message is not JSON; if it is Avro or Protobuf, set format to that; %s", advice)
+	}
+	if isGlue(rec.Value) {
+		return format.Misfitf("the message is not JSON")
+	}
+	return err
+}
+
+// Either reads messages in a registry's framing with one format, and all others with another.
+type Either struct {
+	Framing       Framing
+	Framed, Other format.Format
+}
 
 // NewDecoder implements format.Format.
 func (f Either) NewDecoder() format.Decoder {
-	return eitherDecoder{f.Framed.NewDecoder(), f.Other.NewDecoder()}
+	return eitherDecoder{f.Framing, f.Framed.NewDecoder(), f.Other.NewDecoder()}
 }
 
-type eitherDecoder struct{ framed, other format.Decoder }
+type eitherDecoder struct {
+	framing       Framing
+	framed, other format.Decoder
+}
 
 func (d eitherDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	if _, _, framed := Cut(rec.Value); framed {
+	if _, framed := d.framing.Cut(rec); framed {
 		return d.framed.Decode(ctx, rec, out)
 	}
 	return d.other.Decode(ctx, rec, out)

@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"encoding/binary"
 	"slices"
 	"strings"
 	"sync"
@@ -15,15 +14,6 @@ import (
 // maxStrays is the most records in a row with unknown ids that count as bad records. A longer run
 // comes from a producer that uses another registry.
 const maxStrays = 10
-
-// Cut splits a message in the registry's framing: a zero byte, a schema's id in four, and the body.
-func Cut(message []byte) (id int, body []byte, ok bool) {
-	if len(message) < 5 || message[0] != 0 {
-		return 0, nil, false
-	}
-	id = int(int32(binary.BigEndian.Uint32(message[1:])))
-	return id, message[5:], id > 0
-}
 
 // standing is the evidence that the registry is the one that a topic's producers use. A record that
 // does not fit the registry is bad only on such evidence, or a wrong address would dead-letter the topic.
@@ -64,7 +54,8 @@ func (s *standing) everFitted() bool {
 // Reader finds the schemas of one decoder's records, mostly without a lock.
 type Reader[S any] struct {
 	schemas *Schemas[S]
-	// recent holds entries by the low bits of their ids, and entry is that of the last record.
+	framing Framing
+	// recent holds the topic's entries by the low bits of their ids, and entry is that of the last record.
 	recent   [64]*entry[S]
 	entry    *entry[S]
 	topic    string
@@ -72,18 +63,19 @@ type Reader[S any] struct {
 }
 
 // NewReader returns a Reader for one goroutine.
-func (s *Schemas[S]) NewReader() *Reader[S] { return &Reader[S]{schemas: s} }
+func (s *Schemas[S]) NewReader(f Framing) *Reader[S] { return &Reader[S]{schemas: s, framing: f} }
 
 // Schema returns the schema with the id that a record carries. Tell Judge how the record fitted it.
-func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id int) (schema S, err error) {
+func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id ID) (schema S, err error) {
 	if r.standing == nil || r.topic != rec.Partition.Topic {
 		r.topic, r.standing = rec.Partition.Topic, r.schemas.standing(rec.Partition.Topic)
+		clear(r.recent[:])
 	}
-	recent := &r.recent[uint(id)%uint(len(r.recent))]
+	recent := &r.recent[(uint(id.number)+uint(id.guid[0]))%uint(len(r.recent))]
 	if r.entry = *recent; r.entry != nil && r.entry.id == id {
 		return r.entry.schema, nil
 	}
-	e, err := r.schemas.get(ctx, id)
+	e, err := r.schemas.get(ctx, r.lookup(id))
 	switch {
 	case err == nil:
 		*recent, r.entry = e, e
@@ -94,6 +86,16 @@ func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id int) (sch
 		return schema, fault.Badf("%w, though other records of the topic fit that registry; check this record's producer", err)
 	}
 	return schema, fault.Skippablef("%w; check that schema.registry.url and format are those of the producers of topic %s", err, r.topic)
+}
+
+func (r *Reader[S]) lookup(id ID) lookup {
+	switch {
+	case id.kind == confluentGUID:
+		return lookup{id: id}
+	case r.framing.Key:
+		return lookup{id, r.topic + "-key"}
+	}
+	return lookup{id, r.topic + "-value"}
 }
 
 // Judge takes what became of the last record, and returns the error to report.
@@ -109,7 +111,7 @@ func (r *Reader[S]) Judge(err error) error {
 	if fault.KindOf(err) != fault.BadRecord || len(subjects) == 0 || r.standing.everFitted() || slices.ContainsFunc(subjects, r.mayBeOurs) {
 		return err
 	}
-	return fault.Skippablef("schema %d in %s belongs to subject %.200q and does not fit topic %s (%v); "+
+	return fault.Skippablef("schema %s in %s belongs to subject %.200q and does not fit topic %s (%v); "+
 		"check that schema.registry.url is that of its producers", r.entry.id, r.schemas.client.address, subjects[0], r.topic, err)
 }
 

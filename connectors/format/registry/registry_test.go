@@ -36,7 +36,7 @@ func seven(id byte, offset int64) *record.Record {
 }
 
 func open(t *testing.T, urls ...string) format.Format {
-	f, err := avro.Registered(registry.Options{URLs: urls}, "")
+	f, err := avro.Registered(registry.Options{URLs: urls}, registry.Framing{}, "")
 	testbed.Must(t, err)
 	return f
 }

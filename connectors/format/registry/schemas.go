@@ -34,13 +34,13 @@ type Schemas[S any] struct {
 	compile func(Source) (S, error)
 
 	mu      sync.Mutex
-	entries map[int]*entry[S]
+	entries map[lookup]*entry[S]
 	topics  map[string]*standing
 }
 
 // entry is the outcome for one id. Its other fields are set when done is closed.
 type entry[S any] struct {
-	id       int
+	id       ID
 	done     chan struct{}
 	schema   S
 	subjects []string
@@ -51,14 +51,14 @@ type entry[S any] struct {
 // NewSchemas does no I/O.
 func NewSchemas[S any](o Options, kind sr.SchemaType, compile func(Source) (S, error)) (*Schemas[S], error) {
 	c, err := newClient(o)
-	return &Schemas[S]{client: c, kind: kind, compile: compile, entries: map[int]*entry[S]{}, topics: map[string]*standing{}}, err
+	return &Schemas[S]{client: c, kind: kind, compile: compile, entries: map[lookup]*entry[S]{}, topics: map[string]*standing{}}, err
 }
 
-func (s *Schemas[S]) get(ctx context.Context, id int) (*entry[S], error) {
+func (s *Schemas[S]) get(ctx context.Context, l lookup) (*entry[S], error) {
 	for {
-		e, mine := s.claim(id)
+		e, mine := s.claim(l)
 		if mine {
-			s.load(ctx, id, e)
+			s.load(ctx, l, e)
 			return e, e.err
 		}
 		select {
@@ -69,41 +69,41 @@ func (s *Schemas[S]) get(ctx context.Context, id int) (*entry[S], error) {
 		if e.err == nil || time.Now().Before(e.expires) {
 			return e, e.err
 		}
-		s.forget(id, e)
+		s.forget(l, e)
 	}
 }
 
 // claim returns the entry of an id, and whether the caller must load it.
-func (s *Schemas[S]) claim(id int) (*entry[S], bool) {
+func (s *Schemas[S]) claim(l lookup) (*entry[S], bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[id]; e != nil {
+	if e := s.entries[l]; e != nil {
 		return e, false
 	}
-	e := &entry[S]{id: id, done: make(chan struct{})}
-	remember(s.entries, id, e)
+	e := &entry[S]{id: l.id, done: make(chan struct{})}
+	remember(s.entries, l, e)
 	return e, true
 }
 
-func (s *Schemas[S]) forget(id int, e *entry[S]) {
+func (s *Schemas[S]) forget(l lookup, e *entry[S]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.entries[id] == e {
-		delete(s.entries, id)
+	if s.entries[l] == e {
+		delete(s.entries, l)
 	}
 }
 
-func (s *Schemas[S]) load(ctx context.Context, id int, e *entry[S]) {
+func (s *Schemas[S]) load(ctx context.Context, l lookup, e *entry[S]) {
 	defer close(e.done)
-	r, err := s.client.fetch(ctx, id)
+	r, err := s.client.fetch(ctx, l)
 	switch {
 	case err != nil:
 	case r.kind != s.kind:
-		err = stray{fmt.Errorf("schema %d in %s is for format=%s", id, s.client.address, strings.ToLower(r.kind.String()))}
+		err = stray{fmt.Errorf("schema %s in %s is for format=%s", l.id, s.client.address, strings.ToLower(r.kind.String()))}
 	default:
 		e.subjects = r.subjects
 		if e.schema, err = s.compile(r.Source); err != nil {
-			err = fault.Skippablef("schema %d in %s cannot be read: %w", id, s.client.address, err)
+			err = fault.Skippablef("schema %s in %s cannot be read: %w", l.id, s.client.address, err)
 		}
 	}
 	switch e.err = err; {
