@@ -106,11 +106,11 @@ func fitsTuple(message *format.Value, want *column.Outline) bool {
 // A tuple refuses any other such message as a mistake.
 func mayLack(message *format.Value, names []string) bool {
 	for v := range message.Children {
-		if hasInside(v) && startsAny(names, v.Name) {
+		if message.Meaning == format.Sparse && v.Meaning != format.Declared || hasInside(v) && startsAny(names, v.Name) {
 			return true
 		}
 	}
-	return message.Meaning == format.Oneof || message.Meaning == format.Sparse && !isHollow(message)
+	return message.Meaning == format.Oneof
 }
 
 func startsAny(names []string, field string) bool {
