@@ -164,7 +164,7 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 
 // putTimeParts gives a tuple the fields of the Protobuf message that a time stands for.
 func (b *buffer) putTimeParts(v *format.Value, names []string) error {
-	withHours := v.Meaning == format.OfDay || slices.Contains(names, "hours")
+	withHours := slices.Contains(names, "hours")
 	for i, name := range names {
 		n, ok := v.TimePart(name, withHours)
 		if !ok {

@@ -196,6 +196,4 @@ func (n *node) field(name string) *node {
 }
 
 // leaf reports whether nothing looks inside the node's value.
-func (n *node) leaf() bool {
-	return n.fields == nil && n.elements == nil && n.group < 0 && !n.gathered
-}
+func (n *node) leaf() bool { return n.fields == nil && n.elements == nil && n.group < 0 && !n.gathered }

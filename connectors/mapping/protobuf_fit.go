@@ -42,8 +42,10 @@ func fits(v *format.Value, want *column.Outline) bool {
 		return true
 	case want.Variant:
 		return v.Meaning != format.Oneof
+	case want.Names != nil && v.Meaning == format.Wrapped:
+		return !slices.ContainsFunc(want.Names, func(name string) bool { return isNamed(name, "value") })
 	case want.Names != nil:
-		return v.Meaning != format.Wrapped && (!isMessage(v) || fitsTuple(v, want))
+		return !isMessage(v) || fitsTuple(v, want)
 	case want.Element != nil && isMap(v):
 		return want.Element.Names == nil
 	}
