@@ -18,6 +18,7 @@ import (
 	ft "millrace/connectors/format/formattest"
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
 )
 
 func recordOf(name string, fields ...string) string {
@@ -46,6 +47,7 @@ func raw(t testing.TB, schema string) format.Format {
 const money = `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`
 
 func TestIntoColumns(t *testing.T) {
+	chtest.NewDB(t).Needs(t, "25.3", "Variant")
 	l := ft.NewLoader(t, "ts DateTime64(9, 'UTC'), price Decimal(9, 2), v Variant(Int32, String), _offset UInt64", ft.Keys{"format": "avro",
 		"format.schema": recordOf("R", "ts", logical("long", "timestamp-millis"), "price", money, "v", `["null","string","int"]`)})
 	start := long(1700000000123) + text("\xff\x6a")
@@ -83,6 +85,9 @@ func TestTypes(t *testing.T) {
 		ft.WantRows(t, raw(t, schema).NewDecoder(), ft.Record(c.bytes), `{"v":`+c.json+`}`)
 		l := ft.NewLoader(t, "", ft.Keys{"format": "avro", "format.schema": schema, "table.create": "true"})
 		l.Add(ft.Record(c.bytes))
+		if strings.HasPrefix(c.column, "Variant") && !l.AtLeast(t, "25.3") {
+			c.column = "Nullable(String)"
+		}
 		l.WantColumns("v " + c.column)
 	}
 }

@@ -19,11 +19,13 @@ import (
 // wantAsServer has the server read messages of the type Row, each after its length.
 func wantAsServer(t *testing.T, l *ft.Loader, schema string, data []byte) {
 	t.Helper()
-	if l.AtLeast(t, "25.8") {
+	if l.AtLeast(t, "26.7") {
 		l.WantAsServer("SETTINGS format_schema_source = 'string', format_schema_message_name = 'Row', format_schema = '"+schema+"' FORMAT Protobuf", data)
 		return
 	}
-	dir := filepath.Join(l.Text("SELECT value FROM system.server_settings WHERE name = 'path'"), "format_schemas")
+	// These releases read only files, and keep the types of all of them in one namespace.
+	schema = strings.Replace(schema, "package shop", "package "+l.Name, 1)
+	dir := filepath.Join(l.Text("SELECT path FROM system.disks WHERE name = 'default'"), "format_schemas")
 	testbed.Must(t, os.MkdirAll(dir, 0o700))
 	testbed.Must(t, os.WriteFile(filepath.Join(dir, l.Name+".proto"), []byte(schema), 0o600))
 	l.WantAsServer("SETTINGS format_schema = '"+l.Name+":Row' FORMAT Protobuf", data)
