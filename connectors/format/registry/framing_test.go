@@ -42,13 +42,12 @@ func guidOf(t *testing.T, url, subject string) string {
 	return "\x01" + string(guid[:])
 }
 
-func wantFailure(t *testing.T, l *ft.Loader, rec *record.Record, phrase string) error {
+func wantFailure(t *testing.T, l *ft.Loader, rec *record.Record, phrase string) {
 	t.Helper()
 	err := l.Try(rec)
 	if fault.KindOf(err) != fault.Setup || !fault.OfRecord(err) || !strings.Contains(err.Error(), phrase) {
 		t.Errorf("%q: got %v, want a setup fault that may be skipped, with %q", rec.Value, err, phrase)
 	}
-	return err
 }
 
 func TestGUIDInHeaders(t *testing.T) {
@@ -168,7 +167,8 @@ func TestAMisfitFailsTheTaskUntilARecordHasFitted(t *testing.T) {
 	} {
 		l := ft.NewLoader(t, "id Int32", c.keys)
 		l.Add(ft.Record([]byte(nil)))
-		err := wantFailure(t, l, c.wrong, c.phrase)
+		wantFailure(t, l, c.wrong, c.phrase)
+		err := l.Try(c.wrong)
 		if _, ok := errors.AsType[*format.UnprovenError](err); !ok || fault.KindOf(format.AsProven(err)) != fault.BadRecord {
 			t.Errorf("%v does not hold the record's own fault", err)
 		}
