@@ -156,8 +156,8 @@ func (s *selection) withinText(name string, v *format.Value, paths [][]step, out
 	defer parsed.Release()
 	defer changed.Release()
 	text := strings.TrimSpace(v.S)
-	if err := json.Parse("", text, &parsed); err != nil && text[0] == '[' {
-		// Plain text often starts so, as in "[INFO] started".
+	if err := json.Parse("", text, &parsed); err != nil && !strings.HasPrefix(strings.TrimLeft(text, "[( "), "{") {
+		// Text such as "[INFO] started" has no fields.
 		return s.add(name, v, nil, out)
 	} else if err != nil {
 		return fmt.Errorf("a path leads into field %q, whose text is %w", name, err)

@@ -170,15 +170,11 @@ func addCells(name string, kind format.Kind, groups []cellGroup, cells []format.
 		if kind == format.Array {
 			g.name = ""
 		}
-		switch {
-		case g.members != nil:
+		if g.members != nil {
 			cells, err = addCells(g.name, format.Array, g.members, cells, out)
 			continue
-		case g.isLiteral && startsLiteral(cells[0].S):
-			err = addLiteral(g.name, cells[0].S, out)
-		default:
-			err = out.Add(g.name, cells[0])
 		}
+		err = out.Add(g.name, cells[0])
 		cells = cells[1:]
 	}
 	out.Close(mark)
