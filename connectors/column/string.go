@@ -67,6 +67,14 @@ func enumKind(width int, members []string) *kind {
 		}
 		byName[name], numbers[n], least = n, true, min(least, n)
 	}
+	byFolded, spellings := map[string]int64{}, map[string]int{}
+	for name, n := range byName {
+		lower := strings.ToLower(name)
+		byFolded[lower] = n
+		if spellings[lower]++; spellings[lower] > 1 {
+			delete(byFolded, lower)
+		}
+	}
 	_, hasEmpty := byName[""]
 	zero := binary.LittleEndian.AppendUint64(nil, uint64(least))[:width]
 	return &kind{width: width, family: enumFamily, order: signedOrder, text: hasEmpty, zero: zero, put: func(b *buffer, v *format.Value) error {
@@ -77,6 +85,9 @@ func enumKind(width int, members []string) *kind {
 		case format.Bool:
 			n, ok = byName[strconv.FormatBool(v.N != 0)]
 		default:
+		}
+		if !ok && v.Kind == format.Symbol { // RED for 'red', as in the server's parser of Protobuf
+			n, ok = byFolded[strings.ToLower(v.S)]
 		}
 		// A symbol's number belongs to its own enum, and may mean something else in this one.
 		if !ok && (v.Kind == format.Text || v.IsNumber()) {

@@ -65,7 +65,7 @@ func (s *survey) see(in *scope, schema []format.Column) error {
 		problems = append(problems, note("message", nil))
 	}
 	for field := range in.row.Children {
-		if _, sourced := s.mapper.sourceOf(field.Name); schema == nil && !sourced && plausibleColumn(field.Name) {
+		if _, sourced := s.mapper.sourceOf(field.Name); schema == nil && !sourced && field.Meaning != format.Declared && plausibleColumn(field.Name) {
 			if err := note(field.Name, field); err != nil {
 				return err
 			}
@@ -134,7 +134,7 @@ func (m *Mapper) SuggestWithin(ctx context.Context, records []record.Record, sou
 	}
 	var firstBad error
 	for i := range records {
-		err := sheet.Append(ctx, &records[i], 0)
+		err := format.AsProven(sheet.Append(ctx, &records[i], 0))
 		if err != nil && fault.KindOf(err) != fault.BadRecord {
 			return nil, err
 		}
@@ -161,7 +161,8 @@ func (m *Mapper) keyed(ctx context.Context, defs []column.Def, records []record.
 		return nil
 	}}
 	for i := 0; i < len(records) && !found; i++ {
-		_ = m.key.NewDecoder().Decode(ctx, &record.Record{Partition: records[i].Partition, Value: records[i].Key}, &out) // the next key may do
+		key := record.Record{Partition: records[i].Partition, Value: records[i].Key, Headers: records[i].Headers}
+		_ = m.key.NewDecoder().Decode(ctx, &key, &out) // the next key may do
 		out.Reset()
 	}
 	if !found {

@@ -14,6 +14,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/connectors/format"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
 	"millrace/connectors/memory"
@@ -165,7 +166,7 @@ func (a *auditor) read(ctx context.Context, b *bucket, chunk kafka.Chunk) error 
 			a.report.DeadLetters++
 			continue
 		}
-		err := a.append(ctx, b, rec)
+		err := format.AsProven(a.append(ctx, b, rec))
 		if fault.KindOf(err) == fault.BadRecord {
 			// It loaded before the table or the config changed, so its number of rows is unknown.
 			b.unsure = append(b.unsure, rec.Offset)

@@ -2,11 +2,13 @@ package task
 
 import (
 	"context"
+	"errors"
 	"math/bits"
 	"time"
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/connectors/format"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
 	"millrace/connectors/memory"
@@ -20,6 +22,8 @@ import (
 const maxLetters = 10_000
 
 var errRuledEarlier = fault.Badf("ClickHouse refused the record, or it was skipped by order, before its task restarted")
+
+var errFitsLater = errors.New("a record does not fit the format, but a later one does, so it is read again")
 
 // piece is the offsets [from, next.Offset) of one partition, decoded. Batches are made of whole pieces.
 type piece struct {
@@ -124,6 +128,13 @@ func (d *decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, r rules)
 	p := d.open(chunk, chunk.From)
 	next, records, stride := chunk.Next, 0, 1<<bits.Len(uint(r.rows/128))
 	for rec := range chunk.Records {
+		if p.stop != nil {
+			if d.fits(ctx, rec) {
+				p.stop = errFitsLater
+				break
+			}
+			continue
+		}
 		// Counting rows walks the tables, so it is done only now and then.
 		if records > 0 && (records&(stride-1) == 0 && d.rows() >= r.rows-stride+1 || p.read >= r.bytes || len(p.letters) >= maxLetters/10) {
 			pieces = append(pieces, d.close(p, chunk, rec.Offset, r))
@@ -140,7 +151,10 @@ func (d *decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, r rules)
 				p.stop = &shortage{p.stop, rec.Offset, rec.Size(), d.records == before+1}
 			}
 			next.Offset = rec.Offset
-			break
+			// A later record may show that the format is right, and this one is only bad.
+			if _, unproven := errors.AsType[*format.UnprovenError](p.stop); !unproven {
+				break
+			}
 		}
 	}
 	return append(pieces, d.close(p, chunk, next.Offset, r))
@@ -169,7 +183,11 @@ func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rule
 	case r.refused != nil && r.refused.offset == offset:
 		return r.refused.cause
 	default:
-		if err = d.sheet.AppendUnguarded(ctx, rec, offset); err == nil || !r.tolerant || fault.KindOf(err) != fault.BadRecord {
+		err = d.sheet.AppendUnguarded(ctx, rec, offset)
+		if err != nil && r.replay {
+			err = format.AsProven(err) // a dead letter says nothing of its topic
+		}
+		if err == nil || !r.tolerant || fault.KindOf(err) != fault.BadRecord {
 			return err
 		}
 	}
@@ -186,19 +204,28 @@ func (d *decoder) cause(ctx context.Context, rec *record.Record, known error) er
 	if known != nil {
 		return known
 	}
+	if err := d.try(ctx, rec); fault.KindOf(err) == fault.BadRecord {
+		return err
+	}
+	return errRuledEarlier
+}
+
+func (d *decoder) fits(ctx context.Context, rec *record.Record) bool {
+	return len(rec.Value) > 0 && d.try(ctx, rec) == nil
+}
+
+// try decodes a record whose rows are not to be sent.
+func (d *decoder) try(ctx context.Context, rec *record.Record) error {
 	if d.scratch == nil {
 		d.scratch = newSheet(d.mapper, d.sink)
 	}
 	d.scratch.Limit(d.memory, 0)
-	err := d.scratch.Append(ctx, rec, 0)
+	err := format.AsProven(d.scratch.Append(ctx, rec, 0))
 	d.scratch.Unlimit()
 	if err != nil && fault.KindOf(err) != fault.BadRecord || d.scratch.Cap() > sheetBytes {
 		d.scratch = nil // It is broken, or too large to go uncounted.
 	}
-	if fault.KindOf(err) == fault.BadRecord {
-		return err
-	}
-	return errRuledEarlier
+	return err
 }
 
 func (d *decoder) open(chunk kafka.Chunk, from int64) *piece {
