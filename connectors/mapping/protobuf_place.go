@@ -40,7 +40,7 @@ func (p *plan) addProtobuf(byName []int, edits []edit) {
 		p.row.byName = append(p.row.byName, namedColumn{p.table.Columns[i].Name, i})
 	}
 	for _, e := range edits {
-		if e.verb == "drop" || e.verb == "mask" {
+		if e.verb == "drop" || e.verb == "mask" || e.verb == "mask-with" {
 			p.protobuf.hiding = append(p.protobuf.hiding, e)
 		}
 	}

@@ -129,12 +129,16 @@ func (s *selection) within(name string, v *format.Value, paths [][]step, out *fo
 			if rest, ok := s.enter(v.Kind, child, index, steps); ok {
 				inner = append(inner, rest)
 			}
+			// A oneof's member feeds a column of its own name, so that name must reach it too.
+			if child.Meaning == format.Oneof {
+				inner = append(inner, steps)
+			}
 		}
 		if err := s.add(child.Name, child, inner, out); err != nil {
 			return err
 		}
 	}
-	out.Close(mark)
+	out.Close(mark).Meaning = v.Meaning
 	return nil
 }
 

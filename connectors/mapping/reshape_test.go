@@ -55,6 +55,33 @@ func TestKeepLeavesADeleteADelete(t *testing.T) {
 	s.want("SELECT id, empty(email), _deleted FROM t", "1 1 1")
 }
 
+func TestAChangeReachesAOneofsMemberByEachOfItsNames(t *testing.T) {
+	s := newServer(t)
+	for _, oneofs := range []string{"flat", "named"} {
+		for _, change := range []string{"drop email", "mask email", "drop body", "drop body.email", "mask body_email", "keep id"} {
+			for _, column := range []string{"email", "body", "body_email"} {
+				// In a flat row the member is a field of its own, and no part of the oneof.
+				if oneofs == "flat" && column == "email" && strings.Contains(change, "body") {
+					continue
+				}
+				options := mapping.Options{Format: "protobuf", Reshape: numbered(change)}
+				options.Oneofs = oneofs
+				options.Schema = `syntax = "proto3"; message T { int32 id = 1; oneof body { string email = 2; int32 phone = 3; } }`
+				if problems := newMapper(t, options).CheckReshape(); problems != nil {
+					t.Errorf("%s: %v", oneofs, problems)
+				}
+				s.table("t", "id UInt8, "+column+" String")
+				sheet := s.sheet(options)
+				addText(t, sheet, varint(1, 7)+delimited(2, "secret"))
+				s.insert(sheet)
+				if got := s.run("SELECT * FROM t"); strings.Contains(got, "secret") || !strings.HasPrefix(got, "7") {
+					t.Errorf("%s, %s: column %s: %s", oneofs, change, column, got)
+				}
+			}
+		}
+	}
+}
+
 func TestAChangeThatCanNeverApplyIsRefused(t *testing.T) {
 	csv := mapping.Options{Format: "csv", FormatOptions: mapping.FormatOptions{Columns: []string{"id", "Email"}}}
 	proto := mapping.Options{Format: "protobuf", FormatOptions: mapping.FormatOptions{

@@ -3,7 +3,9 @@ package protobuf
 
 import (
 	"context"
+	"slices"
 	"strconv"
+	"strings"
 
 	"millrace/connectors/format"
 	"millrace/connectors/format/registry"
@@ -97,7 +99,16 @@ func (f framed) FieldNames() []string {
 	if f.framing == registryFraming {
 		return nil
 	}
-	return format.Names(f.root.columns)
+	names := format.Names(f.root.columns)
+	// A oneof and its members feed columns by either name.
+	for _, field := range f.root.fields {
+		names = append(names, field.name)
+	}
+	for _, o := range f.root.oneofs {
+		names = append(names, strings.TrimPrefix(o.declared, format.DeclaredPrefix))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 type decoder struct {
