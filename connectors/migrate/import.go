@@ -95,7 +95,7 @@ func Import(files []File, o ImportOptions) (Imported, error) {
 
 // sql takes in a file's statements. Each one is followed, noted as passed over, or an error.
 func (im *importer) sql(f File) {
-	all, err := statements(f.Text)
+	all, err := statements(im.withoutRollbacks(f))
 	if fault, ok := errors.AsType[*lineError](err); ok {
 		im.fail(fmt.Sprintf("%s:%d", f.Name, fault.line), []Problem{{"SQL", fault.cause}})
 	}

@@ -113,3 +113,20 @@ func TestFormatsThatOnlyTheServerParsesAreNoted(t *testing.T) {
 	got = imported(t, "a.sql", strings.Replace(queue, "JSONEachRow", "TSKV", 1)+target+view)
 	equal(t, "the note", strings.Contains(got.Notes[0], "values are not checked"), true)
 }
+
+func TestAMigrationsRollbackIsNotFollowed(t *testing.T) {
+	const drop = "DROP VIEW d.v2;\n"
+	for _, files := range [][]string{
+		{"2.sql", "-- +goose Up\n" + secondView + "-- +goose Down\n" + drop},
+		{"2.sql", "-- +migrate Down\n" + drop + "-- +migrate Up\n" + secondView},
+		{"2.sql", "-- migrate:up\n" + secondView + "-- migrate:down transaction:false\n" + drop},
+		{"2.up.sql", secondView, "2.down.sql", drop},
+		{"2/up.sql", secondView, "2/down.sql", drop},
+		{"V2__second.sql", secondView, "undo/U2__second.sql", drop},
+	} {
+		got := imported(t, append([]string{"1_drill_down.sql", queue + target + view}, files...)...)
+		if got.Connectors["q"]["clickhouse.table"] != "q" || !strings.Contains(strings.Join(got.Notes, "\n"), "migration") {
+			t.Errorf("%q gives %v, with the notes %q", files, got.Connectors, got.Notes)
+		}
+	}
+}
