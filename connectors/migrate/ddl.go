@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,9 +13,10 @@ import (
 var (
 	errNotUnderstood = errors.New("it is not understood; correct it, or give the output of SHOW CREATE for the tables and views as they are now")
 	errNoName        = errors.New("a table's name is missing, or is a parameter; write it out")
-	// These two say why a statement is passed over.
+	// These say why a statement is passed over.
 	errBystander    = errors.New("it defines no table or materialized view")
 	errUnknownTable = errors.New("no earlier statement creates what it names")
+	errViewExists   = errors.New("an earlier statement creates a view of that name")
 )
 
 // run takes in one statement, or says why it does not.
@@ -50,11 +52,10 @@ func (c *catalog) run(ts tokens, place string) error {
 	case ts.eat("DROP", "NAMED", "COLLECTION"):
 		ts.eat("IF", "EXISTS")
 		delete(c.collections, ts.at(0).text)
-	case ts.eat("CREATE", "OR", "REPLACE"), ts.eat("CREATE"), ts.eat("ATTACH"), ts.eat("REPLACE"):
-		if isView := ts.eat("MATERIALIZED", "VIEW"); isView || ts.eat("TABLE") {
-			return c.create(ts, isView, place)
-		}
-		return errNotUnderstood
+	case ts.eat("CREATE", "OR", "REPLACE"), ts.eat("REPLACE"):
+		return c.create(ts, true, place)
+	case ts.eat("CREATE"), ts.eat("ATTACH"):
+		return c.create(ts, false, place)
 	default:
 		return errNotUnderstood
 	}
@@ -85,7 +86,12 @@ func (c *catalog) drop(name column.TableName) {
 	c.tables = slices.DeleteFunc(c.tables, func(t *table) bool { return t.name == name })
 }
 
-func (c *catalog) create(ts tokens, isView bool, place string) error {
+// create reads what follows CREATE, or a word like it.
+func (c *catalog) create(ts tokens, replaces bool, place string) error {
+	isView := ts.eat("MATERIALIZED", "VIEW")
+	if !isView && !ts.eat("TABLE") {
+		return errNotUnderstood
+	}
 	unlessExists := ts.eat("IF", "NOT", "EXISTS")
 	t := &table{name: c.name(&ts), place: place}
 	if ts.eat("UUID") {
@@ -95,9 +101,13 @@ func (c *catalog) create(ts tokens, isView bool, place string) error {
 		t.cluster, ts = " ON CLUSTER "+ts.at(0).raw, ts.from(1)
 	}
 	var err error
-	switch old := c.find(t.name); {
+	old := c.find(t.name)
+	switch {
 	case t.name.Name == "":
 		return errNoName
+	case old != nil && isView && unlessExists && len(ts) > 0:
+		old.detached = false
+		return errViewExists
 	case old != nil && (len(ts) == 0 || unlessExists):
 		old.detached = false
 		return nil
@@ -119,6 +129,10 @@ func (c *catalog) create(ts tokens, isView bool, place string) error {
 	}
 	if ts = ts.from(ts.find("ENGINE")); ts.eat("ENGINE") {
 		err = cmp.Or(err, t.readEngine(ts))
+	}
+	if err == nil && isView && old != nil && !replaces && (old.source != t.source || old.sink != t.sink) {
+		return fmt.Errorf("%s creates a view of that name between other tables; remove the statement that is not in force, "+
+			"or write each name with its database", old.place)
 	}
 	if err == nil {
 		c.drop(t.name)

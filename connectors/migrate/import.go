@@ -109,7 +109,7 @@ func (im *importer) sql(f File) {
 				"correct it, and end the one before it with a semicolon"}})
 		case errors.Is(err, errBystander):
 			bystanders = append(bystanders, fmt.Sprintf("%s at line %d", bystander.FindString(ts.start()), ts[0].line))
-		case errors.Is(err, errUnknownTable):
+		case errors.Is(err, errUnknownTable), errors.Is(err, errViewExists):
 			im.note("%s: %s is passed over: %v.", place, ts.start(), err)
 		case err != nil:
 			im.fail(place, []Problem{{fmt.Sprintf("%.80s", ts.start()), err.Error()}})

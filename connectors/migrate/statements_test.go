@@ -130,3 +130,15 @@ func TestAMigrationsRollbackIsNotFollowed(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoViewsOfOneNameAreReported(t *testing.T) {
+	twin := strings.Replace(secondView, "d.v2", "d.v", 1)
+	if _, err := run("a.sql", queue+target+view+twin); err == nil || !strings.Contains(err.Error(), "a.sql:3 creates a view of that name") {
+		t.Errorf("got %v", err)
+	}
+	got := imported(t, "a.sql", queue+target+view+strings.Replace(twin, "VIEW", "VIEW IF NOT EXISTS", 1))
+	equal(t, "the note", strings.Contains(strings.Join(got.Notes, "\n"), "is passed over: an earlier statement creates a view"), true)
+	// Each server of a cluster shows the same view.
+	imported(t, "a.sql", queue+target+view+view)
+	imported(t, "a.sql", queue+target+view+strings.Replace(twin, "CREATE", "CREATE OR REPLACE", 1))
+}
