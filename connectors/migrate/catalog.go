@@ -88,7 +88,7 @@ func (c *catalog) sourceOf(query tokens) column.TableName {
 	if query.at(0).is("(") {
 		return c.sourceOf(query[0].inside)
 	}
-	from := query.from(query.find("FROM") + 1)
+	from := query.from(query.fromClause() + 1)
 	if from.at(0).is("(") {
 		return c.sourceOf(from)
 	}

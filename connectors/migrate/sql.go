@@ -82,6 +82,18 @@ func (ts tokens) mentions(name string) bool {
 	return slices.ContainsFunc(ts, func(t token) bool { return t.isName() && t.text == name || t.inside.mentions(name) })
 }
 
+// fromClause returns the index of a query's FROM, or the length. It passes over a column of that name, and IS DISTINCT FROM.
+func (ts tokens) fromClause() int {
+	for i, t := range ts {
+		next := ts.at(i + 1)
+		startsTable := next.is("(") || next.isTableName() && !next.is("AS", "FROM")
+		if t.is("FROM") && startsTable && !ts.at(i-1).is("AS", ".", "DISTINCT") {
+			return i
+		}
+	}
+	return len(ts)
+}
+
 // selectsAll reports whether a query may take columns without naming them, as * and COLUMNS do.
 func (ts tokens) selectsAll() bool {
 	for i, t := range ts {

@@ -20,6 +20,8 @@ func TestBothViewsAreRead(t *testing.T) {
 		"CREATE OR REPLACE MATERIALIZED VIEW IF NOT EXISTS d.v2 ENGINE Log AS FROM d.q SELECT id",
 		"SELECT 1\nUSE d\nCREATE MATERIALIZED VIEW v2 TO t2 AS SELECT id FROM q",
 		secondView + "DETACH TABLE d.v2; ATTACH TABLE d.v2",
+		"CREATE MATERIALIZED VIEW d.v2 TO d.t2 AS SELECT q.from a, from AS b, s AS from FROM d.q",
+		"CREATE MATERIALIZED VIEW d.v2 TO d.t2 AS SELECT id, s IS NOT DISTINCT FROM d.t AS same FROM d.q",
 	}
 	for _, space := range "\v\f\u0085\u00A0\u180E\u2000\u2003\u200A\u200B\u200D\u2028\u2029\u202F\u205F\u2060\u3000\uFEFF" {
 		spellings = append(spellings, strings.ReplaceAll(secondView, " ", string(space)))
