@@ -32,6 +32,9 @@ func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
 		case err != nil:
 			return nil, syntaxError(text, err)
 		case document.Content[0].ShortTag() != "!!null":
+			if err := checkIndents(&document); err != nil {
+				return nil, err
+			}
 			documents = append(documents, document.Content[0])
 		}
 	}

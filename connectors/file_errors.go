@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // No error about a file quotes a value, which may be a secret. Those of the YAML parser can.
@@ -64,6 +66,20 @@ func checkComments(text []byte) error {
 	for _, found := range slashComment.FindAllSubmatchIndex(text, -1) {
 		if at := found[2]; at >= 0 {
 			return fmt.Errorf("line %d: JSON has no %s comments; remove it, or start it with #", lineAt(text, at), text[at:found[3]])
+		}
+	}
+	return nil
+}
+
+// checkIndents refuses a line that is indented with no-break spaces, which the YAML parser takes for part of a key.
+func checkIndents(node *yaml.Node) error {
+	for i, inner := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if isKey && strings.HasPrefix(inner.Value, "\u00A0") {
+			return fmt.Errorf("line %d has a no-break space; type a plain one", inner.Line)
+		}
+		if err := checkIndents(inner); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -11,6 +11,8 @@ func TestAFileThatCannotBeReadNamesTheCause(t *testing.T) {
 		"{\n\"filter\": \"caf\xe9\"}":                      "line 2 is not UTF-8",
 		"```yaml\ntopics: a\n```":                          "line 1 is a Markdown fence",
 		"name:\u00A0a\ntopics: a":                          "line 1 has a no-break space",
+		"{\n\u00A0\u00A0\"topics\": \"a\"}":                "line 2 has a no-break space",
+		"config:\n\u00A0 topics: a":                        "line 2 has a no-break space",
 		"config:\n\ttopics: a":                             "line 2 is indented with a tab",
 		"// ours\n{\"topics\": \"a\"}":                     "line 1: JSON has no // comments",
 		"{\n\"topics\": \"a\", // b\n\"format\": \"csv\"}": "line 2: JSON has no // comments",

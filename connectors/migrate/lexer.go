@@ -22,12 +22,13 @@ var (
 	// blank has the spaces that ClickHouse's lexer knows, and its comments that end with their line.
 	blank = regexp.MustCompile(`^(?:[\s\v\x{85}\x{A0}\x{180E}\x{2000}-\x{200D}\x{2028}\x{2029}\x{202F}\x{205F}\x{2060}\x{3000}\x{FEFF}]+|` +
 		`(?:--|//|#)[^\n]*)`)
-	plainQuoted  = regexp.MustCompile(`(?s)^(?:'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|` + "`(?:[^`\\\\]|\\\\.|``)*`)")
-	curlyQuoted  = regexp.MustCompile(`^(?:‘([^’]*)’|“([^”]*)”)`)
-	hexQuoted    = regexp.MustCompile(`^[xX]'([0-9a-fA-F]*)'`)
-	heredocTag   = regexp.MustCompile(`^\$\w*\$`)
-	wordOrNumber = regexp.MustCompile(`^(?:\d+\.\d+|[\w$\pL]+)`)
-	commentMark  = regexp.MustCompile(`/\*|\*/`)
+	plainQuoted   = regexp.MustCompile(`(?s)^(?:'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|` + "`(?:[^`\\\\]|\\\\.|``)*`)")
+	curlyQuoted   = regexp.MustCompile(`^(?:‘([^’]*)’|“([^”]*)”)`)
+	hexQuoted     = regexp.MustCompile(`^[xX]'([0-9a-fA-F]*)'`)
+	heredocTag    = regexp.MustCompile(`^\$\w*\$`)
+	wordOrNumber  = regexp.MustCompile(`^(?:\d+\.\d+|[\w$\pL]+)`)
+	markdownFence = regexp.MustCompile("^```\\w* *(\n|$)")
+	commentMark   = regexp.MustCompile(`/\*|\*/`)
 )
 
 // tokenize reads SQL as ClickHouse's lexer does, and nests what is in brackets.
@@ -79,6 +80,9 @@ func nextToken(sql string) (t token, size int, cause string) {
 			cause = "a comment is never closed; each /* needs its own */, also within a comment"
 		}
 		return token{}, size, cause
+	}
+	if markdownFence.MatchString(sql) {
+		return token{}, 0, "this is a Markdown fence; remove it"
 	}
 	if t, size = quotedToken(sql); size > 0 {
 		return t, size, ""

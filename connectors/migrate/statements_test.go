@@ -57,6 +57,7 @@ func TestAStatementThatIsNotUnderstoodIsAnError(t *testing.T) {
 		{"SELECT 1\n" + strings.Replace(queue, "CREATE", "CRATE", 1), "a.sql:5: SQL: a statement that is not understood"},
 		{"\n/* /* */\n" + secondView, "a.sql:5: SQL: a comment is never closed"},
 		{"SELECT (1;\n" + secondView + ")", "a.sql:4: SQL: a bracket is never closed"},
+		{"```sql\n" + secondView + "```", "a.sql:4: SQL: this is a Markdown fence"},
 		{"The second view:\n" + secondView, "a.sql:4: The second view"},
 		{"EXCHANGE TABLES d.t AND d.t2", "SHOW CREATE"},
 		{"RENAME DATABASE d TO e", "SHOW CREATE"},
