@@ -179,6 +179,16 @@ func TestAFieldThatIsGoneIsNotNamedAgain(t *testing.T) {
 	}
 }
 
+func TestADatePatternMayHaveABareT(t *testing.T) {
+	convert := func(pattern string) map[int]string {
+		return parse(t, worker, official("transforms", "a", "transforms.a.type", smt+"TimestampConverter$Value",
+			"transforms.a.field", "at", "transforms.a.target.type", "Timestamp", "transforms.a.format", pattern)).Mapping.Reshape
+	}
+	if bare, quoted := convert("yyyy-MM-ddTHH:mm 'UTC'"), convert("yyyy-MM-dd'T'HH:mm 'UTC'"); !maps.Equal(bare, quoted) {
+		t.Errorf("got %v, want %v", bare, quoted)
+	}
+}
+
 func TestAPendingBatchKeepsItsTransforms(t *testing.T) {
 	flatten := official("transforms", "a", "transforms.a.type", smt+"Flatten$Value", "password", "marker")
 	frozen := parse(t, worker, flatten).Frozen()

@@ -181,6 +181,7 @@ func (c *chain) convertTime() {
 
 var (
 	quotedText = regexp.MustCompile(`'[^']*'`)
+	quotedOrT  = regexp.MustCompile(`'[^']*'|T`)
 	// modernLetters mean something else, or nothing, to SimpleDateFormat. Its S counts milliseconds,
 	// which is a fraction only as SSS.
 	modernLetters = regexp.MustCompile(`S+|u+|x+|V+`)
@@ -191,6 +192,13 @@ func (t *translator) layout(key, pattern string, modern bool) string {
 	if pattern == "" {
 		return ""
 	}
+	// Java wants quotes around a T, but stored configs may lack them.
+	pattern = quotedOrT.ReplaceAllStringFunc(pattern, func(text string) string {
+		if text == "T" {
+			return "'T'"
+		}
+		return text
+	})
 	// A layout that is refused gives way to one that draws no second problem.
 	const standIn = timelayout.JavaPrefix + "yyyy"
 	for _, letters := range modernLetters.FindAllString(quotedText.ReplaceAllString(pattern, " "), -1) {
