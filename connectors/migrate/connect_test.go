@@ -179,6 +179,15 @@ func TestAFieldThatIsGoneIsNotNamedAgain(t *testing.T) {
 	}
 }
 
+func TestOwnReshapeKeysMayFollowAnInsertedTimestamp(t *testing.T) {
+	c := parse(t, worker, official("transforms", "a", "transforms.a.type", smt+"InsertField$Value", "transforms.a.timestamp.field", "at",
+		"reshape.2", "drop a", "reshape.2.if", "id == 1", "reshape.3", "drop b"))
+	want := map[int]string{1: "set at timestamp", 2: "write-time at epoch-ms", 3: "drop a", 4: "drop b"}
+	if !maps.Equal(c.Mapping.Reshape, want) || !maps.Equal(c.Mapping.ReshapeIf, map[int]string{3: "id == 1"}) {
+		t.Errorf("got %v if %v, want %v", c.Mapping.Reshape, c.Mapping.ReshapeIf, want)
+	}
+}
+
 func TestADatePatternMayHaveABareT(t *testing.T) {
 	convert := func(pattern string) map[int]string {
 		return parse(t, worker, official("transforms", "a", "transforms.a.type", smt+"TimestampConverter$Value",

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"millrace/connectors/mapping"
@@ -31,12 +32,34 @@ func (c *chain) keepSchemaTimes() {
 	if c.Config["format"] == "json" {
 		return
 	}
-	for _, at := range slices.Backward(c.stamps) {
+	for i, at := range slices.Backward(c.stamps) {
 		field := c.edits[at-1].words[1]
 		isRead := slices.ContainsFunc(c.edits[at+1:], func(e edit) bool { return e.words[0] != "keep" && e.names(field) })
 		if isRead || c.Config["table.evolve"] != "" {
 			c.edits = slices.Delete(c.edits, at, at+1)
+			c.stamps = slices.Delete(c.stamps, i, i+1)
 		}
+	}
+}
+
+// renumberOwnEdits moves up the user's own reshape.N keys if one has a number that InsertField's timestamp needs.
+// That took one number in the first release, and now takes two.
+func (c *chain) renumberOwnEdits() {
+	const prefix = "reshape."
+	added, last := len(c.stamps), len(c.edits)
+	renamed, collides := map[string]string{}, false
+	for _, key := range c.left(prefix) {
+		number, _, _ := strings.Cut(key[len(prefix):], ".")
+		if n, err := strconv.Atoi(number); err == nil && n > last-added {
+			renamed[key] = prefix + strconv.Itoa(n+added) + key[len(prefix+number):]
+			collides = collides || n <= last
+		}
+	}
+	if !collides {
+		return
+	}
+	for key, to := range renamed {
+		c.move(key, to)
 	}
 }
 

@@ -201,6 +201,7 @@ func (c *chain) finish(keyIsText bool) {
 	c.finishRoutes(keyIsText)
 	c.keepSchemaTimes()
 	c.dropIdleFields()
+	c.renumberOwnEdits()
 	for i, e := range c.edits {
 		key := fmt.Sprintf("reshape.%d", i+1)
 		if last := len(e.words) - 1; keyIsText && e.words[0] == "set" && e.words[last] == mapping.DecodedKey {
