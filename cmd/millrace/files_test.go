@@ -8,7 +8,8 @@ import (
 )
 
 func TestEveryCommandNamesUTF16(t *testing.T) {
-	const text = "\xff\xfea\x00:\x00 \x00b\x00"
+	// With a byte-order mark, the YAML parser would read it.
+	const text = "a\x00:\x00 \x00b\x00"
 	dir := t.TempDir()
 	file := write(t, dir, "A.SQL", text)
 	for _, args := range [][]string{

@@ -2,9 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"sync/atomic"
 	"testing"
 
@@ -34,14 +33,14 @@ func TestLostRepliesBehindAViewAndALoadBalancer(t *testing.T) {
 	withView(replicas)
 	// Inserts take turns apart from the other queries, so that a resend always meets the other replica.
 	var inserts, queries atomic.Uint32
-	balancer := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+	servers := []http.Handler{chtest.NewProxy(t, replicas[0].URL), chtest.NewProxy(t, replicas[1].URL)}
+	balancer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		turn := &queries
-		if r.In.URL.Query().Has("insert_deduplication_token") {
+		if r.URL.Query().Has("insert_deduplication_token") {
 			turn = &inserts
 		}
-		target, _ := url.Parse(replicas[turn.Add(1)%2].URL)
-		r.SetURL(target)
-	}})
+		servers[turn.Add(1)%2].ServeHTTP(w, r)
+	}))
 	t.Cleanup(balancer.Close)
 	r := newRigOn(t, replicas[0], kafkatest.Shared(t), "")
 	r.proxy = chtest.NewProxy(t, balancer.URL)

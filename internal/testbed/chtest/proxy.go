@@ -87,6 +87,12 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	params := r.URL.Query()
 	statement := strings.ToUpper(strings.TrimSpace(params.Get("query")))
 	if !strings.HasPrefix(statement, "INSERT") && !params.Has("insert_deduplication_token") {
+		// net/http closes a request's body when the reply begins. If that is still being passed on, the reply is cut short.
+		query, err := io.ReadAll(r.Body)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		r.Body = io.NopCloser(bytes.NewReader(query))
 		p.server.ServeHTTP(w, r)
 		return
 	}
