@@ -57,7 +57,7 @@ func (b *buffer) writeEach(array *format.Value) (int, error) {
 
 // mapKind takes an object, or an array of pairs.
 func mapKind(key, value *kind) *kind {
-	pair := tupleKind([]string{"key", "value"}, []*kind{key, value})
+	pair := Source{}.tupleKind([]string{"key", "value"}, []*kind{key, value})
 	pair.name = "a pair of key and value"
 	return around(kind{shape: arrayShape, family: mapFamily, put: func(b *buffer, v *format.Value) error {
 		pairs := b.kids[0]
@@ -94,7 +94,10 @@ func mapKind(key, value *kind) *kind {
 }
 
 // tupleKind takes an array or, if it has names, an object.
-func tupleKind(names []string, elements []*kind) *kind {
+func (s Source) tupleKind(names []string, elements []*kind) *kind {
+	hidden := slices.IndexFunc(names, func(name string) bool {
+		return slices.ContainsFunc(s.Hidden, func(h string) bool { return strings.EqualFold(h, name) })
+	})
 	positions := make(map[string]int, len(names))
 	for i, name := range names {
 		positions[name] = i
@@ -109,6 +112,9 @@ func tupleKind(names []string, elements []*kind) *kind {
 			return b.putEmbedded(v, "an object or an array")
 		case v.Kind != format.Array:
 			return b.putEmbedded(v, "an array")
+		case hidden >= 0:
+			return fmt.Errorf("a drop or mask cannot find %q in a tuple that comes without names; "+
+				"send an object, or mask the element by its place, [%d], in place of its name", names[hidden], hidden)
 		case v.Len() != len(elements):
 			return b.refuse(v, fmt.Sprintf("it has %d elements, not %d", v.Len(), len(elements)))
 		}

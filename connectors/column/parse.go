@@ -113,7 +113,7 @@ func (r reading) parseComposite(base string, args []string) (*kind, error) {
 	length := 0
 	switch {
 	case base == "Point":
-		return pointKind(tupleKind(nil, []*kind{named(r.floatKind(8), "Float64"), named(r.floatKind(8), "Float64")})), nil
+		return pointKind(r.tupleKind(nil, []*kind{named(r.floatKind(8), "Float64"), named(r.floatKind(8), "Float64")})), nil
 	case base == "Variant":
 		// What one member cannot hold, the next may.
 		r = r.withoutOverflow()
@@ -148,9 +148,9 @@ func (r reading) parseComposite(base string, args []string) (*kind, error) {
 	case base == "Map" && len(kids) == 2:
 		return mapKind(kids[0], kids[1]), nil
 	case base == "Tuple":
-		return tupleKind(names, kids), nil
+		return r.tupleKind(names, kids), nil
 	case base == "Nested":
-		return arrayKind(tupleKind(names, kids), 0), nil
+		return arrayKind(r.tupleKind(names, kids), 0), nil
 	case base == "Variant":
 		return variantKind(kids), nil
 	case base == "Geometry":

@@ -59,6 +59,8 @@ type Source struct {
 	Debezium bool
 	// Apart keeps a member of a Nested column out of its group, because it has a source of its own.
 	Apart bool
+	// Hidden names fields that are dropped or masked. That is done by name, so a tuple with such a member takes no array.
+	Hidden []string
 }
 
 // Compile prepares the writers of a table. sources holds the columns that need one, by name.
@@ -148,7 +150,8 @@ func (s *Schema) findGroups(sources map[string]Source) {
 		names[g], elements[g] = append(names[g], member), append(elements[g], c.kind.kids[0])
 	}
 	for g := range s.groups {
-		s.groups[g].element = tupleKind(names[g], elements[g])
+		first := s.columns[s.groups[g].members[0]].def
+		s.groups[g].element = sources[first.Name].tupleKind(names[g], elements[g])
 		s.groups[g].element.name = "Nested(" + strings.Join(names[g], ", ") + ")"
 	}
 }

@@ -59,7 +59,7 @@ func (m *Mapper) compile(t *column.Table) *plan {
 		_, apart := m.sourceOf(def.Name)
 		sources[def.Name] = column.Source{
 			Layout: m.layouts[def.Name], Overflow: column.Overflow(m.options.Overflow[def.Name]),
-			Debezium: m.options.Envelope == EnvelopeDebezium, Apart: apart,
+			Debezium: m.options.Envelope == EnvelopeDebezium, Apart: apart, Hidden: m.hiddenMembers(def.Name),
 		}
 	}
 	p := &plan{table: t, schema: column.Compile(t, sources), row: &node{group: -1}}

@@ -14,7 +14,7 @@ type fitter struct {
 	out *format.Builder
 	// taken holds the row's values that were copied whole, as true, or in part.
 	taken map[*format.Value]bool
-	// renamed is set once the copy has a oneof or a part of a well-known message, under a name that the row lacks.
+	// renamed is set once the copy has a oneof, or a part of a map or a well-known message, under a name that the row lacks.
 	renamed bool
 }
 
@@ -173,6 +173,7 @@ func (f *fitter) addEntry(entry *format.Value, want *column.Outline) error {
 }
 
 func (f *fitter) addEntryPart(as string, entry *format.Value, name string, want *column.Outline) error {
+	f.renamed = true
 	if rest, isValue := cutField(name, "value"); isValue {
 		return f.addPart(as, entry, rest, want)
 	}

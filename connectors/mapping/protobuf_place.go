@@ -40,7 +40,7 @@ func (p *plan) addProtobuf(byName []int, edits []edit) {
 		p.row.byName = append(p.row.byName, namedColumn{p.table.Columns[i].Name, i})
 	}
 	for _, e := range edits {
-		if e.verb == "drop" || e.verb == "mask" || e.verb == "mask-with" {
+		if e.hides() {
 			p.protobuf.hiding = append(p.protobuf.hiding, e)
 		}
 	}
@@ -98,7 +98,7 @@ func (t *target) fitted(name string, v *format.Value, want *column.Outline) (*fo
 }
 
 // copied returns the value that add makes for a column. Reshaping has not seen the names of oneofs and
-// of a time's parts, so what drops or masks those names is applied here, whatever its condition.
+// of a map's or a time's parts, so what drops or masks those names is applied here, whatever its condition.
 func (t *target) copied(name string, add func() error) (*format.Value, error) {
 	f := &t.fitter
 	f.reset()

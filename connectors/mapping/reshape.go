@@ -29,6 +29,9 @@ type edit struct {
 	when *filter
 }
 
+// hides reports whether the edit keeps the values at its paths out of the row.
+func (e edit) hides() bool { return e.verb == "drop" || e.verb == "mask" || e.verb == "mask-with" }
+
 // change writes the new form of a row to out, and reports whether there is one.
 type change struct {
 	apply    func(row *format.Value, in *scope, out *format.Builder) (bool, error)

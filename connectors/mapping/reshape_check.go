@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,14 +19,18 @@ type knownFields struct {
 	gone []goneField
 	// delimiter is set once the row is flat.
 	delimiter *string
+	// inEnvelope is set while the row is as Debezium's event held it.
+	inEnvelope bool
 }
+
+var eventPart = regexp.MustCompile(`^(\$\.)?(payload\.)?(before|after)\.`)
 
 type goneField struct{ name, why string }
 
 // CheckReshape lists the changes that can never apply. People rely on drop, keep and mask to keep
 // personal data out, so a mistyped one must not pass for done.
 func (m *Mapper) CheckReshape() (problems []error) {
-	known := knownFields{naming: m.naming()}
+	known := knownFields{naming: m.naming(), inEnvelope: m.options.Envelope != ""}
 	if fixed, ok := m.value.(format.Fixed); ok {
 		known.only, known.onlyBecause = fixed.FieldNames(), "the format"
 	}
@@ -53,11 +58,15 @@ func (k *knownFields) whyNever(path fieldPath) string {
 		return "there are no wildcards; name each field, with [:] for every element of an array"
 	case strings.HasPrefix(word, "'"), strings.HasPrefix(word, "`"), strings.HasPrefix(word, "“"):
 		return `put a name in plain double quotes, or in none`
+	case strings.HasPrefix(word, "["), strings.ContainsAny(word, ";\u00a0") && !strings.Contains(word, "['"):
+		return "part the names with plain spaces or commas, without brackets, or write $['any name'] for one that has such characters"
 	case word == "$", strings.HasPrefix(word, "/"), strings.HasPrefix(word, "."), strings.HasSuffix(word, "."),
 		strings.Contains(word, "[]") && !strings.Contains(word, "['"), strings.Count(word, "[") != strings.Count(word, "]"):
 		return "it is neither a name such as user.email nor a path such as $.items[:].sku or $['any name']"
 	case k.delimiter != nil && isNested && !strings.Contains(k.separators, *k.delimiter) && !strings.Contains(word, "["):
 		return fmt.Sprintf("the row is flat by then; write %s, or use [:] for an array", strings.ReplaceAll(strings.TrimPrefix(word, "$."), ".", *k.delimiter))
+	case k.inEnvelope && isNested && eventPart.MatchString(word):
+		return "paths start at the row, not at Debezium's event; leave out the first part or, for a column of that name, write $['after'].NAME"
 	case k.only != nil && !slices.ContainsFunc(k.only, leadsTo):
 		return fmt.Sprintf("%s leaves only the fields %.300s", k.onlyBecause, strings.Join(k.only, ", "))
 	}
@@ -110,6 +119,7 @@ func (k *knownFields) note(e edit) {
 func (k *knownFields) add(name string) {
 	k.gone = slices.DeleteFunc(k.gone, func(g goneField) bool { return strings.EqualFold(g.name, name) })
 	k.delimiter = nil
+	k.inEnvelope = k.inEnvelope && name != "before" && name != "after"
 	if k.only != nil {
 		k.only = append(slices.Clip(k.only), name)
 	}

@@ -26,7 +26,9 @@ func (e *edit) parse(text string, names naming) error {
 		e.words = words[1:]
 		e.paths = names.paths(e.words)
 	} else if e.verb == "mask-with" && len(e.words) > 1 {
-		e.paths = names.paths(e.words[1:])
+		words, _ = splitList(text[word.FindAllStringIndex(text, 2)[1][1]:])
+		e.words = append(e.words[:1], words...)
+		e.paths = names.paths(words)
 	}
 	e.change, err = e.compile(text, names)
 	return err

@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,6 +76,8 @@ type selection struct {
 	selected func(name string, v *format.Value, out *format.Builder) error
 	// dropsOthers leaves out all that is on none of the paths.
 	dropsOthers bool
+	// dropsSelected is set if nothing becomes of a selected field.
+	dropsSelected bool
 }
 
 func (s *selection) change() change {
@@ -95,8 +98,12 @@ func (s *selection) change() change {
 }
 
 func holdsJSON(v *format.Value) bool {
-	text := strings.TrimSpace(v.S)
-	return v.Kind == format.Text && (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "["))
+	text := trimmed(v.S)
+	return (v.Kind == format.Text || v.Kind == format.Bytes) && (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "["))
+}
+
+func trimmed(text string) string {
+	return strings.TrimSpace(strings.TrimPrefix(text, json.ByteOrderMark))
 }
 
 // add adds a value, given what is left of each path that leads to it.
@@ -114,7 +121,7 @@ func (s *selection) add(name string, v *format.Value, paths [][]step, out *forma
 }
 
 func (s *selection) within(name string, v *format.Value, paths [][]step, out *format.Builder) error {
-	if v.Kind == format.Text {
+	if v.Kind < format.Array {
 		return s.withinText(name, v, paths, out)
 	}
 	mark, err := out.Open(name, v.Kind)
@@ -126,7 +133,9 @@ func (s *selection) within(name string, v *format.Value, paths [][]step, out *fo
 	for i, index := 0, 0; i < len(inside); i, index = i+inside[i].Span(), index+1 {
 		child, inner := &inside[i], room[:0]
 		for _, steps := range paths {
-			if rest, ok := s.enter(v.Kind, child, index, steps); ok {
+			if v.Kind == format.Array && steps[0].index == -1 && pairKey(child) != nil {
+				inner = s.enterPair(inner, child, steps)
+			} else if rest, ok := s.enter(v.Kind, child, index, steps); ok {
 				inner = append(inner, rest)
 			}
 			// A oneof's member feeds a column of its own name, so that name must reach it too.
@@ -154,13 +163,68 @@ func (s *selection) enter(parent format.Kind, child *format.Value, index int, st
 	}
 }
 
+// pairKey returns the key of what a Map would take for one field, such as ["email", "a@example.com"]
+// or {"key": "email", "value": "a@example.com"}, and nil for anything else.
+func pairKey(v *format.Value) (key *format.Value) {
+	switch {
+	case v.Kind < format.Array || v.Len() != 2:
+	case v.Kind == format.Array:
+		key = &v.Inside()[0]
+	case v.Field("value") != nil:
+		key = v.Field("key")
+	}
+	if key == nil || key.Kind != format.Text {
+		return nil
+	}
+	return key
+}
+
+// enterPair adds the paths within a pair, whose key the steps may name.
+func (s *selection) enterPair(paths [][]step, pair *format.Value, steps []step) [][]step {
+	// A keep leaves no empty shell of a pair that it does not name.
+	if !s.dropsOthers || pair.Field(steps[0].name) != nil {
+		paths = append(paths, steps)
+	}
+	toKey, toValue := step{index: 0}, step{index: 1}
+	if pair.Kind == format.Object {
+		toKey, toValue = step{"key", -1}, step{"value", -1}
+	}
+	rest, ok := s.after(pairKey(pair).S, steps)
+	switch {
+	case !ok:
+		return paths
+	case len(rest) == 0 && s.dropsSelected:
+		return append(paths, nil)
+	case s.dropsOthers:
+		paths = append(paths, []step{toKey})
+	}
+	return append(paths, append([]step{toValue}, rest...))
+}
+
+// hiddenMembers returns the names that a drop or a mask may be meant to find within a column.
+func (m *Mapper) hiddenMembers(column string) (names []string) {
+	_, sourced := m.from[column]
+	for _, e := range m.edits {
+		for _, path := range e.paths {
+			_, leadsInto := cutField(column, path.steps[0].name)
+			if e.hides() && len(path.steps) > 1 && (leadsInto || sourced) {
+				names = append(names, path.steps[len(path.steps)-1].name)
+			}
+		}
+	}
+	return names
+}
+
+// holdsFields matches the start of an object, or of a map's pairs as ClickHouse writes them.
+var holdsFields = regexp.MustCompile(`^([\[( ]*\{|\[ *[\[(] *')`)
+
 // withinText leaves the result as text.
 func (s *selection) withinText(name string, v *format.Value, paths [][]step, out *format.Builder) error {
 	parsed, changed := format.Builder{Memory: out.Memory}, format.Builder{Memory: out.Memory}
 	defer parsed.Release()
 	defer changed.Release()
-	text := strings.TrimSpace(v.S)
-	if err := json.Parse("", text, &parsed); err != nil && !strings.HasPrefix(strings.TrimLeft(text, "[( "), "{") {
+	text := trimmed(v.S)
+	if err := json.Parse("", text, &parsed); err != nil && !holdsFields.MatchString(text) {
 		// Text such as "[INFO] started" has no fields.
 		return s.add(name, v, nil, out)
 	} else if err != nil {
@@ -178,7 +242,7 @@ func (s *selection) withinText(name string, v *format.Value, paths [][]step, out
 }
 
 func (n naming) drop(paths []fieldPath) change {
-	s := selection{naming: n, paths: paths, selected: func(string, *format.Value, *format.Builder) error { return nil }}
+	s := selection{naming: n, paths: paths, dropsSelected: true, selected: func(string, *format.Value, *format.Builder) error { return nil }}
 	return s.change()
 }
 

@@ -34,6 +34,12 @@ func TestReshapeByPathAndInAnyLetterCase(t *testing.T) {
 		{"mask user.email n ok tags o none", `{"user": {"EMAIL": "a"}, "n": 1.5, "ok": true, "tags": [1], "o": {"a": 1}, "none": null}`,
 			`{"user":{"EMAIL":""},"n":0.0,"ok":false,"tags":[],"o":{},"none":null}`},
 		{"mask-with -1 n s", `{"n": 7, "s": "x"}`, `{"n":-1,"s":"-1"}`},
+		{"mask-with a,b n, s,t", `{"n": "x", "s": "x", "t": "x"}`, `{"n":"a,b","s":"a,b","t":"a,b"}`},
+		{"drop u.email", `{"u": [["Email", "a"], {"value": "b", "key": "email"}, ["n", "email"]]}`, `{"u":[["n","email"]]}`},
+		{"mask u.user.email", `{"u": [{"key": "user.email", "value": "a"}, ["user", {"email": "b"}]]}`,
+			`{"u":[{"key":"user.email","value":""},["user",{"email":""}]]}`},
+		{"keep u.n", `{"u": [["n", "a"], ["e", "x"], {"key": "e", "value": "x"}, {"key": "n", "value": "b"}]}`, `{"u":[["n","a"],{"key":"n","value":"b"}]}`},
+		{"drop p.email", `{"p": "\ufeff{\"email\": \"a\"}"}`, `{"p":"{}"}`},
 		{"cast A.n int32", `{"a": {"n": "7"}}`, `{"a":{"n":7}}`},
 		{"read-time w epoch-ms %Y-%m-%d; write-time w Monday", `{"w": "2024-03-15"}`, `{"w":"Friday"}`},
 		{`read-time w epoch-ms "dd.MM.yyyy HH:mm"; write-time w "Q1 %Y%m%d %H"`, `{"w": "15.03.2024 10:20"}`, `{"w":"Q1 20240315 10"}`},
@@ -96,6 +102,11 @@ func TestAChangeThatCanNeverApplyIsRefused(t *testing.T) {
 		{changes: "drop 'email'", want: "double quotes"},
 		{changes: "drop /user/email", want: "neither a name"},
 		{changes: "drop items[].email", want: "neither a name"},
+		{changes: `drop ["a","b"]`, want: "without brackets"},
+		{changes: "drop a;b", want: "plain spaces"},
+		{changes: "drop a\u00a0b", want: "plain spaces"},
+		{options: mapping.Options{Envelope: mapping.EnvelopeDebezium}, changes: "mask after.email", want: "start at the row"},
+		{options: mapping.Options{Envelope: mapping.EnvelopeDebezium}, changes: "mask $['after'].email payload.email"},
 		{changes: "mask _key", want: "filled from the record"},
 		{changes: "flatten _; drop context.ip", want: "write context_ip"},
 		{changes: "rename email mail; mask email", want: `reshape.1 has renamed it to "mail"`},
@@ -114,4 +125,33 @@ func TestAChangeThatCanNeverApplyIsRefused(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", c.changes, err, c.want)
 		}
 	}
+}
+
+func TestAValueWithoutNamesDoesNotGetPastAMask(t *testing.T) {
+	s := newServer(t)
+	for _, c := range []struct{ column, value, want string }{
+		{"Tuple(n String, email String)", `["a", "b"]`, "[1]"},
+		{"Tuple(n String, email String)", `"('a','b')"`, "[1]"},
+		{"Nested(n String, email String)", `[["a", "b"]]`, "[1]"},
+		{"Map(String, String)", `"[('email','b')]"`, "a path leads into"},
+	} {
+		s.table("t", "u "+c.column)
+		refuse(t, s.sheet(mapping.Options{Reshape: numbered("mask u.email")}), message(`{"u": `+c.value+`}`), c.want)
+	}
+	s.table("t", "u Tuple(n String, email String)")
+	sheet := s.sheet(mapping.Options{Reshape: numbered("mask u[1]")})
+	addText(t, sheet, `{"u": ["a", "b"]}`)
+	s.insert(sheet)
+	s.want("SELECT u.n, empty(u.email) FROM t", "a 1")
+}
+
+func TestADropReachesIntoProtobufsMapsAndBytes(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "m_key Array(String), m_value Array(String), b String")
+	options := mapping.Options{Format: "protobuf", Reshape: numbered("drop m_value b.email")}
+	options.Schema = `syntax = "proto3"; message T { map<string, string> m = 1; bytes b = 2; }`
+	sheet := s.sheet(options)
+	addText(t, sheet, delimited(1, delimited(1, "k")+delimited(2, "secret"))+delimited(2, `{"email": "secret"}`))
+	s.insert(sheet)
+	s.want("SELECT m_key[1], length(m_value), b FROM t", "k 0 {}")
 }
