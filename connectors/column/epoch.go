@@ -8,11 +8,13 @@ import (
 )
 
 const (
-	noUnit = "its unit is ambiguous; set column.NAME.format to epoch-s, epoch-ms, epoch-us or epoch-ns"
+	noUnit = "its unit is ambiguous; set column.NAME.format to epoch-s, epoch-ms, epoch-us or epoch-ns, or to a layout of digits"
 	noDays = "only a bare number counts days; set column.NAME.format or, if this text does count days, reshape.N to cast FIELD int32"
 
 	// mostDays bounds the numbers that count days, and leastEpoch those that are an epoch without a unit.
 	mostDays, leastEpoch = 200_000, 100_000_000
+	// These count the days to 0001-01-01 and 9999-12-31, which stand for "none" and "never".
+	firstDay, lastDay = year1 / secondsPerDay, year10000/secondsPerDay - 1
 	// These are what Debezium gives for PostgreSQL's infinite timestamps, in any unit.
 	debeziumInfinity, debeziumMinusInfinity = 9223372036825200000, -9223372036832400000
 )
@@ -32,7 +34,7 @@ func (r reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Re
 			return epoch(n, billionths, unit), nil
 		}
 	case billionths != 0:
-	case b.kind.family == dateFamily && n > -mostDays && n < mostDays:
+	case b.kind.family == dateFamily && (n > -mostDays && n < mostDays || n == firstDay || n == lastDay):
 		if v.Kind == format.Text {
 			return m, b.refuseTime(v, noDays)
 		}
@@ -59,10 +61,16 @@ func guessUnit(n int64, k *kind) (format.Unit, bool) {
 			return unit, true
 		}
 	}
+	// The last day of 9999 means "never", and in a smaller unit it would pass for 1978.
+	for unit := format.Seconds; unit < format.Nanos; unit += 3 {
+		if seconds, _ := unit.Split(n); seconds == year10000-1 || seconds == year10000-secondsPerDay {
+			return unit, true
+		}
+	}
 	own := format.Unit(k.scale)
 	seconds, _ := own.Split(n)
 	switch {
-	case k.family != instantFamily:
+	case k.family != instantFamily, spellsTime(n):
 		return own, false
 	case k.width == 4:
 		return own, n > 0 && n <= math.MaxUint32
@@ -72,6 +80,15 @@ func guessUnit(n int64, k *kind) (format.Unit, bool) {
 	}
 	// The year 9999 is a common way to say "never".
 	return own, seconds >= year1900 && seconds < year2300 || seconds >= year9999 && seconds < year10000
+}
+
+// spellsTime reports whether a number reads as a time from 1990 to 2100, as 20240506102030 does.
+func spellsTime(n int64) bool {
+	if n < 1990_0000_000000 || n >= 2101_0000_000000 {
+		return false
+	}
+	_, isDate := civilDays(int(n/1e10), int(n/1e8%100), int(n/1e6%100))
+	return isDate && n/1e4%100 < 24 && n/100%100 < 60 && n%100 < 60
 }
 
 // splitNumber returns a number's floor and the rest, and reports whether the floor fits.

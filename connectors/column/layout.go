@@ -31,6 +31,14 @@ func ParseLayout(text string) (Layout, error) {
 	return Layout{pattern: pattern}, nil
 }
 
+// Check finds a slip in the pattern.
+func (l Layout) Check() error {
+	if l.pattern == nil {
+		return nil
+	}
+	return l.pattern.CheckForReading()
+}
+
 // otherPatterns are the spellings in digits, beside those of parseISO, that can be read in only one way.
 var otherPatterns = []*timelayout.Layout{
 	timelayout.MustCompile("%Y%m%dT%H%M%S%z"), timelayout.MustCompile("%Y%m%dT%H%M%S"),

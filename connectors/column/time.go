@@ -167,13 +167,19 @@ func (r reading) readTime(b *buffer, v *format.Value) (m timelayout.Reading, err
 	if m, ok := parseText(v.S); ok {
 		return m, nil
 	}
+	if _, ok := parseText(zoneAbbreviation.ReplaceAllString(v.S, " UTC")); ok {
+		return m, b.refuse(v, "a zone's short name can mean several offsets; send an offset, or UTC")
+	}
 	if numericDate.MatchString(v.S) && !isZeroDate(v.S) {
 		return m, b.refuseTime(v, "the order of day, month and year is ambiguous; set column.NAME.format, such as %d/%m/%Y")
 	}
 	return b.readSentinel(v, notTime)
 }
 
-var numericDate = regexp.MustCompile(`^\s*\d\d?[-/.]`)
+var (
+	numericDate      = regexp.MustCompile(`^\s*\d\d?[-/.]`)
+	zoneAbbreviation = regexp.MustCompile(` [A-Z]{2,3}T\b`)
+)
 
 func (r reading) readByPattern(b *buffer, v *format.Value) (timelayout.Reading, error) {
 	text := v.S

@@ -38,6 +38,9 @@ func (m *Mapper) Check(t *column.Table) []error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.layouts)) {
 		problems = append(problems, m.checkName(t, layoutKey(name), name)...)
+		if err := m.layouts[name].Check(); err != nil {
+			problems = append(problems, ofKey(layoutKey(name), err))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.options.Overflow)) {
 		problems = append(problems, m.checkName(t, overflowKey(name), name)...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"millrace/connectors/format"
+	"millrace/connectors/timelayout"
 )
 
 // knownFields is what the config alone shows of a row's top-level fields, after some changes.
@@ -42,6 +43,11 @@ func (m *Mapper) CheckReshape() (problems []error) {
 			}
 			if why != "" {
 				problems = append(problems, fmt.Errorf("%s: %s %q can never apply: %s", e.key, e.verb, path.written, why))
+			}
+		}
+		if e.verb == "read-time" && len(e.words) == 3 {
+			if layout, err := timelayout.Compile(e.words[2]); err == nil && layout.CheckForReading() != nil {
+				problems = append(problems, ofKey(e.key, layout.CheckForReading()))
 			}
 		}
 		known.note(e)

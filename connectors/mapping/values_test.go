@@ -178,7 +178,7 @@ null => it's, (odd)
 "20240115" => 2024-01-15 00:00:00
 "Mon, 15 Jan 2024 10:30:00 GMT" => 2024-01-15 10:30:00
 "Mon, 15 Jan 2024 10:30:00 +0100" => 2024-01-15 09:30:00
-"Mon, 15 Jan 2024 10:30:00 CST" => ! column.v.format
+"Mon, 15 Jan 2024 10:30:00 CST" => ! short name
 1700000000 => 2023-11-14 22:13:20
 "1700000000.9" => 2023-11-14 22:13:20
 1700000000123 => 2023-11-14 22:13:20
@@ -192,6 +192,10 @@ null => it's, (odd)
 20241306 => ! ambiguous
 486432000000 => ! ambiguous
 "06/May/2024:09:00:00 +0200" => 2024-05-06 07:00:00
+"May 6, 2024 9 PM" => 2024-05-06 21:00:00
+"May 6, 2024, 9:30 p.m." => 2024-05-06 21:30:00
+"Mon May  6 09:00:00 CEST 2024" => ! a zone's short name
+"2024-05-06 09:00:00 PST" => ! a zone's short name
 "Mon May  6 09:00:00 2024" => 2024-05-06 09:00:00
 "2024-05-06 09:00:00 +0200 CEST" => 2024-05-06 07:00:00
 "2024/5/6 9:00:00" => 2024-05-06 09:00:00
@@ -511,4 +515,33 @@ func TestABase64DecimalFailsTheTask(t *testing.T) {
 	sheet = newMapper(t, mapping.Options{}).NewSheet(table)
 	wantError(t, sheet.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
 	refuse(t, sheet, message(`{"price": "none"}`), "not a number")
+}
+
+func TestALayoutWithASlipOfLetterCaseIsRefused(t *testing.T) {
+	table := newServer(t).table("t", "a DateTime")
+	for layout, want := range map[string]string{
+		"yyyy-MM-dd HH:MM:ss": "the month where the minutes belong",
+		"%Y-%m-%d %H:%m:%S":   "the month where the minutes belong",
+		"yyyy-MM-dd HH:mm:SS": "no seconds",
+		"HH:mm:ss.SS MM/d/yy": "",
+	} {
+		m := newMapper(t, mapping.Options{
+			Layout: map[string]string{"a": layout}, Reshape: numbered(mapping.JoinWords("read-time", "b", "epoch-s", layout)),
+		})
+		for _, problems := range [][]error{m.Check(table), m.CheckReshape()} {
+			if (problems == nil) != (want == "") || !strings.Contains(fmt.Sprint(problems), want) {
+				t.Errorf("%s: got %v, want %q", layout, problems, want)
+			}
+		}
+	}
+}
+
+func TestNumbersThatAreNoEpochInTheColumnsUnit(t *testing.T) {
+	s := newServer(t)
+	s.table("t", "at DateTime64(6, 'UTC'), day Nullable(Date32)")
+	sheet := s.sheet(mapping.Options{Overflow: map[string]string{"at": "clamp", "day": "clamp"}})
+	refuse(t, sheet, message(`{"at": 20240506102030}`), "a layout of digits")
+	addText(t, sheet, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`, `{"at": "infinity", "day": -719162}`)
+	s.insert(sheet)
+	s.want("SELECT countIf(at > '2299-01-01'), countIf(day = '2299-12-31'), countIf(day IS NULL) FROM t", "3 2 1")
 }

@@ -101,6 +101,20 @@ func (l *Layout) HasDate() bool {
 	return l.has(year, shortYear) && (l.has(dayOfYear) || l.has(month, monthName) && l.has(day))
 }
 
+// CheckForReading finds the slips of letter case with which a layout would read some times wrongly.
+func (l *Layout) CheckForReading() error {
+	hourAt := slices.IndexFunc(l.elements, func(e element) bool { return e.field == hour || e.field == hourOfHalfDay })
+	afterHour := l.elements[hourAt+1:]
+	switch {
+	case hourAt < 0:
+	case len(afterHour) >= 2 && afterHour[0].text == ":" && afterHour[1].field == month:
+		return fmt.Errorf("%q has the month where the minutes belong; write mm, %%M or 04 for them", l)
+	case l.has(fraction) && !l.has(second):
+		return fmt.Errorf("%q has a fraction of a second but no seconds; write ss, %%S or 05 for them", l)
+	}
+	return nil
+}
+
 // HasFraction reports whether the layout names a fraction of a second.
 func (l *Layout) HasFraction() bool { return l.has(fraction) }
 

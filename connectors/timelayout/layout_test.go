@@ -129,7 +129,7 @@ func TestReadNamedMonth(t *testing.T) {
 		"May 2024":                                                         "no",
 		"May 6 09:00:00":                                                   "no",
 		"31 April 2024":                                                    "no",
-		"6 May 2024 9 PM":                                                  "no",
+		"6 May 2024 9 PM":                                                  "2024-05-06 21:00:00",
 		"6 May 2024 or 7":                                                  "no",
 		"03/04/2024":                                                       "no",
 		"":                                                                 "no",

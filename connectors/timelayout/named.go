@@ -47,6 +47,8 @@ func (p *parts) readNumberToken() bool {
 		return !p.given[year] && p.set(year, n)
 	case count > 2:
 		return false
+	case p.given[day] && !p.given[hour] && p.atHalfDay():
+		return p.set(hour, n)
 	case !p.skip(":"):
 		return !p.given[day] && p.set(day, n)
 	}
@@ -57,6 +59,12 @@ func (p *parts) readNumberToken() bool {
 		p.readOptionalFraction()
 	}
 	return ok
+}
+
+// atHalfDay reports whether AM or PM comes next.
+func (p *parts) atHalfDay() bool {
+	ahead := parts{rest: strings.TrimLeft(p.rest, " \u00a0\u202f")}
+	return ahead.readHalfDay()
 }
 
 // fillers are words that add nothing to a date.
@@ -86,7 +94,7 @@ func (p *parts) readWord() bool {
 			return p.skip(word)
 		}
 	}
-	if strings.EqualFold(word, "am") || strings.EqualFold(word, "pm") {
+	if len(word) <= 2 && p.atHalfDay() {
 		return p.readHalfDay()
 	}
 	return p.readZoneName()

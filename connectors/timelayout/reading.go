@@ -89,7 +89,10 @@ func (p *parts) readMonthName() bool {
 }
 
 func (p *parts) readHalfDay() bool {
-	return p.skip("am") && p.set(halfDay, 0) || p.skip("pm") && p.set(halfDay, 12)
+	if p.skip("am") || p.skip("a.m.") {
+		return p.set(halfDay, 0)
+	}
+	return (p.skip("pm") || p.skip("p.m.")) && p.set(halfDay, 12)
 }
 
 // readFraction reads up to so many digits as a fraction, and drops those beyond nanoseconds.
