@@ -97,7 +97,7 @@ func separatedFormat(o Options) (format.Format, error) {
 		// The table's order would not do: a column added in the middle would shift all values.
 		return nil, errors.New("format.columns: name the cells of a line, in order, or set format.header=true if each message starts with their names")
 	}
-	return csv.Format{Delimiter: o.Delimiter, Escaped: o.Format == formatTSV, Columns: o.Columns, Header: o.Header}, nil
+	return registry.Text(csv.Format{Delimiter: o.Delimiter, Escaped: o.Format == formatTSV, Columns: o.Columns, Header: o.Header}), nil
 }
 
 func avroFormat(o FormatOptions, within string) (format.Format, error) {

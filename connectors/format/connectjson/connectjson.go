@@ -5,7 +5,6 @@ import (
 	"context"
 	"strings"
 
-	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/json"
 	"millrace/connectors/record"
@@ -86,7 +85,7 @@ func (d *decoder) envelope(v *format.Value) error {
 	case d.Optional:
 		return d.give(&d.none, v)
 	}
-	return fault.Badf(`%s is not Kafka Connect's object of "schema" and "payload"; for plain JSON set format=json`, v)
+	return format.Misfitf(`%s is not Kafka Connect's object of "schema" and "payload"; for plain JSON set format=json`, v)
 }
 
 func (d *decoder) schema(v *format.Value) *schema {

@@ -1,10 +1,12 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/format/json"
 	"millrace/connectors/record"
 )
 
@@ -71,7 +73,7 @@ func startsAsJSON(text []byte) bool {
 	return len(text) >= 2 && (text[0] == '{' || text[0] == '[') && text[1] != 0
 }
 
-// asMisfit marks the fault of a message that is in a binary framing, and holds no JSON.
+// asMisfit marks the fault of a message that is binary, and holds no JSON.
 func asMisfit(rec *record.Record, err error) error {
 	if _, framed := framedJSON(rec.Value); framed || startsAsJSON(rec.Value) || fault.KindOf(err) != fault.BadRecord {
 		return err
@@ -81,6 +83,30 @@ func asMisfit(rec *record.Record, err error) error {
 	}
 	if isGlue(rec.Value) {
 		return format.Misfitf("the message is not JSON")
+	}
+	if isBinary(rec.Value) {
+		return format.Misfitf("%w", err)
+	}
+	return err
+}
+
+// isBinary reports whether a message has a control character that no text has, and does not start as JSON.
+func isBinary(message []byte) bool {
+	text := bytes.TrimSpace(bytes.TrimPrefix(message, []byte(json.ByteOrderMark)))
+	return !startsAsJSON(text) && bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' })
+}
+
+// Text returns a format of text that is Proving, with a message in a binary framing as the misfit.
+func Text(f format.Format) format.Format { return proving{inner: f, proofs: new(proofs), isText: true} }
+
+// asTextMisfit marks the fault of a message that is in a binary framing.
+func asTextMisfit(rec *record.Record, err error) error {
+	switch advice := Advice(rec, ""); {
+	case fault.KindOf(err) != fault.BadRecord:
+	case advice != "":
+		return format.Misfitf("the message is not text; if it is Avro, Protobuf or JSON, set format to that; %s", advice)
+	case isGlue(rec.Value):
+		return format.Misfitf("the message is not text")
 	}
 	return err
 }

@@ -164,6 +164,10 @@ func TestAMisfitFailsTheTaskUntilARecordHasFitted(t *testing.T) {
 		{rawAvro, ft.Record("\x0e"), seven(1, 0), "format.framing=registry"},
 		{rawProtobuf, ft.Record("\x08\x07"), ft.Record("\x0a\x01x"), "another schema"},
 		{ft.Keys{"format": "json"}, ft.Record(`{"id":7}`), seven(1, 0), "schema.registry.url"},
+		{ft.Keys{"format": "json"}, ft.Record(`{"id":7}`), ft.Record("\x08\x07"), "set format"},
+		{ft.Keys{"format": "json"}, ft.Record(`{"id":7}`), ft.Record("\x1f\x8b\x08\x00"), "set format"},
+		{ft.Keys{"format": "connect-json"}, ft.Record(`{"schema":null,"payload":{"id":7}}`), ft.Record(`{"id":7}`), "format=json"},
+		{ft.Keys{"format": "csv", "format.columns": "id"}, ft.Record("7"), seven(1, 0), "schema.registry.url"},
 	} {
 		l := ft.NewLoader(t, "id Int32", c.keys)
 		l.Add(ft.Record([]byte(nil)))

@@ -48,15 +48,16 @@ func (p *prover) judgeAnew(rec *record.Record, err error) error {
 }
 
 // Proving returns f, but with a setup fault for each misfit until a record of its topic has fitted.
-func Proving(f format.Format) format.Format { return proving{f, new(proofs)} }
+func Proving(f format.Format) format.Format { return proving{inner: f, proofs: new(proofs)} }
 
 type proving struct {
 	inner  format.Format
 	proofs *proofs
+	isText bool
 }
 
 func (f proving) NewDecoder() format.Decoder {
-	return &provingDecoder{f.inner.NewDecoder(), prover{proofs: f.proofs}}
+	return &provingDecoder{f.inner.NewDecoder(), f.isText, prover{proofs: f.proofs}}
 }
 
 // FieldNames implements format.Fixed.
@@ -68,10 +69,15 @@ func (f proving) FieldNames() []string {
 }
 
 type provingDecoder struct {
-	inner format.Decoder
+	inner  format.Decoder
+	isText bool
 	prover
 }
 
 func (d *provingDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	return d.judge(rec, d.inner.Decode(ctx, rec, out))
+	err := d.inner.Decode(ctx, rec, out)
+	if err != nil && d.isText {
+		err = asTextMisfit(rec, err)
+	}
+	return d.judge(rec, err)
 }
