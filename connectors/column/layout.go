@@ -11,8 +11,10 @@ import (
 // Layout says how a column's times are written. The zero Layout takes the usual spellings.
 type Layout struct {
 	pattern *timelayout.Layout
-	epoch   bool
-	unit    format.Unit
+	// changedRule is for Counts: the first release gave every pattern to package time.
+	changedRule bool
+	epoch       bool
+	unit        format.Unit
 }
 
 // ParseLayout reads an epoch unit, or a pattern of strftime, Go or Java.
@@ -28,7 +30,7 @@ func ParseLayout(text string) (Layout, error) {
 		return Layout{}, fmt.Errorf("%q is no layout with a year, a month and a day; write one like "+
 			"%%d/%%m/%%Y %%H:%%M, dd/MM/yyyy HH:mm or 02/01/2006 15:04", text)
 	}
-	return Layout{pattern: pattern}, nil
+	return Layout{pattern: pattern, changedRule: pattern.HasGoPartInText()}, nil
 }
 
 // Check finds a slip in the pattern.

@@ -186,7 +186,7 @@ func (r reading) readByPattern(b *buffer, v *format.Value) (timelayout.Reading, 
 	if text == "" {
 		text = string(v.AppendText(nil))
 	}
-	b.notes.counts.ChangedRule = true
+	b.notes.counts.ChangedRule = b.notes.counts.ChangedRule || r.Layout.changedRule
 	if m, ok := r.Layout.pattern.Read(strings.TrimSpace(text)); ok {
 		return m, nil
 	}

@@ -19,7 +19,7 @@ const maxEdits = 100
 
 // edit is one reshape.N key.
 type edit struct {
-	key string
+	key, text string
 	// words follow the verb. paths are the fields that drop, keep or mask name.
 	verb  string
 	words []string
@@ -80,7 +80,7 @@ func compileEdits(texts, conditions map[int]string, names naming) (edits []edit,
 		}
 	}
 	for _, n := range slices.Sorted(maps.Keys(texts)) {
-		e := edit{key: "reshape." + strconv.Itoa(n)}
+		e := edit{key: "reshape." + strconv.Itoa(n), text: texts[n]}
 		if len(edits) == maxEdits {
 			return nil, fmt.Errorf("%s: a connector has at most %d such keys; do the rest in a materialized view", e.key, maxEdits)
 		}
@@ -99,7 +99,8 @@ type reshaper struct {
 	edits []edit
 	when  []*filterRun
 	// out has a Builder for each edit, since a row's text may lie in any earlier one, and one for JSON in text.
-	out []format.Builder
+	out               []format.Builder
+	notesChangedRules bool
 }
 
 func newReshaper(edits []edit) reshaper {
@@ -121,6 +122,9 @@ func (s *Sheet) reshape() (bool, error) {
 		wanted, left, err := true, true, error(nil)
 		if r.when[i] != nil {
 			wanted, err = r.when[i].keeps(&s.scope)
+		}
+		if wanted && r.notesChangedRules && e.differsFromFirstRelease(row, s.mapper.naming()) {
+			s.tally.ChangedRule = true
 		}
 		if wanted {
 			r.out[i].Reset()

@@ -155,3 +155,30 @@ func TestADropReachesIntoProtobufsMapsAndBytes(t *testing.T) {
 	s.insert(sheet)
 	s.want("SELECT m_key[1], length(m_value), b FROM t", "k 0 {}")
 }
+
+func TestOnlyRowsThatTheFirstReleaseMadeOtherwiseAreNoted(t *testing.T) {
+	for _, c := range []struct {
+		changes, layout, message string
+		want                     bool
+	}{
+		{changes: "drop email; cast n int32; rename a b", message: `{"n": "1", "email": "a"}`},
+		{changes: "drop email", message: `{"n": 1, "Email": "a"}`, want: true},
+		{changes: "keep n user.id", message: `{"n": 1, "user": {"id": 1}}`, want: true},
+		{changes: "drop a,b", message: `{"n": 1, "a": 1}`, want: true},
+		{changes: "read-time at epoch-ms 2006-01-02", message: `{"at": "2024-03-15"}`},
+		{changes: "read-time at epoch-ms 2006-01-02T15:04+01:00", message: `{"at": "2024-03-15T10:20+01:00"}`, want: true},
+		{changes: "drop x", layout: "%d/%m/%Y", message: `{"at": "15/03/2024"}`},
+		{changes: "drop x", layout: "%FT%T+01:00", message: `{"at": "2024-03-15T10:20:30+01:00"}`, want: true},
+	} {
+		options := mapping.Options{Reshape: numbered(c.changes)}
+		if c.layout != "" {
+			options.Layout = map[string]string{"at": c.layout}
+		}
+		sheet := newMapper(t, options).NewSheet(describe("n UInt8", "at DateTime"))
+		sheet.NoteChangedRules()
+		addText(t, sheet, c.message)
+		if got := sheet.Tally().ChangedRule; got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}

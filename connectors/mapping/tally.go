@@ -21,7 +21,8 @@ type Tally struct {
 	Blank, Filtered int
 	// Overflows counts the values that were clamped or taken for null by column.NAME.overflow.
 	Overflows int
-	// ChangedRule is set if the first release may have made other rows of these records.
+	// ChangedRule is set if the first release may have made other rows of these records. It allows
+	// for reshape.N only after NoteChangedRules.
 	ChangedRule bool
 	// Ignored counts unknown fields by name.
 	Ignored map[string]int
@@ -43,7 +44,6 @@ func (s *Sheet) Tally() Tally {
 		tally.Overflows += counts.Overflows
 		tally.ChangedRule = tally.ChangedRule || counts.ChangedRule
 	}
-	tally.ChangedRule = tally.ChangedRule || len(s.mapper.edits) > 0
 	s.tally = Tally{}
 	return tally
 }

@@ -118,6 +118,13 @@ func (l *Layout) CheckForReading() error {
 // HasFraction reports whether the layout names a fraction of a second.
 func (l *Layout) HasFraction() bool { return l.has(fraction) }
 
+var goPartInText = regexp.MustCompile(`\d|Jan|Mon|MST|PM|pm`)
+
+// HasGoPartInText reports whether package time would take some of the literal text for a part of the time.
+func (l *Layout) HasGoPartInText() bool {
+	return slices.ContainsFunc(l.elements, func(e element) bool { return e.field == literal && goPartInText.MatchString(e.text) })
+}
+
 func (l *Layout) has(fields ...field) bool {
 	return slices.ContainsFunc(l.elements, func(e element) bool { return slices.Contains(fields, e.field) })
 }

@@ -196,6 +196,9 @@ func (t *Task) rebuildWithin(ctx context.Context, b *batch, config *connectors.C
 	// Buffers grow by copying, and encoding takes some more.
 	m, err = t.account.Run(ctx, 2*b.Bytes+scan.Memory, t.Budget.LargestResend(), func(m *budget.Reservation) (err error) {
 		d := t.newDecoder(config.Mapper, sink, newSheet(config.Mapper, sink))
+		if b.hasEarlierRules() {
+			d.sheet.NoteChangedRules()
+		}
 		d.limit(m, m.Bound(t.Source))
 		c, err = t.rebuild(ctx, b, d)
 		if err != nil {

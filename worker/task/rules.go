@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // currentRules numbers the rules by which records become rows. The first release stored no number.
@@ -12,6 +13,10 @@ const currentRules = 1
 
 var errOtherRules = errors.New("an earlier release of Millrace sent it, and may have read some values otherwise, " +
 	"so a resent row could land in another partition")
+
+func (b *batch) hasEarlierRules() bool {
+	return slices.ContainsFunc(b.blocks, func(k *block) bool { return k.witness.Rules < currentRules })
+}
 
 func (a attempt) isFromEarlierRules() bool {
 	return a.block.touched && a.block.witness.Rules < currentRules
