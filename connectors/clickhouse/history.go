@@ -83,7 +83,8 @@ func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now Store)
 // readReplicated goes by block numbers too. A replica also covers the parts that it removes with an
 // empty one, which shows more, but only until its next clean-up.
 func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, now Store) error {
-	s.unclear = s.unclear || now.FirstBlocks != then.FirstBlocks
+	// The sum falls when a replica fetches a first part that it lacked.
+	s.unclear = s.unclear || now.FirstBlocks > then.FirstBlocks
 	s.removed = s.removed || now.Partitions < then.Partitions
 	rows, err := e.query(ctx, n.onOneServer(fmt.Sprintf(
 		"SELECT [name] AS row FROM system.parts WHERE %s AND rows = 0 AND modification_time >= toDateTime(%d) LIMIT 1", namesTable(n), then.Clock/1000)))

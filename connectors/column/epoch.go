@@ -70,7 +70,7 @@ func guessUnit(n int64, k *kind) (format.Unit, bool) {
 	own := format.Unit(k.scale)
 	seconds, _ := own.Split(n)
 	switch {
-	case k.family != instantFamily, spellsTime(n):
+	case k.family != instantFamily, spellsTime(n), n < 1e12 && spellsTime(100*n):
 		return own, false
 	case k.width == 4:
 		return own, n > 0 && n <= math.MaxUint32

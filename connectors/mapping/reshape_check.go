@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"millrace/connectors/format"
+	"millrace/connectors/format/debezium"
 	"millrace/connectors/timelayout"
 )
 
@@ -40,6 +41,9 @@ func (m *Mapper) CheckReshape() (problems []error) {
 			why := known.whyNever(path)
 			if _, ofRecord := recordColumns[path.written]; ofRecord && !m.options.PlainNames && e.verb != "keep" {
 				why = "it is filled from the record, and is no field; drop the column, or set column." + path.written + ".from"
+			}
+			if m.options.Envelope != "" && e.hides() && strings.EqualFold(strings.TrimPrefix(path.written, "$."), debezium.Deleted) {
+				problems = append(problems, fmt.Errorf("%s: without %s, a delete would be stored as a live row; leave it out of this key", e.key, debezium.Deleted))
 			}
 			if why != "" {
 				problems = append(problems, fmt.Errorf("%s: %s %q can never apply: %s", e.key, e.verb, path.written, why))

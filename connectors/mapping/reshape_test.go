@@ -107,6 +107,7 @@ func TestAChangeThatCanNeverApplyIsRefused(t *testing.T) {
 		{changes: "drop a\u00a0b", want: "plain spaces"},
 		{options: mapping.Options{Envelope: mapping.EnvelopeDebezium}, changes: "mask after.email", want: "start at the row"},
 		{options: mapping.Options{Envelope: mapping.EnvelopeDebezium}, changes: "mask $['after'].email payload.email"},
+		{options: mapping.Options{Envelope: mapping.EnvelopeDebezium}, changes: "mask _deleted", want: "live row"},
 		{changes: "mask _key", want: "filled from the record"},
 		{changes: "flatten _; drop context.ip", want: "write context_ip"},
 		{changes: "rename email mail; mask email", want: `reshape.1 has renamed it to "mail"`},

@@ -307,7 +307,12 @@ func (s *suite) reattach(r roll) error {
 	for _, address := range s.addresses {
 		address.Restore()
 	}
-	return errors.Join(err, s.awaitRows("copies"))
+	// Each batch that was pending may be in doubt, and the operator takes them one by one.
+	caughtUp := s.awaitRows("copies")
+	for tries := 1; caughtUp != nil && tries < len(s.workers); tries++ {
+		caughtUp = s.awaitRows("copies")
+	}
+	return errors.Join(err, caughtUp)
 }
 
 func (s *suite) addColumn(r roll) error {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -16,7 +15,7 @@ import (
 
 func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
 	t.Parallel()
-	replicas := chtest.NewReplicas(t)
+	replicas := chtest.NewFetchingReplicas(t)
 	replicas.Exec(fmt.Sprintf(createTable, "events", chtest.Replicated, "replicated_deduplication_window = 10000"))
 	etcd, err := sharedEtcd()
 	testbed.Must(t, err)
@@ -43,22 +42,9 @@ func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
 		testbed.Eventually(t, "the other replica takes rows", func() bool { return replicas[1-i].Int("SELECT count() FROM events") > rows })
 	}
 
-	if replicas.CanFetch() {
-		r.load.stop()
-		r.flows()
-		replicas.Sync()
-		r.verify()
-		return
-	}
-	// These replicas do not fetch each other's parts, so the table is what both hold.
 	r.load.stop()
-	r.db = chtest.NewDB(t)
-	var both []string
-	for _, replica := range replicas {
-		query := url.QueryEscape("SELECT stream, number, _block_number, _block_offset FROM " + replica.Name + ".events FORMAT TSV")
-		both = append(both, "SELECT * FROM url('"+replica.URL+"/?query="+query+"', TSV, 'stream String, number Int64, _block_number UInt64, _block_offset UInt64')")
-	}
-	r.db.Exec("CREATE VIEW events AS " + strings.Join(both, " UNION ALL "))
+	r.flows()
+	replicas.Sync()
 	r.verify()
 }
 

@@ -8,6 +8,13 @@ import (
 	"millrace/connectors/fault"
 )
 
+// locked changes what tasks read outside the scheduler's events.
+func (w *world) locked(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
 func TestHostedServices(t *testing.T) {
 	for _, s := range []scenario{
 		{"an idle task asks ClickHouse nothing, and looks for a Kafka engine table before its next rows", oneTable, "all", func(w *world, _, _ *table) {
@@ -19,19 +26,19 @@ func TestHostedServices(t *testing.T) {
 			if asked := w.questions.Load() - before; asked > 0 {
 				w.violate("idle", "it asked %d questions", asked)
 			}
-			w.rival = fault.Setupf("%w", clickhouse.ErrRival)
+			w.locked(func() { w.rival = fault.Setupf("%w", clickhouse.ErrRival) })
 			m := w.send(a0, sound, "a")
 			w.pass(time.Minute)
 			if m.rows[0].token != "" {
 				w.violate("idle", "a row was loaded beside the engine")
 			}
-			w.rival = nil
+			w.locked(func() { w.rival = nil })
 			w.awaitRow(m.rows[0])
 		}},
 		{"a batch outwaits throttled commits", oneTable, "all", func(w *world, _, _ *table) {
 			w.send(a0, sound, "a")
 			w.drain(a0)
-			w.throttle = 9 * time.Second
+			w.locked(func() { w.throttle = 9 * time.Second })
 			for range 3 {
 				m := w.send(a0, sound, "a")
 				w.pass(time.Minute)
@@ -39,7 +46,7 @@ func TestHostedServices(t *testing.T) {
 					w.violate("throttle", "the row has token %q after %d retries", m.rows[0].token, retries)
 				}
 			}
-			w.throttle = 0
+			w.locked(func() { w.throttle = 0 })
 		}},
 	} {
 		t.Run(s.name, func(t *testing.T) {

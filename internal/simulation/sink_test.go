@@ -218,5 +218,7 @@ func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }
 
 func (s *sink) CheckRivals(context.Context, map[string]column.TableName) error {
 	s.world.questions.Add(1)
+	s.world.mu.Lock()
+	defer s.world.mu.Unlock()
 	return s.world.rival
 }
