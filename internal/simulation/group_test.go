@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"maps"
+	"time"
 
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
@@ -22,8 +23,10 @@ func (s source) Commits(ctx context.Context, _ []record.Partition) (map[record.P
 
 func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error {
 	w := s.world
-	if w.throttle > 0 {
-		if err := coordinator.Pause(ctx, w.throttle); err != nil {
+	var throttle time.Duration
+	w.locked(func() { throttle = w.throttle })
+	if throttle > 0 {
+		if err := coordinator.Pause(ctx, throttle); err != nil {
 			return err
 		}
 	}
