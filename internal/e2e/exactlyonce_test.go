@@ -153,7 +153,8 @@ func TestAClickHouseCrashIsADoubtOnlyWithAnUnansweredInsert(t *testing.T) {
 	testbed.Must(t, server.Restart(t.Context()))
 	r.finally(allIDs, "[1,2]")
 
-	r.store("clickhouse.url", r.proxy.URL)
+	// A query log that is written before the crash would show that the insert finished.
+	r.store("clickhouse.url", r.proxy.URL, "clickhouse.settings.log_queries", "0")
 	r.restartWorker()
 	r.proxy.Inject(chtest.Always, chtest.CutReply)
 	r.sendIDs(0, 3)
