@@ -27,7 +27,7 @@ func isBase64(s string) bool {
 func isPlainDecimal(s string) bool { return plainDecimal.MatchString(s) }
 
 // refuseNumber explains why v is no number.
-func (r reading) refuseNumber(b *buffer, v *format.Value) error {
+func (r *reading) refuseNumber(b *buffer, v *format.Value) error {
 	// A decimal whose scale varies comes as an object.
 	if inner := v.Field("value"); inner != nil && v.Field("scale") != nil && inner.Kind == format.Text && isBase64(inner.S) {
 		return errBase64Decimal

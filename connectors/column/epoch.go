@@ -20,7 +20,7 @@ const (
 )
 
 // readNumber reads an epoch, a count of days, or a date such as 20240115. number is v, or what its text spells.
-func (r reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Reading, err error) {
+func (r *reading) readNumber(b *buffer, v, number *format.Value) (m timelayout.Reading, err error) {
 	n, billionths, ok := splitNumber(number)
 	switch {
 	case !ok:

@@ -75,7 +75,8 @@ type kind struct {
 	kids  []*kind
 }
 
-// reading says how one column reads times and numbers.
+// reading says how one column reads times and numbers. It is too large to copy for each value, so
+// the methods that read one take a pointer.
 type reading struct {
 	Source
 	zone *time.Location
@@ -85,7 +86,7 @@ type reading struct {
 
 // blank reports whether v stands for no value.
 func (k *kind) blank(v *format.Value) bool {
-	return v.Kind == format.Null || v.S == "" && (v.Kind == format.Text || v.Kind == format.Bytes) && !k.text && v.Meaning != format.BitField
+	return v.Kind == format.Null || !k.text && (v.Kind == format.Text || v.Kind == format.Bytes) && v.S == "" && v.Meaning != format.BitField
 }
 
 // around completes a type that holds others.

@@ -34,7 +34,7 @@ func (r reading) integerKind(width int, signed bool) *kind {
 	}}
 }
 
-func (r reading) putInteger(b *buffer, v *format.Value, low, high *wide) error {
+func (r *reading) putInteger(b *buffer, v *format.Value, low, high *wide) error {
 	b.notes.noteBytes(v)
 	// This is how ClickHouse itself writes the widest integers into Avro and Protobuf.
 	if v.Kind == format.Bytes && v.Meaning != format.BitField && b.kind.width > 8 && len(v.S) == b.kind.width {

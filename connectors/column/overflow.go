@@ -23,7 +23,7 @@ var errAsNull = errors.New("it counts as null, which has no place here")
 func isAsNull(err error) bool { return err == errAsNull } //nolint:errorlint // see above
 
 // overflow decides on a value that is out of range. It returns nil if the writer is to clamp it.
-func (r reading) overflow(b *buffer, v *format.Value, why string) error {
+func (r *reading) overflow(b *buffer, v *format.Value, why string) error {
 	switch r.Overflow {
 	case OverflowClamp:
 		b.notes.counts.Overflows++

@@ -128,7 +128,7 @@ func (r reading) dateKind(width int) *kind {
 }
 
 // timeOverflow is overflow for a time. The zero time of Go and .NET means that there is none.
-func (r reading) timeOverflow(b *buffer, v *format.Value, m timelayout.Reading, limits timeRange) error {
+func (r *reading) timeOverflow(b *buffer, v *format.Value, m timelayout.Reading, limits timeRange) error {
 	if m.Nanos == 0 && (m.Wall == year1 || m.Wall-int64(m.Offset) == year1) {
 		return errAsNull
 	}
@@ -140,7 +140,7 @@ func (b *buffer) refuseTime(v *format.Value, why string) error {
 }
 
 // readTime reads v for a column of dates or instants.
-func (r reading) readTime(b *buffer, v *format.Value) (m timelayout.Reading, err error) {
+func (r *reading) readTime(b *buffer, v *format.Value) (m timelayout.Reading, err error) {
 	switch {
 	case v.Kind == format.Instant:
 		return timelayout.Reading{Wall: v.N, Nanos: v.Nanos, Form: timelayout.Zoned}, nil
@@ -181,7 +181,7 @@ var (
 	zoneAbbreviation = regexp.MustCompile(` [A-Z]{2,3}T\b`)
 )
 
-func (r reading) readByPattern(b *buffer, v *format.Value) (timelayout.Reading, error) {
+func (r *reading) readByPattern(b *buffer, v *format.Value) (timelayout.Reading, error) {
 	text := v.S
 	if text == "" {
 		text = string(v.AppendText(nil))

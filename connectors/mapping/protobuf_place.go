@@ -212,7 +212,9 @@ func (t *target) noteLeft(f found) {
 }
 
 func (t *target) forgetNested() {
+	if len(t.fitter.taken) > 0 {
+		clear(t.fitter.taken)
+	}
 	clear(t.nested)
-	clear(t.fitter.taken)
 	t.nested = t.nested[:0]
 }

@@ -90,7 +90,7 @@ func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) er
 		return s.broken
 	}
 	err := panics.Guard(func() error { return s.AppendUnguarded(ctx, rec, origin) })
-	if panics.Is(err) {
+	if err != nil && panics.Is(err) {
 		s.broken = fault.Skippablef("%s offset %d met %w", rec.Partition, rec.Offset, err)
 		return s.broken
 	}

@@ -63,15 +63,15 @@ func (d *registeredDecoder) Decode(ctx context.Context, rec *record.Record, out 
 	if len(rec.Value) == 0 {
 		return nil
 	}
-	frame, ok := d.framing.Cut(rec)
+	id, body, ok := d.framing.Cut(rec)
 	if !ok {
 		return wrongFraming("does not start with a schema's id", rec, d.framing.Name())
 	}
-	root, err := d.schemas.Schema(ctx, rec, frame.ID)
+	root, err := d.schemas.Schema(ctx, rec, id)
 	if err != nil {
 		return err
 	}
-	if err = readWhole(root, frame.Body, out); err == nil {
+	if err = readWhole(root, body, out); err == nil {
 		err = endRow(out)
 	}
 	return d.schemas.Judge(err)

@@ -6,13 +6,12 @@ import (
 	"strings"
 
 	"millrace/connectors/format"
-	"millrace/connectors/format/registry"
 	"millrace/connectors/record"
 )
 
 // registered takes an empty value as a row only if a header names its schema.
 func (d *decoder) registered(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	frame, ok := d.ids.Cut(rec)
+	id, body, ok := d.ids.Cut(rec)
 	if !ok && len(rec.Value) == 0 {
 		return nil
 	}
@@ -22,11 +21,11 @@ func (d *decoder) registered(ctx context.Context, rec *record.Record, out *forma
 	file := d.root
 	var err error
 	if d.files != nil {
-		if file, err = d.files.Schema(ctx, rec, frame.ID); err != nil {
+		if file, err = d.files.Schema(ctx, rec, id); err != nil {
 			return err
 		}
 	}
-	m, body, err := d.messageOf(file, &frame, rec)
+	m, body, err := d.messageOf(file, body, rec)
 	if err == nil {
 		err = d.row(m, body, out)
 	}
@@ -40,17 +39,19 @@ func (d *decoder) registered(ctx context.Context, rec *record.Record, out *forma
 }
 
 // messageOf returns the type of a record's message, and its bytes.
-func (d *decoder) messageOf(file *message, frame *registry.Frame, rec *record.Record) (*message, []byte, error) {
+func (d *decoder) messageOf(file *message, body []byte, rec *record.Record) (*message, []byte, error) {
 	switch {
 	case d.ids.Apicurio:
-		return cutTypeName(file, frame.Body, d.ids.MessageType(rec))
-	case !frame.InHeader:
-		return cutIndexes(file, frame.Body)
-	case len(frame.Indexes) == 0:
-		return file.nested[0], frame.Body, nil
+		return cutTypeName(file, body, d.ids.MessageType(rec))
+	case len(body) < len(rec.Value): // the id was in the message
+		return cutIndexes(file, body)
 	}
-	m, _, err := cutIndexes(file, frame.Indexes)
-	return m, frame.Body, err
+	_, indexes, _ := d.ids.FromHeaders(rec)
+	if len(indexes) == 0 {
+		return file.nested[0], body, nil
+	}
+	m, _, err := cutIndexes(file, indexes)
+	return m, body, err
 }
 
 // cutIndexes reads the path to a message of the file: a count and that many indexes, or 0 for the first.

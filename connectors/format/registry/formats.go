@@ -128,7 +128,7 @@ type eitherDecoder struct {
 }
 
 func (d eitherDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	if _, framed := d.framing.Cut(rec); framed {
+	if _, _, framed := d.framing.Cut(rec); framed {
 		return d.framed.Decode(ctx, rec, out)
 	}
 	return d.other.Decode(ctx, rec, out)

@@ -15,7 +15,8 @@ import (
 type ID struct {
 	kind   idKind
 	number int64
-	guid   uuid.UUID
+	// high is the first half of a GUID, and number the second. As an array it would not fit in registers.
+	high uint64
 }
 
 type idKind uint8
@@ -29,7 +30,10 @@ const (
 
 func (id ID) String() string {
 	if id.kind == confluentGUID {
-		return id.guid.String()
+		var guid uuid.UUID
+		binary.BigEndian.PutUint64(guid[:], id.high)
+		binary.BigEndian.PutUint64(guid[8:], uint64(id.number))
+		return guid.String()
 	}
 	return fmt.Sprint(id.number)
 }
@@ -50,28 +54,18 @@ func (f Framing) Name() string {
 	return FramingRegistry
 }
 
-// Frame is a message taken apart.
-type Frame struct {
-	ID   ID
-	Body []byte
-	// InHeader is set if a header named the schema. Indexes is what followed Confluent's id there.
-	InHeader bool
-	Indexes  []byte
-}
-
-// Cut takes a record apart. A header counts before the message's first bytes, as in the registries' own clients.
-func (f Framing) Cut(rec *record.Record) (frame Frame, ok bool) {
+// Cut returns the id that a record names, and the message after it. A header counts before the
+// message's first bytes, as in the registries' own clients.
+func (f Framing) Cut(rec *record.Record) (id ID, body []byte, ok bool) {
 	if len(rec.Headers) > 0 {
-		if frame, ok = f.fromHeaders(rec); ok {
-			return frame, true
+		if id, _, ok = f.FromHeaders(rec); ok {
+			return id, rec.Value, true
 		}
 	}
 	if f.Apicurio {
-		frame.ID, frame.Body, ok = cutApicurio(rec.Value)
-	} else {
-		frame.ID, frame.Body, ok = cutConfluent(rec.Value)
+		return cutApicurio(rec.Value)
 	}
-	return frame, ok
+	return cutConfluent(rec.Value)
 }
 
 // cutConfluent splits a zero byte and an id in four from the rest.
@@ -93,26 +87,24 @@ func cutApicurio(message []byte) (id ID, rest []byte, ok bool) {
 	return id, message[9:], id.number > 0 && id.number < 1<<32
 }
 
-func (f Framing) fromHeaders(rec *record.Record) (frame Frame, ok bool) {
-	frame = Frame{Body: rec.Value, InHeader: true}
+// FromHeaders returns the id that a header names, and the message indexes that follow Confluent's there.
+func (f Framing) FromHeaders(rec *record.Record) (id ID, indexes []byte, ok bool) {
 	if !f.Apicurio {
 		value := f.header(rec, "__key_schema_id", "__value_schema_id")
 		if len(value) >= 17 && value[0] == 1 {
-			frame.ID, frame.Indexes = ID{kind: confluentGUID, guid: uuid.UUID(value[1:17])}, value[17:]
-			return frame, true
+			high, low := binary.BigEndian.Uint64(value[1:]), binary.BigEndian.Uint64(value[9:])
+			return ID{kind: confluentGUID, high: high, number: int64(low)}, value[17:], true
 		}
-		frame.ID, frame.Indexes, ok = cutConfluent(value)
-		return frame, ok
+		return cutConfluent(value)
 	}
 	kind, value := apicurioGlobalID, f.header(rec, "apicurio.key.globalId", "apicurio.value.globalId")
 	if value == nil {
 		kind, value = apicurioContentID, f.header(rec, "apicurio.key.contentId", "apicurio.value.contentId")
 	}
 	if len(value) != 8 {
-		return frame, false
+		return id, nil, false
 	}
-	frame.ID = ID{kind: kind, number: int64(binary.BigEndian.Uint64(value))}
-	return frame, true
+	return ID{kind: kind, number: int64(binary.BigEndian.Uint64(value))}, nil, true
 }
 
 // MessageType returns the Protobuf message that Apicurio's header names, if any.
@@ -151,8 +143,8 @@ const (
 // Advice names the framing that a record shows the signs of, and what to set for it. It is empty if
 // there is none other than the current one.
 func Advice(rec *record.Record, current string) string {
-	_, confluent := Framing{}.Cut(rec)
-	_, apicurio := Framing{Apicurio: true}.Cut(rec)
+	_, _, confluent := Framing{}.Cut(rec)
+	_, _, apicurio := Framing{Apicurio: true}.Cut(rec)
 	switch {
 	case apicurio && current != FramingApicurio:
 		return "it is in Apicurio's framing: set format.framing=apicurio and schema.registry.url"

@@ -71,7 +71,7 @@ func (r *Reader[S]) Schema(ctx context.Context, rec *record.Record, id ID) (sche
 		r.topic, r.standing = rec.Partition.Topic, r.schemas.standing(rec.Partition.Topic)
 		clear(r.recent[:])
 	}
-	recent := &r.recent[(uint(id.number)+uint(id.guid[0]))%uint(len(r.recent))]
+	recent := &r.recent[uint(id.number)%uint(len(r.recent))]
 	if r.entry = *recent; r.entry != nil && r.entry.id == id {
 		return r.entry.schema, nil
 	}
