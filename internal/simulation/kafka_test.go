@@ -265,7 +265,10 @@ func (w *world) checkLetter(m *message, l kafka.Letter) {
 	if m.flaw == sound || fault.KindOf(l.Err) != fault.BadRecord || string(l.Record.Value) != m.text {
 		w.violate("wrong letter", "%s became a dead letter with %q: %v", m, l.Record.Value, l.Err)
 	}
-	m.lettered = true
+	// A frozen worker may still send the letter of a deleted record that the operator has given up.
+	if !m.compacted || m.offset >= w.checked[m.partition] {
+		m.lettered = true
+	}
 }
 
 func (w *world) checkPosition(p record.Partition, at kafka.Position) {

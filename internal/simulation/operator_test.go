@@ -29,8 +29,7 @@ func (w *world) operate() {
 				if strings.Contains(p.Trouble.Text, "may still land") {
 					w.reach("waiting for a late insert")
 				}
-				// A skip waits for the batch in doubt, and then accepts a gap behind it.
-				if strings.Contains(p.Trouble.Text, "deleted") || strings.Contains(p.Trouble.Text, "in doubt") {
+				if strings.Contains(p.Trouble.Text, "deleted") {
 					w.historyOf(record.Partition(p.Partition)).gapAccepted = true
 				}
 				if strings.Contains(p.Trouble.Text, "cannot be sent again whole") {
@@ -38,6 +37,7 @@ func (w *world) operate() {
 				}
 				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
 				if p.Trouble.Text != "" && record.Partition(p.Partition) != w.neglected {
+					w.logf("%s is ordered to skip on %v: %s", r.name, p.Partition, p.Trouble.Text)
 					w.order(func(ctx context.Context) {
 						if r.task.Skip(ctx, p.Partition) == nil {
 							w.reach("skip")

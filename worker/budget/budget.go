@@ -41,6 +41,7 @@ type Account struct {
 	// spare is the part of held that lies ready for the rows of further fetches.
 	held, spare int64
 	waiting     int
+	closed      bool
 }
 
 // New returns a budget of so many bytes.
@@ -68,13 +69,14 @@ func (b *Budget) Open() *Account {
 // Limit returns the size of the account's budget.
 func (a *Account) Limit() int64 { return a.budget.limit }
 
-// Close gives back all that the account holds.
+// Close gives back all that the account holds. What its holders give back later does not count again.
 func (a *Account) Close() {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.accounts = slices.DeleteFunc(b.accounts, func(o *Account) bool { return o == a })
 	a.add(-a.held)
+	a.closed = true
 	b.serve()
 }
 
@@ -109,6 +111,9 @@ func (a *Account) Crowded() bool {
 }
 
 func (a *Account) add(n int64) {
+	if a.closed {
+		return
+	}
 	a.held += n
 	a.budget.used += n
 }

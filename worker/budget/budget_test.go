@@ -176,3 +176,14 @@ func TestACancelledWaitHoldsNothing(t *testing.T) {
 		expect(t, "used", b.Used(), 42*mib+cancelled())
 	})
 }
+
+func TestAClosedAccountGivesNothingBackTwice(t *testing.T) {
+	b := budget.New(1 << 20)
+	a := b.Open()
+	a.Add(100)
+	a.Close()
+	a.Add(-100)
+	if b.Used() != 0 {
+		t.Errorf("%d bytes are in use", b.Used())
+	}
+}

@@ -1,8 +1,6 @@
 package task
 
 import (
-	"errors"
-
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
 )
@@ -33,14 +31,10 @@ func (t *Task) admit(chunk kafka.Chunk) (r rules, limit int64, ok bool) {
 
 // takeNotice takes in a chunk without records, which is the reader's latest word on its partition.
 func (t *Task) takeNotice(p *partition, chunk kafka.Chunk) {
-	p.readErr, p.readErrAt = chunk.Err, chunk.From
+	p.setReadErr(chunk.Err, chunk.From)
 	if chunk.HighWatermark != p.highWatermark {
 		p.highWatermark = chunk.HighWatermark
 		t.wake.send()
-	}
-	if _, isGap := errors.AsType[*kafka.GapError](chunk.Err); isGap {
-		// No further attempt would clear these, and they would hide the gap.
-		p.sendErr, p.blocked = nil, nil
 	}
 	if chunk.Err != nil {
 		t.note(chunk.Err)

@@ -24,7 +24,7 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 	if to.Offset < p.at.Offset || to.TopicID != p.at.TopicID {
 		p.at.Bad = nil
 		clear(p.rulings)
-		p.newest = kafka.Position{}
+		clear(p.epochStarts)
 	}
 	p.advance(coordinator.Range{TopicID: to.TopicID, To: to.Offset, Epoch: to.Epoch}, to.Offset)
 	p.readErr, p.blocked = nil, nil
@@ -36,18 +36,22 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 // forgetReplaced drops what was found out about records that a truncation took before they were
 // committed. A chunk of an epoch that was never read holds other records, whatever its offsets.
 func (t *Task) forgetReplaced(p *partition, chunk kafka.Chunk) {
-	epoch, end := chunk.Next.Epoch, int64(math.MaxInt64)
-	if epoch <= (kafka.Position{Epoch: p.at.Epoch}).LatestEpoch() || epoch < p.newest.Epoch {
+	epoch, committed := chunk.Next.Epoch, kafka.Position{Epoch: p.at.Epoch}.LatestEpoch()
+	if epoch <= committed {
 		return
 	}
-	if epoch == p.newest.Epoch {
-		// Chunks overtake each other.
-		end = p.newest.Offset
+	maps.DeleteFunc(p.epochStarts, func(e int32, _ int64) bool { return e <= committed })
+	// Chunks overtake each other, so later offsets may have been read already.
+	end := int64(math.MaxInt64)
+	for e, start := range p.epochStarts {
+		if e >= epoch {
+			end = min(end, start)
+		}
 	}
 	if chunk.From >= end {
 		return
 	}
-	p.newest = kafka.Position{Offset: chunk.From, Epoch: epoch}
+	p.epochStarts[epoch] = chunk.From
 	replaced := func(offset int64) bool { return chunk.From <= offset && offset < end }
 	if p.blocked != nil && replaced(p.blocked.offset) {
 		p.blocked = nil

@@ -150,7 +150,10 @@ func (t *Task) adopt(journal coordinator.Journal) {
 	}
 	for id, at := range journal.Positions {
 		if t.byID[id] == nil {
-			p := &partition{id: id, at: at, wanted: t.wants(id, at.Offset), rulings: map[int64]ruling{}, lane: t.laneOf(id), load: gauge{since: time.Now()}}
+			p := &partition{
+				id: id, at: at, wanted: t.wants(id, at.Offset), lane: t.laneOf(id), load: gauge{since: time.Now()},
+				rulings: map[int64]ruling{}, epochStarts: map[int32]int64{},
+			}
 			t.rewind(p)
 			t.byID[id], t.partitions = p, append(t.partitions, p)
 		}

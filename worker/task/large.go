@@ -116,7 +116,7 @@ func (t *Task) readLarge(ctx context.Context, p *partition, r scan.Range, tag ui
 	case panics.Is(err):
 		t.stopAtPanic(p, err)
 	case err != nil:
-		p.readErr, p.readErrAt = err, r.From.Offset
+		p.setReadErr(err, r.From.Offset)
 		p.retryAt = time.Now().Add(probePause)
 		if _, unreadable := errors.AsType[*kafka.UnreadableError](err); unreadable {
 			p.retryAt = time.Now().Add(stopPause)

@@ -118,7 +118,8 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 		if t.acceptDeleted(p) {
 			return true, nil
 		}
-		if p.blocked != nil {
+		// These errors hide a gap in the status, and an operator accepts only a gap that it shows.
+		if p.blocked != nil || p.sendErr != nil || p.batch != nil && p.batch.err != nil {
 			return false, fmt.Errorf("%w: no record is at fault for what stops %s, or a part of it may have landed; mend what the status names",
 				ErrNotStuck, record.Partition(id))
 		}

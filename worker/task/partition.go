@@ -48,8 +48,8 @@ type partition struct {
 	// rulings says what this task knows of the offsets in at.Bad.
 	rulings map[int64]ruling
 	blocked *blocked
-	// newest is the latest leader epoch that has been read, and the first offset that was read of it.
-	newest kafka.Position
+	// epochStarts has the first offset that was read of each leader epoch after the committed one.
+	epochStarts map[int32]int64
 	// readErr is the reader's trouble at offset readErrAt, and sendErr why the last batch was withdrawn.
 	readErr, sendErr error
 	readErrAt        int64
@@ -212,6 +212,17 @@ func (p *partition) advance(r coordinator.Range, offset int64) {
 	}
 	p.sendErr, p.failures, p.suspect = nil, 0, ""
 	if p.blocked != nil && p.blocked.offset < offset {
+		p.blocked = nil
+	}
+}
+
+// setReadErr records the outcome of the latest read, which began at offset.
+func (p *partition) setReadErr(err error, offset int64) {
+	p.readErr = err
+	p.readErrAt = offset
+	if _, isGap := errors.AsType[*kafka.GapError](err); isGap {
+		// No further attempt would clear these earlier errors, and they would hide the gap.
+		p.sendErr = nil
 		p.blocked = nil
 	}
 }

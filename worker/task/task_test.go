@@ -1,6 +1,7 @@
 package task
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -44,6 +45,38 @@ func TestAJumpKeepsTheRulingsAhead(t *testing.T) {
 		if !task.jump(p, kafka.Position{Offset: 5, TopicID: topicID, Epoch: 4}) || p.at.Offset != 5 || p.at.Epoch != 4 || !slices.Equal(p.at.Bad, want) {
 			t.Errorf("into topic %s: at %+v, want the rulings %v", topicID, p.at, want)
 		}
+	}
+}
+
+func TestASkipAcceptsOnlyTheGapThatTheStatusShows(t *testing.T) {
+	task := idleTask(t)
+	p, gap, refused := task.byID[a0], &kafka.GapError{Resume: kafka.Position{Offset: 5}}, errors.New("connection refused")
+	p.sendErr = refused
+	p.setReadErr(gap, 0)
+	if !errors.Is(p.trouble(), gap) {
+		t.Errorf("the status shows %q in place of the gap", p.trouble())
+	}
+	p.sendErr = refused
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := task.Skip(ctx, a0); !errors.Is(err, ErrNotStuck) || p.at.Offset != 0 {
+		t.Errorf("the skip returned %v, at offset %d", err, p.at.Offset)
+	}
+}
+
+func TestARecordThatReplacesABadOneIsNotBad(t *testing.T) {
+	task := idleTask(t, 7)
+	p := task.byID[a0]
+	// The chunk of the second leader is decoded before that of the first.
+	task.forgetReplaced(p, kafka.Chunk{From: 8, Next: kafka.Position{Offset: 9, Epoch: 2}})
+	task.forgetReplaced(p, kafka.Chunk{From: 7, Next: kafka.Position{Offset: 8, Epoch: 1}})
+	if len(p.at.Bad) > 0 {
+		t.Errorf("offsets %v are still bad", p.at.Bad)
+	}
+	p.rule(7, errors.New("malformed"))
+	task.forgetReplaced(p, kafka.Chunk{From: 7, Next: kafka.Position{Offset: 8, Epoch: 1}})
+	if len(p.at.Bad) != 1 {
+		t.Error("reading the same record again made it good")
 	}
 }
 
