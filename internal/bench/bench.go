@@ -80,7 +80,9 @@ func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer)
 		b = &bench{options: b.options, broker: n.broker, server: b.server, network: n}
 	}
 	c := comparison{workload: w, loaders: []loader{{"Millrace", chtest.Window, b.loadWithMillrace}}}
-	if b.peer && w.Peer.Format != "" {
+	if b.baseline != "" {
+		c.loaders = append(c.loaders, loader{"baseline", chtest.Window, b.loadWithBaseline})
+	} else if b.peer && w.Peer.Format != "" {
 		// The engine sends no tokens. A window would only cost it a hash of each block.
 		c.loaders = append(c.loaders, loader{"Kafka engine", "", b.loadWithEngine})
 	}

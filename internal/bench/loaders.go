@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"time"
 
 	"millrace/internal/bench/workload"
@@ -25,6 +26,23 @@ type result struct {
 
 // loadWithMillrace times a new worker from the request that creates the connector to the last row.
 func (b *bench) loadWithMillrace(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
+	binary, err := workertest.Binary()
+	if err != nil {
+		return result{}, err
+	}
+	return b.loadWithWorker(ctx, binary, w, db)
+}
+
+// loadWithBaseline does the same with the build that --baseline names.
+func (b *bench) loadWithBaseline(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
+	binary, err := filepath.Abs(b.baseline)
+	if err != nil {
+		return result{}, err
+	}
+	return b.loadWithWorker(ctx, binary, w, db)
+}
+
+func (b *bench) loadWithWorker(ctx context.Context, binary string, w workload.Workload, db chtest.Client) (result, error) {
 	flags := []string{"--kafka", b.broker.Brokers()}
 	config := map[string]string{
 		"clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
@@ -33,11 +51,15 @@ func (b *bench) loadWithMillrace(ctx context.Context, w workload.Workload, db ch
 		flags = []string{"--kafka", n.kafka, "--etcd", n.etcd, "--cluster", db.Database}
 		maps.Copy(config, n.config)
 	}
-	worker, err := workertest.Start(ctx, append(flags, w.Flags...)...)
+	worker, err := workertest.Prepare(append(flags, w.Flags...)...)
 	if err != nil {
 		return result{}, err
 	}
 	defer worker.Close()
+	worker.Path = binary
+	if err := worker.Restart(ctx); err != nil {
+		return result{}, err
+	}
 	maps.Copy(config, w.Config)
 	maps.Copy(config, b.config)
 

@@ -27,6 +27,7 @@ type options struct {
 	runs      int
 	merges    bool
 	peer      bool
+	baseline  string
 	kafka     string
 	config    map[string]string
 }
@@ -59,6 +60,7 @@ func parse(args []string) (options, error) {
 	flags.IntVar(&o.runs, "runs", 3, "runs of each loader; the median counts")
 	flags.BoolVar(&o.merges, "merges", false, "let ClickHouse merge parts during the runs")
 	flags.BoolVar(&o.peer, "peer", true, "run the Kafka engine too")
+	flags.StringVar(&o.baseline, "baseline", "", "another `build` of millrace to compare with, in place of the Kafka engine")
 	flags.Func("set", "a connector `key=value` in place of its default; may be repeated", func(pair string) error {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {

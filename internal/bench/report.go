@@ -19,7 +19,7 @@ func report(out io.Writer, comparisons []comparison) error {
 			ratio, workerCPU, peak := "-", "-", "-"
 			if len(c.results) > 1 {
 				peer := c.results[len(c.results)-1]
-				ratio = fmt.Sprintf("%.1fx", median(runs, rate)/median(peer, rate))
+				ratio = fmt.Sprintf("%.2fx", median(runs, rate)/median(peer, rate))
 				if slices.ContainsFunc(peer, func(r result) bool { return r.remark != "" }) {
 					ratio = "too few rows"
 				}
