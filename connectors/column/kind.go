@@ -84,9 +84,9 @@ type reading struct {
 	basic, wide bool
 }
 
-// blank reports whether v stands for no value.
+// blank reports whether v stands for no value. The tests whose outcome is easiest to predict come first.
 func (k *kind) blank(v *format.Value) bool {
-	return v.Kind == format.Null || !k.text && (v.Kind == format.Text || v.Kind == format.Bytes) && v.S == "" && v.Meaning != format.BitField
+	return v.Kind == format.Null || v.S == "" && (v.Kind == format.Text || v.Kind == format.Bytes) && !k.text && v.Meaning != format.BitField
 }
 
 // around completes a type that holds others.

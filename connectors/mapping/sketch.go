@@ -17,7 +17,8 @@ func sketchOf(name string) sketch {
 	}
 	switch {
 	case n >= 4:
-		step := min(n-4, 4)
+		// This is min(n-4, 4), for which the compiler would emit a branch.
+		step := 4 + (n-8)&((n-8)>>63)
 		return sketch{four(0) | four(step)<<32, four(n-4) | four(n-4-step)<<32, n}
 	case n > 0:
 		return sketch{uint64(name[0]) | uint64(name[n/2])<<8, uint64(name[n-1]), n}

@@ -77,9 +77,13 @@ func (t *Task) cut(ctx context.Context, alarm *alarm) {
 			return
 		}
 		i := slices.IndexFunc(candidates, func(c *candidate) bool { return alarm.reached(c.due) || t.full(c) })
-		// Waiting for more is no use when there is no room to fetch it, and none about to come free.
-		if i < 0 && len(attempts) == 0 && (t.queuesFull() || t.account.Full()) {
-			i = slices.Index(candidates, slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes }))
+		// Without room to fetch more, waiting only leaves the worker idle. A batch under half its size
+		// still waits if another is about to free some memory.
+		if i < 0 && (t.queuesFull() || t.account.Full()) {
+			largest := slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes })
+			if len(attempts) == 0 || largest.bytes >= t.batchBytes()/2 {
+				i = slices.Index(candidates, largest)
+			}
 		}
 		if i < 0 {
 			// Another task may come to need the memory.
