@@ -63,7 +63,12 @@ func (h *haul) inflate(attributes byte, packed []byte) ([]byte, error) {
 // into decompresses into the capacity of dst, which is empty, or returns errOverflow.
 func (in *inflater) into(dst []byte, codec sarama.CompressionCodec, packed []byte) ([]byte, error) {
 	switch codec {
-	case sarama.CompressionGZIP, sarama.CompressionLZ4:
+	case sarama.CompressionLZ4:
+		if plain, err := lz4Into(dst, packed); err == nil {
+			return plain, nil
+		}
+		fallthrough
+	case sarama.CompressionGZIP:
 		stream, err := in.open(codec, packed)
 		if err != nil {
 			return nil, err
