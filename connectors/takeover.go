@@ -46,7 +46,7 @@ func (c *Config) SinkOffsets(ctx context.Context, server *clickhouse.Client, gro
 	for _, p := range partitions {
 		last, noted := state[c.stateKey(p)]
 		switch commit := group.Commits[p]; {
-		case !noted, commit.Offset > last.Last, commit.Stamp.Cluster != "":
+		case !noted, commit.Offset > last.Last, commit.Metadata.Cluster != "":
 		case sharers[c.stateKey(p)] > 1:
 			doubts = append(doubts, fmt.Sprintf("offsets %d to %d may be those of %s, or of another topic that is routed to the same name", last.First, last.Last, p))
 		case !last.Confirmed:

@@ -131,7 +131,7 @@ func TestAJournalTooLargeForEtcdIsAnError(t *testing.T) {
 	defer cancel()
 	// The server refuses the first, and the client the second.
 	for _, size := range []int{1700 << 10, 3 << 20} {
-		err := o.Save(ctx, Journal{Positions: Positions{{Topic: strings.Repeat("t", size)}: {}}})
+		err := o.Save(ctx, Journal{Checkpoints: Checkpoints{{Topic: strings.Repeat("t", size)}: {}}})
 		if err == nil || errors.Is(err, ErrEtcd) || !strings.Contains(err.Error(), "several connectors") {
 			t.Errorf("%d bytes: %v", size, err)
 		}

@@ -77,12 +77,12 @@ func TestReplicasWithOnePathInTwoKeepersAreTwoTables(t *testing.T) {
 
 func TestAnOffsetBelowItsStartMayHaveLoaded(t *testing.T) {
 	p := Partition{Topic: "t"}
-	ledger := Ledger{Parked: Positions{}}
-	ledger.Start(p, Position{Offset: 100, TopicID: "first"})
+	ledger := Ledger{Parked: Checkpoints{}}
+	ledger.Start(p, Checkpoint{Offset: 100, TopicID: "first"})
 	if ledger.MayHaveLoaded("t") {
 		t.Error("an offset that has not moved counts as loaded")
 	}
-	ledger.Parked[p] = Position{Offset: 30, TopicID: "second"}
+	ledger.Parked[p] = Checkpoint{Offset: 30, TopicID: "second"}
 	if !ledger.MayHaveLoaded("t") {
 		t.Error("30 records of a topic that was created again count as nothing")
 	}

@@ -117,7 +117,7 @@ func newPair(t *testing.T) (a, b node) {
 	a.setTarget(Running)
 	testbed.Must(t, a.cluster.EditLedger(t.Context(), "c", func(_ Connector, l *Ledger) error {
 		for _, p := range partitions {
-			l.Parked[p] = Position{Offset: 10}
+			l.Parked[p] = Checkpoint{Offset: 10}
 		}
 		return nil
 	}))
@@ -168,9 +168,9 @@ func (n node) claim(task int) (*Ownership, Journal) {
 
 // at returns a journal that has all partitions at an offset.
 func at(offset int64) Journal {
-	journal := Journal{Positions: Positions{}}
+	journal := Journal{Checkpoints: Checkpoints{}}
 	for _, p := range partitions {
-		journal.Positions[p] = Position{Offset: offset}
+		journal.Checkpoints[p] = Checkpoint{Offset: offset}
 	}
 	return journal
 }

@@ -19,8 +19,8 @@ func TestAPartitionThatAnEarlierReleaseHasJustAddedNeedsNoCommit(t *testing.T) {
 		}
 	}
 	check("without a list", false)
-	ledger.TrackMirror("g")
+	ledger.TrackGroupCommits("g")
 	check("once the list is started", false)
-	ledger.AddMirrored("g", assign.Set{added})
+	ledger.AddGroupCommits("g", assign.Set{added})
 	check("after its first commit", true)
 }

@@ -87,7 +87,7 @@ func (o *Ownership) release(ctx context.Context) (free bool, err error) {
 		return kvs[0].Lease == 0, nil
 	}
 	ops := []clientv3.Op{clientv3.OpDelete(o.key(kindOwner))}
-	if journal, err := decode[Journal](kvs[1]); err == nil && len(journal.Positions) == 0 {
+	if journal, err := decode[Journal](kvs[1]); err == nil && len(journal.Checkpoints) == 0 {
 		drop := []clientv3.Op{clientv3.OpDelete(o.key(kindJournal)), clientv3.OpDelete(o.key(kindConfigs))}
 		ops = append(ops, clientv3.OpTxn([]clientv3.Cmp{unchanged(kvs[1])}, drop, nil))
 	}
@@ -153,7 +153,7 @@ func (o *Ownership) Move(ctx context.Context, journal Journal, park, claim assig
 		if e.connector.Target != Running {
 			taken = nil
 		}
-		ch.journal.Positions = e.ledger.Move(o.task, journal.Positions, park, taken)
+		ch.journal.Checkpoints = e.ledger.Move(o.task, journal.Checkpoints, park, taken)
 		ch.guards, ch.ops = e.guards, []clientv3.Op{put(c.stateKey(kindLedger, o.connector), e.ledger), c.tick()}
 		return nil
 	})
@@ -218,11 +218,11 @@ func (o *Ownership) recover(ctx context.Context, sent Journal) (stored Journal, 
 	return sent, false, nil
 }
 
-// Caution tells the connector's tasks of an insert that may land late, and drops expired cautions.
-func (o *Ownership) Caution(ctx context.Context, caution Caution) error {
+// AddLateInsertGuard tells the connector's tasks of an insert that may land late, and drops expired cautions.
+func (o *Ownership) AddLateInsertGuard(ctx context.Context, caution LateInsertGuard) error {
 	return o.session.cluster.EditLedger(ctx, o.connector, func(_ Connector, ledger *Ledger) error {
-		expired := func(c Caution) bool { return time.Now().After(c.Until) }
-		ledger.Cautions = append(slices.DeleteFunc(ledger.Cautions, expired), caution)
+		expired := func(c LateInsertGuard) bool { return time.Now().After(c.Until) }
+		ledger.LateInsertGuards = append(slices.DeleteFunc(ledger.LateInsertGuards, expired), caution)
 		return nil
 	})
 }

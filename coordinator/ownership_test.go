@@ -16,7 +16,7 @@ func TestAnOwnerIsFenced(t *testing.T) {
 		"by its own next task":    func(_ *testing.T, a, _ node) { a.own(0) },
 		"by the next owner": func(t *testing.T, a, b node) {
 			testbed.Must(t, errors.Join(a.plan("b"), a.Disown(t.Context(), "c", 0)))
-			if _, journal := b.own(0); len(journal.Positions) != len(partitions) {
+			if _, journal := b.own(0); len(journal.Checkpoints) != len(partitions) {
 				t.Errorf("the next owner got %+v", journal)
 			}
 		},
@@ -68,7 +68,7 @@ func TestWritesWithoutAReplyAreAppliedOnce(t *testing.T) {
 			o, journal := a.own(0)
 			mishap()
 			journal, err := o.Move(t.Context(), journal, nil, partitions)
-			if err != nil || len(journal.Positions) != len(partitions) {
+			if err != nil || len(journal.Checkpoints) != len(partitions) {
 				t.Fatalf("the claim gave %+v, %v", journal, err)
 			}
 			mishap()
@@ -80,7 +80,7 @@ func TestWritesWithoutAReplyAreAppliedOnce(t *testing.T) {
 			}
 			testbed.Must(t, errors.Join(err, o.Save(t.Context(), journal)))
 			b.expectOffset(40)
-			if ledger := b.sync().Ledgers["c"]; len(ledger.Parked) != 1 || len(ledger.Held[0]) != 2 || len(journal.Positions) != 2 {
+			if ledger := b.sync().Ledgers["c"]; len(ledger.Parked) != 1 || len(ledger.Held[0]) != 2 || len(journal.Checkpoints) != 2 {
 				t.Errorf("the ledger is %+v, and the journal %+v", ledger, journal)
 			}
 		})
@@ -111,9 +111,9 @@ func TestRacingClaimsLeaveEachOffsetInOnePlace(t *testing.T) {
 		racers.Go(func() {
 			for range 30 {
 				var err error
-				if journal, err = o.Move(t.Context(), journal, nil, partitions); err == nil && len(journal.Positions) > 0 {
+				if journal, err = o.Move(t.Context(), journal, nil, partitions); err == nil && len(journal.Checkpoints) > 0 {
 					loaded[task]++
-					journal, err = o.Move(t.Context(), at(journal.Positions[partitions[0]].Offset+1), partitions, nil)
+					journal, err = o.Move(t.Context(), at(journal.Checkpoints[partitions[0]].Offset+1), partitions, nil)
 				}
 				if err != nil {
 					t.Error(err)
@@ -137,7 +137,7 @@ func TestAClaimLosesToAPause(t *testing.T) {
 		testbed.Must(t, apply())
 	})
 	journal, err := o.Move(t.Context(), journal, nil, partitions)
-	if err != nil || len(journal.Positions) > 0 || !b.sync().Ledgers["c"].Settled() {
-		t.Errorf("claimed %v, %v", journal.Positions, err)
+	if err != nil || len(journal.Checkpoints) > 0 || !b.sync().Ledgers["c"].Settled() {
+		t.Errorf("claimed %v, %v", journal.Checkpoints, err)
 	}
 }

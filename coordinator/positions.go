@@ -9,8 +9,8 @@ import (
 	"millrace/coordinator/assign"
 )
 
-// Position is how far a partition has been loaded.
-type Position struct {
+// Checkpoint is how far a partition has been loaded.
+type Checkpoint struct {
 	// Offset is the next one to load.
 	Offset  int64
 	TopicID string
@@ -22,11 +22,11 @@ type Position struct {
 	Bad []int64
 }
 
-// Positions holds a position for each of some partitions.
-type Positions map[Partition]Position
+// Checkpoints holds a position for each of some partitions.
+type Checkpoints map[Partition]Checkpoint
 
 // Partitions returns the partitions that have a position.
-func (ps Positions) Partitions() assign.Set {
+func (ps Checkpoints) Partitions() assign.Set {
 	return slices.SortedFunc(maps.Keys(ps), Partition.Compare)
 }
 
@@ -85,7 +85,7 @@ func eachRow(data []byte, least int, read func(p Partition, topicID string, numb
 }
 
 // MarshalJSON writes rows of partition, offset, epoch, and then the step to each bad offset.
-func (ps Positions) MarshalJSON() ([]byte, error) {
+func (ps Checkpoints) MarshalJSON() ([]byte, error) {
 	groups := []topicRows{}
 	for _, p := range ps.Partitions() {
 		at := ps[p]
@@ -100,10 +100,10 @@ func (ps Positions) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote.
-func (ps *Positions) UnmarshalJSON(data []byte) error {
-	*ps = Positions{}
+func (ps *Checkpoints) UnmarshalJSON(data []byte) error {
+	*ps = Checkpoints{}
 	return eachRow(data, 2, func(p Partition, topicID string, numbers []int64) {
-		at := Position{Offset: numbers[0], TopicID: topicID, Epoch: int32(numbers[1])}
+		at := Checkpoint{Offset: numbers[0], TopicID: topicID, Epoch: int32(numbers[1])}
 		last := at.Offset
 		for _, step := range numbers[2:] {
 			last += step

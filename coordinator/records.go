@@ -44,23 +44,23 @@ type Connector struct {
 // Ledger says where each of a connector's offsets is: parked here, or held in one task's journal.
 // It changes only by compare-and-swap, together with that journal, and outlives the connector.
 type Ledger struct {
-	Parked Positions          `json:"parked"`
+	Parked Checkpoints        `json:"parked"`
 	Held   map[int]assign.Set `json:"held,omitempty"`
 	// Active are the partitions that the config selects and Kafka has.
 	Active assign.Set `json:"active"`
 	// Started is set once start.from has been used. Later partitions start at their beginning.
 	Started bool `json:"started,omitempty"`
 	// Began holds the first offset of each partition that did not start at 0, for audits.
-	Began Positions `json:"began,omitempty"`
+	Began Checkpoints `json:"began,omitempty"`
 	// Resets counts the times that the user changed the offsets.
 	Resets int `json:"resets,omitempty"`
 	// Rewinds holds, by the reset that ordered it, where partitions went back to.
-	Rewinds map[int]Positions `json:"rewinds,omitempty"`
+	Rewinds map[int]Checkpoints `json:"rewinds,omitempty"`
 	// Replay is the latest request to replay dead letters.
-	Replay   *Replay   `json:"replay,omitempty"`
-	Cautions []Caution `json:"cautions,omitempty"`
-	// Mirror is nil in a ledger that an earlier release wrote last.
-	Mirror *Mirror `json:"mirror,omitempty"`
+	Replay           *Replay           `json:"replay,omitempty"`
+	LateInsertGuards []LateInsertGuard `json:"cautions,omitempty"`
+	// GroupCommits is nil in a ledger that an earlier release wrote last.
+	GroupCommits *GroupCommits `json:"mirror,omitempty"`
 }
 
 // Replay asks that partition 0 of a dead-letter topic be loaded up to an offset.
@@ -72,12 +72,12 @@ type Replay struct {
 // Partition returns the partition that is replayed.
 func (r Replay) Partition() Partition { return Partition{Topic: r.Topic} }
 
-// Caution tells every task that an unanswered insert may still land in a table, so that they leave
+// LateInsertGuard tells every task that an unanswered insert may still land in a table, so that they leave
 // its token in the table's window until then.
-type Caution struct {
-	Table   Table           `json:"table"`
-	Witness json.RawMessage `json:"witness"`
-	Until   time.Time       `json:"until"`
+type LateInsertGuard struct {
+	Table      Table           `json:"table"`
+	DedupState json.RawMessage `json:"witness"`
+	Until      time.Time       `json:"until"`
 }
 
 // Table names a ClickHouse table.
@@ -101,7 +101,7 @@ func (l Ledger) Holders() map[Partition]int {
 }
 
 // Start parks a partition at a position. An audit of it goes no further back than the earliest.
-func (l *Ledger) Start(p Partition, at Position) {
+func (l *Ledger) Start(p Partition, at Checkpoint) {
 	began := l.Began[p].Offset
 	old, known := l.Parked[p]
 	if !known || old.TopicID != at.TopicID || at.Offset < began {
@@ -114,15 +114,15 @@ func (l *Ledger) Start(p Partition, at Position) {
 		l.dropMirrored(p)
 	}
 	if l.Began == nil {
-		l.Began = Positions{}
+		l.Began = Checkpoints{}
 	}
-	if l.Parked[p], l.Began[p] = at, (Position{Offset: began}); began == 0 {
+	if l.Parked[p], l.Began[p] = at, (Checkpoint{Offset: began}); began == 0 {
 		delete(l.Began, p)
 	}
 }
 
 func (l *Ledger) rewind(p Partition, to int64) {
-	rewinds := map[int]Positions{l.Resets: {}}
+	rewinds := map[int]Checkpoints{l.Resets: {}}
 	for reset, earlier := range l.Rewinds {
 		if at, ok := earlier[p]; ok && at.Offset >= to {
 			delete(earlier, p)
@@ -131,7 +131,7 @@ func (l *Ledger) rewind(p Partition, to int64) {
 			rewinds[reset] = earlier
 		}
 	}
-	rewinds[l.Resets][p], l.Rewinds = Position{Offset: to}, rewinds
+	rewinds[l.Resets][p], l.Rewinds = Checkpoint{Offset: to}, rewinds
 }
 
 // Rereads reports whether a record that was read after so many resets has been rewound over since.
@@ -168,11 +168,11 @@ func (l Ledger) Lacks(partitions assign.Set) assign.Set {
 
 // Move parks and claims partitions for a task that holds some, and returns what it holds then.
 // Those that are not where they would be taken from are left out.
-func (l *Ledger) Move(task int, held Positions, park, claim assign.Set) Positions {
-	next, parked := Positions{}, Positions{}
+func (l *Ledger) Move(task int, held Checkpoints, park, claim assign.Set) Checkpoints {
+	next, parked := Checkpoints{}, Checkpoints{}
 	maps.Copy(next, held)
 	maps.Copy(parked, l.Parked)
-	transfer := func(from, to Positions, partitions assign.Set) {
+	transfer := func(from, to Checkpoints, partitions assign.Set) {
 		for _, p := range partitions {
 			if position, ok := from[p]; ok {
 				to[p] = position
@@ -195,9 +195,9 @@ func (l *Ledger) Move(task int, held Positions, park, claim assign.Set) Position
 type Journal struct {
 	// Write names the write that stored it, so that its owner can tell whether one that got no
 	// answer was applied.
-	Write     string    `json:"write"`
-	Positions Positions `json:"positions"`
-	Batches   []Batch   `json:"batches,omitempty"`
+	Write       string      `json:"write"`
+	Checkpoints Checkpoints `json:"positions"`
+	Batches     []Batch     `json:"batches,omitempty"`
 	// Configs holds the frozen keys of each Batch.Generation. They change rarely and can be
 	// large, so they have an etcd key of their own.
 	Configs map[string]map[string]string `json:"-"`
@@ -223,9 +223,9 @@ type Batch struct {
 
 // Block is a batch's rows for one table.
 type Block struct {
-	Table   Table           `json:"table"`
-	Token   string          `json:"token"`
-	Witness json.RawMessage `json:"witness"`
+	Table      Table           `json:"table"`
+	Token      string          `json:"token"`
+	DedupState json.RawMessage `json:"witness"`
 	// Ranges is set if the block covers only part of the batch's.
 	Ranges Ranges `json:"ranges,omitempty"`
 }

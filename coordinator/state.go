@@ -60,8 +60,8 @@ func (c *Cluster) State() (*State, <-chan struct{}) {
 	return c.state, c.changed
 }
 
-// Away returns why etcd cannot be reached, or nil if it can.
-func (c *Cluster) Away() error {
+// Unavailable returns why etcd cannot be reached, or nil if it can.
+func (c *Cluster) Unavailable() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.away
@@ -83,7 +83,7 @@ func (c *Cluster) setAway(err error) {
 // error, it returns the latest that it has.
 func (c *Cluster) Sync(ctx context.Context) (*State, error) {
 	state, _ := c.State()
-	if err := c.Away(); err != nil {
+	if err := c.Unavailable(); err != nil {
 		return state, err
 	}
 	clock, err := c.read(ctx, c.stateKey(kindClock, ""))
@@ -197,7 +197,7 @@ func (c *Cluster) follow(ctx context.Context) error {
 // heard takes note of etcd's answer to a request that was sent when State was before. After an
 // outage or a revision from the past etcd may have been restored, and a watch would wait in silence.
 func (c *Cluster) heard(revision int64, before *State) {
-	if c.Away() != nil || revision < before.revision {
+	if c.Unavailable() != nil || revision < before.revision {
 		select {
 		case c.relist <- struct{}{}:
 		default:

@@ -27,7 +27,7 @@ func (c *Cluster) readEntry(ctx context.Context, name string) (*entry, error) {
 	connector, err := decode[Connector](kvs[0])
 	ledger, ledgerErr := decode[Ledger](kvs[1])
 	if ledger.Parked == nil {
-		ledger.Parked = Positions{}
+		ledger.Parked = Checkpoints{}
 	}
 	return &entry{connector, ledger, []clientv3.Cmp{unchanged(kvs[0]), unchanged(kvs[1])}}, errors.Join(err, ledgerErr)
 }
@@ -69,13 +69,13 @@ func (c *Cluster) edit(ctx context.Context, name string, edit func(*entry) (clie
 }
 
 // Progress reads, as of one revision, every position of a connector and its pending batches by task.
-func (c *Cluster) Progress(ctx context.Context, name string) (Positions, map[int][]Batch, error) {
+func (c *Cluster) Progress(ctx context.Context, name string) (Checkpoints, map[int][]Batch, error) {
 	journals := c.tasksPrefix(kindJournal, name)
 	reply, err := c.commit(ctx, nil, clientv3.OpGet(c.stateKey(kindLedger, name)), clientv3.OpGet(journals, clientv3.WithPrefix()))
 	if err != nil {
 		return nil, nil, err
 	}
-	positions, batches := Positions{}, map[int][]Batch{}
+	positions, batches := Checkpoints{}, map[int][]Batch{}
 	for _, kv := range reply.Responses[0].GetResponseRange().Kvs {
 		ledger, err := decode[Ledger](kv)
 		if err != nil {
@@ -89,7 +89,7 @@ func (c *Cluster) Progress(ctx context.Context, name string) (Positions, map[int
 		if err = errors.Join(err, nameErr); err != nil {
 			return nil, nil, err
 		}
-		maps.Copy(positions, journal.Positions)
+		maps.Copy(positions, journal.Checkpoints)
 		batches[task] = journal.Batches
 	}
 	return positions, batches, nil

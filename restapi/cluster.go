@@ -47,7 +47,7 @@ func (s *server) livez(c *gin.Context) error { return reply(c, http.StatusOK, me
 
 func (s *server) readyz(c *gin.Context) error {
 	if s.Worker.Ready() != nil {
-		return worker.Refuse(worker.Unavailable, notReady)
+		return worker.Errorf(worker.Unavailable, notReady)
 	}
 	return reply(c, http.StatusOK, message{"ready"}, nil)
 }

@@ -80,11 +80,11 @@ func (s *server) createConnector(c *gin.Context) error {
 		return err
 	}
 	if body.Config == nil {
-		return worker.Refuse(worker.Invalid, `the body has no "config"; send {"name": "events", "config": {"topics": "events", ...}}`)
+		return worker.Errorf(worker.Invalid, `the body has no "config"; send {"name": "events", "config": {"topics": "events", ...}}`)
 	}
 	initial := coordinator.Target(strings.ToUpper(cmp.Or(body.InitialState, "RUNNING")))
 	if !slices.Contains([]coordinator.Target{coordinator.Running, coordinator.Paused, coordinator.Stopped}, initial) {
-		return worker.Refuse(worker.Invalid, "initial_state %q is not RUNNING, PAUSED or STOPPED", body.InitialState)
+		return worker.Errorf(worker.Invalid, "initial_state %q is not RUNNING, PAUSED or STOPPED", body.InitialState)
 	}
 	return s.store(c, worker.Change{Name: strings.TrimSpace(body.Name), Create: true, Initial: initial}, body.Config)
 }

@@ -30,7 +30,7 @@ func statusOf(err error) int {
 	if e, ok := errors.AsType[*errorBody](err); ok {
 		return e.Code
 	}
-	if refusal, ok := errors.AsType[*worker.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*worker.Error](err); ok {
 		return map[worker.Reason]int{
 			worker.Invalid: http.StatusBadRequest, worker.NotFound: http.StatusNotFound,
 			worker.Conflict: http.StatusConflict, worker.Unavailable: http.StatusServiceUnavailable,

@@ -32,7 +32,7 @@ func (s *server) postEvents(c *gin.Context) error {
 		Body: c.Request.Body, Length: c.Request.ContentLength,
 	}
 	if r.Connector == "" {
-		return worker.Refuse(worker.Invalid, "name the connector: /v0/events?name=CONNECTOR")
+		return worker.Errorf(worker.Invalid, "name the connector: /v0/events?name=CONNECTOR")
 	}
 	if strings.HasPrefix(strings.ToLower(c.ContentType()), "multipart/") {
 		return &errorBody{http.StatusUnsupportedMediaType, "send the lines as the body, not in a form: curl --data-binary @FILE"}

@@ -23,7 +23,7 @@ func (s *server) preview(c *gin.Context) error {
 		return err
 	}
 	if body.Config == nil {
-		return worker.Refuse(worker.Invalid, `the body has no "config"; send {"config": {"topics": "events", ...}, "limit": 10}`)
+		return worker.Errorf(worker.Invalid, `the body has no "config"; send {"config": {"topics": "events", ...}, "limit": 10}`)
 	}
 	limit, err := parseNumber("limit", cmp.Or(body.Limit.String(), "10"), 1, preview.MaxLimit)
 	if err != nil {

@@ -53,10 +53,10 @@ func (s *server) getOffsets(c *gin.Context) error {
 func (s *server) alterOffsets(c *gin.Context) error {
 	body, err := readJSON[offsetsBody](c)
 	if err != nil {
-		return worker.Refuse(worker.Invalid, "%v", err)
+		return worker.Errorf(worker.Invalid, "%v", err)
 	}
 	if len(body.Offsets) == 0 {
-		return worker.Refuse(worker.Invalid, "Partitions / offsets need to be provided for an alter offsets request")
+		return worker.Errorf(worker.Invalid, "Partitions / offsets need to be provided for an alter offsets request")
 	}
 	var changes []worker.OffsetChange
 	for _, entry := range body.Offsets {
@@ -78,7 +78,7 @@ func (e offsetEntry) change() (change worker.OffsetChange, err error) {
 	}
 	var value offsetValue
 	if json.Unmarshal(e.Offset, &value) != nil || (value.Offset == "") == (value.Timestamp == nil) {
-		return change, worker.Refuse(worker.Invalid,
+		return change, worker.Errorf(worker.Invalid,
 			`each "offset" must be {"kafka_offset": 123}, {"timestamp": "2026-01-31T12:00:00Z"} or null`)
 	}
 	if change.Time = value.Timestamp; change.Time != nil {

@@ -87,7 +87,7 @@ func (s *server) checkPeer(c *gin.Context) error {
 		return &errorBody{http.StatusForbidden, "this route is for the workers of one cluster"}
 	}
 	if c.GetHeader(peerIDHeader) != url.QueryEscape(s.Worker.ID) {
-		return worker.Refuse(worker.Unavailable, "worker %s answers at that address; give each worker its own --advertise", s.Worker.ID)
+		return worker.Errorf(worker.Unavailable, "worker %s answers at that address; give each worker its own --advertise", s.Worker.ID)
 	}
 	return nil
 }

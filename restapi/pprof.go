@@ -25,7 +25,7 @@ func (s *server) profile(c *gin.Context) error {
 	case "heap", "allocs", "goroutine":
 		handler = pprof.Handler(name).ServeHTTP
 	default:
-		return worker.Refuse(worker.NotFound, "there is no profile %q; ask for profile, trace, heap, allocs or goroutine", name)
+		return worker.Errorf(worker.NotFound, "there is no profile %q; ask for profile, trace, heap, allocs or goroutine", name)
 	}
 	handler(c.Writer, c.Request)
 	return nil

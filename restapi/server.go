@@ -30,7 +30,7 @@ type Options struct {
 
 type server struct {
 	Options
-	events *events.Intake
+	events *events.Handler
 	pipes  *pipes.Pipes
 	// levelChanged is when the log's level was last set through the API, in milliseconds.
 	levelChanged atomic.Pointer[int64]

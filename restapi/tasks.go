@@ -34,7 +34,7 @@ func (s *server) findTask(c *gin.Context) (taskStatus, error) {
 	status, err := s.status(c)
 	i := slices.IndexFunc(status.Tasks, func(t taskStatus) bool { return strconv.Itoa(t.ID) == c.Param("task") })
 	if i < 0 {
-		return taskStatus{}, cmp.Or(err, worker.Refuse(worker.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
+		return taskStatus{}, cmp.Or(err, worker.Errorf(worker.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
 	}
 	return status.Tasks[i], err
 }

@@ -40,7 +40,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 	}
 	admitted.holdRepartitioned(l.config, seen)
 	active := partitionsOf(admitted.topics)
-	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || seen.Mirror == nil || !slices.Equal(active, seen.Active) {
+	if lacking := seen.Lacks(active); len(lacking) > 0 || !seen.Started || seen.GroupCommits == nil || !slices.Equal(active, seen.Active) {
 		starts, origin, err := startOffsets(ctx, client, l.config, state, lacking, active, ids)
 		if err != nil {
 			return err
@@ -56,13 +56,13 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 			lacking, added = ledger.Lacks(active), 0
 			stale := slices.ContainsFunc(lacking, func(p coordinator.Partition) bool { _, ok := starts[record.Partition(p)]; return !ok })
-			done := len(lacking) == 0 && ledger.Started && ledger.Mirror != nil && slices.Equal(active, ledger.Active)
+			done := len(lacking) == 0 && ledger.Started && ledger.GroupCommits != nil && slices.Equal(active, ledger.Active)
 			// Another connector may have taken a topic over from one that has been stopped meanwhile.
 			ended := connector.Target != coordinator.Running && connector.Target != coordinator.Paused
 			if stale || done || ended || ledger.Resets != seen.Resets || !maps.Equal(connector.Config, l.stored) {
 				return coordinator.ErrUnchanged
 			}
-			ledger.TrackMirror(l.config.Kafka.Group)
+			ledger.TrackGroupCommits(l.config.Kafka.Group)
 			for _, p := range lacking {
 				ledger.Start(p, positions[p])
 			}
@@ -73,7 +73,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 			return err
 		}
 		if added > 0 {
-			l.meter.Say(task.EventState, fmt.Sprintf("%d new partitions start %s", added, origin))
+			l.meter.LogEvent(task.EventState, fmt.Sprintf("%d new partitions start %s", added, origin))
 		}
 	}
 	if !seen.Started || seen.Replay != nil {
@@ -99,7 +99,7 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 	defer server.Close()
 	// Offsets that are fixed while the old pipeline runs would be stale when it ends.
 	if !ledger.Started {
-		if err := server.CheckRivals(ctx, config.Targets(partitions)); err != nil {
+		if err := server.CheckKafkaEngines(ctx, config.Targets(partitions)); err != nil {
 			return nil, "", err
 		}
 	}
@@ -107,7 +107,7 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 	if err != nil {
 		return nil, "", err
 	}
-	committed, err := group.Start(kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets})
+	committed, err := group.Start(kafka.CommitMetadata{Cluster: state.Identity.ID, Resets: ledger.Resets})
 	if err != nil {
 		return nil, "", err
 	}

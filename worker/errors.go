@@ -2,8 +2,8 @@ package worker
 
 import "fmt"
 
-// Refusal says why a request cannot be carried out.
-type Refusal struct {
+// Error says why a request cannot be carried out.
+type Error struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 }
@@ -25,12 +25,12 @@ const (
 	Late     Reason = "late"
 )
 
-func (r *Refusal) Error() string { return r.Message }
+func (r *Error) Error() string { return r.Message }
 
-// Refuse returns a Refusal.
-func Refuse(reason Reason, format string, args ...any) error {
-	return &Refusal{reason, fmt.Sprintf(format, args...)}
+// Errorf returns a Refusal.
+func Errorf(reason Reason, format string, args ...any) error {
+	return &Error{reason, fmt.Sprintf(format, args...)}
 }
 
 // NoConnector refuses a name that no connector has.
-func NoConnector(name string) error { return Refuse(NotFound, "Connector %s not found", name) }
+func NoConnector(name string) error { return Errorf(NotFound, "Connector %s not found", name) }

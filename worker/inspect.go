@@ -31,7 +31,7 @@ func (w *Worker) inspect(ctx context.Context, work func(*budget.Reservation) err
 	if tooLarge, ok := errors.AsType[*budget.TooLargeError](err); ok {
 		return fault.Setupf("%v. The request %w", tooLarge.Cause, tooLarge)
 	} else if err != nil && !started {
-		return Refuse(Unavailable, "the worker has no memory to spare; try again, or ask another")
+		return Errorf(Unavailable, "the worker has no memory to spare; try again, or ask another")
 	}
 	return err
 }
@@ -102,7 +102,7 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 		return err
 	})
 	if fault.KindOf(err) == fault.Setup {
-		return report, Refuse(Invalid, "%s", config.Redact(err.Error()))
+		return report, Errorf(Invalid, "%s", config.Redact(err.Error()))
 	}
 	return report, unavailable(config, err)
 }

@@ -44,7 +44,7 @@ func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, 
 	ctx, stop := context.WithCancel(ctx)
 	k := &keeper{stop: stop, wake: make(chan struct{}, 1), revision: revision}
 	running.Go(func() {
-		defer w.locals.setTrouble(name, task.Trouble{})
+		defer w.locals.setTrouble(name, task.Problem{})
 		var opened *local
 		var client *kafka.Client
 		closeClient := func() {}
@@ -63,9 +63,9 @@ func (w *Worker) startKeeper(ctx context.Context, session *coordinator.Session, 
 			}
 			wait, err := w.keep(ctx, session, state, name, client)
 			if ctx.Err() == nil {
-				trouble := task.TroubleOf(err, l.config.Redact)
+				trouble := task.ProblemOf(err, l.config.Redact)
 				w.locals.setTrouble(name, trouble)
-				l.meter.Note(trouble)
+				l.meter.LogProblem(trouble)
 			}
 			select {
 			case <-k.wake:

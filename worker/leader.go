@@ -76,7 +76,7 @@ func (w *Worker) rebalance(ctx context.Context, session *coordinator.Session, co
 		return nil, view.EtcdErr
 	}
 	for id, err := range view.Unreachable {
-		return nil, Refuse(Conflict, "the load of worker %s is unknown (%v); try again when it answers or its lease has ended", id, err)
+		return nil, Errorf(Conflict, "the load of worker %s is unknown (%v); try again when it answers or its lease has ended", id, err)
 	}
 	loads := assign.Loads{}
 	for _, report := range view.Reports {

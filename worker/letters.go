@@ -66,7 +66,7 @@ func showBytes(data []byte, room *int) *Bytes {
 type letterLog struct {
 	partition coordinator.Partition
 	// next is where a replay goes on, and end where it would end.
-	next coordinator.Position
+	next coordinator.Checkpoint
 	end  int64
 	// ledger knows of rewinds.
 	ledger coordinator.Ledger
@@ -101,7 +101,7 @@ func (w *Worker) withLetters(ctx context.Context, name string, use func(context.
 	}
 	log := letterLog{coordinator.Partition(p), positions[coordinator.Partition(p)], ends[p], state.Ledgers[name]}
 	if log.next.TopicID != topics[0].ID || log.next.Offset <= starts[p] {
-		log.next = coordinator.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: -1}
+		log.next = coordinator.Checkpoint{Offset: starts[p], TopicID: topics[0].ID, Epoch: -1}
 	}
 	return unavailable(config, use(ctx, config, client, log))
 }

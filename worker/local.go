@@ -18,7 +18,7 @@ type local struct {
 	// config holds the values that are right even if err says that others are not.
 	config *connectors.Config
 	err    error
-	meter  *task.Meter
+	meter  *task.Metrics
 }
 
 // locals parses each connector's config once, and keeps its meter.
@@ -32,7 +32,7 @@ type locals struct {
 	// which would restart the connector's tasks.
 	latest *coordinator.State
 	// troubles holds what keeps the leader from finding a connector's partitions.
-	troubles map[string]task.Trouble
+	troubles map[string]task.Problem
 }
 
 func (ls *locals) get(state *coordinator.State, name string) *local {
@@ -41,7 +41,7 @@ func (ls *locals) get(state *coordinator.State, name string) *local {
 	stored, l := state.Connectors[name].Config, ls.byName[name]
 	switch {
 	case l == nil:
-		l = ls.parse(stored, task.NewMeter(ls.log.With("connector", name)))
+		l = ls.parse(stored, task.NewMetrics(ls.log.With("connector", name)))
 	case !maps.Equal(l.stored, stored):
 		l = ls.parse(stored, l.meter)
 	}
@@ -58,7 +58,7 @@ func (ls *locals) meet(state *coordinator.State) {
 }
 
 // meter returns nil for a connector that this worker has not met.
-func (ls *locals) meter(name string) *task.Meter {
+func (ls *locals) meter(name string) *task.Metrics {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if l := ls.byName[name]; l != nil {
@@ -67,7 +67,7 @@ func (ls *locals) meter(name string) *task.Meter {
 	return nil
 }
 
-func (ls *locals) parse(stored map[string]string, meter *task.Meter) *local {
+func (ls *locals) parse(stored map[string]string, meter *task.Metrics) *local {
 	config, problems := ls.env.Parse(stored)
 	return &local{stored, config, problems.Err(), meter}
 }
@@ -103,18 +103,18 @@ func (ls *locals) forgetDeleted(state *coordinator.State) {
 	maps.DeleteFunc(ls.byName, func(name string, _ *local) bool { return ls.latest.Connectors[name].Target == "" })
 }
 
-func (ls *locals) setTrouble(name string, trouble task.Trouble) {
+func (ls *locals) setTrouble(name string, trouble task.Problem) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.troubles == nil {
-		ls.troubles = map[string]task.Trouble{}
+		ls.troubles = map[string]task.Problem{}
 	}
 	if ls.troubles[name] = trouble; trouble.Text == "" {
 		delete(ls.troubles, name)
 	}
 }
 
-func (ls *locals) trouble(name string) task.Trouble {
+func (ls *locals) trouble(name string) task.Problem {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	return ls.troubles[name]

@@ -92,10 +92,10 @@ func (w *Worker) Put(ctx context.Context, change Change) (state *coordinator.Sta
 	}
 	l := w.locals.get(state, change.Name)
 	if created {
-		l.meter.Say(task.EventState, "created")
+		l.meter.LogEvent(task.EventState, "created")
 		return w.start(ctx, state, change.Name), true, nil
 	}
-	l.meter.Say(task.EventState, "config stored")
+	l.meter.LogEvent(task.EventState, "config stored")
 	return state, false, nil
 }
 
@@ -108,7 +108,7 @@ func (w *Worker) storeConfig(ctx context.Context, change Change, old coordinator
 		}
 		c := state.Connectors[change.Name]
 		if change.Create && !isNew(c) || change.Merge && !maps.Equal(c.Config, old.Config) {
-			return Refuse(Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
+			return Errorf(Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
 		}
 		a, problems := w.admitConfig(ctx, state, valid.config, valid.feeds)
 		if len(problems) > 0 {
@@ -216,11 +216,11 @@ func (w *Worker) validate(ctx context.Context, config, stored map[string]string)
 func (c Change) whole(old coordinator.Connector) (map[string]string, error) {
 	switch name, named := c.Config["name"]; {
 	case c.Create && !isNew(old):
-		return nil, Refuse(Conflict, "Connector %s already exists", c.Name)
+		return nil, Errorf(Conflict, "Connector %s already exists", c.Name)
 	case c.Merge && isNew(old):
 		return nil, NoConnector(c.Name)
 	case named && name != c.Name:
-		return nil, Refuse(Invalid, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", name, c.Name)
+		return nil, Errorf(Invalid, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", name, c.Name)
 	}
 	config := map[string]string{}
 	if c.Merge {
@@ -266,13 +266,13 @@ func (w *Worker) SetTarget(ctx context.Context, name string, target coordinator.
 			return coordinator.ErrUnchanged
 		}
 		if c.Target == coordinator.Deleted {
-			return Refuse(Conflict, "Connector %s is being deleted; store its config again to keep it", name)
+			return Errorf(Conflict, "Connector %s is being deleted; store its config again to keep it", name)
 		}
 		c.Target = target
 		return nil
 	})
 	if state, _ := w.cluster.State(); err == nil && changed && state.Connectors[name].Target != "" {
-		w.locals.get(state, name).meter.Say(task.EventState, "asked to be "+string(target))
+		w.locals.get(state, name).meter.LogEvent(task.EventState, "asked to be "+string(target))
 	}
 	return err
 }
@@ -286,7 +286,7 @@ func (w *Worker) Seal(ctx context.Context, name string) error {
 		return err
 	}
 	if state.Connectors[name].Target != coordinator.Stopped || !state.Ledgers[name].Settled() {
-		return Refuse(Conflict, "Connector %s is not STOPPED yet; see its status, and try again", name)
+		return Errorf(Conflict, "Connector %s is not STOPPED yet; see its status, and try again", name)
 	}
 	return unavailable(config, w.seal(ctx, state, name))
 }
@@ -313,7 +313,7 @@ func (w *Worker) Restart(ctx context.Context, name string) error {
 }
 
 func (w *Worker) edit(ctx context.Context, name string, edit func(*coordinator.Connector) error) error {
-	if err := w.cluster.Away(); err != nil {
+	if err := w.cluster.Unavailable(); err != nil {
 		return err
 	}
 	return w.cluster.EditConnector(ctx, name, func(c *coordinator.Connector) error {
@@ -326,8 +326,8 @@ func (w *Worker) edit(ctx context.Context, name string, edit func(*coordinator.C
 
 // unavailable words a server's error for a caller.
 func unavailable(config *connectors.Config, err error) error {
-	if _, refused := errors.AsType[*Refusal](err); refused || err == nil {
+	if _, refused := errors.AsType[*Error](err); refused || err == nil {
 		return err
 	}
-	return Refuse(Unavailable, "%s", config.Redact(err.Error()))
+	return Errorf(Unavailable, "%s", config.Redact(err.Error()))
 }

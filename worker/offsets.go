@@ -20,13 +20,13 @@ import (
 const kafkaTime = 30 * time.Second
 
 // Offsets returns the next offset to load of each partition that a connector has one for.
-func (w *Worker) Offsets(ctx context.Context, name string) (coordinator.Positions, error) {
+func (w *Worker) Offsets(ctx context.Context, name string) (coordinator.Checkpoints, error) {
 	state, err := w.Find(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	positions, _, err := w.progress(ctx, name)
-	maps.DeleteFunc(positions, func(p coordinator.Partition, _ coordinator.Position) bool { return isReplay(state.Ledgers[name], p) })
+	maps.DeleteFunc(positions, func(p coordinator.Partition, _ coordinator.Checkpoint) bool { return isReplay(state.Ledgers[name], p) })
 	return positions, err
 }
 
@@ -44,7 +44,7 @@ type OffsetChange struct {
 
 // ResetOffsets makes a stopped connector forget all its offsets.
 func (w *Worker) ResetOffsets(ctx context.Context, name string) error {
-	return w.changeOffsets(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger) (coordinator.Positions, []coordinator.Partition, error) {
+	return w.changeOffsets(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger) (coordinator.Checkpoints, []coordinator.Partition, error) {
 		topics, err := config.FindTopics(ctx, client)
 		forget := slices.DeleteFunc(ledger.Parked.Partitions(), func(p coordinator.Partition) bool { return isReplay(ledger, p) })
 		return nil, slices.Concat(forget, partitionsOf(topics)), err
@@ -53,7 +53,7 @@ func (w *Worker) ResetOffsets(ctx context.Context, name string) error {
 
 // AlterOffsets changes some offsets of a stopped connector. After a rewind, the rows load again.
 func (w *Worker) AlterOffsets(ctx context.Context, name string, changes []OffsetChange) error {
-	return w.changeOffsets(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, _ coordinator.Ledger) (coordinator.Positions, []coordinator.Partition, error) {
+	return w.changeOffsets(ctx, name, func(ctx context.Context, config *connectors.Config, client *kafka.Client, _ coordinator.Ledger) (coordinator.Checkpoints, []coordinator.Partition, error) {
 		var forget []coordinator.Partition
 		moves := slices.DeleteFunc(slices.Clone(changes), func(c OffsetChange) bool {
 			if c.Offset == nil && c.Time == nil {
@@ -67,7 +67,7 @@ func (w *Worker) AlterOffsets(ctx context.Context, name string, changes []Offset
 }
 
 // locate turns changes into positions that the logs have.
-func locate(ctx context.Context, config *connectors.Config, client *kafka.Client, changes []OffsetChange) (coordinator.Positions, error) {
+func locate(ctx context.Context, config *connectors.Config, client *kafka.Client, changes []OffsetChange) (coordinator.Checkpoints, error) {
 	topics, err := config.FindTopics(ctx, client)
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func locate(ctx context.Context, config *connectors.Config, client *kafka.Client
 	for _, c := range changes {
 		i := slices.IndexFunc(topics, func(t kafka.Topic) bool { return t.Name == c.Partition.Topic })
 		if i < 0 || c.Partition.Number >= topics[i].Partitions {
-			return nil, Refuse(Invalid, "%s does not exist, or is not among the connector's topics", record.Partition(c.Partition))
+			return nil, Errorf(Invalid, "%s does not exist, or is not among the connector's topics", record.Partition(c.Partition))
 		}
 		if c.Offset != nil {
 			set[record.Partition(c.Partition)] = *c.Offset
@@ -100,27 +100,27 @@ func locate(ctx context.Context, config *connectors.Config, client *kafka.Client
 	}
 	for p, offset := range set {
 		if offset < starts[p] || offset > ends[p] {
-			return nil, Refuse(Invalid, "%s has no offset %d; give one from %d to %d", p, offset, starts[p], ends[p])
+			return nil, Errorf(Invalid, "%s has no offset %d; give one from %d to %d", p, offset, starts[p], ends[p])
 		}
 	}
 	return positionsAt(ctx, client, set)
 }
 
 // positionsAt makes offsets fit to be stored: with each goes what shows a later truncation, or a new topic.
-func positionsAt(ctx context.Context, client *kafka.Client, offsets map[record.Partition]int64) (coordinator.Positions, error) {
+func positionsAt(ctx context.Context, client *kafka.Client, offsets map[record.Partition]int64) (coordinator.Checkpoints, error) {
 	found, err := client.Positions(ctx, offsets)
 	if err != nil {
 		return nil, err
 	}
-	positions := coordinator.Positions{}
+	positions := coordinator.Checkpoints{}
 	for p, at := range found {
-		positions[coordinator.Partition(p)] = coordinator.Position{Offset: at.Offset, TopicID: at.TopicID, Epoch: at.Epoch}
+		positions[coordinator.Partition(p)] = coordinator.Checkpoint{Offset: at.Offset, TopicID: at.TopicID, Epoch: at.Epoch}
 	}
 	return positions, nil
 }
 
 // offsetsEdit returns the positions to set and the partitions to forget.
-type offsetsEdit func(context.Context, *connectors.Config, *kafka.Client, coordinator.Ledger) (coordinator.Positions, []coordinator.Partition, error)
+type offsetsEdit func(context.Context, *connectors.Config, *kafka.Client, coordinator.Ledger) (coordinator.Checkpoints, []coordinator.Partition, error)
 
 func (w *Worker) changeOffsets(ctx context.Context, name string, edit offsetsEdit) error {
 	config, state, err := w.Config(ctx, name)
@@ -142,7 +142,7 @@ func (w *Worker) changeOffsets(ctx context.Context, name string, edit offsetsEdi
 	if err != nil {
 		return unavailable(config, err)
 	}
-	stamp := kafka.Stamp{Cluster: state.Identity.ID, Final: true}
+	stamp := kafka.CommitMetadata{Cluster: state.Identity.ID, Final: true}
 	err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 		for _, p := range forget {
 			delete(ledger.Parked, p)
@@ -161,13 +161,13 @@ func (w *Worker) changeOffsets(ctx context.Context, name string, edit offsetsEdi
 		return err
 	}
 	if meter := w.locals.meter(name); meter != nil {
-		meter.Say(task.EventOrder, fmt.Sprintf("%d offsets set and %d forgotten, as ordered", len(set), len(assign.NewSet(forget...))))
+		meter.LogEvent(task.EventOrder, fmt.Sprintf("%d offsets set and %d forgotten, as ordered", len(set), len(assign.NewSet(forget...))))
 	}
 	offsets := map[record.Partition]int64{}
 	for p, at := range set {
 		offsets[record.Partition(p)] = at.Offset
 	}
-	if err := errors.Join(client.Mirror(ctx, offsets, stamp), client.ForgetOffsets(ctx, toKafka(assign.NewSet(forget...)))); err != nil {
+	if err := errors.Join(client.CommitOffsets(ctx, offsets, stamp), client.ForgetOffsets(ctx, toKafka(assign.NewSet(forget...)))); err != nil {
 		return unavailable(config, fmt.Errorf("the offsets are changed in etcd but not in group %s; repeat the request: %w", config.Kafka.Group, err))
 	}
 	return nil
@@ -176,9 +176,9 @@ func (w *Worker) changeOffsets(ctx context.Context, name string, edit offsetsEdi
 func mustBeStopped(connector coordinator.Connector, ledger coordinator.Ledger) error {
 	switch {
 	case connector.Target != coordinator.Stopped:
-		return Refuse(Invalid, "Connectors must be in the STOPPED state before their offsets can be modified; PUT /connectors/%s/stop first", connector.Config["name"])
+		return Errorf(Invalid, "Connectors must be in the STOPPED state before their offsets can be modified; PUT /connectors/%s/stop first", connector.Config["name"])
 	case !ledger.Settled():
-		return Refuse(Invalid, "The connector is not STOPPED yet, because a batch is pending; see its status")
+		return Errorf(Invalid, "The connector is not STOPPED yet, because a batch is pending; see its status")
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (w *Worker) Drain(ctx context.Context, id string, drain bool) error {
 		return err
 	}
 	if _, exists := state.Members[id]; !exists {
-		return Refuse(NotFound, "worker %s is not a member; GET /cluster lists those that are", id)
+		return Errorf(NotFound, "worker %s is not a member; GET /cluster lists those that are", id)
 	}
 	o := Order{Kind: orderUndrain}
 	if drain {
@@ -70,7 +70,7 @@ func (w *Worker) Rebalance(ctx context.Context, connector string, dryRun bool) (
 // Resolve decides on a batch that is held: on its block for one table, if that is not empty.
 func (w *Worker) Resolve(ctx context.Context, connector, batch string, action task.Action, table string) error {
 	if !slices.Contains(task.Actions(), action) {
-		return Refuse(Invalid, "the action %q is none of %v", action, task.Actions())
+		return Errorf(Invalid, "the action %q is none of %v", action, task.Actions())
 	}
 	state, err := w.Find(ctx, connector)
 	if err != nil {
@@ -85,7 +85,7 @@ func (w *Worker) Resolve(ctx context.Context, connector, batch string, action ta
 			return w.sendToTask(ctx, state, Order{Kind: orderResolve, Connector: connector, Task: id, Batch: batch, Action: action, Table: table})
 		}
 	}
-	return Refuse(NotFound, "connector %s has no pending batch %s", connector, batch)
+	return Errorf(NotFound, "connector %s has no pending batch %s", connector, batch)
 }
 
 // Skip gets a partition past the record or the gap that blocks it.
@@ -99,9 +99,9 @@ func (w *Worker) Skip(ctx context.Context, connector string, p coordinator.Parti
 		return w.sendToTask(ctx, state, Order{Kind: orderSkip, Connector: connector, Task: id, Partition: p})
 	}
 	if ledger.Active.Has(p) {
-		return Refuse(Conflict, "%s is not being loaded; resume the connector first", record.Partition(p))
+		return Errorf(Conflict, "%s is not being loaded; resume the connector first", record.Partition(p))
 	}
-	return Refuse(NotFound, "connector %s does not load %s", connector, record.Partition(p))
+	return Errorf(NotFound, "connector %s does not load %s", connector, record.Partition(p))
 }
 
 func (w *Worker) sendToTask(ctx context.Context, state *coordinator.State, o Order) error {
@@ -114,7 +114,7 @@ func (w *Worker) send(ctx context.Context, state *coordinator.State, id string, 
 		return w.Obey(ctx, o)
 	}
 	if _, exists := state.Members[id]; !exists {
-		return nil, Refuse(Conflict, "no worker is in charge of that right now; try again")
+		return nil, Errorf(Conflict, "no worker is in charge of that right now; try again")
 	}
 	if err := w.reach(ctx, peer(state, id), o.Connector); err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (w *Worker) Obey(ctx context.Context, o Order) ([]Move, error) {
 	w.mu.Unlock()
 	switch {
 	case session == nil:
-		return nil, Refuse(Conflict, "worker %s is between leases; try again", w.ID)
+		return nil, Errorf(Conflict, "worker %s is between leases; try again", w.ID)
 	case o.Kind == orderRebalance:
 		return w.rebalance(ctx, session, o.Connector, o.DryRun)
 	case o.Kind == orderDrain || o.Kind == orderUndrain:
@@ -147,21 +147,21 @@ func (w *Worker) Obey(ctx context.Context, o Order) ([]Move, error) {
 	var err error
 	switch {
 	case t == nil:
-		return nil, Refuse(Conflict, "task %d is not running on worker %s; see the connector's status, and try again", o.Task, w.ID)
+		return nil, Errorf(Conflict, "task %d is not running on worker %s; see the connector's status, and try again", o.Task, w.ID)
 	case o.Kind == orderResolve:
 		err = t.Resolve(ctx, o.Batch, o.Action, o.Table)
 	case o.Kind == orderSkip:
 		err = t.Skip(ctx, o.Partition)
 	default:
-		return nil, Refuse(Invalid, "worker %s does not know the order %q; upgrade it", w.ID, o.Kind)
+		return nil, Errorf(Invalid, "worker %s does not know the order %q; upgrade it", w.ID, o.Kind)
 	}
 	switch {
 	case errors.Is(err, task.ErrNotHere):
-		err = Refuse(NotFound, "%v", err)
+		err = Errorf(NotFound, "%v", err)
 	case errors.Is(err, task.ErrNotStuck):
-		err = Refuse(Conflict, "%v", err)
+		err = Errorf(Conflict, "%v", err)
 	case err != nil:
-		err = Refuse(Unavailable, "the task did not confirm the order in time; see the connector's status before you give it again")
+		err = Errorf(Unavailable, "the task did not confirm the order in time; see the connector's status before you give it again")
 	}
 	return nil, err
 }

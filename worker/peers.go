@@ -47,7 +47,7 @@ type Report struct {
 // ConnectorReport is one worker's part in one connector.
 type ConnectorReport struct {
 	// Trouble is set by the leader, when it cannot find the connector's partitions.
-	Trouble task.Trouble  `json:"trouble"`
+	Trouble task.Problem  `json:"trouble"`
 	Tasks   []task.Report `json:"tasks,omitempty"`
 	Counts  task.Counts   `json:"counts"`
 	Events  []task.Event  `json:"events,omitempty"`
@@ -88,7 +88,7 @@ func (w *Worker) Report(q Query) Report {
 			}
 			c.Tasks = append(c.Tasks, r)
 		case trouble.Text != "":
-			c.Tasks = append(c.Tasks, task.Report{ID: id.number, Trouble: trouble})
+			c.Tasks = append(c.Tasks, task.Report{ID: id.number, Problem: trouble})
 		}
 		report.Connectors[id.connector] = c
 	}
@@ -161,8 +161,8 @@ func (w *Worker) reach(ctx context.Context, to Peer, connector string) error {
 	ctx, cancel := context.WithTimeout(ctx, peerTime)
 	defer cancel()
 	_, err := w.Peers.Report(ctx, to, Query{Connector: connector})
-	if _, refused := errors.AsType[*Refusal](err); refused || err == nil {
+	if _, refused := errors.AsType[*Error](err); refused || err == nil {
 		return err
 	}
-	return Refuse(Unavailable, "worker %s is unreachable (%v); try again when it answers or its lease has ended", to.ID, err)
+	return Errorf(Unavailable, "worker %s is unreachable (%v); try again when it answers or its lease has ended", to.ID, err)
 }

@@ -15,8 +15,8 @@ import (
 // endsTime is how long a listing waits for Kafka, before it leaves out the lag.
 const endsTime = 900 * time.Millisecond
 
-func (w *Worker) progress(ctx context.Context, name string) (coordinator.Positions, map[int][]coordinator.Batch, error) {
-	if err := w.cluster.Away(); err != nil {
+func (w *Worker) progress(ctx context.Context, name string) (coordinator.Checkpoints, map[int][]coordinator.Batch, error) {
+	if err := w.cluster.Unavailable(); err != nil {
 		return nil, nil, err
 	}
 	return w.cluster.Progress(ctx, name)
@@ -99,7 +99,7 @@ func (v View) partitions(name string) map[coordinator.Partition]Standing {
 		for _, p := range report.Partitions {
 			if ledger.Held[t.ID].Has(p.Partition) {
 				own := Standing{State: Running, Worker: t.Worker}
-				own.show(p.Trouble)
+				own.show(p.Problem)
 				standings[p.Partition] = own
 			}
 		}

@@ -29,7 +29,7 @@ func (w *Worker) Replay(ctx context.Context, name string) (replay Replay, err er
 				_, underWay := holders[old.Partition()]
 				switch same := old.Topic == log.partition.Topic; {
 				case underWay && !same:
-					return Refuse(Conflict, "a replay of topic %s is under way; wait for it to end", old.Topic)
+					return Errorf(Conflict, "a replay of topic %s is under way; wait for it to end", old.Topic)
 				case underWay:
 					replay.To = max(replay.To, old.Until)
 				}
@@ -44,7 +44,7 @@ func (w *Worker) Replay(ctx context.Context, name string) (replay Replay, err er
 		})
 	})
 	if meter := w.locals.meter(name); meter != nil && err == nil && replay.From < replay.To {
-		meter.Say(task.EventOrder, fmt.Sprintf("replaying dead letters %d to %d, as ordered", replay.From, replay.To-1))
+		meter.LogEvent(task.EventOrder, fmt.Sprintf("replaying dead letters %d to %d, as ordered", replay.From, replay.To-1))
 	}
 	return replay, err
 }
@@ -63,9 +63,9 @@ func (w *Worker) shareReplayed(ctx context.Context, state *coordinator.State, co
 	if err != nil {
 		return err
 	}
-	id, theirs := coordinator.Partition(p), coordinator.Position{Offset: group.Commits[p].Offset, TopicID: topics[0].ID, Epoch: -1}
+	id, theirs := coordinator.Partition(p), coordinator.Checkpoint{Offset: group.Commits[p].Offset, TopicID: topics[0].ID, Epoch: -1}
 	if ours := ledger.Parked[id]; ours.TopicID == theirs.TopicID && ours.Offset > theirs.Offset {
-		return client.Mirror(ctx, map[record.Partition]int64{p: ours.Offset}, kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true})
+		return client.CommitOffsets(ctx, map[record.Partition]int64{p: ours.Offset}, kafka.CommitMetadata{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true})
 	} else if ours.Offset == theirs.Offset || theirs.Offset == 0 {
 		return nil
 	}

@@ -17,7 +17,7 @@ func (w *Worker) Memory() *budget.Budget { return w.budget }
 func (w *Worker) CountDeadLetters(name string, n int, warning string) {
 	if meter := w.locals.meter(name); meter != nil {
 		meter.DeadLettered(n)
-		meter.Note(task.Trouble{Text: warning, Public: warning})
+		meter.LogProblem(task.Problem{Text: warning, Public: warning})
 	}
 }
 
@@ -34,7 +34,7 @@ func (w *Worker) SeenConfig(ctx context.Context, name string) (*connectors.Confi
 	l := w.locals.get(state, name)
 	if l.err != nil {
 		// It is not the caller's fault, and the caller may not be one who can read configs.
-		return nil, nil, Refuse(Unavailable, "this worker cannot use the config of connector %s; its status says why", name)
+		return nil, nil, Errorf(Unavailable, "this worker cannot use the config of connector %s; its status says why", name)
 	}
 	return l.config, state, nil
 }

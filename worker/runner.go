@@ -91,7 +91,7 @@ type runner struct {
 	retired bool
 	// task is nil between runs, and trouble then says why.
 	task    *task.Task
-	trouble task.Trouble
+	trouble task.Problem
 	// interrupt ends the current run at a batch boundary.
 	interrupt context.CancelFunc
 }
@@ -148,9 +148,9 @@ func (r *runner) run(ctx context.Context) {
 func (r *runner) fail(g goal, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trouble = task.TroubleOf(err, g.local.config.Redact)
+	r.trouble = task.ProblemOf(err, g.local.config.Redact)
 	r.trouble.Failed = !errors.Is(err, coordinator.ErrFenced)
-	g.local.meter.Note(r.trouble)
+	g.local.meter.LogProblem(r.trouble)
 }
 
 // once runs one task, until it fails or uninterrupted ends.
@@ -174,17 +174,17 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 	g.assignment = r.goal.assignment
 	t := task.New(task.Options{
 		ID: r.id.number, Config: g.local.config, Cluster: g.cluster, Journal: journal, Store: store,
-		Source: scan.Kafka{Client: client}, Budget: r.budget, Meter: g.local.meter,
+		Source: scan.Kafka{Client: client}, Budget: r.budget, Metrics: g.local.meter,
 		OtherFeeders: func(topic string, table coordinator.Table) []coordinator.Feeder {
 			state, _ := r.cluster.State()
 			return state.OtherFeeders(r.id.connector, topic, table)
 		},
-		CheckUnloaded: func(ctx context.Context, from coordinator.Positions) error {
+		CheckUnloaded: func(ctx context.Context, from coordinator.Checkpoints) error {
 			return checkUnloaded(ctx, g.local.config, client, from)
 		},
 		OpenSink: func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
 	}, g.assigned())
-	r.task, r.trouble = t, task.Trouble{}
+	r.task, r.trouble = t, task.Problem{}
 	r.mu.Unlock()
 
 	running, stop := context.WithCancel(ctx)
@@ -204,7 +204,7 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 
 // parkUnwanted lets a connector be paused, deleted or moved even by a worker that cannot run it.
 func parkUnwanted(ctx context.Context, store task.Store, journal coordinator.Journal, wanted assign.Set) error {
-	park := slices.DeleteFunc(journal.Positions.Partitions(), func(p coordinator.Partition) bool {
+	park := slices.DeleteFunc(journal.Checkpoints.Partitions(), func(p coordinator.Partition) bool {
 		return wanted.Has(p) || slices.ContainsFunc(journal.Batches, func(b coordinator.Batch) bool {
 			_, pending := b.Ranges.Find(p)
 			return pending
@@ -217,7 +217,7 @@ func parkUnwanted(ctx context.Context, store task.Store, journal coordinator.Jou
 	return err
 }
 
-func (r *runner) current() (*task.Task, task.Trouble) {
+func (r *runner) current() (*task.Task, task.Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.task, r.trouble

@@ -42,23 +42,23 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 			return err
 		}
 	}
-	stamp := kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true}
+	stamp := kafka.CommitMetadata{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true}
 	// Those steps may have been slow, and the commit must follow closely on a read.
 	if group.Commits, err = client.Commits(ctx, toKafka(ledger.Active)); err != nil {
 		return err
 	}
 	taken := dropTaken(group, task.UnknownCommits(group.Commits, stamp.Cluster, ledger, runs), stamp, offsets)
-	if err := client.Mirror(ctx, offsets, stamp); err != nil {
+	if err := client.CommitOffsets(ctx, offsets, stamp); err != nil {
 		return err
 	}
 	var first []coordinator.Partition
 	for p := range offsets {
-		if id := coordinator.Partition(p); !ledger.IsMirrored(group.Name, id) {
+		if id := coordinator.Partition(p); !ledger.HasGroupCommit(group.Name, id) {
 			first = append(first, id)
 		}
 	}
 	if len(first) > 0 {
-		err = w.cluster.AddMirrored(ctx, name, group.Name, assign.NewSet(first...))
+		err = w.cluster.AddGroupCommits(ctx, name, group.Name, assign.NewSet(first...))
 	}
 	return cmp.Or(err, taken, unproven)
 }
@@ -66,7 +66,7 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 // dropUnproven takes out of offsets the partitions whose commits are lost, and says why, unless
 // nothing was loaded beyond them.
 func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger, group kafka.Group, offsets map[record.Partition]int64) error {
-	lost := coordinator.Positions{}
+	lost := coordinator.Checkpoints{}
 	for p, offset := range offsets {
 		id := coordinator.Partition(p)
 		if _, found := group.Commits[p]; !found && ledger.ExpectsCommit(group.Name, id, offset) {
@@ -84,7 +84,7 @@ func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.
 
 // dropTaken takes out of offsets the partitions that someone else has taken over, who keeps them.
 // That is a fault only if nobody could go on from the group's commit.
-func dropTaken(group kafka.Group, unknown map[record.Partition]kafka.Commit, me kafka.Stamp, offsets map[record.Partition]int64) (stuck error) {
+func dropTaken(group kafka.Group, unknown map[record.Partition]kafka.Commit, me kafka.CommitMetadata, offsets map[record.Partition]int64) (stuck error) {
 	maps.DeleteFunc(offsets, func(p record.Partition, offset int64) bool {
 		one := kafka.Group{Name: group.Name, Members: group.Members}
 		other, isUnknown := unknown[p]
@@ -93,7 +93,7 @@ func dropTaken(group kafka.Group, unknown map[record.Partition]kafka.Commit, me 
 		}
 		err := one.Check(me, map[record.Partition]int64{p: offset})
 		commit := group.Commits[p]
-		if commit.Offset < offset || commit.Offset == offset && commit.Stamp.Cluster == me.Cluster && !commit.Stamp.Final {
+		if commit.Offset < offset || commit.Offset == offset && commit.Metadata.Cluster == me.Cluster && !commit.Metadata.Final {
 			stuck = cmp.Or(stuck, err)
 		}
 		return err != nil

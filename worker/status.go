@@ -44,7 +44,7 @@ type Status struct {
 	Type      string       `json:"type"`
 }
 
-func (s *Standing) show(trouble task.Trouble) {
+func (s *Standing) show(trouble task.Problem) {
 	if trouble.Failed {
 		s.State = Failed
 	}
@@ -106,7 +106,7 @@ func (v View) task(connector string, t assign.Task) (Standing, task.Report) {
 	for _, report := range v.Reports[t.Worker].Connectors[connector].Tasks {
 		if report.ID == t.ID {
 			standing.State = Running
-			standing.show(report.Trouble)
+			standing.show(report.Problem)
 			if v.EtcdErr != nil {
 				standing.say(v.EtcdErr.Error())
 			}

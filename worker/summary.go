@@ -16,7 +16,7 @@ type Summary struct {
 	// State and Trace are the connector's own, or those of its task that is worst off.
 	State State  `json:"state"`
 	Trace string `json:"trace,omitempty"`
-	task.Figures
+	task.LagStats
 	// LagKnown is false while Lag is only what had been seen when reading stopped.
 	LagKnown      bool    `json:"lag_known"`
 	RowsPerSecond float64 `json:"rows_per_second"`
@@ -57,7 +57,7 @@ func (v View) Summary(name string) Summary {
 	for _, report := range v.Reports {
 		s.RowsPerSecond += report.Connectors[name].RowsPerSecond
 		for _, t := range report.Connectors[name].Tasks {
-			s.Add(t.Figures)
+			s.Add(t.LagStats)
 		}
 	}
 	for _, t := range v.State.Plans[name].Tasks {

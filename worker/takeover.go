@@ -21,12 +21,12 @@ func atRest(state *coordinator.State, name string) bool {
 }
 
 // offsetsFor returns a ledger's parked offsets in the topics of some feeds.
-func offsetsFor(ledger coordinator.Ledger, feeds ...wantedFeed) coordinator.Positions {
+func offsetsFor(ledger coordinator.Ledger, feeds ...wantedFeed) coordinator.Checkpoints {
 	ids := map[string]string{}
 	for _, f := range feeds {
 		ids[f.Topic] = f.TopicID
 	}
-	offsets := coordinator.Positions{}
+	offsets := coordinator.Checkpoints{}
 	for p, at := range ledger.Parked {
 		if id, ok := ids[p.Topic]; ok && (at.TopicID == id || at.TopicID == "") {
 			// Which records are bad is for the new connector's config to say.
@@ -71,8 +71,8 @@ func (w *Worker) checkInherited(ctx context.Context, state *coordinator.State, c
 	switch {
 	case state.Connectors[from].Target != "" && w.locals.get(state, from).err == nil:
 		options = w.locals.get(state, from).config.Kafka
-	case ledger.Mirror != nil:
-		options.Group = ledger.Mirror.Group
+	case ledger.GroupCommits != nil:
+		options.Group = ledger.GroupCommits.Group
 	default:
 		return nil
 	}
@@ -92,7 +92,7 @@ func (w *Worker) checkInherited(ctx context.Context, state *coordinator.State, c
 	if err != nil {
 		return err
 	}
-	me := kafka.Stamp{Cluster: state.Identity.ID, Resets: ledger.Resets}
+	me := kafka.CommitMetadata{Cluster: state.Identity.ID, Resets: ledger.Resets}
 	group := kafka.Group{Name: options.Group, Commits: task.UnknownCommits(commits, me.Cluster, ledger, runs)}
 	if group.Check(me, offsets) != nil {
 		return fault.Setupf("the offsets of connector %s may be out of date, since group %s has commits that etcd does not know: "+
@@ -134,7 +134,7 @@ func (a *admission) copyOffsets(state *coordinator.State, feeds []wantedFeed) {
 	}
 	a.update.Relies = []string{a.config.StartConnector}
 	a.update.Ledgers[name] = func(ledger *coordinator.Ledger) {
-		ledger.TrackMirror(a.config.Kafka.Group)
+		ledger.TrackGroupCommits(a.config.Kafka.Group)
 		lacking := ledger.Lacks(offsets.Partitions())
 		// In a shared group, a higher count would look like a change that etcd has lost.
 		ledger.Resets = max(ledger.Resets, theirs.Resets)
@@ -167,7 +167,7 @@ func inheritedOffsets(state *coordinator.State, from string, partitions []record
 
 // inheritEpochs ties each inherited offset to the log as the other connector read it, so that a
 // truncation since then is noticed.
-func inheritEpochs(positions, inherited coordinator.Positions) {
+func inheritEpochs(positions, inherited coordinator.Checkpoints) {
 	for p, theirs := range inherited {
 		if at, ok := positions[p]; ok && at.Offset == theirs.Offset && at.TopicID == theirs.TopicID && theirs.Epoch != -1 {
 			at.Epoch = theirs.Epoch

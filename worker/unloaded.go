@@ -24,7 +24,7 @@ var errLostCommits = errors.New("lost this connector's commits")
 
 // checkUnloaded returns nil if no record from these positions on can have been loaded. It stands
 // in for commits that the group has lost, without which offsets out of a backup look current.
-func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka.Client, from coordinator.Positions) error {
+func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka.Client, from coordinator.Checkpoints) error {
 	if len(from) == 0 {
 		return nil
 	}
@@ -36,7 +36,7 @@ func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka
 	}
 	// Kafka deletes a topic's commits with it. The reader reports that the topic is gone or new.
 	from = maps.Clone(from)
-	maps.DeleteFunc(from, func(p coordinator.Partition, at coordinator.Position) bool {
+	maps.DeleteFunc(from, func(p coordinator.Partition, at coordinator.Checkpoint) bool {
 		return !slices.ContainsFunc(topics, func(t kafka.Topic) bool { return t.Name == p.Topic && (t.ID == at.TopicID || at.TopicID == "") })
 	})
 	ends, err := client.Offsets(ctx, toKafka(from.Partitions()), kafka.Latest)

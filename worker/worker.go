@@ -83,9 +83,9 @@ func (w *Worker) Ready() error {
 	defer w.mu.Unlock()
 	state, _ := w.cluster.State()
 	if _, listed := state.Members[w.ID]; w.session == nil || !listed || w.leaving {
-		return errors.Join(errors.New("the worker is not a member of its cluster"), w.cluster.Away())
+		return errors.Join(errors.New("the worker is not a member of its cluster"), w.cluster.Unavailable())
 	}
-	return w.cluster.Away()
+	return w.cluster.Unavailable()
 }
 
 // Run works until ctx ends, and then hands its partitions over, within about ten seconds. It

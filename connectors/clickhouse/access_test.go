@@ -73,10 +73,10 @@ func TestUsers(t *testing.T) {
 		r.land("a", r.encoded("TSV", "SELECT arrayJoin(range(9)) AS id"))
 		r.want("SELECT (SELECT count() FROM app.t), (SELECT count() FROM reports.v)", "9\t9")
 		r.wantRefused(ids(49, 51), "1 c")
-		if finished, err := r.Finished(t.Context(), "a", r.look().Witness); finished || err != nil {
+		if finished, err := r.InsertFinished(t.Context(), "a", r.look().Dedup); finished || err != nil {
 			t.Errorf("without the query log: %v, %v", finished, err)
 		}
-		wantVerdict(t, r.look().Witness, r.look().Witness, "")
+		wantVerdict(t, r.look().Dedup, r.look().Dedup, "")
 	}
 	for i, missing := range []string{"app.t", "GRANT SHOW TABLES ON `reports`", "system.parts", "system.merge_tree_settings", "CREATE TEMPORARY TABLE"} {
 		wantError(t, as(Options{User: fmt.Sprint("lacks", i)}).problems(), fault.Setup, missing, "GRANT")

@@ -75,4 +75,4 @@ func (b *balancer) note(e *endpoint, s *survey) error {
 		"could repeat rows; give one server's address, or use Replicated or Distributed tables", e.address, s.root)
 }
 
-func storesOf(stores []Store) string { return join(stores, Store.identity) }
+func storesOf(stores []StorageTable) string { return join(stores, StorageTable.identity) }

@@ -18,7 +18,7 @@ const codeColumnNotInBlock = 10
 
 // blockQuery is a SELECT from a block that travels with it, as the table millrace_block.
 type blockQuery struct {
-	look  Look
+	look  TableState
 	trial trial
 	// selectFrom makes the query, given the SQL of the block's rows with all their columns.
 	selectFrom func(rows string) string
@@ -26,7 +26,7 @@ type blockQuery struct {
 }
 
 // newBlockQuery takes the settings that an insert of the block would have.
-func (l Look) newBlockQuery(t trial, selectFrom func(rows string) string, block column.Body) blockQuery {
+func (l TableState) newBlockQuery(t trial, selectFrom func(rows string) string, block column.Body) blockQuery {
 	params := forResult(l.release.settingsFor(block))
 	l.release.allowTypes(params, t.columns())
 	// The query's own text must mean what it says, whatever the profile.

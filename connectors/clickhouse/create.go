@@ -107,7 +107,7 @@ func (c *Client) Create(ctx context.Context, name column.TableName, columns []co
 // Evolve adds the columns that the table lacks. It never changes one that exists, so several
 // workers may add the same at once: the first type wins.
 func (c *Client) Evolve(ctx context.Context, name column.TableName, columns []column.Def) error {
-	look, err := c.FreshLook(ctx, name)
+	look, err := c.InspectNow(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (c *Client) Evolve(ctx context.Context, name column.TableName, columns []co
 		if err := addColumns(ctx, look.endpoint, shards[0], columns); err != nil {
 			return err
 		}
-		if look, err = c.FreshLook(ctx, name); err != nil {
+		if look, err = c.InspectNow(ctx, name); err != nil {
 			return err
 		}
 		for i, d := range columns {

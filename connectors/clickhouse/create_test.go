@@ -19,7 +19,7 @@ func together(t *testing.T, dbs []*chtest.DB, do func(worker int, r *rig) error)
 		all.Go(func() {
 			// A passing fault is tried again, as a task would.
 			err := do(worker, r)
-			for tries := 0; err != nil && fault.KindOf(err) == fault.Passing && tries < 1000; tries++ {
+			for tries := 0; err != nil && fault.KindOf(err) == fault.Transient && tries < 1000; tries++ {
 				err = do(worker, r)
 			}
 			if err != nil {
@@ -58,7 +58,7 @@ func evolveTogether(t *testing.T, dbs ...*chtest.DB) {
 	for _, db := range dbs {
 		r := newRig(t, db, Options{})
 		testbed.Eventually(t, "the table has every column once", func() bool {
-			look, err := r.FreshLook(t.Context(), r.name)
+			look, err := r.InspectNow(t.Context(), r.name)
 			return err == nil && len(look.Table.Columns) == 8 && look.Table.Columns[0].Type == "UInt64"
 		})
 	}

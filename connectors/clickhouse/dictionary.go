@@ -28,7 +28,7 @@ func (t trial) lookups() (calls []string) {
 
 // checkLookups returns the error of a dictionary that fails with the code of cause for a row of zeros
 // too. A dictionary is loaded when it is first read, and can then fail as a bad value would.
-func (l Look) checkLookups(ctx context.Context, t trial, cause error) error {
+func (l TableState) checkLookups(ctx context.Context, t trial, cause error) error {
 	x, ok := errors.AsType[*exception](cause)
 	calls := t.lookups()
 	if !ok || len(calls) == 0 {

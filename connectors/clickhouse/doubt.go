@@ -8,12 +8,12 @@ import (
 	"millrace/connectors/column"
 )
 
-// Finished says whether the query log of any server that answers proves that an insert with this
+// InsertFinished says whether the query log of any server that answers proves that an insert with this
 // token landed. False proves nothing: the log may be off, behind or hidden from the user.
-func (c *Client) Finished(ctx context.Context, token string, w Witness) (bool, error) {
+func (c *Client) InsertFinished(ctx context.Context, token string, w DedupState) (bool, error) {
 	sql := "SELECT ['1'] FROM system.query_log WHERE " + logCondition(token, w) + " AND type = 'QueryFinish' AND query_kind = 'Insert'"
 	// After a crash a plain table may drop a block for a token whose rows it has lost.
-	if w.Unproven || slices.ContainsFunc(w.Stores, func(s Store) bool { return s.Shared == "" }) {
+	if w.Unproven || slices.ContainsFunc(w.Tables, func(s StorageTable) bool { return s.Shared == "" }) {
 		sql += " AND ProfileEvents['DuplicatedInsertedBlocks'] = 0"
 	}
 	var unreachable error
@@ -45,13 +45,13 @@ func (e *endpoint) searchLog(ctx context.Context, sql string) (rows [][]string, 
 }
 
 // logCondition starts a day early, since event_date is in the server's zone.
-func logCondition(token string, w Witness) string {
+func logCondition(token string, w DedupState) string {
 	return fmt.Sprintf("event_date >= %s AND query_id = %s", literal(w.Time.AddDate(0, 0, -1).Format("2006-01-02")), literal(queryID(token)))
 }
 
-// Advice returns queries that help an operator to decide on a block in doubt. origin is nil if the
+// DiagnosticSQL returns queries that help an operator to decide on a block in doubt. origin is nil if the
 // table cannot show the block's rows by their offsets.
-func Advice(name column.TableName, origin *column.Origin, token string, w Witness, ranges []Range) []string {
+func DiagnosticSQL(name column.TableName, origin *column.Origin, token string, w DedupState, ranges []Range) []string {
 	attempts := logCondition(token, w)
 	advice := []string{
 		"-- The attempts. On each replica; a crash loses the last few seconds of this log.\n" +

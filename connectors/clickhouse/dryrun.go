@@ -8,15 +8,15 @@ import (
 	"millrace/connectors/fault"
 )
 
-// Refusal is a row of a block that a CHECK refuses.
-type Refusal struct {
+// RejectedRow is a row of a block that a CHECK refuses.
+type RejectedRow struct {
 	Row int
 	Err error
 }
 
 // DryRun puts a block through the table's parser, defaults and constraints, and writes nothing.
 // It returns every refused row if it can tell them, and else a bad record error if there is one.
-func (c *Client) DryRun(ctx context.Context, look Look, body column.Body) ([]Refusal, error) {
+func (c *Client) DryRun(ctx context.Context, look TableState, body column.Body) ([]RejectedRow, error) {
 	tables := []*node{look.survey.root}
 	if shards := look.survey.rootShards(); len(shards) > 0 {
 		tables = append(tables, shards[0])
@@ -34,7 +34,7 @@ func isEncoded(body column.Body) bool {
 	return len(body.Columns) > 0 && (body.Format == column.Native || body.Format == column.RowWise)
 }
 
-func (c *Client) firstRefusal(ctx context.Context, look Look, body column.Body) error {
+func (c *Client) firstRefusal(ctx context.Context, look TableState, body column.Body) error {
 	refusals, err := c.DryRun(ctx, look, body)
 	if len(refusals) > 0 {
 		return refusals[0].Err
@@ -43,7 +43,7 @@ func (c *Client) firstRefusal(ctx context.Context, look Look, body column.Body) 
 }
 
 // dryRun tries the block on tables, of which each feeds the next.
-func (c *Client) dryRun(ctx context.Context, look Look, body column.Body, tables []*node) ([]Refusal, error) {
+func (c *Client) dryRun(ctx context.Context, look TableState, body column.Body, tables []*node) ([]RejectedRow, error) {
 	if err := look.release.checkTypes(look.Table.Name, body); err != nil {
 		return nil, err
 	}
@@ -67,12 +67,12 @@ func (c *Client) dryRun(ctx context.Context, look Look, body column.Body, tables
 		causes[i] = badRow(look.Table.Name, fmt.Errorf("constraint %s of %s refuses the row: CHECK %.300s",
 			identifier(check.name), look.Table.Name, check.condition))
 	}
-	var refusals []Refusal
+	var refusals []RejectedRow
 	for _, row := range rows {
 		if len(row) != 2 || uint64(number(row[1])) >= uint64(len(checks)) {
 			return nil, errBadReply
 		}
-		refusals = append(refusals, Refusal{Row: int(number(row[0])), Err: causes[number(row[1])]})
+		refusals = append(refusals, RejectedRow{Row: int(number(row[0])), Err: causes[number(row[1])]})
 	}
 	return refusals, nil
 }

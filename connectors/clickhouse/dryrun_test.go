@@ -132,9 +132,9 @@ func TestAGuardedConversionRefusesNoRow(t *testing.T) {
 
 func TestANewIndexIsANewDefinition(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (id UInt64, s String)"+plain)
-	before := r.look().Witness
+	before := r.look().Dedup
 	r.db.Exec("ALTER TABLE t ADD INDEX i toUInt32(s) TYPE minmax")
-	if before.SameDefinition(r.look().Witness) {
+	if before.SameDefinition(r.look().Dedup) {
 		t.Error("a refusal by the index would be taken for one of earlier attempts too")
 	}
 }

@@ -197,7 +197,7 @@ func hasCode(err error, codes ...int) bool {
 func isNoTable(err error) bool { return errors.Is(err, column.ErrNoTable) }
 
 // isLocalTrouble tells the errors that another replica may not have.
-func isLocalTrouble(err error) bool { return fault.KindOf(err) == fault.Passing || isNoTable(err) }
+func isLocalTrouble(err error) bool { return fault.KindOf(err) == fault.Transient || isNoTable(err) }
 
 // spares tells the errors that say nothing about a row: an expression that the server cannot make
 // sense of, a source of a dictionary that is down, or a fault of the server's own.

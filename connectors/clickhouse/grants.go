@@ -8,7 +8,7 @@ import (
 
 // checkGrants has the server plan what an insert and a dry run would do, and returns its first
 // complaint about a grant. Those of the look itself have been tried by then.
-func (l Look) checkGrants(ctx context.Context) error {
+func (l TableState) checkGrants(ctx context.Context) error {
 	var statements []string
 	for _, c := range l.Table.Columns[:min(1, len(l.Table.Columns))] {
 		statements = append(statements, fmt.Sprintf("EXPLAIN PIPELINE INSERT INTO %s (%s) SELECT defaultValueOfTypeName(%s)",

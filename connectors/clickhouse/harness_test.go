@@ -42,9 +42,9 @@ func setUp(t *testing.T, statements ...string) *rig {
 	return newRig(t, db, Options{})
 }
 
-func (r *rig) look() Look {
+func (r *rig) look() TableState {
 	r.t.Helper()
-	look, err := r.FreshLook(r.t.Context(), r.name)
+	look, err := r.InspectNow(r.t.Context(), r.name)
 	testbed.Must(r.t, err)
 	return look
 }
@@ -79,8 +79,8 @@ func ids(from, to int) column.Body {
 	return column.Body{Format: column.Native, Columns: []column.Def{{Name: "id", Type: "UInt64"}}, Rows: to - from, Parts: [][]byte{data}}
 }
 
-func (r *rig) send(look Look, token string, body column.Body) (Outcome, error) {
-	return r.Insert(r.t.Context(), Insert{Look: look, Token: r.db.Name + token, Body: body, Fence: func(context.Context) error { return nil }})
+func (r *rig) send(look TableState, token string, body column.Body) (Outcome, error) {
+	return r.Insert(r.t.Context(), Insert{State: look, Token: r.db.Name + token, Body: body, Fence: func(context.Context) error { return nil }})
 }
 
 func (r *rig) land(token string, body column.Body) {
@@ -91,7 +91,7 @@ func (r *rig) land(token string, body column.Body) {
 }
 
 // fails sends a block that must not be acknowledged.
-func (r *rig) fails(look Look, body column.Body, want Outcome, kind fault.Kind, texts ...string) error {
+func (r *rig) fails(look TableState, body column.Body, want Outcome, kind fault.Kind, texts ...string) error {
 	r.t.Helper()
 	outcome, err := r.send(look, "a", body)
 	if outcome != want {

@@ -24,8 +24,8 @@ func (s Search) hidesRows(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	counts, err := s.Look.endpoint.readRows(ctx, fmt.Sprintf("SELECT [toString(_part), toString(count())] FROM %s "+
-		"WHERE _part NOT IN (%s) GROUP BY _part", tableSQL(s.Look.Table.Name), s.olderParts()))
+	counts, err := s.State.endpoint.readRows(ctx, fmt.Sprintf("SELECT [toString(_part), toString(count())] FROM %s "+
+		"WHERE _part NOT IN (%s) GROUP BY _part", tableSQL(s.State.Table.Name), s.olderParts()))
 	if err != nil {
 		return false, err
 	}
@@ -47,9 +47,9 @@ func (s Search) hidesRows(ctx context.Context) (bool, error) {
 }
 
 func (s Search) readNewerParts(ctx context.Context, condition string) ([]part, error) {
-	rows, err := s.Look.endpoint.readRows(ctx, fmt.Sprintf(
+	rows, err := s.State.endpoint.readRows(ctx, fmt.Sprintf(
 		"SELECT [name, partition_id, toString(min_block_number), toString(max_block_number), toString(rows)] FROM system.parts "+
-			"WHERE %s AND %s AND name NOT IN (%s)", namesTable(s.Look.survey.root), condition, s.olderParts()))
+			"WHERE %s AND %s AND name NOT IN (%s)", namesTable(s.State.survey.root), condition, s.olderParts()))
 	var parts []part
 	for _, row := range rows {
 		if len(row) != 5 {

@@ -31,15 +31,15 @@ type signs struct {
 // CheckHistory looks for what a witness cannot show, since it leaves a table looking as before: DETACH
 // and ATTACH, MOVE or REPLACE PARTITION, and a window that was lowered and raised again. It returns
 // ErrTokensLost or ErrPartsMoved if one may have happened since then, and any other error if it could not ask.
-func (c *Client) CheckHistory(ctx context.Context, look Look, then Witness) error {
+func (c *Client) CheckHistory(ctx context.Context, look TableState, then DedupState) error {
 	var s signs
 	for _, n := range look.survey.storing() {
-		isThis := func(store Store) bool { return store.Name == n.String() }
-		before, now := slices.IndexFunc(then.Stores, isThis), slices.IndexFunc(look.Witness.Stores, isThis)
+		isThis := func(store StorageTable) bool { return store.Name == n.String() }
+		before, now := slices.IndexFunc(then.Tables, isThis), slices.IndexFunc(look.Dedup.Tables, isThis)
 		if before < 0 || now < 0 {
 			continue
 		}
-		if err := s.read(ctx, look.endpoint, n, then.Stores[before], look.Witness.Stores[now]); err != nil {
+		if err := s.read(ctx, look.endpoint, n, then.Tables[before], look.Dedup.Tables[now]); err != nil {
 			return err
 		}
 	}
@@ -67,7 +67,7 @@ func (c *Client) CheckHistory(ctx context.Context, look Look, then Witness) erro
 	return nil
 }
 
-func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now Store) error {
+func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now StorageTable) error {
 	s.shrinks = s.shrinks || len(n.ttl) > 0 || n.mergesRows()
 	if then.Server == now.Server && then.Modified > 0 {
 		// The time of a change is in whole seconds, so one in the witness's own second could be before or after it.
@@ -82,7 +82,7 @@ func (s *signs) read(ctx context.Context, e *endpoint, n *node, then, now Store)
 
 // readReplicated goes by block numbers too. A replica also covers the parts that it removes with an
 // empty one, which shows more, but only until its next clean-up.
-func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, now Store) error {
+func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, now StorageTable) error {
 	// The sum falls when a replica fetches a first part that it lacked.
 	s.unclear = s.unclear || now.FirstBlocks > then.FirstBlocks
 	s.removed = s.removed || now.Partitions < then.Partitions
@@ -94,7 +94,7 @@ func (s *signs) readReplicated(ctx context.Context, e *endpoint, n *node, then, 
 
 // readPlain goes by block numbers, which a plain table counts through all its partitions. A partition
 // that is attached gets new ones: it looks new, and leaves a gap where its old ones were.
-func (s *signs) readPlain(ctx context.Context, e *endpoint, n *node, then Store) error {
+func (s *signs) readPlain(ctx context.Context, e *endpoint, n *node, then StorageTable) error {
 	rows, err := e.query(ctx, n.onOneServer("SELECT [toString(min(min_block_number)), toString(max(max_block_number))] AS row "+
 		"FROM system.parts WHERE "+namesTable(n)+" AND active AND rows > 0 GROUP BY partition_id"))
 	if err != nil {
@@ -119,7 +119,7 @@ func (s *signs) readPlain(ctx context.Context, e *endpoint, n *node, then Store)
 }
 
 // isAllAttached reports whether the tables are sure to have no parts that a user has detached.
-func (l Look) isAllAttached(ctx context.Context) bool {
+func (l TableState) isAllAttached(ctx context.Context) bool {
 	for _, n := range l.survey.storing() {
 		sql := "SELECT [name] AS row FROM system.detached_parts WHERE " + namesTable(n) + " AND ifNull(reason, '') IN ('', 'attaching') LIMIT 1"
 		if rows, err := l.endpoint.query(ctx, n.onOneServer(sql)); err != nil || len(rows) > 0 {

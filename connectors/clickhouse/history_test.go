@@ -42,7 +42,7 @@ func TestHistoryShowsWhatMakesATableForgetTokens(t *testing.T) {
 				table := " (id UInt64) ENGINE = " + engine + " PARTITION BY id % 2 ORDER BY id SETTINGS " + setting + " = 10000"
 				r.db.Exec("CREATE TABLE t"+table, "CREATE TABLE other"+table)
 				r.land("earlier", ids(10, 20))
-				then := r.look().Witness
+				then := r.look().Dedup
 				r.land("a", ids(0, 9))
 				r.db.Exec(strings.Split(strings.ReplaceAll(c.statements, "{window}", setting), "; ")...)
 				for client, want := range map[*rig]error{r: c.logged, r.withoutLog(): c.unlogged} {
@@ -58,7 +58,7 @@ func TestHistoryShowsWhatMakesATableForgetTokens(t *testing.T) {
 
 func TestAttachOfTheBlocksOwnNewPartitionShowsWithoutALog(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (id UInt64)"+plain).withoutLog()
-	then := r.look().Witness
+	then := r.look().Dedup
 	r.land("a", ids(0, 9))
 	r.land("a", ids(0, 9))
 	r.land("b", ids(9, 10))
@@ -71,7 +71,7 @@ func TestAttachOnAReplicaShowsAfterItsCleanUpWithoutALog(t *testing.T) {
 	r := newRig(t, chtest.NewReplicatedDB(t), Options{}).withoutLog()
 	r.db.Exec("CREATE TABLE t (id UInt64)" + replicated + " SETTINGS old_parts_lifetime = 0, " +
 		"cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0")
-	then := r.look().Witness
+	then := r.look().Dedup
 	r.land("a", ids(0, 9))
 	testbed.Must(t, r.CheckHistory(t.Context(), r.look(), then))
 	r.db.Exec("ALTER TABLE t DETACH PARTITION tuple()", "ALTER TABLE t ATTACH PARTITION tuple()")
@@ -94,7 +94,7 @@ func TestAKeyFromAJoinedTableIsNeverSafeToResend(t *testing.T) {
 			r := setUp(t, "CREATE TABLE t (id UInt64)"+plain, "CREATE TABLE side (k UInt64, day UInt8, n UInt8)"+plain,
 				"CREATE TABLE u (id UInt64, day UInt8) ENGINE = MergeTree PARTITION BY day ORDER BY id "+chtest.Window,
 				"CREATE MATERIALIZED VIEW v TO u AS "+query)
-			wantVerdict(t, r.look().Witness, r.look().Witness, reason)
+			wantVerdict(t, r.look().Dedup, r.look().Dedup, reason)
 		})
 	}
 }
@@ -114,12 +114,12 @@ func TestASearchFindsRowsOfManyTypes(t *testing.T) {
 		"map('k', 0 / number) AS m, (number, toDateTime64(number, 3, 'UTC')) AS tup, toDecimal64(number, 2) AS d FROM numbers"
 	r := setUp(t, "CREATE TABLE t"+plain+" EMPTY AS "+query+"(0)")
 	search := Search{
-		Since: r.look().Witness, Origin: column.Origin{Partition: "_partition", Offset: "_offset"}, ProveAbsence: true,
+		Since: r.look().Dedup, Origin: column.Origin{Partition: "_partition", Offset: "_offset"}, ProveAbsence: true,
 		Ranges: []Range{{record.Partition{Topic: "a"}, 0, 3}, {record.Partition{Topic: "a", Number: 1}, 0, 3}},
 		Body:   r.encoded(column.Native, query+"(3)"),
 	}
 	r.land("a", r.encoded(column.Native, query+"(2)"))
-	search.Look = r.look()
+	search.State = r.look()
 	if found, err := r.FindRows(t.Context(), search); err != nil || len(found) != 3 || !found[0] || !found[1] || found[2] {
 		t.Fatalf("got %v, %v", found, err)
 	}

@@ -25,7 +25,7 @@ const (
 
 // Insert is one attempt to send a block.
 type Insert struct {
-	Look  Look
+	State TableState
 	Token string
 	Body  column.Body
 	// Fence is called at most once, just before the last byte. If it fails, nothing lands.
@@ -54,30 +54,30 @@ func (o Outcome) String() string {
 // Insert makes one attempt, through the address of the look. When it returns, the fence will not
 // be called and the body will not be read.
 func (c *Client) Insert(ctx context.Context, in Insert) (Outcome, error) {
-	if in.Look.survey == nil || in.Token == "" {
+	if in.State.survey == nil || in.Token == "" {
 		return Untouched, errors.New("an insert needs a look and a token")
 	}
 	outcome, err := c.attempt(ctx, in)
 	if err != nil && ctx.Err() == nil {
-		c.forget(in.Look.Table.Name)
-		if fault.KindOf(err) == fault.Passing && !errors.Is(err, ErrTooWide) {
-			c.avoid(in.Look.endpoint)
+		c.forget(in.State.Table.Name)
+		if fault.KindOf(err) == fault.Transient && !errors.Is(err, ErrTooWide) {
+			c.avoid(in.State.endpoint)
 		}
 		if hasCode(err, codeUnknownSetting) {
-			in.Look.endpoint.release.Store(nil)
+			in.State.endpoint.release.Store(nil)
 		}
 	}
 	return outcome, err
 }
 
 func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
-	if err := in.Look.release.checkTypes(in.Look.Table.Name, in.Body); err != nil {
+	if err := in.State.release.checkTypes(in.State.Table.Name, in.Body); err != nil {
 		return Untouched, err
 	}
 	// One shard or partition would keep its rows while another refuses, and then the block could not be cut again.
 	mayRefuse := func(n *node) bool { return len(n.checks)+len(n.hazards.texts()) > 0 }
-	if in.Look.survey.root.refusesMidway() || slices.ContainsFunc(in.Look.survey.rootShards(), mayRefuse) {
-		if err := c.firstRefusal(ctx, in.Look, in.Body); err != nil {
+	if in.State.survey.root.refusesMidway() || slices.ContainsFunc(in.State.survey.rootShards(), mayRefuse) {
+		if err := c.firstRefusal(ctx, in.State, in.Body); err != nil {
 			return Untouched, err
 		}
 	}
@@ -92,19 +92,19 @@ func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
 func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
 	defer cancel()
-	e, body, fence := in.Look.endpoint, in.Body, in.Fence
+	e, body, fence := in.State.endpoint, in.Body, in.Fence
 	if fence == nil {
 		fence = noFence
 	}
 	if !settingName.MatchString(body.Format) {
 		return false, fault.Setupf("%q is not the name of a ClickHouse format", body.Format)
 	}
-	if body.Format == column.RowWise && !in.Look.release.typedDefaults {
-		body, fence = withoutHeader(body), c.whileUnchanged(in.Look, fence)
+	if body.Format == column.RowWise && !in.State.release.typedDefaults {
+		body, fence = withoutHeader(body), c.whileUnchanged(in.State, fence)
 	}
 
 	params := insertParams(in)
-	statement := "INSERT INTO " + tableSQL(in.Look.Table.Name)
+	statement := "INSERT INTO " + tableSQL(in.State.Table.Name)
 	if len(body.Columns) > 0 {
 		statement += " (" + join(body.Columns, func(d column.Def) string { return identifier(d.Name) }) + ")"
 	}
@@ -117,7 +117,7 @@ func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 		params.Set("decompress", "1")
 	}
 
-	u := newUpload(ctx, body, in.Look.survey.order(), e.compress, fence)
+	u := newUpload(ctx, body, in.State.survey.order(), e.compress, fence)
 	err = e.insertFormat(ctx, body.Format, params, u)
 	cancel()
 	sent, fenceErr := u.end()
@@ -133,13 +133,13 @@ func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 func queryID(token string) string { return "millrace-" + token }
 
 func insertParams(in Insert) url.Values {
-	params, s := in.Look.release.settingsFor(in.Body), in.Look.survey
+	params, s := in.State.release.settingsFor(in.Body), in.State.survey
 	params.Set("query_id", queryID(in.Token))
-	params.Set("max_partitions_per_insert_block", strconv.FormatInt(in.Look.partitionLimit(), 10))
-	if i := slices.IndexFunc(s.nodes, (*node).isRandom); i >= 0 && !in.Look.Witness.Unproven {
+	params.Set("max_partitions_per_insert_block", strconv.FormatInt(in.State.partitionLimit(), 10))
+	if i := slices.IndexFunc(s.nodes, (*node).isRandom); i >= 0 && !in.State.Dedup.Unproven {
 		params.Set("insert_shard_id", strconv.FormatInt(shardFor(in.Token, s.nodes[i].shards), 10))
 	}
-	if !in.Look.Witness.Unproven {
+	if !in.State.Dedup.Unproven {
 		params.Set("insert_deduplication_token", in.Token)
 		return params
 	}
@@ -153,8 +153,8 @@ func insertParams(in Insert) url.Values {
 }
 
 // partitionLimit is how many table partitions an insert lets its block span.
-func (l Look) partitionLimit() int64 {
-	if l.Witness.Unproven {
+func (l TableState) partitionLimit() int64 {
+	if l.Dedup.Unproven {
 		return mostPartitions
 	}
 	return l.survey.partitions

@@ -63,7 +63,7 @@ func TestAwkwardNames(t *testing.T) {
 			fmt.Sprintf("CREATE TABLE %s (%s UInt8) ENGINE = MergeTree ORDER BY tuple()", target, identifier(name)),
 			fmt.Sprintf("CREATE MATERIALIZED VIEW %s TO %s AS SELECT %s FROM %[3]s", identifier(name+"3"), target, identifier(name)))
 		look := r.look()
-		if c := look.Table.Columns; c[0].Name != name || !c[0].Files || string(c[1].Constant[1:]) != name {
+		if c := look.Table.Columns; c[0].Name != name || !c[0].InPartitionKeyOrTTL || string(c[1].Constant[1:]) != name {
 			t.Fatalf("%q: got %+v", name, c)
 		}
 		body := column.Body{Format: "RowBinary", Columns: look.Table.Columns[:1], Rows: 1, Parts: [][]byte{{7}}}
@@ -95,7 +95,7 @@ func TestFenceStopsTheBlock(t *testing.T) {
 	for i, body := range append(bodies, bodies...) {
 		r.endpoints[0].compress = i >= len(bodies)
 		calls := 0
-		outcome, err := r.Insert(t.Context(), Insert{Look: r.look(), Token: r.db.Name + fmt.Sprint(i), Body: body, Fence: func(context.Context) error {
+		outcome, err := r.Insert(t.Context(), Insert{State: r.look(), Token: r.db.Name + fmt.Sprint(i), Body: body, Fence: func(context.Context) error {
 			calls++
 			return lost
 		}})
@@ -114,7 +114,7 @@ func TestCancelledAtTheFence(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (id UInt64)"+plain)
 	ctx, cancel := context.WithCancel(t.Context())
 	returned := false
-	outcome, _ := r.Insert(ctx, Insert{Look: r.look(), Token: "a", Body: ids(0, 10), Fence: func(ctx context.Context) error {
+	outcome, _ := r.Insert(ctx, Insert{State: r.look(), Token: "a", Body: ids(0, 10), Fence: func(ctx context.Context) error {
 		cancel()
 		r.want("SELECT count() FROM t", "0")
 		returned = true
@@ -133,9 +133,9 @@ func TestChangedColumnsAreRefused(t *testing.T) {
 		look, untyped := r.look(), r.look()
 		untyped.release = &release{settings: look.release.settings}
 		r.db.Exec("ALTER TABLE t " + alter)
-		wantIs(t, r.fails(look, ids(300, 301), Untouched, fault.Passing), ErrChanged)
-		wantIs(t, r.fails(look, rowWise, Untouched, fault.Passing), ErrChanged)
-		wantIs(t, r.fails(untyped, rowWise, Untouched, fault.Passing), ErrChanged)
+		wantIs(t, r.fails(look, ids(300, 301), Untouched, fault.Transient), ErrChanged)
+		wantIs(t, r.fails(look, rowWise, Untouched, fault.Transient), ErrChanged)
+		wantIs(t, r.fails(untyped, rowWise, Untouched, fault.Transient), ErrChanged)
 		if table, _ := r.Table(t.Context(), r.name); table == look.Table {
 			t.Fatalf("%s: the old table is still cached", alter)
 		}
@@ -165,12 +165,12 @@ func TestWhoRefusedTheBlock(t *testing.T) {
 		"own key":        {[]string{"t (id UInt64) ENGINE = MergeTree PARTITION BY intDiv(1, id) ORDER BY id " + chtest.Window, "u (id UInt64)" + plain}, ids(0, 9), Untouched, fault.BadRecord, "Division by zero"},
 		"own parser":     {[]string{"t (id UInt64)" + plain, "u (id UInt64)" + plain}, column.Body{Format: "CSV", Parts: [][]byte{[]byte("1\n" + strings.Repeat("x", 1<<20))}}, Untouched, fault.BadRecord, "Code: "},
 		"own, disguised": {[]string{"t (id UInt64, s String DEFAULT '1', CONSTRAINT c CHECK length(s) < 9)" + plain, "u (id UInt64)" + plain}, column.Body{Format: "CSV", Parts: [][]byte{[]byte("1,while pushing to view v\n")}}, Untouched, fault.BadRecord, "pushing to view"},
-		"own width":      {[]string{"t (id UInt64)" + byID, "u (id UInt64)" + plain}, ids(0, 1001), Untouched, fault.Passing, ErrTooWide.Error()},
-		"own parts":      {[]string{"t (id UInt64)" + plain + crowded, "u (id UInt64)" + plain}, ids(0, 9), Failed, fault.Passing, "Too many parts"},
+		"own width":      {[]string{"t (id UInt64)" + byID, "u (id UInt64)" + plain}, ids(0, 1001), Untouched, fault.Transient, ErrTooWide.Error()},
+		"own parts":      {[]string{"t (id UInt64)" + plain + crowded, "u (id UInt64)" + plain}, ids(0, 9), Failed, fault.Transient, "Too many parts"},
 		"view's check":   {[]string{"t (id UInt64)" + plain, "u (id UInt64, CONSTRAINT small CHECK id < 5)" + plain}, ids(0, 9), Failed, fault.Setup, "small"},
 		"view's column":  {[]string{"t (id UInt64)" + plain, "u (id UInt64, q Int8 DEFAULT intDiv(1, id))" + plain}, ids(0, 9), Failed, fault.Setup, "Division by zero"},
 		"view's width":   {[]string{"t (id UInt64)" + plain, "u (id UInt64)" + byID}, ids(0, 2501), Failed, fault.Setup, "raise the window"},
-		"view's parts":   {[]string{"t (id UInt64)" + plain, "u (id UInt64)" + plain + crowded}, ids(0, 9), Failed, fault.Passing, "Too many parts"},
+		"view's parts":   {[]string{"t (id UInt64)" + plain, "u (id UInt64)" + plain + crowded}, ids(0, 9), Failed, fault.Transient, "Too many parts"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := setUp(t, "CREATE TABLE "+c.tables[0], "CREATE TABLE "+c.tables[1], view)
@@ -191,7 +191,7 @@ func TestResendAfterAViewIsMended(t *testing.T) {
 	before := r.look()
 	_ = r.fails(before, ids(0, 9), Failed, fault.Setup)
 	r.db.Exec("ALTER TABLE u DROP CONSTRAINT c")
-	testbed.Must(t, before.Witness.Holds(r.look().Witness))
+	testbed.Must(t, before.Dedup.CheckResendSafe(r.look().Dedup))
 	r.land("a", ids(0, 9))
 	r.want("SELECT (SELECT count() FROM t), (SELECT count() FROM u)", "9\t9")
 }
@@ -225,14 +225,14 @@ func TestRepliesThatAreNoAcknowledgement(t *testing.T) {
 		outcome Outcome
 		kind    fault.Kind
 	}{
-		"cut":            {chtest.Swallow, Unanswered, fault.Passing},
-		"gateway":        {chtest.Refuse(502, 0, "bad gateway"), Unanswered, fault.Passing},
-		"too large":      {chtest.Refuse(413, 0, "too large"), Untouched, fault.Passing},
-		"unknown status": {chtest.Refuse(500, 319, "Unknown status of part"), Unanswered, fault.Passing},
+		"cut":            {chtest.Swallow, Unanswered, fault.Transient},
+		"gateway":        {chtest.Refuse(502, 0, "bad gateway"), Unanswered, fault.Transient},
+		"too large":      {chtest.Refuse(413, 0, "too large"), Untouched, fault.Transient},
+		"unknown status": {chtest.Refuse(500, 319, "Unknown status of part"), Unanswered, fault.Transient},
 		"foreign 200":    {reply(200, "Server", "other", ""), Unanswered, fault.Setup},
 		"redirect":       {reply(302, "Location", elsewhere.URL, ""), Unanswered, fault.Setup},
-		"late exception": {reply(200, "X-ClickHouse-Query-Id", "q", "Code: 241. DB::Exception: Memory limit exceeded"), Failed, fault.Passing},
-		"late noise":     {reply(200, "X-ClickHouse-Query-Id", "q", "__exception__\r\n"), Unanswered, fault.Passing},
+		"late exception": {reply(200, "X-ClickHouse-Query-Id", "q", "Code: 241. DB::Exception: Memory limit exceeded"), Failed, fault.Transient},
+		"late noise":     {reply(200, "X-ClickHouse-Query-Id", "q", "__exception__\r\n"), Unanswered, fault.Transient},
 	} {
 		t.Log(name)
 		before := proxy.Inserts()
@@ -242,7 +242,7 @@ func TestRepliesThatAreNoAcknowledgement(t *testing.T) {
 		}
 	}
 	proxy.Inject(1, chtest.CutReply)
-	_ = r.fails(r.look(), ids(0, 9), Unanswered, fault.Passing)
+	_ = r.fails(r.look(), ids(0, 9), Unanswered, fault.Transient)
 	r.land("a", ids(0, 9))
 	r.want("SELECT count() FROM t", "9")
 }
@@ -256,5 +256,5 @@ func TestRefusedConnectionLeavesTheBlockUntouched(t *testing.T) {
 	look := r.look()
 	front.Close()
 	r.transport.CloseIdleConnections()
-	_ = r.fails(look, ids(0, 9), Untouched, fault.Passing, "refused")
+	_ = r.fails(look, ids(0, 9), Untouched, fault.Transient, "refused")
 }

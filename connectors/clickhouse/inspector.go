@@ -40,7 +40,7 @@ type inspector struct {
 }
 
 // look returns a look that is safe to insert with, after the ALTERs that Prepare allows.
-func (in *inspector) look(ctx context.Context, e *endpoint) (Look, error) {
+func (in *inspector) look(ctx context.Context, e *endpoint) (TableState, error) {
 	look, err := in.inspect(ctx, e)
 	if err == nil && e.opts.Prepare {
 		var mended bool
@@ -52,7 +52,7 @@ func (in *inspector) look(ctx context.Context, e *endpoint) (Look, error) {
 		err = errors.Join(look.survey.problems...)
 	}
 	if err != nil {
-		return Look{}, err
+		return TableState{}, err
 	}
 	return look, nil
 }
@@ -70,42 +70,42 @@ func mend(ctx context.Context, e *endpoint, problems []error) (mended bool, err 
 }
 
 // inspect returns a look whose survey may have problems.
-func (in *inspector) inspect(ctx context.Context, e *endpoint) (Look, error) {
+func (in *inspector) inspect(ctx context.Context, e *endpoint) (TableState, error) {
 	s, err := in.settledSurvey(ctx, e)
 	if e.opts.AtLeastOnce && hasCode(err, codeAccessDenied) && in.blind == nil {
 		in.blind, in.questions = err, nil
 		s, err = in.settledSurvey(ctx, e)
 	}
 	if err != nil {
-		return Look{}, err
+		return TableState{}, err
 	}
 	if s.root.engine == "Kafka" {
-		return Look{}, fault.Setupf("%s is a Kafka engine table, which would write the rows back to Kafka; load into the table "+
+		return TableState{}, fault.Setupf("%s is a Kafka engine table, which would write the rows back to Kafka; load into the table "+
 			"that its view feeds, or run the SQL that `millrace import` wrote", s.root)
 	}
 	r, err := e.releaseFor(ctx, s.root.server.version)
 	if err != nil {
-		return Look{}, err
+		return TableState{}, err
 	}
 	witness := s.witness()
 	witness.ReceiveSeconds = number(r.profile[receiveTimeoutSetting])
 	if !witness.Unproven {
 		if witness.Views, err = in.views.read(ctx, e, s.nodes); err != nil {
-			return Look{}, err
+			return TableState{}, err
 		}
 	}
 	key := witness.Definition + strings.Join(slices.Sorted(maps.Keys(s.lineage.pinned)), "\x00") + fmt.Sprint(filingColumns(s.routes)) + r.timeFormat() + r.version
 	if key != in.tableKey {
 		table, err := describe(ctx, e, r, s.routes, s.lineage.pinned)
 		if err != nil {
-			return Look{}, err
+			return TableState{}, err
 		}
 		if in.tableKey = key; !sameTable(in.table, table) {
 			in.table = table
 		}
 	}
 	splitsRows := slices.ContainsFunc(s.lineage.inputs, func(input string) bool { return input != "" })
-	return Look{Table: in.table, Witness: witness, SplitsRows: splitsRows, endpoint: e, release: r, survey: s}, nil
+	return TableState{Table: in.table, Dedup: witness, SplitsRows: splitsRows, endpoint: e, release: r, survey: s}, nil
 }
 
 func sameTable(a, b *column.Table) bool {
@@ -134,7 +134,7 @@ func (in *inspector) settledSurvey(ctx context.Context, e *endpoint) (*survey, e
 			}
 			continue
 		}
-		if !slices.ContainsFunc(s.stores, func(s Store) bool { return s.Shared == "" && s.Uptime < leastUptime }) {
+		if !slices.ContainsFunc(s.stores, func(s StorageTable) bool { return s.Shared == "" && s.Uptime < leastUptime }) {
 			return s, nil
 		}
 		select {

@@ -20,11 +20,11 @@ const (
 	mostRefreshed = 100
 )
 
-// Look is one view of a target, through one address.
-type Look struct {
+// TableState is one view of a target, through one address.
+type TableState struct {
 	// Table is the same pointer until something in it changes.
-	Table   *column.Table
-	Witness Witness
+	Table *column.Table
+	Dedup DedupState
 	// SplitsRows is set if a row's values decide its partition or shard in some table, and so which token covers it.
 	SplitsRows bool
 
@@ -42,37 +42,37 @@ type target struct {
 }
 
 type sighting struct {
-	look Look
+	look TableState
 	err  error
 	// began is before the server was asked.
 	began time.Time
 }
 
-// Look returns a look that is at most a second old and was read after since.
-func (c *Client) Look(ctx context.Context, name column.TableName, since time.Time) (Look, error) {
+// Inspect returns a look that is at most a second old and was read after since.
+func (c *Client) Inspect(ctx context.Context, name column.TableName, since time.Time) (TableState, error) {
 	oldest := time.Now().Add(-lookLife)
 	return c.lookUnless(ctx, name, func(s *sighting) bool { return s.began.After(since) && s.began.After(oldest) })
 }
 
-// FreshLook returns a look that was read after the call began.
-func (c *Client) FreshLook(ctx context.Context, name column.TableName) (Look, error) {
-	return c.Look(ctx, name, time.Now())
+// InspectNow returns a look that was read after the call began.
+func (c *Client) InspectNow(ctx context.Context, name column.TableName) (TableState, error) {
+	return c.Inspect(ctx, name, time.Now())
 }
 
-// ResendLook is FreshLook through an address whose tables still remember the tokens of then, if there is
+// InspectForResend is FreshLook through an address whose tables still remember the tokens of then, if there is
 // one. A lost reply moves the client on to the next replica, whose views may not know them.
-func (c *Client) ResendLook(ctx context.Context, name column.TableName, then Witness) (Look, error) {
-	look, err := c.FreshLook(ctx, name)
-	if err != nil || len(then.Views) == 0 || then.Holds(look.Witness) == nil {
+func (c *Client) InspectForResend(ctx context.Context, name column.TableName, then DedupState) (TableState, error) {
+	look, err := c.InspectNow(ctx, name)
+	if err != nil || len(then.Views) == 0 || then.CheckResendSafe(look.Dedup) == nil {
 		return look, err
 	}
 	for i, e := range c.endpoints {
 		if e == look.endpoint {
 			continue
 		}
-		if other, err := (&inspector{name: name}).look(ctx, e); err == nil && then.Holds(other.Witness) == nil {
+		if other, err := (&inspector{name: name}).look(ctx, e); err == nil && then.CheckResendSafe(other.Dedup) == nil {
 			c.preferred.Store(int32(i))
-			return c.FreshLook(ctx, name)
+			return c.InspectNow(ctx, name)
 		}
 	}
 	return look, nil
@@ -85,7 +85,7 @@ func (c *Client) Table(ctx context.Context, name column.TableName) (*column.Tabl
 	return look.Table, err
 }
 
-func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves func(*sighting) bool) (Look, error) {
+func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves func(*sighting) bool) (TableState, error) {
 	t := c.target(name)
 	if s := t.latest.Load(); s != nil && serves(s) {
 		return s.look, s.err
@@ -94,7 +94,7 @@ func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves f
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()
 	case <-ctx.Done():
-		return Look{}, ctx.Err()
+		return TableState{}, ctx.Err()
 	}
 	if s := t.latest.Load(); s != nil && serves(s) {
 		return s.look, s.err
@@ -186,7 +186,7 @@ func (c *Client) forget(name column.TableName) { c.target(name).latest.Store(nil
 // answer. It writes nothing. The table is returned whenever it could be read.
 func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.Table, []error) {
 	var table *column.Table
-	var first Witness
+	var first DedupState
 	var all survey
 	unreachable := errNoAddress
 	for _, e := range c.endpoints {
@@ -197,7 +197,7 @@ func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.
 		if err == nil {
 			err = look.checkReadable(ctx)
 		}
-		if err != nil && fault.KindOf(err) == fault.Passing {
+		if err != nil && fault.KindOf(err) == fault.Transient {
 			unreachable = err
 			continue
 		} else if err != nil {
@@ -207,7 +207,7 @@ func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.
 			continue
 		}
 		if table == nil {
-			table, first = look.Table, look.Witness
+			table, first = look.Table, look.Dedup
 		}
 		if c.opts.AtLeastOnce {
 			continue
@@ -217,7 +217,7 @@ func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.
 				all.add(problem)
 			}
 		}
-		if !first.Unproven && !look.Witness.Unproven && storesOf(first.Stores) != storesOf(look.Witness.Stores) {
+		if !first.Unproven && !look.Dedup.Unproven && storesOf(first.Tables) != storesOf(look.Dedup.Tables) {
 			all.refuse("the addresses in clickhouse.url are not replicas of the same %s and its views' tables; "+
 				"give those of one shard, or load into a Distributed table", name)
 		}

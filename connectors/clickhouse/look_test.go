@@ -21,13 +21,13 @@ func BenchmarkLook(b *testing.B) {
 		}
 		c, name := Open(Options{URLs: []string{db.URL}}), column.TableName{Database: db.Name, Name: "t"}
 		b.Cleanup(c.Close)
-		_, err := c.FreshLook(b.Context(), name)
+		_, err := c.InspectNow(b.Context(), name)
 		testbed.Must(b, err)
 		b.Run(fmt.Sprint(crowd, " parts and tables"), func(b *testing.B) {
 			var looks, peers time.Duration
 			for b.Loop() {
 				began := time.Now()
-				_, err := c.FreshLook(b.Context(), name)
+				_, err := c.InspectNow(b.Context(), name)
 				testbed.Must(b, err)
 				looked := time.Now()
 				_, err = c.endpoints[0].query(b.Context(), "SELECT ['1']")

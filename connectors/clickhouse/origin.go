@@ -91,7 +91,7 @@ func (c *Client) Count(ctx context.Context, name column.TableName, origin column
 		"toString(sum(bitXor(millrace_x, bitShiftRight(millrace_x, 29)) * %[2]d))], 'Array(String)') "+
 		"FROM %[5]s WHERE %[6]s GROUP BY %[3]s, intDiv(%[1]s, %[4]d)",
 		offsetSQL(origin), offsetHashFactor, partitionSQL(origin), size, tableSQL(name), rowsOf(origin, ranges))
-	look, err := c.Look(ctx, name, time.Time{})
+	look, err := c.Inspect(ctx, name, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (c *Client) Count(ctx context.Context, name column.TableName, origin column
 
 // CountRows counts the rows within some ranges of one topic. It returns 0 only if none can have been there.
 func (c *Client) CountRows(ctx context.Context, name column.TableName, origin column.Origin, ranges []Range) (int64, error) {
-	look, err := c.Look(ctx, name, time.Time{})
+	look, err := c.Inspect(ctx, name, time.Time{})
 	if err != nil {
 		return 0, err
 	}

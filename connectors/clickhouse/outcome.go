@@ -36,8 +36,8 @@ func (c *Client) classifyReply(ctx context.Context, in Insert, cause error) (Out
 		return Unanswered, cause
 	}
 	// A view, a constraint or a column may be newer than the insert's look.
-	now, err := in.Look.rereadTarget(ctx)
-	alone := in.Look.survey.root.isAlone() && (err == nil && len(now.dependents) == 0 || hasCode(err, x.code))
+	now, err := in.State.rereadTarget(ctx)
+	alone := in.State.survey.root.isAlone() && (err == nil && len(now.dependents) == 0 || hasCode(err, x.code))
 	// A login that is refused for a query too was refused by this server, and not by a shard.
 	if alone && x.isEarly() || x.isLogin() && hasCode(err, x.code) {
 		return Untouched, cause
@@ -58,7 +58,7 @@ func (c *Client) classifyReply(ctx context.Context, in Insert, cause error) (Out
 }
 
 // rereadTarget reads the target's definition and views again, from the same address.
-func (l Look) rereadTarget(ctx context.Context) (*node, error) {
+func (l TableState) rereadTarget(ctx context.Context) (*node, error) {
 	snapshot, err := l.endpoint.readSnapshot(ctx, questions{{topic: &aboutTable, name: l.Table.Name}: true})
 	if err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func (c *Client) findRefusal(ctx context.Context, in Insert, root *node, x *exce
 	// The target checks a block before it, a view or a shard gets any of it. But if it has been altered,
 	// the insert may have passed its old checks and failed further on, so both definitions must refuse.
 	refusedFirst := func(refuses func(*node) bool) bool {
-		earlier := in.Look.survey.root
+		earlier := in.State.survey.root
 		return refuses(root) && (alone || root.text == earlier.text || refuses(earlier))
 	}
 	switch {
@@ -113,12 +113,12 @@ func (in Insert) isTooWide(ctx context.Context, root *node) bool {
 	countPartitions := func(rows string) string {
 		return fmt.Sprintf("SELECT [toString(uniqExact(tuple(%s)))] FROM %s", root.partitionKey, rows)
 	}
-	rows, err := in.Look.newBlockQuery(newTrial(in.Body, []*node{root}), countPartitions, in.Body).run(ctx, in.Body)
+	rows, err := in.State.newBlockQuery(newTrial(in.Body, []*node{root}), countPartitions, in.Body).run(ctx, in.Body)
 	if err != nil {
 		// At-least-once delivery asks for no grant to try a block, and a needless split costs it no row.
-		return in.Look.endpoint.opts.AtLeastOnce && hasCode(err, codeAccessDenied)
+		return in.State.endpoint.opts.AtLeastOnce && hasCode(err, codeAccessDenied)
 	}
-	return len(rows) == 1 && len(rows[0]) == 1 && number(rows[0][0]) > in.Look.partitionLimit()
+	return len(rows) == 1 && len(rows[0]) == 1 && number(rows[0][0]) > in.State.partitionLimit()
 }
 
 // refusesRows says whether a dry run shows that the target itself gives the error for one of the rows.
@@ -126,7 +126,7 @@ func (c *Client) refusesRows(ctx context.Context, in Insert, root *node, x *exce
 	if root.refusesMidway() && !x.is(codeConstraint) {
 		return false
 	}
-	refusals, err := c.dryRun(ctx, in.Look, in.Body, []*node{root})
+	refusals, err := c.dryRun(ctx, in.State, in.Body, []*node{root})
 	if len(refusals) > 0 {
 		return x.is(codeConstraint, codeIncorrectData, codeArraySizes)
 	}

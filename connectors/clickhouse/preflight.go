@@ -21,7 +21,7 @@ const (
 type survey struct {
 	*routes
 	lineage *lineage
-	stores  []Store
+	stores  []StorageTable
 	// partitions is how many table partitions one block may span.
 	partitions int64
 	// problems are the reasons why a resend could lose or repeat rows.
@@ -83,7 +83,7 @@ func (s *survey) add(problem error) {
 	}
 }
 
-func (s *survey) checkStore(n *node, store Store, several bool) {
+func (s *survey) checkStore(n *node, store StorageTable, several bool) {
 	window := plainWindow
 	if n.isReplicated() {
 		window = replicatedWindow

@@ -26,7 +26,7 @@ func TestPreflightGivesTheAltersThatMendIt(t *testing.T) {
 	if table == nil || len(problems) != 2 {
 		t.Fatalf("got %v, %v", table, problems)
 	}
-	_, err := r.FreshLook(t.Context(), r.name)
+	_, err := r.InspectNow(t.Context(), r.name)
 	wantError(t, err, fault.Setup, "ALTER TABLE")
 
 	preparing := newRig(t, r.db, Options{Prepare: true})
@@ -39,7 +39,7 @@ func TestPreflightGivesTheAltersThatMendIt(t *testing.T) {
 	r.land("a", ids(0, 3))
 
 	r.db.Exec("CREATE MATERIALIZED VIEW late" + forgetful + " AS SELECT id FROM u")
-	_, err = r.FreshLook(t.Context(), r.name)
+	_, err = r.InspectNow(t.Context(), r.name)
 	wantError(t, err, fault.Setup, ".inner_id.")
 	preparing.land("b", ids(0, 3))
 	preparing.land("b", ids(0, 3))
@@ -58,7 +58,7 @@ func TestUnsafeTablesNeedAtLeastOnce(t *testing.T) {
 		r.land("a", ids(0, 3))
 		r.land("b", ids(3, 6))
 		r.want("SELECT count() FROM t", "6")
-		if w := r.look().Witness; w.Holds(w) == nil {
+		if w := r.look().Dedup; w.CheckResendSafe(w) == nil {
 			t.Errorf("%s: the witness holds", engine)
 		}
 	}
@@ -100,7 +100,7 @@ func TestAKafkaEngineTableIsNeverATarget(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (id UInt64) ENGINE = Kafka('"+kafkatest.Shared(t).Brokers()+"', 'loop', 'loop', 'JSONEachRow')")
 	r = newRig(t, r.db, Options{AtLeastOnce: true})
 	wantError(t, r.problems(), fault.Setup, "back to Kafka")
-	_, err := r.FreshLook(t.Context(), r.name)
+	_, err := r.InspectNow(t.Context(), r.name)
 	wantError(t, err, fault.Setup, "back to Kafka")
 }
 
@@ -110,7 +110,7 @@ func TestANullTableNeedsAView(t *testing.T) {
 	r.db.Exec("CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
 	r.land("a", ids(0, 3))
 	r.db.Exec("DROP VIEW v")
-	_, err := r.FreshLook(t.Context(), r.name)
+	_, err := r.InspectNow(t.Context(), r.name)
 	wantError(t, err, fault.Setup, "feeds no view")
 }
 

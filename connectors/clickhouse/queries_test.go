@@ -20,7 +20,7 @@ func TestManyTablesCostFewQueries(t *testing.T) {
 		db.Exec("CREATE TABLE " + names[i].Name + " (id UInt64)" + plain)
 	}
 	// A server that has just started is asked until it is old enough.
-	_, err := newRig(t, db, Options{}).FreshLook(t.Context(), names[0])
+	_, err := newRig(t, db, Options{}).InspectNow(t.Context(), names[0])
 	testbed.Must(t, err)
 	counter := newFront(t, db.URL)
 	r := newRig(t, db, Options{URLs: []string{counter.URL}})
@@ -46,7 +46,7 @@ func TestManyTablesCostFewQueries(t *testing.T) {
 	costs("a refresh", 1, func() { r.Refresh(t.Context(), names, since) })
 	for i, name := range names {
 		s := r.target(name).latest.Load()
-		if !s.began.After(since) || (s.look.Witness.Stores[0].Count > 0) != (i == 1) || (s.look.Table != tables[i]) != (i == 2) {
+		if !s.began.After(since) || (s.look.Dedup.Tables[0].Count > 0) != (i == 1) || (s.look.Table != tables[i]) != (i == 2) {
 			t.Errorf("after a refresh, %s has the look %+v", name, s)
 		}
 	}
@@ -54,12 +54,12 @@ func TestManyTablesCostFewQueries(t *testing.T) {
 	db.Exec("DROP TABLE t0", "CREATE TABLE kept (id UInt64)"+plain, "CREATE MATERIALIZED VIEW v TO kept AS SELECT id FROM t1",
 		"ALTER TABLE t2 MODIFY SETTING non_replicated_deduplication_window = 0")
 	r.Refresh(t.Context(), names, time.Now())
-	_, err = r.Look(t.Context(), names[0], time.Time{})
+	_, err = r.Inspect(t.Context(), names[0], time.Time{})
 	wantIs(t, err, column.ErrNoTable)
-	if look, err := r.Look(t.Context(), names[1], time.Time{}); err != nil || len(look.Witness.Stores) != 2 {
-		t.Errorf("with a new view: %+v, %v", look.Witness, err)
+	if look, err := r.Inspect(t.Context(), names[1], time.Time{}); err != nil || len(look.Dedup.Tables) != 2 {
+		t.Errorf("with a new view: %+v, %v", look.Dedup, err)
 	}
-	_, err = r.Look(t.Context(), names[2], time.Time{})
+	_, err = r.Inspect(t.Context(), names[2], time.Time{})
 	wantError(t, err, fault.Setup, "deduplication_window")
 }
 
@@ -86,6 +86,6 @@ func TestClientsShareWhatTheyKnowOfAServer(t *testing.T) {
 
 	opts.Settings = map[string]string{"no_such_setting": "1"}
 	other := newRig(t, db, opts)
-	_, err = other.FreshLook(t.Context(), other.name)
+	_, err = other.InspectNow(t.Context(), other.name)
 	wantError(t, err, fault.Setup, "no_such_setting")
 }

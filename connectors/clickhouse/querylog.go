@@ -60,7 +60,7 @@ func (e *endpoint) flushLog(ctx context.Context, version string) {
 
 // readStatements reads the log of each address, and of each server behind a Distributed table. With
 // wait, it gives a log that cannot be flushed the time to catch up.
-func (c *Client) readStatements(ctx context.Context, look Look, then Witness, wait bool) (statements, error) {
+func (c *Client) readStatements(ctx context.Context, look TableState, then DedupState, wait bool) (statements, error) {
 	needed, err := look.serversByCluster(ctx)
 	if err != nil {
 		return statements{}, err
@@ -77,7 +77,7 @@ func (c *Client) readStatements(ctx context.Context, look Look, then Witness, wa
 		for i, e := range endpoints {
 			readers[i] = logReader{endpoint: e, cluster: cluster, look: look, then: then}
 			reads.Go(func() error {
-				if err := readers[i].read(ctx, wait); e == look.endpoint && fault.KindOf(err) == fault.Passing {
+				if err := readers[i].read(ctx, wait); e == look.endpoint && fault.KindOf(err) == fault.Transient {
 					return err
 				}
 				return nil
@@ -97,7 +97,7 @@ func (c *Client) readStatements(ctx context.Context, look Look, then Witness, wa
 }
 
 // serversByCluster counts the servers on which the tables can be altered. "" is the target's own replicas.
-func (l Look) serversByCluster(ctx context.Context) (map[string]int64, error) {
+func (l TableState) serversByCluster(ctx context.Context) (map[string]int64, error) {
 	servers := map[string]int64{"": 1}
 	for _, n := range l.survey.nodes {
 		if n.isDistributed() {
@@ -122,8 +122,8 @@ func (l Look) serversByCluster(ctx context.Context) (map[string]int64, error) {
 type logReader struct {
 	endpoint *endpoint
 	cluster  string
-	look     Look
-	then     Witness
+	look     TableState
+	then     DedupState
 
 	effects []effect
 	// current holds the servers whose log reaches the time of the look.
@@ -188,11 +188,11 @@ func (r *logReader) sql() string {
 		"arrayMap(q -> ifNull(formatQuerySingleLineOrNull(q), ''), groupUniqArrayIf(query, %[3]s))) AS row FROM system.query_log "+
 		"WHERE event_date >= toDate(toDateTime(%[4]d)) - 1 AND event_time >= toDateTime(%[4]d) "+
 		"AND event_time_microseconds >= fromUnixTimestamp64Milli(toInt64(%[5]d))",
-		serverID, r.look.Witness.Time.UnixMilli(), matters, r.then.Time.Unix(), r.then.Time.UnixMilli())
+		serverID, r.look.Dedup.Time.UnixMilli(), matters, r.then.Time.Unix(), r.then.Time.UnixMilli())
 }
 
 // effectsOf reads an ALTER, a TRUNCATE, a DELETE or a DROP. One that the server could not format may be anything.
-func effectsOf(statement expr, then Witness) []effect {
+func effectsOf(statement expr, then DedupState) []effect {
 	switch {
 	case len(statement) == 0:
 		return []effect{movesParts}
@@ -221,12 +221,12 @@ func effectsOf(statement expr, then Witness) []effect {
 }
 
 // isLowered reports whether a setting is a window, and what follows its name makes it smaller than it was.
-func isLowered(setting string, rest expr, then Witness) bool {
+func isLowered(setting string, rest expr, then DedupState) bool {
 	var value int64 // RESET SETTING gives none.
 	if rest.at(0).is("=") {
 		value = number(rest.at(1).text)
 	}
-	return slices.ContainsFunc(then.Stores, func(s Store) bool {
+	return slices.ContainsFunc(then.Tables, func(s StorageTable) bool {
 		switch setting {
 		case plainWindow:
 			return s.Shared == "" && value < s.Window

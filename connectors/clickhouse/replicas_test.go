@@ -34,11 +34,11 @@ func TestFailoverToAnotherReplica(t *testing.T) {
 
 	then := r.look()
 	proxy.Inject(1, chtest.CutReply)
-	_ = r.fails(then, ids(0, 9), Unanswered, fault.Passing)
+	_ = r.fails(then, ids(0, 9), Unanswered, fault.Transient)
 	first.Close()
 	testbed.Must(t, r.problems())
 	now := r.look()
-	if wantVerdict(t, then.Witness, now.Witness, ""); now.Table != then.Table {
+	if wantVerdict(t, then.Dedup, now.Dedup, ""); now.Table != then.Table {
 		t.Error("the table is new on the other replica")
 	}
 	r.land("a", ids(0, 9))
@@ -53,10 +53,10 @@ func TestReplicasBehindALoadBalancer(t *testing.T) {
 	replicas.Exec("CREATE TABLE t (id UInt64)" + replicated)
 	balanced := newFront(t, replicas[0].URL, replicas[1].URL).URL
 	r := newRig(t, replicas[0], Options{URLs: []string{balanced}})
-	then := r.look().Witness
+	then := r.look().Dedup
 	for i := range 5 {
 		for range i {
-			wantVerdict(t, then, r.look().Witness, "")
+			wantVerdict(t, then, r.look().Dedup, "")
 		}
 		r.land("a", ids(0, 9))
 	}
@@ -66,7 +66,7 @@ func TestReplicasBehindALoadBalancer(t *testing.T) {
 
 	replicas.Exec("DROP TABLE t SYNC", "CREATE TABLE t (id UInt64)"+plain)
 	wantError(t, r.problems(), fault.Setup, "leads to several servers")
-	_, err := newRig(t, replicas[0], Options{URLs: []string{balanced}}).FreshLook(t.Context(), r.name)
+	_, err := newRig(t, replicas[0], Options{URLs: []string{balanced}}).InspectNow(t.Context(), r.name)
 	wantError(t, err, fault.Setup, "leads to several servers")
 }
 
@@ -92,9 +92,9 @@ func TestReplicaThatLacksANewColumn(t *testing.T) {
 	})
 
 	body := ahead.encoded(column.Native, "SELECT 7 AS n, toUInt64(1) AS id")
-	wantIs(t, behind.fails(stale, body, Untouched, fault.Passing), ErrChanged)
-	_, err := behind.FreshLook(t.Context(), behind.name)
-	wantError(t, err, fault.Passing, "yet to apply an ALTER")
+	wantIs(t, behind.fails(stale, body, Untouched, fault.Transient), ErrChanged)
+	_, err := behind.InspectNow(t.Context(), behind.name)
+	wantError(t, err, fault.Transient, "yet to apply an ALTER")
 	both := newRig(t, replicas[0], Options{URLs: []string{replicas[1].URL, replicas[0].URL}})
 	both.land("a", body)
 	ahead.want("SELECT id, n FROM t", "1\t7")
@@ -105,23 +105,23 @@ func TestWitnessOfAReplicatedTable(t *testing.T) {
 	r.db.Exec("CREATE TABLE t (id UInt64) ENGINE = " + chtest.Replicated + " PARTITION BY id ORDER BY id " +
 		"SETTINGS replicated_deduplication_window = 1000, replicated_deduplication_window_seconds = 60")
 	wantError(t, newRig(t, r.db, Options{}).problems(), fault.Setup, "MODIFY SETTING replicated_deduplication_window_seconds = 3600")
-	then := r.look().Witness
+	then := r.look().Dedup
 	r.land("a", ids(0, 9))
 	r.land("b", ids(0, 1))
 	for _, change := range []string{"ALTER TABLE t ADD COLUMN n UInt8", "OPTIMIZE TABLE t", "SYSTEM RESTART REPLICA t"} {
 		r.db.Exec(change)
 		testbed.EventuallyNil(t, "the replica is back", func() error { return r.problems() })
-		wantVerdict(t, then, r.look().Witness, "")
+		wantVerdict(t, then, r.look().Dedup, "")
 		r.land("a", ids(0, 9))
 		r.want("SELECT count() FROM t", "10")
 	}
 
 	for seconds, reason := range map[int]string{1500: "", 1800: "have passed"} {
 		later := newRig(t, r.db, Options{URLs: []string{rewriting(t, r.db.URL, "now64(3)", fmt.Sprint("now64(3) + ", seconds))}})
-		wantVerdict(t, then, later.look().Witness, reason)
+		wantVerdict(t, then, later.look().Dedup, reason)
 	}
 	r.db.Exec("INSERT INTO t (id) SELECT number FROM numbers(500) SETTINGS max_partitions_per_insert_block = 0")
-	wantVerdict(t, then, r.look().Witness, "window")
+	wantVerdict(t, then, r.look().Dedup, "window")
 }
 
 // No SharedMergeTree runs outside ClickHouse Cloud, but a Replicated table numbers its blocks alike.
@@ -129,11 +129,11 @@ func TestWitnessOfATableThatSaysItIsShared(t *testing.T) {
 	db := chtest.NewReplicatedDB(t)
 	db.Exec("CREATE TABLE t (id UInt64) ENGINE = " + chtest.Replicated + " PARTITION BY id ORDER BY id")
 	r := newRig(t, db, Options{URLs: []string{rewriting(t, db.URL, "[engine,", "['SharedMergeTree',")}})
-	then := r.look().Witness
+	then := r.look().Dedup
 	r.land("a", ids(0, 3))
 	r.land("b", ids(0, 2))
 	db.Exec("OPTIMIZE TABLE t")
-	if now := r.look().Witness; now.Stores[0].Count != 5 || then.Holds(now) != nil {
+	if now := r.look().Dedup; now.Tables[0].Count != 5 || then.CheckResendSafe(now) != nil {
 		t.Errorf("got %+v", now)
 	}
 }
@@ -143,9 +143,9 @@ func TestInsertQuorum(t *testing.T) {
 	db.Exec("CREATE TABLE t (id UInt64)" + replicated)
 	two := newRig(t, db, Options{Settings: map[string]string{"insert_quorum": "2"}})
 	then := two.look()
-	_ = two.fails(then, ids(0, 9), Failed, fault.Passing, "quorum")
+	_ = two.fails(then, ids(0, 9), Failed, fault.Transient, "quorum")
 	one := newRig(t, db, Options{Settings: map[string]string{"insert_quorum": "1"}})
-	wantVerdict(t, then.Witness, one.look().Witness, "")
+	wantVerdict(t, then.Dedup, one.look().Dedup, "")
 	one.land("a", ids(0, 9))
 	one.want("SELECT count() FROM t", "9")
 }

@@ -13,22 +13,22 @@ import (
 	"millrace/connectors/fault"
 )
 
-// ErrRival is wrapped by the error that names a Kafka engine table which loads what a connector would.
-var ErrRival = errors.New("the old pipeline still runs")
+// ErrKafkaEngineRunning is wrapped by the error that names a Kafka engine table which loads what a connector would.
+var ErrKafkaEngineRunning = errors.New("the old pipeline still runs")
 
 // A Kafka engine table consumes only while it has a view. The server lists just the tables that the
 // user may see, and reads the definitions of only those that have this engine.
 const kafkaTablesSQL = "SELECT [database, name, create_table_query] FROM system.tables WHERE engine = 'Kafka' AND notEmpty(dependencies_table)"
 
-// CheckRivals looks for a Kafka engine table that reads one of the topics, in whichever group, and whose
+// CheckKafkaEngines looks for a Kafka engine table that reads one of the topics, in whichever group, and whose
 // rows reach a table that those of the topic's target do. It costs one query for each address, unless some
 // Kafka engine table reads such a topic. It fails to look only if no address answers.
-func (c *Client) CheckRivals(ctx context.Context, targets map[string]column.TableName) error {
+func (c *Client) CheckKafkaEngines(ctx context.Context, targets map[string]column.TableName) error {
 	var unanswered error
 	answered := len(targets) == 0
 	for i := 0; i < len(c.endpoints) && len(targets) > 0; i++ {
 		switch err := c.endpoints[i].checkRivals(ctx, targets); {
-		case errors.Is(err, ErrRival):
+		case errors.Is(err, ErrKafkaEngineRunning):
 			return err
 		case err == nil || hasCode(err, codeAccessDenied):
 			answered = true
@@ -66,7 +66,7 @@ func (e *endpoint) checkRivals(ctx context.Context, targets map[string]column.Ta
 			} else if shared {
 				return fault.Setupf("%w: the Kafka engine table %s loads topic %s into %s too, so rows would come twice. Run DETACH TABLE %s "+
 					"PERMANENTLY SYNC; loading then goes on by itself. To start where that table ended, first set kafka.group to its group",
-					ErrRival, queue, topic, table, tableSQL(queue))
+					ErrKafkaEngineRunning, queue, topic, table, tableSQL(queue))
 			}
 		}
 	}

@@ -19,9 +19,9 @@ const (
 
 // Search asks a table for the rows of a block that may have landed.
 type Search struct {
-	Look Look
+	State TableState
 	// Since is the witness of the block's first attempt.
-	Since  Witness
+	Since  DedupState
 	Origin column.Origin
 	Ranges []Range
 	Body   column.Body
@@ -31,7 +31,7 @@ type Search struct {
 
 // CanSearch reports whether the target's own rows say all about a block that was sent under then. With
 // views they do not: a table can have the block while a view's table lacks it, and the other way round.
-func (w Witness) CanSearch(then Witness) bool {
+func (w DedupState) CanSearch(then DedupState) bool {
 	return !w.Unproven && !then.Unproven && len(w.Views) == 0 && len(then.Views) == 0
 }
 
@@ -66,7 +66,7 @@ func cannotTell(format string, args ...any) error {
 
 // checkQuorum refuses where rows on one replica are less than an insert's acknowledgement promises.
 func (s Search) checkQuorum(ctx context.Context) error {
-	reply, err := s.Look.endpoint.run(ctx, "SELECT toString(getSetting('insert_quorum')) IN ('0', '1')", s.Look.release.settingsFor(s.Body))
+	reply, err := s.State.endpoint.run(ctx, "SELECT toString(getSetting('insert_quorum')) IN ('0', '1')", s.State.release.settingsFor(s.Body))
 	if err == nil && string(reply) != "\x01" {
 		return cannotTell("one replica's rows do not show that insert_quorum was reached")
 	}
@@ -99,7 +99,7 @@ func (s Search) hashesSQL() string {
 // comparedColumns returns the columns that hold what the block sends. An EPHEMERAL column is not stored,
 // so the columns that are computed from it stand in.
 func (s Search) comparedColumns() (compared []columnDef) {
-	root := s.Look.survey.root
+	root := s.State.survey.root
 	var pending []string
 	for _, sent := range s.Body.Columns {
 		pending = append(pending, sent.Name)
@@ -141,13 +141,13 @@ func (s Search) readStored(ctx context.Context, hashes string) ([]rowHash, error
 	// Beyond the block's own rows there may be those of records that Kafka no longer has.
 	limit := 2*s.Body.Rows + 100_000
 	sql := gather(hashes, fmt.Sprintf("%s WHERE %s AND _part NOT IN (%s) LIMIT %d",
-		tableSQL(s.Look.Table.Name), rowsOf(s.Origin, s.Ranges), s.olderParts(), limit))
+		tableSQL(s.State.Table.Name), rowsOf(s.Origin, s.Ranges), s.olderParts(), limit))
 	var rows [][]string
 	var err error
 	if s.ProveAbsence {
-		rows, err = s.Look.endpoint.readCaughtUp(ctx, s.Look.survey.routes, sql, searchLagTimeout)
+		rows, err = s.State.endpoint.readCaughtUp(ctx, s.State.survey.routes, sql, searchLagTimeout)
 	} else {
-		rows, err = s.Look.endpoint.readRows(ctx, sql)
+		rows, err = s.State.endpoint.readRows(ctx, sql)
 	}
 	if err != nil {
 		return nil, err
@@ -163,8 +163,8 @@ func (s Search) readStored(ctx context.Context, hashes string) ([]rowHash, error
 // olderParts names the parts that were written before the block, which spares reading most of a large
 // table. A list of the newer ones would miss a part that a merge makes meanwhile.
 func (s Search) olderParts() string {
-	table := s.Look.survey.root
-	if shards := s.Look.survey.rootShards(); len(shards) > 0 {
+	table := s.State.survey.root
+	if shards := s.State.survey.rootShards(); len(shards) > 0 {
 		table = shards[0]
 	}
 	return fmt.Sprintf("SELECT name FROM system.parts WHERE %s AND modification_time < toDateTime(%d)",
@@ -173,7 +173,7 @@ func (s Search) olderParts() string {
 
 func (s Search) compare(ctx context.Context, hashes string, stored []rowHash) ([]bool, error) {
 	selectHashes := func(rows string) string { return gather(hashes, rows) }
-	rows, err := s.Look.newBlockQuery(newTrial(s.Body, []*node{s.Look.survey.root}), selectHashes, s.Body).run(ctx, s.Body)
+	rows, err := s.State.newBlockQuery(newTrial(s.Body, []*node{s.State.survey.root}), selectHashes, s.Body).run(ctx, s.Body)
 	if err != nil {
 		return nil, err
 	}
@@ -199,13 +199,13 @@ func (s Search) compare(ctx context.Context, hashes string, stored []rowHash) ([
 
 // checkAbsenceIsProof returns why a row that landed could be out of sight.
 func (s Search) checkAbsenceIsProof(ctx context.Context) error {
-	root, now := s.Look.survey.root, s.Look.Witness
+	root, now := s.State.survey.root, s.State.Dedup
 	switch {
-	case !root.stores() || len(s.Since.Stores) != 1:
+	case !root.stores() || len(s.Since.Tables) != 1:
 		return cannotTell("some rows were not found, but only each shard itself could show that they never landed")
 	case root.mergesRows():
 		return cannotTell("some rows were not found, but the table merges rows")
-	case !s.Since.Stores[0].isSameTable(now.Stores[0]) || s.Since.Keys != now.Keys:
+	case !s.Since.Tables[0].isSameTable(now.Tables[0]) || s.Since.Keys != now.Keys:
 		return cannotTell("some rows were not found, but the table or its partition key is not that of the first attempt")
 	}
 	hidden, err := s.hidesRows(ctx)

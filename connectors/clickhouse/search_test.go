@@ -30,12 +30,12 @@ func TestOtherInsertsDoNotMakeUpForHiddenRows(t *testing.T) {
 	t.Cleanup(busy.Close)
 	r := newRig(t, db, Options{URLs: []string{busy.URL}})
 	search := Search{
-		Since: r.look().Witness, Origin: column.Origin{Partition: "_partition", Offset: "_offset"}, ProveAbsence: true,
+		Since: r.look().Dedup, Origin: column.Origin{Partition: "_partition", Offset: "_offset"}, ProveAbsence: true,
 		Ranges: []Range{{record.Partition{Topic: "a"}, 0, 3}}, Body: r.encoded(column.Native, query+"(3)"),
 	}
 	r.land("a", search.Body)
 	db.Exec("DELETE FROM t WHERE _offset = 1", "SYSTEM STOP MERGES t")
-	search.Look = r.look()
+	search.State = r.look()
 	_, err = r.FindRows(t.Context(), search)
 	wantIs(t, err, column.ErrCannotTell)
 }

@@ -58,26 +58,26 @@ func TestShards(t *testing.T) {
 			r.db.Exec(distributed("t", "two", key))
 			testbed.Must(t, r.problems())
 			then := r.look()
-			if views := then.Witness.Views; len(views) != 2 || views[0].Altered || views[1].Altered {
+			if views := then.Dedup.Views; len(views) != 2 || views[0].Altered || views[1].Altered {
 				t.Errorf("got the views %+v", views)
 			}
 			c.link.Cut()
 			defer c.link.Restore()
 			failures := 0
 			for i := range 8 {
-				if outcome, err := r.Insert(t.Context(), Insert{Look: then, Token: fmt.Sprint(i), Body: ids(i*100, i*100+100)}); outcome != Landed {
-					if failures++; outcome == Untouched || fault.KindOf(err) != fault.Passing {
+				if outcome, err := r.Insert(t.Context(), Insert{State: then, Token: fmt.Sprint(i), Body: ids(i*100, i*100+100)}); outcome != Landed {
+					if failures++; outcome == Untouched || fault.KindOf(err) != fault.Transient {
 						t.Fatalf("got %v, %v", outcome, err)
 					}
 				}
 			}
-			_, err := r.FreshLook(t.Context(), r.name)
-			wantError(t, err, fault.Passing)
+			_, err := r.InspectNow(t.Context(), r.name)
+			wantError(t, err, fault.Transient)
 			c.link.Restore()
 			now := r.look()
-			wantVerdict(t, then.Witness, now.Witness, "")
+			wantVerdict(t, then.Dedup, now.Dedup, "")
 			for i := range 16 {
-				_, err := r.Insert(t.Context(), Insert{Look: now, Token: fmt.Sprint(i % 8), Body: ids(i%8*100, i%8*100+100)})
+				_, err := r.Insert(t.Context(), Insert{State: now, Token: fmt.Sprint(i % 8), Body: ids(i%8*100, i%8*100+100)})
 				testbed.Must(t, err)
 			}
 			r.want("SELECT count(), uniqExact(id) FROM t", "800\t800")
@@ -108,9 +108,9 @@ func TestShards(t *testing.T) {
 	t.Run("the witness and preflight reach the second shard", func(t *testing.T) {
 		r, second := c.setUp(t, part)
 		r.db.Exec(distributed("t", "two", "id"))
-		then := r.look().Witness
+		then := r.look().Dedup
 		second.db.Exec("CREATE TABLE new AS part", "EXCHANGE TABLES new AND part")
-		wantVerdict(t, then, r.look().Witness, "on shard 2 was replaced")
+		wantVerdict(t, then, r.look().Dedup, "on shard 2 was replaced")
 		second.db.Exec("CREATE MATERIALIZED VIEW v" + forgetful + " AS SELECT id FROM part")
 		wantError(t, r.problems(), fault.Setup, "ON CLUSTER `two` MODIFY SETTING")
 		second.db.Exec("DROP VIEW v", "ALTER TABLE part MODIFY COLUMN id UInt8")
@@ -130,7 +130,7 @@ func TestShards(t *testing.T) {
 	t.Run("keys from the clock", func(t *testing.T) {
 		r, _ := c.setUp(t, "CREATE TABLE part (a DateTime DEFAULT now(), b DateTime DEFAULT now()) ENGINE = MergeTree PARTITION BY toDate(a) ORDER BY a "+chtest.Window)
 		r.db.Exec(distributed("t", "two", "toUInt32(b)"))
-		if c := r.look().Table.Columns; c[0].Default != column.DefaultBatchTime || !c[0].Files || c[1].Default != column.DefaultBatchTime {
+		if c := r.look().Table.Columns; c[0].Default != column.DefaultBatchTime || !c[0].InPartitionKeyOrTTL || c[1].Default != column.DefaultBatchTime {
 			t.Errorf("got %+v", c)
 		}
 	})
@@ -153,9 +153,9 @@ func TestShards(t *testing.T) {
 	t.Run("a shard crashes", func(t *testing.T) {
 		r, _ := c.setUp(t, part)
 		r.db.Exec(distributed("t", "two", "id"))
-		then := r.look().Witness
+		then := r.look().Dedup
 		c.second.Kill()
 		testbed.Must(t, c.second.Restart(t.Context()))
-		wantVerdict(t, then, r.look().Witness, "on shard 2 is not replicated and its server has restarted")
+		wantVerdict(t, then, r.look().Dedup, "on shard 2 is not replicated and its server has restarted")
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 // Show returns a block's rows as the table would store them, each as a JSON object, and writes
 // nothing. The block must have passed DryRun.
-func (c *Client) Show(ctx context.Context, look Look, body column.Body) ([]json.RawMessage, error) {
+func (c *Client) Show(ctx context.Context, look TableState, body column.Body) ([]json.RawMessage, error) {
 	root := look.survey.root
 	trial := newTrial(body, []*node{root})
 	stored := slices.DeleteFunc(slices.Clone(root.columns), func(c columnDef) bool { return c.kind == "ALIAS" || c.kind == "EPHEMERAL" })

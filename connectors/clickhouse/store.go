@@ -15,8 +15,8 @@ const (
 
 // measure returns the state of a table that stores rows. Its error is passing, and another
 // replica may do better.
-func measure(s *snapshot, n *node) (Store, error) {
-	store := Store{Name: n.String(), UUID: n.uuid, Server: digest(n.server.id), Release: series(n.server.version), Clock: n.server.millis}
+func measure(s *snapshot, n *node) (StorageTable, error) {
+	store := StorageTable{Name: n.String(), UUID: n.uuid, Server: digest(n.server.id), Release: series(n.server.version), Clock: n.server.millis}
 	store.Modified, store.Statement = n.modified, digest(n.text)
 	first := func(t *topic, name column.TableName) string {
 		if rows, _ := s.ask(n.site, t, name); len(rows) > 0 {

@@ -54,7 +54,7 @@ func describe(ctx context.Context, e *endpoint, release *release, r *routes, pin
 	}
 	table := &column.Table{Name: r.root.name, Zone: zone, BasicTimes: release.timeFormat() == "basic", WideTimes: release.wideTimes}
 	for _, c := range r.root.columns {
-		def := column.Def{Name: c.name, Type: c.typ, Files: files[c.name], FilesBy: filesBy[c.name]}
+		def := column.Def{Name: c.name, Type: c.typ, InPartitionKeyOrTTL: files[c.name], KeyColumnsDerived: filesBy[c.name]}
 		constant, isConstant := constants[c.name]
 		switch {
 		case c.derived():

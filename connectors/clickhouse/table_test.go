@@ -32,8 +32,8 @@ func TestDescribesColumns(t *testing.T) {
 		return column.Def{Name: name, Type: typ, Default: column.DefaultComputed}
 	}
 	want := []column.Def{
-		{Name: "id", Type: "UInt64"}, {Name: "at", Type: "DateTime('UTC')", Files: true},
-		{Name: "expires", Type: "DateTime", Files: true}, {Name: "TTL", Type: "Date", Files: true},
+		{Name: "id", Type: "UInt64"}, {Name: "at", Type: "DateTime('UTC')", InPartitionKeyOrTTL: true},
+		{Name: "expires", Type: "DateTime", InPartitionKeyOrTTL: true}, {Name: "TTL", Type: "Date", InPartitionKeyOrTTL: true},
 		constant("text", "LowCardinality(String)", "\x02\xff\n"), constant("n", "Nullable(Int8)", "\x00\xff"), constant("list", "Array(UInt8)", "\x02\x01\x02"),
 		computed("twice", "UInt64"), computed("seen", "DateTime"), computed("key", "UUID"), computed("year", "UInt16"),
 		{Name: "raw", Type: "String"}, constant("flag", "UInt8", "\x03"), {Name: "note", Type: "String"},
@@ -63,11 +63,11 @@ func TestTableIsTheSamePointerUntilItChanges(t *testing.T) {
 	first := r.look()
 	r.land("a", ids(0, 1))
 	r.db.Exec("ALTER TABLE t COMMENT COLUMN id 'x'")
-	if now := r.look(); now.Table != first.Table || !first.Witness.SameDefinition(now.Witness) {
+	if now := r.look(); now.Table != first.Table || !first.Dedup.SameDefinition(now.Dedup) {
 		t.Error("a comment changed the table")
 	}
 	r.db.Exec("ALTER TABLE t ADD CONSTRAINT c CHECK id < 9")
-	if now := r.look(); now.Table != first.Table || first.Witness.SameDefinition(now.Witness) {
+	if now := r.look(); now.Table != first.Table || first.Dedup.SameDefinition(now.Dedup) {
 		t.Error("a constraint must change the definition, and not the columns")
 	}
 	r.db.Exec("ALTER TABLE t MODIFY COLUMN n DEFAULT 2")
@@ -89,7 +89,7 @@ func TestALookIsOneQueryAndShared(t *testing.T) {
 	var all sync.WaitGroup
 	for range 20 {
 		all.Go(func() {
-			if _, err := r.Look(t.Context(), r.name, since); err != nil {
+			if _, err := r.Inspect(t.Context(), r.name, since); err != nil {
 				t.Error(err)
 			}
 		})
@@ -145,7 +145,7 @@ func TestKeysThatDependOnTheClock(t *testing.T) {
 func TestATimeFilesRowsByWayOfADefault(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t (at DateTime, maybe DateTime, day Date DEFAULT toDate(at), other Date DEFAULT toDate(maybe), "+
 		"guarded Date DEFAULT if(maybe = 0, toDate('2100-01-01'), toDate(maybe))) ENGINE = MergeTree PARTITION BY guarded ORDER BY at TTL day + 1 "+chtest.Window)
-	if c := r.look().Table.Columns; !slices.Equal(c[0].FilesBy, []string{"day"}) || c[1].FilesBy != nil {
+	if c := r.look().Table.Columns; !slices.Equal(c[0].KeyColumnsDerived, []string{"day"}) || c[1].KeyColumnsDerived != nil {
 		t.Errorf("got %+v", c)
 	}
 }

@@ -77,7 +77,7 @@ func (r *release) checkTypes(table column.TableName, body column.Body) error {
 }
 
 // checkReadable finds out early if the release, or the user's profile, would refuse a block for its columns.
-func (l Look) checkReadable(ctx context.Context) error {
+func (l TableState) checkReadable(ctx context.Context) error {
 	if l.endpoint.opts.ServerParses {
 		return nil
 	}

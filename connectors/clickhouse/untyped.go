@@ -13,9 +13,9 @@ func withoutHeader(body column.Body) column.Body {
 }
 
 // whileUnchanged makes the fence check the columns too, since the server cannot without a header.
-func (c *Client) whileUnchanged(look Look, fence func(context.Context) error) func(context.Context) error {
+func (c *Client) whileUnchanged(look TableState, fence func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		now, err := c.FreshLook(ctx, look.Table.Name)
+		now, err := c.InspectNow(ctx, look.Table.Name)
 		if err != nil {
 			return err
 		}

@@ -135,7 +135,7 @@ func (v *viewVerdict) consultLog(ctx context.Context, e *endpoint, n *node) erro
 		return slices.ContainsFunc(rows, func(row []string) bool { return slices.Contains(row, kind) })
 	}
 	switch {
-	case err != nil && fault.KindOf(err) == fault.Passing:
+	case err != nil && fault.KindOf(err) == fault.Transient:
 		return err
 	case logged("Alter") || err != nil && !hasCode(err, codeUnknownTable): // The log is made by its first flush.
 		v.Altered = true

@@ -46,20 +46,20 @@ func TestAlteredViewIsInDoubtOnAnotherReplica(t *testing.T) {
 	replicas[0].Needs(t, "25.5", "views that mark tokens with their name")
 	replicas.Exec("CREATE TABLE t (id UInt64)"+replicated, "CREATE TABLE u (id UInt64)"+replicated, "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
 	// Each worker sees the view for the first time, and long after its last change.
-	witness := func(db *chtest.DB) Witness {
-		return newRig(t, db, Options{URLs: []string{rewriting(t, db.URL, "now64(3)", "now64(3) + 100", "uptime()", "uptime() + 100")}}).look().Witness
+	witness := func(db *chtest.DB) DedupState {
+		return newRig(t, db, Options{URLs: []string{rewriting(t, db.URL, "now64(3)", "now64(3) + 100", "uptime()", "uptime() + 100")}}).look().Dedup
 	}
 	testbed.EventuallyNil(t, "the log shows that the views were only created", func() error {
 		replicas.Exec("SYSTEM FLUSH LOGS")
-		return witness(replicas[0]).Holds(witness(replicas[1]))
+		return witness(replicas[0]).CheckResendSafe(witness(replicas[1]))
 	})
 
 	first, second := newRig(t, replicas[0], Options{}), newRig(t, replicas[1], Options{})
 	first.look()
 	replicas.Exec("ALTER TABLE v MODIFY QUERY SELECT id + 1 AS id FROM t")
-	then := first.look().Witness
-	wantVerdict(t, then, first.look().Witness, "")
-	wantVerdict(t, then, second.look().Witness, "may have been altered")
+	then := first.look().Dedup
+	wantVerdict(t, then, first.look().Dedup, "")
+	wantVerdict(t, then, second.look().Dedup, "may have been altered")
 	testbed.Eventually(t, "the log shows the ALTER", func() bool {
 		replicas.Exec("SYSTEM FLUSH LOGS")
 		return witness(replicas[0]).Views[0].Altered

@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// Witness is the state of a target before a block is sent. A later one shows whether every table
+// DedupState is the state of a target before a block is sent. A later one shows whether every table
 // still remembers the block's token. It is stored in the journal.
-type Witness struct {
+type DedupState struct {
 	// Time is the server's clock.
 	Time time.Time `json:"time"`
 	// Unproven marks a table that only at-least-once delivery accepts. Its witness never holds.
@@ -22,9 +22,9 @@ type Witness struct {
 	Queries    string `json:"queries,omitempty"`
 	Shards     string `json:"shards,omitempty"`
 	Keys       string `json:"keys,omitempty"`
-	// Stores are the tables that keep rows, once for each route.
-	Stores []Store `json:"stores,omitempty"`
-	Views  []View  `json:"views,omitempty"`
+	// Tables are the tables that keep rows, once for each route.
+	Tables []StorageTable `json:"stores,omitempty"`
+	Views  []View         `json:"views,omitempty"`
 	// ReceiveSeconds is how long the server waits for an insert's last byte.
 	ReceiveSeconds int64 `json:"receive_seconds,omitempty"`
 
@@ -33,8 +33,8 @@ type Witness struct {
 	keyFromJoin string
 }
 
-// Store is the state of one table that keeps rows.
-type Store struct {
+// StorageTable is the state of one table that keeps rows.
+type StorageTable struct {
 	Name string `json:"name"`
 	// UUID may differ between replicas. Server is a digest of the one that was asked.
 	UUID   string `json:"uuid"`
@@ -64,17 +64,17 @@ const (
 	usualReceiveTimeout   = 30 * time.Second
 )
 
-// LateTime is how long an unanswered insert may still land: the server's wait for its last byte, and then its limit for running.
-func (w Witness) LateTime() time.Duration {
+// MaxInsertDelay is how long an unanswered insert may still land: the server's wait for its last byte, and then its limit for running.
+func (w DedupState) MaxInsertDelay() time.Duration {
 	return max(time.Duration(w.ReceiveSeconds)*time.Second, usualReceiveTimeout) + maxExecution
 }
 
 // clockSlack is how far the clocks of replicas may differ.
 const clockSlack = time.Minute
 
-// Holds returns nil if a resend with the same token is safe, and else the reason. The resend's own
+// CheckResendSafe returns nil if a resend with the same token is safe, and else the reason. The resend's own
 // parts fit too, because an insert is limited to a quarter of each window.
-func (w Witness) Holds(now Witness) error {
+func (w DedupState) CheckResendSafe(now DedupState) error {
 	switch {
 	case w.Unproven || now.Unproven:
 		return errors.New("the table is not known to deduplicate")
@@ -84,11 +84,11 @@ func (w Witness) Holds(now Witness) error {
 		return errors.New("the shards or their weights have changed")
 	case now.keyFromJoin != "":
 		return fmt.Errorf("%s, so a resent row could land in another partition", now.keyFromJoin)
-	case len(w.Stores) != len(now.Stores):
+	case len(w.Tables) != len(now.Tables):
 		return errors.New("other tables store the rows now")
 	}
-	for i, then := range w.Stores {
-		if err := then.holds(now.Stores[i]); err != nil {
+	for i, then := range w.Tables {
+		if err := then.holds(now.Tables[i]); err != nil {
 			return fmt.Errorf("%s %w", then.Name, err)
 		}
 	}
@@ -103,7 +103,7 @@ func (w Witness) Holds(now Witness) error {
 	return nil
 }
 
-func (s Store) holds(now Store) error {
+func (s StorageTable) holds(now StorageTable) error {
 	elapsed := time.Duration(now.Clock-s.Clock) * time.Millisecond
 	seconds := time.Duration(min(s.Seconds, now.Seconds)) * time.Second
 	switch {
@@ -125,26 +125,28 @@ func (s Store) holds(now Store) error {
 	return nil
 }
 
-func (s Store) isSameTable(now Store) bool {
+func (s StorageTable) isSameTable(now StorageTable) bool {
 	otherReplica := s.Shared != "" && s.Server != now.Server
 	return s.identity() == now.identity() && (otherReplica || s.UUID == now.UUID)
 }
 
-func (s Store) identity() string { return cmp.Or(s.Shared, s.Server+s.UUID) }
+func (s StorageTable) identity() string { return cmp.Or(s.Shared, s.Server+s.UUID) }
 
 // restarted says whether the server may have started after s was taken. Uptime is rounded down,
 // so the start that it gives is never too early.
-func (s Store) restarted(now Store) bool {
+func (s StorageTable) restarted(now StorageTable) bool {
 	return now.Clock-now.Uptime*1000 > s.Clock || now.Uptime < s.Uptime
 }
 
-func (s Store) hasRoom(now Store) bool { return now.Count-s.Count < min(s.Window, now.Window)/2 }
+func (s StorageTable) hasRoom(now StorageTable) bool {
+	return now.Count-s.Count < min(s.Window, now.Window)/2
+}
 
-// HasRoom says whether under half of each window has been used since w, by count. A table that
+// HasHeadroom says whether under half of each window has been used since w, by count. A table that
 // has been replaced has no window left to spare.
-func (w Witness) HasRoom(now Witness) bool {
-	for _, then := range w.Stores {
-		for _, store := range now.Stores {
+func (w DedupState) HasHeadroom(now DedupState) bool {
+	for _, then := range w.Tables {
+		for _, store := range now.Tables {
 			if then.isSameTable(store) && !then.hasRoom(store) {
 				return false
 			}
@@ -155,7 +157,7 @@ func (w Witness) HasRoom(now Witness) bool {
 
 // SameDefinition says whether the table is sure to take and refuse the same rows: its columns,
 // defaults, constraints and limits are the same, and no constraint reads the clock or the like.
-func (w Witness) SameDefinition(now Witness) bool {
+func (w DedupState) SameDefinition(now DedupState) bool {
 	return w.Definition != "" && w.Definition == now.Definition
 }
 
@@ -170,7 +172,7 @@ func (n *node) isFickle() bool {
 }
 
 // witness is stored, so what goes into a digest must never change: pending blocks would be in doubt.
-func (s *survey) witness() Witness {
+func (s *survey) witness() DedupState {
 	definition := []string{s.root.server.zone, fmt.Sprint(s.partitions), s.root.partitionKey.String(), s.root.ttl.String()}
 	for _, n := range append([]*node{s.root}, s.rootShards()...) {
 		for _, c := range n.columns {
@@ -181,7 +183,7 @@ func (s *survey) witness() Witness {
 		}
 		definition = append(definition, n.hazards.texts()...)
 	}
-	w := Witness{Time: time.UnixMilli(s.root.server.millis).UTC(), Definition: digest(definition...), Unproven: len(s.problems) > 0}
+	w := DedupState{Time: time.UnixMilli(s.root.server.millis).UTC(), Definition: digest(definition...), Unproven: len(s.problems) > 0}
 	if s.root.isFickle() || slices.ContainsFunc(s.rootShards(), (*node).isFickle) {
 		w.Definition = ""
 	}
@@ -197,7 +199,7 @@ func (s *survey) witness() Witness {
 			shards = append(shards, fmt.Sprint(shard.number, shard.weight))
 		}
 	}
-	w.Queries, w.Shards, w.Keys, w.Stores = digest(views...), digest(shards...), digest(s.lineage.inputs...), s.stores
+	w.Queries, w.Shards, w.Keys, w.Tables = digest(views...), digest(shards...), digest(s.lineage.inputs...), s.stores
 	w.keyFromJoin = s.lineage.fromJoin
 	return w
 }

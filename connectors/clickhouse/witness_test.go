@@ -19,10 +19,10 @@ func TestWitnessIsStoredAsBefore(t *testing.T) {
 	const stored = `{"time":"2026-01-02T03:04:05.006Z","unproven":true,"definition":"d","queries":"q","shards":"s","keys":"k","stores":[` +
 		`{"name":"db.t","uuid":"u","server":"h","shared":"p","release":"26.7","count":1,"window":2,"seconds":3,"clock":4,"uptime":5}],` +
 		`"views":[{"name":"db.v","copy":"c","version":"n","altered":true}]}`
-	want := Witness{Time: time.Date(2026, 1, 2, 3, 4, 5, 6e6, time.UTC), Unproven: true, Definition: "d", Queries: "q", Shards: "s", Keys: "k",
-		Stores: []Store{{Name: "db.t", UUID: "u", Server: "h", Shared: "p", Release: "26.7", Count: 1, Window: 2, Seconds: 3, Clock: 4, Uptime: 5}},
+	want := DedupState{Time: time.Date(2026, 1, 2, 3, 4, 5, 6e6, time.UTC), Unproven: true, Definition: "d", Queries: "q", Shards: "s", Keys: "k",
+		Tables: []StorageTable{{Name: "db.t", UUID: "u", Server: "h", Shared: "p", Release: "26.7", Count: 1, Window: 2, Seconds: 3, Clock: 4, Uptime: 5}},
 		Views:  []View{{Name: "db.v", Copy: "c", Version: "n", Altered: true}}}
-	var got Witness
+	var got DedupState
 	testbed.Must(t, json.Unmarshal([]byte(stored), &got))
 	if text, _ := json.Marshal(want); string(text) != stored || !reflect.DeepEqual(got, want) {
 		t.Errorf("wrote %s\nread %+v", text, got)
@@ -39,39 +39,39 @@ func TestWitnessIsStoredAsBefore(t *testing.T) {
 	}
 }
 
-func wantVerdict(t *testing.T, then, now Witness, reason string) {
+func wantVerdict(t *testing.T, then, now DedupState, reason string) {
 	t.Helper()
-	if err := then.Holds(now); (err == nil) != (reason == "") || err != nil && !strings.Contains(err.Error(), reason) {
+	if err := then.CheckResendSafe(now); (err == nil) != (reason == "") || err != nil && !strings.Contains(err.Error(), reason) {
 		t.Fatalf("got %v, want %q", err, reason)
 	}
 }
 
 func TestWitnessArithmetic(t *testing.T) {
 	const minute = 60_000
-	replicated := Store{UUID: "u", Server: "a", Shared: "p", Count: 10, Window: 1000, Seconds: 3600, Clock: 100 * minute}
-	single := Store{UUID: "u", Server: "a", Count: 10, Window: 1000, Clock: 100 * minute, Uptime: 2}
+	replicated := StorageTable{UUID: "u", Server: "a", Shared: "p", Count: 10, Window: 1000, Seconds: 3600, Clock: 100 * minute}
+	single := StorageTable{UUID: "u", Server: "a", Count: 10, Window: 1000, Clock: 100 * minute, Uptime: 2}
 	for _, c := range []struct {
-		then   Store
-		change func(*Store)
+		then   StorageTable
+		change func(*StorageTable)
 		reason string
 	}{
-		{replicated, func(s *Store) { s.Count += 499; s.Clock += 29 * minute }, ""},
-		{replicated, func(s *Store) { s.Server, s.UUID, s.Clock = "b", "v", s.Clock-1000 }, ""},
-		{replicated, func(s *Store) { s.Count += 500 }, "window"},
-		{replicated, func(s *Store) { s.Count += 500; s.Window *= 10 }, "window"},
-		{replicated, func(s *Store) { s.Count-- }, "fewer"},
-		{replicated, func(s *Store) { s.Clock += 30 * minute }, "have passed"},
-		{replicated, func(s *Store) { s.Clock += 6 * minute; s.Seconds = 600 }, "have passed"},
-		{replicated, func(s *Store) { s.Clock -= 2 * minute }, "went back"},
-		{replicated, func(s *Store) { s.UUID = "v" }, "replaced"},
-		{replicated, func(s *Store) { s.Release = "27.1" }, "27.1"},
-		{single, func(s *Store) { s.Clock += 9000*minute + 999; s.Uptime += 9000 * 60 }, ""},
-		{single, func(s *Store) { s.Clock += 2500 }, "restarted"},
-		{single, func(s *Store) { s.Server = "b" }, "another server"},
+		{replicated, func(s *StorageTable) { s.Count += 499; s.Clock += 29 * minute }, ""},
+		{replicated, func(s *StorageTable) { s.Server, s.UUID, s.Clock = "b", "v", s.Clock-1000 }, ""},
+		{replicated, func(s *StorageTable) { s.Count += 500 }, "window"},
+		{replicated, func(s *StorageTable) { s.Count += 500; s.Window *= 10 }, "window"},
+		{replicated, func(s *StorageTable) { s.Count-- }, "fewer"},
+		{replicated, func(s *StorageTable) { s.Clock += 30 * minute }, "have passed"},
+		{replicated, func(s *StorageTable) { s.Clock += 6 * minute; s.Seconds = 600 }, "have passed"},
+		{replicated, func(s *StorageTable) { s.Clock -= 2 * minute }, "went back"},
+		{replicated, func(s *StorageTable) { s.UUID = "v" }, "replaced"},
+		{replicated, func(s *StorageTable) { s.Release = "27.1" }, "27.1"},
+		{single, func(s *StorageTable) { s.Clock += 9000*minute + 999; s.Uptime += 9000 * 60 }, ""},
+		{single, func(s *StorageTable) { s.Clock += 2500 }, "restarted"},
+		{single, func(s *StorageTable) { s.Server = "b" }, "another server"},
 	} {
 		now := c.then
 		c.change(&now)
-		wantVerdict(t, Witness{Stores: []Store{c.then}}, Witness{Stores: []Store{now}}, c.reason)
+		wantVerdict(t, DedupState{Tables: []StorageTable{c.then}}, DedupState{Tables: []StorageTable{now}}, c.reason)
 	}
 }
 
@@ -96,15 +96,15 @@ func TestWitnessOfChanges(t *testing.T) {
 		t.Run(c.change, func(t *testing.T) {
 			r := setUp(t, "CREATE TABLE t (id UInt64)"+plain, "CREATE TABLE u (id UInt64, k UInt16 DEFAULT id % 2)"+small,
 				"CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t WHERE id < 100")
-			then := r.look().Witness
+			then := r.look().Dedup
 			r.land("a", ids(0, 9))
 			r.db.Exec(strings.Split(c.change, "; ")...)
 			if strings.HasPrefix(c.change, "DROP VIEW") && !r.db.AtLeast(t, "25.5") {
 				c.reason = "another UUID"
 			}
-			now := r.look().Witness
-			if wantVerdict(t, then, now, c.reason); then.HasRoom(now) == (c.reason == "window") {
-				t.Errorf("HasRoom is %v", then.HasRoom(now))
+			now := r.look().Dedup
+			if wantVerdict(t, then, now, c.reason); then.HasHeadroom(now) == (c.reason == "window") {
+				t.Errorf("HasRoom is %v", then.HasHeadroom(now))
 			}
 			if c.reason == "" {
 				r.land("a", ids(0, 9))
@@ -119,14 +119,14 @@ func TestCrashOfAPlainTableIsInDoubt(t *testing.T) {
 	server := chtest.New(t, chtest.Options{})
 	r := newRig(t, server.NewDB(t), Options{})
 	r.db.Exec("CREATE TABLE t (id UInt64)" + plain)
-	then := r.look().Witness
-	wantVerdict(t, then, r.look().Witness, "")
+	then := r.look().Dedup
+	wantVerdict(t, then, r.look().Dedup, "")
 	r.land("a", ids(0, 9))
 	server.Kill()
-	_, err := r.FreshLook(t.Context(), r.name)
-	wantError(t, err, fault.Passing)
+	_, err := r.InspectNow(t.Context(), r.name)
+	wantError(t, err, fault.Transient)
 	testbed.Must(t, server.Restart(t.Context()))
-	wantVerdict(t, then, r.look().Witness, "restarted")
+	wantVerdict(t, then, r.look().Dedup, "restarted")
 }
 
 func TestFinishedAndAdvice(t *testing.T) {
@@ -142,15 +142,15 @@ func TestFinishedAndAdvice(t *testing.T) {
 		return r.db.Int("SELECT count() FROM system.query_log WHERE type != 'QueryStart' AND query_id LIKE 'millrace-"+r.db.Name+"%'") == 3
 	})
 	for token, want := range map[string]bool{"landed": true, "a": false, "dropped": false, "never": false} {
-		if got, err := r.Finished(t.Context(), r.db.Name+token, look.Witness); got != want || err != nil {
+		if got, err := r.InsertFinished(t.Context(), r.db.Name+token, look.Dedup); got != want || err != nil {
 			t.Errorf("%s: got %v, %v", token, got, err)
 		}
 	}
 
 	ranges := []Range{{record.Partition{Topic: "it's"}, 2, 5}, {record.Partition{Topic: "other"}, 0, 9}}
-	advice := Advice(r.name, &column.Origin{Topic: "_topic", Partition: "_partition", Offset: "_offset"}, r.db.Name+"landed", look.Witness, ranges)
+	advice := DiagnosticSQL(r.name, &column.Origin{Topic: "_topic", Partition: "_partition", Offset: "_offset"}, r.db.Name+"landed", look.Dedup, ranges)
 	r.want(advice[len(advice)-1], "it's\t0\t3\t2\t4")
-	for _, sql := range Advice(r.name, nil, r.db.Name+"landed", look.Witness, ranges) {
+	for _, sql := range DiagnosticSQL(r.name, nil, r.db.Name+"landed", look.Dedup, ranges) {
 		if r.db.Text(sql) == "" {
 			t.Errorf("no rows from %s", sql)
 		}
@@ -166,7 +166,7 @@ func TestAnInsertMayLandForAsLongAsTheServerWaitsForIt(t *testing.T) {
 	db := server.NewDB(t)
 	db.Exec("CREATE TABLE t (id UInt64)" + plain)
 	for user, want := range map[string]time.Duration{"default": 120 * time.Second, "patient": 690 * time.Second} {
-		if got := newRig(t, db, Options{User: user}).look().Witness.LateTime(); got != want {
+		if got := newRig(t, db, Options{User: user}).look().Dedup.MaxInsertDelay(); got != want {
 			t.Errorf("%s: got %s, want %s", user, got, want)
 		}
 	}

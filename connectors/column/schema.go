@@ -81,7 +81,7 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 		if c.required {
 			s.required = append(s.required, i)
 		}
-		for _, name := range def.FilesBy {
+		for _, name := range def.KeyColumnsDerived {
 			if by := slices.IndexFunc(t.Columns, func(d Def) bool { return d.Name == name }); by >= 0 && c.zeroIs1970() {
 				s.either = append(s.either, [2]int{i, by})
 			}
@@ -102,7 +102,7 @@ func (s *Schema) settleDefault(c *compiled) {
 	trial := new(buffer).init(c.kind, &notes{ledger: new(ledger)})
 	switch c.fallback {
 	case DefaultZero:
-		c.required = c.def.Files && c.zeroIs1970()
+		c.required = c.def.InPartitionKeyOrTTL && c.zeroIs1970()
 	case DefaultConstant:
 		if rest, ok := trial.read(c.def.Constant); !ok || len(rest) > 0 {
 			c.fallback = DefaultComputed

@@ -42,10 +42,10 @@ type Def struct {
 	Default Default
 	// Constant is the RowBinary encoding of a DefaultConstant.
 	Constant []byte
-	// Files is set when the partition key or a TTL reads the column.
-	Files bool
-	// FilesBy names the columns that file rows, and whose DEFAULT is worked out from this one alone.
-	FilesBy []string
+	// InPartitionKeyOrTTL is set when the partition key or a TTL reads the column.
+	InPartitionKeyOrTTL bool
+	// KeyColumnsDerived names the columns that file rows, and whose DEFAULT is worked out from this one alone.
+	KeyColumnsDerived []string
 	// Role is set for a column of a suggested table that keeps the latest row of each key.
 	Role Role
 }

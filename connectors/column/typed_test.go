@@ -183,7 +183,7 @@ func FuzzTypeNames(f *testing.F) {
 		if strings.Contains(typeName, "FixedString") || strings.Contains(typeName, "QBit") { // the server bounds their sizes
 			return
 		}
-		if _, err := store(typeName, text("1")); err != nil && fault.KindOf(err) == fault.Passing {
+		if _, err := store(typeName, text("1")); err != nil && fault.KindOf(err) == fault.Transient {
 			t.Errorf("%q: %v has no kind", typeName, err)
 		}
 	})

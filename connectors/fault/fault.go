@@ -11,9 +11,9 @@ import (
 type Kind int
 
 const (
-	// Passing faults mend themselves: a timeout, a broker that is down. An error that nobody
+	// Transient faults mend themselves: a timeout, a broker that is down. An error that nobody
 	// classified is passing, because retrying is the one reaction that cannot lose a record.
-	Passing Kind = iota
+	Transient Kind = iota
 	// Setup faults need an operator: a missing table, a wrong password.
 	Setup
 	// BadRecord faults belong to one record. They alone may become dead letters.
@@ -45,7 +45,7 @@ func KindOf(err error) Kind {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Kind
 	}
-	return Passing
+	return Transient
 }
 
 // Setupf returns a setup fault. Its text names the cause and the next step.

@@ -115,8 +115,8 @@ func useAll(ctx context.Context, client *Client, p record.Partition) error {
 	parts, dlq := []record.Partition{p}, testbed.Unique("dlq")
 	offsets, errOffsets := client.Offsets(ctx, parts, Latest)
 	_, errGroup := client.Group(ctx, parts)
-	return errors.Join(errOffsets, errGroup, client.Mirror(ctx, offsets, Stamp{}), client.ForgetOffsets(ctx, parts),
-		prepare(ctx, client, dlq), client.SendDeadLetters(ctx, dlq, []Letter{{}}))
+	return errors.Join(errOffsets, errGroup, client.CommitOffsets(ctx, offsets, CommitMetadata{}), client.ForgetOffsets(ctx, parts),
+		prepare(ctx, client, dlq), client.SendDeadLetters(ctx, dlq, []FailedRecord{{}}))
 }
 
 func TestApacheKafka(t *testing.T) {
@@ -171,9 +171,9 @@ func (a apache) testRefusals(t *testing.T) {
 	wrongScope := SASL{Mechanism: OAuthBearer, ClientID: "loader", ClientSecret: password, TokenURL: url, Scopes: []string{"other"}}
 	expectFault(t, login(t, with(wrongScope)), fault.Setup, "kafka.sasl.oauth")
 	expectFault(t, login(t, a.mutual), fault.Setup, "kafka.tls.cert")
-	expectFault(t, login(t, a.sasl), fault.Passing, "kafka.sasl")
-	expectFault(t, login(t, Options{Brokers: a.sasl.Brokers}), fault.Passing, "kafka.tls")
-	expectFault(t, login(t, Options{Brokers: a.Addrs, TLS: a.sasl.TLS}), fault.Passing, "kafka.tls")
+	expectFault(t, login(t, a.sasl), fault.Transient, "kafka.sasl")
+	expectFault(t, login(t, Options{Brokers: a.sasl.Brokers}), fault.Transient, "kafka.tls")
+	expectFault(t, login(t, Options{Brokers: a.Addrs, TLS: a.sasl.TLS}), fault.Transient, "kafka.tls")
 	nobody := SASL{Mechanism: Plain, User: "nobody", Password: password}
 	expectFault(t, login(t, Options{Brokers: a.Addrs, SASL: nobody}), fault.Setup, "kafka.sasl.mechanism")
 

@@ -170,7 +170,7 @@ func (c *cursor) fail(notices []Chunk, err error) []Chunk {
 		c.rest = lastingRest
 	}
 	c.failures++
-	if err == nil || c.dropped.Load() || err.Error() == c.reported || (fault.KindOf(err) == fault.Passing || moving(err)) && c.failures < 3 {
+	if err == nil || c.dropped.Load() || err.Error() == c.reported || (fault.KindOf(err) == fault.Transient || moving(err)) && c.failures < 3 {
 		return notices
 	}
 	c.healthy, c.reported = false, err.Error()

@@ -15,7 +15,7 @@ const letterBatchBytes = 512 << 10
 
 // SendDeadLetters writes letters to partition 0 of topic, in order, and waits for all its in-sync
 // replicas. After an error some of them may have been written.
-func (c *Client) SendDeadLetters(ctx context.Context, topic string, letters []Letter) error {
+func (c *Client) SendDeadLetters(ctx context.Context, topic string, letters []FailedRecord) error {
 	var records []*sarama.Record
 	size := 0
 	for i := range letters {

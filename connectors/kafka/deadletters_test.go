@@ -40,11 +40,11 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 	for range 300 {
 		records = append(records, record.Record{Value: noise(5000)})
 	}
-	var letters []Letter
+	var letters []FailedRecord
 	for i, rec := range records {
 		rec.Partition, rec.Offset = record.Partition{Topic: "events", Number: 3}, int64(100+i)
 		cause := &fault.Error{Kind: fault.BadRecord, Table: "db.t", Column: "n", Err: errors.New("too large")}
-		letters = append(letters, Letter{Record: rec, Connector: "c", Task: 2, Attempt: i % 3, Resets: 4, Err: fmt.Errorf("row 1: %w", cause)})
+		letters = append(letters, FailedRecord{Record: rec, Connector: "c", Task: 2, Attempt: i % 3, Resets: 4, Err: fmt.Errorf("row 1: %w", cause)})
 	}
 	testbed.Must(t, client.SendDeadLetters(t.Context(), p.Topic, letters))
 
@@ -80,7 +80,7 @@ func TestDeadLetterLargerThanABatchMayInflate(t *testing.T) {
 	client, p := open(t, cluster), record.Partition{Topic: testbed.Unique("dlq")}
 	testbed.Must(t, prepare(t.Context(), client, p.Topic))
 	value := make([]byte, maxBatchBytes)
-	testbed.Must(t, client.SendDeadLetters(t.Context(), p.Topic, []Letter{{Record: record.Record{Value: value}}}))
+	testbed.Must(t, client.SendDeadLetters(t.Context(), p.Topic, []FailedRecord{{Record: record.Record{Value: value}}}))
 	s := newSink(t, client)
 	s.seek(p, at(0))
 	if !bytes.Equal(s.await(p, 1).records[0].Value, value) {
@@ -97,9 +97,9 @@ func TestDeadLetterTopicThatAUserMade(t *testing.T) {
 
 	topic := cluster.Topic(t, 2, "max.message.bytes=1000000")
 	testbed.Must(t, prepare(t.Context(), client, topic))
-	compressible := Letter{Record: record.Record{Value: make([]byte, 2<<20)}, Err: errors.New(strings.Repeat("é", 1<<20))}
-	testbed.Must(t, client.SendDeadLetters(t.Context(), topic, []Letter{compressible}))
-	err := client.SendDeadLetters(t.Context(), topic, []Letter{{Record: record.Record{Value: noise(2 << 20)}}})
+	compressible := FailedRecord{Record: record.Record{Value: make([]byte, 2<<20)}, Err: errors.New(strings.Repeat("é", 1<<20))}
+	testbed.Must(t, client.SendDeadLetters(t.Context(), topic, []FailedRecord{compressible}))
+	err := client.SendDeadLetters(t.Context(), topic, []FailedRecord{{Record: record.Record{Value: noise(2 << 20)}}})
 	expectFault(t, err, fault.Setup, topic, "max.message.bytes")
 }
 

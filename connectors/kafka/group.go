@@ -17,8 +17,8 @@ const (
 	SetOffsets = "stop this connector, resolve any batch that it has pending, set its offsets to where loading should go on, and resume it"
 )
 
-// Stamp is the metadata of a commit to the mirror.
-type Stamp struct {
+// CommitMetadata is the metadata of a commit to the mirror.
+type CommitMetadata struct {
 	// Cluster identifies the Millrace cluster.
 	Cluster string `json:"millrace"`
 	// Resets counts the times that the connector's offsets were changed by hand.
@@ -31,33 +31,33 @@ type Stamp struct {
 	Write int64  `json:"write,omitempty"`
 }
 
-func (s Stamp) encode() string {
+func (s CommitMetadata) encode() string {
 	text, _ := json.Marshal(s)
 	return string(text)
 }
 
 // parseStamp returns the zero Stamp for another tool's metadata.
-func parseStamp(metadata string) Stamp {
-	var s Stamp
+func parseStamp(metadata string) CommitMetadata {
+	var s CommitMetadata
 	if json.Unmarshal([]byte(metadata), &s) != nil || s.Cluster == "" {
-		return Stamp{}
+		return CommitMetadata{}
 	}
 	return s
 }
 
 // Commit is a group's offset for one partition. Another tool's has the zero Stamp.
 type Commit struct {
-	Offset int64
-	Stamp  Stamp
+	Offset   int64
+	Metadata CommitMetadata
 }
 
 // superseded reports whether we made the commit before our latest reset.
-func (c Commit) superseded(me Stamp) bool {
-	return c.Stamp.Cluster == me.Cluster && c.Stamp.Resets < me.Resets
+func (c Commit) superseded(me CommitMetadata) bool {
+	return c.Metadata.Cluster == me.Cluster && c.Metadata.Resets < me.Resets
 }
 
 // running reports whether a Millrace cluster made the commit and may have loaded more since.
-func (c Commit) running() bool { return c.Stamp.Cluster != "" && !c.Stamp.Final }
+func (c Commit) running() bool { return c.Metadata.Cluster != "" && !c.Metadata.Final }
 
 // Group is a consumer group at one moment.
 type Group struct {
@@ -68,7 +68,7 @@ type Group struct {
 }
 
 // Start returns the offsets that a connector without any takes from the group, or why it must wait.
-func (g Group) Start(me Stamp) (map[record.Partition]int64, error) {
+func (g Group) Start(me CommitMetadata) (map[record.Partition]int64, error) {
 	if err := g.checkAlone(me); err != nil {
 		return nil, err
 	}
@@ -90,17 +90,17 @@ func (g Group) Start(me Stamp) (map[record.Partition]int64, error) {
 // Check says why a connector whose offsets are ours must wait. The commits that its etcd knows of
 // must have been taken out. Read the group before the offsets, or a commit made in between looks
 // like someone else's work.
-func (g Group) Check(me Stamp, ours map[record.Partition]int64) error {
+func (g Group) Check(me CommitMetadata, ours map[record.Partition]int64) error {
 	if err := g.checkAlone(me); err != nil {
 		return err
 	}
 	for _, p := range g.partitions() {
 		commit := g.Commits[p]
-		if commit.Stamp.Cluster == me.Cluster && commit.Stamp.Resets > me.Resets {
+		if commit.Metadata.Cluster == me.Cluster && commit.Metadata.Resets > me.Resets {
 			return fault.Setupf("group %s knows of a change to this connector's offsets that etcd does not. "+
 				"Was etcd restored from a backup? See what the table holds, then %s", g.Name, SetOffsets)
 		}
-		if commit.Stamp.Run != "" {
+		if commit.Metadata.Run != "" {
 			return fault.Setupf("group %s has a commit at offset %d of %s from a run of this connector that etcd does not know: "+
 				"a worker on a copy of this data folder or etcd loads it, etcd was restored from a backup, or another connector has the same kafka.group. "+
 				"If a copy runs, leave the connector to it. Otherwise see what the table holds, then %s", g.Name, commit.Offset, p, SetOffsets)
@@ -113,15 +113,15 @@ func (g Group) Check(me Stamp, ours map[record.Partition]int64) error {
 	return nil
 }
 
-func (g Group) checkAlone(me Stamp) error {
+func (g Group) checkAlone(me CommitMetadata) error {
 	if len(g.Members) > 0 {
 		return fault.Setupf("group %s has live members, such as %s. %s",
 			g.Name, strings.Join(g.Members[:min(3, len(g.Members))], ", "), stopMembers)
 	}
 	for _, p := range g.partitions() {
-		if commit := g.Commits[p]; commit.running() && commit.Stamp.Cluster != me.Cluster {
+		if commit := g.Commits[p]; commit.running() && commit.Metadata.Cluster != me.Cluster {
 			return fault.Setupf("another Millrace cluster, %q, loads %s with group %s. Stop the connector there, or if it feeds "+
-				"another table give this one another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Stamp.Cluster, p, g.Name, SetOffsets)
+				"another table give this one another kafka.group. If that cluster is gone, see what the table holds, then %s", commit.Metadata.Cluster, p, g.Name, SetOffsets)
 		}
 	}
 	return nil

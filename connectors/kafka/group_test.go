@@ -16,12 +16,12 @@ import (
 
 func TestStampFormat(t *testing.T) {
 	const golden = `{"millrace":"c1","resets":2,"final":true}`
-	stamp := Stamp{Cluster: "c1", Resets: 2, Final: true}
+	stamp := CommitMetadata{Cluster: "c1", Resets: 2, Final: true}
 	if stamp.encode() != golden || parseStamp(golden) != stamp {
 		t.Errorf("encoded %s, parsed %+v", stamp.encode(), parseStamp(golden))
 	}
 	for _, foreign := range []string{"", "member-1", `{"final":true}`, `{"millrace":7}`, "null"} {
-		if got := parseStamp(foreign); got != (Stamp{}) {
+		if got := parseStamp(foreign); got != (CommitMetadata{}) {
 			t.Errorf("%q parsed as %+v", foreign, got)
 		}
 	}
@@ -29,24 +29,24 @@ func TestStampFormat(t *testing.T) {
 
 func TestGroupRules(t *testing.T) {
 	const ours, takes, ignores = 10, "takes", "ignores"
-	p, me := record.Partition{Topic: "t"}, Stamp{Cluster: "us", Resets: 1}
+	p, me := record.Partition{Topic: "t"}, CommitMetadata{Cluster: "us", Resets: 1}
 	for name, c := range map[string]struct {
 		commit       Commit
 		members      []string
 		start, check string
 	}{
-		"live members":              {Commit{10, Stamp{}}, []string{"old-sink"}, "old-sink", "old-sink"},
-		"another tool, behind":      {Commit{5, Stamp{}}, nil, takes, ""},
-		"another tool, ahead":       {Commit{11, Stamp{}}, nil, takes, "ahead"},
-		"another cluster, running":  {Commit{5, Stamp{Cluster: "them", Resets: 1}}, nil, "another Millrace cluster", "another Millrace cluster"},
-		"another cluster, stopped":  {Commit{10, Stamp{Cluster: "them", Resets: 5, Final: true}}, nil, takes, ""},
-		"another cluster, ahead":    {Commit{11, Stamp{Cluster: "them", Resets: 0, Final: true}}, nil, takes, "ahead"},
-		"ours, running":             {Commit{10, Stamp{Cluster: "us", Resets: 1}}, nil, "backup", ""},
-		"ours, stopped":             {Commit{10, Stamp{Cluster: "us", Resets: 1, Final: true}}, nil, takes, ""},
-		"ours, ahead":               {Commit{11, Stamp{Cluster: "us", Resets: 1, Final: true}}, nil, takes, "backup"},
-		"ours, of an earlier reset": {Commit{99, Stamp{Cluster: "us", Resets: 0}}, nil, ignores, "ahead"},
-		"a copy of ours":            {Commit{10, Stamp{Cluster: "us", Resets: 1, Run: "R", Write: 1}}, nil, "backup", "copy"},
-		"ours, of a later reset":    {Commit{0, Stamp{Cluster: "us", Resets: 2}}, nil, "backup", "backup"},
+		"live members":              {Commit{10, CommitMetadata{}}, []string{"old-sink"}, "old-sink", "old-sink"},
+		"another tool, behind":      {Commit{5, CommitMetadata{}}, nil, takes, ""},
+		"another tool, ahead":       {Commit{11, CommitMetadata{}}, nil, takes, "ahead"},
+		"another cluster, running":  {Commit{5, CommitMetadata{Cluster: "them", Resets: 1}}, nil, "another Millrace cluster", "another Millrace cluster"},
+		"another cluster, stopped":  {Commit{10, CommitMetadata{Cluster: "them", Resets: 5, Final: true}}, nil, takes, ""},
+		"another cluster, ahead":    {Commit{11, CommitMetadata{Cluster: "them", Resets: 0, Final: true}}, nil, takes, "ahead"},
+		"ours, running":             {Commit{10, CommitMetadata{Cluster: "us", Resets: 1}}, nil, "backup", ""},
+		"ours, stopped":             {Commit{10, CommitMetadata{Cluster: "us", Resets: 1, Final: true}}, nil, takes, ""},
+		"ours, ahead":               {Commit{11, CommitMetadata{Cluster: "us", Resets: 1, Final: true}}, nil, takes, "backup"},
+		"ours, of an earlier reset": {Commit{99, CommitMetadata{Cluster: "us", Resets: 0}}, nil, ignores, "ahead"},
+		"a copy of ours":            {Commit{10, CommitMetadata{Cluster: "us", Resets: 1, Run: "R", Write: 1}}, nil, "backup", "copy"},
+		"ours, of a later reset":    {Commit{0, CommitMetadata{Cluster: "us", Resets: 2}}, nil, "backup", "backup"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			group := Group{Name: "g", Members: c.members, Commits: map[record.Partition]Commit{p: c.commit}}
@@ -69,7 +69,7 @@ func TestMirror(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
 	parts := partitionsOf(cluster.Topic(t, 3), 3)
-	client, stamp := open(t, cluster), Stamp{Cluster: "us", Resets: 3}
+	client, stamp := open(t, cluster), CommitMetadata{Cluster: "us", Resets: 3}
 	expect := func(want map[record.Partition]Commit) {
 		t.Helper()
 		if group, err := client.Group(t.Context(), parts); err != nil || len(group.Members) > 0 || !maps.Equal(group.Commits, want) {
@@ -78,7 +78,7 @@ func TestMirror(t *testing.T) {
 	}
 	expect(nil)
 	testbed.Must(t, client.ForgetOffsets(t.Context(), parts))
-	testbed.Must(t, client.Mirror(t.Context(), map[record.Partition]int64{parts[0]: 7, parts[1]: 0, {Topic: "deleted"}: 1}, stamp))
+	testbed.Must(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: 7, parts[1]: 0, {Topic: "deleted"}: 1}, stamp))
 	expect(map[record.Partition]Commit{parts[0]: {7, stamp}, parts[1]: {0, stamp}})
 
 	// Lag tools list the groups, and then ask for all of a group's offsets.
@@ -120,7 +120,7 @@ func TestCoordinatorIsAskedForOnlyWhenItMoves(t *testing.T) {
 		for was := fake.Hooks.CoordinatorFor(client.options.Group); fake.Hooks.CoordinatorFor(client.options.Group) == was; {
 			fake.Hooks.RehashCoordinators()
 		}
-		testbed.Must(t, client.Mirror(t.Context(), map[record.Partition]int64{parts[0]: moves}, Stamp{Cluster: "ours"}))
+		testbed.Must(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: moves}, CommitMetadata{Cluster: "ours"}))
 		group, err := client.Group(t.Context(), parts)
 		if commit, ok := group.Commits[parts[0]]; err != nil || !ok || commit.Offset != moves || asked.Load() != moves+1 {
 			t.Fatalf("after %d moves and %d questions: %v, %v", moves, asked.Load(), group.Commits, err)
@@ -135,7 +135,7 @@ func TestMovingInFromAnotherConsumer(t *testing.T) {
 			cluster := kafkatest.Shared(t)
 			parts := partitionsOf(cluster.Topic(t, 1), 1)
 			cluster.Send(t, parts[0].Topic, 0, "a", "b")
-			client, me := open(t, cluster), Stamp{Cluster: "us"}
+			client, me := open(t, cluster), CommitMetadata{Cluster: "us"}
 			old := cluster.NewClient(t, append(options, kgo.ConsumerGroup(client.options.Group), kgo.ConsumeTopics(parts[0].Topic))...)
 			testbed.Must(t, old.CommitRecords(t.Context(), old.PollRecords(t.Context(), 1).Records()...))
 
@@ -144,7 +144,7 @@ func TestMovingInFromAnotherConsumer(t *testing.T) {
 			_, err = group.Start(me)
 			expectFault(t, err, fault.Setup, "live members")
 			if options == nil { // kfake refuses a commit to the other kind of group with another code than Kafka.
-				expectFault(t, client.Mirror(t.Context(), map[record.Partition]int64{parts[0]: 2}, me), fault.Setup, "live members")
+				expectFault(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: 2}, me), fault.Setup, "live members")
 			}
 
 			testbed.Must(t, old.LeaveGroupContext(t.Context()))
@@ -153,7 +153,7 @@ func TestMovingInFromAnotherConsumer(t *testing.T) {
 			if offsets, err := group.Start(me); err != nil || offsets[parts[0]] != 1 {
 				t.Errorf("starts at %v, %v", offsets, err)
 			}
-			testbed.Must(t, client.Mirror(t.Context(), map[record.Partition]int64{parts[0]: 2}, me))
+			testbed.Must(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: 2}, me))
 		})
 	}
 }

@@ -170,7 +170,7 @@ func TestOutageIsReportedAndHeals(t *testing.T) {
 	s.await(p, 1)
 	fake.Stop()
 	_, got := awaitError[*net.OpError](s, p)
-	expectFault(t, got.err, fault.Passing, fake.Addrs[0])
+	expectFault(t, got.err, fault.Transient, fake.Addrs[0])
 	testbed.Must(t, fake.Restart())
 	s.await(p, 1)
 	fake.Send(t, p.Topic, 0, "b")
@@ -182,7 +182,7 @@ func TestOutageIsReportedAndHeals(t *testing.T) {
 func TestOnePartitionsTroubleStopsNoOther(t *testing.T) {
 	t.Parallel()
 	for code, kind := range map[*kerr.Error]fault.Kind{
-		kerr.TopicAuthorizationFailed: fault.Setup, kerr.LeaderNotAvailable: fault.Passing, kerr.KafkaStorageError: fault.Passing,
+		kerr.TopicAuthorizationFailed: fault.Setup, kerr.LeaderNotAvailable: fault.Transient, kerr.KafkaStorageError: fault.Transient,
 	} {
 		fake := kafkatest.NewFake(t, 1)
 		parts := partitionsOf(fake.Topic(t, 2), 2)
@@ -212,7 +212,7 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err := client.ClusterID(ctx)
-	expectFault(t, err, fault.Passing, context.DeadlineExceeded.Error())
+	expectFault(t, err, fault.Transient, context.DeadlineExceeded.Error())
 	if next := client.candidates()[0]; next == proxy.Addr {
 		t.Error("the silent broker would be asked first again")
 	}

@@ -27,8 +27,8 @@ const (
 
 const maxCauseBytes = 4 << 10
 
-// Letter is a bad record on its way to the dead-letter topic.
-type Letter struct {
+// FailedRecord is a bad record on its way to the dead-letter topic.
+type FailedRecord struct {
 	Record    record.Record
 	Connector string
 	Task      int
@@ -37,7 +37,7 @@ type Letter struct {
 	Err             error
 }
 
-func (l *Letter) encode() *sarama.Record {
+func (l *FailedRecord) encode() *sarama.Record {
 	encoded := &sarama.Record{Key: l.Record.Key, Value: l.Record.Value}
 	for _, h := range l.Headers() {
 		// Kafka has no null header keys.
@@ -47,7 +47,7 @@ func (l *Letter) encode() *sarama.Record {
 }
 
 // Headers returns the record's own headers, and then those that ParseDeadLetter reads.
-func (l *Letter) Headers() []record.Header {
+func (l *FailedRecord) Headers() []record.Header {
 	var table, column, cause string
 	if l.Err != nil {
 		cause = l.Err.Error()

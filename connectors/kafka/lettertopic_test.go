@@ -102,7 +102,7 @@ func TestWritesFallBackToACodecThatTheClusterTakes(t *testing.T) {
 		testbed.Must(t, err)
 		for range 3 {
 			testbed.Must(t, writer.Write(t.Context(), [][]byte{[]byte("a"), []byte("b")}))
-			testbed.Must(t, client.SendDeadLetters(t.Context(), topic, []Letter{{Record: record.Record{Value: []byte("c")}}}))
+			testbed.Must(t, client.SendDeadLetters(t.Context(), topic, []FailedRecord{{Record: record.Record{Value: []byte("c")}}}))
 		}
 		writer.Close()
 		values := ""

@@ -125,11 +125,11 @@ func (t *tokenCache) get(ctx context.Context, login SASL) (string, error) {
 func tokenFault(err error) error {
 	refused, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
-		return &fault.Error{Kind: fault.Passing, Err: fmt.Errorf("no token from kafka.sasl.oauth.url: %w", err)}
+		return &fault.Error{Kind: fault.Transient, Err: fmt.Errorf("no token from kafka.sasl.oauth.url: %w", err)}
 	}
 	status := refused.Response.StatusCode
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
-		return &fault.Error{Kind: fault.Passing, Err: fmt.Errorf("kafka.sasl.oauth.url answered with status %d", status)}
+		return &fault.Error{Kind: fault.Transient, Err: fmt.Errorf("kafka.sasl.oauth.url answered with status %d", status)}
 	}
 	return fault.Setupf("kafka.sasl.oauth.url refused to give a token, with status %d. "+
 		"Check it, kafka.sasl.oauth.client.id, kafka.sasl.oauth.client.secret and kafka.sasl.oauth.scopes", status)

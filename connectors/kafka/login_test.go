@@ -88,7 +88,7 @@ func TestTLS(t *testing.T) {
 	expectFault(t, with(&tls.Config{RootCAs: pool, ServerName: "other"}), fault.Setup, "name")
 	expectFault(t, with(&tls.Config{RootCAs: pool}), fault.Setup, "kafka.tls.cert")
 	expectFault(t, with(&tls.Config{RootCAs: pool, Certificates: []tls.Certificate{stranger}}), fault.Setup, "kafka.tls.cert")
-	expectFault(t, with(nil), fault.Passing, "kafka.tls")
+	expectFault(t, with(nil), fault.Transient, "kafka.tls")
 }
 
 func TestPasswords(t *testing.T) {
@@ -98,7 +98,7 @@ func TestPasswords(t *testing.T) {
 		testbed.Must(t, login(t, Options{Brokers: brokers, SASL: SASL{Mechanism: mechanism, User: "loader", Password: password}}))
 		err := login(t, Options{Brokers: brokers, SASL: SASL{Mechanism: mechanism, User: "loader", Password: wrongPassword}})
 		expectFault(t, err, fault.Setup, "kafka.sasl.password")
-		expectFault(t, login(t, Options{Brokers: brokers}), fault.Passing, "kafka.sasl")
+		expectFault(t, login(t, Options{Brokers: brokers}), fault.Transient, "kafka.sasl")
 	}
 }
 
@@ -139,7 +139,7 @@ func TestOAuth(t *testing.T) {
 	dead, err := testbed.FreeAddr()
 	testbed.Must(t, err)
 	options.SASL.TokenURL = "http://" + dead
-	expectFault(t, login(t, options), fault.Passing, "kafka.sasl.oauth.url")
+	expectFault(t, login(t, options), fault.Transient, "kafka.sasl.oauth.url")
 }
 
 func TestMSKIAM(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"millrace/connectors/record"
 )
 
-// Mirror commits offsets to the group, without joining it.
-func (c *Client) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp Stamp) error {
+// CommitOffsets commits offsets to the group, without joining it.
+func (c *Client) CommitOffsets(ctx context.Context, offsets map[record.Partition]int64, stamp CommitMetadata) error {
 	if len(offsets) == 0 {
 		return nil
 	}

@@ -171,7 +171,7 @@ func (w *Writer) Write(ctx context.Context, values [][]byte) error {
 			}
 			w.sequencer = nil
 		}
-		if fault.KindOf(err) != fault.Passing || !sleep(ctx, wait) {
+		if fault.KindOf(err) != fault.Transient || !sleep(ctx, wait) {
 			return err
 		}
 	}

@@ -39,11 +39,11 @@ func TestAThrottledFetchHoldsUpNoCommit(t *testing.T) {
 	s := newSink(t, client)
 	s.seek(p, at(0))
 	testbed.Eventually(t, "the throttle is known", func() bool { return client.Throttled() != nil })
-	expectFault(t, client.Throttled(), fault.Passing, "throttling", fake.Addrs[0], "fetches", "600000 ms", `"loader"`)
+	expectFault(t, client.Throttled(), fault.Transient, "throttling", fake.Addrs[0], "fetches", "600000 ms", `"loader"`)
 
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
 	defer cancel()
-	testbed.Must(t, client.Mirror(ctx, map[record.Partition]int64{p: 0}, Stamp{}))
+	testbed.Must(t, client.CommitOffsets(ctx, map[record.Partition]int64{p: 0}, CommitMetadata{}))
 	testbed.Eventually(t, "no memory is held", func() bool { return s.held.Load() == 0 })
 	if errs := s.view(p).errs; fetched.Load() != 1 || len(errs) > 0 {
 		t.Errorf("%d fetches, with errors %v", fetched.Load(), errs)
@@ -91,12 +91,12 @@ func TestAThrottledCommitDelaysTheNext(t *testing.T) {
 	})
 	client, offsets, started := open(t, fake.Cluster), map[record.Partition]int64{{Topic: "t"}: 1}, time.Now()
 	for range 2 {
-		testbed.Must(t, client.Mirror(t.Context(), offsets, Stamp{}))
+		testbed.Must(t, client.CommitOffsets(t.Context(), offsets, CommitMetadata{}))
 	}
 	if took := time.Since(started); took < 300*time.Millisecond {
 		t.Errorf("both took %s", took)
 	}
-	expectFault(t, client.Throttled(), fault.Passing, "requests back for 300 ms")
+	expectFault(t, client.Throttled(), fault.Transient, "requests back for 300 ms")
 }
 
 func TestATimeoutDoesNotCountAThrottle(t *testing.T) {

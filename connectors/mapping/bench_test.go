@@ -91,7 +91,7 @@ func (w workload) records(n int) []*record.Record {
 	return records
 }
 
-func fill(t testing.TB, sheet *mapping.Sheet, records []*record.Record) {
+func fill(t testing.TB, sheet *mapping.RowWriter, records []*record.Record) {
 	ctx := t.Context()
 	sheet.Reset()
 	for _, rec := range records {
@@ -103,7 +103,7 @@ func fill(t testing.TB, sheet *mapping.Sheet, records []*record.Record) {
 
 func TestNoAllocationForEachRecord(t *testing.T) {
 	for _, w := range []workload{{name: "narrow", catalog: narrowTable, message: narrowMessage}, telemetry(), wide("wide", 50)} {
-		sheet, records := newMapper(t, w.options).NewSheet(w.catalog), w.records(1000)
+		sheet, records := newMapper(t, w.options).NewRowWriter(w.catalog), w.records(1000)
 		if n := testing.AllocsPerRun(2, func() { fill(t, sheet, records) }); n > 100 || sheet.Rows()[0].Len() != len(records) {
 			t.Errorf("%s: %v allocations for %d rows", w.name, n, sheet.Rows()[0].Len())
 		}
@@ -131,7 +131,7 @@ func BenchmarkRow(b *testing.B) {
 		{"narrow, routed", narrowTable, mapping.Options{Table: "{field.event}"}, narrowMessage},
 	} {
 		b.Run(w.name, func(b *testing.B) {
-			sheet := newMapper(b, w.options).NewSheet(w.catalog)
+			sheet := newMapper(b, w.options).NewRowWriter(w.catalog)
 			records := w.records(2 << 20 / len(w.records(1)[0].Value))
 			for b.Loop() {
 				fill(b, sheet, records)
@@ -149,14 +149,14 @@ func BenchmarkSmall(b *testing.B) {
 		w := wide("", 500)
 		m, rec := newMapper(b, w.options), w.records(1)[0]
 		for b.Loop() {
-			sheet := m.NewSheet(w.catalog)
+			sheet := m.NewRowWriter(w.catalog)
 			testbed.Must(b, sheet.Append(b.Context(), rec, 0))
 			whole(sheet.Rows()[0])
 		}
 	})
 	b.Run("2,000 spans of one row", func(b *testing.B) {
 		w := telemetry()
-		sheet := newMapper(b, w.options).NewSheet(w.catalog)
+		sheet := newMapper(b, w.options).NewRowWriter(w.catalog)
 		fill(b, sheet, w.records(2000))
 		var spans []column.Span
 		for _, row := range rand.Perm(2000) {

@@ -179,7 +179,7 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		}
 		s.table("theirs", columns)
 		s.table("t", columns)
-		sheets := []*mapping.Sheet{s.sheet(mapping.Options{}), s.sheet(mapping.Options{})}
+		sheets := []*mapping.RowWriter{s.sheet(mapping.Options{}), s.sheet(mapping.Options{})}
 		var lines []string
 		for id := range pick(g, 4, 40, 400) {
 			fields := []string{fmt.Sprintf(`"id":%d`, id)}

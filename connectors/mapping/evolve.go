@@ -13,7 +13,7 @@ import (
 
 // create makes a table for the row that is in scope. One message without a schema says too little
 // about types and keys to make a table that will have to last.
-func (s *Sheet) create(name column.TableName) (*column.Table, error) {
+func (s *RowWriter) create(name column.TableName) (*column.Table, error) {
 	if s.valueOut.Schema == nil && !s.mapper.isRaw() {
 		return nil, fault.Setupf("table.create: the messages have no schema to make %s from; "+
 			"create it, starting from the statement that `millrace preview -f FILE` suggests (%w)", name, column.ErrNoTable)
@@ -33,7 +33,7 @@ func (s *Sheet) create(name column.TableName) (*column.Table, error) {
 
 // newColumns returns the columns that the last row has values for and the table lacks. A field waits
 // until a value shows its type.
-func (s *Sheet) newColumns(t *target) []column.Def {
+func (s *RowWriter) newColumns(t *target) []column.Def {
 	var defs []column.Def
 	add := func(name string, src source, v *format.Value) {
 		if v == nil || v.Kind == format.Null {
@@ -85,7 +85,7 @@ func unnested(name, typeName string) string {
 }
 
 // evolve adds columns, and writes the last row again for the table that has them.
-func (s *Sheet) evolve(t *target, defs []column.Def) error {
+func (s *RowWriter) evolve(t *target, defs []column.Def) error {
 	t.forget()
 	t.rows.Cut(t.rows.Len() - 1)
 	name := t.table.Name

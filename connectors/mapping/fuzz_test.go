@@ -11,7 +11,7 @@ import (
 
 // checkUndo appends a message between two good ones. If it is bad, the block must be as if it had never come.
 func checkUndo(t *testing.T, m *mapping.Mapper, catalog described, good, text string) {
-	with, without := m.NewSheet(catalog), m.NewSheet(catalog)
+	with, without := m.NewRowWriter(catalog), m.NewRowWriter(catalog)
 	addText(t, with, good)
 	err := with.Append(t.Context(), message(text), 0)
 	addText(t, with, good)
@@ -74,7 +74,7 @@ func FuzzOptions(f *testing.F) {
 	f.Fuzz(func(t *testing.T, from, layout, table, filter string) {
 		for _, o := range []mapping.Options{{From: map[string]string{"a": from}}, {Layout: map[string]string{"a": layout}}, {Table: table}, {Filter: filter}} {
 			if m, err := mapping.New(o); err == nil {
-				if err := m.NewSheet(describe("a Date")).Append(t.Context(), full("{}", `{"a": "1"}`, "h=1"), 0); err != nil {
+				if err := m.NewRowWriter(describe("a Date")).Append(t.Context(), full("{}", `{"a": "1"}`, "h=1"), 0); err != nil {
 					wantError(t, err, fault.BadRecord, "a record")
 				}
 			}

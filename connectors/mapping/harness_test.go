@@ -78,7 +78,7 @@ func (s *server) Table(_ context.Context, name column.TableName) (*column.Table,
 	for line := range strings.Lines(s.run(fmt.Sprintf("SELECT name, type, default_kind, default_expression, comment FROM system.columns "+
 		"WHERE database = '%s' AND table = unhex('%x') ORDER BY position FORMAT TSVRaw", name.Database, name.Name))) {
 		f := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		def := column.Def{Name: f[0], Type: f[1], Files: f[4] != ""}
+		def := column.Def{Name: f[0], Type: f[1], InPartitionKeyOrTTL: f[4] != ""}
 		switch expression := f[3]; {
 		case f[2] == "MATERIALIZED", f[2] == "ALIAS":
 			table.Derived = append(table.Derived, def.Name)
@@ -120,16 +120,16 @@ func declare(defs []column.Def, prefix string) string {
 }
 
 func (s *server) send(table string, body column.Body) error {
-	look, err := s.client.FreshLook(s.t.Context(), column.TableName{Database: s.Name, Name: table})
+	look, err := s.client.InspectNow(s.t.Context(), column.TableName{Database: s.Name, Name: table})
 	if err != nil {
 		return err
 	}
-	_, err = s.client.Insert(s.t.Context(), clickhouse.Insert{Look: look, Token: testbed.Unique("block"), Body: body})
+	_, err = s.client.Insert(s.t.Context(), clickhouse.Insert{State: look, Token: testbed.Unique("block"), Body: body})
 	return err
 }
 
 // insert sends all of a sheet's rows.
-func (s *server) insert(sheet *mapping.Sheet) {
+func (s *server) insert(sheet *mapping.RowWriter) {
 	s.t.Helper()
 	for _, rows := range sheet.Rows() {
 		if rows.Len() > 0 {
@@ -138,10 +138,10 @@ func (s *server) insert(sheet *mapping.Sheet) {
 	}
 }
 
-func (s *server) sheet(o mapping.Options) *mapping.Sheet {
+func (s *server) sheet(o mapping.Options) *mapping.RowWriter {
 	s.t.Helper()
 	o.Database = s.Name
-	return newMapper(s.t, o).NewSheet(s)
+	return newMapper(s.t, o).NewRowWriter(s)
 }
 
 // want compares a query's lines, whose values it parts with spaces.
@@ -169,7 +169,7 @@ func message(value string) *record.Record {
 }
 
 // add appends records that must be good, and then spoils their bytes, which the sheet must not keep.
-func add(t testing.TB, sheet *mapping.Sheet, records ...*record.Record) {
+func add(t testing.TB, sheet *mapping.RowWriter, records ...*record.Record) {
 	t.Helper()
 	for _, rec := range records {
 		own := rec.Clone()
@@ -181,7 +181,7 @@ func add(t testing.TB, sheet *mapping.Sheet, records ...*record.Record) {
 	}
 }
 
-func addText(t testing.TB, sheet *mapping.Sheet, values ...string) {
+func addText(t testing.TB, sheet *mapping.RowWriter, values ...string) {
 	t.Helper()
 	for _, value := range values {
 		add(t, sheet, message(value))
@@ -189,7 +189,7 @@ func addText(t testing.TB, sheet *mapping.Sheet, values ...string) {
 }
 
 // refuse appends a record that must be bad, for a cause that mentions each of the phrases.
-func refuse(t testing.TB, sheet *mapping.Sheet, rec *record.Record, phrases ...string) {
+func refuse(t testing.TB, sheet *mapping.RowWriter, rec *record.Record, phrases ...string) {
 	t.Helper()
 	wantError(t, sheet.Append(t.Context(), rec, 0), fault.BadRecord, fmt.Sprintf("%.200s", rec.Value), phrases...)
 }

@@ -90,6 +90,6 @@ func TestJoinedTablesThatAreRefused(t *testing.T) {
 		if problems := m.Check(catalog.table); len(problems) != 1 || !strings.Contains(problems[0].Error(), catalog.table.Columns[0].Name) {
 			t.Errorf("%s: Check gives %v", name, problems)
 		}
-		wantError(t, m.NewSheet(catalog).Append(t.Context(), message("x"), 0), fault.Setup, name)
+		wantError(t, m.NewRowWriter(catalog).Append(t.Context(), message("x"), 0), fault.Setup, name)
 	}
 }

@@ -259,7 +259,7 @@ func TestEveryLogicalTypeIntoEveryColumnType(t *testing.T) {
 			for _, name := range slices.Sorted(maps.Keys(columnTypes)) {
 				value, isGood := c.stored[name]
 				if !isGood {
-					sheet := newMapper(t, c.options).NewSheet(describe("v " + columnTypes[name]))
+					sheet := newMapper(t, c.options).NewRowWriter(describe("v " + columnTypes[name]))
 					wantError(t, sheet.Append(t.Context(), message(c.message), 0), fault.BadRecord, "into "+columnTypes[name], `column "v"`)
 					continue
 				}

@@ -9,16 +9,16 @@ import (
 const leastStep = 64 << 10
 
 // Limit has the sheet ask a source before it holds more than the bytes that are paid for, until Unlimit.
-func (s *Sheet) Limit(source memory.Source, paid int) {
+func (s *RowWriter) Limit(source memory.Source, paid int) {
 	s.meter, s.booked = memory.NewMeter(source, int64(paid)), 0
 	s.growth.Restart()
 }
 
 // Unlimit gives back what the sheet took from its source. The caller has booked Cap by then, or drops the sheet.
-func (s *Sheet) Unlimit() { s.meter.Close() }
+func (s *RowWriter) Unlimit() { s.meter.Close() }
 
 // Hold counts memory that the caller keeps with the sheet's rows, or returns a *memory.ShortError.
-func (s *Sheet) Hold(bytes int) error {
+func (s *RowWriter) Hold(bytes int) error {
 	if s.meter.Use(bytes) != nil {
 		return s.meter.Short()
 	}
@@ -26,10 +26,10 @@ func (s *Sheet) Hold(bytes int) error {
 }
 
 // Booked is about Cap and EncodingSize for a sheet that has a limit, and cheap.
-func (s *Sheet) Booked() int { return s.booked }
+func (s *RowWriter) Booked() int { return s.booked }
 
 // Cap counts the bytes of memory held.
-func (s *Sheet) Cap() int {
+func (s *RowWriter) Cap() int {
 	n := s.valueOut.Cap() + s.keyOut.Cap() + s.made.Cap() + s.reshaper.capacity()
 	for _, t := range s.targets {
 		n += t.rows.Cap() + t.root.capacity()
@@ -41,14 +41,14 @@ func (s *Sheet) Cap() int {
 }
 
 // EncodingSize returns about the memory that encoding and sorting its rows takes beside that.
-func (s *Sheet) EncodingSize() (n int) {
+func (s *RowWriter) EncodingSize() (n int) {
 	for _, rows := range s.rows {
 		n += rows.EncodingSize()
 	}
 	return n
 }
 
-func (s *Sheet) connectMeter() {
+func (s *RowWriter) connectMeter() {
 	s.growth = column.Growth{Check: s.bookNext, Memory: &s.meter}
 	s.valueOut.Memory, s.keyOut.Memory, s.made.Memory = &s.meter, &s.meter, &s.meter
 	for i := range s.reshaper.out {
@@ -59,7 +59,7 @@ func (s *Sheet) connectMeter() {
 // watch counts a new target's memory from now on. It gives the rows their table's usual room, until
 // the sheet has about that of a usual sheet: many tables that have each filled a sheet of their own
 // may meet in one, with a few rows each.
-func (s *Sheet) watch(t *target) error {
+func (s *RowWriter) watch(t *target) error {
 	t.rows.Watch(&s.growth)
 	if t.framer != nil {
 		t.framer.CountIn(&s.meter)
@@ -72,7 +72,7 @@ func (s *Sheet) watch(t *target) error {
 }
 
 // forecast is column.Rows.Forecast for all tables, with what encoding takes.
-func (s *Sheet) forecast(more int) (held, copied int) {
+func (s *RowWriter) forecast(more int) (held, copied int) {
 	for _, t := range s.targets {
 		own, largest := t.rows.Forecast(more)
 		held += own + t.rows.EncodingSize() + t.root.capacity()
@@ -85,7 +85,7 @@ func (s *Sheet) forecast(more int) (held, copied int) {
 }
 
 // bookNext books what the buffers can come to hold with the next bytes and one step more.
-func (s *Sheet) bookNext(next int) (step int, err error) {
+func (s *RowWriter) bookNext(next int) (step int, err error) {
 	s.measured = s.records
 	step = max(leastStep, s.booked/32)
 	held, copied := s.forecast(next + step)
@@ -99,12 +99,12 @@ func (s *Sheet) bookNext(next int) (step int, err error) {
 }
 
 // bookWritten makes sure that a record's rows can be encoded too.
-func (s *Sheet) bookWritten() error {
+func (s *RowWriter) bookWritten() error {
 	held, _ := s.forecast(0)
 	return s.book(max(held, s.booked))
 }
 
-func (s *Sheet) book(bytes int) error {
+func (s *RowWriter) book(bytes int) error {
 	if bytes < s.booked {
 		s.meter.Free(s.booked - bytes)
 	} else if err := s.meter.Hold(bytes - s.booked); err != nil {

@@ -86,7 +86,7 @@ func TestASheetAsksForMemoryBeforeItGrows(t *testing.T) {
 			if c.options.Envelope != "" {
 				catalog.table.Columns = append(catalog.table.Columns, column.Def{Name: "_deleted", Type: "UInt8"})
 			}
-			sheet, source := mapper.NewSheet(catalog), &fixedMemory{most: small}
+			sheet, source := mapper.NewRowWriter(catalog), &fixedMemory{most: small}
 			sheet.Limit(source, 0)
 			rec := &record.Record{Partition: record.Partition{Topic: "t"}, Value: []byte(c.message)}
 			err = sheet.Append(t.Context(), rec, 0)
@@ -94,7 +94,7 @@ func TestASheetAsksForMemoryBeforeItGrows(t *testing.T) {
 				t.Fatalf("with little memory: %d bytes of rows in %d, and %.200v", sheet.Size(), sheet.Cap(), err)
 			}
 			sheet.Unlimit()
-			sheet, source.most = mapper.NewSheet(catalog), large
+			sheet, source.most = mapper.NewRowWriter(catalog), large
 			sheet.Limit(source, 0)
 			if err := sheet.Append(t.Context(), rec, 0); err != nil || sheet.Size() == 0 || int64(sheet.Cap()+sheet.EncodingSize()) > source.taken+1<<10 {
 				t.Fatalf("with enough: %d bytes held, %d taken, and %.200v", sheet.Cap(), source.taken, err)
@@ -124,7 +124,7 @@ func TestASheetTakesNothingAfterAPanic(t *testing.T) {
 		t.Fatal(err)
 	}
 	mapper.UseFormat(brokenFormat{})
-	sheet := mapper.NewSheet(tableOf("UInt8"))
+	sheet := mapper.NewRowWriter(tableOf("UInt8"))
 	for _, value := range []string{"secret", ""} {
 		err := sheet.Append(t.Context(), &record.Record{Offset: int64(len(value)), Value: []byte(value)}, 0)
 		if !panics.Is(err) || !strings.Contains(err.Error(), "offset 6") || strings.Contains(err.Error(), "secret") {

@@ -38,12 +38,12 @@ func (l loader) problems() error {
 func (l loader) load(o mapping.Options, messages ...string) error {
 	l.t.Helper()
 	o.Database = l.name.Database
-	sheet := newMapper(l.t, o).NewSheet(l.Client)
+	sheet := newMapper(l.t, o).NewRowWriter(l.Client)
 	addText(l.t, sheet, messages...)
-	look, err := l.FreshLook(l.t.Context(), l.name)
+	look, err := l.InspectNow(l.t.Context(), l.name)
 	testbed.Must(l.t, err)
 	body := whole(sheet.Rows()[len(sheet.Rows())-1])
-	if _, err := l.Insert(l.t.Context(), clickhouse.Insert{Look: look, Token: testbed.Unique("block"), Body: body}); err != nil {
+	if _, err := l.Insert(l.t.Context(), clickhouse.Insert{State: look, Token: testbed.Unique("block"), Body: body}); err != nil {
 		return err
 	}
 	if refused, err := l.DryRun(l.t.Context(), look, body); refused != nil || err != nil {

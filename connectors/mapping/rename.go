@@ -97,7 +97,7 @@ func (r *topicRename) appliesTo(topic string) bool {
 
 // apply returns the name that a topic goes by for the row that a sheet has in scope. Without a sheet,
 // the name has anyText wherever a message decides.
-func (rs Renames) apply(topic string, sheet *Sheet) (string, error) {
+func (rs Renames) apply(topic string, sheet *RowWriter) (string, error) {
 	for i := range rs {
 		switch r := &rs[i]; {
 		case sheet == nil && strings.Contains(topic, anyText) && (r.template == nil || r.guard != nil):

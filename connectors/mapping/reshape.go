@@ -114,7 +114,7 @@ func newReshaper(edits []edit) reshaper {
 }
 
 // reshape replaces the row that is in scope, and reports whether there still is one.
-func (s *Sheet) reshape() (bool, error) {
+func (s *RowWriter) reshape() (bool, error) {
 	r, row := &s.reshaper, s.row
 	// What the format knows of its rows' fields no longer holds.
 	s.valueOut.Schema, s.valueOut.Shape = nil, nil

@@ -9,7 +9,7 @@ import (
 )
 
 // NoteChangedRules has Tally.ChangedRule allow for reshape.N too, which costs another pass over each row.
-func (s *Sheet) NoteChangedRules() { s.reshaper.notesChangedRules = true }
+func (s *RowWriter) NoteChangedRules() { s.reshaper.notesChangedRules = true }
 
 // differsFromFirstRelease reports whether that release may have changed a row otherwise. It knew a field
 // only at the top level and by its exact name, and only Go's layouts.

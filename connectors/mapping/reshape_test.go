@@ -175,10 +175,10 @@ func TestOnlyRowsThatTheFirstReleaseMadeOtherwiseAreNoted(t *testing.T) {
 		if c.layout != "" {
 			options.Layout = map[string]string{"at": c.layout}
 		}
-		sheet := newMapper(t, options).NewSheet(describe("n UInt8", "at DateTime"))
+		sheet := newMapper(t, options).NewRowWriter(describe("n UInt8", "at DateTime"))
 		sheet.NoteChangedRules()
 		addText(t, sheet, c.message)
-		if got := sheet.Tally().ChangedRule; got != c.want {
+		if got := sheet.TakeStats().ChangedRule; got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}

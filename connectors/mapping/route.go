@@ -95,7 +95,7 @@ func (r route) needsFields() bool { return r.reads(rowPath) || r.reads(keyPath) 
 
 // appendName writes the name for the row that a sheet has in scope. Without a sheet, it writes
 // anyText for what a message gives.
-func (r route) appendName(dst []byte, topic string, sheet *Sheet) (_ []byte, err error) {
+func (r route) appendName(dst []byte, topic string, sheet *RowWriter) (_ []byte, err error) {
 	for i := 0; i < len(r) && err == nil; i++ {
 		switch s := &r[i]; {
 		case s.source == nil:
@@ -111,7 +111,7 @@ func (r route) appendName(dst []byte, topic string, sheet *Sheet) (_ []byte, err
 	return dst, err
 }
 
-func (s *segment) appendValue(dst []byte, topic string, sheet *Sheet) ([]byte, error) {
+func (s *segment) appendValue(dst []byte, topic string, sheet *RowWriter) ([]byte, error) {
 	v, err := sheet.find(s.source)
 	if s.original {
 		v = follow(sheet.valueOut.Root(), s.source.path)

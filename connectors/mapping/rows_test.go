@@ -84,7 +84,7 @@ func TestTimeThatFilesTheRowIsRequired(t *testing.T) {
 
 func TestTimeThatFilesTheRowThroughADefault(t *testing.T) {
 	s := newServer(t)
-	s.table("t", "id UInt8, at DateTime('UTC'), day Date DEFAULT toDate(at) + 0 * id").Columns[1].FilesBy = []string{"day"}
+	s.table("t", "id UInt8, at DateTime('UTC'), day Date DEFAULT toDate(at) + 0 * id").Columns[1].KeyColumnsDerived = []string{"day"}
 	sheet := s.sheet(mapping.Options{})
 	refuse(t, sheet, message(`{"id": 1}`), `column "at"`, "1970")
 	refuse(t, sheet, message(`{"id": 1, "at": "", "day": null}`), `column "at"`, "1970")
@@ -117,7 +117,7 @@ func TestNested(t *testing.T) {
 	addText(t, sheet, `{"id": 3}`, `{"id": 4, "items": {"n": [4, 5], "sku": null}}`, `{"id": 5, "items": null}`)
 	s.insert(sheet)
 	s.want("SELECT * FROM t", "1 ['a','b'] [2,0] c", "2 ['d'] [3] e", "3 [] [] ", "4 ['',''] [4,5] ", "5 [] [] ")
-	if got := sheet.Tally().Ignored; !maps.Equal(got, map[string]int{"items.x": 1, "geo.zip": 1}) {
+	if got := sheet.TakeStats().Ignored; !maps.Equal(got, map[string]int{"items.x": 1, "geo.zip": 1}) {
 		t.Errorf("ignored %v", got)
 	}
 }
@@ -158,7 +158,7 @@ func TestMessages(t *testing.T) {
 	}
 	s.insert(sheet)
 	s.want("SELECT * FROM t", `1 {"a b":[1]}`, "2 ", "3 ", "4 u", "5 ")
-	if tally := sheet.Tally(); tally.Blank != 5 || !maps.Equal(tally.Ignored, map[string]int{"ID": 1}) {
+	if tally := sheet.TakeStats(); tally.Blank != 5 || !maps.Equal(tally.Ignored, map[string]int{"ID": 1}) {
 		t.Errorf("tally %+v", tally)
 	}
 }
@@ -182,13 +182,13 @@ func TestRepeatedRowsGiveWhatTheFirstDoes(t *testing.T) {
 	}
 	s.insert(sheet)
 	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY a", "1 x 0 600", "2  3 600", "4  0 600", "7 [1] 0 600")
-	if got := sheet.Tally().Ignored; !maps.Equal(got, map[string]int{"x": 600, "o.y": 600}) {
+	if got := sheet.TakeStats().Ignored; !maps.Equal(got, map[string]int{"x": 600, "o.y": 600}) {
 		t.Errorf("ignored %v", got)
 	}
 }
 
 func TestBadRecordNamesTableAndColumn(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("n UInt8"))
+	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8"))
 	for text, name := range map[string]string{`{"n": 300}`: "n", `{"n"`: ""} {
 		e, ok := errors.AsType[*fault.Error](sheet.Append(t.Context(), message(text), 0))
 		if !ok || e.Table != "default.t" || e.Column != name {
@@ -198,7 +198,7 @@ func TestBadRecordNamesTableAndColumn(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("s String", "_key String"))
+	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("s String", "_key String"))
 	nested := func(depth int) string {
 		return `{"s": ` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}"
 	}
@@ -215,7 +215,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestSmallMessagesCannotClaimMuchMemory(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("n UInt8", "f FixedString(100000)", "a Array(FixedString(100000))"))
+	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "f FixedString(100000)", "a Array(FixedString(100000))"))
 	refuse(t, sheet, message(strings.Repeat(`{"n": 1}`, 10_000)+`{"f": 1}`), "256 MiB")
 	refuse(t, sheet, message(`{"a": [`+strings.Repeat("1,", 10_000)+`1]}`), "256 MiB")
 	if addText(t, sheet, `{"n": 1}`); sheet.Size() < 100_000 || sheet.Cap() > 1<<20 {
@@ -223,16 +223,16 @@ func TestSmallMessagesCannotClaimMuchMemory(t *testing.T) {
 	}
 	rec := message(strings.Repeat(`{"n": 1}`, 1000))
 	rec.Key = []byte(strings.Repeat(" ", 1<<20) + "1")
-	refuse(t, newMapper(t, mapping.Options{}).NewSheet(describe("n UInt8", "_key UInt8")), rec, "256 MiB")
+	refuse(t, newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "_key UInt8")), rec, "256 MiB")
 }
 
 func TestTally(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewSheet(describe("a UInt8", "b UInt8"))
+	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("a UInt8", "b UInt8"))
 	for _, c := range []struct {
 		text   string
 		unsure bool
 	}{{`{"a": 1, "b": 1, "c": 1}`, true}, {`{"b": 1, "a": 1}`, false}, {`{"a": 1}`, true}, {`{"a": 1, "b": 1}`, false}} {
-		if addText(t, sheet, c.text); sheet.Tally().Unsure != c.unsure {
+		if addText(t, sheet, c.text); sheet.TakeStats().SchemaSensitive != c.unsure {
 			t.Errorf("%s: Unsure is not %v", c.text, c.unsure)
 		}
 	}
@@ -240,7 +240,7 @@ func TestTally(t *testing.T) {
 	for i := range names {
 		addText(t, sheet, fmt.Sprintf(`{"a": 1, "same": 1, "f%d": 1}`, i))
 	}
-	ignored, sum := sheet.Tally().Ignored, 0
+	ignored, sum := sheet.TakeStats().Ignored, 0
 	for _, n := range ignored {
 		sum += n
 	}
@@ -250,7 +250,7 @@ func TestTally(t *testing.T) {
 }
 
 func TestRejectUnknown(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{RejectUnknown: true}).NewSheet(describe("a UInt8", "p Array(Tuple(x UInt8))"))
+	sheet := newMapper(t, mapping.Options{RejectUnknown: true}).NewRowWriter(describe("a UInt8", "p Array(Tuple(x UInt8))"))
 	refuse(t, sheet, message(`{"a": 1, "b": 2}`), `field "b"`, "fields.unknown")
 	refuse(t, sheet, message(`{"p": [{"x": 1, "y": 2}]}`), `field "p.y"`)
 	addText(t, sheet, `{"a": 1, "p": [{"x": 1}]}`)

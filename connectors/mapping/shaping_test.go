@@ -92,14 +92,14 @@ func TestFilter(t *testing.T) {
 		`_topic == "t" && _partition + _offset == 45`:    true,
 		`_timestamp < date(at) && type matches "^cl.*$"`: true,
 	} {
-		sheet := newMapper(t, mapping.Options{Filter: text}).NewSheet(describe("n UInt8"))
+		sheet := newMapper(t, mapping.Options{Filter: text}).NewRowWriter(describe("n UInt8"))
 		add(t, sheet, rec)
-		if kept, dropped := len(sheet.Rows()) == 1, sheet.Tally().Filtered == 1; kept != want || dropped == want {
+		if kept, dropped := len(sheet.Rows()) == 1, sheet.TakeStats().Filtered == 1; kept != want || dropped == want {
 			t.Errorf("%s: kept %v, counted as dropped %v", text, kept, dropped)
 		}
 	}
 	for text, cause := range map[string]string{`absent > 5`: "??", `n`: "not true or false", `len(1..n*1000000) > 0`: "budget"} {
-		refuse(t, newMapper(t, mapping.Options{Filter: text}).NewSheet(describe("n UInt8")), rec, cause)
+		refuse(t, newMapper(t, mapping.Options{Filter: text}).NewRowWriter(describe("n UInt8")), rec, cause)
 	}
 }
 
@@ -137,9 +137,9 @@ func TestRouting(t *testing.T) {
 func TestTableLimit(t *testing.T) {
 	m, catalog := newMapper(t, mapping.Options{Table: "t{field.id}"}), describe("id UInt16")
 	for id := range 1000 {
-		addText(t, m.NewSheet(catalog), fmt.Sprintf(`{"id": %d}`, id))
+		addText(t, m.NewRowWriter(catalog), fmt.Sprintf(`{"id": %d}`, id))
 	}
-	sheet := m.NewSheet(catalog)
+	sheet := m.NewRowWriter(catalog)
 	wantError(t, sheet.Append(t.Context(), message(`{"id": 1000}`), 0), fault.Setup, "table 1,001", "1000")
 	addText(t, sheet, `{"id": 5}`)
 }
@@ -164,7 +164,7 @@ func TestNewNamesEachProblem(t *testing.T) {
 		{mapping.Options{Format: "clickhouse:CSV", Filter: "a", From: one("key"), Table: "{field.a}"}, []string{"filter: ", "column.a.from: ", "clickhouse.table: "}},
 	} {
 		_, err := mapping.New(c.options)
-		wantError(t, err, fault.Passing, fmt.Sprintf("%+v", c.options), c.want...)
+		wantError(t, err, fault.Transient, fmt.Sprintf("%+v", c.options), c.want...)
 	}
 }
 
@@ -172,9 +172,9 @@ func TestCheck(t *testing.T) {
 	catalog := describe("name String", "n UInt8", "u AggregateFunction(uniq, String)")
 	catalog.table.Derived = []string{"m"}
 	m := newMapper(t, mapping.Options{From: map[string]string{"names": "$.x", "m": "$.y"}, Layout: map[string]string{"n": "epoch-s"}})
-	wantError(t, errors.Join(m.Check(catalog.table)...), fault.Passing, "Check",
+	wantError(t, errors.Join(m.Check(catalog.table)...), fault.Transient, "Check",
 		`column "u"`, `column.names.from: default.t has no such column; did you mean "name"?`, "column.m.from: ", "column.n.format: ")
-	sheet := m.NewSheet(catalog)
+	sheet := m.NewRowWriter(catalog)
 	addText(t, sheet, `{"n": 1}`)
 	wantError(t, sheet.Append(t.Context(), message(`{"u": 1}`), 0), fault.Setup, "a value for u", `column "u"`)
 }
@@ -202,7 +202,7 @@ func TestEvolve(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, m UInt8 MATERIALIZED 1")
 	m := newMapper(t, mapping.Options{Database: s.Name, Evolve: true, From: map[string]string{"env": "header.env"}})
-	first, second := m.NewSheet(s), m.NewSheet(s)
+	first, second := m.NewRowWriter(s), m.NewRowWriter(s)
 	addText(t, second, `{"id": 1, "later": null, "list": [], "m": 2, "ID": 3, "_offset": 4}`)
 	addText(t, first, `[{"id": 2}, {"id": 3, "n": 1, "s": "2024-01-15", "list": [1.5, 2], "o": {"a": 1}}]`)
 	add(t, second, full("", `{"id": 4, "n": 2, "later": true}`, "env=x"))

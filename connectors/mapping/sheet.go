@@ -13,8 +13,8 @@ import (
 	"millrace/connectors/record"
 )
 
-// Sheet holds the rows of some records, for any number of tables. One goroutine uses it at a time.
-type Sheet struct {
+// RowWriter holds the rows of some records, for any number of tables. One goroutine uses it at a time.
+type RowWriter struct {
 	mapper           *Mapper
 	catalog          Catalog
 	values, keys     format.Decoder
@@ -48,7 +48,7 @@ type Sheet struct {
 	// broken is the panic after which the buffers cannot be trusted.
 	broken error
 
-	tally    Tally
+	tally    RowStats
 	counted  []*field
 	inTuples map[column.Ignored]*field
 
@@ -63,9 +63,9 @@ type Sheet struct {
 	valueDecoded   bool
 }
 
-// NewSheet returns an empty sheet.
-func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
-	s := &Sheet{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
+// NewRowWriter returns an empty sheet.
+func (m *Mapper) NewRowWriter(catalog Catalog) *RowWriter {
+	s := &RowWriter{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
 	s.routed = map[string]*choices{}
 	if len(m.edits) > 0 {
 		s.reshaper = newReshaper(m.edits)
@@ -85,7 +85,7 @@ func (m *Mapper) NewSheet(catalog Catalog) *Sheet {
 // on the record, the options and the table, unless it is a *memory.ShortError, which leaves it open.
 // After a panic, Append returns that for ever, and the rows must not be read. It keeps no reference to
 // rec's bytes.
-func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) error {
+func (s *RowWriter) Append(ctx context.Context, rec *record.Record, origin int64) error {
 	if s.broken != nil {
 		return s.broken
 	}
@@ -98,7 +98,7 @@ func (s *Sheet) Append(ctx context.Context, rec *record.Record, origin int64) er
 }
 
 // AppendUnguarded is Append for a caller that recovers from a panic itself, once for many records.
-func (s *Sheet) AppendUnguarded(ctx context.Context, rec *record.Record, origin int64) error {
+func (s *RowWriter) AppendUnguarded(ctx context.Context, rec *record.Record, origin int64) error {
 	if len(rec.Value) > record.MaxMessageBytes {
 		return fault.Badf("the message has %d bytes, more than the limit of %d MiB", len(rec.Value), record.MaxMessageBytes>>20)
 	}
@@ -141,7 +141,7 @@ func (s *Sheet) AppendUnguarded(ctx context.Context, rec *record.Record, origin 
 }
 
 // decodeBoth decodes the value while the key's row is valid: in its callback.
-func (s *Sheet) decodeBoth() error {
+func (s *RowWriter) decodeBoth() error {
 	s.keyRecord, s.valueDecoded = *s.rec, false
 	s.keyRecord.Value = s.rec.Key
 	err := s.keys.Decode(s.ctx, &s.keyRecord, &s.keyOut)
@@ -156,7 +156,7 @@ func (s *Sheet) decodeBoth() error {
 	return s.withKey(nil)
 }
 
-func (s *Sheet) withKey(key *format.Value) error {
+func (s *RowWriter) withKey(key *format.Value) error {
 	if s.valueDecoded {
 		return fault.Badf("the key holds more than one row")
 	}
@@ -166,7 +166,7 @@ func (s *Sheet) withKey(key *format.Value) error {
 	return err
 }
 
-func (s *Sheet) addRow(row *format.Value) error {
+func (s *RowWriter) addRow(row *format.Value) error {
 	s.seen++
 	s.row = row
 	if s.filter != nil {
@@ -191,7 +191,7 @@ func (s *Sheet) addRow(row *format.Value) error {
 	return s.addTo(t)
 }
 
-func (s *Sheet) addTo(t *target) error {
+func (s *RowWriter) addTo(t *target) error {
 	if t.record != s.records {
 		t.record, t.mark = s.records, t.rows.StartMessage()
 		s.tally.Split = s.tally.Split || s.seen > 1
@@ -211,7 +211,7 @@ func (s *Sheet) addTo(t *target) error {
 }
 
 // undo cuts the record's rows off again, and tells a bad record where it was headed.
-func (s *Sheet) undo(err error) error {
+func (s *RowWriter) undo(err error) error {
 	for _, t := range s.targets {
 		if t.record == s.records {
 			t.rows.UndoMessage(t.mark)
@@ -230,10 +230,10 @@ func (s *Sheet) undo(err error) error {
 }
 
 // Rows returns the rows of each *Table that was met. The list only grows, until Reset.
-func (s *Sheet) Rows() []*column.Rows { return s.rows }
+func (s *RowWriter) Rows() []*column.Rows { return s.rows }
 
 // Size counts the bytes of row data.
-func (s *Sheet) Size() int {
+func (s *RowWriter) Size() int {
 	n := 0
 	for _, rows := range s.rows {
 		n += rows.Size()
@@ -242,7 +242,7 @@ func (s *Sheet) Size() int {
 }
 
 // NoteSize has new sheets start with as much room as this one uses.
-func (s *Sheet) NoteSize() {
+func (s *RowWriter) NoteSize() {
 	for _, rows := range s.rows {
 		rows.NoteSize()
 	}
@@ -251,8 +251,8 @@ func (s *Sheet) NoteSize() {
 
 // Reset empties the sheet and its tally. It keeps the buffers of the tables that it last held, and
 // asks the Catalog for each table again.
-func (s *Sheet) Reset() {
-	s.Tally()
+func (s *RowWriter) Reset() {
+	s.TakeStats()
 	if len(s.targets) > 0 {
 		s.idle = make(map[*column.Table]*target, len(s.targets))
 	}

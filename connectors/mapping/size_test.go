@@ -12,11 +12,11 @@ func TestNewSheetsStartWithTheUsualRoom(t *testing.T) {
 	const size = 1 << 20
 	text := strings.Repeat("x", size)
 	catalog, mapper := describe("any Dynamic", "a String", "b String"), newMapper(t, mapping.Options{})
-	first := mapper.NewSheet(catalog)
+	first := mapper.NewRowWriter(catalog)
 	addText(t, first, `{"any":1,"a":"`+text+`"}`)
 	first.NoteSize()
 
-	next := mapper.NewSheet(catalog)
+	next := mapper.NewRowWriter(catalog)
 	addText(t, next, `{"any":1,"a":"x"}`)
 	before := next.Cap()
 	addText(t, next, `{"any":1,"a":"`+text+`"}`)
@@ -29,17 +29,17 @@ func TestNewSheetsStartWithTheUsualRoom(t *testing.T) {
 func TestASheetOfManyTablesTakesNoBacklogsRoomForEach(t *testing.T) {
 	const tables, size = 50, 1 << 20
 	catalog, mapper := describe("a String"), newMapper(t, mapping.Options{})
-	addTo := func(sheet *mapping.Sheet, table, size int) {
+	addTo := func(sheet *mapping.RowWriter, table, size int) {
 		rec := message(`{"a":"` + strings.Repeat("x", size) + `"}`)
 		rec.Partition.Topic = fmt.Sprint("t", table)
 		add(t, sheet, rec)
 	}
 	for table := range tables {
-		sheet := mapper.NewSheet(catalog)
+		sheet := mapper.NewRowWriter(catalog)
 		addTo(sheet, table, size)
 		sheet.NoteSize()
 	}
-	sheet := mapper.NewSheet(catalog)
+	sheet := mapper.NewRowWriter(catalog)
 	for table := range tables {
 		addTo(sheet, table, 1)
 	}

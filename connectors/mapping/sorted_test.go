@@ -102,7 +102,7 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 func TestBlocksThatAreLeftToTheServer(t *testing.T) {
 	table := describe("id UInt32", "name String", "f Float64", "n Nullable(Int8)", "absent Int8", "list Array(Int8)")
 	for key, extra := range map[string]string{"name": "", "f": "", "n": "", "absent": "", "unknown": "", "id": `,"list":[1]`} {
-		sheet := newMapper(t, mapping.Options{}).NewSheet(table)
+		sheet := newMapper(t, mapping.Options{}).NewRowWriter(table)
 		for i := 1000; i > 0; i-- {
 			addText(t, sheet, fmt.Sprintf(`{"id":%[1]d,"name":"%[1]d","f":%[1]d,"n":%d%s}`, i, i%100, extra))
 		}

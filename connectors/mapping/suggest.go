@@ -121,7 +121,7 @@ func (m *Mapper) SuggestWithin(ctx context.Context, records []record.Record, sou
 	if m.joined != nil {
 		return nil, fmt.Errorf("format: only the server reads %s, so create the table by hand", m.options.Format)
 	}
-	survey, sheet := m.newSurvey(), m.NewSheet(nil)
+	survey, sheet := m.newSurvey(), m.NewRowWriter(nil)
 	sheet.Limit(source, 0)
 	defer sheet.Unlimit()
 	sheet.valueOut.Row = func(row *format.Value) error {

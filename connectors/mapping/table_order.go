@@ -30,7 +30,7 @@ func inTableOrder(o Options) (format.Format, error) {
 	return tableOrder{csv.Format{Delimiter: o.Delimiter, Escaped: o.Format == formatTSV, Header: o.Header}}, nil
 }
 
-func (s *Sheet) newDecoder() format.Decoder {
+func (s *RowWriter) newDecoder() format.Decoder {
 	if f, ok := s.mapper.value.(tableOrder); ok {
 		return &tableOrderDecoder{sheet: s, format: f.Format, readers: map[column.TableName]*lineReader{}}
 	}
@@ -38,7 +38,7 @@ func (s *Sheet) newDecoder() format.Decoder {
 }
 
 type tableOrderDecoder struct {
-	sheet   *Sheet
+	sheet   *RowWriter
 	format  csv.Format
 	readers map[column.TableName]*lineReader
 }

@@ -20,7 +20,7 @@ type choices struct {
 }
 
 // route finds the target of the row that is in scope.
-func (s *Sheet) route() (*target, error) {
+func (s *RowWriter) route() (*target, error) {
 	topic := s.rec.Partition.Topic
 	if s.choosing != nil && s.choosing.topic == topic {
 		return s.routeByMessage()
@@ -47,14 +47,14 @@ func (s *Sheet) route() (*target, error) {
 }
 
 // forgetRoutes has each topic find its targets again.
-func (s *Sheet) forgetRoutes() {
+func (s *RowWriter) forgetRoutes() {
 	clear(s.byTopic)
 	clear(s.routed)
 	s.current, s.choosing = nil, nil
 }
 
 // chooseName sets name to the table that the row in scope asks for.
-func (s *Sheet) chooseName() (err error) {
+func (s *RowWriter) chooseName() (err error) {
 	m, routed := s.mapper, s.choosing.route
 	if s.choosing.renamed {
 		topic, err := m.renames.apply(s.choosing.topic, s)
@@ -78,7 +78,7 @@ func (s *Sheet) chooseName() (err error) {
 	return err
 }
 
-func (s *Sheet) routeByMessage() (*target, error) {
+func (s *RowWriter) routeByMessage() (*target, error) {
 	if err := s.chooseName(); err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (s *Sheet) routeByMessage() (*target, error) {
 }
 
 // open returns a table's target, and asks the Catalog if the sheet has none.
-func (s *Sheet) open(name column.TableName) (*target, error) {
+func (s *RowWriter) open(name column.TableName) (*target, error) {
 	if t := s.byName[name]; t != nil {
 		return t, nil
 	}
@@ -121,7 +121,7 @@ func (s *Sheet) open(name column.TableName) (*target, error) {
 }
 
 // adopt makes a table the one that its name stands for.
-func (s *Sheet) adopt(name column.TableName, table *column.Table) (*target, error) {
+func (s *RowWriter) adopt(name column.TableName, table *column.Table) (*target, error) {
 	p := s.mapper.plan(table)
 	if p.problem != nil {
 		return nil, p.problem

@@ -15,8 +15,8 @@ const (
 	OtherFields = "(others)"
 )
 
-// Tally counts what gave no row or no value.
-type Tally struct {
+// RowStats counts what gave no row or no value.
+type RowStats struct {
 	// Blank counts messages without rows, and Filtered the rows that the filter dropped.
 	Blank, Filtered int
 	// Overflows counts the values that were clamped or taken for null by column.NAME.overflow.
@@ -26,30 +26,30 @@ type Tally struct {
 	ChangedRule bool
 	// Ignored counts unknown fields by name.
 	Ignored map[string]int
-	// Unsure is set when an ALTER that we have not seen might change these rows, unnoticed by the
+	// SchemaSensitive is set when an ALTER that we have not seen might change these rows, unnoticed by the
 	// server: a field was ignored, or a default was filled in.
-	Unsure bool
+	SchemaSensitive bool
 	// Split is set if a record may have rows in several tables.
 	Split bool
 }
 
-// Tally returns the counts since the last call.
-func (s *Sheet) Tally() Tally {
+// TakeStats returns the counts since the last call.
+func (s *RowWriter) TakeStats() RowStats {
 	s.sumIgnored()
 	tally := s.tally
 	for _, t := range s.targets {
-		tally.Unsure = t.rows.Defaulted() || t.unsure || tally.Unsure
+		tally.SchemaSensitive = t.rows.Defaulted() || t.unsure || tally.SchemaSensitive
 		t.unsure = false
 		counts := t.rows.TakeCounts()
 		tally.Overflows += counts.Overflows
 		tally.ChangedRule = tally.ChangedRule || counts.ChangedRule
 	}
-	s.tally = Tally{}
+	s.tally = RowStats{}
 	return tally
 }
 
 // settleUnknown rejects or counts the fields of the last row that fed nothing.
-func (s *Sheet) settleUnknown(t *target) error {
+func (s *RowWriter) settleUnknown(t *target) error {
 	defer t.forget()
 	t.unsure = true
 	for _, f := range t.unknown {
@@ -83,7 +83,7 @@ func (t *target) rejected(name string) error {
 }
 
 // count counts on the field itself, so that a row costs no lookup by name.
-func (s *Sheet) count(f *field) {
+func (s *RowWriter) count(f *field) {
 	if f.ignored++; f.ignored > 1 {
 		return
 	}
@@ -92,7 +92,7 @@ func (s *Sheet) count(f *field) {
 	}
 }
 
-func (s *Sheet) sumIgnored() {
+func (s *RowWriter) sumIgnored() {
 	for _, f := range s.counted {
 		if s.tally.Ignored == nil {
 			s.tally.Ignored = map[string]int{}

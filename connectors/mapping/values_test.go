@@ -492,10 +492,10 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 	options := mapping.Options{Overflow: map[string]string{"a": "clamp", "b": "null", "s": "clamp"}}
 	table := describe("a UInt8", "b Array(UInt8)", "c UInt8", "s String")
 	mapper := newMapper(t, options)
-	sheet := mapper.NewSheet(table)
+	sheet := mapper.NewRowWriter(table)
 	addText(t, sheet, `{"a": 300, "b": [300, 1, -1]}`, `{"a": 1}`+"\x00")
 	refuse(t, sheet, message(`{"a": 300} {"c": 300}`), "column.c.overflow")
-	if got := sheet.Tally().Overflows; got != 3 {
+	if got := sheet.TakeStats().Overflows; got != 3 {
 		t.Errorf("%d overflows were counted", got)
 	}
 	if problems := fmt.Sprint(mapper.Check(table.table)); !strings.Contains(problems, "column.s.overflow: the column is String") {
@@ -506,14 +506,14 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 func TestABase64DecimalFailsTheTask(t *testing.T) {
 	table := describe("price Decimal(9, 2)", "_version UInt64", "_deleted UInt8")
 	change := func(price string) *record.Record { return message(`{"op": "c", "after": {"price": ` + price + `}}`) }
-	sheet := newMapper(t, mapping.Options{Envelope: mapping.EnvelopeDebezium}).NewSheet(table)
+	sheet := newMapper(t, mapping.Options{Envelope: mapping.EnvelopeDebezium}).NewRowWriter(table)
 	for _, price := range []string{`"B88="`, `"0e12"`, `"AYag"`, `"+123"`, `{"scale": 2, "value": "B88="}`} {
 		wantError(t, sheet.Append(t.Context(), change(price), 0), fault.Setup, price, "decimal.handling.mode")
 	}
 	add(t, sheet, change(`"19.99"`), change(`"1234"`), change(`"-123"`), change(`19.99`))
 
 	// Without the envelope, a word is only a bad record.
-	sheet = newMapper(t, mapping.Options{}).NewSheet(table)
+	sheet = newMapper(t, mapping.Options{}).NewRowWriter(table)
 	wantError(t, sheet.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
 	refuse(t, sheet, message(`{"price": "none"}`), "not a number")
 }

@@ -90,9 +90,9 @@ func restoreKafka(t *testing.T, brokers *kafkatest.Cluster) (topicID string) {
 func restoreEtcd(t *testing.T, db *chtest.DB, topicID string) (urls string) {
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default"})
 	defer client.Close()
-	look, err := client.FreshLook(t.Context(), column.TableName{Database: db.Name, Name: "t"})
+	look, err := client.InspectNow(t.Context(), column.TableName{Database: db.Name, Name: "t"})
 	testbed.Must(t, err)
-	table := look.Witness.Stores[0]
+	table := look.Dedup.Tables[0]
 	stored, err := os.ReadFile(filepath.Join("testdata", "upgrade", "etcd.txt"))
 	testbed.Must(t, err)
 	file := filepath.Join(t.TempDir(), "etcd.txt")
@@ -100,7 +100,7 @@ func restoreEtcd(t *testing.T, db *chtest.DB, topicID string) (urls string) {
 		"FNzG_-HI0NcRHRSN5sXQ_A", topicID, "upgrade", db.Name,
 		"cf69e273-95a8-4cb8-9f85-2354536b993c", table.UUID, "621c258567d3a0d6", table.Server,
 		`"release":"26.7"`, fmt.Sprintf(`"release":%q`, table.Release),
-		"2027-01-02T17:40:24.797Z", look.Witness.Time.Format(time.RFC3339Nano),
+		"2027-01-02T17:40:24.797Z", look.Dedup.Time.Format(time.RFC3339Nano),
 		`"clock":1798911624797,"uptime":7`, fmt.Sprintf(`"clock":%d,"uptime":%d`, table.Clock, table.Uptime),
 	).Replace(string(stored))), 0o600))
 

@@ -213,12 +213,12 @@ func TestTheMirrorIsFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
 		now, err := group.Group(t.Context(), []record.Partition{p})
 		r.must(err)
 		commit = now.Commits[p]
-		return commit.Stamp.Final
+		return commit.Metadata.Final
 	}
 	r.order(via, "stop")
 	testbed.Eventually(t, "the commit is final", final)
-	commit.Stamp.Final = false
-	r.must(group.Mirror(t.Context(), map[record.Partition]int64{p: commit.Offset - 1}, commit.Stamp))
+	commit.Metadata.Final = false
+	r.must(group.CommitOffsets(t.Context(), map[record.Partition]int64{p: commit.Offset - 1}, commit.Metadata))
 	testbed.Eventually(t, "a task's late commit is replaced", final)
 
 	// The former leader never hears of the resume. Its next two seals are due within this time.

@@ -121,8 +121,8 @@ func (w *world) checkBefore(p record.Partition, offset int64) {
 }
 
 func (w *world) checkJournal(old, next coordinator.Journal) {
-	for _, id := range next.Positions.Partitions() {
-		p, at, before := record.Partition(id), next.Positions[id], old.Positions[id]
+	for _, id := range next.Checkpoints.Partitions() {
+		p, at, before := record.Partition(id), next.Checkpoints[id], old.Checkpoints[id]
 		if at.Offset < before.Offset && w.common(p, kafka.Position{Offset: before.Offset, Epoch: before.Epoch}) > at.Offset {
 			w.violate("journal", "the offset of %v went back to %d", p, at.Offset)
 		}
@@ -140,7 +140,7 @@ func (w *world) checkJournal(old, next coordinator.Journal) {
 	}
 	for _, b := range old.Batches {
 		r := b.Ranges[0]
-		if at, held := next.Positions[r.Partition]; held && at.Offset == r.From &&
+		if at, held := next.Checkpoints[r.Partition]; held && at.Offset == r.From &&
 			!slices.ContainsFunc(next.Batches, func(o coordinator.Batch) bool { return o.ID == b.ID }) {
 			w.reach("withdraw")
 		}

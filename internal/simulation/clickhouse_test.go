@@ -101,9 +101,9 @@ func (d definition) nType() string { return d.table.Columns[2].Type }
 
 func (d definition) refuses(r sent) bool { return d.check != "" && r.n == refusedValue }
 
-func (s *server) witness(t *table) clickhouse.Witness {
+func (s *server) witness(t *table) clickhouse.DedupState {
 	now := time.Now()
-	store := clickhouse.Store{
+	store := clickhouse.StorageTable{
 		Name: t.table.Name.Name, UUID: t.table.Name.Name, Count: t.count, Window: window,
 		Clock: now.UnixMilli(), Uptime: int64(now.Sub(s.started).Seconds()),
 	}
@@ -111,10 +111,10 @@ func (s *server) witness(t *table) clickhouse.Witness {
 		store.Shared, store.Seconds = store.Name, int64(tokenLife.Seconds())
 	}
 	store.Server = fmt.Sprint(s.replica)
-	witness := clickhouse.Witness{Time: now.UTC(), Definition: t.nType() + t.check, Stores: []clickhouse.Store{store}}
+	witness := clickhouse.DedupState{Time: now.UTC(), Definition: t.nType() + t.check, Tables: []clickhouse.StorageTable{store}}
 	if s.layout == withView {
 		store.Name, store.Count = "view's table", t.viewTarget.count
-		witness.Stores = append(witness.Stores, store)
+		witness.Tables = append(witness.Tables, store)
 		witness.Views = []clickhouse.View{{Name: "view", Copy: s.viewUUID(), UUID: s.viewUUID()}}
 	}
 	return witness

@@ -44,7 +44,7 @@ func (s store) Move(ctx context.Context, j coordinator.Journal, park, claim assi
 				claim = nil
 			}
 			w.checkParking(park)
-			j.Positions = w.ledger.Move(s.id, j.Positions, park, claim)
+			j.Checkpoints = w.ledger.Move(s.id, j.Checkpoints, park, claim)
 			w.changed()
 		}
 		stored := w.journals[s.id]
@@ -81,11 +81,11 @@ func (s store) answer() error {
 	return nil
 }
 
-func (s store) Caution(ctx context.Context, c coordinator.Caution) error {
+func (s store) AddLateInsertGuard(ctx context.Context, c coordinator.LateInsertGuard) error {
 	w := s.world
 	return do(ctx, s.runner, "caution", func() error {
 		w.reach("caution")
-		w.ledger.Cautions = append(slices.Clone(w.ledger.Cautions), c)
+		w.ledger.LateInsertGuards = append(slices.Clone(w.ledger.LateInsertGuards), c)
 		w.changed()
 		return s.answer()
 	})
@@ -122,7 +122,7 @@ func (w *world) replan() {
 // offset returns a partition's stored offset.
 func (w *world) offset(p record.Partition) int64 {
 	for _, j := range w.journals {
-		if at, held := j.Positions[coordinator.Partition(p)]; held {
+		if at, held := j.Checkpoints[coordinator.Partition(p)]; held {
 			return at.Offset
 		}
 	}
@@ -131,7 +131,7 @@ func (w *world) offset(p record.Partition) int64 {
 
 func (w *world) park(p record.Partition, offset int64) {
 	w.ledger.Parked = maps.Clone(w.ledger.Parked)
-	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Position{Offset: offset, Epoch: -1}
+	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Checkpoint{Offset: offset, Epoch: -1}
 }
 
 // replay asks for all dead letters that there are now.

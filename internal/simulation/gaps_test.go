@@ -98,14 +98,14 @@ func (w *world) common(p record.Partition, at kafka.Position) int64 {
 // setOffset parks a partition at an offset of today's log.
 func (w *world) setOffset(p record.Partition, offset int64) {
 	w.park(p, offset)
-	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Position{Offset: offset, Epoch: kafka.EpochAtMost(w.historyOf(p).epoch)}
+	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Checkpoint{Offset: offset, Epoch: kafka.EpochAtMost(w.historyOf(p).epoch)}
 }
 
 // stored returns a partition's stored position.
 func (w *world) stored(p record.Partition) kafka.Position {
 	at := w.ledger.Parked[coordinator.Partition(p)]
 	for _, j := range w.journals {
-		if held, ok := j.Positions[coordinator.Partition(p)]; ok {
+		if held, ok := j.Checkpoints[coordinator.Partition(p)]; ok {
 			at = held
 		}
 	}

@@ -21,7 +21,7 @@ func (s source) Commits(ctx context.Context, _ []record.Partition) (map[record.P
 	})
 }
 
-func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error {
+func (s source) CommitOffsets(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.CommitMetadata) error {
 	w := s.world
 	var throttle time.Duration
 	w.locked(func() { throttle = w.throttle })
@@ -41,7 +41,7 @@ func (s source) Mirror(ctx context.Context, offsets map[record.Partition]int64, 
 			if stamp.Resets == w.ledger.Resets {
 				w.checkOffset(p, offset)
 			}
-			w.commits[p] = kafka.Commit{Offset: offset, Stamp: stamp}
+			w.commits[p] = kafka.Commit{Offset: offset, Metadata: stamp}
 		}
 		return s.answer()
 	})
@@ -57,8 +57,8 @@ func (s store) Runs(ctx context.Context) (map[int]coordinator.Runs, error) {
 	})
 }
 
-// AddMirrored stores nothing: a simulated ledger has no list, so it expects every commit.
-func (s store) AddMirrored(ctx context.Context, _ string, partitions assign.Set) error {
+// AddGroupCommits stores nothing: a simulated ledger has no list, so it expects every commit.
+func (s store) AddGroupCommits(ctx context.Context, _ string, partitions assign.Set) error {
 	return do(ctx, s.runner, "add mirrored", func() error {
 		for _, p := range partitions {
 			if _, committed := s.world.commits[record.Partition(p)]; !committed {
@@ -70,6 +70,6 @@ func (s store) AddMirrored(ctx context.Context, _ string, partitions assign.Set)
 }
 
 // checkUnloaded stands for the table's word on partitions that have no commit yet.
-func (r *runner) checkUnloaded(ctx context.Context, _ coordinator.Positions) error {
+func (r *runner) checkUnloaded(ctx context.Context, _ coordinator.Checkpoints) error {
 	return do(ctx, r, "unloaded", nothing)
 }

@@ -26,7 +26,7 @@ func TestHostedServices(t *testing.T) {
 			if asked := w.questions.Load() - before; asked > 0 {
 				w.violate("idle", "it asked %d questions", asked)
 			}
-			w.locked(func() { w.rival = fault.Setupf("%w", clickhouse.ErrRival) })
+			w.locked(func() { w.rival = fault.Setupf("%w", clickhouse.ErrKafkaEngineRunning) })
 			m := w.send(a0, sound, "a")
 			w.pass(time.Minute)
 			if m.rows[0].token != "" {

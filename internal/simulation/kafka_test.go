@@ -66,10 +66,10 @@ func (s source) Throttled() error {
 	return nil
 }
 
-func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.Letter) error {
+func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.FailedRecord) error {
 	w := s.world
 	return do(ctx, s.runner, fmt.Sprint("letters from ", letters[0].Record.Partition, letters[0].Record.Offset), func() (err error) {
-		if slices.ContainsFunc(letters, func(l kafka.Letter) bool { return l.Record.Partition == w.neglected }) {
+		if slices.ContainsFunc(letters, func(l kafka.FailedRecord) bool { return l.Record.Partition == w.neglected }) {
 			return fault.Setupf("the letter is too large")
 		}
 		if w.fault("dead letters fail", 3) {
@@ -260,7 +260,7 @@ func (c *cursor) chunk(p record.Partition, log []entry, most int) kafka.Chunk {
 	return kafka.Chunk{Partition: p, Tag: c.tag, From: from, Next: c.at, End: int64(len(log)), Records: slices.Values(records)}
 }
 
-func (w *world) checkLetter(m *message, l kafka.Letter) {
+func (w *world) checkLetter(m *message, l kafka.FailedRecord) {
 	w.reach("dead letter")
 	if m.flaw == sound || fault.KindOf(l.Err) != fault.BadRecord || string(l.Record.Value) != m.text {
 		w.violate("wrong letter", "%s became a dead letter with %q: %v", m, l.Record.Value, l.Err)

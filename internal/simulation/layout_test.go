@@ -83,11 +83,11 @@ func (w *world) detachAndAttach() {
 	w.after(w.upTo(time.Second), func() { t.detached = nil })
 }
 
-func (s *sink) ResendLook(ctx context.Context, name column.TableName, _ clickhouse.Witness) (clickhouse.Look, error) {
-	return s.FreshLook(ctx, name)
+func (s *sink) InspectForResend(ctx context.Context, name column.TableName, _ clickhouse.DedupState) (clickhouse.TableState, error) {
+	return s.InspectNow(ctx, name)
 }
 
-func (s *sink) CheckHistory(ctx context.Context, look clickhouse.Look, then clickhouse.Witness) error {
+func (s *sink) CheckHistory(ctx context.Context, look clickhouse.TableState, then clickhouse.DedupState) error {
 	return do(ctx, s.runner, "history "+look.Table.Name.Name, func() error {
 		t, err := s.connect(look.Table.Name)
 		switch {
@@ -102,8 +102,8 @@ func (s *sink) CheckHistory(ctx context.Context, look clickhouse.Look, then clic
 
 func (s *sink) FindRows(ctx context.Context, search clickhouse.Search) ([]bool, error) {
 	w := s.world
-	return call(ctx, s.runner, "search "+search.Look.Table.Name.Name, func() (found []bool, _ error) {
-		t, err := s.connect(search.Look.Table.Name)
+	return call(ctx, s.runner, "search "+search.State.Table.Name.Name, func() (found []bool, _ error) {
+		t, err := s.connect(search.State.Table.Name)
 		lags := time.Now().Before(w.laggingUntil)
 		if err != nil {
 			return nil, err

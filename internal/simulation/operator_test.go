@@ -26,18 +26,18 @@ func (w *world) operate() {
 				}
 			}
 			for _, p := range report.Partitions {
-				if strings.Contains(p.Trouble.Text, "may still land") {
+				if strings.Contains(p.Problem.Text, "may still land") {
 					w.reach("waiting for a late insert")
 				}
-				if strings.Contains(p.Trouble.Text, "deleted") {
+				if strings.Contains(p.Problem.Text, "deleted") {
 					w.historyOf(record.Partition(p.Partition)).gapAccepted = true
 				}
-				if strings.Contains(p.Trouble.Text, "cannot be sent again whole") {
+				if strings.Contains(p.Problem.Text, "cannot be sent again whole") {
 					w.reach("retention under a batch")
 				}
 				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
-				if p.Trouble.Text != "" && record.Partition(p.Partition) != w.neglected {
-					w.logf("%s is ordered to skip on %v: %s", r.name, p.Partition, p.Trouble.Text)
+				if p.Problem.Text != "" && record.Partition(p.Partition) != w.neglected {
+					w.logf("%s is ordered to skip on %v: %s", r.name, p.Partition, p.Problem.Text)
 					w.order(func(ctx context.Context) {
 						if r.task.Skip(ctx, p.Partition) == nil {
 							w.reach("skip")

@@ -42,7 +42,7 @@ func (w *world) await(what string, done func() bool) {
 	for _, k := range w.workers {
 		for _, r := range k.runners {
 			if !k.dead {
-				fmt.Fprintf(&status, "\n%s: %s", r.name, r.task.Report().Trouble.Text)
+				fmt.Fprintf(&status, "\n%s: %s", r.name, r.task.Report().Problem.Text)
 			}
 		}
 	}

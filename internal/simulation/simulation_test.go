@@ -97,17 +97,17 @@ func (noFence) Fence(context.Context) error { return nil }
 // noWitness shows the same witness for ever.
 type noWitness struct{ task.Sink }
 
-func blind(look clickhouse.Look, err error) (clickhouse.Look, error) {
-	look.Witness.Stores = nil
+func blind(look clickhouse.TableState, err error) (clickhouse.TableState, error) {
+	look.Dedup.Tables = nil
 	return look, err
 }
 
-func (s noWitness) Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error) {
-	return blind(s.Sink.Look(ctx, name, since))
+func (s noWitness) Inspect(ctx context.Context, name column.TableName, since time.Time) (clickhouse.TableState, error) {
+	return blind(s.Sink.Inspect(ctx, name, since))
 }
 
-func (s noWitness) FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error) {
-	return blind(s.Sink.FreshLook(ctx, name))
+func (s noWitness) InspectNow(ctx context.Context, name column.TableName) (clickhouse.TableState, error) {
+	return blind(s.Sink.InspectNow(ctx, name))
 }
 
 // noEpochs reads from an offset, whatever the log held before it.
@@ -121,14 +121,16 @@ func (r offsetReader) Seek(p record.Partition, at kafka.Position, tag uint64) {
 	r.Reader.Seek(p, kafka.Position{Offset: at.Offset, Epoch: -1}, tag)
 }
 
-func (s noWitness) ResendLook(ctx context.Context, name column.TableName, _ clickhouse.Witness) (clickhouse.Look, error) {
-	return s.FreshLook(ctx, name)
+func (s noWitness) InspectForResend(ctx context.Context, name column.TableName, _ clickhouse.DedupState) (clickhouse.TableState, error) {
+	return s.InspectNow(ctx, name)
 }
 
 // noHistory never learns of a DETACH.
 type noHistory struct{ task.Sink }
 
-func (noHistory) CheckHistory(context.Context, clickhouse.Look, clickhouse.Witness) error { return nil }
+func (noHistory) CheckHistory(context.Context, clickhouse.TableState, clickhouse.DedupState) error {
+	return nil
+}
 
 func TestChecksFailWithoutASafeguard(t *testing.T) {
 	for name, sabotage := range map[string]func(*task.Options){
@@ -142,7 +144,7 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 			open := o.OpenSink
 			o.OpenSink = func(c *connectors.Config) task.Sink { return noHistory{open(c)} }
 		},
-		"recorded ranges": func(o *task.Options) { o.Journal = coordinator.Journal{Positions: o.Journal.Positions} },
+		"recorded ranges": func(o *task.Options) { o.Journal = coordinator.Journal{Checkpoints: o.Journal.Checkpoints} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := uint64(1); seed <= 1000; seed++ {

@@ -24,7 +24,7 @@ var (
 type sink struct {
 	*runner
 	mu    sync.Mutex
-	looks map[column.TableName]clickhouse.Look
+	looks map[column.TableName]clickhouse.TableState
 }
 
 func (s *sink) Close() {}
@@ -37,13 +37,13 @@ func (s *sink) Evolve(context.Context, column.TableName, []column.Def) error {
 	return errors.ErrUnsupported
 }
 
-func (s *sink) latest(name column.TableName) clickhouse.Look {
+func (s *sink) latest(name column.TableName) clickhouse.TableState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.looks[name]
 }
 
-func (s *sink) keep(name column.TableName, look clickhouse.Look) {
+func (s *sink) keep(name column.TableName, look clickhouse.TableState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.looks[name] = look
@@ -66,31 +66,31 @@ func (s *sink) Table(ctx context.Context, name column.TableName) (*column.Table,
 	if look := s.latest(name); look.Table != nil {
 		return look.Table, nil
 	}
-	look, err := s.Look(ctx, name, time.Time{})
+	look, err := s.Inspect(ctx, name, time.Time{})
 	return look.Table, err
 }
 
 func (s *sink) Refresh(context.Context, []column.TableName, time.Time) {}
 
-func (s *sink) FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error) {
-	return s.Look(ctx, name, time.Now())
+func (s *sink) InspectNow(ctx context.Context, name column.TableName) (clickhouse.TableState, error) {
+	return s.Inspect(ctx, name, time.Now())
 }
 
-func (s *sink) Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error) {
-	return call(ctx, s.runner, "look "+name.Name, func() (look clickhouse.Look, _ error) {
-		if old := s.latest(name); old.Witness.Time.After(since) && time.Since(old.Witness.Time) < time.Second {
+func (s *sink) Inspect(ctx context.Context, name column.TableName, since time.Time) (clickhouse.TableState, error) {
+	return call(ctx, s.runner, "look "+name.Name, func() (look clickhouse.TableState, _ error) {
+		if old := s.latest(name); old.Dedup.Time.After(since) && time.Since(old.Dedup.Time) < time.Second {
 			return old, nil
 		}
 		t, err := s.connect(name)
 		if err == nil {
-			look = clickhouse.Look{Table: t.table, Witness: s.world.witness(t)}
+			look = clickhouse.TableState{Table: t.table, Dedup: s.world.witness(t)}
 		}
 		s.keep(name, look)
 		return look, err
 	})
 }
 
-func (s *sink) Finished(ctx context.Context, token string, _ clickhouse.Witness) (bool, error) {
+func (s *sink) InsertFinished(ctx context.Context, token string, _ clickhouse.DedupState) (bool, error) {
 	return call(ctx, s.runner, "query log", func() (bool, error) {
 		if s.world.finished[token] {
 			s.world.reach("found in the query log")
@@ -100,10 +100,10 @@ func (s *sink) Finished(ctx context.Context, token string, _ clickhouse.Witness)
 }
 
 // DryRun knows the constraint of its look, and no newer one.
-func (s *sink) DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error) {
-	return call(ctx, s.runner, "dry run "+look.Table.Name.Name, func() (refusals []clickhouse.Refusal, _ error) {
+func (s *sink) DryRun(ctx context.Context, look clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error) {
+	return call(ctx, s.runner, "dry run "+look.Table.Name.Name, func() (refusals []clickhouse.RejectedRow, _ error) {
 		t, err := s.connect(look.Table.Name)
-		if err != nil || look.Witness.Definition == look.Table.Columns[2].Type {
+		if err != nil || look.Dedup.Definition == look.Table.Columns[2].Type {
 			return nil, err
 		}
 		for i, r := range s.world.parse(body) {
@@ -112,7 +112,7 @@ func (s *sink) DryRun(ctx context.Context, look clickhouse.Look, body column.Bod
 				return nil, errCheck
 			} else if r.n == refusedValue {
 				s.world.reach("refused by row")
-				refusals = append(refusals, clickhouse.Refusal{Row: i, Err: errCheck})
+				refusals = append(refusals, clickhouse.RejectedRow{Row: i, Err: errCheck})
 			}
 		}
 		return refusals, nil
@@ -120,10 +120,10 @@ func (s *sink) DryRun(ctx context.Context, look clickhouse.Look, body column.Bod
 }
 
 func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickhouse.Outcome, err error) {
-	w, name := s.world, in.Look.Table.Name
+	w, name := s.world, in.State.Table.Name
 	defer func() {
 		if err != nil {
-			s.keep(name, clickhouse.Look{})
+			s.keep(name, clickhouse.TableState{})
 		}
 	}()
 	// A body may alias buffers that are reused once Insert has returned.
@@ -133,10 +133,10 @@ func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickh
 		if err != nil {
 			return nil, err
 		}
-		if stores := in.Look.Witness.Stores; len(stores) > 0 && stores[0].Server != fmt.Sprint(w.replica) {
+		if stores := in.State.Dedup.Tables; len(stores) > 0 && stores[0].Server != fmt.Sprint(w.replica) {
 			return nil, errRefused
 		}
-		if t.nType() != in.Look.Table.Columns[2].Type {
+		if t.nType() != in.State.Table.Columns[2].Type {
 			w.reach("columns changed")
 			return nil, clickhouse.ErrChanged
 		}
@@ -216,7 +216,7 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 
 func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }
 
-func (s *sink) CheckRivals(context.Context, map[string]column.TableName) error {
+func (s *sink) CheckKafkaEngines(context.Context, map[string]column.TableName) error {
 	s.world.questions.Add(1)
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()

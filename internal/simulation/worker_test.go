@@ -30,7 +30,7 @@ type worker struct {
 	world   *world
 	name    string
 	budget  *budget.Budget
-	meter   *task.Meter
+	meter   *task.Metrics
 	runners []*runner
 	// expired is set once etcd has ended its lease, which it may not know.
 	dead, expired bool
@@ -59,7 +59,7 @@ func (w *world) startWorker() {
 		limit = pick[int64](w.scheduler, 2<<10, 200<<10)
 	}
 	w.serial++
-	k := &worker{world: w, name: fmt.Sprint("w", w.serial), budget: budget.New(limit), meter: task.NewMeter(hclog.NewNullLogger())}
+	k := &worker{world: w, name: fmt.Sprint("w", w.serial), budget: budget.New(limit), meter: task.NewMetrics(hclog.NewNullLogger())}
 	w.workers = append(w.workers, k)
 	w.changed()
 }
@@ -131,7 +131,7 @@ func (k *worker) run(id int, goal task.Assignment) {
 		w.reach("takeover of a batch")
 	}
 	o := task.Options{
-		ID: id, Config: w.config, Journal: stored, Store: store{r}, Source: source{r}, Budget: k.budget, Meter: k.meter,
+		ID: id, Config: w.config, Journal: stored, Store: store{r}, Source: source{r}, Budget: k.budget, Metrics: k.meter,
 		Cluster: "simulated", CheckUnloaded: r.checkUnloaded,
 		OtherFeeders: func(topic string, table coordinator.Table) []coordinator.Feeder {
 			return (&coordinator.State{
@@ -142,7 +142,7 @@ func (k *worker) run(id int, goal task.Assignment) {
 			if c != r.task.Config {
 				w.reach("resend under an old config")
 			}
-			return &sink{runner: r, looks: map[column.TableName]clickhouse.Look{}}
+			return &sink{runner: r, looks: map[column.TableName]clickhouse.TableState{}}
 		},
 	}
 	if w.sabotage != nil {

@@ -89,7 +89,7 @@ func newWorld(seed uint64) *world {
 		},
 		faults: map[string]bool{}, forced: map[string]int{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
 		histories: map[record.Partition]*history{}, messages: map[messageKey]*message{},
-		ledger: coordinator.Ledger{Parked: coordinator.Positions{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
+		ledger: coordinator.Ledger{Parked: coordinator.Checkpoints{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
 	}
 	for _, name := range tableNames {
 		w.tables[name] = &table{viewTarget: &table{}}

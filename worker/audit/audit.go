@@ -86,7 +86,7 @@ type auditor struct {
 	Job
 	mapper *mapping.Mapper
 	client *clickhouse.Client
-	sheet  *mapping.Sheet
+	sheet  *mapping.RowWriter
 	report Report
 	// ranges and tables are those of the topic in hand.
 	ranges  []scan.Range
@@ -101,7 +101,7 @@ func Run(ctx context.Context, job Job) (Report, error) {
 		return Report{}, err
 	}
 	defer client.Close()
-	a := &auditor{Job: job, mapper: mapper, client: client, sheet: mapper.NewSheet(client)}
+	a := &auditor{Job: job, mapper: mapper, client: client, sheet: mapper.NewRowWriter(client)}
 	a.sheet.Limit(job.Memory, 0)
 	a.report = Report{Missing: []Range{}, Doubled: []Range{}, Unexpected: []Range{}}
 	for _, r := range job.Ranges {
@@ -206,14 +206,14 @@ func isShort(err error) bool {
 
 func (a *auditor) renewSheet() {
 	a.sheet.Unlimit()
-	a.sheet = a.mapper.NewSheet(a.client)
+	a.sheet = a.mapper.NewRowWriter(a.client)
 	a.sheet.Limit(a.Memory, 0)
 }
 
 // flush moves the sheet's rows into a bucket.
 func (a *auditor) flush(ctx context.Context, b *bucket) error {
 	defer a.sheet.Reset()
-	tally := a.sheet.Tally()
+	tally := a.sheet.TakeStats()
 	a.report.Filtered += int64(tally.Filtered)
 	a.report.Blank += int64(tally.Blank)
 	for _, rows := range a.sheet.Rows() {

@@ -13,7 +13,7 @@ import (
 )
 
 // read returns the body, decompressed, in memory that the loan covers.
-func (in *Intake) read(ctx context.Context, loan *budget.Loan, r Request) (text []byte, err error) {
+func (in *Handler) read(ctx context.Context, loan *budget.Loan, r Request) (text []byte, err error) {
 	switch {
 	case r.Length > int64(in.bodyLimit):
 		err = budget.ErrTooLarge
@@ -27,11 +27,11 @@ func (in *Intake) read(ctx context.Context, loan *budget.Loan, r Request) (text 
 	}
 	switch {
 	case errors.Is(err, budget.ErrTooLarge):
-		return nil, worker.Refuse(worker.TooLarge, "the body is over this worker's limit of %d MiB, decompressed; send fewer lines at a time", in.bodyLimit>>20)
+		return nil, worker.Errorf(worker.TooLarge, "the body is over this worker's limit of %d MiB, decompressed; send fewer lines at a time", in.bodyLimit>>20)
 	case err != nil && !errors.Is(err, budget.ErrFull):
-		return nil, worker.Refuse(worker.Invalid, "the body cannot be read (%v); send it whole, and as its Content-Encoding says", err)
+		return nil, worker.Errorf(worker.Invalid, "the body cannot be read (%v); send it whole, and as its Content-Encoding says", err)
 	case bytes.HasPrefix(text, []byte("\x1f\x8b")):
-		return nil, worker.Refuse(worker.Invalid, "the body is gzip; compress it once, and send the header Content-Encoding: gzip")
+		return nil, worker.Errorf(worker.Invalid, "the body is gzip; compress it once, and send the header Content-Encoding: gzip")
 	}
 	return text, err
 }

@@ -47,7 +47,7 @@ func sendingBytes(text, longest, bad int) int {
 func (d *delivery) send(ctx context.Context, text []byte, bad []badLine) (err error) {
 	d.writer, err = d.producer.Writer(ctx, d.topic)
 	if errors.Is(err, kafka.ErrNoTopic) && d.config.TopicsRegex != nil {
-		return worker.Refuse(worker.Invalid, "topic %s does not exist; create it, or correct the name", d.topic)
+		return worker.Errorf(worker.Invalid, "topic %s does not exist; create it, or correct the name", d.topic)
 	} else if err != nil {
 		return err
 	}
@@ -109,10 +109,10 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 	// Dead letters are told apart by their origin. A line has none, so it gets noPartition and an
 	// offset by chance, which is small enough for JavaScript to show.
 	origin := record.Record{Partition: record.Partition{Topic: d.topic, Number: noPartition}, Offset: rand.Int64N(1 << 52), Millis: time.Now().UnixMilli()}
-	letters := make([]kafka.Letter, len(bad))
+	letters := make([]kafka.FailedRecord, len(bad))
 	for i, line := range bad {
 		origin.Offset, origin.Value = origin.Offset+1, line.text
-		letters[i] = kafka.Letter{Record: origin, Connector: d.config.Name, Task: -1, Err: fmt.Errorf("line %d of a request: %w", line.number, line.cause)}
+		letters[i] = kafka.FailedRecord{Record: origin, Connector: d.config.Name, Task: -1, Err: fmt.Errorf("line %d of a request: %w", line.number, line.cause)}
 	}
 	ctx, cancel := kafka.WithTimeout(ctx, letterTime)
 	defer cancel()
@@ -143,6 +143,6 @@ func (d *delivery) await(ctx context.Context, cluster *coordinator.Cluster) erro
 			return nil
 		}
 	}
-	return worker.Refuse(worker.Late, "%d events are stored in Kafka and %d quarantined, so do not send them again; "+
+	return worker.Errorf(worker.Late, "%d events are stored in Kafka and %d quarantined, so do not send them again; "+
 		"but connector %s has not loaded them yet: see its status", d.receipt.Successful, d.receipt.Quarantined, d.config.Name)
 }

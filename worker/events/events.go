@@ -19,8 +19,8 @@ import (
 
 const maxBodyBytes = 64 << 20
 
-// Intake takes events for all connectors. It is safe for concurrent use.
-type Intake struct {
+// Handler takes events for all connectors. It is safe for concurrent use.
+type Handler struct {
 	worker *worker.Worker
 	share  *budget.Share
 	// bodyLimit and lineLimit are lower on a worker with little memory.
@@ -57,16 +57,16 @@ type Quarantined struct {
 }
 
 // New returns the intake of a worker.
-func New(w *worker.Worker) *Intake {
+func New(w *worker.Worker) *Handler {
 	memory := w.Memory().Limit()
-	return &Intake{
+	return &Handler{
 		worker: w, share: w.Memory().Share(memory * 3 / 8), outlets: map[string]*outlet{},
 		bodyLimit: int(min(maxBodyBytes, memory/2)), lineLimit: int(min(record.MaxMessageBytes, memory/5)),
 	}
 }
 
 // Post reads and checks the whole body before it produces any of it.
-func (in *Intake) Post(ctx context.Context, r Request) (Receipt, error) {
+func (in *Handler) Post(ctx context.Context, r Request) (Receipt, error) {
 	config, state, err := in.worker.SeenConfig(ctx, r.Connector)
 	if err == nil {
 		err = admit(config, state, &r)
@@ -81,7 +81,7 @@ func (in *Intake) Post(ctx context.Context, r Request) (Receipt, error) {
 	return d.receipt, refusal(config, err)
 }
 
-func (in *Intake) deliver(ctx context.Context, d *delivery, r Request) error {
+func (in *Handler) deliver(ctx context.Context, d *delivery, r Request) error {
 	loan := in.share.Loan()
 	defer loan.Release()
 	text, err := in.read(ctx, loan, r)
@@ -115,30 +115,30 @@ func admit(config *connectors.Config, state *coordinator.State, r *Request) erro
 	case target == coordinator.Deleted:
 		return worker.NoConnector(r.Connector)
 	case !slices.Contains([]string{"json", "connect-json", "clickhouse:JSONEachRow"}, config.Mapping.Format):
-		return worker.Refuse(worker.Invalid, "connector %s has format=%s, and events are JSON; use a connector with format=json",
+		return worker.Errorf(worker.Invalid, "connector %s has format=%s, and events are JSON; use a connector with format=json",
 			r.Connector, config.Redact(config.Mapping.Format))
 	case config.Mapping.Envelope != "":
-		return worker.Refuse(worker.Invalid, "connector %s has an envelope, which needs each key's changes in one partition, "+
+		return worker.Errorf(worker.Invalid, "connector %s has an envelope, which needs each key's changes in one partition, "+
 			"and events have no key; use a connector without one", r.Connector)
 	case r.Topic == "" || !config.Subscribes(r.Topic):
-		return worker.Refuse(worker.Invalid, "name one of connector %s's topics with topic=NAME: %s", r.Connector, config.Redact(topics))
+		return worker.Errorf(worker.Invalid, "name one of connector %s's topics with topic=NAME: %s", r.Connector, config.Redact(topics))
 	case !state.Ledgers[r.Connector].Started && config.StartFrom != kafka.Earliest:
-		return worker.Refuse(worker.Conflict, "connector %s has no offsets yet, and its start.from could pass these events over; start it first", r.Connector)
+		return worker.Errorf(worker.Conflict, "connector %s has no offsets yet, and its start.from could pass these events over; start it first", r.Connector)
 	case r.Wait && target != coordinator.Running:
-		return worker.Refuse(worker.Conflict, "connector %s is %s; resume it, or send without wait=true", r.Connector, target)
+		return worker.Errorf(worker.Conflict, "connector %s is %s; resume it, or send without wait=true", r.Connector, target)
 	}
 	return nil
 }
 
 func refusal(config *connectors.Config, err error) error {
-	_, worded := errors.AsType[*worker.Refusal](err)
+	_, worded := errors.AsType[*worker.Error](err)
 	switch {
 	case err == nil || worded:
 		return err
 	case errors.Is(err, budget.ErrFull), errors.Is(err, kafka.ErrBusy):
-		return worker.Refuse(worker.Busy, "%v; nothing was stored, so send it again in a moment", err)
+		return worker.Errorf(worker.Busy, "%v; nothing was stored, so send it again in a moment", err)
 	case errors.Is(err, kafka.ErrTooLarge):
-		return worker.Refuse(worker.TooLarge, "%s", config.Redact(err.Error()))
+		return worker.Errorf(worker.TooLarge, "%s", config.Redact(err.Error()))
 	}
-	return worker.Refuse(worker.Unavailable, "%s", config.Redact(err.Error()))
+	return worker.Errorf(worker.Unavailable, "%s", config.Redact(err.Error()))
 }

@@ -26,11 +26,11 @@ type outlet struct {
 
 	mu        sync.Mutex
 	looked    time.Time
-	positions coordinator.Positions
+	positions coordinator.Checkpoints
 }
 
 // outlet returns that of a config. One that is closed under a request goes on working for it.
-func (in *Intake) outlet(config *connectors.Config) *outlet {
+func (in *Handler) outlet(config *connectors.Config) *outlet {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if o := in.outlets[config.Name]; o != nil && o.config == config {
@@ -52,7 +52,7 @@ func (in *Intake) outlet(config *connectors.Config) *outlet {
 }
 
 // position returns how far a partition has been loaded, as of a recent look.
-func (o *outlet) position(ctx context.Context, cluster *coordinator.Cluster, p coordinator.Partition) coordinator.Position {
+func (o *outlet) position(ctx context.Context, cluster *coordinator.Cluster, p coordinator.Partition) coordinator.Checkpoint {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if time.Since(o.looked) >= lookTime {

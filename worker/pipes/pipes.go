@@ -77,13 +77,13 @@ func (ps *Pipes) Delete(ctx context.Context, name string) error {
 	return err
 }
 
-func noPipe(name string) error { return worker.Refuse(worker.NotFound, "Pipe %s not found", name) }
+func noPipe(name string) error { return worker.Errorf(worker.NotFound, "Pipe %s not found", name) }
 
 // config returns that of a pipe's connector, which may have been deleted.
 func (ps *Pipes) config(ctx context.Context, connector string) (*connectors.Config, error) {
 	config, _, err := ps.worker.SeenConfig(ctx, connector)
-	if refusal, ok := errors.AsType[*worker.Refusal](err); ok && refusal.Reason == worker.NotFound {
-		return nil, worker.Refuse(worker.Conflict, "the pipe's connector, %s, does not exist; create it, or name another", connector)
+	if refusal, ok := errors.AsType[*worker.Error](err); ok && refusal.Reason == worker.NotFound {
+		return nil, worker.Errorf(worker.Conflict, "the pipe's connector, %s, does not exist; create it, or name another", connector)
 	}
 	return config, err
 }

@@ -82,7 +82,7 @@ type previewer struct {
 	records []record.Record
 	// left holds the panic of each record that is left out, by its index.
 	left  map[int]error
-	sheet *mapping.Sheet
+	sheet *mapping.RowWriter
 	// missing are the tables that homeless records ask for.
 	missing  []column.TableName
 	homeless map[column.TableName][]record.Record
@@ -108,12 +108,12 @@ func Run(ctx context.Context, config *connectors.Config, limit int, m *budget.Re
 			return Result{}, err
 		}
 	}
-	tally := p.sheet.Tally()
+	tally := p.sheet.TakeStats()
 	p.result.Filtered, p.result.Blank, p.result.Ignored = tally.Filtered, tally.Blank, map[string]int{}
 	p.result.Overflows = tally.Overflows
 	maps.Copy(p.result.Ignored, tally.Ignored)
 	for _, rows := range p.sheet.Rows() {
-		look, err := client.Look(ctx, rows.Table().Name, time.Time{})
+		look, err := client.Inspect(ctx, rows.Table().Name, time.Time{})
 		if err == nil {
 			err = panics.Guard(func() error { return p.showFirst(ctx, look, rows) })
 		}
@@ -136,7 +136,7 @@ func (p *previewer) decode(ctx context.Context) (again bool, err error) {
 	p.result = Result{Sampled: len(p.records), Rows: []Row{}, Errors: []Error{}, Problems: []string{}}
 	p.missing, p.homeless = nil, map[column.TableName][]record.Record{}
 	tables := &catalog{Client: p.client}
-	p.sheet = p.mapper.NewSheet(tables)
+	p.sheet = p.mapper.NewRowWriter(tables)
 	p.sheet.Limit(p.memory, 0)
 	for i := range p.records {
 		rec := &p.records[i]
@@ -161,7 +161,7 @@ func (p *previewer) decode(ctx context.Context) (again bool, err error) {
 			if p.homeless[*name] = append(p.homeless[*name], *rec); len(p.homeless[*name]) == 1 {
 				p.missing = append(p.missing, *name)
 			}
-		case err != nil && fault.KindOf(err) == fault.Passing:
+		case err != nil && fault.KindOf(err) == fault.Transient:
 			return false, err
 		case err != nil:
 			p.fail(int64(i), err)
@@ -176,7 +176,7 @@ func isShort(err error) bool {
 }
 
 // showFirst shows as many of a table's rows as the reply has room for.
-func (p *previewer) showFirst(ctx context.Context, look clickhouse.Look, rows *column.Rows) error {
+func (p *previewer) showFirst(ctx context.Context, look clickhouse.TableState, rows *column.Rows) error {
 	if rows.Len() == 0 {
 		return nil
 	}
@@ -229,7 +229,7 @@ func (p *previewer) fail(i int64, err error) {
 
 // show has the server try some rows and print them. Where that does not tell the records apart, it
 // goes on with each half.
-func (p *previewer) show(ctx context.Context, look clickhouse.Look, span column.Span) error {
+func (p *previewer) show(ctx context.Context, look clickhouse.TableState, span column.Span) error {
 	if span.From == span.To {
 		return nil
 	}

@@ -86,7 +86,7 @@ func (f *gapFinder) take(chunk kafka.Chunk) {
 		f.ended = len(f.left) == 0
 	} else {
 		f.trouble = chunk.Err
-		f.ended = fault.KindOf(chunk.Err) != fault.Passing
+		f.ended = fault.KindOf(chunk.Err) != fault.Transient
 	}
 	if f.ended {
 		close(f.done)

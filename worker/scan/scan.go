@@ -135,7 +135,7 @@ func (s *scanner) Consume(ctx context.Context, chunks []kafka.Chunk) {
 		case r == nil:
 		case chunk.Err == nil:
 			s.take(ctx, r, Clip(chunk, r.To))
-		case fault.KindOf(chunk.Err) != fault.Passing:
+		case fault.KindOf(chunk.Err) != fault.Transient:
 			s.end(chunk.Err)
 		default:
 			s.mu.Lock()

@@ -109,7 +109,7 @@ func TestRanges(t *testing.T) {
 
 func TestLettersKnowsRepeats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		letters := []kafka.Letter{
+		letters := []kafka.FailedRecord{
 			{Connector: "c"},
 			{Connector: "c"},
 			{Connector: "another", Resets: 1},

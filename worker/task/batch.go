@@ -23,7 +23,7 @@ type batch struct {
 	blocks  []*block
 	lane    *lane
 	rows    int
-	tally   mapping.Tally
+	tally   mapping.RowStats
 	started time.Time
 	// recorded batches are in the journal. Held ones are past their first attempt, and have no memory.
 	recorded, held, busy bool
@@ -52,7 +52,7 @@ type block struct {
 
 // witness is what the journal keeps of a block's target.
 type witness struct {
-	clickhouse.Witness
+	clickhouse.DedupState
 	// Linked is set if a message of the batch has rows in several tables.
 	Linked bool `json:"linked,omitempty"`
 	// Renewed is set if the token is for the rows that the table lacked, and does not cover the others.
@@ -64,11 +64,11 @@ type witness struct {
 }
 
 // sinceFirstAttempt dates the witness back, so that a search reads the parts of every attempt.
-func (w witness) sinceFirstAttempt() clickhouse.Witness {
+func (w witness) sinceFirstAttempt() clickhouse.DedupState {
 	if !w.FirstAttempt.IsZero() {
 		w.Time = w.FirstAttempt
 	}
-	return w.Witness
+	return w.DedupState
 }
 
 // again marks an error that needs no pause and no attention: the next attempt will differ.
@@ -111,9 +111,9 @@ func (b *batch) renew(k *block) {
 	k.touched, k.unanswered, k.acknowledged, k.doubt = false, false, false, nil
 }
 
-func (k *block) setWitness(w clickhouse.Witness) (err error) {
-	k.witness.Witness = w
-	k.Witness, err = json.Marshal(k.witness)
+func (k *block) setWitness(w clickhouse.DedupState) (err error) {
+	k.witness.DedupState = w
+	k.DedupState, err = json.Marshal(k.witness)
 	return err
 }
 
@@ -142,7 +142,7 @@ func (t *Task) resume(ctx context.Context) error {
 		b.Blocks = nil
 		for _, storedBlock := range stored.Blocks {
 			k := &block{Block: storedBlock, touched: true, unanswered: true}
-			if err := json.Unmarshal(k.Witness, &k.witness); err != nil {
+			if err := json.Unmarshal(k.DedupState, &k.witness); err != nil {
 				return fmt.Errorf("%w: the witness of batch %s: %w", coordinator.ErrFormat, b.ID, err)
 			}
 			b.blocks = append(b.blocks, k)
@@ -181,7 +181,7 @@ func (t *Task) settle(ctx context.Context, b *batch, err error) bool {
 	defer t.wake.send()
 	b.busy = false
 	if err != nil && !isAgain(err) && ctx.Err() == nil {
-		t.Meter.retried()
+		t.Metrics.retried()
 		t.note(err)
 	}
 	if errors.Is(err, errStale) || errors.Is(err, clickhouse.ErrChanged) {
@@ -210,7 +210,7 @@ func (t *Task) settle(ctx context.Context, b *batch, err error) bool {
 // finish commits a batch of which nothing is pending.
 func (t *Task) finish(b *batch) {
 	t.commit(b, true)
-	t.Meter.committed(t.ID, b, time.Since(b.started))
+	t.Metrics.committed(t.ID, b, time.Since(b.started))
 	if b.lane.rows > 0 {
 		b.lane.rows = b.lane.most(t.batchRows())*17/16 + 1
 	}

@@ -19,7 +19,7 @@ func (c cargo) rows() (n int) {
 	return n
 }
 
-func (c cargo) tally() (sum mapping.Tally) {
+func (c cargo) tally() (sum mapping.RowStats) {
 	for _, p := range c {
 		sum.Blank, sum.Filtered = sum.Blank+p.tally.Blank, sum.Filtered+p.tally.Filtered
 		sum.Overflows += p.tally.Overflows

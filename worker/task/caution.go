@@ -16,12 +16,12 @@ import (
 const cautionStep = 10 * time.Second
 
 // cautionsFor returns the witnesses of a table's cautions that are in force at now, by the server's clock.
-func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (witnesses []clickhouse.Witness) {
+func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.DedupState) (witnesses []clickhouse.DedupState) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, caution := range slices.Concat(t.assignment.Ledger.Cautions, t.cautions) {
-		var w clickhouse.Witness
-		if caution.Table == table && json.Unmarshal(caution.Witness, &w) == nil && now.Time.Before(w.Time.Add(w.LateTime()+cautionStep)) {
+	for _, caution := range slices.Concat(t.assignment.Ledger.LateInsertGuards, t.cautions) {
+		var w clickhouse.DedupState
+		if caution.Table == table && json.Unmarshal(caution.DedupState, &w) == nil && now.Time.Before(w.Time.Add(w.MaxInsertDelay()+cautionStep)) {
 			witnesses = append(witnesses, w)
 		}
 	}
@@ -30,10 +30,10 @@ func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.Witness) (wit
 
 // heedCautions refuses a new block that could push the token of a late insert out of the window.
 func (t *Task) heedCautions(k *block) error {
-	for _, w := range t.cautionsFor(k.Table, k.witness.Witness) {
-		if !w.HasRoom(k.witness.Witness) {
+	for _, w := range t.cautionsFor(k.Table, k.witness.DedupState) {
+		if !w.HasHeadroom(k.witness.DedupState) {
 			return fmt.Errorf("an unanswered insert into %s may still land, so loading waits up to %s rather than "+
-				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table), w.LateTime())
+				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table), w.MaxInsertDelay())
 		}
 	}
 	return nil
@@ -41,7 +41,7 @@ func (t *Task) heedCautions(k *block) error {
 
 // caution tells every task, before a resend, that an unanswered attempt may still land. Room in the
 // window is counted from a witness that is no newer than the token.
-func (t *Task) caution(ctx context.Context, k *block, from, now clickhouse.Witness) error {
+func (t *Task) caution(ctx context.Context, k *block, from, now clickhouse.DedupState) error {
 	if !k.unanswered {
 		return nil
 	}
@@ -50,12 +50,12 @@ func (t *Task) caution(ctx context.Context, k *block, from, now clickhouse.Witne
 	return err
 }
 
-func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, now clickhouse.Witness) error {
+func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, now clickhouse.DedupState) error {
 	from.Time = now.Time
 	from.ReceiveSeconds = max(from.ReceiveSeconds, now.ReceiveSeconds)
-	serves := func(w clickhouse.Witness) bool {
+	serves := func(w clickhouse.DedupState) bool {
 		return now.Time.Sub(w.Time) < cautionStep &&
-			slices.EqualFunc(w.Stores, from.Stores, func(a, b clickhouse.Store) bool { return a.UUID == b.UUID && a.Count <= b.Count })
+			slices.EqualFunc(w.Tables, from.Tables, func(a, b clickhouse.StorageTable) bool { return a.UUID == b.UUID && a.Count <= b.Count })
 	}
 	if t.Config.ClickHouse.AtLeastOnce || slices.ContainsFunc(t.cautionsFor(table, now), serves) {
 		return nil
@@ -65,12 +65,12 @@ func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, 
 		return err
 	}
 	// Until only has the caution dropped, so it allows for the workers' clocks to differ.
-	caution := coordinator.Caution{Table: table, Witness: witness, Until: time.Now().UTC().Add(2 * from.LateTime())}
-	if err := t.Store.Caution(ctx, caution); err != nil {
+	caution := coordinator.LateInsertGuard{Table: table, DedupState: witness, Until: time.Now().UTC().Add(2 * from.MaxInsertDelay())}
+	if err := t.Store.AddLateInsertGuard(ctx, caution); err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.cautions = append(slices.DeleteFunc(t.cautions, func(c coordinator.Caution) bool { return time.Now().After(c.Until) }), caution)
+	t.cautions = append(slices.DeleteFunc(t.cautions, func(c coordinator.LateInsertGuard) bool { return time.Now().After(c.Until) }), caution)
 	return nil
 }

@@ -61,7 +61,7 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 		return err
 	}
 	others := maps.Clone(commits)
-	maps.DeleteFunc(others, func(_ record.Partition, c kafka.Commit) bool { return c.Stamp.Run == t.run })
+	maps.DeleteFunc(others, func(_ record.Partition, c kafka.Commit) bool { return c.Metadata.Run == t.run })
 	var runs map[int]coordinator.Runs
 	if len(others) > 0 {
 		if runs, err = t.Store.Runs(ctx); err != nil {
@@ -76,10 +76,10 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 	// Offsets are read after the group, so that a commit by a partition's next task is never ahead.
 	t.mu.Lock()
 	partitions = slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.parking })
-	stamp := kafka.Stamp{Cluster: t.Cluster, Resets: t.assignment.Ledger.Resets, Task: t.ID, Run: t.run, Write: t.stored.Runs.Last().Writes}
+	stamp := kafka.CommitMetadata{Cluster: t.Cluster, Resets: t.assignment.Ledger.Resets, Task: t.ID, Run: t.run, Write: t.stored.Runs.Last().Writes}
 	offsets := map[record.Partition]int64{}
 	for _, p := range partitions {
-		offsets[record.Partition(p.id)] = t.stored.Positions[p.id].Offset
+		offsets[record.Partition(p.id)] = t.stored.Checkpoints[p.id].Offset
 	}
 	err = t.checkCommits(partitions, UnknownCommits(others, t.Cluster, t.assignment.Ledger, runs), stamp, offsets)
 	if err == nil {
@@ -90,7 +90,7 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 		return err
 	}
 
-	err = t.Source.Mirror(ctx, offsets, stamp)
+	err = t.Source.CommitOffsets(ctx, offsets, stamp)
 	now := time.Now()
 	took, usual := now.Sub(started), t.commitTook
 	t.commitTook = took
@@ -105,7 +105,7 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 		if c.confirmed {
 			limit = slowCommit
 		}
-		if commits[id].Stamp.Run != t.run || took > max(limit, 4*usual) {
+		if commits[id].Metadata.Run != t.run || took > max(limit, 4*usual) {
 			c.confirmed = false
 			c.confirmAt = now.Add(max(claimWait, 2*took))
 			t.claimedAt = now
@@ -123,17 +123,17 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 }
 
 // checkCommits says why commits that etcd does not know forbid loading.
-func (t *Task) checkCommits(partitions []*partition, unknown map[record.Partition]kafka.Commit, me kafka.Stamp, offsets map[record.Partition]int64) error {
+func (t *Task) checkCommits(partitions []*partition, unknown map[record.Partition]kafka.Commit, me kafka.CommitMetadata, offsets map[record.Partition]int64) error {
 	group := kafka.Group{Name: t.Config.Kafka.Group, Commits: map[record.Partition]kafka.Commit{}}
 	for _, p := range partitions {
 		id, c := record.Partition(p.id), t.claimOf(p)
 		commit, ok := unknown[id]
-		ownCluster := commit.Stamp.Cluster == me.Cluster
+		ownCluster := commit.Metadata.Cluster == me.Cluster
 		if c.copyAt = 0; ownCluster {
 			c.copyAt = commit.Offset
 		}
 		// Its writer missed rows that this run has loaded, and must see our commit again before it loads them.
-		outdated := commit.Offset < min(c.landed, offsets[id]) && (!ownCluster || commit.Stamp.Resets <= me.Resets)
+		outdated := commit.Offset < min(c.landed, offsets[id]) && (!ownCluster || commit.Metadata.Resets <= me.Resets)
 		if ok && !outdated {
 			group.Commits[id] = commit
 		}
@@ -142,7 +142,7 @@ func (t *Task) checkCommits(partitions []*partition, unknown map[record.Partitio
 }
 
 // missingCommits holds, for each partition whose commit is lost, where its next new batch begins.
-type missingCommits struct{ from coordinator.Positions }
+type missingCommits struct{ from coordinator.Checkpoints }
 
 func (missingCommits) Error() string {
 	return "the group has lost this connector's commits, so the table is being checked"
@@ -151,7 +151,7 @@ func (missingCommits) Error() string {
 // checkMissing doubts every partition without a commit once one that had a commit is among them:
 // a partition that is new to a backup may have been loaded since.
 func (t *Task) checkMissing(partitions []*partition, commits map[record.Partition]kafka.Commit) error {
-	from, lost := coordinator.Positions{}, false
+	from, lost := coordinator.Checkpoints{}, false
 	for _, p := range partitions {
 		_, found := commits[record.Partition(p.id)]
 		if found || t.claimOf(p).needsNoCommit {
@@ -192,16 +192,16 @@ func (t *Task) noteLanded(ranges coordinator.Ranges) {
 func UnknownCommits(commits map[record.Partition]kafka.Commit, cluster string, ledger coordinator.Ledger, runs map[int]coordinator.Runs) map[record.Partition]kafka.Commit {
 	unknown := map[record.Partition]kafka.Commit{}
 	for p, commit := range commits {
-		if stamp := commit.Stamp; stamp.Cluster == cluster {
+		if stamp := commit.Metadata; stamp.Cluster == cluster {
 			history := runs[stamp.Task]
 			if history.Has(stamp.Run, stamp.Write) {
 				continue
 			}
 			// The history no longer reaches back to its run, so only its offset can be judged.
 			if stamp.Write <= history.Dropped {
-				commit.Stamp.Run = ""
+				commit.Metadata.Run = ""
 			}
-			if commit.Stamp.Run == "" && ledger.Rereads(coordinator.Partition(p), commit.Offset, stamp.Resets) {
+			if commit.Metadata.Run == "" && ledger.Rereads(coordinator.Partition(p), commit.Offset, stamp.Resets) {
 				continue
 			}
 		}

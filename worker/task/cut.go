@@ -111,7 +111,7 @@ func (t *Task) candidates() (candidates []*candidate) {
 			continue
 		}
 		// A record that may be refused again goes alone, or each probe would hold up the others.
-		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) != fault.Passing && p.blocked.offset < p.next.Offset
+		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) != fault.Transient && p.blocked.offset < p.next.Offset
 		c, due := groups[group{p.lane, p.suspect}], t.due(p, behind)
 		if c == nil || alone {
 			c = &candidate{lane: p.lane, due: due}

@@ -38,7 +38,7 @@ type piece struct {
 	sheet   *sheet
 	spans   []column.Span
 	letters []letter
-	tally   mapping.Tally
+	tally   mapping.RowStats
 	// judges are the tables that ruled on its records, if a newer one might rule otherwise.
 	judges []*column.Table
 
@@ -51,7 +51,7 @@ type piece struct {
 
 // letter is a dead letter, with its record's offset in the partition that was read.
 type letter struct {
-	kafka.Letter
+	kafka.FailedRecord
 	offset int64
 	// ruled is set if the record was bad before this decoding.
 	ruled bool
@@ -194,7 +194,7 @@ func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rule
 	if err := d.sheet.holdLetter(rec.Size()); err != nil {
 		return err
 	}
-	dead := kafka.Letter{Record: rec.Clone(), Connector: d.connector, Task: d.task, Attempt: attempt, Resets: resets, Err: err}
+	dead := kafka.FailedRecord{Record: rec.Clone(), Connector: d.connector, Task: d.task, Attempt: attempt, Resets: resets, Err: err}
 	p.letters = append(p.letters, letter{dead, offset, ruled})
 	return nil
 }
@@ -251,13 +251,13 @@ func (d *decoder) rows() (n int) {
 }
 
 func (d *decoder) close(p *piece, chunk kafka.Chunk, to int64, r rules) *piece {
-	p.next, p.tally = chunk.Next, d.sheet.Tally()
+	p.next, p.tally = chunk.Next, d.sheet.TakeStats()
 	p.next.Offset = to
 	p.rows, p.bytes = d.rows(), d.sheet.Size()-d.size
 	for _, l := range p.letters {
 		p.bytes += l.Record.Size()
 	}
-	unsure := p.tally.Unsure || len(p.letters) > 0 || p.stop != nil
+	unsure := p.tally.SchemaSensitive || len(p.letters) > 0 || p.stop != nil
 	target, fixed := d.mapper.Target(chunk.Partition.Topic)
 	for i, rows := range d.sheet.Rows() {
 		if rows.Len() > d.mark(i) {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Figures say how well some partitions flow.
-type Figures struct {
+// LagStats say how well some partitions flow.
+type LagStats struct {
 	// Lag counts the offsets that are known to wait, and LagSeconds is the age of the oldest.
 	Lag        int64   `json:"lag"`
 	LagSeconds float64 `json:"lag_seconds"`
@@ -18,8 +18,8 @@ type Figures struct {
 }
 
 // Add takes in the figures of other partitions.
-func (f *Figures) Add(o Figures) {
-	*f = Figures{f.Lag + o.Lag, max(f.LagSeconds, o.LagSeconds), max(f.StalledSeconds, o.StalledSeconds), f.InDoubt + o.InDoubt}
+func (f *LagStats) Add(o LagStats) {
+	*f = LagStats{f.Lag + o.Lag, max(f.LagSeconds, o.LagSeconds), max(f.StalledSeconds, o.StalledSeconds), f.InDoubt + o.InDoubt}
 }
 
 // stall times how long a partition has been waiting at one offset.

@@ -209,7 +209,7 @@ func (t *Task) halt(ctx context.Context, p *partition, cause error) {
 	p.retryAt = time.Now().Add(probePause)
 	if p.blocked.refused {
 		p.retryAt = time.Now().Add(stopPause)
-	} else if fault.KindOf(cause) == fault.Passing {
+	} else if fault.KindOf(cause) == fault.Transient {
 		p.failures++
 		p.retryAt = time.Now().Add(backoff(p.failures))
 	}

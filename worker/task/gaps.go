@@ -18,7 +18,7 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 	if p.batch != nil || len(p.queue) > 0 || p.at.Offset != p.readErrAt {
 		return false
 	}
-	t.Meter.skipped(max(to.Offset-p.at.Offset, 0),
+	t.Metrics.skipped(max(to.Offset-p.at.Offset, 0),
 		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", record.Partition(p.id), to.Offset, t.Config.Redact(p.readErr.Error())))
 	// Rulings on records that are still to come stand.
 	if to.Offset < p.at.Offset || to.TopicID != p.at.TopicID {

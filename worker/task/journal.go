@@ -90,12 +90,12 @@ func (t *Task) claimable() assign.Set {
 
 func (t *Task) snapshot() coordinator.Journal {
 	journal := coordinator.Journal{
-		Positions: make(coordinator.Positions, len(t.partitions)),
-		Configs:   map[string]map[string]string{t.generation: t.stored.Configs[t.generation]},
-		Runs:      t.stored.Runs.Next(t.run),
+		Checkpoints: make(coordinator.Checkpoints, len(t.partitions)),
+		Configs:     map[string]map[string]string{t.generation: t.stored.Configs[t.generation]},
+		Runs:        t.stored.Runs.Next(t.run),
 	}
 	for _, p := range t.partitions {
-		journal.Positions[p.id] = p.at
+		journal.Checkpoints[p.id] = p.at
 	}
 	for _, b := range t.batches {
 		if b.recorded {
@@ -123,7 +123,7 @@ func (t *Task) write(ctx context.Context, w *pendingWrite) (err error) {
 	had := len(t.partitions)
 	t.adopt(w.journal)
 	if claimed := len(t.partitions) - had + len(w.park); len(w.park)+claimed > 0 {
-		t.Meter.moved(t.ID, claimed, len(w.park))
+		t.Metrics.moved(t.ID, claimed, len(w.park))
 		t.wake.send()
 	}
 	w.saved.fire()
@@ -145,10 +145,10 @@ func (t *Task) adopt(journal coordinator.Journal) {
 		}
 		return p.parking
 	})
-	if len(t.partitions) == len(journal.Positions) {
+	if len(t.partitions) == len(journal.Checkpoints) {
 		return
 	}
-	for id, at := range journal.Positions {
+	for id, at := range journal.Checkpoints {
 		if t.byID[id] == nil {
 			p := &partition{
 				id: id, at: at, wanted: t.wants(id, at.Offset), lane: t.laneOf(id), load: gauge{since: time.Now()},

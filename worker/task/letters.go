@@ -38,7 +38,7 @@ func (t *Task) sendLetters(ctx context.Context, b *batch, c cargo) error {
 		}
 	}
 	err := t.post(ctx, c)
-	if err == nil || fault.KindOf(err) == fault.Passing || len(b.Ranges) == 1 {
+	if err == nil || fault.KindOf(err) == fault.Transient || len(b.Ranges) == 1 {
 		return err
 	}
 	// A letter that the topic will not take holds up only its own partition.
@@ -51,10 +51,10 @@ func (t *Task) sendLetters(ctx context.Context, b *batch, c cargo) error {
 }
 
 func (t *Task) post(ctx context.Context, c cargo) error {
-	var letters []kafka.Letter
+	var letters []kafka.FailedRecord
 	for _, p := range c {
 		for _, l := range p.letters {
-			letters = append(letters, l.Letter)
+			letters = append(letters, l.FailedRecord)
 		}
 	}
 	if len(letters) == 0 {
@@ -64,7 +64,7 @@ func (t *Task) post(ctx context.Context, c cargo) error {
 		t.lettersReady.Store(false)
 		return err
 	}
-	t.Meter.DeadLettered(len(letters))
+	t.Metrics.DeadLettered(len(letters))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range c {
@@ -93,5 +93,5 @@ func (t *Task) dropLetters(b *batch) {
 			}
 		}
 	}
-	t.Meter.skipped(dropped, fmt.Sprintf("batch %s goes on without %d dead letters, as ordered", b.ID, dropped))
+	t.Metrics.skipped(dropped, fmt.Sprintf("batch %s goes on without %d dead letters, as ordered", b.ID, dropped))
 }

@@ -29,7 +29,7 @@ func checkJudges(ctx context.Context, sink Sink, c cargo) error {
 	}
 	sink.Refresh(ctx, namesOf(judges), since)
 	for _, table := range judges {
-		look, err := sink.Look(ctx, table.Name, since)
+		look, err := sink.Inspect(ctx, table.Name, since)
 		if err != nil {
 			return err
 		}

@@ -85,8 +85,8 @@ func addIgnored(sum, more map[string]int) map[string]int {
 	return sum
 }
 
-// Meter keeps one connector's counts and recent events on one worker. It outlives tasks.
-type Meter struct {
+// Metrics keeps one connector's counts and recent events on one worker. It outlives tasks.
+type Metrics struct {
 	log hclog.Logger
 
 	mu              sync.Mutex
@@ -98,13 +98,13 @@ type Meter struct {
 	troubles map[string]time.Time
 }
 
-// NewMeter returns a meter that also logs every event but batches.
-func NewMeter(log hclog.Logger) *Meter {
-	return &Meter{log: log, histograms: newHistograms(), troubles: map[string]time.Time{}}
+// NewMetrics returns a meter that also logs every event but batches.
+func NewMetrics(log hclog.Logger) *Metrics {
+	return &Metrics{log: log, histograms: newHistograms(), troubles: map[string]time.Time{}}
 }
 
 // Counts returns a copy of the counts.
-func (m *Meter) Counts() (counts Counts) {
+func (m *Metrics) Counts() (counts Counts) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	counts.Add(m.counts)
@@ -112,23 +112,25 @@ func (m *Meter) Counts() (counts Counts) {
 }
 
 // Flow returns the rows a second, lately, and the histograms.
-func (m *Meter) Flow() (float64, Histograms) {
+func (m *Metrics) Flow() (float64, Histograms) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.rows.rate(time.Now()), m.histograms
 }
 
 // Events returns the recent events.
-func (m *Meter) Events() []Event {
+func (m *Metrics) Events() []Event {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Concat(m.batches, m.others)
 }
 
-// Say records an event.
-func (m *Meter) Say(kind EventKind, message string) { m.record(Event{Kind: kind, Message: message}) }
+// LogEvent records an event.
+func (m *Metrics) LogEvent(kind EventKind, message string) {
+	m.record(Event{Kind: kind, Message: message})
+}
 
-func (m *Meter) record(event Event) {
+func (m *Metrics) record(event Event) {
 	event.Time = time.Now().UTC()
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -144,9 +146,9 @@ func (m *Meter) record(event Event) {
 	*events = append((*events)[max(len(*events)-keptEvents+1, 0):], event)
 }
 
-// Note records a trouble once, however often it recurs. Troubles that differ only in numbers, such
+// LogProblem records a trouble once, however often it recurs. Troubles that differ only in numbers, such
 // as ports and offsets, count as one, unless they need an operator.
-func (m *Meter) Note(trouble Trouble) {
+func (m *Metrics) LogProblem(trouble Problem) {
 	key := trouble.Text
 	if !trouble.Failed {
 		key = strings.Join(strings.FieldsFunc(key, unicode.IsDigit), "")
@@ -165,18 +167,18 @@ func (m *Meter) Note(trouble Trouble) {
 	}
 }
 
-func (m *Meter) add(counts Counts) {
+func (m *Metrics) add(counts Counts) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.counts.Add(counts)
 }
 
-func (m *Meter) retried() { m.add(Counts{Retries: 1}) }
+func (m *Metrics) retried() { m.add(Counts{Retries: 1}) }
 
 // DeadLettered counts dead letters that Kafka has acknowledged.
-func (m *Meter) DeadLettered(n int) { m.add(Counts{DeadLetters: int64(n)}) }
+func (m *Metrics) DeadLettered(n int) { m.add(Counts{DeadLetters: int64(n)}) }
 
-func (m *Meter) inserted(body column.Body, took time.Duration) {
+func (m *Metrics) inserted(body column.Body, took time.Duration) {
 	counts := Counts{Rows: int64(body.Rows), Bytes: int64(body.Size()), Blocks: 1, InsertSeconds: took.Seconds()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -185,7 +187,7 @@ func (m *Meter) inserted(body column.Body, took time.Duration) {
 	m.histograms.InsertSeconds = m.histograms.InsertSeconds.with(took.Seconds())
 }
 
-func (m *Meter) committed(task int, b *batch, took time.Duration) {
+func (m *Metrics) committed(task int, b *batch, took time.Duration) {
 	m.add(Counts{
 		Batches: 1, Filtered: int64(b.tally.Filtered), Blank: int64(b.tally.Blank),
 		Overflows: int64(b.tally.Overflows), Ignored: b.tally.Ignored,
@@ -193,16 +195,16 @@ func (m *Meter) committed(task int, b *batch, took time.Duration) {
 	m.mu.Lock()
 	m.histograms.BatchRows = m.histograms.BatchRows.with(float64(b.rows))
 	m.mu.Unlock()
-	m.Say(EventBatch, fmt.Sprintf("task %d committed batch %s: %d rows of %d partitions in %s",
+	m.LogEvent(EventBatch, fmt.Sprintf("task %d committed batch %s: %d rows of %d partitions in %s",
 		task, b.ID, b.rows, len(b.Ranges), took.Round(time.Millisecond)))
 }
 
-func (m *Meter) moved(task, claimed, parked int) {
+func (m *Metrics) moved(task, claimed, parked int) {
 	m.add(Counts{Moves: int64(claimed)})
-	m.Say(EventMove, fmt.Sprintf("task %d took %d partitions and gave up %d", task, claimed, parked))
+	m.LogEvent(EventMove, fmt.Sprintf("task %d took %d partitions and gave up %d", task, claimed, parked))
 }
 
-func (m *Meter) skipped(offsets int64, message string) {
+func (m *Metrics) skipped(offsets int64, message string) {
 	m.add(Counts{Skipped: offsets})
-	m.Say(EventOrder, message)
+	m.LogEvent(EventOrder, message)
 }

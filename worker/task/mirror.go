@@ -61,7 +61,7 @@ func (t *Task) toMirror(lastRound time.Time) (partitions []*partition, behind bo
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	partitions = t.mirroredPartitions()
-	behind = slices.ContainsFunc(partitions, func(p *partition) bool { return !p.admitted || p.mirrored != t.stored.Positions[p.id].Offset })
+	behind = slices.ContainsFunc(partitions, func(p *partition) bool { return !p.admitted || p.mirrored != t.stored.Checkpoints[p.id].Offset })
 	return partitions, behind, lastRound.Add(min(max(lastRound.Sub(t.claimedAt), 2*claimWait), mirrorRefresh))
 }
 
@@ -81,7 +81,7 @@ func (t *Task) noteMirrorErr(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Not hearing from the group does not lift what it last forbade.
-	if fault.KindOf(err) != fault.Passing || fault.KindOf(t.mirrorErr) == fault.Passing {
+	if fault.KindOf(err) != fault.Transient || fault.KindOf(t.mirrorErr) == fault.Transient {
 		t.mirrorErr = err
 		t.note(err)
 	}
@@ -105,7 +105,7 @@ func (t *Task) mirror(ctx context.Context, partitions []*partition, table *table
 	for _, p := range partitions {
 		p.admitted = true
 		// One that is being parked may have been left out of the commit.
-		if !p.parking && !t.assignment.Ledger.IsMirrored(group, p.id) {
+		if !p.parking && !t.assignment.Ledger.HasGroupCommit(group, p.id) {
 			first = append(first, p.id)
 		}
 	}
@@ -115,7 +115,7 @@ func (t *Task) mirror(ctx context.Context, partitions []*partition, table *table
 	if len(first) == 0 {
 		return nil
 	}
-	return t.Store.AddMirrored(ctx, group, first)
+	return t.Store.AddGroupCommits(ctx, group, first)
 }
 
 func (t *Task) checkAndCommit(ctx context.Context, partitions []*partition) error {
@@ -128,7 +128,7 @@ func (t *Task) checkAndCommit(ctx context.Context, partitions []*partition) erro
 	if err != nil {
 		return err
 	}
-	if err := members.Check(kafka.Stamp{}, nil); err != nil {
+	if err := members.Check(kafka.CommitMetadata{}, nil); err != nil {
 		return err
 	}
 	t.mu.Lock()
@@ -144,7 +144,7 @@ type tableCheck struct {
 }
 
 // checkTable lets partitions whose commits are lost go on, if nothing was loaded beyond their offsets.
-func (t *Task) checkTable(ctx context.Context, last *tableCheck, from coordinator.Positions) error {
+func (t *Task) checkTable(ctx context.Context, last *tableCheck, from coordinator.Checkpoints) error {
 	if fault.KindOf(last.err) == fault.Setup && time.Since(last.at) < recheckPause {
 		return last.err
 	}

@@ -88,7 +88,7 @@ func (b *batch) choose(table string) []*block {
 }
 
 func (t *Task) apply(b *batch, k *block, action Action) {
-	t.Meter.Say(EventOrder, fmt.Sprintf("batch %s, table %s: %s, as ordered", b.ID, column.TableName(k.Table), action))
+	t.Metrics.LogEvent(EventOrder, fmt.Sprintf("batch %s, table %s: %s, as ordered", b.ID, column.TableName(k.Table), action))
 	switch action {
 	case Resend:
 		k.trusted, k.doubt = true, nil
@@ -110,7 +110,7 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 			if p.batch != nil && p.batch.busy {
 				return false, nil
 			}
-			t.Meter.Say(EventOrder, fmt.Sprintf("%s offset %d becomes a dead letter, as ordered", record.Partition(id), stop.offset))
+			t.Metrics.LogEvent(EventOrder, fmt.Sprintf("%s offset %d becomes a dead letter, as ordered", record.Partition(id), stop.offset))
 			p.rule(stop.offset, stop.cause)
 			t.rewind(p)
 			return true, nil

@@ -45,7 +45,7 @@ type forgetful struct{ task.Store }
 func (forgetful) Save(context.Context, coordinator.Journal) error { return nil }
 func (forgetful) Fence(context.Context) error                     { return nil }
 
-func (forgetful) AddMirrored(context.Context, string, assign.Set) error { return nil }
+func (forgetful) AddGroupCommits(context.Context, string, assign.Set) error { return nil }
 
 func (forgetful) Runs(context.Context) (map[int]coordinator.Runs, error) { return nil, nil }
 
@@ -87,12 +87,12 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
 	first, second := coordinator.Partition{Topic: topic}, coordinator.Partition{Topic: topic, Number: 1}
-	both, memory, meter := assign.NewSet(first, second), budget.New(64<<20), task.NewMeter(logger)
+	both, memory, meter := assign.NewSet(first, second), budget.New(64<<20), task.NewMetrics(logger)
 	running := task.New(task.Options{
-		Config: config, Cluster: "cluster", Store: forgetful{}, Source: scan.Kafka{Client: client}, Budget: memory, Meter: meter,
-		Journal:       coordinator.Journal{Positions: coordinator.Positions{first: {Epoch: -1}, second: {Epoch: -1}}},
+		Config: config, Cluster: "cluster", Store: forgetful{}, Source: scan.Kafka{Client: client}, Budget: memory, Metrics: meter,
+		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: {Epoch: -1}, second: {Epoch: -1}}},
 		OtherFeeders:  func(string, coordinator.Table) []coordinator.Feeder { return nil },
-		CheckUnloaded: func(context.Context, coordinator.Positions) error { return nil },
+		CheckUnloaded: func(context.Context, coordinator.Checkpoints) error { return nil },
 		OpenSink:      func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
 	}, task.Assignment{Partitions: both, Ledger: coordinator.Ledger{Active: both}})
 	ctx, stop := context.WithCancel(t.Context())
@@ -113,7 +113,7 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	await("[1,2,5]")
 	broker.Send(t, topic, 1, `{"id": 6}`)
 	await("[1,2,5,6]")
-	trouble := running.Report().Trouble
+	trouble := running.Report().Problem
 	if !trouble.Failed || !strings.Contains(trouble.Public, "partition 0 offset 2") || !strings.Contains(trouble.Public, "panic") {
 		t.Errorf("the trouble is %+v", trouble)
 	}

@@ -24,7 +24,7 @@ const (
 type partition struct {
 	id    coordinator.Partition
 	lane  *lane
-	at    coordinator.Position
+	at    coordinator.Checkpoint
 	batch *batch
 	queue []*piece
 	next  kafka.Position
@@ -117,7 +117,7 @@ func (t *Task) steer(p *partition, alarm *alarm) {
 	if t.reassigned || replay {
 		p.wanted = t.wants(p.id, p.at.Offset)
 	}
-	allowed := replay || p.admitted && (t.mirrorErr == nil || fault.KindOf(t.mirrorErr) == fault.Passing)
+	allowed := replay || p.admitted && (t.mirrorErr == nil || fault.KindOf(t.mirrorErr) == fault.Transient)
 	stuck := p.batch != nil && (p.batch.held || alarm.reached(p.batch.started.Add(slowAttempt)))
 	if !p.wanted || t.quiet || !allowed || stuck {
 		t.rewind(p)
@@ -206,7 +206,7 @@ func (p *partition) advance(r coordinator.Range, offset int64) {
 	for _, bad := range p.at.Bad[:done] {
 		delete(p.rulings, bad)
 	}
-	p.at = coordinator.Position{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch, Bad: p.at.Bad[done:]}
+	p.at = coordinator.Checkpoint{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch, Bad: p.at.Bad[done:]}
 	if offset < r.To {
 		p.at.Epoch = kafka.EpochAtMost(r.Epoch)
 	}

@@ -20,25 +20,25 @@ import (
 type Source interface {
 	scan.Source
 	PrepareDeadLetters(ctx context.Context, topic string) (kafka.Retention, error)
-	SendDeadLetters(ctx context.Context, topic string, letters []kafka.Letter) error
+	SendDeadLetters(ctx context.Context, topic string, letters []kafka.FailedRecord) error
 	Group(ctx context.Context, partitions []record.Partition) (kafka.Group, error)
 	Commits(ctx context.Context, partitions []record.Partition) (map[record.Partition]kafka.Commit, error)
-	Mirror(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.Stamp) error
+	CommitOffsets(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.CommitMetadata) error
 }
 
 // Sink is ClickHouse; *clickhouse.Client is one.
 type Sink interface {
 	mapping.Catalog
-	Look(ctx context.Context, name column.TableName, since time.Time) (clickhouse.Look, error)
+	Inspect(ctx context.Context, name column.TableName, since time.Time) (clickhouse.TableState, error)
 	Refresh(ctx context.Context, names []column.TableName, since time.Time)
-	FreshLook(ctx context.Context, name column.TableName) (clickhouse.Look, error)
-	ResendLook(ctx context.Context, name column.TableName, then clickhouse.Witness) (clickhouse.Look, error)
-	CheckHistory(ctx context.Context, look clickhouse.Look, then clickhouse.Witness) error
+	InspectNow(ctx context.Context, name column.TableName) (clickhouse.TableState, error)
+	InspectForResend(ctx context.Context, name column.TableName, then clickhouse.DedupState) (clickhouse.TableState, error)
+	CheckHistory(ctx context.Context, look clickhouse.TableState, then clickhouse.DedupState) error
 	FindRows(ctx context.Context, search clickhouse.Search) (found []bool, err error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
-	DryRun(ctx context.Context, look clickhouse.Look, body column.Body) ([]clickhouse.Refusal, error)
-	Finished(ctx context.Context, token string, w clickhouse.Witness) (bool, error)
-	CheckRivals(ctx context.Context, targets map[string]column.TableName) error
+	DryRun(ctx context.Context, look clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error)
+	InsertFinished(ctx context.Context, token string, w clickhouse.DedupState) (bool, error)
+	CheckKafkaEngines(ctx context.Context, targets map[string]column.TableName) error
 	Close()
 }
 
@@ -47,7 +47,7 @@ type Store interface {
 	Save(ctx context.Context, journal coordinator.Journal) error
 	Move(ctx context.Context, journal coordinator.Journal, park, claim assign.Set) (coordinator.Journal, error)
 	Fence(ctx context.Context) error
-	Caution(ctx context.Context, caution coordinator.Caution) error
+	AddLateInsertGuard(ctx context.Context, caution coordinator.LateInsertGuard) error
 	Runs(ctx context.Context) (map[int]coordinator.Runs, error)
-	AddMirrored(ctx context.Context, group string, partitions assign.Set) error
+	AddGroupCommits(ctx context.Context, group string, partitions assign.Set) error
 }

@@ -161,6 +161,6 @@ func (t *Task) countDeleted(b *batch, deleted coordinator.Range) {
 		b.skippedTo = map[coordinator.Partition]int64{}
 	}
 	b.skippedTo[deleted.Partition] = deleted.To
-	t.Meter.skipped(deleted.To-from, fmt.Sprintf("batch %s goes on without the deleted offsets %d-%d of %s, as ordered",
+	t.Metrics.skipped(deleted.To-from, fmt.Sprintf("batch %s goes on without the deleted offsets %d-%d of %s, as ordered",
 		b.ID, from, deleted.To-1, record.Partition(deleted.Partition)))
 }

@@ -42,7 +42,7 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 		return refused
 	}
 	// What refused the block may be newer than its look.
-	look, err := a.sink.FreshLook(ctx, a.look.Table.Name)
+	look, err := a.sink.InspectNow(ctx, a.look.Table.Name)
 	if err != nil {
 		return err
 	} else if look.Table != a.look.Table {
@@ -77,7 +77,7 @@ func (t *Task) explain(ctx context.Context, a attempt, c cargo, rows rowSet, bod
 func (t *Task) refusedBefore(a attempt) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if k := a.block; k.witness.SameDefinition(a.look.Witness) {
+	if k := a.block; k.witness.SameDefinition(a.look.Dedup) {
 		k.touched, k.unanswered = false, false
 	}
 }
@@ -121,7 +121,7 @@ func (s *search) in(ctx context.Context, rows rowSet, body column.Body) error {
 	switch {
 	case fault.KindOf(err) != fault.BadRecord:
 	case body.Rows == 1:
-		refused, err = []clickhouse.Refusal{{Err: err}}, nil
+		refused, err = []clickhouse.RejectedRow{{Err: err}}, nil
 	default:
 		for _, half := range []rowSet{rows.slice(0, body.Rows/2), rows.slice(body.Rows/2, body.Rows)} {
 			body, err := half.encode(s.batch.Time)

@@ -14,31 +14,31 @@ import (
 // Report is what a task says of itself. It holds no secret.
 type Report struct {
 	ID int `json:"id"`
-	// Trouble is the worst of any partition or batch, or else a throttle.
-	Trouble    Trouble           `json:"trouble"`
-	Figures    Figures           `json:"figures"`
+	// Problem is the worst of any partition or batch, or else a throttle.
+	Problem    Problem           `json:"trouble"`
+	LagStats   LagStats          `json:"figures"`
 	Partitions []PartitionReport `json:"partitions"`
 	Held       []HeldBatch       `json:"held"`
 }
 
-// Trouble is why something does not flow. It is Failed if it needs an operator.
-type Trouble struct {
+// Problem is why something does not flow. It is Failed if it needs an operator.
+type Problem struct {
 	Text string `json:"text,omitempty"`
 	// Public is Text without what may quote a message.
 	Public string `json:"public,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
 }
 
-// TroubleOf words an error, which may be nil.
-func TroubleOf(err error, redact func(string) string) Trouble {
+// ProblemOf words an error, which may be nil.
+func ProblemOf(err error, redact func(string) string) Problem {
 	if err == nil {
-		return Trouble{}
+		return Problem{}
 	}
-	return Trouble{Text: redact(err.Error()), Public: redact(fault.Public(err)), Failed: fault.KindOf(err) != fault.Passing}
+	return Problem{Text: redact(err.Error()), Public: redact(fault.Public(err)), Failed: fault.KindOf(err) != fault.Transient}
 }
 
 // Worse returns the trouble that matters more, or else the first.
-func (t Trouble) Worse(o Trouble) Trouble {
+func (t Problem) Worse(o Problem) Problem {
 	if t.Text == "" || o.Failed && !t.Failed {
 		return o
 	}
@@ -48,7 +48,7 @@ func (t Trouble) Worse(o Trouble) Trouble {
 // PartitionReport is about one partition that a task holds.
 type PartitionReport struct {
 	Partition coordinator.Partition `json:"partition"`
-	Trouble   Trouble               `json:"trouble"`
+	Problem   Problem               `json:"trouble"`
 	// Load is in bytes a second, lately.
 	Load float64 `json:"load"`
 }
@@ -78,24 +78,24 @@ func (t *Task) Report() Report {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now, redact := time.Now(), t.Config.Redact
-	mirror := TroubleOf(t.mirrorErr, redact)
+	mirror := ProblemOf(t.mirrorErr, redact)
 	report := Report{ID: t.ID}
 	for _, p := range t.partitions {
-		r := PartitionReport{Partition: p.id, Trouble: TroubleOf(p.trouble(), redact).Worse(mirror), Load: p.load.rate(now)}
-		figures := Figures{Lag: t.lag(p), StalledSeconds: p.stall.seconds(now, t.Config.BatchWait)}
+		r := PartitionReport{Partition: p.id, Problem: ProblemOf(p.trouble(), redact).Worse(mirror), Load: p.load.rate(now)}
+		figures := LagStats{Lag: t.lag(p), StalledSeconds: p.stall.seconds(now, t.Config.BatchWait)}
 		if since := p.waitingSince(); figures.Lag > 0 && !since.IsZero() {
 			figures.LagSeconds = max(now.Sub(since), 0).Seconds()
 		}
-		report.Figures.Add(figures)
-		report.Trouble, report.Partitions = report.Trouble.Worse(r.Trouble), append(report.Partitions, r)
+		report.LagStats.Add(figures)
+		report.Problem, report.Partitions = report.Problem.Worse(r.Problem), append(report.Partitions, r)
 	}
-	report.Trouble = report.Trouble.Worse(TroubleOf(t.throttle(), redact))
+	report.Problem = report.Problem.Worse(ProblemOf(t.throttle(), redact))
 	for _, b := range t.batches {
 		if b.err != nil {
 			report.Held = append(report.Held, b.report(redact))
 		}
 		if slices.ContainsFunc(b.blocks, func(k *block) bool { return k.doubt != nil }) {
-			report.Figures.InDoubt++
+			report.LagStats.InDoubt++
 		}
 	}
 	return report
@@ -122,10 +122,10 @@ func (b *batch) report(redact func(string) string) HeldBatch {
 	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error()), Public: redact(fault.Public(b.err))}
 	for _, k := range b.blocks {
 		name := column.TableName(k.Table)
-		doubt := TroubleOf(k.doubt, redact)
+		doubt := ProblemOf(k.doubt, redact)
 		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
 		if k.touched {
-			for _, sql := range clickhouse.Advice(name, k.origin, k.Token, k.witness.Witness, tableRanges(b.rangesOf(k))) {
+			for _, sql := range clickhouse.DiagnosticSQL(name, k.origin, k.Token, k.witness.DedupState, tableRanges(b.rangesOf(k))) {
 				r.SQL = append(r.SQL, redact(sql))
 			}
 		}
@@ -134,7 +134,7 @@ func (b *batch) report(redact func(string) string) HeldBatch {
 	return held
 }
 
-func (t *Task) note(err error) { t.Meter.Note(TroubleOf(err, t.Config.Redact)) }
+func (t *Task) note(err error) { t.Metrics.LogProblem(ProblemOf(err, t.Config.Redact)) }
 
 // gaugeMemory is the time over which a gauge forgets.
 const gaugeMemory = 10 * time.Second

@@ -68,7 +68,7 @@ func (t *Task) settleWithoutRows(ctx context.Context, b *batch, attempts []attem
 // review decides whether a block may be sent or searched for, and takes the look for that.
 func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (send bool, err error) {
 	k := a.block
-	if a.look, err = a.sink.ResendLook(ctx, column.TableName(k.Table), k.witness.Witness); err != nil {
+	if a.look, err = a.sink.InspectForResend(ctx, column.TableName(k.Table), k.witness.DedupState); err != nil {
 		return false, err
 	}
 	origin := t.originOf(mapper, a.look.Table, a.batch.rangesOf(k))
@@ -84,7 +84,7 @@ func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (
 		return false, t.settleByLog(ctx, *a, a.unsafe)
 	}
 	if a.unsafe == nil {
-		if err := t.caution(ctx, k, k.witness.Witness, a.look.Witness); err != nil {
+		if err := t.caution(ctx, k, k.witness.DedupState, a.look.Dedup); err != nil {
 			return false, err
 		}
 	}
@@ -93,16 +93,16 @@ func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (
 	if a.unsafe == nil && !a.isFromEarlierRules() {
 		k.doubt = nil
 	}
-	next := k.witness.Witness
+	next := k.witness.DedupState
 	if k.touched && k.trusted {
 		k.witness.FirstAttempt = k.witness.sinceFirstAttempt().Time
 	}
 	if !k.touched || k.trusted {
-		next, k.trusted, k.witness.Renewed = a.look.Witness, false, false
+		next, k.trusted, k.witness.Renewed = a.look.Dedup, false, false
 		k.witness.Rules = currentRules
 	}
 	// After attempts under two definitions, a refusal by either says nothing of the other.
-	if k.touched && !k.witness.SameDefinition(a.look.Witness) {
+	if k.touched && !k.witness.SameDefinition(a.look.Dedup) {
 		next.Definition = ""
 	}
 	err = k.setWitness(next)
@@ -114,8 +114,8 @@ func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (
 }
 
 // whyUnsafe returns the reason, if there is one, why a block's token may not keep a resend from repeating rows.
-func (t *Task) whyUnsafe(ctx context.Context, sink Sink, k *block, look clickhouse.Look) (reason, err error) {
-	reason = k.witness.Holds(look.Witness)
+func (t *Task) whyUnsafe(ctx context.Context, sink Sink, k *block, look clickhouse.TableState) (reason, err error) {
+	reason = k.witness.CheckResendSafe(look.Dedup)
 	if k.witness.Renewed {
 		reason = errRenewed
 	}
@@ -123,7 +123,7 @@ func (t *Task) whyUnsafe(ctx context.Context, sink Sink, k *block, look clickhou
 	if t.Config.ClickHouse.AtLeastOnce || reason != nil && k.origin == nil {
 		return reason, nil
 	}
-	switch err = sink.CheckHistory(ctx, look, k.witness.Witness); {
+	switch err = sink.CheckHistory(ctx, look, k.witness.DedupState); {
 	case errors.Is(err, clickhouse.ErrTokensLost):
 		return err, nil
 	case err != nil:
@@ -143,7 +143,7 @@ func (t *Task) settleByLog(ctx context.Context, a attempt, reason error) error {
 }
 
 func (t *Task) landedByLog(ctx context.Context, a attempt) bool {
-	finished, _ := a.sink.Finished(ctx, a.block.Token, a.block.witness.Witness)
+	finished, _ := a.sink.InsertFinished(ctx, a.block.Token, a.block.witness.DedupState)
 	if finished {
 		t.mu.Lock()
 		defer t.mu.Unlock()

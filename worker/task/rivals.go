@@ -68,7 +68,7 @@ func (t *Task) checkRivalsAfterIdling(ctx context.Context) error {
 		return last.found
 	}
 	err := t.lookForRivals(ctx, partitions)
-	if errors.Is(err, clickhouse.ErrRival) {
+	if errors.Is(err, clickhouse.ErrKafkaEngineRunning) {
 		t.noteMirrorErr(err)
 	}
 	return err
@@ -76,7 +76,7 @@ func (t *Task) checkRivalsAfterIdling(ctx context.Context) error {
 
 // lookForRivals asks ClickHouse, and keeps its answer if it gives one.
 func (t *Task) lookForRivals(ctx context.Context, partitions []record.Partition) error {
-	err := t.sink.CheckRivals(ctx, t.Config.Targets(partitions))
+	err := t.sink.CheckKafkaEngines(ctx, t.Config.Targets(partitions))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
@@ -85,7 +85,7 @@ func (t *Task) lookForRivals(ctx context.Context, partitions []record.Partition)
 		for _, p := range partitions {
 			t.rivals.cleared[p.Topic] = true
 		}
-	case errors.Is(err, clickhouse.ErrRival):
+	case errors.Is(err, clickhouse.ErrKafkaEngineRunning):
 		t.rivals.found = err
 	}
 	return err

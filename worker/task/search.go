@@ -60,7 +60,7 @@ func (t *Task) originOf(mapper *mapping.Mapper, table *column.Table, ranges coor
 // wantsSearch reports whether an attempt is to look for its rows first.
 func (t *Task) wantsSearch(a attempt) bool {
 	k := a.block
-	if !k.touched || k.origin == nil || !a.look.Witness.CanSearch(k.witness.Witness) {
+	if !k.touched || k.origin == nil || !a.look.Dedup.CanSearch(k.witness.DedupState) {
 		return false
 	}
 	// Records that were rewound over are meant to load again, and only the token tells the two loads apart.
@@ -81,7 +81,7 @@ func (t *Task) searchAndSend(ctx context.Context, a attempt, c cargo) error {
 		return err
 	}
 	found, err := a.sink.FindRows(ctx, clickhouse.Search{
-		Look: a.look, Since: k.witness.sinceFirstAttempt(), Origin: *k.origin, Ranges: tableRanges(b.rangesOf(k)),
+		State: a.look, Since: k.witness.sinceFirstAttempt(), Origin: *k.origin, Ranges: tableRanges(b.rangesOf(k)),
 		Body: body, ProveAbsence: a.unsafe != nil,
 	})
 	switch {
@@ -98,7 +98,7 @@ func (t *Task) searchAndSend(ctx context.Context, a attempt, c cargo) error {
 		}
 	}
 	a.found = found
-	t.Meter.Say(EventState, fmt.Sprintf("batch %s: %s has %d of the block's %d rows",
+	t.Metrics.LogEvent(EventState, fmt.Sprintf("batch %s: %s has %d of the block's %d rows",
 		b.ID, column.TableName(k.Table), countFound(found), len(found)))
 	return t.insert(ctx, a, c)
 }
@@ -107,7 +107,7 @@ func (t *Task) searchAndSend(ctx context.Context, a attempt, c cargo) error {
 func (t *Task) prepareUnsafeResend(ctx context.Context, a attempt) error {
 	k := a.block
 	// The token comes into the window with this resend, so room is counted from now.
-	if err := t.caution(ctx, k, a.look.Witness, a.look.Witness); err != nil || !k.acknowledged {
+	if err := t.caution(ctx, k, a.look.Dedup, a.look.Dedup); err != nil || !k.acknowledged {
 		return err
 	}
 	t.mu.Lock()
@@ -119,7 +119,7 @@ func (t *Task) prepareUnsafeResend(ctx context.Context, a attempt) error {
 	k.Token = blockToken(rand.Text(), k.Table, a.batch.rangesOf(k))
 	k.acknowledged = false
 	k.witness.Renewed = true
-	err := k.setWitness(k.witness.Witness)
+	err := k.setWitness(k.witness.DedupState)
 	return errors.Join(err, t.unlockAndSave(ctx))
 }
 
@@ -132,7 +132,7 @@ func (t *Task) acknowledge(a attempt, body column.Body, took time.Duration) erro
 	}
 	a.batch.landed(a.block)
 	body.Rows += countFound(a.found)
-	t.Meter.inserted(body, took)
+	t.Metrics.inserted(body, took)
 	return nil
 }
 

@@ -88,12 +88,12 @@ func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attemp
 	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
 	for _, table := range tables {
 		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked, Rules: currentRules}}
-		look, err := t.sink.Look(ctx, table.Name, time.Time{})
+		look, err := t.sink.Inspect(ctx, table.Name, time.Time{})
 		if err == nil && look.Table != table {
 			return nil, errStale
 		}
 		if err == nil {
-			err = errors.Join(k.setWitness(look.Witness), t.heedCautions(k))
+			err = errors.Join(k.setWitness(look.Dedup), t.heedCautions(k))
 		}
 		if err != nil {
 			return nil, t.suspectTable(err, k.Table, c)
@@ -139,7 +139,7 @@ type attempt struct {
 	sink  Sink
 	batch *batch
 	block *block
-	look  clickhouse.Look
+	look  clickhouse.TableState
 	// unsafe says why the token may not keep a resend from repeating rows. Such an attempt must search first.
 	unsafe error
 	search bool
@@ -195,7 +195,7 @@ func (t *Task) upload(ctx context.Context, a attempt, body column.Body) (clickho
 		}
 	}
 	outcome, err := a.sink.Insert(ctx, clickhouse.Insert{
-		Look: a.look, Token: a.block.Token, Body: body,
+		State: a.look, Token: a.block.Token, Body: body,
 		Fence: func(ctx context.Context) error {
 			if err := claim.await(ctx); err != nil {
 				return err
@@ -213,7 +213,7 @@ func (t *Task) upload(ctx context.Context, a attempt, body column.Body) (clickho
 // connection open, since the server may have restarted while the block was being rebuilt.
 func (t *Task) fence(ctx context.Context, a attempt) error {
 	if k := a.block; k.touched && !t.Config.ClickHouse.AtLeastOnce {
-		look, err := a.sink.FreshLook(ctx, column.TableName(k.Table))
+		look, err := a.sink.InspectNow(ctx, column.TableName(k.Table))
 		if err != nil {
 			return err
 		}

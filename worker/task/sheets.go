@@ -25,7 +25,7 @@ const (
 // sheet is a set of column buffers that the pieces of many partitions share. It is written until it
 // is sealed, then only read, and reused when no piece is left in it.
 type sheet struct {
-	*mapping.Sheet
+	*mapping.RowWriter
 	// fetched is when the records that are being decoded were fetched.
 	fetched time.Time
 	// letters is the memory of its pieces' dead letters.
@@ -41,7 +41,7 @@ type sheet struct {
 
 func newSheet(mapper *mapping.Mapper, sink Sink) *sheet {
 	s := &sheet{}
-	s.Sheet = mapper.NewSheet(catalog{sink, s})
+	s.RowWriter = mapper.NewRowWriter(catalog{sink, s})
 	return s
 }
 
@@ -73,8 +73,8 @@ type catalog struct {
 func (c catalog) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
 	table, err := c.Sink.Table(ctx, name)
 	if errors.Is(err, column.ErrNoTable) {
-		var look clickhouse.Look
-		look, err = c.Look(ctx, name, c.sheet.fetched)
+		var look clickhouse.TableState
+		look, err = c.Inspect(ctx, name, c.sheet.fetched)
 		table = look.Table
 	}
 	if err != nil && !errors.Is(err, column.ErrNoTable) {

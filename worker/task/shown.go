@@ -18,8 +18,8 @@ func shownText(whole, public string, withPayload bool) string {
 }
 
 // Shown returns the trouble as a caller may see it.
-func (t Trouble) Shown(withPayload bool) Trouble {
-	return Trouble{Text: shownText(t.Text, t.Public, withPayload), Failed: t.Failed}
+func (t Problem) Shown(withPayload bool) Problem {
+	return Problem{Text: shownText(t.Text, t.Public, withPayload), Failed: t.Failed}
 }
 
 // Shown returns the event as a caller may see it.
@@ -33,9 +33,9 @@ func (e Event) Shown(withPayload bool) Event {
 
 // Show leaves in the report what a caller may see.
 func (r *Report) Show(withPayload bool) {
-	r.Trouble = r.Trouble.Shown(withPayload)
+	r.Problem = r.Problem.Shown(withPayload)
 	for i, p := range r.Partitions {
-		r.Partitions[i].Trouble = p.Trouble.Shown(withPayload)
+		r.Partitions[i].Problem = p.Problem.Shown(withPayload)
 	}
 	for i, b := range r.Held {
 		r.Held[i].Error = shownText(b.Error, b.Public, withPayload)

@@ -41,11 +41,11 @@ type Options struct {
 	Source   Source
 	OpenSink func(*connectors.Config) Sink
 	Budget   *budget.Budget
-	Meter    *Meter
+	Metrics  *Metrics
 	// OtherFeeders is coordinator.State.OtherFeeders for this connector, as of the call.
 	OtherFeeders func(topic string, table coordinator.Table) []coordinator.Feeder
 	// CheckUnloaded returns nil if no record from these positions on can have been loaded.
-	CheckUnloaded func(context.Context, coordinator.Positions) error
+	CheckUnloaded func(context.Context, coordinator.Checkpoints) error
 }
 
 // Assignment is what the cluster wants of a task.
@@ -110,7 +110,7 @@ type Task struct {
 	throttledClaim throttledClaim
 	commitRequests []*commitRequest
 	// cautions are this task's own, which the assignment may not show yet.
-	cautions []coordinator.Caution
+	cautions []coordinator.LateInsertGuard
 }
 
 // New returns a task that does nothing until Run.

@@ -29,8 +29,8 @@ func idleTask(t *testing.T, bad ...int64) *Task {
 		t.Fatal(problems)
 	}
 	task := New(Options{
-		Config: config, Budget: budget.New(1 << 30), Meter: NewMeter(hclog.NewNullLogger()),
-		Journal: coordinator.Journal{Positions: coordinator.Positions{a0: {TopicID: "id", Bad: bad}, b0: {}}},
+		Config: config, Budget: budget.New(1 << 30), Metrics: NewMetrics(hclog.NewNullLogger()),
+		Journal: coordinator.Journal{Checkpoints: coordinator.Checkpoints{a0: {TopicID: "id", Bad: bad}, b0: {}}},
 	}, Assignment{})
 	task.account = task.Budget.Open()
 	task.sheets = &sheets{mapper: config.Mapper, account: task.account}
@@ -130,8 +130,8 @@ func TestDeadLettersWhoseRecordsAreGoneCanBeGivenUp(t *testing.T) {
 		defer task.mu.Unlock()
 		task.saved.fire()
 	}()
-	if err := task.Resolve(t.Context(), "b", AssumeLanded, ""); err != nil || !task.lettersOut(b) || task.Meter.Counts().Skipped != 1 {
-		t.Errorf("got %v, and %d skipped", err, task.Meter.Counts().Skipped)
+	if err := task.Resolve(t.Context(), "b", AssumeLanded, ""); err != nil || !task.lettersOut(b) || task.Metrics.Counts().Skipped != 1 {
+		t.Errorf("got %v, and %d skipped", err, task.Metrics.Counts().Skipped)
 	}
 }
 

@@ -27,7 +27,7 @@ func TestGenerationIsPinned(t *testing.T) {
 func TestStoredWitnessOpens(t *testing.T) {
 	for text, linked := range map[string]bool{`{"definition":"d"}`: false, `{"definition":"d","linked":true}`: true} {
 		var w witness
-		if err := json.Unmarshal([]byte(text), &w); err != nil || w.Linked != linked || !w.SameDefinition(clickhouse.Witness{Definition: "d"}) {
+		if err := json.Unmarshal([]byte(text), &w); err != nil || w.Linked != linked || !w.SameDefinition(clickhouse.DedupState{Definition: "d"}) {
 			t.Errorf("%s gave %+v, %v", text, w, err)
 		}
 	}

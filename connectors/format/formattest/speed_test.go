@@ -113,7 +113,7 @@ func (c telemetry) Table(context.Context, column.TableName) (*column.Table, erro
 func (w workload) filler(t testing.TB, rows int) func() {
 	config, err := ft.Parse(w.keys)
 	testbed.Must(t, err)
-	sheet := config.Mapper.NewSheet(telemetry{table: &column.Table{Zone: time.UTC, Columns: []column.Def{
+	sheet := config.Mapper.NewRowWriter(telemetry{table: &column.Table{Zone: time.UTC, Columns: []column.Def{
 		{Name: "id", Type: "UUID"}, {Name: "tenant", Type: "LowCardinality(String)"}, {Name: "name", Type: "LowCardinality(String)"},
 		{Name: "properties", Type: "String"}, {Name: "value", Type: "Float32"}, {Name: "at", Type: "DateTime64(3)"}, {Name: "_deleted", Type: "UInt8"},
 	}}})

@@ -33,7 +33,7 @@ type Loader struct {
 	*chtest.DB
 	t      testing.TB
 	client *clickhouse.Client
-	sheet  *mapping.Sheet
+	sheet  *mapping.RowWriter
 	offset int64
 }
 
@@ -54,7 +54,7 @@ func NewLoader(t testing.TB, columns string, keys Keys) *Loader {
 	testbed.Must(t, err)
 	client := clickhouse.Open(config.ClickHouse)
 	t.Cleanup(client.Close)
-	return &Loader{DB: db, t: t, client: client, sheet: config.Mapper.NewSheet(client)}
+	return &Loader{DB: db, t: t, client: client, sheet: config.Mapper.NewRowWriter(client)}
 }
 
 // Try gives the record the next offset, and afterwards spoils the bytes, which nothing may keep.
@@ -86,7 +86,7 @@ func (l *Loader) Refuse(rec *record.Record, phrases ...string) {
 }
 
 // Tally returns the sheet's counts since the last call.
-func (l *Loader) Tally() mapping.Tally { return l.sheet.Tally() }
+func (l *Loader) Tally() mapping.RowStats { return l.sheet.TakeStats() }
 
 // Flush inserts what was added.
 func (l *Loader) Flush() {
@@ -95,9 +95,9 @@ func (l *Loader) Flush() {
 		if rows.Len() == 0 {
 			continue
 		}
-		look, err := l.client.FreshLook(l.t.Context(), rows.Table().Name)
+		look, err := l.client.InspectNow(l.t.Context(), rows.Table().Name)
 		testbed.Must(l.t, err)
-		_, err = l.client.Insert(l.t.Context(), clickhouse.Insert{Look: look, Token: testbed.Unique("token"),
+		_, err = l.client.Insert(l.t.Context(), clickhouse.Insert{State: look, Token: testbed.Unique("token"),
 			Body:  column.Encode([]column.Span{{Rows: rows, To: rows.Len()}}, time.Now()),
 			Fence: func(context.Context) error { return nil }})
 		testbed.Must(l.t, err)

@@ -31,7 +31,7 @@ func (c *client) fetchConfluent(ctx context.Context, l lookup) (*registered, err
 	r := &registered{Source: Source{Text: schema.Schema.Schema}, kind: schema.Type}
 	home, err := c.locate(ctx, l.id, schema, r)
 	if err != nil {
-		if err = c.classify("the subjects of schema "+l.id.String(), err); fault.KindOf(err) == fault.Passing {
+		if err = c.classify("the subjects of schema "+l.id.String(), err); fault.KindOf(err) == fault.Transient {
 			return nil, err
 		}
 	}

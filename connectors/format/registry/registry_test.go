@@ -94,7 +94,7 @@ func TestOutagePasses(t *testing.T) {
 	d := open(t, "http://"+proxy.Addr).NewDecoder()
 	ft.WantRows(t, d, seven(1, 0), `{"id":7}`)
 	proxy.Cut()
-	ft.WantFault(t, d, seven(2, 1), fault.Passing, "cannot reach")
+	ft.WantFault(t, d, seven(2, 1), fault.Transient, "cannot reach")
 	ft.WantRows(t, d, seven(1, 0), `{"id":7}`)
 	ft.WantRows(t, open(t, "http://"+proxy.Addr, fake.URL()).NewDecoder(), seven(1, 0), `{"id":7}`)
 	proxy.Restore()
@@ -110,8 +110,8 @@ func TestRepliesNeverMakeBadRecords(t *testing.T) {
 		body   string
 		kind   fault.Kind
 	}{
-		{503, "", fault.Passing},
-		{429, "", fault.Passing},
+		{503, "", fault.Transient},
+		{429, "", fault.Transient},
 		{403, "", fault.Setup},
 		{302, "", fault.Setup},
 		{404, `{"error_code":404}`, fault.Setup},
