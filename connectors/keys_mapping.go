@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 func mappingKeys() []Key {
@@ -81,13 +82,13 @@ func byNumber(field func(*Config) *map[int]string) func(*Config, value) error {
 }
 
 func setTableMap(c *Config, v value) error {
-	c.Mapping.TableMap = map[string]column.TableName{}
+	c.Mapping.TableMap = map[string]dbname.Table{}
 	for _, pair := range v.list() {
 		topic, table, _ := strings.Cut(pair, "=")
 		topic = strings.TrimSpace(topic)
-		name := column.TableName{Database: c.ClickHouse.Database, Name: strings.TrimSpace(table)}
+		name := dbname.Table{Database: c.ClickHouse.Database, Name: strings.TrimSpace(table)}
 		if database, table, ok := strings.Cut(name.Name, "."); ok {
-			name = column.TableName{Database: database, Name: table}
+			name = dbname.Table{Database: database, Name: table}
 		}
 		if topic == "" || name.Database == "" || name.Name == "" {
 			return fmt.Errorf("%q is not topic=table or topic=database.table", pair)

@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 // Targets returns the table of each partition's topic, unless its messages choose their own.
-func (c *Config) Targets(partitions []record.Partition) map[string]column.TableName {
-	targets := map[string]column.TableName{}
+func (c *Config) Targets(partitions []topic.Partition) map[string]dbname.Table {
+	targets := map[string]dbname.Table{}
 	for _, p := range partitions {
 		if _, done := targets[p.Topic]; !done {
 			if name, ok := c.Mapper.Target(p.Topic); ok {
@@ -28,11 +28,11 @@ func (c *Config) Targets(partitions []record.Partition) map[string]column.TableN
 // SinkOffsets returns where the official sink got to, for those of the partitions in which that is past
 // the group's commit. The sink commits about once a minute, but notes each batch in its state table.
 // active holds all of the connector's partitions.
-func (c *Config) SinkOffsets(ctx context.Context, server *clickhouse.Client, group kafka.Group, partitions, active []record.Partition) (map[record.Partition]int64, error) {
+func (c *Config) SinkOffsets(ctx context.Context, server *clickhouse.Client, group kafka.Group, partitions, active []topic.Partition) (map[topic.Partition]int64, error) {
 	if c.StateTable == "" {
 		return nil, nil
 	}
-	table := column.TableName{Database: c.ClickHouse.Database, Name: c.StateTable}
+	table := dbname.Table{Database: c.ClickHouse.Database, Name: c.StateTable}
 	state, err := server.SinkState(ctx, table)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (c *Config) SinkOffsets(ctx context.Context, server *clickhouse.Client, gro
 	for _, p := range active {
 		sharers[c.stateKey(p)]++
 	}
-	ahead := map[record.Partition]int64{}
+	ahead := map[topic.Partition]int64{}
 	var doubts []string
 	for _, p := range partitions {
 		last, noted := state[c.stateKey(p)]
@@ -64,7 +64,7 @@ func (c *Config) SinkOffsets(ctx context.Context, server *clickhouse.Client, gro
 }
 
 // stateKey names a partition as the sink does: by its topic after any router, and with the database if it splits names.
-func (c *Config) stateKey(p record.Partition) string {
+func (c *Config) stateKey(p topic.Partition) string {
 	routed := c.Mapper.Route(p.Topic)
 	if split := c.Mapping.TopicSplit; split != "" {
 		routed.Name = routed.Database + split + routed.Name

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -95,7 +96,7 @@ func CheckPartitions(n int) error {
 }
 
 func (c *Config) checkTables(ctx context.Context, client *clickhouse.Client, topics []string, problems *Problems) {
-	tables := map[string]column.TableName{}
+	tables := map[string]dbname.Table{}
 	for _, topic := range topics {
 		if name, ok := c.Mapper.Target(topic); ok {
 			tables[name.String()] = name
@@ -124,7 +125,7 @@ func (c *Config) checkTables(ctx context.Context, client *clickhouse.Client, top
 	}
 }
 
-func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name column.TableName) []error {
+func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name dbname.Table) []error {
 	ctx, cancel := context.WithTimeout(ctx, serverPatience)
 	defer cancel()
 	table, errs := client.Preflight(ctx, name)
@@ -134,7 +135,7 @@ func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name
 	return errs
 }
 
-func (c *Config) addTableProblems(name column.TableName, errs []error, problems *Problems) {
+func (c *Config) addTableProblems(name dbname.Table, errs []error, problems *Problems) {
 	for _, err := range errs {
 		if c.Mapping.Create && !c.Mapper.Creates() && errors.Is(err, column.ErrNoTable) {
 			problems.add("table.create", fmt.Errorf("%s messages have no schema to make %s from; "+

@@ -17,6 +17,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"millrace/internal/retry"
 )
 
 // formatVersion is that of every record under a cluster's prefix.
@@ -99,7 +101,7 @@ func request[Reply any](ctx context.Context, send func(context.Context) (Reply, 
 	for tries := 0; ; tries++ {
 		reply, err := send(ctx)
 		again := errors.Is(err, rpctypes.ErrNoLeader) || isStaleToken(err) && tries < staleTokenTries
-		if !again || Pause(ctx, min(time.Duration(tries)*5*time.Millisecond, retryPause)) != nil {
+		if !again || retry.Sleep(ctx, min(time.Duration(tries)*5*time.Millisecond, retryPause)) != nil {
 			return reply, classify(err)
 		}
 	}
@@ -168,14 +170,4 @@ func decode[T any](kv *mvccpb.KeyValue) (T, error) {
 		return record, fmt.Errorf("%w: etcd key %s: %w", ErrFormat, kv.Key, err)
 	}
 	return record, nil
-}
-
-// Pause waits, and returns early with the error of a context that ends.
-func Pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return ctx.Err()
-	}
 }

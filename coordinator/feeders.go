@@ -3,6 +3,8 @@ package coordinator
 import (
 	"cmp"
 	"slices"
+
+	"millrace/internal/dbname"
 )
 
 // Feeder is a connector and one of its topics.
@@ -20,7 +22,7 @@ func sortFeeders(feeders []Feeder) []Feeder {
 // unless both are known to be on different servers, and so does a connector that is not recorded yet.
 //
 // A connector that handed the topic over is left out, since its rows have earlier offsets.
-func (s *State) OtherFeeders(connector, topic string, table Table) []Feeder {
+func (s *State) OtherFeeders(connector, topic string, table dbname.Table) []Feeder {
 	pattern := TablePattern{Database: table.Database, Name: table.Name}
 	ours := &Destination{TablePattern: pattern}
 	own, recorded := s.Feeds[connector].Current(topic)

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
+	"millrace/internal/topic"
 )
 
 func tableOn(server, name string) *Destination {
@@ -54,7 +56,7 @@ func TestOtherFeeders(t *testing.T) {
 		if c.other != nil {
 			state.Feeds["other"] = c.other
 		}
-		if got := state.OtherFeeders("c", "a", Table{"db", "t"}); !reflect.DeepEqual(got, c.want) {
+		if got := state.OtherFeeders("c", "a", dbname.Table{Database: "db", Name: "t"}); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
@@ -76,13 +78,13 @@ func TestReplicasWithOnePathInTwoKeepersAreTwoTables(t *testing.T) {
 }
 
 func TestAnOffsetBelowItsStartMayHaveLoaded(t *testing.T) {
-	p := Partition{Topic: "t"}
+	p := topic.Partition{Topic: "t"}
 	ledger := Ledger{Parked: Checkpoints{}}
-	ledger.Start(p, Checkpoint{Offset: 100, TopicID: "first"})
+	ledger.Start(p, Checkpoint{Position: topic.Position{Offset: 100, TopicID: "first"}})
 	if ledger.MayHaveLoaded("t") {
 		t.Error("an offset that has not moved counts as loaded")
 	}
-	ledger.Parked[p] = Checkpoint{Offset: 30, TopicID: "second"}
+	ledger.Parked[p] = Checkpoint{Position: topic.Position{Offset: 30, TopicID: "second"}}
 	if !ledger.MayHaveLoaded("t") {
 		t.Error("30 records of a topic that was created again count as nothing")
 	}

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/etcdtest"
+	"millrace/internal/topic"
 )
 
 // Clusters have stored what format-1.txt holds. If this fails, change the code and not the file.
@@ -31,7 +33,7 @@ func TestFormat1Opens(t *testing.T) {
 	c, _ := connect(etcd)
 	watch(t, c)
 	state := await(t, c, (*State).Known)
-	p0, p1 := Partition{Topic: "events"}, Partition{Topic: "events", Number: 1}
+	p0, p1 := topic.Partition{Topic: "events"}, topic.Partition{Topic: "events", Number: 1}
 	eight := time.Date(2027, 1, 2, 8, 0, 0, 0, time.UTC)
 	expect("state/identity/", state.Identity, Identity{Format: 1, ID: "GOLDENCLUSTER", PeerKey: "not-a-secret"})
 	expect("state/leader/", state.Leader, "a")
@@ -41,7 +43,7 @@ func TestFormat1Opens(t *testing.T) {
 	})
 	expect("state/plans/c", state.Plans["c"], assign.Plan{Tasks: []assign.Task{{Worker: "a", Partitions: assign.Set{p0, p1}}}, Pin: math.MaxUint64})
 	expect("state/ledgers/c", state.Ledgers["c"], Ledger{
-		Parked: Checkpoints{p1: {Offset: 1, Epoch: -1}}, Held: map[int]assign.Set{0: {p0}}, Active: assign.Set{p0, p1}, Started: true,
+		Parked: Checkpoints{p1: {Position: topic.Position{Offset: 1, Epoch: -1}}}, Held: map[int]assign.Set{0: {p0}}, Active: assign.Set{p0, p1}, Started: true,
 	})
 	expect("state/pipes/p", state.Pipes["p"], Pipe{
 		Connector: "c", SQL: "SELECT {n:UInt8}, {s:Nullable(String)}", Defaults: map[string]*string{"n": new("7"), "s": nil},
@@ -49,11 +51,11 @@ func TestFormat1Opens(t *testing.T) {
 	})
 	const large = 1<<53 + 1
 	expect("state/ledgers/deleted", state.Ledgers["deleted"], Ledger{
-		Parked:  Checkpoints{{Topic: "t", Number: 7}: {Offset: large, TopicID: "tid", Epoch: 4, Bad: []int64{large, large + 3}}},
-		Began:   Checkpoints{{Topic: "t", Number: 7}: {Offset: 5}},
-		Rewinds: map[int]Checkpoints{2: {{Topic: "t", Number: 7}: {Offset: 6}}},
+		Parked:  Checkpoints{{Topic: "t", Number: 7}: {Position: topic.Position{Offset: large, TopicID: "tid", Epoch: 4}, Bad: []int64{large, large + 3}}},
+		Began:   Checkpoints{{Topic: "t", Number: 7}: {Position: topic.Position{Offset: 5}}},
+		Rewinds: map[int]Checkpoints{2: {{Topic: "t", Number: 7}: {Position: topic.Position{Offset: 6}}}},
 		Resets:  3, Replay: &Replay{Topic: "dlq", Until: 8},
-		LateInsertGuards: []LateInsertGuard{{Table: Table{"d", "n"}, DedupState: json.RawMessage("{}"), Until: eight.Add(4 * time.Minute)}},
+		LateInsertGuards: []LateInsertGuard{{Table: dbname.Table{Database: "d", Name: "n"}, DedupState: json.RawMessage("{}"), Until: eight.Add(4 * time.Minute)}},
 	})
 
 	// The stored owner key is the one that a session frees, or Own would find the journal's taken.
@@ -68,10 +70,10 @@ func TestFormat1Opens(t *testing.T) {
 	_, witness, _ := strings.Cut(stored["/millrace/default/journals/c/0"], `"witness":`)
 	witness, _, _ = strings.Cut(witness, `,"ranges"`)
 	ranges := Ranges{{Partition: p0, From: 2, To: 4, Epoch: -1}}
-	expect("journals/c/0", journal, Journal{Write: "W", Checkpoints: Checkpoints{p0: {Offset: 2, Epoch: -1}}, Configs: configs, Batches: []Batch{{
+	expect("journals/c/0", journal, Journal{Write: "W", Checkpoints: Checkpoints{p0: {Position: topic.Position{Offset: 2, Epoch: -1}}}, Configs: configs, Batches: []Batch{{
 		ID: "GOLDENBATCH", Time: eight, Generation: "0123456789abcdef", Bytes: 64, Ranges: ranges, Partial: true,
 		Blocks: []Block{{
-			Table: Table{"golden", "events"}, Token: "9f2c4e6a8b0d1f3355779bbddff00112233445566778899aabbccddeeff01234",
+			Table: dbname.Table{Database: "golden", Name: "events"}, Token: "9f2c4e6a8b0d1f3355779bbddff00112233445566778899aabbccddeeff01234",
 			DedupState: json.RawMessage(witness), Ranges: ranges,
 		}},
 	}}})

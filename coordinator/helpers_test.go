@@ -13,6 +13,7 @@ import (
 	"millrace/coordinator/assign"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/etcdtest"
+	"millrace/internal/topic"
 )
 
 // link is a worker's way to a real etcd. It can lose a transaction's reply, or hold the transaction back.
@@ -117,7 +118,7 @@ func newPair(t *testing.T) (a, b node) {
 	a.setTarget(Running)
 	testbed.Must(t, a.cluster.EditLedger(t.Context(), "c", func(_ Connector, l *Ledger) error {
 		for _, p := range partitions {
-			l.Parked[p] = Checkpoint{Offset: 10}
+			l.Parked[p] = Checkpoint{Position: topic.Position{Offset: 10}}
 		}
 		return nil
 	}))
@@ -170,7 +171,7 @@ func (n node) claim(task int) (*Ownership, Journal) {
 func at(offset int64) Journal {
 	journal := Journal{Checkpoints: Checkpoints{}}
 	for _, p := range partitions {
-		journal.Checkpoints[p] = Checkpoint{Offset: offset}
+		journal.Checkpoints[p] = Checkpoint{Position: topic.Position{Offset: offset}}
 	}
 	return journal
 }

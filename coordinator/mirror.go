@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 // GroupCommits lists the partitions whose offsets have been committed to a consumer group. If such a
@@ -17,13 +18,13 @@ type GroupCommits struct {
 }
 
 // HasGroupCommit reports whether a partition is on the list for a group.
-func (l Ledger) HasGroupCommit(group string, p Partition) bool {
+func (l Ledger) HasGroupCommit(group string, p topic.Partition) bool {
 	return l.GroupCommits != nil && l.GroupCommits.Group == group && l.GroupCommits.Partitions.Has(p)
 }
 
 // ExpectsCommit reports whether a group should have a commit for a partition that is at an offset.
 // Without a whole list, one that is still where it began may be new, as during a rolling upgrade.
-func (l Ledger) ExpectsCommit(group string, p Partition, offset int64) bool {
+func (l Ledger) ExpectsCommit(group string, p topic.Partition, offset int64) bool {
 	partial := l.GroupCommits == nil || l.GroupCommits.Group == group && l.GroupCommits.Partial
 	return l.HasGroupCommit(group, p) || partial && offset != l.Began[p].Offset
 }
@@ -47,10 +48,10 @@ func (l *Ledger) AddGroupCommits(group string, partitions assign.Set) {
 }
 
 // dropMirrored notes that a partition starts afresh.
-func (l *Ledger) dropMirrored(p Partition) {
+func (l *Ledger) dropMirrored(p topic.Partition) {
 	if l.GroupCommits != nil && l.GroupCommits.Partitions.Has(p) {
 		mirror := *l.GroupCommits
-		mirror.Partitions = slices.DeleteFunc(slices.Clone(mirror.Partitions), func(o Partition) bool { return o == p })
+		mirror.Partitions = slices.DeleteFunc(slices.Clone(mirror.Partitions), func(o topic.Partition) bool { return o == p })
 		l.GroupCommits = &mirror
 	}
 }
@@ -58,7 +59,7 @@ func (l *Ledger) dropMirrored(p Partition) {
 // AddGroupCommits stores that a group has commits for some of a connector's partitions.
 func (c *Cluster) AddGroupCommits(ctx context.Context, connector, group string, partitions assign.Set) error {
 	return c.EditLedger(ctx, connector, func(_ Connector, ledger *Ledger) error {
-		if !slices.ContainsFunc(partitions, func(p Partition) bool { return !ledger.HasGroupCommit(group, p) }) {
+		if !slices.ContainsFunc(partitions, func(p topic.Partition) bool { return !ledger.HasGroupCommit(group, p) }) {
 			return ErrUnchanged
 		}
 		ledger.AddGroupCommits(group, partitions)

@@ -4,10 +4,11 @@ import (
 	"testing"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 func TestAPartitionThatAnEarlierReleaseHasJustAddedNeedsNoCommit(t *testing.T) {
-	loaded, added := Partition{Topic: "t"}, Partition{Topic: "t", Number: 1}
+	loaded, added := topic.Partition{Topic: "t"}, topic.Partition{Topic: "t", Number: 1}
 	ledger := Ledger{Held: map[int]assign.Set{0: {loaded, added}}}
 	check := func(when string, wantAdded bool) {
 		t.Helper()

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/retry"
 )
 
 const (
@@ -64,7 +65,7 @@ func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownersh
 				return nil, Journal{}, err
 			}
 		}
-		if err := Pause(ctx, retryPause/2); err != nil {
+		if err := retry.Sleep(ctx, retryPause/2); err != nil {
 			return nil, Journal{}, err
 		}
 	}
@@ -190,7 +191,7 @@ func (o *Ownership) write(ctx context.Context, journal Journal, prepare func(*ch
 			return stored, err
 		}
 		// The pause is random because the workers of a new connector all race for its ledger.
-		if err := Pause(ctx, mathrand.N(min(time.Duration(tries)*10*time.Millisecond, time.Second))); err != nil {
+		if err := retry.Sleep(ctx, mathrand.N(min(time.Duration(tries)*10*time.Millisecond, time.Second))); err != nil {
 			return journal, err
 		}
 	}

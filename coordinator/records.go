@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
-
-// Partition names one partition of a topic.
-type Partition = assign.Partition
 
 // Member is a worker. It is stored under the worker's lease.
 type Member struct {
@@ -70,28 +69,22 @@ type Replay struct {
 }
 
 // Partition returns the partition that is replayed.
-func (r Replay) Partition() Partition { return Partition{Topic: r.Topic} }
+func (r Replay) Partition() topic.Partition { return topic.Partition{Topic: r.Topic} }
 
 // LateInsertGuard tells every task that an unanswered insert may still land in a table, so that they leave
 // its token in the table's window until then.
 type LateInsertGuard struct {
-	Table      Table           `json:"table"`
+	Table      dbname.Table    `json:"table"`
 	DedupState json.RawMessage `json:"witness"`
 	Until      time.Time       `json:"until"`
-}
-
-// Table names a ClickHouse table.
-type Table struct {
-	Database string `json:"database"`
-	Name     string `json:"name"`
 }
 
 // Settled reports whether every offset is parked, so that no batch is pending.
 func (l Ledger) Settled() bool { return len(l.Held) == 0 }
 
 // Holders returns the task that holds each partition that is not parked.
-func (l Ledger) Holders() map[Partition]int {
-	holders := map[Partition]int{}
+func (l Ledger) Holders() map[topic.Partition]int {
+	holders := map[topic.Partition]int{}
 	for task, held := range l.Held {
 		for _, p := range held {
 			holders[p] = task
@@ -101,7 +94,7 @@ func (l Ledger) Holders() map[Partition]int {
 }
 
 // Start parks a partition at a position. An audit of it goes no further back than the earliest.
-func (l *Ledger) Start(p Partition, at Checkpoint) {
+func (l *Ledger) Start(p topic.Partition, at Checkpoint) {
 	began := l.Began[p].Offset
 	old, known := l.Parked[p]
 	if !known || old.TopicID != at.TopicID || at.Offset < began {
@@ -116,12 +109,12 @@ func (l *Ledger) Start(p Partition, at Checkpoint) {
 	if l.Began == nil {
 		l.Began = Checkpoints{}
 	}
-	if l.Parked[p], l.Began[p] = at, (Checkpoint{Offset: began}); began == 0 {
+	if l.Parked[p], l.Began[p] = at, (Checkpoint{Position: topic.Position{Offset: began}}); began == 0 {
 		delete(l.Began, p)
 	}
 }
 
-func (l *Ledger) rewind(p Partition, to int64) {
+func (l *Ledger) rewind(p topic.Partition, to int64) {
 	rewinds := map[int]Checkpoints{l.Resets: {}}
 	for reset, earlier := range l.Rewinds {
 		if at, ok := earlier[p]; ok && at.Offset >= to {
@@ -131,12 +124,12 @@ func (l *Ledger) rewind(p Partition, to int64) {
 			rewinds[reset] = earlier
 		}
 	}
-	rewinds[l.Resets][p], l.Rewinds = Checkpoint{Offset: to}, rewinds
+	rewinds[l.Resets][p], l.Rewinds = Checkpoint{Position: topic.Position{Offset: to}}, rewinds
 }
 
 // Rereads reports whether a record that was read after so many resets has been rewound over since.
 // Its dead letter is then void: the record loads, or becomes a new one.
-func (l Ledger) Rereads(p Partition, offset int64, resets int) bool {
+func (l Ledger) Rereads(p topic.Partition, offset int64, resets int) bool {
 	for reset, rewound := range l.Rewinds {
 		if to, ok := rewound[p]; ok && reset > resets && to.Offset <= offset {
 			return true
@@ -159,7 +152,7 @@ func (l Ledger) MayHaveLoaded(topic string) bool {
 // Lacks returns those of some partitions that have no offset yet.
 func (l Ledger) Lacks(partitions assign.Set) assign.Set {
 	holders := l.Holders()
-	return slices.DeleteFunc(slices.Clone(partitions), func(p Partition) bool {
+	return slices.DeleteFunc(slices.Clone(partitions), func(p topic.Partition) bool {
 		_, parked := l.Parked[p]
 		_, held := holders[p]
 		return parked || held
@@ -223,7 +216,7 @@ type Batch struct {
 
 // Block is a batch's rows for one table.
 type Block struct {
-	Table      Table           `json:"table"`
+	Table      dbname.Table    `json:"table"`
 	Token      string          `json:"token"`
 	DedupState json.RawMessage `json:"witness"`
 	// Ranges is set if the block covers only part of the batch's.

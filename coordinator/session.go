@@ -8,6 +8,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"millrace/internal/retry"
 )
 
 // ErrLeaseLost means that etcd has ended the worker's lease, and with it all that the worker owned.
@@ -72,7 +74,7 @@ func (c *Cluster) revoke(ctx context.Context, lease clientv3.LeaseID) error {
 // KeepAlive renews the lease until ctx ends or etcd says that it is gone. It does not give up when
 // etcd is away: no write is trusted to a local clock, and etcd extends leases when it comes back.
 func (s *Session) KeepAlive(ctx context.Context) error {
-	for wait := s.ttl / 4; Pause(ctx, wait) == nil; {
+	for wait := s.ttl / 4; retry.Sleep(ctx, wait) == nil; {
 		before, _ := s.cluster.State()
 		attempt, cancel := context.WithTimeout(ctx, s.ttl/3)
 		reply, err := request(attempt, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/retry"
 )
 
 const (
@@ -130,7 +131,7 @@ func (c *Cluster) Watch(ctx context.Context) error {
 		if errors.Is(err, ErrFormat) {
 			return err
 		}
-		if Pause(ctx, retryPause) != nil {
+		if retry.Sleep(ctx, retryPause) != nil {
 			return nil //nolint:nilerr // the end of ctx is how Watch is stopped
 		}
 		c.log.Debug("reading the cluster's state again", "cause", err)

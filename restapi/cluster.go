@@ -7,6 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 // connectVersion is the level of Kafka Connect's API that is served. Its clients gate features on it.
@@ -47,7 +48,7 @@ func (s *server) livez(c *gin.Context) error { return reply(c, http.StatusOK, me
 
 func (s *server) readyz(c *gin.Context) error {
 	if s.Worker.Ready() != nil {
-		return worker.Errorf(worker.Unavailable, notReady)
+		return api.Errorf(api.Unavailable, notReady)
 	}
 	return reply(c, http.StatusOK, message{"ready"}, nil)
 }

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors"
 	"millrace/coordinator"
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 // info is Kafka Connect's description of a connector.
@@ -80,11 +81,11 @@ func (s *server) createConnector(c *gin.Context) error {
 		return err
 	}
 	if body.Config == nil {
-		return worker.Errorf(worker.Invalid, `the body has no "config"; send {"name": "events", "config": {"topics": "events", ...}}`)
+		return api.Errorf(api.Invalid, `the body has no "config"; send {"name": "events", "config": {"topics": "events", ...}}`)
 	}
 	initial := coordinator.Target(strings.ToUpper(cmp.Or(body.InitialState, "RUNNING")))
 	if !slices.Contains([]coordinator.Target{coordinator.Running, coordinator.Paused, coordinator.Stopped}, initial) {
-		return worker.Errorf(worker.Invalid, "initial_state %q is not RUNNING, PAUSED or STOPPED", body.InitialState)
+		return api.Errorf(api.Invalid, "initial_state %q is not RUNNING, PAUSED or STOPPED", body.InitialState)
 	}
 	return s.store(c, worker.Change{Name: strings.TrimSpace(body.Name), Create: true, Initial: initial}, body.Config)
 }

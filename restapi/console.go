@@ -10,7 +10,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
 //go:embed console/*.html console/*.js console/*.css console/*.svg
@@ -29,7 +29,7 @@ func (s *server) console(c *gin.Context) error {
 	name := cmp.Or(c.Param("file"), "index.html")
 	content, err := consoleFiles.ReadFile("console/" + name)
 	if err != nil {
-		return worker.Errorf(worker.NotFound, "the console has no file %q; it starts at /ui/", name)
+		return api.Errorf(api.NotFound, "the console has no file %q; it starts at /ui/", name)
 	}
 	c.Header("Content-Security-Policy", consolePolicy)
 	c.Header("Referrer-Policy", "same-origin")

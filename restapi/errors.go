@@ -8,7 +8,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/coordinator"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
 // errorBody is Kafka Connect's shape of an error.
@@ -30,11 +30,11 @@ func statusOf(err error) int {
 	if e, ok := errors.AsType[*errorBody](err); ok {
 		return e.Code
 	}
-	if refusal, ok := errors.AsType[*worker.Error](err); ok {
-		return map[worker.Reason]int{
-			worker.Invalid: http.StatusBadRequest, worker.NotFound: http.StatusNotFound,
-			worker.Conflict: http.StatusConflict, worker.Unavailable: http.StatusServiceUnavailable,
-			worker.Busy: http.StatusTooManyRequests, worker.TooLarge: http.StatusRequestEntityTooLarge, worker.Late: http.StatusGatewayTimeout,
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return map[api.Reason]int{
+			api.Invalid: http.StatusBadRequest, api.NotFound: http.StatusNotFound,
+			api.Conflict: http.StatusConflict, api.Unavailable: http.StatusServiceUnavailable,
+			api.Busy: http.StatusTooManyRequests, api.TooLarge: http.StatusRequestEntityTooLarge, api.Late: http.StatusGatewayTimeout,
 		}[refusal.Reason]
 	}
 	_, invalid := errors.AsType[connectors.Problems](err)

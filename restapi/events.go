@@ -11,8 +11,8 @@ import (
 
 	"millrace/restapi/access"
 	"millrace/restapi/connections"
-	"millrace/worker"
-	"millrace/worker/events"
+	"millrace/worker/api"
+	"millrace/worker/ingest"
 )
 
 const (
@@ -27,12 +27,12 @@ func (s *server) postEvents(c *gin.Context) error {
 	if err = errors.Join(err, onlyParameters(c, "name", "topic", "wait")); err != nil {
 		return err
 	}
-	r := events.Request{
+	r := ingest.Request{
 		Connector: subject(c, access.Ingest), Topic: c.Query("topic"), Wait: wait,
 		Body: c.Request.Body, Length: c.Request.ContentLength,
 	}
 	if r.Connector == "" {
-		return worker.Errorf(worker.Invalid, "name the connector: /v0/events?name=CONNECTOR")
+		return api.Errorf(api.Invalid, "name the connector: /v0/events?name=CONNECTOR")
 	}
 	if strings.HasPrefix(strings.ToLower(c.ContentType()), "multipart/") {
 		return &errorBody{http.StatusUnsupportedMediaType, "send the lines as the body, not in a form: curl --data-binary @FILE"}

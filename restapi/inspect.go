@@ -8,7 +8,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/audit"
 	"millrace/worker/preview"
 )
@@ -23,7 +23,7 @@ func (s *server) preview(c *gin.Context) error {
 		return err
 	}
 	if body.Config == nil {
-		return worker.Errorf(worker.Invalid, `the body has no "config"; send {"config": {"topics": "events", ...}, "limit": 10}`)
+		return api.Errorf(api.Invalid, `the body has no "config"; send {"config": {"topics": "events", ...}, "limit": 10}`)
 	}
 	limit, err := parseNumber("limit", cmp.Or(body.Limit.String(), "10"), 1, preview.MaxLimit)
 	if err != nil {

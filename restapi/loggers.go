@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 const (
@@ -36,7 +37,7 @@ func (s *server) listLoggers(c *gin.Context) error {
 
 func (s *server) getLogger(c *gin.Context) error {
 	if !strings.EqualFold(c.Param("logger"), rootLogger) {
-		return worker.Errorf(worker.NotFound, "Logger %s not found; the only one is %s", c.Param("logger"), rootLogger)
+		return api.Errorf(api.NotFound, "Logger %s not found; the only one is %s", c.Param("logger"), rootLogger)
 	}
 	return reply(c, http.StatusOK, s.logger(), nil)
 }
@@ -76,9 +77,9 @@ func readLevel(c *gin.Context) (hclog.Level, error) {
 	switch {
 	case err != nil:
 	case body.Level == "":
-		err = worker.Errorf(worker.Invalid, "Desired 'level' parameter was not specified in request.")
+		err = api.Errorf(api.Invalid, "Desired 'level' parameter was not specified in request.")
 	case level == hclog.NoLevel:
-		err = worker.Errorf(worker.NotFound, "invalid log level %q; give TRACE, DEBUG, INFO, WARN, ERROR or OFF", body.Level)
+		err = api.Errorf(api.NotFound, "invalid log level %q; give TRACE, DEBUG, INFO, WARN, ERROR or OFF", body.Level)
 	}
 	return level, err
 }
@@ -102,7 +103,7 @@ func (s *server) spreadLevel(ctx context.Context, level hclog.Level) error {
 		calls.Go(func() error {
 			to := worker.Peer{ID: id, Address: member.Address, Key: state.Identity.PeerKey}
 			if _, err := call[logger](ctx, s.Peers, to, levelPath, logger{Level: level.String()}); err != nil {
-				return worker.Errorf(worker.Unavailable, "worker %s keeps its level: %v", id, err)
+				return api.Errorf(api.Unavailable, "worker %s keeps its level: %v", id, err)
 			}
 			return nil
 		})

@@ -10,8 +10,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 // offsetsBody is Kafka Connect's shape of a sink's offsets. Numbers may come as strings.
@@ -53,10 +54,10 @@ func (s *server) getOffsets(c *gin.Context) error {
 func (s *server) alterOffsets(c *gin.Context) error {
 	body, err := readJSON[offsetsBody](c)
 	if err != nil {
-		return worker.Errorf(worker.Invalid, "%v", err)
+		return api.Errorf(api.Invalid, "%v", err)
 	}
 	if len(body.Offsets) == 0 {
-		return worker.Errorf(worker.Invalid, "Partitions / offsets need to be provided for an alter offsets request")
+		return api.Errorf(api.Invalid, "Partitions / offsets need to be provided for an alter offsets request")
 	}
 	var changes []worker.OffsetChange
 	for _, entry := range body.Offsets {
@@ -72,13 +73,13 @@ func (s *server) alterOffsets(c *gin.Context) error {
 
 func (e offsetEntry) change() (change worker.OffsetChange, err error) {
 	number, err := parseNumber("kafka_partition", e.Partition.Number.String(), 0, math.MaxInt32)
-	change.Partition = coordinator.Partition{Topic: e.Partition.Topic, Number: int32(number)}
+	change.Partition = topic.Partition{Topic: e.Partition.Topic, Number: int32(number)}
 	if err != nil || strings.TrimSpace(string(e.Offset)) == "null" {
 		return change, err
 	}
 	var value offsetValue
 	if json.Unmarshal(e.Offset, &value) != nil || (value.Offset == "") == (value.Timestamp == nil) {
-		return change, worker.Errorf(worker.Invalid,
+		return change, api.Errorf(api.Invalid,
 			`each "offset" must be {"kafka_offset": 123}, {"timestamp": "2026-01-31T12:00:00Z"} or null`)
 	}
 	if change.Time = value.Timestamp; change.Time != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 // Calls between workers carry the cluster's key, which only those who can read etcd know, and the
@@ -87,7 +88,7 @@ func (s *server) checkPeer(c *gin.Context) error {
 		return &errorBody{http.StatusForbidden, "this route is for the workers of one cluster"}
 	}
 	if c.GetHeader(peerIDHeader) != url.QueryEscape(s.Worker.ID) {
-		return worker.Errorf(worker.Unavailable, "worker %s answers at that address; give each worker its own --advertise", s.Worker.ID)
+		return api.Errorf(api.Unavailable, "worker %s answers at that address; give each worker its own --advertise", s.Worker.ID)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 	"millrace/connectors"
 	"millrace/restapi/access"
 	"millrace/restapi/connections"
-	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/pipes"
 )
 
@@ -69,19 +69,19 @@ func (body pipeBody) definition(name string) (d pipes.Definition, err error) {
 	for field, raw := range body {
 		switch i := slices.Index(fields, field); {
 		case i < 0:
-			return d, worker.Errorf(worker.Invalid, "the field %q is unknown; did you mean %s?", field, connectors.Nearest(field, fields))
+			return d, api.Errorf(api.Invalid, "the field %q is unknown; did you mean %s?", field, connectors.Nearest(field, fields))
 		case i == len(texts):
 			if d.Defaults, err = readDefaults(raw); err != nil {
-				return d, worker.Errorf(worker.Invalid, `defaults: give an object, such as {"day": "2026-01-31", "limit": 10}`)
+				return d, api.Errorf(api.Invalid, `defaults: give an object, such as {"day": "2026-01-31", "limit": 10}`)
 			}
 		case json.Unmarshal(raw, texts[i]) != nil:
-			return d, worker.Errorf(worker.Invalid, "%s: give text, in quotes", field)
+			return d, api.Errorf(api.Invalid, "%s: give text, in quotes", field)
 		case field == "user" && d.User == "":
-			return d, worker.Errorf(worker.Invalid, "user: it is empty; name one, or leave the field out to use the connector's login")
+			return d, api.Errorf(api.Invalid, "user: it is empty; name one, or leave the field out to use the connector's login")
 		}
 	}
 	if d.Name = cmp.Or(d.Name, name); d.Name != name {
-		return d, worker.Errorf(worker.Invalid, "name: the body says %q, and the URL %q", d.Name, name)
+		return d, api.Errorf(api.Invalid, "name: the body says %q, and the URL %q", d.Name, name)
 	}
 	return d, nil
 }
@@ -116,14 +116,14 @@ func (s *server) callPipe(c *gin.Context) (err error) {
 	case ".csv":
 		call.Format, contentType = "CSVWithNames", "text/csv; charset=utf-8"
 	default:
-		return worker.Errorf(worker.Invalid, "end the pipe's name with .json, .ndjson or .csv")
+		return api.Errorf(api.Invalid, "end the pipe's name with .json, .ndjson or .csv")
 	}
 	if len(c.Request.URL.RawQuery) > maxValuesBytes {
 		return &errorBody{http.StatusRequestURITooLong, "the parameters are over the limit of 32 KiB"}
 	}
 	// URL.Query would drop a value that it cannot read, and its default would be used.
 	if call.Values, err = url.ParseQuery(c.Request.URL.RawQuery); err != nil {
-		return worker.Errorf(worker.Invalid, "the parameters cannot be read (%v); percent-encode each value", err)
+		return api.Errorf(api.Invalid, "the parameters cannot be read (%v); percent-encode each value", err)
 	}
 	return s.pipes.Run(c.Request.Context(), call, func(result []byte) {
 		connections.MayBeSlow(c.Request)

@@ -9,7 +9,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"millrace/connectors"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
 type plugin struct {
@@ -60,7 +60,7 @@ func define(key connectors.Key, order int) keyDefinition {
 
 func (s *server) listKeys(c *gin.Context) error {
 	if !isPlugin(c.Param("plugin")) {
-		return worker.Errorf(worker.NotFound, "Unknown plugin %s; the only one is %s", c.Param("plugin"), connectors.Class)
+		return api.Errorf(api.NotFound, "Unknown plugin %s; the only one is %s", c.Param("plugin"), connectors.Class)
 	}
 	var definitions []keyDefinition
 	for i, key := range connectors.Keys() {
@@ -96,7 +96,7 @@ func (s *server) validate(c *gin.Context) error {
 	}
 	class := strings.TrimSpace(config["connector.class"])
 	if !isPlugin(class) || !isPlugin(c.Param("plugin")) {
-		return worker.Errorf(worker.Invalid, "connector.class (%q) and the plugin in the path (%q) must both be %s", class, c.Param("plugin"), connectors.Class)
+		return api.Errorf(api.Invalid, "connector.class (%q) and the plugin in the path (%q) must both be %s", class, c.Param("plugin"), connectors.Class)
 	}
 	verdict, err := s.Worker.Check(c.Request.Context(), config)
 	return reply(c, http.StatusOK, describe(class, connectors.Hide(config), verdict.Problems), err)

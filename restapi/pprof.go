@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
 const maxProfileSeconds = 300
@@ -25,7 +25,7 @@ func (s *server) profile(c *gin.Context) error {
 	case "heap", "allocs", "goroutine":
 		handler = pprof.Handler(name).ServeHTTP
 	default:
-		return worker.Errorf(worker.NotFound, "there is no profile %q; ask for profile, trace, heap, allocs or goroutine", name)
+		return api.Errorf(api.NotFound, "there is no profile %q; ask for profile, trace, heap, allocs or goroutine", name)
 	}
 	handler(c.Writer, c.Request)
 	return nil

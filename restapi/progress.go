@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker"
 	"millrace/worker/task"
 )
@@ -23,7 +23,7 @@ func (s *server) skip(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	p := coordinator.Partition{Topic: c.Param("topic"), Number: int32(number)}
+	p := topic.Partition{Topic: c.Param("topic"), Number: int32(number)}
 	return replyEmpty(c, http.StatusAccepted, s.Worker.Skip(c.Request.Context(), c.Param("name"), p))
 }
 

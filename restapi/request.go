@@ -14,7 +14,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/restapi/connections"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
 const (
@@ -35,9 +35,9 @@ func readBody(c *gin.Context) ([]byte, error) {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, &errorBody{http.StatusRequestTimeout, "the request's body did not arrive within " + connections.BodyTime.String() + "; send it again"}
 	case errors.Is(err, connections.ErrFull):
-		return nil, worker.Errorf(worker.Busy, "%v", err)
+		return nil, api.Errorf(api.Busy, "%v", err)
 	}
-	return nil, worker.Errorf(worker.Invalid, "the request's body cannot be read: %v", err)
+	return nil, api.Errorf(api.Invalid, "the request's body cannot be read: %v", err)
 }
 
 // readJSON takes any Content-Type, since curl -d sends a wrong one. Its errors quote nothing of
@@ -50,16 +50,16 @@ func readJSON[T any](c *gin.Context) (T, error) {
 	}
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(body)) == 0 {
-		return into, worker.Errorf(worker.Invalid, "the request has no body; send a JSON object")
+		return into, api.Errorf(api.Invalid, "the request has no body; send a JSON object")
 	}
 	err = json.Unmarshal(body, &into)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(body[:syntax.Offset], []byte("\n"))
-		return into, worker.Errorf(worker.Invalid, "the body is not valid JSON, at line %d: %v", line, err)
+		return into, api.Errorf(api.Invalid, "the body is not valid JSON, at line %d: %v", line, err)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(wrong.Value, " ")
-		return into, worker.Errorf(worker.Invalid, "the body has a JSON %s where none belongs, at $.%s", kind, wrong.Field)
+		return into, api.Errorf(api.Invalid, "the body has a JSON %s where none belongs, at $.%s", kind, wrong.Field)
 	}
 	return into, err
 }
@@ -96,7 +96,7 @@ func (b configBody) flatten() (config map[string]string, nulls []string, err err
 			text = string(raw)
 		}
 		if err != nil {
-			return nil, nil, worker.Errorf(worker.Invalid,
+			return nil, nil, api.Errorf(api.Invalid,
 				`the value of %q is not text; a config is one flat object, such as {"topics": "events", "clickhouse.url": "http://localhost:8123"}`, key)
 		}
 		config[key] = text
@@ -112,7 +112,7 @@ func queryFlag(c *gin.Context, name string) (bool, error) {
 	}
 	flag, err := strconv.ParseBool(strings.ToLower(text))
 	if err != nil {
-		return false, worker.Errorf(worker.Invalid, "%s=%q is neither true nor false", name, text)
+		return false, api.Errorf(api.Invalid, "%s=%q is neither true nor false", name, text)
 	}
 	return flag, nil
 }
@@ -121,7 +121,7 @@ func queryFlag(c *gin.Context, name string) (bool, error) {
 func onlyParameters(c *gin.Context, known ...string) error {
 	for name := range c.Request.URL.Query() {
 		if !slices.Contains(known, name) {
-			return worker.Errorf(worker.Invalid, "the parameter %q is unknown; did you mean %s?", name, connectors.Nearest(name, known))
+			return api.Errorf(api.Invalid, "the parameter %q is unknown; did you mean %s?", name, connectors.Nearest(name, known))
 		}
 	}
 	return nil
@@ -130,7 +130,7 @@ func onlyParameters(c *gin.Context, known ...string) error {
 func parseNumber(name, text string, least, most int64) (int64, error) {
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || n < least || n > most {
-		return 0, worker.Errorf(worker.Invalid, "%s must be a whole number from %d to %d, not %q", name, least, most, text)
+		return 0, api.Errorf(api.Invalid, "%s must be a whole number from %d to %d, not %q", name, least, most, text)
 	}
 	return n, nil
 }

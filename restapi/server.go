@@ -12,7 +12,7 @@ import (
 	"millrace/restapi/access"
 	"millrace/restapi/connections"
 	"millrace/worker"
-	"millrace/worker/events"
+	"millrace/worker/ingest"
 	"millrace/worker/pipes"
 )
 
@@ -30,7 +30,7 @@ type Options struct {
 
 type server struct {
 	Options
-	events *events.Handler
+	events *ingest.Handler
 	pipes  *pipes.Pipes
 	// levelChanged is when the log's level was last set through the API, in milliseconds.
 	levelChanged atomic.Pointer[int64]
@@ -38,7 +38,7 @@ type server struct {
 
 // New returns the handler of all routes.
 func New(o Options) http.Handler {
-	s := &server{Options: o, events: events.New(o.Worker), pipes: pipes.New(o.Worker)}
+	s := &server{Options: o, events: ingest.New(o.Worker), pipes: pipes.New(o.Worker)}
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
 	router.RedirectTrailingSlash, router.HandleMethodNotAllowed = false, true

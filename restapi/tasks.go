@@ -10,6 +10,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 // restarting is a state only in the reply to a restart.
@@ -34,7 +35,7 @@ func (s *server) findTask(c *gin.Context) (taskStatus, error) {
 	status, err := s.status(c)
 	i := slices.IndexFunc(status.Tasks, func(t taskStatus) bool { return strconv.Itoa(t.ID) == c.Param("task") })
 	if i < 0 {
-		return taskStatus{}, cmp.Or(err, worker.Errorf(worker.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
+		return taskStatus{}, cmp.Or(err, api.Errorf(api.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
 	}
 	return status.Tasks[i], err
 }

@@ -5,8 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"millrace/connectors/record"
-	"millrace/coordinator"
+	"millrace/internal/retry"
 )
 
 const (
@@ -40,12 +39,12 @@ func (b *backlogs) set(lag map[string]int64) {
 
 // watchBacklogs measures the backlogs whenever this worker leads.
 func (w *Worker) watchBacklogs(ctx context.Context) {
-	for coordinator.Pause(ctx, backlogTime) == nil {
+	for retry.Sleep(ctx, backlogTime) == nil {
 		lags := map[string]int64{}
 		if state, _ := w.cluster.State(); state.Leader == w.ID {
 			view := w.View(ctx, Query{})
 			for name := range view.State.Connectors {
-				if view.Summary(name).flows() || coordinator.Pause(ctx, backlogPace) != nil {
+				if view.Summary(name).flows() || retry.Sleep(ctx, backlogPace) != nil {
 					continue
 				}
 				if lag, known := w.measureLag(ctx, name); known {
@@ -66,7 +65,7 @@ func (w *Worker) measureLag(ctx context.Context, name string) (lag int64, known 
 	ends := w.ends(ctx, state, name)
 	for _, p := range state.Ledgers[name].Active {
 		if at, placed := positions[p]; placed {
-			lag += max(ends[record.Partition(p)]-at.Offset, 0)
+			lag += max(ends[p]-at.Offset, 0)
 		}
 	}
 	return lag, len(ends) > 0

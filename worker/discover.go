@@ -11,9 +11,9 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 	"millrace/worker/task"
 )
 
@@ -55,7 +55,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 		added := 0
 		err = w.cluster.EditLedger(ctx, name, func(connector coordinator.Connector, ledger *coordinator.Ledger) error {
 			lacking, added = ledger.Lacks(active), 0
-			stale := slices.ContainsFunc(lacking, func(p coordinator.Partition) bool { _, ok := starts[record.Partition(p)]; return !ok })
+			stale := slices.ContainsFunc(lacking, func(p topic.Partition) bool { _, ok := starts[p]; return !ok })
 			done := len(lacking) == 0 && ledger.Started && ledger.GroupCommits != nil && slices.Equal(active, ledger.Active)
 			// Another connector may have taken a topic over from one that has been stopped meanwhile.
 			ended := connector.Target != coordinator.Running && connector.Target != coordinator.Paused
@@ -90,7 +90,7 @@ func (w *Worker) discover(ctx context.Context, state *coordinator.State, name st
 }
 
 // startOffsets returns where partitions without an offset start, and says in words why.
-func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set, active assign.Set, topicIDs map[string]string) (map[record.Partition]int64, string, error) {
+func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.Config, state *coordinator.State, set, active assign.Set, topicIDs map[string]string) (map[topic.Partition]int64, string, error) {
 	if len(set) == 0 {
 		return nil, "", nil
 	}
@@ -111,14 +111,14 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 	if err != nil {
 		return nil, "", err
 	}
-	var noted map[record.Partition]int64
+	var noted map[topic.Partition]int64
 	// A reset asks for rows again, unless it only set some offsets before the first start.
 	if ledger.Resets == 0 || len(ledger.Active) == 0 && len(ledger.Parked) > 0 {
 		if noted, err = config.SinkOffsets(ctx, server, group, partitions, toKafka(active)); err != nil {
 			return nil, "", err
 		}
 	}
-	var inherited map[record.Partition]int64
+	var inherited map[topic.Partition]int64
 	if config.StartConnector != "" && !ledger.Started {
 		if inherited, err = inheritedOffsets(state, config.StartConnector, partitions, topicIDs); err != nil {
 			return nil, "", err
@@ -150,19 +150,19 @@ func startOffsets(ctx context.Context, client *kafka.Client, config *connectors.
 	return starts, origin, nil
 }
 
-func toKafka(set assign.Set) []record.Partition {
-	partitions := make([]record.Partition, len(set))
+func toKafka(set assign.Set) []topic.Partition {
+	partitions := make([]topic.Partition, len(set))
 	for i, p := range set {
-		partitions[i] = record.Partition(p)
+		partitions[i] = p
 	}
 	return partitions
 }
 
 func partitionsOf(topics []kafka.Topic) assign.Set {
-	var partitions []coordinator.Partition
-	for _, topic := range topics {
-		for n := range topic.Partitions {
-			partitions = append(partitions, coordinator.Partition{Topic: topic.Name, Number: n})
+	var partitions []topic.Partition
+	for _, topicInfo := range topics {
+		for n := range topicInfo.Partitions {
+			partitions = append(partitions, topic.Partition{Topic: topicInfo.Name, Number: n})
 		}
 	}
 	return assign.NewSet(partitions...)

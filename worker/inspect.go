@@ -8,11 +8,12 @@ import (
 	"slices"
 
 	"millrace/connectors"
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
+	"millrace/worker/api"
 	"millrace/worker/audit"
 	"millrace/worker/budget"
 	"millrace/worker/preview"
@@ -31,7 +32,7 @@ func (w *Worker) inspect(ctx context.Context, work func(*budget.Reservation) err
 	if tooLarge, ok := errors.AsType[*budget.TooLargeError](err); ok {
 		return fault.Setupf("%v. The request %w", tooLarge.Cause, tooLarge)
 	} else if err != nil && !started {
-		return Errorf(Unavailable, "the worker has no memory to spare; try again, or ask another")
+		return api.Errorf(api.Unavailable, "the worker has no memory to spare; try again, or ask another")
 	}
 	return err
 }
@@ -77,8 +78,8 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 	defer client.Close()
 	ledger := state.Ledgers[name]
 	job := audit.Job{Config: config, Progress: progress}
-	job.IsShared = func(topic string, table column.TableName) bool {
-		others := state.OtherFeeders(name, topic, coordinator.Table(table))
+	job.IsShared = func(topic string, table dbname.Table) bool {
+		others := state.OtherFeeders(name, topic, table)
 		return slices.ContainsFunc(others, func(other coordinator.Feeder) bool { return other.Topic != topic })
 	}
 	// Dead letters are read after the offsets, since a batch sends them before it commits.
@@ -90,9 +91,9 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 		return audit.Report{}, unavailable(config, err)
 	}
 	for _, id := range ledger.Active {
-		p, at := record.Partition(id), positions[id]
+		p, at := id, positions[id]
 		if from := max(starts[p], ledger.Began[id].Offset); from < at.Offset {
-			job.Ranges = append(job.Ranges, scan.Range{Partition: p, From: kafka.Position{Offset: from, TopicID: at.TopicID, Epoch: -1}, To: at.Offset})
+			job.Ranges = append(job.Ranges, scan.Range{Partition: p, From: topic.Position{Offset: from, TopicID: at.TopicID, Epoch: -1}, To: at.Offset})
 		}
 	}
 	var report audit.Report
@@ -102,14 +103,14 @@ func (w *Worker) Audit(ctx context.Context, name string, progress func(audit.Rep
 		return err
 	})
 	if fault.KindOf(err) == fault.Setup {
-		return report, Errorf(Invalid, "%s", config.Redact(err.Error()))
+		return report, api.Errorf(api.Invalid, "%s", config.Redact(err.Error()))
 	}
 	return report, unavailable(config, err)
 }
 
 // deadOffsets returns, in order, the offsets whose dead letters no replay has taken.
-func (w *Worker) deadOffsets(ctx context.Context, name string) (map[record.Partition][]int64, error) {
-	dead := map[record.Partition][]int64{}
+func (w *Worker) deadOffsets(ctx context.Context, name string) (map[topic.Partition][]int64, error) {
+	dead := map[topic.Partition][]int64{}
 	err := w.eachLetter(ctx, name, func(_ *connectors.Config, _ int64, l kafka.DeadLetter) bool {
 		dead[l.Record.Partition] = append(dead[l.Record.Partition], l.Record.Offset)
 		return true

@@ -7,6 +7,8 @@ import (
 
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
+	"millrace/worker/api"
 )
 
 // lead stands for election, and while this worker is the leader keeps the plans and a keeper for
@@ -76,13 +78,13 @@ func (w *Worker) rebalance(ctx context.Context, session *coordinator.Session, co
 		return nil, view.EtcdErr
 	}
 	for id, err := range view.Unreachable {
-		return nil, Errorf(Conflict, "the load of worker %s is unknown (%v); try again when it answers or its lease has ended", id, err)
+		return nil, api.Errorf(api.Conflict, "the load of worker %s is unknown (%v); try again when it answers or its lease has ended", id, err)
 	}
 	loads := assign.Loads{}
 	for _, report := range view.Reports {
 		for name, c := range report.Connectors {
 			if loads[name] == nil {
-				loads[name] = map[coordinator.Partition]float64{}
+				loads[name] = map[topic.Partition]float64{}
 			}
 			for _, t := range c.Tasks {
 				for _, p := range t.Partitions {

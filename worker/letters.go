@@ -9,8 +9,8 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/scan"
 )
@@ -64,7 +64,7 @@ func showBytes(data []byte, room *int) *Bytes {
 
 // letterLog is the extent of a connector's dead-letter topic.
 type letterLog struct {
-	partition coordinator.Partition
+	partition topic.Partition
 	// next is where a replay goes on, and end where it would end.
 	next coordinator.Checkpoint
 	end  int64
@@ -93,15 +93,15 @@ func (w *Worker) withLetters(ctx context.Context, name string, use func(context.
 	if err != nil || len(topics) == 0 {
 		return unavailable(config, err)
 	}
-	p := record.Partition{Topic: config.DeadLetterTopic}
-	starts, err := client.Offsets(ctx, []record.Partition{p}, kafka.Earliest)
-	ends, endsErr := client.Offsets(ctx, []record.Partition{p}, kafka.Latest)
+	p := topic.Partition{Topic: config.DeadLetterTopic}
+	starts, err := client.Offsets(ctx, []topic.Partition{p}, kafka.Earliest)
+	ends, endsErr := client.Offsets(ctx, []topic.Partition{p}, kafka.Latest)
 	if err = errors.Join(err, endsErr); err != nil {
 		return unavailable(config, err)
 	}
-	log := letterLog{coordinator.Partition(p), positions[coordinator.Partition(p)], ends[p], state.Ledgers[name]}
+	log := letterLog{p, positions[p], ends[p], state.Ledgers[name]}
 	if log.next.TopicID != topics[0].ID || log.next.Offset <= starts[p] {
-		log.next = coordinator.Checkpoint{Offset: starts[p], TopicID: topics[0].ID, Epoch: -1}
+		log.next = coordinator.Checkpoint{Position: topic.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: -1}}
 	}
 	return unavailable(config, use(ctx, config, client, log))
 }
@@ -113,7 +113,7 @@ func (w *Worker) eachLetter(ctx context.Context, name string, visit func(config 
 		// A scan that starts again with more memory goes on from next.
 		next := log.next.Offset
 		each := func(position int64, l kafka.DeadLetter, repeat bool) error {
-			void := log.ledger.Rereads(coordinator.Partition(l.Record.Partition), l.Record.Offset, l.Resets)
+			void := log.ledger.Rereads(l.Record.Partition, l.Record.Offset, l.Resets)
 			if repeat || void || position < next {
 				return nil
 			}

@@ -10,6 +10,7 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
+	"millrace/worker/api"
 	"millrace/worker/task"
 )
 
@@ -42,7 +43,7 @@ func missing(state *coordinator.State, name string, etcdErr error) error {
 	case etcdErr != nil:
 		return etcdErr
 	}
-	return NoConnector(name)
+	return api.NoConnector(name)
 }
 
 // Config returns a connector's parsed config.
@@ -108,7 +109,7 @@ func (w *Worker) storeConfig(ctx context.Context, change Change, old coordinator
 		}
 		c := state.Connectors[change.Name]
 		if change.Create && !isNew(c) || change.Merge && !maps.Equal(c.Config, old.Config) {
-			return Errorf(Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
+			return api.Errorf(api.Conflict, "Connector %s already exists, or was changed meanwhile", change.Name)
 		}
 		a, problems := w.admitConfig(ctx, state, valid.config, valid.feeds)
 		if len(problems) > 0 {
@@ -216,11 +217,11 @@ func (w *Worker) validate(ctx context.Context, config, stored map[string]string)
 func (c Change) whole(old coordinator.Connector) (map[string]string, error) {
 	switch name, named := c.Config["name"]; {
 	case c.Create && !isNew(old):
-		return nil, Errorf(Conflict, "Connector %s already exists", c.Name)
+		return nil, api.Errorf(api.Conflict, "Connector %s already exists", c.Name)
 	case c.Merge && isNew(old):
-		return nil, NoConnector(c.Name)
+		return nil, api.NoConnector(c.Name)
 	case named && name != c.Name:
-		return nil, Errorf(Invalid, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", name, c.Name)
+		return nil, api.Errorf(api.Invalid, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", name, c.Name)
 	}
 	config := map[string]string{}
 	if c.Merge {
@@ -266,7 +267,7 @@ func (w *Worker) SetTarget(ctx context.Context, name string, target coordinator.
 			return coordinator.ErrUnchanged
 		}
 		if c.Target == coordinator.Deleted {
-			return Errorf(Conflict, "Connector %s is being deleted; store its config again to keep it", name)
+			return api.Errorf(api.Conflict, "Connector %s is being deleted; store its config again to keep it", name)
 		}
 		c.Target = target
 		return nil
@@ -286,7 +287,7 @@ func (w *Worker) Seal(ctx context.Context, name string) error {
 		return err
 	}
 	if state.Connectors[name].Target != coordinator.Stopped || !state.Ledgers[name].Settled() {
-		return Errorf(Conflict, "Connector %s is not STOPPED yet; see its status, and try again", name)
+		return api.Errorf(api.Conflict, "Connector %s is not STOPPED yet; see its status, and try again", name)
 	}
 	return unavailable(config, w.seal(ctx, state, name))
 }
@@ -318,7 +319,7 @@ func (w *Worker) edit(ctx context.Context, name string, edit func(*coordinator.C
 	}
 	return w.cluster.EditConnector(ctx, name, func(c *coordinator.Connector) error {
 		if c.Target == "" {
-			return NoConnector(name)
+			return api.NoConnector(name)
 		}
 		return edit(c)
 	})
@@ -326,8 +327,8 @@ func (w *Worker) edit(ctx context.Context, name string, edit func(*coordinator.C
 
 // unavailable words a server's error for a caller.
 func unavailable(config *connectors.Config, err error) error {
-	if _, refused := errors.AsType[*Error](err); refused || err == nil {
+	if _, refused := errors.AsType[*api.Error](err); refused || err == nil {
 		return err
 	}
-	return Errorf(Unavailable, "%s", config.Redact(err.Error()))
+	return api.Errorf(api.Unavailable, "%s", config.Redact(err.Error()))
 }

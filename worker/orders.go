@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
+	"millrace/worker/api"
 	"millrace/worker/task"
 )
 
@@ -28,14 +29,14 @@ const (
 
 // Order is a request that only one particular worker can carry out.
 type Order struct {
-	Kind      OrderKind             `json:"kind"`
-	Connector string                `json:"connector,omitempty"`
-	Task      int                   `json:"task,omitempty"`
-	DryRun    bool                  `json:"dry_run,omitempty"`
-	Partition coordinator.Partition `json:"partition,omitzero"`
-	Batch     string                `json:"batch,omitempty"`
-	Action    task.Action           `json:"action,omitempty"`
-	Table     string                `json:"table,omitempty"`
+	Kind      OrderKind       `json:"kind"`
+	Connector string          `json:"connector,omitempty"`
+	Task      int             `json:"task,omitempty"`
+	DryRun    bool            `json:"dry_run,omitempty"`
+	Partition topic.Partition `json:"partition,omitzero"`
+	Batch     string          `json:"batch,omitempty"`
+	Action    task.Action     `json:"action,omitempty"`
+	Table     string          `json:"table,omitempty"`
 }
 
 // Drain empties a worker, or lets it work again.
@@ -45,7 +46,7 @@ func (w *Worker) Drain(ctx context.Context, id string, drain bool) error {
 		return err
 	}
 	if _, exists := state.Members[id]; !exists {
-		return Errorf(NotFound, "worker %s is not a member; GET /cluster lists those that are", id)
+		return api.Errorf(api.NotFound, "worker %s is not a member; GET /cluster lists those that are", id)
 	}
 	o := Order{Kind: orderUndrain}
 	if drain {
@@ -70,7 +71,7 @@ func (w *Worker) Rebalance(ctx context.Context, connector string, dryRun bool) (
 // Resolve decides on a batch that is held: on its block for one table, if that is not empty.
 func (w *Worker) Resolve(ctx context.Context, connector, batch string, action task.Action, table string) error {
 	if !slices.Contains(task.Actions(), action) {
-		return Errorf(Invalid, "the action %q is none of %v", action, task.Actions())
+		return api.Errorf(api.Invalid, "the action %q is none of %v", action, task.Actions())
 	}
 	state, err := w.Find(ctx, connector)
 	if err != nil {
@@ -85,11 +86,11 @@ func (w *Worker) Resolve(ctx context.Context, connector, batch string, action ta
 			return w.sendToTask(ctx, state, Order{Kind: orderResolve, Connector: connector, Task: id, Batch: batch, Action: action, Table: table})
 		}
 	}
-	return Errorf(NotFound, "connector %s has no pending batch %s", connector, batch)
+	return api.Errorf(api.NotFound, "connector %s has no pending batch %s", connector, batch)
 }
 
 // Skip gets a partition past the record or the gap that blocks it.
-func (w *Worker) Skip(ctx context.Context, connector string, p coordinator.Partition) error {
+func (w *Worker) Skip(ctx context.Context, connector string, p topic.Partition) error {
 	state, err := w.Find(ctx, connector)
 	if err != nil {
 		return err
@@ -99,9 +100,9 @@ func (w *Worker) Skip(ctx context.Context, connector string, p coordinator.Parti
 		return w.sendToTask(ctx, state, Order{Kind: orderSkip, Connector: connector, Task: id, Partition: p})
 	}
 	if ledger.Active.Has(p) {
-		return Errorf(Conflict, "%s is not being loaded; resume the connector first", record.Partition(p))
+		return api.Errorf(api.Conflict, "%s is not being loaded; resume the connector first", p)
 	}
-	return Errorf(NotFound, "connector %s does not load %s", connector, record.Partition(p))
+	return api.Errorf(api.NotFound, "connector %s does not load %s", connector, p)
 }
 
 func (w *Worker) sendToTask(ctx context.Context, state *coordinator.State, o Order) error {
@@ -114,7 +115,7 @@ func (w *Worker) send(ctx context.Context, state *coordinator.State, id string, 
 		return w.Obey(ctx, o)
 	}
 	if _, exists := state.Members[id]; !exists {
-		return nil, Errorf(Conflict, "no worker is in charge of that right now; try again")
+		return nil, api.Errorf(api.Conflict, "no worker is in charge of that right now; try again")
 	}
 	if err := w.reach(ctx, peer(state, id), o.Connector); err != nil {
 		return nil, err
@@ -133,7 +134,7 @@ func (w *Worker) Obey(ctx context.Context, o Order) ([]Move, error) {
 	w.mu.Unlock()
 	switch {
 	case session == nil:
-		return nil, Errorf(Conflict, "worker %s is between leases; try again", w.ID)
+		return nil, api.Errorf(api.Conflict, "worker %s is between leases; try again", w.ID)
 	case o.Kind == orderRebalance:
 		return w.rebalance(ctx, session, o.Connector, o.DryRun)
 	case o.Kind == orderDrain || o.Kind == orderUndrain:
@@ -147,21 +148,21 @@ func (w *Worker) Obey(ctx context.Context, o Order) ([]Move, error) {
 	var err error
 	switch {
 	case t == nil:
-		return nil, Errorf(Conflict, "task %d is not running on worker %s; see the connector's status, and try again", o.Task, w.ID)
+		return nil, api.Errorf(api.Conflict, "task %d is not running on worker %s; see the connector's status, and try again", o.Task, w.ID)
 	case o.Kind == orderResolve:
 		err = t.Resolve(ctx, o.Batch, o.Action, o.Table)
 	case o.Kind == orderSkip:
 		err = t.Skip(ctx, o.Partition)
 	default:
-		return nil, Errorf(Invalid, "worker %s does not know the order %q; upgrade it", w.ID, o.Kind)
+		return nil, api.Errorf(api.Invalid, "worker %s does not know the order %q; upgrade it", w.ID, o.Kind)
 	}
 	switch {
 	case errors.Is(err, task.ErrNotHere):
-		err = Errorf(NotFound, "%v", err)
+		err = api.Errorf(api.NotFound, "%v", err)
 	case errors.Is(err, task.ErrNotStuck):
-		err = Errorf(Conflict, "%v", err)
+		err = api.Errorf(api.Conflict, "%v", err)
 	case err != nil:
-		err = Errorf(Unavailable, "the task did not confirm the order in time; see the connector's status before you give it again")
+		err = api.Errorf(api.Unavailable, "the task did not confirm the order in time; see the connector's status before you give it again")
 	}
 	return nil, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"millrace/coordinator"
+	"millrace/worker/api"
 	"millrace/worker/task"
 )
 
@@ -161,8 +162,8 @@ func (w *Worker) reach(ctx context.Context, to Peer, connector string) error {
 	ctx, cancel := context.WithTimeout(ctx, peerTime)
 	defer cancel()
 	_, err := w.Peers.Report(ctx, to, Query{Connector: connector})
-	if _, refused := errors.AsType[*Error](err); refused || err == nil {
+	if _, refused := errors.AsType[*api.Error](err); refused || err == nil {
 		return err
 	}
-	return Errorf(Unavailable, "worker %s is unreachable (%v); try again when it answers or its lease has ended", to.ID, err)
+	return api.Errorf(api.Unavailable, "worker %s is unreachable (%v); try again when it answers or its lease has ended", to.ID, err)
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker/task"
 )
 
@@ -45,7 +45,7 @@ func (w *Worker) Partitions(ctx context.Context, name string, withPayload bool) 
 	if err != nil {
 		return nil, err
 	}
-	asked := make(chan map[record.Partition]int64, 1)
+	asked := make(chan map[topic.Partition]int64, 1)
 	go func() { asked <- w.ends(ctx, state, name) }()
 	view := w.View(ctx, Query{Connector: name, Partitions: true, Payload: withPayload})
 	standings, ends := view.partitions(name), <-asked
@@ -57,7 +57,7 @@ func (w *Worker) Partitions(ctx context.Context, name string, withPayload bool) 
 			continue
 		}
 		s := PartitionStatus{Topic: p.Topic, Partition: p.Number, Worker: standing.Worker, Offset: positions[p].Offset, State: standing.State, Error: standing.Trace}
-		if end, known := ends[record.Partition(p)]; known {
+		if end, known := ends[p]; known {
 			s.End, s.Lag = &end, new(max(end-s.Offset, 0))
 		} else if replay := ledger.Replay; replay != nil && replay.Partition() == p {
 			s.End, s.Lag = &replay.Until, new(max(replay.Until-s.Offset, 0))
@@ -67,7 +67,7 @@ func (w *Worker) Partitions(ctx context.Context, name string, withPayload bool) 
 	return list, nil
 }
 
-func (w *Worker) ends(ctx context.Context, state *coordinator.State, name string) map[record.Partition]int64 {
+func (w *Worker) ends(ctx context.Context, state *coordinator.State, name string) map[topic.Partition]int64 {
 	ctx, cancel := context.WithTimeout(ctx, endsTime)
 	defer cancel()
 	l := w.locals.get(state, name)
@@ -82,8 +82,8 @@ func (w *Worker) ends(ctx context.Context, state *coordinator.State, name string
 }
 
 // partitions returns the standing of each partition that is active or held.
-func (v View) partitions(name string) map[coordinator.Partition]Standing {
-	ledger, standings := v.State.Ledgers[name], map[coordinator.Partition]Standing{}
+func (v View) partitions(name string) map[topic.Partition]Standing {
+	ledger, standings := v.State.Ledgers[name], map[topic.Partition]Standing{}
 	parked := Standing{State: Unassigned}
 	if v.State.Connectors[name].Target != coordinator.Running && ledger.Settled() {
 		parked.State = Paused

@@ -7,8 +7,9 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
+	"millrace/worker/api"
 	"millrace/worker/task"
 )
 
@@ -29,7 +30,7 @@ func (w *Worker) Replay(ctx context.Context, name string) (replay Replay, err er
 				_, underWay := holders[old.Partition()]
 				switch same := old.Topic == log.partition.Topic; {
 				case underWay && !same:
-					return Errorf(Conflict, "a replay of topic %s is under way; wait for it to end", old.Topic)
+					return api.Errorf(api.Conflict, "a replay of topic %s is under way; wait for it to end", old.Topic)
 				case underWay:
 					replay.To = max(replay.To, old.Until)
 				}
@@ -58,14 +59,14 @@ func (w *Worker) shareReplayed(ctx context.Context, state *coordinator.State, co
 	} else if err != nil {
 		return err
 	}
-	p, ledger := record.Partition{Topic: config.DeadLetterTopic}, state.Ledgers[config.Name]
-	group, err := client.Group(ctx, []record.Partition{p})
+	p, ledger := topic.Partition{Topic: config.DeadLetterTopic}, state.Ledgers[config.Name]
+	group, err := client.Group(ctx, []topic.Partition{p})
 	if err != nil {
 		return err
 	}
-	id, theirs := coordinator.Partition(p), coordinator.Checkpoint{Offset: group.Commits[p].Offset, TopicID: topics[0].ID, Epoch: -1}
+	id, theirs := p, coordinator.Checkpoint{Position: topic.Position{Offset: group.Commits[p].Offset, TopicID: topics[0].ID, Epoch: -1}}
 	if ours := ledger.Parked[id]; ours.TopicID == theirs.TopicID && ours.Offset > theirs.Offset {
-		return client.CommitOffsets(ctx, map[record.Partition]int64{p: ours.Offset}, kafka.CommitMetadata{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true})
+		return client.CommitOffsets(ctx, map[topic.Partition]int64{p: ours.Offset}, kafka.CommitMetadata{Cluster: state.Identity.ID, Resets: ledger.Resets, Final: true})
 	} else if ours.Offset == theirs.Offset || theirs.Offset == 0 {
 		return nil
 	}

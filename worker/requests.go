@@ -5,6 +5,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/coordinator"
+	"millrace/worker/api"
 	"millrace/worker/budget"
 	"millrace/worker/task"
 )
@@ -34,7 +35,7 @@ func (w *Worker) SeenConfig(ctx context.Context, name string) (*connectors.Confi
 	l := w.locals.get(state, name)
 	if l.err != nil {
 		// It is not the caller's fault, and the caller may not be one who can read configs.
-		return nil, nil, Errorf(Unavailable, "this worker cannot use the config of connector %s; its status says why", name)
+		return nil, nil, api.Errorf(api.Unavailable, "this worker cannot use the config of connector %s; its status says why", name)
 	}
 	return l.config, state, nil
 }

@@ -12,6 +12,9 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
+	"millrace/internal/retry"
+	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/scan"
 	"millrace/worker/task"
@@ -74,7 +77,7 @@ type goal struct {
 func (g goal) assigned() task.Assignment {
 	a := g.assignment
 	if g.local.err == nil {
-		a.Partitions = slices.DeleteFunc(slices.Clone(a.Partitions), func(p coordinator.Partition) bool { return !g.local.config.Subscribes(p.Topic) })
+		a.Partitions = slices.DeleteFunc(slices.Clone(a.Partitions), func(p topic.Partition) bool { return !g.local.config.Subscribes(p.Topic) })
 	}
 	return a
 }
@@ -135,13 +138,13 @@ func (r *runner) run(ctx context.Context) {
 		}
 		if err := r.once(ctx, uninterrupted, g); err != nil && uninterrupted.Err() == nil {
 			r.fail(g, err)
-			_ = coordinator.Pause(uninterrupted, time.Second)
+			_ = retry.Sleep(uninterrupted, time.Second)
 		}
 		interrupt()
 	}
 	// Left undone, this would keep the journal from its next owner for as long as the lease lasts.
 	for ctx.Err() == nil && r.session.Disown(ctx, r.id.connector, r.id.number) != nil {
-		_ = coordinator.Pause(ctx, 250*time.Millisecond)
+		_ = retry.Sleep(ctx, 250*time.Millisecond)
 	}
 }
 
@@ -175,7 +178,7 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 	t := task.New(task.Options{
 		ID: r.id.number, Config: g.local.config, Cluster: g.cluster, Journal: journal, Store: store,
 		Source: scan.Kafka{Client: client}, Budget: r.budget, Metrics: g.local.meter,
-		OtherFeeders: func(topic string, table coordinator.Table) []coordinator.Feeder {
+		OtherFeeders: func(topic string, table dbname.Table) []coordinator.Feeder {
 			state, _ := r.cluster.State()
 			return state.OtherFeeders(r.id.connector, topic, table)
 		},
@@ -204,7 +207,7 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 
 // parkUnwanted lets a connector be paused, deleted or moved even by a worker that cannot run it.
 func parkUnwanted(ctx context.Context, store task.Store, journal coordinator.Journal, wanted assign.Set) error {
-	park := slices.DeleteFunc(journal.Checkpoints.Partitions(), func(p coordinator.Partition) bool {
+	park := slices.DeleteFunc(journal.Checkpoints.Partitions(), func(p topic.Partition) bool {
 		return wanted.Has(p) || slices.ContainsFunc(journal.Batches, func(b coordinator.Batch) bool {
 			_, pending := b.Ranges.Find(p)
 			return pending

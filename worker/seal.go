@@ -7,19 +7,19 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 	"millrace/worker/task"
 )
 
 // seal mirrors a settled connector's offsets as final, so that another cluster may go on from them.
 func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string) error {
 	l, ledger := w.locals.get(state, name), state.Ledgers[name]
-	offsets := map[record.Partition]int64{}
+	offsets := map[topic.Partition]int64{}
 	for _, p := range ledger.Active {
 		if at, parked := ledger.Parked[p]; parked {
-			offsets[record.Partition(p)] = at.Offset
+			offsets[p] = at.Offset
 		}
 	}
 	if l.err != nil || !ledger.Settled() || len(offsets) == 0 {
@@ -51,9 +51,9 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 	if err := client.CommitOffsets(ctx, offsets, stamp); err != nil {
 		return err
 	}
-	var first []coordinator.Partition
+	var first []topic.Partition
 	for p := range offsets {
-		if id := coordinator.Partition(p); !ledger.HasGroupCommit(group.Name, id) {
+		if id := p; !ledger.HasGroupCommit(group.Name, id) {
 			first = append(first, id)
 		}
 	}
@@ -65,10 +65,10 @@ func (w *Worker) seal(ctx context.Context, state *coordinator.State, name string
 
 // dropUnproven takes out of offsets the partitions whose commits are lost, and says why, unless
 // nothing was loaded beyond them.
-func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger, group kafka.Group, offsets map[record.Partition]int64) error {
+func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.Client, ledger coordinator.Ledger, group kafka.Group, offsets map[topic.Partition]int64) error {
 	lost := coordinator.Checkpoints{}
 	for p, offset := range offsets {
-		id := coordinator.Partition(p)
+		id := p
 		if _, found := group.Commits[p]; !found && ledger.ExpectsCommit(group.Name, id, offset) {
 			lost[id] = ledger.Parked[id]
 		}
@@ -76,7 +76,7 @@ func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.
 	err := checkUnloaded(ctx, config, client, lost)
 	if err != nil {
 		for id := range lost {
-			delete(offsets, record.Partition(id))
+			delete(offsets, id)
 		}
 	}
 	return err
@@ -84,14 +84,14 @@ func dropUnproven(ctx context.Context, config *connectors.Config, client *kafka.
 
 // dropTaken takes out of offsets the partitions that someone else has taken over, who keeps them.
 // That is a fault only if nobody could go on from the group's commit.
-func dropTaken(group kafka.Group, unknown map[record.Partition]kafka.Commit, me kafka.CommitMetadata, offsets map[record.Partition]int64) (stuck error) {
-	maps.DeleteFunc(offsets, func(p record.Partition, offset int64) bool {
+func dropTaken(group kafka.Group, unknown map[topic.Partition]kafka.Commit, me kafka.CommitMetadata, offsets map[topic.Partition]int64) (stuck error) {
+	maps.DeleteFunc(offsets, func(p topic.Partition, offset int64) bool {
 		one := kafka.Group{Name: group.Name, Members: group.Members}
 		other, isUnknown := unknown[p]
 		if isUnknown {
-			one.Commits = map[record.Partition]kafka.Commit{p: other}
+			one.Commits = map[topic.Partition]kafka.Commit{p: other}
 		}
-		err := one.Check(me, map[record.Partition]int64{p: offset})
+		err := one.Check(me, map[topic.Partition]int64{p: offset})
 		commit := group.Commits[p]
 		if commit.Offset < offset || commit.Offset == offset && commit.Metadata.Cluster == me.Cluster && !commit.Metadata.Final {
 			stuck = cmp.Or(stuck, err)

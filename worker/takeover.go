@@ -9,8 +9,8 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker/task"
 )
 
@@ -76,9 +76,9 @@ func (w *Worker) checkInherited(ctx context.Context, state *coordinator.State, c
 	default:
 		return nil
 	}
-	offsets := map[record.Partition]int64{}
+	offsets := map[topic.Partition]int64{}
 	for p, at := range offsetsFor(ledger, feeds...) {
-		offsets[record.Partition(p)] = at.Offset
+		offsets[p] = at.Offset
 	}
 	ctx, cancel := context.WithTimeout(ctx, locateTime)
 	defer cancel()
@@ -120,7 +120,7 @@ func (a *admission) takeOver(state *coordinator.State, theirs coordinator.Feeds,
 	a.update.Feeds[from] = theirs
 	a.copyOffsets(state, taken)
 	a.update.Ledgers[from] = func(ledger *coordinator.Ledger) {
-		ledger.Active = slices.DeleteFunc(ledger.Active, func(p coordinator.Partition) bool { return ended[p.Topic] })
+		ledger.Active = slices.DeleteFunc(ledger.Active, func(p topic.Partition) bool { return ended[p.Topic] })
 	}
 }
 
@@ -150,15 +150,15 @@ func (a *admission) copyOffsets(state *coordinator.State, feeds []wantedFeed) {
 }
 
 // inheritedOffsets returns where start.from=connector:NAME puts partitions whose offsets were reset.
-func inheritedOffsets(state *coordinator.State, from string, partitions []record.Partition, topicIDs map[string]string) (map[record.Partition]int64, error) {
+func inheritedOffsets(state *coordinator.State, from string, partitions []topic.Partition, topicIDs map[string]string) (map[topic.Partition]int64, error) {
 	ledger := state.Ledgers[from]
 	holders := ledger.Holders()
-	offsets := map[record.Partition]int64{}
+	offsets := map[topic.Partition]int64{}
 	for _, p := range partitions {
-		if _, held := holders[coordinator.Partition(p)]; held {
+		if _, held := holders[p]; held {
 			return nil, fault.Setupf("start.from names connector %s, which is loading %s; stop it, or change start.from", from, p)
 		}
-		if at, ok := ledger.Parked[coordinator.Partition(p)]; ok && at.TopicID == topicIDs[p.Topic] {
+		if at, ok := ledger.Parked[p]; ok && at.TopicID == topicIDs[p.Topic] {
 			offsets[p] = at.Offset
 		}
 	}

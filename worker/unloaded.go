@@ -13,8 +13,8 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // unloadedTime bounds one check, which may read a whole table.
@@ -36,17 +36,17 @@ func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka
 	}
 	// Kafka deletes a topic's commits with it. The reader reports that the topic is gone or new.
 	from = maps.Clone(from)
-	maps.DeleteFunc(from, func(p coordinator.Partition, at coordinator.Checkpoint) bool {
+	maps.DeleteFunc(from, func(p topic.Partition, at coordinator.Checkpoint) bool {
 		return !slices.ContainsFunc(topics, func(t kafka.Topic) bool { return t.Name == p.Topic && (t.ID == at.TopicID || at.TopicID == "") })
 	})
 	ends, err := client.Offsets(ctx, toKafka(from.Partitions()), kafka.Latest)
 	if err != nil {
 		return err
 	}
-	unread := map[string][]clickhouse.Range{}
+	unread := map[string][]topic.Range{}
 	for _, id := range from.Partitions() {
-		if p := record.Partition(id); from[id].Offset < ends[p] {
-			unread[p.Topic] = append(unread[p.Topic], clickhouse.Range{Partition: p, From: from[id].Offset, To: ends[p]})
+		if p := id; from[id].Offset < ends[p] {
+			unread[p.Topic] = append(unread[p.Topic], topic.Range{Partition: p, From: from[id].Offset, To: ends[p]})
 		}
 	}
 	server := clickhouse.Open(config.ClickHouse)
@@ -73,7 +73,7 @@ func checkUnloaded(ctx context.Context, config *connectors.Config, client *kafka
 
 // countRows counts the rows within some ranges of a topic. Those of another topic or connector may
 // be among them, which can only make the connector wait.
-func countRows(ctx context.Context, config *connectors.Config, server *clickhouse.Client, topic string, ranges []clickhouse.Range) (int64, error) {
+func countRows(ctx context.Context, config *connectors.Config, server *clickhouse.Client, topic string, ranges []topic.Range) (int64, error) {
 	name, fixed := config.Mapper.Target(topic)
 	if !fixed {
 		return 0, column.ErrCannotTell

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
+	"millrace/internal/retry"
 	"millrace/worker/budget"
 )
 
@@ -121,7 +122,7 @@ func (w *Worker) join(ctx context.Context) *coordinator.Session {
 			said = err.Error()
 			w.Log.Warn("cannot join the cluster yet", "error", err)
 		}
-		_ = coordinator.Pause(ctx, 250*time.Millisecond)
+		_ = retry.Sleep(ctx, 250*time.Millisecond)
 	}
 }
 
@@ -184,7 +185,7 @@ func (w *Worker) setSession(session *coordinator.Session) {
 
 // announce keeps the member record true, through failed writes and as a drain grows old.
 func (w *Worker) announce(ctx context.Context, session *coordinator.Session) {
-	for coordinator.Pause(ctx, 500*time.Millisecond) == nil {
+	for retry.Sleep(ctx, 500*time.Millisecond) == nil {
 		state, _ := w.cluster.State()
 		if member := w.member(); state.Members[w.ID] != member {
 			_ = session.Announce(ctx, member)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"millrace/coordinator"
+	"millrace/internal/retry"
 	"millrace/worker"
 )
 
@@ -160,6 +160,6 @@ func watchStatus(ctx context.Context, c *client, name string) error {
 			c.note("--- %s", time.Now().Format(time.TimeOnly))
 			fmt.Fprint(c.out, last)
 		}
-		_ = coordinator.Pause(ctx, watchTime)
+		_ = retry.Sleep(ctx, watchTime)
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"millrace/coordinator"
+	"millrace/internal/retry"
 )
 
 const pollTime = 200 * time.Millisecond
@@ -30,7 +30,7 @@ func (c *client) await(ctx context.Context, timeout time.Duration, ask func() (p
 			noted = time.Now()
 			c.note("Waiting: %s", pending)
 		}
-		if err := coordinator.Pause(ctx, pollTime); err != nil {
+		if err := retry.Sleep(ctx, pollTime); err != nil {
 			return err
 		}
 	}

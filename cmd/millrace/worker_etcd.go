@@ -18,6 +18,7 @@ import (
 
 	"millrace/coordinator"
 	"millrace/coordinator/embedded"
+	"millrace/internal/retry"
 )
 
 // openEtcd waits for etcd only if it has to log in.
@@ -60,7 +61,7 @@ func awaitLogin(ctx context.Context, login *coordinator.Login, client *clientv3.
 		case !said:
 			log.Warn("waiting to log in to etcd", "error", err)
 		}
-		if err := coordinator.Pause(ctx, 250*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/fault"
 )
 
@@ -75,4 +76,4 @@ func (b *balancer) note(e *endpoint, s *survey) error {
 		"could repeat rows; give one server's address, or use Replicated or Distributed tables", e.address, s.root)
 }
 
-func storesOf(stores []StorageTable) string { return join(stores, StorageTable.identity) }
+func storesOf(stores []StorageTable) string { return sqltext.Join(stores, StorageTable.identity) }

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // Options say how to reach ClickHouse and what to demand of its tables.
@@ -48,12 +48,12 @@ type Client struct {
 	preferred atomic.Int32
 
 	mu      sync.Mutex
-	targets map[column.TableName]*target
+	targets map[dbname.Table]*target
 }
 
 // Open returns a client without contacting any server.
 func Open(opts Options) *Client {
-	c := &Client{opts: opts, targets: map[column.TableName]*target{}, transport: &http.Transport{
+	c := &Client{opts: opts, targets: map[dbname.Table]*target{}, transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		TLSClientConfig:     opts.TLS,

@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 )
 
 // CreateSQL returns the statement for a table on one server that deduplicates.
-func CreateSQL(name column.TableName, columns []column.Def) string {
+func CreateSQL(name dbname.Table, columns []column.Def) string {
 	return createSQL(name, columns, "MergeTree", plainWindow)
 }
 
@@ -37,14 +39,14 @@ func (c *Client) Creatable(ctx context.Context, columns []column.Def) ([]column.
 
 // createSQL sorts by the first time, which most queries of events filter by. It makes no
 // partitions, so that a block is always one part.
-func createSQL(name column.TableName, columns []column.Def, engine, window string) string {
+func createSQL(name dbname.Table, columns []column.Def, engine, window string) string {
 	order := "tuple()"
 	if i := slices.IndexFunc(columns, func(d column.Def) bool { return strings.HasPrefix(d.Type, "Date") }); i >= 0 {
-		order = identifier(columns[i].Name)
+		order = sqltext.Identifier(columns[i].Name)
 	}
 	withRole := func(role column.Role) string {
-		return join(slices.DeleteFunc(slices.Clone(columns), func(d column.Def) bool { return d.Role != role }),
-			func(d column.Def) string { return identifier(d.Name) })
+		return sqltext.Join(slices.DeleteFunc(slices.Clone(columns), func(d column.Def) bool { return d.Role != role }),
+			func(d column.Def) string { return sqltext.Identifier(d.Name) })
 	}
 	if key := withRole(column.RoleKey); key != "" {
 		order = "(" + key + ")"
@@ -55,10 +57,10 @@ func createSQL(name column.TableName, columns []column.Def, engine, window strin
 		lines = append(lines, "    "+columnSQL(d))
 	}
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s\n(\n%s\n)\nENGINE = %s\nORDER BY %s\nSETTINGS %s = %d",
-		tableSQL(name), strings.Join(lines, ",\n"), engine, order, window, advisedWindow)
+		sqltext.TableSQL(name), strings.Join(lines, ",\n"), engine, order, window, advisedWindow)
 }
 
-func columnSQL(d column.Def) string { return identifier(d.Name) + " " + d.Type }
+func columnSQL(d column.Def) string { return sqltext.Identifier(d.Name) + " " + d.Type }
 
 // typePattern matches a type's name and arguments, in which all else than plain words and numbers is quoted.
 var typePattern = regexp.MustCompile("^\\w+(\\(([\\w ,=().]|-\\d|'([^'\\\\]|\\\\.)*'|`([^`\\\\]|\\\\.)*`)*\\))?$")
@@ -69,7 +71,7 @@ func checkColumns(columns []column.Def, existing int) error {
 		return fault.Skippablef("the table would have %d columns, and may grow to %d; add the ones that you need by hand", len(columns)+existing, mostColumns)
 	}
 	for _, d := range columns {
-		if e := parse(d.Type); d.Name == "" || !typePattern.MatchString(d.Type) || len(e) > 2 || e.String() != d.Type {
+		if e := sqltext.Parse(d.Type); d.Name == "" || !typePattern.MatchString(d.Type) || len(e) > 2 || e.String() != d.Type {
 			return fault.Skippablef("cannot make a column %.100q of type %.100q", d.Name, d.Type)
 		}
 	}
@@ -77,7 +79,7 @@ func checkColumns(columns []column.Def, existing int) error {
 }
 
 // Create makes the table unless it exists. In a database that replicates, so does the table.
-func (c *Client) Create(ctx context.Context, name column.TableName, columns []column.Def) error {
+func (c *Client) Create(ctx context.Context, name dbname.Table, columns []column.Def) error {
 	if err := checkColumns(columns, 0); err != nil {
 		return err
 	}
@@ -87,7 +89,7 @@ func (c *Client) Create(ctx context.Context, name column.TableName, columns []co
 	}
 	defer c.forget(name)
 	return c.failover(ctx, func(e *endpoint) error {
-		rows, err := e.query(ctx, "SELECT [engine] FROM system.databases WHERE name = "+literal(name.Database))
+		rows, err := e.query(ctx, "SELECT [engine] FROM system.databases WHERE name = "+sqltext.Literal(name.Database))
 		if err != nil {
 			return err
 		}
@@ -106,7 +108,7 @@ func (c *Client) Create(ctx context.Context, name column.TableName, columns []co
 
 // Evolve adds the columns that the table lacks. It never changes one that exists, so several
 // workers may add the same at once: the first type wins.
-func (c *Client) Evolve(ctx context.Context, name column.TableName, columns []column.Def) error {
+func (c *Client) Evolve(ctx context.Context, name dbname.Table, columns []column.Def) error {
 	look, err := c.InspectNow(ctx, name)
 	if err != nil {
 		return err
@@ -144,7 +146,7 @@ func (c *Client) Evolve(ctx context.Context, name column.TableName, columns []co
 }
 
 func addColumns(ctx context.Context, e *endpoint, table *node, columns []column.Def) error {
-	sql := alterSQL(table) + " " + join(columns, func(d column.Def) string { return "ADD COLUMN IF NOT EXISTS " + columnSQL(d) })
+	sql := alterSQL(table) + " " + sqltext.Join(columns, func(d column.Def) string { return "ADD COLUMN IF NOT EXISTS " + columnSQL(d) })
 	for attempt := 1; ; attempt++ {
 		_, err := e.exec(ctx, sql)
 		if err == nil {

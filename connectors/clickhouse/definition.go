@@ -4,7 +4,8 @@ import (
 	"regexp"
 	"slices"
 
-	"millrace/connectors/column"
+	"millrace/connectors/clickhouse/sqltext"
+	"millrace/internal/dbname"
 )
 
 // definition is a parsed CREATE statement. Reading all from that one text, and nothing from
@@ -16,15 +17,15 @@ type definition struct {
 	checks  []check
 	hazards hazards
 
-	engineArgs   []expr
-	partitionKey expr
-	sortingKey   expr
-	ttl          expr
+	engineArgs   []sqltext.Expr
+	partitionKey sqltext.Expr
+	sortingKey   sqltext.Expr
+	ttl          sqltext.Expr
 	settings     map[string]string
 
 	// Of a materialized view.
-	to          *column.TableName
-	query       expr
+	to          *dbname.Table
+	query       sqltext.Expr
 	refreshable bool
 }
 
@@ -32,19 +33,19 @@ type columnDef struct {
 	name, typ string
 	// kind is DEFAULT, EPHEMERAL, MATERIALIZED, ALIAS or empty.
 	kind  string
-	value expr
-	ttl   expr
+	value sqltext.Expr
+	ttl   sqltext.Expr
 }
 
 func (c columnDef) derived() bool { return c.kind == "MATERIALIZED" || c.kind == "ALIAS" }
 
-func (c columnDef) declared() string { return identifier(c.name) + " " + c.typ }
+func (c columnDef) declared() string { return sqltext.Identifier(c.name) + " " + c.typ }
 
 func (c columnDef) String() string { return c.declared() + " " + c.kind + " " + c.value.String() }
 
 type check struct {
 	name      string
-	condition expr
+	condition sqltext.Expr
 }
 
 func (d *definition) column(name string) (columnDef, bool) {
@@ -56,39 +57,39 @@ func (d *definition) column(name string) (columnDef, bool) {
 
 func parseDefinition(sql string) *definition {
 	d := &definition{text: sql, byName: map[string]int{}, settings: map[string]string{}}
-	e := parse(sql)
-	isView := e.at(1).is("MATERIALIZED")
+	e := sqltext.Parse(sql)
+	isView := e.At(1).Is("MATERIALIZED")
 	// Start after "db.name", either part of which could read like a keyword.
-	e = e[min(len(e), slices.IndexFunc(e, func(t term) bool { return t.is(".") })+2):]
-	d.refreshable = e.at(0).is("REFRESH")
-	if e.at(0).is("TO") && e.at(2).is(".") {
-		d.to = &column.TableName{Database: e.at(1).text, Name: e.at(3).text}
+	e = e[min(len(e), slices.IndexFunc(e, func(t sqltext.Term) bool { return t.Is(".") })+2):]
+	d.refreshable = e.At(0).Is("REFRESH")
+	if e.At(0).Is("TO") && e.At(2).Is(".") {
+		d.to = &dbname.Table{Database: e.At(1).Text, Name: e.At(3).Text}
 	}
-	var elements []expr
-	if list := slices.IndexFunc(e, func(t term) bool { return t.kind == termGroup }); list >= 0 {
-		elements = e[list].inside.split()
+	var elements []sqltext.Expr
+	if list := slices.IndexFunc(e, func(t sqltext.Term) bool { return t.Kind == sqltext.TermGroup }); list >= 0 {
+		elements = e[list].Inside.Split()
 		for _, item := range elements {
 			d.addElement(item)
 		}
 		e = e[list+1:]
 	}
-	if as := slices.IndexFunc(e, func(t term) bool { return t.is("AS") }); isView && as >= 0 {
+	if as := slices.IndexFunc(e, func(t sqltext.Term) bool { return t.Is("AS") }); isView && as >= 0 {
 		e, d.query = e[:as], e[as+1:]
 	}
-	if n := len(d.query); d.query.at(n-2).is("COMMENT") && d.query.at(n-1).kind == termString {
+	if n := len(d.query); d.query.At(n-2).Is("COMMENT") && d.query.At(n-1).Kind == sqltext.TermString {
 		d.query = d.query[:n-2]
 	}
 
-	clauses := e.clauses("ENGINE", "PARTITION", "PRIMARY", "ORDER", "UNIQUE", "SAMPLE", "TTL", "SETTINGS", "COMMENT")
-	d.engineArgs, d.ttl = clauses["ENGINE"].at(2).inside.split(), clauses["TTL"]
+	clauses := e.Clauses("ENGINE", "PARTITION", "PRIMARY", "ORDER", "UNIQUE", "SAMPLE", "TTL", "SETTINGS", "COMMENT")
+	d.engineArgs, d.ttl = clauses["ENGINE"].At(2).Inside.Split(), clauses["TTL"]
 	if by := clauses["PARTITION"]; len(by) > 1 && by[1:].String() != "tuple()" {
 		d.partitionKey = by[1:]
 	}
 	if by := clauses["ORDER"]; len(by) > 1 {
 		d.sortingKey = by[1:]
 	}
-	for _, setting := range clauses["SETTINGS"].split() {
-		d.settings[setting.at(0).text] = setting.at(2).text
+	for _, setting := range clauses["SETTINGS"].Split() {
+		d.settings[setting.At(0).Text] = setting.At(2).Text
 	}
 	d.findHazards(elements, clauses)
 	return d
@@ -98,16 +99,16 @@ func parseDefinition(sql string) *definition {
 var typeOption = regexp.MustCompile(`\b(max_dynamic_paths|max_dynamic_types|max_types) = `)
 
 // addElement takes one item of the column list, in which the server quotes every column's name.
-func (d *definition) addElement(e expr) {
-	if e.at(0).is("CONSTRAINT") && e.at(2).is("CHECK") {
-		d.checks = append(d.checks, check{name: e[1].text, condition: e[3:]})
+func (d *definition) addElement(e sqltext.Expr) {
+	if e.At(0).Is("CONSTRAINT") && e.At(2).Is("CHECK") {
+		d.checks = append(d.checks, check{name: e[1].Text, condition: e[3:]})
 	}
-	if e.at(0).kind != termQuotedName {
+	if e.At(0).Kind != sqltext.TermQuotedName {
 		return
 	}
 	kinds := []string{"DEFAULT", "EPHEMERAL", "MATERIALIZED", "ALIAS"}
-	clauses := e[1:].clauses(append(kinds, "COMMENT", "CODEC", "STATISTICS", "TTL", "COLLATE", "SETTINGS")...)
-	c := columnDef{name: e[0].text, typ: typeOption.ReplaceAllString(clauses[""].String(), "$1="), ttl: clauses["TTL"]}
+	clauses := e[1:].Clauses(append(kinds, "COMMENT", "CODEC", "STATISTICS", "TTL", "COLLATE", "SETTINGS")...)
+	c := columnDef{name: e[0].Text, typ: typeOption.ReplaceAllString(clauses[""].String(), "$1="), ttl: clauses["TTL"]}
 	for _, kind := range kinds {
 		if value, ok := clauses[kind]; ok {
 			c.kind, c.value = kind, value

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 var lookupFunction = regexp.MustCompile(`^(dict(Get|Has|IsIn)\w*|joinGet\w*)$`)
@@ -16,9 +18,9 @@ func (t trial) lookups() (calls []string) {
 	for _, c := range t.columns() {
 		sql += ", " + c.value.String()
 	}
-	parse(sql).each(func(e expr) {
+	sqltext.Parse(sql).Each(func(e sqltext.Expr) {
 		for i, term := range e {
-			if term.isCall() && lookupFunction.MatchString(term.text) {
+			if term.IsCall() && lookupFunction.MatchString(term.Text) {
 				calls = append(calls, e[i:i+2].String())
 			}
 		}
@@ -34,7 +36,7 @@ func (l TableState) checkLookups(ctx context.Context, t trial, cause error) erro
 	if !ok || len(calls) == 0 {
 		return nil
 	}
-	zeros := join(t.columns(), func(c columnDef) string { return "materialize(" + c.filled("") + ") AS " + identifier(c.name) })
+	zeros := sqltext.Join(t.columns(), func(c columnDef) string { return "materialize(" + c.filled("") + ") AS " + sqltext.Identifier(c.name) })
 	for _, call := range calls {
 		params := url.Values{}
 		l.release.allowTypes(params, t.columns())

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 // InsertFinished says whether the query log of any server that answers proves that an insert with this
@@ -46,12 +49,12 @@ func (e *endpoint) searchLog(ctx context.Context, sql string) (rows [][]string, 
 
 // logCondition starts a day early, since event_date is in the server's zone.
 func logCondition(token string, w DedupState) string {
-	return fmt.Sprintf("event_date >= %s AND query_id = %s", literal(w.Time.AddDate(0, 0, -1).Format("2006-01-02")), literal(queryID(token)))
+	return fmt.Sprintf("event_date >= %s AND query_id = %s", sqltext.Literal(w.Time.AddDate(0, 0, -1).Format("2006-01-02")), sqltext.Literal(queryID(token)))
 }
 
 // DiagnosticSQL returns queries that help an operator to decide on a block in doubt. origin is nil if the
 // table cannot show the block's rows by their offsets.
-func DiagnosticSQL(name column.TableName, origin *column.Origin, token string, w DedupState, ranges []Range) []string {
+func DiagnosticSQL(name dbname.Table, origin *column.Origin, token string, w DedupState, ranges []topic.Range) []string {
 	attempts := logCondition(token, w)
 	advice := []string{
 		"-- The attempts. On each replica; a crash loses the last few seconds of this log.\n" +
@@ -63,12 +66,12 @@ func DiagnosticSQL(name column.TableName, origin *column.Origin, token string, w
 	if origin == nil || len(ranges) == 0 {
 		return append(advice, "-- The parts written since. Look in the table, and in those of its views, for the block's messages.\n"+
 			fmt.Sprintf("SELECT name, rows, modification_time FROM system.parts WHERE database = %s AND table = %s "+
-				"AND modification_time >= toDateTime(%d) ORDER BY modification_time LIMIT 100", literal(name.Database), literal(name.Name), w.Time.Unix()))
+				"AND modification_time >= toDateTime(%d) ORDER BY modification_time LIMIT 100", sqltext.Literal(name.Database), sqltext.Literal(name.Name), w.Time.Unix()))
 	}
 	columns := origin.Columns()
-	group := join(columns[:len(columns)-1], identifier)
+	group := sqltext.Join(columns[:len(columns)-1], sqltext.Identifier)
 	return append(advice, "-- The table's rows at the block's offsets. By themselves they do not decide: they may be from an earlier load,\n"+
 		"-- a view's table may differ, and rows that landed may be merged, detached or on another replica.\n"+
 		fmt.Sprintf("SELECT %s, count(), min(%s), max(%[2]s) FROM %s WHERE %s GROUP BY %[1]s ORDER BY %[1]s",
-			group, identifier(origin.Offset), tableSQL(name), rowsOf(*origin, ranges)))
+			group, sqltext.Identifier(origin.Offset), sqltext.TableSQL(name), rowsOf(*origin, ranges)))
 }

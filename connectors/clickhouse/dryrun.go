@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 )
@@ -65,7 +66,7 @@ func (c *Client) dryRun(ctx context.Context, look TableState, body column.Body, 
 	causes := make([]error, len(checks))
 	for i, check := range checks {
 		causes[i] = badRow(look.Table.Name, fmt.Errorf("constraint %s of %s refuses the row: CHECK %.300s",
-			identifier(check.name), look.Table.Name, check.condition))
+			sqltext.Identifier(check.name), look.Table.Name, check.condition))
 	}
 	var refusals []RejectedRow
 	for _, row := range rows {

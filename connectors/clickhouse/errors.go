@@ -12,8 +12,10 @@ import (
 	"strconv"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 var (
@@ -164,7 +166,7 @@ func (e *endpoint) explain(err error) error {
 		case x.isLogin():
 			return fault.Setupf("%w; check clickhouse.user and clickhouse.password", err)
 		case x.is(codeAccessDenied):
-			return fault.Setupf("%w; GRANT that to user %s", err, identifier(e.opts.User))
+			return fault.Setupf("%w; GRANT that to user %s", err, sqltext.Identifier(e.opts.User))
 		case x.isPassing():
 			return err
 		case x.mentionsView():
@@ -207,14 +209,14 @@ func (x *exception) spares() bool {
 }
 
 // blameRows turns the error of a dry run into a bad record, if the block's rows are its cause.
-func blameRows(err error, table column.TableName) error {
+func blameRows(err error, table dbname.Table) error {
 	if x, ok := errors.AsType[*exception](err); ok && !x.spares() {
 		return badRow(table, x)
 	}
 	return err
 }
 
-func badRow(table column.TableName, cause error) error {
+func badRow(table dbname.Table, cause error) error {
 	return &fault.Error{Kind: fault.BadRecord, Table: table.String(), Err: cause}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // checkGrants has the server plan what an insert and a dry run would do, and returns its first
@@ -12,7 +14,7 @@ func (l TableState) checkGrants(ctx context.Context) error {
 	var statements []string
 	for _, c := range l.Table.Columns[:min(1, len(l.Table.Columns))] {
 		statements = append(statements, fmt.Sprintf("EXPLAIN PIPELINE INSERT INTO %s (%s) SELECT defaultValueOfTypeName(%s)",
-			tableSQL(l.Table.Name), identifier(c.Name), literal(c.Type)))
+			sqltext.TableSQL(l.Table.Name), sqltext.Identifier(c.Name), sqltext.Literal(c.Type)))
 	}
 	for _, n := range l.survey.nodes {
 		// A view without a definer runs as the user who inserts.

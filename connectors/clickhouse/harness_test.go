@@ -9,6 +9,7 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
@@ -24,14 +25,14 @@ type rig struct {
 	*Client
 	t    *testing.T
 	db   *chtest.DB
-	name column.TableName
+	name dbname.Table
 }
 
 func newRig(t *testing.T, db *chtest.DB, opts Options) *rig {
 	if opts.URLs == nil {
 		opts.URLs = []string{db.URL}
 	}
-	r := &rig{Client: Open(opts), t: t, db: db, name: column.TableName{Database: db.Name, Name: "t"}}
+	r := &rig{Client: Open(opts), t: t, db: db, name: dbname.Table{Database: db.Name, Name: "t"}}
 	t.Cleanup(r.Close)
 	return r
 }

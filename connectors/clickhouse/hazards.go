@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // hazards are the ways in which a table can refuse a row besides its constraints, defaults and
@@ -38,18 +40,18 @@ var (
 )
 
 // findHazards reads the table's elements and clauses, once its columns are known.
-func (d *definition) findHazards(elements []expr, clauses map[string]expr) {
+func (d *definition) findHazards(elements []sqltext.Expr, clauses map[string]sqltext.Expr) {
 	d.addThrowing(clauses["ORDER"])
 	d.addThrowing(clauses["PRIMARY"])
 	// What follows GROUP BY is worked out only in merges.
-	d.addThrowing(d.ttl.clauses("GROUP")[""])
+	d.addThrowing(d.ttl.Clauses("GROUP")[""])
 	for _, e := range elements {
-		if e.at(0).is("INDEX", "PROJECTION") {
+		if e.At(0).Is("INDEX", "PROJECTION") {
 			d.addThrowing(e[2:])
 		}
-		if kind := e.clauses("TYPE")["TYPE"]; e.at(0).is("INDEX") && kind.at(0).is("vector_similarity") {
-			if arguments := kind.at(1).inside.split(); len(arguments) > 2 {
-				d.addRule("vector index", "length(%s) = %s", e[2:].clauses("TYPE")[""], arguments[2])
+		if kind := e.Clauses("TYPE")["TYPE"]; e.At(0).Is("INDEX") && kind.At(0).Is("vector_similarity") {
+			if arguments := kind.At(1).Inside.Split(); len(arguments) > 2 {
+				d.addRule("vector index", "length(%s) = %s", e[2:].Clauses("TYPE")[""], arguments[2])
 			}
 		}
 	}
@@ -61,8 +63,8 @@ func (d *definition) findHazards(elements []expr, clauses map[string]expr) {
 		return
 	}
 	// A Replicated table's path and replica come first.
-	own := slices.DeleteFunc(slices.Clone(d.engineArgs), func(e expr) bool { return e.at(0).kind == termString })
-	switch engine := clauses["ENGINE"].at(1).text; {
+	own := slices.DeleteFunc(slices.Clone(d.engineArgs), func(e sqltext.Expr) bool { return e.At(0).Kind == sqltext.TermString })
+	switch engine := clauses["ENGINE"].At(1).Text; {
 	case strings.HasSuffix(engine, "CollapsingMergeTree") && len(own) == 1:
 		d.addRule("sign", "%s IN (-1, 1)", own[0])
 	case strings.HasSuffix(engine, "ReplacingMergeTree") && len(own) == 2:
@@ -71,7 +73,7 @@ func (d *definition) findHazards(elements []expr, clauses map[string]expr) {
 }
 
 func (d *definition) addRule(name, format string, args ...any) {
-	d.hazards.rules = append(d.hazards.rules, check{name: name, condition: parse(fmt.Sprintf(format, args...))})
+	d.hazards.rules = append(d.hazards.rules, check{name: name, condition: sqltext.Parse(fmt.Sprintf(format, args...))})
 }
 
 // addNestedRule is for a member of a Nested column whose length a default may decide.
@@ -84,40 +86,40 @@ func (d *definition) addNestedRule(c columnDef) {
 		return
 	}
 	if i := slices.IndexFunc(d.columns, func(o columnDef) bool { return o.name != c.name && isMember(o, group) }); i >= 0 {
-		d.addRule("Nested", "length(%s) = length(%s)", identifier(c.name), identifier(d.columns[i].name))
+		d.addRule("Nested", "length(%s) = length(%s)", sqltext.Identifier(c.name), sqltext.Identifier(d.columns[i].name))
 	}
 }
 
 // addThrowing takes the calls in e that parse a column's text, so that no keyword or aggregate
 // around them has to be understood. It leaves out those that a condition may guard.
-func (d *definition) addThrowing(e expr) {
-	if slices.ContainsFunc(e, func(t term) bool { return t.is("AND", "OR", "WHERE", "CASE") }) {
+func (d *definition) addThrowing(e sqltext.Expr) {
+	if slices.ContainsFunc(e, func(t sqltext.Term) bool { return t.Is("AND", "OR", "WHERE", "CASE") }) {
 		return
 	}
 	for i, t := range e {
-		if t.kind != termGroup {
+		if t.Kind != sqltext.TermGroup {
 			continue
 		}
-		switch function := e.at(i - 1); {
-		case function.isCall() && guarding.MatchString(function.text):
-		case function.isCall() && parsing.MatchString(function.text) && d.isPlainText(t.inside):
+		switch function := e.At(i - 1); {
+		case function.IsCall() && guarding.MatchString(function.Text):
+		case function.IsCall() && parsing.MatchString(function.Text) && d.isPlainText(t.Inside):
 			d.hazards.expressions = append(d.hazards.expressions, e[i-1:i+1].String())
 		default:
-			d.addThrowing(t.inside)
+			d.addThrowing(t.Inside)
 		}
 	}
 }
 
 // isPlainText tells arguments that read a text column, and are sure to mean the same outside a
 // projection, where a name may be an alias and a call an aggregate.
-func (d *definition) isPlainText(arguments expr) bool {
+func (d *definition) isPlainText(arguments sqltext.Expr) bool {
 	text := false
-	for _, name := range arguments.names() {
+	for _, name := range arguments.Names() {
 		c, ok := d.column(name)
 		if !ok {
 			return false
 		}
 		text = text || textType.MatchString(c.typ)
 	}
-	return text && !slices.ContainsFunc(arguments.calls(), func(call string) bool { return !extracting.MatchString(call) })
+	return text && !slices.ContainsFunc(arguments.Calls(), func(call string) bool { return !extracting.MatchString(call) })
 }

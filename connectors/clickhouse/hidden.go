@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // part is a row of system.parts.
@@ -25,7 +27,7 @@ func (s Search) hidesRows(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	counts, err := s.State.endpoint.readRows(ctx, fmt.Sprintf("SELECT [toString(_part), toString(count())] FROM %s "+
-		"WHERE _part NOT IN (%s) GROUP BY _part", tableSQL(s.State.Table.Name), s.olderParts()))
+		"WHERE _part NOT IN (%s) GROUP BY _part", sqltext.TableSQL(s.State.Table.Name), s.olderParts()))
 	if err != nil {
 		return false, err
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 var (
@@ -134,7 +136,7 @@ func (s site) onOneServer(sql string) string {
 	if s.cluster == "" {
 		return sql
 	}
-	return fmt.Sprintf("SELECT row FROM cluster(%s, view(%s)) WHERE _shard_num = %d", literal(s.cluster), sql, s.shard)
+	return fmt.Sprintf("SELECT row FROM cluster(%s, view(%s)) WHERE _shard_num = %d", sqltext.Literal(s.cluster), sql, s.shard)
 }
 
 // storing returns the tables that keep rows.

@@ -7,9 +7,9 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
+	"millrace/internal/topic"
 )
 
 // withoutLog returns a client for the same table to which the server has no query log.
@@ -115,7 +115,7 @@ func TestASearchFindsRowsOfManyTypes(t *testing.T) {
 	r := setUp(t, "CREATE TABLE t"+plain+" EMPTY AS "+query+"(0)")
 	search := Search{
 		Since: r.look().Dedup, Origin: column.Origin{Partition: "_partition", Offset: "_offset"}, ProveAbsence: true,
-		Ranges: []Range{{record.Partition{Topic: "a"}, 0, 3}, {record.Partition{Topic: "a", Number: 1}, 0, 3}},
+		Ranges: []topic.Range{{Partition: topic.Partition{Topic: "a"}, From: 0, To: 3}, {Partition: topic.Partition{Topic: "a", Number: 1}, From: 0, To: 3}},
 		Body:   r.encoded(column.Native, query+"(3)"),
 	}
 	r.land("a", r.encoded(column.Native, query+"(2)"))

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 )
@@ -104,9 +105,9 @@ func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
 	}
 
 	params := insertParams(in)
-	statement := "INSERT INTO " + tableSQL(in.State.Table.Name)
+	statement := "INSERT INTO " + sqltext.TableSQL(in.State.Table.Name)
 	if len(body.Columns) > 0 {
-		statement += " (" + join(body.Columns, func(d column.Def) string { return identifier(d.Name) }) + ")"
+		statement += " (" + sqltext.Join(body.Columns, func(d column.Def) string { return sqltext.Identifier(d.Name) }) + ")"
 	}
 	if statement += " FORMAT " + body.Format; len(url.QueryEscape(statement)) <= longestURLStatement {
 		params.Set("query", statement)

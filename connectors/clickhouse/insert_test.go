@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/internal/testbed"
@@ -58,10 +59,10 @@ func TestAwkwardNames(t *testing.T) {
 	for _, name := range []string{"a`b\"c'd", "x (y), z) FORMAT CSV", "a.b?$1 {p:String} @n", "таблица 表", `back\slash\`, "TO", "new\nline", "AS"} {
 		r := newRig(t, db, Options{Prepare: true})
 		r.name.Name = name
-		target := identifier(name + "2")
-		db.Exec(fmt.Sprintf("CREATE TABLE %s (%[1]s UInt8, c String DEFAULT %s) ENGINE = MergeTree PARTITION BY %[1]s ORDER BY c", identifier(name), literal(name)),
-			fmt.Sprintf("CREATE TABLE %s (%s UInt8) ENGINE = MergeTree ORDER BY tuple()", target, identifier(name)),
-			fmt.Sprintf("CREATE MATERIALIZED VIEW %s TO %s AS SELECT %s FROM %[3]s", identifier(name+"3"), target, identifier(name)))
+		target := sqltext.Identifier(name + "2")
+		db.Exec(fmt.Sprintf("CREATE TABLE %s (%[1]s UInt8, c String DEFAULT %s) ENGINE = MergeTree PARTITION BY %[1]s ORDER BY c", sqltext.Identifier(name), sqltext.Literal(name)),
+			fmt.Sprintf("CREATE TABLE %s (%s UInt8) ENGINE = MergeTree ORDER BY tuple()", target, sqltext.Identifier(name)),
+			fmt.Sprintf("CREATE MATERIALIZED VIEW %s TO %s AS SELECT %s FROM %[3]s", sqltext.Identifier(name+"3"), target, sqltext.Identifier(name)))
 		look := r.look()
 		if c := look.Table.Columns; c[0].Name != name || !c[0].InPartitionKeyOrTTL || string(c[1].Constant[1:]) != name {
 			t.Fatalf("%q: got %+v", name, c)

@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 
 // inspector reads one target. It keeps what makes the next look cheap, and no conclusions.
 type inspector struct {
-	name column.TableName
+	name dbname.Table
 
 	questions questions
 	// given, if set, stands in for the next query.
@@ -208,9 +210,9 @@ func (in *inspector) readFailed(ctx context.Context, e *endpoint, err error) err
 }
 
 // explainMissing tells a table that does not exist from one that is hidden, or still loading.
-func explainMissing(ctx context.Context, e *endpoint, name column.TableName) error {
+func explainMissing(ctx context.Context, e *endpoint, name dbname.Table) error {
 	if name.Database != "" && name.Name != "" {
-		reply, err := e.exec(ctx, "EXISTS TABLE "+tableSQL(name))
+		reply, err := e.exec(ctx, "EXISTS TABLE "+sqltext.TableSQL(name))
 		if err != nil {
 			return err
 		} else if string(reply) != "\x00" {

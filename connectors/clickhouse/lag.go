@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"millrace/connectors/clickhouse/sqltext"
+	"millrace/internal/retry"
 )
 
 const lagPoll = 50 * time.Millisecond
@@ -59,7 +62,7 @@ func (e *endpoint) readCaughtUp(ctx context.Context, r *routes, sql string, time
 		if time.Now().After(deadline) {
 			return nil, fmt.Errorf("%s at %s: %w", table.name, e.address, errReplicaLags)
 		}
-		if err := pause(ctx, lagPoll); err != nil {
+		if err := retry.Sleep(ctx, lagPoll); err != nil {
 			return nil, err
 		}
 	}
@@ -119,7 +122,7 @@ func (e *endpoint) replicaStates(ctx context.Context, n *node) ([]replicaState, 
 
 // namesTable is the condition for a table's rows in a system table.
 func namesTable(n *node) string {
-	return "database = " + literal(n.name.Database) + " AND table = " + literal(n.name.Name)
+	return "database = " + sqltext.Literal(n.name.Database) + " AND table = " + sqltext.Literal(n.name.Name)
 }
 
 // onAllReplicas has each server of a cluster that is up run a query of the column row. Without a
@@ -128,7 +131,7 @@ func onAllReplicas(cluster, sql string) string {
 	if cluster == "" {
 		return sql
 	}
-	return fmt.Sprintf("SELECT row FROM clusterAllReplicas(%s, view(%s)) SETTINGS skip_unavailable_shards = 1", literal(cluster), sql)
+	return fmt.Sprintf("SELECT row FROM clusterAllReplicas(%s, view(%s)) SETTINGS skip_unavailable_shards = 1", sqltext.Literal(cluster), sql)
 }
 
 // readRows is query for a user's table: it takes as long as ctx allows, and no profile may shorten its result.
@@ -143,13 +146,4 @@ func (e *endpoint) readRows(ctx context.Context, sql string) ([][]string, error)
 		return nil, err
 	}
 	return decodeRows(reply)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

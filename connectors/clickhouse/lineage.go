@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/fault"
 )
 
@@ -17,8 +18,8 @@ var volatileFunction = regexp.MustCompile(`(?i)^(now\w*|today|yesterday|curdate|
 // bareClock matches the clocks that need no brackets, unless a column has their name.
 var bareClock = regexp.MustCompile(`(?i)^(now|today|curdate|localtime(stamp)?)$`)
 
-func (n *node) volatileCall(e expr) (string, bool) {
-	calls := append(e.calls(), slices.DeleteFunc(e.names(), func(name string) bool { return !bareClock.MatchString(name) || n.sees(name) })...)
+func (n *node) volatileCall(e sqltext.Expr) (string, bool) {
+	calls := append(e.Calls(), slices.DeleteFunc(e.Names(), func(name string) bool { return !bareClock.MatchString(name) || n.sees(name) })...)
 	if i := slices.IndexFunc(calls, volatileFunction.MatchString); i >= 0 {
 		return calls[i], true
 	}
@@ -87,7 +88,7 @@ func traceKeys(r *routes) *lineage {
 	return l
 }
 
-func (l *lineage) traceKey(n *node, what string, key expr) {
+func (l *lineage) traceKey(n *node, what string, key sqltext.Expr) {
 	l.key = "the " + what + " of " + n.name.String()
 	l.inputs = append(l.inputs, key.String())
 	if key != nil {
@@ -96,12 +97,12 @@ func (l *lineage) traceKey(n *node, what string, key expr) {
 	l.traceExpr(n, key, "the key itself", "use only columns in it")
 }
 
-func (l *lineage) traceExpr(n *node, e expr, where, advice string) {
+func (l *lineage) traceExpr(n *node, e sqltext.Expr, where, advice string) {
 	if call, ok := n.volatileCall(e); ok {
 		l.problems = append(l.problems, fault.Setupf("%s depends on %s() in %s, so a resent row could land elsewhere and be repeated; "+
 			"%s, or set delivery=at-least-once", l.key, call, where, advice))
 	}
-	for _, name := range e.names() {
+	for _, name := range e.Names() {
 		l.traceColumn(n, name)
 	}
 }
@@ -120,7 +121,7 @@ func (l *lineage) traceColumn(n *node, name string) {
 		return
 	}
 	l.inputs = append(l.inputs, c.String())
-	where, advice := "column "+identifier(name)+" of "+n.name.String(), "give that column a value from the message"
+	where, advice := "column "+sqltext.Identifier(name)+" of "+n.name.String(), "give that column a value from the message"
 	switch {
 	case n.from != nil && !c.derived() && n.from.supplies(name):
 		l.traceColumn(n.from, name)
@@ -131,9 +132,9 @@ func (l *lineage) traceColumn(n *node, name string) {
 		l.pinned[name] = true
 		return
 	case n.isClock(c):
-		advice = "run ALTER TABLE " + tableSQL(n.name) + " MODIFY COLUMN " + identifier(name) + " DEFAULT " + c.value.String()
+		advice = "run ALTER TABLE " + sqltext.TableSQL(n.name) + " MODIFY COLUMN " + sqltext.Identifier(name) + " DEFAULT " + c.value.String()
 	case !c.derived():
-		advice = "run ALTER TABLE " + tableSQL(n.name) + " MODIFY COLUMN " + identifier(name) + " REMOVE DEFAULT and " + advice
+		advice = "run ALTER TABLE " + sqltext.TableSQL(n.name) + " MODIFY COLUMN " + sqltext.Identifier(name) + " REMOVE DEFAULT and " + advice
 	}
 	l.traceExpr(n, c.value, where, advice)
 }
@@ -151,7 +152,7 @@ func (l *lineage) traceView(view *node, name string) {
 	}
 	fromSource := true
 	for i, e := range aliased(view.query, name) {
-		fromSource = i > 0 && fromSource || slices.Contains(e.names(), name)
+		fromSource = i > 0 && fromSource || slices.Contains(e.Names(), name)
 		l.traceExpr(view, e, "view "+view.name.String(), "select a column of its source there, which may have DEFAULT now()")
 	}
 	if fromSource {
@@ -171,9 +172,9 @@ func (view *node) takesFromJoin(name string) bool {
 		return false
 	}
 	qualified := false
-	view.query.clauses("FROM")[""].each(func(e expr) {
+	view.query.Clauses("FROM")[""].Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			qualified = qualified || t.isName() && slices.Contains(others, t.text) && e.at(i+1).is(".") && e.at(i+2).text == name
+			qualified = qualified || t.IsName() && slices.Contains(others, t.Text) && e.At(i+1).Is(".") && e.At(i+2).Text == name
 		}
 	})
 	_, isOutput := view.column(name)
@@ -182,34 +183,34 @@ func (view *node) takesFromJoin(name string) bool {
 
 // selects reports whether the list after SELECT has the name as that of a column: not a keyword or a table's.
 func (view *node) selects(name string) (found bool) {
-	view.query.clauses("FROM")[""].each(func(e expr) {
+	view.query.Clauses("FROM")[""].Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			isKeyword := t.kind == termWord && t.text == strings.ToUpper(t.text) || t.is("true", "false")
-			found = found || t.isName() && t.text == name && !isKeyword && !e.at(i+1).is(".", "-")
+			isKeyword := t.Kind == sqltext.TermWord && t.Text == strings.ToUpper(t.Text) || t.Is("true", "false")
+			found = found || t.IsName() && t.Text == name && !isKeyword && !e.At(i+1).Is(".", "-")
 		}
 	})
 	return found
 }
 
 // readsTable reports whether an expression has a subquery of a table.
-func readsTable(e expr) (found bool) {
-	e.each(func(e expr) { found = found || e.at(0).is("SELECT", "WITH") && slices.ContainsFunc(e, isFrom) })
+func readsTable(e sqltext.Expr) (found bool) {
+	e.Each(func(e sqltext.Expr) { found = found || e.At(0).Is("SELECT", "WITH") && slices.ContainsFunc(e, isFrom) })
 	return found
 }
 
-func isFrom(t term) bool { return t.is("FROM") }
+func isFrom(t sqltext.Term) bool { return t.Is("FROM") }
 
 // joinedNames returns the names and aliases of what a view's query joins.
 func (view *node) joinedNames() (names []string) {
-	view.query.each(func(e expr) {
+	view.query.Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			if !t.is("JOIN") || e.at(i-1).is("ARRAY") {
+			if !t.Is("JOIN") || e.At(i-1).Is("ARRAY") {
 				continue
 			}
 			names = append(names, "")
-			for _, word := range e[i+1:].clauses("ON", "USING", "WHERE", "JOIN", "GROUP")[""] {
-				if word.isName() {
-					names = append(names, word.text)
+			for _, word := range e[i+1:].Clauses("ON", "USING", "WHERE", "JOIN", "GROUP")[""] {
+				if word.IsName() {
+					names = append(names, word.Text)
 				}
 			}
 		}
@@ -217,14 +218,14 @@ func (view *node) joinedNames() (names []string) {
 	return names
 }
 
-func aliased(query expr, name string) []expr {
-	var found []expr
-	query.each(func(e expr) {
+func aliased(query sqltext.Expr, name string) []sqltext.Expr {
+	var found []sqltext.Expr
+	query.Each(func(e sqltext.Expr) {
 		start := 0
 		for i, t := range e {
-			if t.is(",", "SELECT", "WITH", "FROM", "JOIN", "WHERE", "BY") {
+			if t.Is(",", "SELECT", "WITH", "FROM", "JOIN", "WHERE", "BY") {
 				start = i + 1
-			} else if t.is("AS") && e.at(i+1).isName() && e[i+1].text == name {
+			} else if t.Is("AS") && e.At(i+1).IsName() && e[i+1].Text == name {
 				found = append(found, e[start:i])
 			}
 		}

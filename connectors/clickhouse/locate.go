@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // TableID tells a table from another of the same name, whichever address it is reached by.
@@ -32,9 +34,9 @@ type Location struct {
 const lastingServerID = "if(empty(serverUUID()), " + serverID + ", toString(serverUUID()))"
 
 var (
-	aboutIdentity = topic{source: "tables", key: "database, name", least: 5, values: "[engine, create_table_query, " + lastingServerID +
+	aboutIdentity = systemQuery{source: "tables", key: "database, name", least: 5, values: "[engine, create_table_query, " + lastingServerID +
 		", if(empty(uuid), concat(database, '.', name), toString(uuid)), toString(ifNull(total_rows, 1) + length(dependencies_table))]"}
-	aboutKeeperPath = topic{source: "replicas", key: "database, table", least: 2, values: "[zookeeper_name, zookeeper_path]"}
+	aboutKeeperPath = systemQuery{source: "replicas", key: "database, table", least: 2, values: "[zookeeper_name, zookeeper_path]"}
 )
 
 // Locate identifies the tables of each pattern.
@@ -51,9 +53,9 @@ func (e *endpoint) locate(ctx context.Context, patterns []column.TablePattern) (
 	if err != nil {
 		return nil, err
 	}
-	var found map[column.TableName]Location
+	var found map[dbname.Table]Location
 	for s := (&snapshot{wanted: questions{}}); ; {
-		found = map[column.TableName]Location{}
+		found = map[dbname.Table]Location{}
 		for _, name := range names {
 			found[name] = identify(s, site{}, name)
 		}
@@ -89,19 +91,19 @@ func (e *endpoint) locate(ctx context.Context, patterns []column.TablePattern) (
 }
 
 // listTables returns the server's id, and the existing tables that any of the patterns allows.
-func (e *endpoint) listTables(ctx context.Context, patterns []column.TablePattern) (server string, names []column.TableName, err error) {
+func (e *endpoint) listTables(ctx context.Context, patterns []column.TablePattern) (server string, names []dbname.Table, err error) {
 	var databases []string
 	for _, p := range patterns {
 		databases = append(databases, p.Database)
 	}
 	slices.Sort(databases)
 	rows, err := e.query(ctx, fmt.Sprintf("SELECT [%s] UNION ALL SELECT [database, name] FROM system.tables WHERE database IN (%s)",
-		lastingServerID, literals(slices.Compact(databases))))
+		lastingServerID, sqltext.Literals(slices.Compact(databases))))
 	for _, row := range rows {
 		if len(row) == 1 {
 			server = row[0]
 		} else if len(row) == 2 {
-			name := column.TableName{Database: row[0], Name: row[1]}
+			name := dbname.Table{Database: row[0], Name: row[1]}
 			if slices.ContainsFunc(patterns, func(p column.TablePattern) bool { return p.Matches(name) }) {
 				names = append(names, name)
 			}
@@ -111,7 +113,7 @@ func (e *endpoint) listTables(ctx context.Context, patterns []column.TablePatter
 }
 
 // identify goes as far as the snapshot does.
-func identify(s *snapshot, at site, name column.TableName) Location {
+func identify(s *snapshot, at site, name dbname.Table) Location {
 	rows, _ := s.ask(at, &aboutIdentity, name)
 	if len(rows) == 0 {
 		return Location{}
@@ -139,7 +141,7 @@ func identify(s *snapshot, at site, name column.TableName) Location {
 }
 
 // creationTimes returns what Keeper knows of the tables' paths, if it may be asked.
-func (e *endpoint) creationTimes(ctx context.Context, found map[column.TableName]Location) map[string]string {
+func (e *endpoint) creationTimes(ctx context.Context, found map[dbname.Table]Location) map[string]string {
 	const defaultKeeper = "default:"
 	var paths []string
 	for _, location := range found {
@@ -156,7 +158,7 @@ func (e *endpoint) creationTimes(ctx context.Context, found map[column.TableName
 	}
 	// Without an answer, equal paths count as one table, which is the safe side.
 	rows, _ := e.query(ctx, fmt.Sprintf("SELECT [path, concat(toString(czxid), '@', toString(toUnixTimestamp(ctime)))] "+
-		"FROM system.zookeeper WHERE path IN (%s) AND name = 'replicas'", literals(paths)))
+		"FROM system.zookeeper WHERE path IN (%s) AND name = 'replicas'", sqltext.Literals(paths)))
 	for _, row := range rows {
 		if len(row) == 2 {
 			created[defaultKeeper+row[0]] = row[1]

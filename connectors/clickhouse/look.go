@@ -10,6 +10,7 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -49,19 +50,19 @@ type sighting struct {
 }
 
 // Inspect returns a look that is at most a second old and was read after since.
-func (c *Client) Inspect(ctx context.Context, name column.TableName, since time.Time) (TableState, error) {
+func (c *Client) Inspect(ctx context.Context, name dbname.Table, since time.Time) (TableState, error) {
 	oldest := time.Now().Add(-lookLife)
 	return c.lookUnless(ctx, name, func(s *sighting) bool { return s.began.After(since) && s.began.After(oldest) })
 }
 
 // InspectNow returns a look that was read after the call began.
-func (c *Client) InspectNow(ctx context.Context, name column.TableName) (TableState, error) {
+func (c *Client) InspectNow(ctx context.Context, name dbname.Table) (TableState, error) {
 	return c.Inspect(ctx, name, time.Now())
 }
 
 // InspectForResend is FreshLook through an address whose tables still remember the tokens of then, if there is
 // one. A lost reply moves the client on to the next replica, whose views may not know them.
-func (c *Client) InspectForResend(ctx context.Context, name column.TableName, then DedupState) (TableState, error) {
+func (c *Client) InspectForResend(ctx context.Context, name dbname.Table, then DedupState) (TableState, error) {
 	look, err := c.InspectNow(ctx, name)
 	if err != nil || len(then.Views) == 0 || then.CheckResendSafe(look.Dedup) == nil {
 		return look, err
@@ -79,13 +80,13 @@ func (c *Client) InspectForResend(ctx context.Context, name column.TableName, th
 }
 
 // Table returns the table of the latest look, however old.
-func (c *Client) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+func (c *Client) Table(ctx context.Context, name dbname.Table) (*column.Table, error) {
 	oldest := time.Now().Add(-lookLife)
 	look, err := c.lookUnless(ctx, name, func(s *sighting) bool { return s.err == nil || s.began.After(oldest) })
 	return look.Table, err
 }
 
-func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves func(*sighting) bool) (TableState, error) {
+func (c *Client) lookUnless(ctx context.Context, name dbname.Table, serves func(*sighting) bool) (TableState, error) {
 	t := c.target(name)
 	if s := t.latest.Load(); s != nil && serves(s) {
 		return s.look, s.err
@@ -113,7 +114,7 @@ func (c *Client) lookUnless(ctx context.Context, name column.TableName, serves f
 
 // Refresh renews in one query the looks at many tables, so that Look with the same since finds them
 // ready. It leaves to Look the tables that are new, and whatever goes wrong.
-func (c *Client) Refresh(ctx context.Context, names []column.TableName, since time.Time) {
+func (c *Client) Refresh(ctx context.Context, names []dbname.Table, since time.Time) {
 	// A look that is about to expire might do so before the caller has come to it.
 	oldest := time.Now().Add(-lookLife / 2)
 	var stale []*target
@@ -164,12 +165,12 @@ func refresh(ctx context.Context, e *endpoint, targets []*target) {
 	}
 }
 
-func (c *Client) target(name column.TableName) *target {
+func (c *Client) target(name dbname.Table) *target {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.targets[name] == nil {
 		if len(c.targets) >= mostTargets {
-			maps.DeleteFunc(c.targets, func(_ column.TableName, t *target) bool {
+			maps.DeleteFunc(c.targets, func(_ dbname.Table, t *target) bool {
 				s := t.latest.Load()
 				return s != nil && isNoTable(s.err)
 			})
@@ -180,11 +181,11 @@ func (c *Client) target(name column.TableName) *target {
 }
 
 // forget makes the next caller look again.
-func (c *Client) forget(name column.TableName) { c.target(name).latest.Store(nil) }
+func (c *Client) forget(name dbname.Table) { c.target(name).latest.Store(nil) }
 
 // Preflight returns every reason why the table cannot be loaded, through any of the addresses that
 // answer. It writes nothing. The table is returned whenever it could be read.
-func (c *Client) Preflight(ctx context.Context, name column.TableName) (*column.Table, []error) {
+func (c *Client) Preflight(ctx context.Context, name dbname.Table) (*column.Table, []error) {
 	var table *column.Table
 	var first DedupState
 	var all survey

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
@@ -19,7 +19,7 @@ func BenchmarkLook(b *testing.B) {
 		for i := range crowd {
 			db.Exec(fmt.Sprintf("CREATE TABLE other%d (id UInt64) ENGINE = Null", i))
 		}
-		c, name := Open(Options{URLs: []string{db.URL}}), column.TableName{Database: db.Name, Name: "t"}
+		c, name := Open(Options{URLs: []string{db.URL}}), dbname.Table{Database: db.Name, Name: "t"}
 		b.Cleanup(c.Close)
 		_, err := c.InspectNow(b.Context(), name)
 		testbed.Must(b, err)

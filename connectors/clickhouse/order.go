@@ -1,6 +1,10 @@
 package clickhouse
 
-import "slices"
+import (
+	"slices"
+
+	"millrace/connectors/clickhouse/sqltext"
+)
 
 // order returns the columns by which a block may be sorted before it is sent, if any.
 //
@@ -16,14 +20,14 @@ func (s *survey) order() (columns []string) {
 		return nil
 	}
 	key := root.sortingKey
-	if len(key) == 1 && key[0].kind == termGroup {
-		key = key[0].inside
+	if len(key) == 1 && key[0].Kind == sqltext.TermGroup {
+		key = key[0].Inside
 	}
-	for _, e := range key.split() {
-		if len(e) != 1 || !e[0].isName() {
+	for _, e := range key.Split() {
+		if len(e) != 1 || !e[0].IsName() {
 			return nil
 		}
-		columns = append(columns, e[0].text)
+		columns = append(columns, e[0].Text)
 	}
 	return columns
 }

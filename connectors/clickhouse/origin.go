@@ -9,38 +9,36 @@ import (
 	"strings"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 // countLagTimeout is how long a count waits for a replica to fetch what the others have.
 const countLagTimeout = 20 * time.Second
 
-// Range is the offsets [From, To) of one partition.
-type Range struct {
-	Partition record.Partition
-	From, To  int64
-}
-
 func partitionSQL(origin column.Origin) string {
-	return "toInt64(" + identifier(origin.Partition) + ")"
+	return "toInt64(" + sqltext.Identifier(origin.Partition) + ")"
 }
 
-func offsetSQL(origin column.Origin) string { return "toInt64(" + identifier(origin.Offset) + ")" }
+func offsetSQL(origin column.Origin) string {
+	return "toInt64(" + sqltext.Identifier(origin.Offset) + ")"
+}
 
 // rowsOf returns the condition for the rows that came from some ranges, which are sorted by topic.
-func rowsOf(origin column.Origin, ranges []Range) string {
+func rowsOf(origin column.Origin, ranges []topic.Range) string {
 	var topics []string
 	for len(ranges) > 0 {
-		topic := ranges[0].Partition.Topic
-		end := slices.IndexFunc(ranges, func(r Range) bool { return r.Partition.Topic != topic })
+		topicName := ranges[0].Partition.Topic
+		end := slices.IndexFunc(ranges, func(r topic.Range) bool { return r.Partition.Topic != topicName })
 		if end < 0 {
 			end = len(ranges)
 		}
 		condition := offsetsWithin(origin, ranges[:end])
 		if origin.Topic != "" {
-			condition += " AND " + identifier(origin.Topic) + " = " + literal(topic)
+			condition += " AND " + sqltext.Identifier(origin.Topic) + " = " + sqltext.Literal(topicName)
 		}
 		topics = append(topics, "("+condition+")")
 		ranges = ranges[end:]
@@ -49,20 +47,20 @@ func rowsOf(origin column.Origin, ranges []Range) string {
 }
 
 // offsetsWithin takes the ranges of one topic.
-func offsetsWithin(origin column.Origin, ranges []Range) string {
+func offsetsWithin(origin column.Origin, ranges []topic.Range) string {
 	partition, offset := partitionSQL(origin), offsetSQL(origin)
 	if r := ranges[0]; len(ranges) == 1 {
 		// In this form an index can serve it.
 		return fmt.Sprintf("%s = %d AND %s >= %d AND %[3]s < %[5]d", partition, r.Partition.Number, offset, r.From, r.To)
 	}
-	numbers := func(of func(Range) int64) string {
-		return "CAST([" + join(ranges, func(r Range) string { return strconv.FormatInt(of(r), 10) }) + "], 'Array(Int64)')"
+	numbers := func(of func(topic.Range) int64) string {
+		return "CAST([" + sqltext.Join(ranges, func(r topic.Range) string { return strconv.FormatInt(of(r), 10) }) + "], 'Array(Int64)')"
 	}
-	bound := func(of func(Range) int64) string {
-		partitions := numbers(func(r Range) int64 { return int64(r.Partition.Number) })
+	bound := func(of func(topic.Range) int64) string {
+		partitions := numbers(func(r topic.Range) int64 { return int64(r.Partition.Number) })
 		return fmt.Sprintf("transform(%s, %s, %s, toInt64(0))", partition, partitions, numbers(of))
 	}
-	from, to := bound(func(r Range) int64 { return r.From }), bound(func(r Range) int64 { return r.To })
+	from, to := bound(func(r topic.Range) int64 { return r.From }), bound(func(r topic.Range) int64 { return r.To })
 	return fmt.Sprintf("%[1]s >= %s AND %[1]s < %[3]s", offset, from, to)
 }
 
@@ -85,12 +83,12 @@ func OffsetHash(offset int64) uint64 {
 
 // Count returns the buckets of a size that have rows within some ranges of one topic. It reads the
 // table once, on a replica that has all that was written before the call, and may take as long as ctx allows.
-func (c *Client) Count(ctx context.Context, name column.TableName, origin column.Origin, ranges []Range, size int64) (map[Bucket]Count, error) {
+func (c *Client) Count(ctx context.Context, name dbname.Table, origin column.Origin, ranges []topic.Range, size int64) (map[Bucket]Count, error) {
 	sql := fmt.Sprintf("WITH toUInt64(%[1]s + 1) * %[2]d AS millrace_x "+
 		"SELECT CAST([toString(%[3]s), toString(intDiv(%[1]s, %[4]d)), toString(count()), "+
 		"toString(sum(bitXor(millrace_x, bitShiftRight(millrace_x, 29)) * %[2]d))], 'Array(String)') "+
 		"FROM %[5]s WHERE %[6]s GROUP BY %[3]s, intDiv(%[1]s, %[4]d)",
-		offsetSQL(origin), offsetHashFactor, partitionSQL(origin), size, tableSQL(name), rowsOf(origin, ranges))
+		offsetSQL(origin), offsetHashFactor, partitionSQL(origin), size, sqltext.TableSQL(name), rowsOf(origin, ranges))
 	look, err := c.Inspect(ctx, name, time.Time{})
 	if err != nil {
 		return nil, err
@@ -112,7 +110,7 @@ func (c *Client) Count(ctx context.Context, name column.TableName, origin column
 }
 
 // CountRows counts the rows within some ranges of one topic. It returns 0 only if none can have been there.
-func (c *Client) CountRows(ctx context.Context, name column.TableName, origin column.Origin, ranges []Range) (int64, error) {
+func (c *Client) CountRows(ctx context.Context, name dbname.Table, origin column.Origin, ranges []topic.Range) (int64, error) {
 	look, err := c.Inspect(ctx, name, time.Time{})
 	if err != nil {
 		return 0, err
@@ -139,5 +137,5 @@ func (c *Client) CountRows(ctx context.Context, name column.TableName, origin co
 // mergesRows tells a table in which a row can vanish into another.
 func (n *node) mergesRows() bool {
 	plainEngine := slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, n.engine)
-	return !plainEngine || slices.ContainsFunc(n.ttl, func(t term) bool { return t.is("GROUP") })
+	return !plainEngine || slices.ContainsFunc(n.ttl, func(t sqltext.Term) bool { return t.Is("GROUP") })
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/format"
 )
@@ -59,11 +60,11 @@ func newParameter(name, typ string) (Parameter, error) {
 	}
 	p.family = strings.Join(m[1:], "")
 	p.Example = examples[p.family]
-	switch arguments := parse(scalar).at(1).inside; p.family {
+	switch arguments := sqltext.Parse(scalar).At(1).Inside; p.family {
 	case "Enum":
-		p.Example = arguments.at(0).text
+		p.Example = arguments.At(0).Text
 	case "Decimal":
-		p.scale = int(number(arguments.at(2).text))
+		p.scale = int(number(arguments.At(2).Text))
 	}
 	if p.array {
 		list, _ := json.Marshal([]string{p.Example})
@@ -150,7 +151,7 @@ func (p Parameter) list(text string) (string, bool) {
 	items, ok := elements(strings.TrimSpace(text))
 	for i := 0; ok && i < len(items); i++ {
 		if items[i], ok = p.read(items[i]); !slices.Contains([]string{"Int", "Float", "Decimal", "Bool"}, p.family) {
-			items[i] = literal(items[i])
+			items[i] = sqltext.Literal(items[i])
 		}
 	}
 	return "[" + strings.Join(items, ",") + "]", ok
@@ -165,7 +166,7 @@ var (
 func elements(text string) (items []string, ok bool) {
 	if sqlList.MatchString(text) {
 		for _, quoted := range sqlText.FindAllString(text, -1) {
-			item, _ := unquote(quoted)
+			item, _ := sqltext.Unquote(quoted)
 			items = append(items, item)
 		}
 		return items, true

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/fault"
 )
 
@@ -45,7 +46,7 @@ func preflight(r *routes, several bool) *survey {
 		switch {
 		case n.definition == nil:
 			s.refuse("%s, which %s feeds, is missing or hidden from this user; create it, or GRANT SHOW TABLES ON %s",
-				n, n.from.name, tableSQL(n.name))
+				n, n.from.name, sqltext.TableSQL(n.name))
 		case n.stores():
 			store, err := measure(r.snapshot, n)
 			if err != nil {
@@ -113,9 +114,9 @@ func (s *survey) needSetting(n *node, name string, value, least, advised int64) 
 
 func alterSQL(n *node) string {
 	if n.cluster == "" {
-		return "ALTER TABLE " + tableSQL(n.name)
+		return "ALTER TABLE " + sqltext.TableSQL(n.name)
 	}
-	return "ALTER TABLE " + tableSQL(n.name) + " ON CLUSTER " + identifier(n.cluster)
+	return "ALTER TABLE " + sqltext.TableSQL(n.name) + " ON CLUSTER " + sqltext.Identifier(n.cluster)
 }
 
 func (s *survey) checkDistributed(n *node) {
@@ -128,7 +129,7 @@ func (s *survey) checkDistributed(n *node) {
 	case remote.Database == "":
 		s.refuse("%s names no database for its shards; name one in its engine, %s", n, orAtLeastOnce)
 	case len(n.shards) == 0:
-		s.refuse("%s uses the cluster %s, which is not in system.clusters", n, literal(cluster))
+		s.refuse("%s uses the cluster %s, which is not in system.clusters", n, sqltext.Literal(cluster))
 	case n.isRandom() && slices.ContainsFunc(s.nodes, isOther):
 		s.refuse("%s is sharded at random, and a block can be bound to one shard only if no other Distributed table gets it; "+
 			"shard by a column, %s", n, orAtLeastOnce)
@@ -140,7 +141,7 @@ func (s *survey) checkDistributed(n *node) {
 		for _, c := range n.columns {
 			if theirs, _ := shard.column(c.name); n.supplies(c.name) && storedType(theirs.typ) != storedType(c.typ) {
 				s.refuse("column %s is %s in %s but not in %s, which would cast or drop its values; give both the same type",
-					identifier(c.name), c.typ, n, shard)
+					sqltext.Identifier(c.name), c.typ, n, shard)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/kafkatest"
@@ -75,10 +76,10 @@ func TestMissingTables(t *testing.T) {
 		t.Errorf("a view's missing target is not a missing table to create: %v", err)
 	}
 	for _, name := range []string{"nope", "", "a\x00b", "\xff", "'; DROP TABLE t --", strings.Repeat("x", 900), strings.Repeat("x", 1<<20)} {
-		_, err := r.Table(t.Context(), column.TableName{Database: r.db.Name, Name: name})
+		_, err := r.Table(t.Context(), dbname.Table{Database: r.db.Name, Name: name})
 		wantIs(t, err, column.ErrNoTable)
 	}
-	_, err := r.Table(t.Context(), column.TableName{Database: "nowhere", Name: "t"})
+	_, err := r.Table(t.Context(), dbname.Table{Database: "nowhere", Name: "t"})
 	wantIs(t, err, column.ErrNoTable)
 }
 

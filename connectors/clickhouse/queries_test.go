@@ -8,15 +8,16 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
 
 func TestManyTablesCostFewQueries(t *testing.T) {
 	db := chtest.NewDB(t)
-	var names []column.TableName
+	var names []dbname.Table
 	for i := range 6 {
-		names = append(names, column.TableName{Database: db.Name, Name: fmt.Sprint("t", i)})
+		names = append(names, dbname.Table{Database: db.Name, Name: fmt.Sprint("t", i)})
 		db.Exec("CREATE TABLE " + names[i].Name + " (id UInt64)" + plain)
 	}
 	// A server that has just started is asked until it is old enough.

@@ -11,7 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/fault"
+	"millrace/internal/retry"
 )
 
 const (
@@ -139,7 +141,7 @@ func (r *logReader) read(ctx context.Context, wait bool) error {
 		if err != nil || !behind || !wait || time.Now().After(deadline) {
 			return err
 		}
-		if err := pause(ctx, flushPoll); err != nil {
+		if err := retry.Sleep(ctx, flushPoll); err != nil {
 			return err
 		}
 	}
@@ -169,7 +171,7 @@ func (r *logReader) poll(ctx context.Context) (behind bool, err error) {
 			behind = true
 		}
 		for _, statement := range row[2:] {
-			r.effects = append(r.effects, effectsOf(parse(statement), r.then)...)
+			r.effects = append(r.effects, effectsOf(sqltext.Parse(statement), r.then)...)
 		}
 	}
 	return behind, err
@@ -183,7 +185,7 @@ func (r *logReader) sql() string {
 		names = append(names, strings.ReplaceAll(n.name.String(), "`", ""))
 	}
 	matters := "query_kind IN ('Alter', 'Drop', 'Delete') AND type IN ('QueryFinish', 'ExceptionWhileProcessing') " +
-		"AND arrayExists(t -> replaceAll(t, '`', '') IN (" + literals(names) + "), tables)"
+		"AND arrayExists(t -> replaceAll(t, '`', '') IN (" + sqltext.Literals(names) + "), tables)"
 	return fmt.Sprintf("SELECT arrayConcat([%[1]s, toString(max(event_time_microseconds) >= fromUnixTimestamp64Milli(toInt64(%[2]d)))], "+
 		"arrayMap(q -> ifNull(formatQuerySingleLineOrNull(q), ''), groupUniqArrayIf(query, %[3]s))) AS row FROM system.query_log "+
 		"WHERE event_date >= toDate(toDateTime(%[4]d)) - 1 AND event_time >= toDateTime(%[4]d) "+
@@ -192,27 +194,27 @@ func (r *logReader) sql() string {
 }
 
 // effectsOf reads an ALTER, a TRUNCATE, a DELETE or a DROP. One that the server could not format may be anything.
-func effectsOf(statement expr, then DedupState) []effect {
+func effectsOf(statement sqltext.Expr, then DedupState) []effect {
 	switch {
 	case len(statement) == 0:
 		return []effect{movesParts}
-	case statement.at(0).is("TRUNCATE", "DELETE"):
+	case statement.At(0).Is("TRUNCATE", "DELETE"):
 		return []effect{dropsParts}
-	case !statement.at(0).is("ALTER"):
+	case !statement.At(0).Is("ALTER"):
 		return nil
 	}
 	effects := []effect{altersOther}
-	statement.each(func(e expr) {
+	statement.Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			onParts := e.at(i+1).is("PARTITION", "PART")
+			onParts := e.At(i+1).Is("PARTITION", "PART")
 			switch {
-			case onParts && t.is("DROP"), t.is("DELETE") && e.at(i+1).is("WHERE", "IN"):
+			case onParts && t.Is("DROP"), t.Is("DELETE") && e.At(i+1).Is("WHERE", "IN"):
 				effects = append(effects, dropsParts)
-			case onParts && t.is("DETACH"):
+			case onParts && t.Is("DETACH"):
 				effects = append(effects, detachesParts)
-			case onParts && t.is("REPLACE"), t.is("TO") && e.at(i+1).is("TABLE", "SHARD"):
+			case onParts && t.Is("REPLACE"), t.Is("TO") && e.At(i+1).Is("TABLE", "SHARD"):
 				effects = append(effects, movesParts)
-			case t.isName() && isLowered(t.text, e[i+1:], then):
+			case t.IsName() && isLowered(t.Text, e[i+1:], then):
 				effects = append(effects, lowersWindow)
 			}
 		}
@@ -221,10 +223,10 @@ func effectsOf(statement expr, then DedupState) []effect {
 }
 
 // isLowered reports whether a setting is a window, and what follows its name makes it smaller than it was.
-func isLowered(setting string, rest expr, then DedupState) bool {
+func isLowered(setting string, rest sqltext.Expr, then DedupState) bool {
 	var value int64 // RESET SETTING gives none.
-	if rest.at(0).is("=") {
-		value = number(rest.at(1).text)
+	if rest.At(0).Is("=") {
+		value = number(rest.At(1).Text)
 	}
 	return slices.ContainsFunc(then.Tables, func(s StorageTable) bool {
 		switch setting {

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 )
 
@@ -82,4 +83,4 @@ func (r *release) timeFormat() string {
 }
 
 // holdsJSON includes Dynamic, which takes an object as JSON.
-func holdsJSON(d column.Def) bool { return usesType(parse(d.Type), "JSON", "Dynamic") }
+func holdsJSON(d column.Def) bool { return usesType(sqltext.Parse(d.Type), "JSON", "Dynamic") }

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/internal/testbed"
@@ -85,7 +86,7 @@ func TestReplicaThatLacksANewColumn(t *testing.T) {
 	replicas.Exec("CREATE TABLE t (id UInt64)" + replicated)
 	ahead, behind := newRig(t, replicas[0], Options{}), newRig(t, replicas[1], Options{})
 	stale := behind.look()
-	behind.db.Exec("SYSTEM STOP REPLICATION QUEUES " + tableSQL(behind.name))
+	behind.db.Exec("SYSTEM STOP REPLICATION QUEUES " + sqltext.TableSQL(behind.name))
 	ahead.db.Exec("ALTER TABLE t ADD COLUMN n UInt8 FIRST")
 	testbed.Eventually(t, "the ALTER is queued", func() bool {
 		return behind.db.Int("SELECT count() FROM system.replication_queue WHERE database = currentDatabase()") > 0

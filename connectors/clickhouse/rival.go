@@ -9,8 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 // ErrKafkaEngineRunning is wrapped by the error that names a Kafka engine table which loads what a connector would.
@@ -23,7 +24,7 @@ const kafkaTablesSQL = "SELECT [database, name, create_table_query] FROM system.
 // CheckKafkaEngines looks for a Kafka engine table that reads one of the topics, in whichever group, and whose
 // rows reach a table that those of the topic's target do. It costs one query for each address, unless some
 // Kafka engine table reads such a topic. It fails to look only if no address answers.
-func (c *Client) CheckKafkaEngines(ctx context.Context, targets map[string]column.TableName) error {
+func (c *Client) CheckKafkaEngines(ctx context.Context, targets map[string]dbname.Table) error {
 	var unanswered error
 	answered := len(targets) == 0
 	for i := 0; i < len(c.endpoints) && len(targets) > 0; i++ {
@@ -42,17 +43,17 @@ func (c *Client) CheckKafkaEngines(ctx context.Context, targets map[string]colum
 	return unanswered
 }
 
-func (e *endpoint) checkRivals(ctx context.Context, targets map[string]column.TableName) error {
+func (e *endpoint) checkRivals(ctx context.Context, targets map[string]dbname.Table) error {
 	queues, err := e.query(ctx, kafkaTablesSQL)
 	if err != nil {
 		return err
 	}
-	reach := downstream{endpoint: e, next: map[column.TableName][]column.TableName{}}
+	reach := downstream{endpoint: e, next: map[dbname.Table][]dbname.Table{}}
 	for _, row := range queues {
 		if len(row) != 3 {
 			return errBadReply
 		}
-		queue := column.TableName{Database: row[0], Name: row[1]}
+		queue := dbname.Table{Database: row[0], Name: row[1]}
 		subscribed, err := e.topicsOf(ctx, queue, parseDefinition(row[2]))
 		if err != nil {
 			return err
@@ -66,7 +67,7 @@ func (e *endpoint) checkRivals(ctx context.Context, targets map[string]column.Ta
 			} else if shared {
 				return fault.Setupf("%w: the Kafka engine table %s loads topic %s into %s too, so rows would come twice. Run DETACH TABLE %s "+
 					"PERMANENTLY SYNC; loading then goes on by itself. To start where that table ended, first set kafka.group to its group",
-					ErrKafkaEngineRunning, queue, topic, table, tableSQL(queue))
+					ErrKafkaEngineRunning, queue, topic, table, sqltext.TableSQL(queue))
 			}
 		}
 	}
@@ -82,12 +83,12 @@ func subscribes(entry, topic string) bool {
 	return matches
 }
 
-func (e *endpoint) topicsOf(ctx context.Context, queue column.TableName, d *definition) ([]string, error) {
+func (e *endpoint) topicsOf(ctx context.Context, queue dbname.Table, d *definition) ([]string, error) {
 	const setting = "kafka_topic_list"
 	list := d.settings[setting]
 	for i, arg := range d.engineArgs {
-		if list == "" && i == 1 && len(arg) == 1 || arg.at(0).is(setting) {
-			list = arg.at(len(arg) - 1).text
+		if list == "" && i == 1 && len(arg) == 1 || arg.At(0).Is(setting) {
+			list = arg.At(len(arg) - 1).Text
 		}
 	}
 	if list != "" && !strings.Contains(list, "{") {
@@ -95,7 +96,7 @@ func (e *endpoint) topicsOf(ctx context.Context, queue column.TableName, d *defi
 	}
 	// A named collection or a macro hides the topics, so ask which it reads now.
 	rows, err := e.query(ctx, fmt.Sprintf("SELECT `assignments.topic` FROM system.kafka_consumers WHERE database = %s AND table = %s",
-		literal(queue.Database), literal(queue.Name)))
+		sqltext.Literal(queue.Database), sqltext.Literal(queue.Name)))
 	if hasCode(err, codeAccessDenied, codeUnknownTable) {
 		err = nil
 	}
@@ -105,26 +106,26 @@ func (e *endpoint) topicsOf(ctx context.Context, queue column.TableName, d *defi
 // downstream follows rows through views and Distributed tables, by name, on one server.
 type downstream struct {
 	endpoint *endpoint
-	next     map[column.TableName][]column.TableName
+	next     map[dbname.Table][]dbname.Table
 }
 
 // meet returns the first table that the rows of both a and b reach.
-func (d downstream) meet(ctx context.Context, a, b column.TableName) (column.TableName, bool, error) {
+func (d downstream) meet(ctx context.Context, a, b dbname.Table) (dbname.Table, bool, error) {
 	fromA, errA := d.from(ctx, a)
 	fromB, errB := d.from(ctx, b)
 	if err := errors.Join(errA, errB); err != nil {
-		return column.TableName{}, false, err
+		return dbname.Table{}, false, err
 	}
 	for _, name := range fromB {
 		if slices.Contains(fromA, name) {
 			return name, true, nil
 		}
 	}
-	return column.TableName{}, false, nil
+	return dbname.Table{}, false, nil
 }
 
-func (d downstream) from(ctx context.Context, start column.TableName) ([]column.TableName, error) {
-	reached := []column.TableName{start}
+func (d downstream) from(ctx context.Context, start dbname.Table) ([]dbname.Table, error) {
+	reached := []dbname.Table{start}
 	for i := 0; i < len(reached); i++ {
 		next, err := d.after(ctx, reached[i])
 		if err != nil {
@@ -139,7 +140,7 @@ func (d downstream) from(ctx context.Context, start column.TableName) ([]column.
 	return reached, nil
 }
 
-func (d downstream) after(ctx context.Context, name column.TableName) ([]column.TableName, error) {
+func (d downstream) after(ctx context.Context, name dbname.Table) ([]dbname.Table, error) {
 	if next, known := d.next[name]; known {
 		return next, nil
 	}
@@ -147,7 +148,7 @@ func (d downstream) after(ctx context.Context, name column.TableName) ([]column.
 	if err != nil {
 		return nil, err
 	}
-	var next []column.TableName
+	var next []dbname.Table
 	if n := follow(s, name, nil, true).root; n.definition != nil {
 		next = n.dependents
 		if n.isView() {

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/connectors/clickhouse/sqltext"
+	"millrace/internal/dbname"
 )
 
 // node is a table or view that the rows of an insert reach, by one route.
 type node struct {
 	site
-	name column.TableName
+	name dbname.Table
 	from *node
 
 	// definition is nil if the table is missing, or hidden from the user.
@@ -20,7 +21,7 @@ type node struct {
 	engine, uuid string
 	// modified is when the definition last changed, in Unix seconds.
 	modified   int64
-	dependents []column.TableName
+	dependents []dbname.Table
 	server     serverFacts
 	// shards are those of a Distributed table, in order.
 	shards []shard
@@ -64,17 +65,17 @@ func (n *node) servers() (count int64) {
 }
 
 // remote returns the cluster and the table behind a Distributed table.
-func (n *node) remote() (cluster string, name column.TableName) {
+func (n *node) remote() (cluster string, name dbname.Table) {
 	arg := func(i int) string {
 		if i >= len(n.engineArgs) {
 			return ""
 		}
-		return n.engineArgs[i].at(0).text
+		return n.engineArgs[i].At(0).Text
 	}
-	return arg(0), column.TableName{Database: arg(1), Name: arg(2)}
+	return arg(0), dbname.Table{Database: arg(1), Name: arg(2)}
 }
 
-func (n *node) shardingKey() expr {
+func (n *node) shardingKey() sqltext.Expr {
 	if !n.isDistributed() || len(n.engineArgs) < 4 {
 		return nil
 	}
@@ -82,14 +83,14 @@ func (n *node) shardingKey() expr {
 }
 
 // target returns the table into which a view writes.
-func (n *node) target() column.TableName {
+func (n *node) target() dbname.Table {
 	switch {
 	case n.to != nil:
 		return *n.to
 	case strings.Contains(n.uuid, "-"):
-		return column.TableName{Database: n.name.Database, Name: ".inner_id." + n.uuid}
+		return dbname.Table{Database: n.name.Database, Name: ".inner_id." + n.uuid}
 	}
-	return column.TableName{Database: n.name.Database, Name: ".inner." + n.name.Name}
+	return dbname.Table{Database: n.name.Database, Name: ".inner." + n.name.Name}
 }
 
 // routes are all the ways that rows take from the target of an insert.
@@ -104,7 +105,7 @@ type routes struct {
 }
 
 // follow walks from the named table as far as the snapshot goes. With alone it stays there.
-func follow(s *snapshot, name column.TableName, earlier map[string]*definition, alone bool) *routes {
+func follow(s *snapshot, name dbname.Table, earlier map[string]*definition, alone bool) *routes {
 	r := &routes{snapshot: s, parsed: map[string]*definition{}, earlier: earlier}
 	r.root = r.load(site{}, name, nil)
 	if r.nodes = []*node{r.root}; !alone {
@@ -113,7 +114,7 @@ func follow(s *snapshot, name column.TableName, earlier map[string]*definition, 
 	return r
 }
 
-func (r *routes) visit(at site, name column.TableName, from *node) {
+func (r *routes) visit(at site, name dbname.Table, from *node) {
 	for above := from; above != nil; above = above.from {
 		if above.site == at && above.name == name {
 			return // The server refuses an insert into a cycle.
@@ -143,7 +144,7 @@ func (r *routes) descend(n *node) {
 }
 
 func (r *routes) shardsOf(cluster string) []shard {
-	rows, _ := r.snapshot.ask(site{}, &aboutCluster, column.TableName{Name: cluster})
+	rows, _ := r.snapshot.ask(site{}, &aboutCluster, dbname.Table{Name: cluster})
 	var shards []shard
 	for _, row := range rows {
 		shards = append(shards, shard{number(row[0]), number(row[1]), number(row[2])})
@@ -152,7 +153,7 @@ func (r *routes) shardsOf(cluster string) []shard {
 	return shards
 }
 
-func (r *routes) load(at site, name column.TableName, from *node) *node {
+func (r *routes) load(at site, name dbname.Table, from *node) *node {
 	n := &node{site: at, name: name, from: from}
 	rows, _ := r.snapshot.ask(at, &aboutTable, name)
 	// The statement is empty for a table that is dropped while it is read.
@@ -168,9 +169,9 @@ func (r *routes) load(at site, name column.TableName, from *node) *node {
 	n.server = serverFacts{id: row[3], version: row[4], zone: row[5], millis: number(row[6]), uptime: number(row[7])}
 	dependents := row[aboutTable.least:]
 	for i, count := 0, len(dependents)/2; i < count; i++ {
-		n.dependents = append(n.dependents, column.TableName{Database: dependents[i], Name: dependents[count+i]})
+		n.dependents = append(n.dependents, dbname.Table{Database: dependents[i], Name: dependents[count+i]})
 	}
-	slices.SortFunc(n.dependents, func(a, b column.TableName) int {
+	slices.SortFunc(n.dependents, func(a, b dbname.Table) int {
 		return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
 	})
 	return n

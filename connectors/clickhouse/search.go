@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
+	"millrace/internal/topic"
 )
 
 const (
@@ -23,7 +25,7 @@ type Search struct {
 	// Since is the witness of the block's first attempt.
 	Since  DedupState
 	Origin column.Origin
-	Ranges []Range
+	Ranges []topic.Range
 	Body   column.Body
 	// ProveAbsence asks for an error in place of a row that was not found, but may have landed all the same.
 	ProveAbsence bool
@@ -88,12 +90,12 @@ func (s Search) hashesSQL() string {
 	value := func(c columnDef) string {
 		// The binary form of JSON depends on how a part has stored its paths.
 		if selfDescribing.MatchString(c.typ) {
-			return "formatRow('TSV', " + identifier(c.name) + ")"
+			return "formatRow('TSV', " + sqltext.Identifier(c.name) + ")"
 		}
-		return identifier(c.name)
+		return sqltext.Identifier(c.name)
 	}
-	origin := join(s.Origin.Columns(), identifier)
-	return "concat(" + hash(origin) + ", " + hash(origin+", "+join(s.comparedColumns(), value)) + ")"
+	origin := sqltext.Join(s.Origin.Columns(), sqltext.Identifier)
+	return "concat(" + hash(origin) + ", " + hash(origin+", "+sqltext.Join(s.comparedColumns(), value)) + ")"
 }
 
 // comparedColumns returns the columns that hold what the block sends. An EPHEMERAL column is not stored,
@@ -111,7 +113,7 @@ func (s Search) comparedColumns() (compared []columnDef) {
 			continue
 		}
 		for _, reader := range root.columns {
-			if slices.Contains(reader.value.names(), c.name) && !slices.Contains(pending, reader.name) {
+			if slices.Contains(reader.value.Names(), c.name) && !slices.Contains(pending, reader.name) {
 				pending = append(pending, reader.name)
 			}
 		}
@@ -141,7 +143,7 @@ func (s Search) readStored(ctx context.Context, hashes string) ([]rowHash, error
 	// Beyond the block's own rows there may be those of records that Kafka no longer has.
 	limit := 2*s.Body.Rows + 100_000
 	sql := gather(hashes, fmt.Sprintf("%s WHERE %s AND _part NOT IN (%s) LIMIT %d",
-		tableSQL(s.State.Table.Name), rowsOf(s.Origin, s.Ranges), s.olderParts(), limit))
+		sqltext.TableSQL(s.State.Table.Name), rowsOf(s.Origin, s.Ranges), s.olderParts(), limit))
 	var rows [][]string
 	var err error
 	if s.ProveAbsence {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"millrace/connectors/column"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
+	"millrace/internal/topic"
 )
 
 func TestOtherInsertsDoNotMakeUpForHiddenRows(t *testing.T) {
@@ -31,7 +31,7 @@ func TestOtherInsertsDoNotMakeUpForHiddenRows(t *testing.T) {
 	r := newRig(t, db, Options{URLs: []string{busy.URL}})
 	search := Search{
 		Since: r.look().Dedup, Origin: column.Origin{Partition: "_partition", Offset: "_offset"}, ProveAbsence: true,
-		Ranges: []Range{{record.Partition{Topic: "a"}, 0, 3}}, Body: r.encoded(column.Native, query+"(3)"),
+		Ranges: []topic.Range{{Partition: topic.Partition{Topic: "a"}, From: 0, To: 3}}, Body: r.encoded(column.Native, query+"(3)"),
 	}
 	r.land("a", search.Body)
 	db.Exec("DELETE FROM t WHERE _offset = 1", "SYSTEM STOP MERGES t")

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // acquaintanceLife is how long new clients build on what an earlier one has learned.
@@ -30,11 +30,11 @@ type acquaintance struct {
 
 // model is what the latest look had to ask. A new table is likely of its kind, and then takes one query.
 type model struct {
-	name  column.TableName
+	name  dbname.Table
 	asked questions
 }
 
-func (m *model) questionsFor(name column.TableName) questions {
+func (m *model) questionsFor(name dbname.Table) questions {
 	like := questions{}
 	for q := range m.asked {
 		switch {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 )
@@ -112,7 +113,7 @@ func (e *endpoint) readRelease(ctx context.Context) (*release, error) {
 		names = slices.AppendSeq(names, maps.Keys(settings))
 	}
 	rows, err := e.query(ctx, fmt.Sprintf("SELECT arrayConcat([version(), toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0)), "+
-		"toString(toYear(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')))], groupArrayArray([name, value])) FROM system.settings WHERE name IN (%s)", literal(column.RowWise), literals(names)))
+		"toString(toYear(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')))], groupArrayArray([name, value])) FROM system.settings WHERE name IN (%s)", sqltext.Literal(column.RowWise), sqltext.Literals(names)))
 	if err != nil && hasCode(err, codeUnknownSetting) {
 		return nil, e.tooOld("the server")
 	} else if err != nil {
@@ -144,7 +145,7 @@ func (e *endpoint) readRelease(ctx context.Context) (*release, error) {
 // trySettings checks that the user may change the settings, and that no proxy strips them.
 func (e *endpoint) trySettings(ctx context.Context, settings url.Values) error {
 	const probe = "min_insert_block_size_rows"
-	reply, err := e.run(ctx, "SELECT getSetting("+literal(probe)+") = "+settings.Get(probe), maps.Clone(settings))
+	reply, err := e.run(ctx, "SELECT getSetting("+sqltext.Literal(probe)+") = "+settings.Get(probe), maps.Clone(settings))
 	if x, ok := errors.AsType[*exception](err); ok && !x.isPassing() && !x.isLogin() {
 		return fault.Setupf("%w; check clickhouse.settings.* and the constraints of the user's settings profile", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 )
 
@@ -16,7 +17,7 @@ func (c *Client) Show(ctx context.Context, look TableState, body column.Body) ([
 	root := look.survey.root
 	trial := newTrial(body, []*node{root})
 	stored := slices.DeleteFunc(slices.Clone(root.columns), func(c columnDef) bool { return c.kind == "ALIAS" || c.kind == "EPHEMERAL" })
-	values := join(stored, func(c columnDef) string { return "ifNull(toJSONString(" + identifier(c.name) + "), 'null')" })
+	values := sqltext.Join(stored, func(c columnDef) string { return "ifNull(toJSONString(" + sqltext.Identifier(c.name) + "), 'null')" })
 	query := look.newBlockQuery(trial, func(rows string) string {
 		return fmt.Sprintf("SELECT CAST([%s], 'Array(String)') FROM %s "+
 			"SETTINGS output_format_json_quote_denormals = 1, output_format_json_quote_64bit_integers = 0", values, rows)

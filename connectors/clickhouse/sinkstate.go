@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // SinkRange is the last batch that the official ClickHouse sink made of one partition.
@@ -15,10 +17,10 @@ type SinkRange struct {
 }
 
 // SinkState reads the official sink's KeeperMap table, by its keys. A missing table has no state.
-func (c *Client) SinkState(ctx context.Context, table column.TableName) (map[string]SinkRange, error) {
+func (c *Client) SinkState(ctx context.Context, table dbname.Table) (map[string]SinkRange, error) {
 	var rows [][]string
 	err := c.failover(ctx, func(e *endpoint) (err error) {
-		rows, err = e.query(ctx, "SELECT [key, toString(minOffset), toString(maxOffset), state] FROM "+tableSQL(table))
+		rows, err = e.query(ctx, "SELECT [key, toString(minOffset), toString(maxOffset), state] FROM "+sqltext.TableSQL(table))
 		if hasCode(err, codeUnknownTable, codeUnknownDB) {
 			return column.ErrNoTable
 		}

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/connectors/clickhouse/sqltext"
+	"millrace/internal/dbname"
 )
 
-// topic is one kind of fact about a table. A row on it is a list of texts.
-type topic struct {
+// systemQuery is one kind of fact about a table. A row on it is a list of texts.
+type systemQuery struct {
 	// source is a table of the system database, and key its columns for a question's two names.
 	source, key string
 	values      string
@@ -26,40 +27,40 @@ const serverID = "concat(hostName(), ':', toString(tcpPort()), '/', toString(ser
 // of the server itself ride with those of the table.
 var (
 	// An Ordinary database has no UUIDs. The time of the last change stands in, which errs towards doubt.
-	aboutTable = topic{source: "tables", key: "database, name", least: 9, values: "arrayConcat([engine, create_table_query, " +
+	aboutTable = systemQuery{source: "tables", key: "database, name", least: 9, values: "arrayConcat([engine, create_table_query, " +
 		"if(empty(uuid), toString(toUnixTimestamp(metadata_modification_time)), toString(uuid)), " +
 		serverID + ", version(), timezone(), " +
 		"toString(toUnixTimestamp64Milli(now64(3))), toString(uptime()), toString(toUnixTimestamp(metadata_modification_time))], " +
 		"dependencies_database, dependencies_table)"}
 	// A plain table numbers its blocks through all partitions.
-	aboutBlocks = topic{source: "parts", key: "database, table", least: 2,
+	aboutBlocks = systemQuery{source: "parts", key: "database, table", least: 2,
 		values: "[toString(max(max_block_number)), toString(uniqExactIf(partition_id, rows > 0))]", tail: "AND active GROUP BY database, table"}
 	// A replicated table numbers them for each partition, from 0.
-	aboutReplicatedBlocks = topic{source: "parts", key: "database, table", least: 3, tail: "AND active GROUP BY database, table",
+	aboutReplicatedBlocks = systemQuery{source: "parts", key: "database, table", least: 3, tail: "AND active GROUP BY database, table",
 		values: "[toString(arraySum(x -> x + 1, maxMap([partition_id], [max_block_number]).2)), toString(uniqExact(partition_id)), " +
 			"toString(arraySum(minMap([partition_id], [min_block_number]).2))]"}
-	aboutReplica = topic{source: "replicas", key: "database, table", least: 4, values: "[concat(zookeeper_name, ':', zookeeper_path), " +
+	aboutReplica = systemQuery{source: "replicas", key: "database, table", least: 4, values: "[concat(zookeeper_name, ':', zookeeper_path), " +
 		"toString(log_max_index), toString(is_readonly OR is_session_expired OR zookeeper_exception != ''), " +
 		"toString(queue_size - inserts_in_queue - merges_in_queue - part_mutations_in_queue)]"}
-	aboutAlters = topic{source: "replication_queue", key: "database, table", least: 1,
+	aboutAlters = systemQuery{source: "replication_queue", key: "database, table", least: 1,
 		values: "[toString(position)]", tail: "AND type = 'ALTER_METADATA'"}
 
 	// These have only one name: a setting's or a cluster's.
-	aboutDefault           = topic{source: "merge_tree_settings", key: "name", least: 1, values: "[value]"}
-	aboutReplicatedDefault = topic{source: "replicated_merge_tree_settings", key: "name", least: 1, values: "[value]"}
-	aboutCluster           = topic{source: "clusters", key: "cluster", least: 3,
+	aboutDefault           = systemQuery{source: "merge_tree_settings", key: "name", least: 1, values: "[value]"}
+	aboutReplicatedDefault = systemQuery{source: "replicated_merge_tree_settings", key: "name", least: 1, values: "[value]"}
+	aboutCluster           = systemQuery{source: "clusters", key: "cluster", least: 3,
 		values: "[toString(shard_num), toString(shard_weight), toString(count())]", tail: "GROUP BY cluster, shard_num, shard_weight"}
 )
 
-func (t *topic) sql(index int, names []column.TableName) string {
+func (t *systemQuery) sql(index int, names []dbname.Table) string {
 	var databases, tables []string
 	for _, n := range names {
 		databases, tables = append(databases, n.Database), append(tables, n.Name)
 	}
 	// Two plain conditions let the server skip other databases and tables, which a tuple does not.
-	key, where := "'', "+t.key, fmt.Sprintf("%s IN (%s)", t.key, literals(tables))
+	key, where := "'', "+t.key, fmt.Sprintf("%s IN (%s)", t.key, sqltext.Literals(tables))
 	if database, table, ok := strings.Cut(t.key, ", "); ok {
-		key, where = t.key, fmt.Sprintf("%s IN (%s) AND %s IN (%s)", database, literals(slices.Compact(slices.Sorted(slices.Values(databases)))), table, literals(tables))
+		key, where = t.key, fmt.Sprintf("%s IN (%s) AND %s IN (%s)", database, sqltext.Literals(slices.Compact(slices.Sorted(slices.Values(databases)))), table, sqltext.Literals(tables))
 	}
 	return fmt.Sprintf("SELECT arrayConcat(['%d', %s], %s) AS row FROM system.%s WHERE %s %s", index, key, t.values, t.source, where, t.tail)
 }
@@ -72,8 +73,8 @@ type site struct {
 
 type question struct {
 	cluster string
-	topic   *topic
-	name    column.TableName
+	topic   *systemQuery
+	name    dbname.Table
 }
 
 type questions map[question]bool
@@ -91,7 +92,7 @@ type snapshot struct {
 }
 
 // ask returns the rows on a topic. ok is false if they are yet to be read.
-func (s *snapshot) ask(at site, t *topic, name column.TableName) (rows [][]string, ok bool) {
+func (s *snapshot) ask(at site, t *systemQuery, name dbname.Table) (rows [][]string, ok bool) {
 	q := question{at.cluster, t, name}
 	s.wanted[q] = true
 	return s.answers[answerKey{q, at.shard}], s.asked[q]
@@ -108,10 +109,10 @@ func (s *snapshot) complete() bool {
 
 func (e *endpoint) readSnapshot(ctx context.Context, asked questions) (*snapshot, error) {
 	s := &snapshot{asked: asked, wanted: questions{}, answers: map[answerKey][][]string{}}
-	byCluster := map[string]map[*topic][]column.TableName{}
+	byCluster := map[string]map[*systemQuery][]dbname.Table{}
 	for q := range asked {
 		if byCluster[q.cluster] == nil {
-			byCluster[q.cluster] = map[*topic][]column.TableName{}
+			byCluster[q.cluster] = map[*systemQuery][]dbname.Table{}
 		}
 		byCluster[q.cluster][q.topic] = append(byCluster[q.cluster][q.topic], q.name)
 	}
@@ -124,7 +125,7 @@ func (e *endpoint) readSnapshot(ctx context.Context, asked questions) (*snapshot
 }
 
 // read asks one replica of each shard of the cluster, or with no cluster the server itself.
-func (s *snapshot) read(ctx context.Context, e *endpoint, cluster string, names map[*topic][]column.TableName) error {
+func (s *snapshot) read(ctx context.Context, e *endpoint, cluster string, names map[*systemQuery][]dbname.Table) error {
 	topics := slices.Collect(maps.Keys(names))
 	var branches []string
 	for i, t := range topics {
@@ -132,7 +133,7 @@ func (s *snapshot) read(ctx context.Context, e *endpoint, cluster string, names 
 	}
 	sql := strings.Join(branches, " UNION ALL ")
 	if cluster != "" {
-		sql = fmt.Sprintf("SELECT arrayPushFront(row, toString(_shard_num)) FROM cluster(%s, view(%s))", literal(cluster), sql)
+		sql = fmt.Sprintf("SELECT arrayPushFront(row, toString(_shard_num)) FROM cluster(%s, view(%s))", sqltext.Literal(cluster), sql)
 	}
 	rows, err := e.query(ctx, sql)
 	if err != nil {
@@ -146,7 +147,7 @@ func (s *snapshot) read(ctx context.Context, e *endpoint, cluster string, names 
 		if len(row) < 3 || uint64(number(row[0])) >= uint64(len(topics)) || len(row)-3 < topics[number(row[0])].least {
 			return errBadReply
 		}
-		key := answerKey{question{cluster, topics[number(row[0])], column.TableName{Database: row[1], Name: row[2]}}, shard}
+		key := answerKey{question{cluster, topics[number(row[0])], dbname.Table{Database: row[1], Name: row[2]}}, shard}
 		s.answers[key] = append(s.answers[key], row[3:])
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // Statement is a SELECT as a user wrote it, and its parameters in order of appearance.
@@ -53,7 +55,7 @@ func mask(sql string) string {
 	for code.Len() < len(sql) {
 		switch rest := sql[code.Len():]; {
 		case strings.ContainsRune("'\"`", rune(rest[0])):
-			_, size := unquote(rest)
+			_, size := sqltext.Unquote(rest)
 			code.WriteString(strings.Repeat(rest[:1], size))
 		case slices.Contains([]string{"--", "//", "# ", "#!"}, rest[:min(2, len(rest))]):
 			line, _, _ := strings.Cut(rest, "\n")

@@ -3,7 +3,7 @@ package clickhouse
 import (
 	"fmt"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // The settings that bound what a table remembers.
@@ -18,17 +18,17 @@ const (
 func measure(s *snapshot, n *node) (StorageTable, error) {
 	store := StorageTable{Name: n.String(), UUID: n.uuid, Server: digest(n.server.id), Release: series(n.server.version), Clock: n.server.millis}
 	store.Modified, store.Statement = n.modified, digest(n.text)
-	first := func(t *topic, name column.TableName) string {
+	first := func(t *systemQuery, name dbname.Table) string {
 		if rows, _ := s.ask(n.site, t, name); len(rows) > 0 {
 			return rows[0][0]
 		}
 		return ""
 	}
-	setting := func(defaults *topic, name string) int64 {
+	setting := func(defaults *systemQuery, name string) int64 {
 		if value, ok := n.settings[name]; ok {
 			return number(value)
 		}
-		return number(first(defaults, column.TableName{Name: name}))
+		return number(first(defaults, dbname.Table{Name: name}))
 	}
 
 	if !n.isReplicated() {

@@ -8,6 +8,7 @@ import (
 	"time"
 	_ "time/tzdata" // The server's zone must load in an image that has no zone files.
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 )
@@ -23,16 +24,16 @@ var (
 
 func (c columnDef) isConstant() bool {
 	return len(c.value) > 0 && !c.derived() && !selfDescribing.MatchString(c.typ) &&
-		!slices.ContainsFunc(c.value.calls(), func(call string) bool { return !pureFunction.MatchString(call) }) &&
-		!slices.ContainsFunc(c.value.names(), func(name string) bool { return !slices.Contains([]string{"NULL", "true", "false"}, name) })
+		!slices.ContainsFunc(c.value.Calls(), func(call string) bool { return !pureFunction.MatchString(call) }) &&
+		!slices.ContainsFunc(c.value.Names(), func(name string) bool { return !slices.Contains([]string{"NULL", "true", "false"}, name) })
 }
 
 // filled returns the column's value given the SQL of its default, which may be empty.
 func (c columnDef) filled(value string) string {
 	if value == "" {
-		return "defaultValueOfTypeName(" + literal(c.typ) + ")"
+		return "defaultValueOfTypeName(" + sqltext.Literal(c.typ) + ")"
 	}
-	return "CAST(" + value + ", " + literal(c.typ) + ")"
+	return "CAST(" + value + ", " + sqltext.Literal(c.typ) + ")"
 }
 
 // describe returns the root as decoders see it.
@@ -77,8 +78,8 @@ var conversion = regexp.MustCompile(`^(to[A-Z]\w*|date_?[tT]runc|add[A-Z]\w*|_?C
 
 // soleSource returns the column of which c's default is only a conversion.
 func (d *definition) soleSource(c columnDef) (string, bool) {
-	names := c.value.names()
-	if len(names) != 1 || slices.ContainsFunc(c.value.calls(), func(call string) bool { return !conversion.MatchString(call) }) {
+	names := c.value.Names()
+	if len(names) != 1 || slices.ContainsFunc(c.value.Calls(), func(call string) bool { return !conversion.MatchString(call) }) {
 		return "", false
 	}
 	_, ok := d.column(names[0])
@@ -94,7 +95,7 @@ func evaluateConstants(ctx context.Context, e *endpoint, r *release, columns []c
 	}
 	params := url.Values{}
 	r.allowTypes(params, columns)
-	rows, err := e.queryWith(ctx, params, "SELECT ["+join(columns, func(c columnDef) string {
+	rows, err := e.queryWith(ctx, params, "SELECT ["+sqltext.Join(columns, func(c columnDef) string {
 		return "CAST(formatRow('RowBinary', " + c.filled(c.value.String()) + "), 'String')"
 	})+"]")
 	switch {
@@ -116,15 +117,15 @@ func evaluateConstants(ctx context.Context, e *endpoint, r *release, columns []c
 func filingColumns(r *routes) map[string]bool {
 	files := map[string]bool{}
 	for _, n := range append(r.rootShards(), r.root) {
-		pending := append(n.partitionKey.names(), n.ttl.names()...)
+		pending := append(n.partitionKey.Names(), n.ttl.Names()...)
 		for _, c := range n.columns {
-			pending = append(pending, c.ttl.names()...)
+			pending = append(pending, c.ttl.Names()...)
 		}
 		for ; len(pending) > 0; pending = pending[1:] {
 			if c, ok := n.column(pending[0]); ok && !files[c.name] {
 				files[c.name] = true
 				if c.derived() {
-					pending = append(pending, c.value.names()...)
+					pending = append(pending, c.value.Names()...)
 				}
 			}
 		}

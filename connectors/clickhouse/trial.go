@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 )
 
@@ -30,7 +31,7 @@ func newTrial(body column.Body, tables []*node) trial {
 		t.layers = append(t.layers, layers(missing)...)
 		for _, c := range missing {
 			if known[c.name] = true; c.kind != "ALIAS" && len(c.value) > 0 {
-				evaluated = append(evaluated, identifier(c.name))
+				evaluated = append(evaluated, sqltext.Identifier(c.name))
 			}
 		}
 		if n.partitionKey != nil {
@@ -52,7 +53,7 @@ func layers(pending []columnDef) [][]columnDef {
 	for len(pending) > 0 {
 		var ready, later []columnDef
 		for _, c := range pending {
-			names := c.value.names()
+			names := c.value.Names()
 			if slices.ContainsFunc(pending, func(o columnDef) bool { return o.name != c.name && slices.Contains(names, o.name) }) {
 				later = append(later, c)
 			} else {
@@ -71,20 +72,20 @@ func (t trial) columns() []columnDef { return slices.Concat(t.parsed, slices.Con
 
 // block reads millrace_block with the format function, whose structure can have defaults.
 func (t trial) block(format string) string {
-	structure := join(t.parsed, func(c columnDef) string {
+	structure := sqltext.Join(t.parsed, func(c columnDef) string {
 		if len(c.value) == 0 {
 			return c.declared()
 		}
 		return c.declared() + " DEFAULT " + c.value.String()
 	})
-	return fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM millrace_block))", literal(format), literal(structure))
+	return fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM millrace_block))", sqltext.Literal(format), sqltext.Literal(structure))
 }
 
 // whole adds the other columns to a source of the parsed ones.
 func (t trial) whole(source string) string {
 	for _, layer := range t.layers {
-		source = "(SELECT *, " + join(layer, func(c columnDef) string {
-			return c.filled(c.value.String()) + " AS " + identifier(c.name)
+		source = "(SELECT *, " + sqltext.Join(layer, func(c columnDef) string {
+			return c.filled(c.value.String()) + " AS " + sqltext.Identifier(c.name)
 		}) + " FROM " + source + ")"
 	}
 	return source
@@ -107,21 +108,21 @@ func parsedColumns(body column.Body, table *node) []columnDef {
 	}
 	// A default may read a column that is left out. A lambda binds that name to what it would be.
 	resolving := map[string]bool{}
-	var resolve func(value expr) string
-	resolve = func(value expr) string {
+	var resolve func(value sqltext.Expr) string
+	resolve = func(value sqltext.Expr) string {
 		sql := value.String()
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(value.names()))) {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(value.Names()))) {
 			c, ok := table.column(name)
 			if ok && !resolving[name] && !slices.ContainsFunc(parsed, func(p columnDef) bool { return p.name == name }) {
 				resolving[name] = true
-				sql = fmt.Sprintf("arrayMap(%s -> %s, [%s])[1]", identifier(name), sql, c.filled(resolve(c.value)))
+				sql = fmt.Sprintf("arrayMap(%s -> %s, [%s])[1]", sqltext.Identifier(name), sql, c.filled(resolve(c.value)))
 				resolving[name] = false
 			}
 		}
 		return sql
 	}
 	for i := range parsed {
-		parsed[i].value = parse(resolve(parsed[i].value))
+		parsed[i].value = sqltext.Parse(resolve(parsed[i].value))
 	}
 	return parsed
 }

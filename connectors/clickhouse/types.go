@@ -5,16 +5,18 @@ import (
 	"net/url"
 	"slices"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 // usesType reports whether a type is, or holds, one of the named ones. A tuple's element may have
 // such a name too, but then its type follows.
-func usesType(typ expr, names ...string) (found bool) {
-	typ.each(func(e expr) {
+func usesType(typ sqltext.Expr, names ...string) (found bool) {
+	typ.Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			found = found || t.is(names...) && !e.at(i+1).isName()
+			found = found || t.Is(names...) && !e.At(i+1).IsName()
 		}
 	})
 	return found
@@ -51,12 +53,12 @@ func (r *release) allowTypes(params url.Values, columns []columnDef) {
 		}
 	}
 	for _, c := range columns {
-		parse(c.typ).each(func(e expr) {
+		sqltext.Parse(c.typ).Each(func(e sqltext.Expr) {
 			for i, t := range e {
-				if t.is("Nullable") && e.at(i+1).inside.at(0).is("Tuple", "Point") {
+				if t.Is("Nullable") && e.At(i+1).Inside.At(0).Is("Tuple", "Point") {
 					allow(nullableTuple)
-				} else if t.kind == termWord {
-					allow(t.text)
+				} else if t.Kind == sqltext.TermWord {
+					allow(t.Text)
 				}
 			}
 		})
@@ -64,14 +66,14 @@ func (r *release) allowTypes(params url.Values, columns []columnDef) {
 }
 
 // checkTypes refuses a block with a column that the release cannot read as Millrace writes it.
-func (r *release) checkTypes(table column.TableName, body column.Body) error {
+func (r *release) checkTypes(table dbname.Table, body column.Body) error {
 	if !isEncoded(body) || atLeast(r.version, 24, 10) {
 		return nil
 	}
 	if i := slices.IndexFunc(body.Columns, holdsJSON); i >= 0 {
 		return fault.Setupf("column %s of %s is %s, which needs ClickHouse 24.10 or later, and the server is %s; "+
 			"upgrade it, make the column a String, or set format=clickhouse:JSONEachRow",
-			identifier(body.Columns[i].Name), table, body.Columns[i].Type, series(r.version))
+			sqltext.Identifier(body.Columns[i].Name), table, body.Columns[i].Type, series(r.version))
 	}
 	return nil
 }
@@ -103,15 +105,15 @@ func (r *release) creatable(columns []column.Def) []column.Def {
 }
 
 func variantsAsText(typ string) string {
-	var variant expr
-	parse(typ).each(func(e expr) {
-		if i := slices.IndexFunc(e, func(t term) bool { return t.is("Variant") && t.isCall() }); i >= 0 {
+	var variant sqltext.Expr
+	sqltext.Parse(typ).Each(func(e sqltext.Expr) {
+		if i := slices.IndexFunc(e, func(t sqltext.Term) bool { return t.Is("Variant") && t.IsCall() }); i >= 0 {
 			variant = e[i : i+2]
 		}
 	})
 	if variant == nil {
 		return typ
 	}
-	start := len(typ) - len(variant[0].source)
+	start := len(typ) - len(variant[0].Source)
 	return variantsAsText(typ[:start] + "Nullable(String)" + typ[start+len(variant.String()):])
 }

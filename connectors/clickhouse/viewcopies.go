@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // A load balancer or a Distributed table may give an insert to another replica than the one that
@@ -59,7 +61,7 @@ func (c clusterCopies) renewed(ctx context.Context, e *endpoint, view *node) (cl
 		return c, nil
 	}
 	sql := fmt.Sprintf("SELECT [toString(uuid), toString(metadata_modification_time < now() - uptime())] AS row "+
-		"FROM system.tables WHERE database = %s AND name = %s", literal(view.name.Database), literal(view.name.Name))
+		"FROM system.tables WHERE database = %s AND name = %s", sqltext.Literal(view.name.Database), sqltext.Literal(view.name.Name))
 	rows, err := e.query(ctx, onAllReplicas(view.cluster, sql))
 	if err != nil {
 		return c, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/fault"
 )
 
@@ -124,7 +125,7 @@ func (h *viewHistory) judge(ctx context.Context, e *endpoint, n *node) (v viewVe
 func (v *viewVerdict) consultLog(ctx context.Context, e *endpoint, n *node) error {
 	sql := fmt.Sprintf("SELECT [toString(query_kind)] AS row FROM system.query_log WHERE event_date >= toDate(toDateTime(%[1]d)) - 1 "+
 		"AND event_time BETWEEN toDateTime(%[1]d) AND toDateTime(%[1]d + 30) AND type != 'QueryStart' AND query_kind IN ('Create', 'Alter') "+
-		"AND arrayExists(t -> replaceAll(t, '`', '') = %s, tables)", n.modified, literal(n.name.String()))
+		"AND arrayExists(t -> replaceAll(t, '`', '') = %s, tables)", n.modified, sqltext.Literal(n.name.String()))
 	young := time.Duration(n.server.millis-n.modified*1000)*time.Millisecond < logLag
 	if young && n.cluster == "" {
 		e.flushLog(ctx, n.server.version)

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // DedupState is the state of a target before a block is sent. A later one shows whether every table
@@ -163,11 +165,11 @@ func (w DedupState) SameDefinition(now DedupState) bool {
 
 // isFickle tells a table whose constraints may judge one row differently at two times.
 func (n *node) isFickle() bool {
-	volatile := func(e expr) bool { _, is := n.volatileCall(e); return is }
+	volatile := func(e sqltext.Expr) bool { _, is := n.volatileCall(e); return is }
 	fickleColumn := slices.ContainsFunc(n.columns, func(c columnDef) bool { return volatile(c.value) })
 	return slices.ContainsFunc(n.checks, func(c check) bool {
 		computed := func(name string) bool { column, _ := n.column(name); return len(column.value) > 0 }
-		return volatile(c.condition) || fickleColumn && slices.ContainsFunc(c.condition.names(), computed)
+		return volatile(c.condition) || fickleColumn && slices.ContainsFunc(c.condition.Names(), computed)
 	})
 }
 

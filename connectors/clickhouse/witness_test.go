@@ -10,9 +10,9 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
+	"millrace/internal/topic"
 )
 
 func TestWitnessIsStoredAsBefore(t *testing.T) {
@@ -147,7 +147,7 @@ func TestFinishedAndAdvice(t *testing.T) {
 		}
 	}
 
-	ranges := []Range{{record.Partition{Topic: "it's"}, 2, 5}, {record.Partition{Topic: "other"}, 0, 9}}
+	ranges := []topic.Range{{Partition: topic.Partition{Topic: "it's"}, From: 2, To: 5}, {Partition: topic.Partition{Topic: "other"}, From: 0, To: 9}}
 	advice := DiagnosticSQL(r.name, &column.Origin{Topic: "_topic", Partition: "_partition", Offset: "_offset"}, r.db.Name+"landed", look.Dedup, ranges)
 	r.want(advice[len(advice)-1], "it's\t0\t3\t2\t4")
 	for _, sql := range DiagnosticSQL(r.name, nil, r.db.Name+"landed", look.Dedup, ranges) {

@@ -1,6 +1,10 @@
 package column
 
-import "strings"
+import (
+	"strings"
+
+	"millrace/internal/dbname"
+)
 
 // TablePattern is one table, or all those that messages may choose.
 type TablePattern struct {
@@ -12,9 +16,9 @@ type TablePattern struct {
 }
 
 // Matches reports whether the pattern allows a table.
-func (p TablePattern) Matches(name TableName) bool {
+func (p TablePattern) Matches(name dbname.Table) bool {
 	if !p.ByMessage {
-		return name == TableName{Database: p.Database, Name: p.Name}
+		return name == dbname.Table{Database: p.Database, Name: p.Name}
 	}
 	return name.Database == p.Database && strings.HasPrefix(name.Name, p.Name) && strings.HasSuffix(name.Name, p.Suffix)
 }

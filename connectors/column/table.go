@@ -5,23 +5,17 @@ package column
 import (
 	"errors"
 	"time"
+
+	"millrace/internal/dbname"
 )
 
 // ErrNoTable is in the chain of every error that says a table does not exist.
 var ErrNoTable = errors.New("no such table")
 
-// TableName names a table. Both parts are plain text, never SQL.
-type TableName struct {
-	Database string `json:"database"`
-	Name     string `json:"name"`
-}
-
-func (n TableName) String() string { return n.Database + "." + n.Name }
-
 // Table is what a decoder must know of a target. It never changes: an altered table is a new
 // Table, so two pointers are equal only if rows written for one suit the other.
 type Table struct {
-	Name TableName
+	Name dbname.Table
 	// Columns are those that an insert may name, in the table's order.
 	Columns []Def
 	// Derived names the MATERIALIZED and ALIAS columns, which are never sent.

@@ -23,9 +23,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 // apache is an Apache Kafka with ACLs. Its plain port lets anyone do anything.
@@ -111,8 +111,8 @@ func (a apache) admit(t *testing.T) {
 }
 
 // useAll makes each kind of request that a connector makes.
-func useAll(ctx context.Context, client *Client, p record.Partition) error {
-	parts, dlq := []record.Partition{p}, testbed.Unique("dlq")
+func useAll(ctx context.Context, client *Client, p topic.Partition) error {
+	parts, dlq := []topic.Partition{p}, testbed.Unique("dlq")
 	offsets, errOffsets := client.Offsets(ctx, parts, Latest)
 	_, errGroup := client.Group(ctx, parts)
 	return errors.Join(errOffsets, errGroup, client.CommitOffsets(ctx, offsets, CommitMetadata{}), client.ForgetOffsets(ctx, parts),
@@ -130,7 +130,7 @@ func TestApacheKafka(t *testing.T) {
 }
 
 func (a apache) testLogins(t *testing.T) {
-	p := record.Partition{Topic: a.Topic(t, 1)}
+	p := topic.Partition{Topic: a.Topic(t, 1)}
 	url, issued := issuer(t, 8*time.Second)
 	mutual := a.mutual
 	mutual.TLS = &tls.Config{RootCAs: mutual.TLS.RootCAs, Certificates: []tls.Certificate{a.cert}}
@@ -177,13 +177,13 @@ func (a apache) testRefusals(t *testing.T) {
 	nobody := SASL{Mechanism: Plain, User: "nobody", Password: password}
 	expectFault(t, login(t, Options{Brokers: a.Addrs, SASL: nobody}), fault.Setup, "kafka.sasl.mechanism")
 
-	p := record.Partition{Topic: a.Topic(t, 1)}
+	p := topic.Partition{Topic: a.Topic(t, 1)}
 	expectFault(t, useAll(t.Context(), openWith(t, with(nobody)), p), fault.Setup, "ACL Describe on the topic", "ACL Describe on the group")
 }
 
 // testCompaction has the log cleaner leave an empty batch, which it does to remember a producer.
 func (a apache) testCompaction(t *testing.T) {
-	p := record.Partition{Topic: a.Topic(t, 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0")}
+	p := topic.Partition{Topic: a.Topic(t, 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0")}
 	send := func(producer *kgo.Client, key, value string) {
 		rec := &kgo.Record{Topic: p.Topic, Key: []byte(key), Value: []byte(value)}
 		testbed.Must(t, producer.ProduceSync(t.Context(), rec).FirstErr())

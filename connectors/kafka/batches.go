@@ -9,6 +9,7 @@ import (
 
 	"millrace/connectors/panics"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // Where the fields of a producer's batch lie. The older formats share the offset, the length and the magic.
@@ -109,7 +110,7 @@ func headerOf(set []byte) (b batch, found bool) {
 	if len(set) <= magicAt {
 		return b, false
 	}
-	b = batch{first: int64At(set, 0), last: int64At(set, 0), epoch: noEpoch}
+	b = batch{first: int64At(set, 0), last: int64At(set, 0), epoch: topic.NoEpoch}
 	if set[magicAt] >= 2 && len(set) >= firstMillisAt {
 		b.last, b.epoch = b.first+int64(int32At(set, lastDeltaAt)), int32At(set, epochAt)
 	}
@@ -118,7 +119,7 @@ func headerOf(set []byte) (b batch, found bool) {
 
 // first returns a partition's first batch, or why it cannot be read. Of one that there is no memory
 // for, it returns what the header says.
-func (h *haul) first(p record.Partition) (batch, error) {
+func (h *haul) first(p topic.Partition) (batch, error) {
 	set := h.sets[p]
 	batches, err := h.unpack(set, 0)
 	if len(batches) > 0 {

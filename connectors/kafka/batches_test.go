@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestBatchesEmptiedByCompaction(t *testing.T) {
@@ -39,7 +39,7 @@ func TestBatchesEmptiedByCompaction(t *testing.T) {
 func TestCompactedTopic(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1, "cleanup.policy=compact")}
+	p := topic.Partition{Topic: fake.Topic(t, 1, "cleanup.policy=compact")}
 	for i, key := range []string{"first", "a", "b", "a", "b", "c"} {
 		fake.SendRecords(t, &kgo.Record{Topic: p.Topic, Key: []byte(key), Value: number(i)})
 	}

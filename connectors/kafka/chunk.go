@@ -5,18 +5,8 @@ import (
 	"iter"
 
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
-
-// Position is a place in one particular log.
-type Position struct {
-	// Offset is the next one to read.
-	Offset int64
-	// TopicID is empty if it is unknown.
-	TopicID string
-	// Epoch is the leader epoch of the producer's batch before Offset, or a bound on it from
-	// EpochAtMost, or -1 if it is unknown.
-	Epoch int32
-}
 
 // Chunk covers the offsets [From, Next.Offset) of a partition, markers and aborted or compacted
 // records included. The chunks of one Seek tile without gaps. A chunk never spans two leader
@@ -26,11 +16,11 @@ type Position struct {
 // when an error has ended, and with news of an open transaction. Empty chunks and errors are
 // consumed before anything later is fetched from their partition.
 type Chunk struct {
-	Partition record.Partition
+	Partition topic.Partition
 	// Tag is the one given to Seek.
 	Tag  uint64
 	From int64
-	Next Position
+	Next topic.Position
 	// End is the last stable offset, as last seen.
 	End int64
 	// HighWatermark lies beyond End while a transaction is open.

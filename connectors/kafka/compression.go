@@ -6,12 +6,12 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // sendBatch writes a batch, and waits for all in-sync replicas. If the broker refuses its codec it
 // tries gzip, and then none. unanswered says that an attempt got no response, and may have been written.
-func (c *Client) sendBatch(ctx context.Context, address string, p record.Partition, batch *sarama.RecordBatch) (block *sarama.ProduceResponseBlock, unanswered bool, err error) {
+func (c *Client) sendBatch(ctx context.Context, address string, p topic.Partition, batch *sarama.RecordBatch) (block *sarama.ProduceResponseBlock, unanswered bool, err error) {
 	choice := codecChoice{p.Topic, batch.Codec}
 	c.mu.Lock()
 	codec, known := c.codecs[choice]

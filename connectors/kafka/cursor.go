@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 const (
@@ -18,12 +18,12 @@ const (
 // cursor reads one partition from one Seek. At any time it is in one queue, or rests on a timer,
 // or is held by one goroutine, which alone may touch it. Only dropped is shared.
 type cursor struct {
-	partition record.Partition
+	partition topic.Partition
 	tag       uint64
 	// dropped is set when the partition is stopped or moved.
 	dropped atomic.Bool
 
-	position Position
+	position topic.Position
 	// end is the last stable offset as last seen.
 	end, highWatermark int64
 	blockage           blockage
@@ -74,7 +74,7 @@ func (c *cursor) backlog() int64 {
 func (c *cursor) follow(l layout) error {
 	leader, err := l.leader(c.partition)
 	if old := c.position.TopicID; old != "" && leader.topicID != "" && old != leader.topicID {
-		return gapf(Position{TopicID: leader.topicID, Epoch: noEpoch},
+		return gapf(topic.Position{TopicID: leader.topicID, Epoch: topic.NoEpoch},
 			"%s: the topic was deleted and created again (id %s, now %s), so what the old one held from offset %d on is gone",
 			c.partition, old, leader.topicID, c.position.Offset)
 	}
@@ -86,13 +86,13 @@ func (c *cursor) follow(l layout) error {
 	}
 	c.leader = leader
 	c.brokers = l.brokers
-	c.unproven = c.position.Offset > 0 && c.position.Epoch != noEpoch && c.position.LatestEpoch() != leader.epoch
+	c.unproven = c.position.Offset > 0 && c.position.Epoch != topic.NoEpoch && c.position.LatestEpoch() != leader.epoch
 	return nil
 }
 
 // positionAt returns the position of an offset in the log of the present leader.
-func (c *cursor) positionAt(offset int64) Position {
-	return Position{Offset: offset, TopicID: c.position.TopicID, Epoch: EpochAtMost(c.leader.epoch)}
+func (c *cursor) positionAt(offset int64) topic.Position {
+	return topic.Position{Offset: offset, TopicID: c.position.TopicID, Epoch: topic.EpochAtMost(c.leader.epoch)}
 }
 
 // contradicts reports whether the first batch at or after the offset before ours shows that this
@@ -151,7 +151,7 @@ func (c *cursor) notice(err error) Chunk {
 
 // succeed appends the notice that all is well, if that is news.
 func (c *cursor) succeed(notices []Chunk) []Chunk {
-	if c.position.Epoch == noEpoch && c.position.Offset > 0 {
+	if c.position.Epoch == topic.NoEpoch && c.position.Offset > 0 {
 		c.position = c.positionAt(c.position.Offset)
 	}
 	if !c.healthy || c.endsUntold {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // letterBatchBytes keeps a batch of several letters under the limit of a topic with default settings.
@@ -15,14 +15,14 @@ const letterBatchBytes = 512 << 10
 
 // SendDeadLetters writes letters to partition 0 of topic, in order, and waits for all its in-sync
 // replicas. After an error some of them may have been written.
-func (c *Client) SendDeadLetters(ctx context.Context, topic string, letters []FailedRecord) error {
+func (c *Client) SendDeadLetters(ctx context.Context, topicName string, letters []FailedRecord) error {
 	var records []*sarama.Record
 	size := 0
 	for i := range letters {
 		next := letters[i].encode()
 		nextSize := wireSize(next)
 		if len(records) > 0 && size+nextSize > letterBatchBytes {
-			if err := c.produce(ctx, record.Partition{Topic: topic}, records, size); err != nil {
+			if err := c.produce(ctx, topic.Partition{Topic: topicName}, records, size); err != nil {
 				return err
 			}
 			records, size = nil, 0
@@ -33,7 +33,7 @@ func (c *Client) SendDeadLetters(ctx context.Context, topic string, letters []Fa
 	if len(records) == 0 {
 		return nil
 	}
-	return c.produce(ctx, record.Partition{Topic: topic}, records, size)
+	return c.produce(ctx, topic.Partition{Topic: topicName}, records, size)
 }
 
 // wireSize is no less than what a record takes in a batch.
@@ -46,11 +46,11 @@ func wireSize(r *sarama.Record) int {
 	return n
 }
 
-func (c *Client) produce(ctx context.Context, p record.Partition, records []*sarama.Record, size int) error {
+func (c *Client) produce(ctx context.Context, p topic.Partition, records []*sarama.Record, size int) error {
 	// A letter has the time of its writing: the record's own could be refused, or expire it at once.
 	now := time.Now().Truncate(time.Millisecond)
 	batch := &sarama.RecordBatch{
-		Version: 2, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, PartitionLeaderEpoch: noEpoch,
+		Version: 2, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, PartitionLeaderEpoch: topic.NoEpoch,
 		FirstTimestamp: now, MaxTimestamp: now, LastOffsetDelta: int32(len(records) - 1), Records: records,
 	}
 	// The source may have admitted a record only because it was compressed. But past maxBatchBytes

@@ -15,6 +15,7 @@ import (
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func noise(n int) []byte {
@@ -26,7 +27,7 @@ func noise(n int) []byte {
 func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	client, p := open(t, cluster), record.Partition{Topic: testbed.Unique("dlq")}
+	client, p := open(t, cluster), topic.Partition{Topic: testbed.Unique("dlq")}
 	for range 2 {
 		testbed.Must(t, prepare(t.Context(), client, p.Topic))
 	}
@@ -42,7 +43,7 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 	}
 	var letters []FailedRecord
 	for i, rec := range records {
-		rec.Partition, rec.Offset = record.Partition{Topic: "events", Number: 3}, int64(100+i)
+		rec.Partition, rec.Offset = topic.Partition{Topic: "events", Number: 3}, int64(100+i)
 		cause := &fault.Error{Kind: fault.BadRecord, Table: "db.t", Column: "n", Err: errors.New("too large")}
 		letters = append(letters, FailedRecord{Record: rec, Connector: "c", Task: 2, Attempt: i % 3, Resets: 4, Err: fmt.Errorf("row 1: %w", cause)})
 	}
@@ -77,7 +78,7 @@ func TestDeadLettersComeBackAsTheyWent(t *testing.T) {
 func TestDeadLetterLargerThanABatchMayInflate(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	client, p := open(t, cluster), record.Partition{Topic: testbed.Unique("dlq")}
+	client, p := open(t, cluster), topic.Partition{Topic: testbed.Unique("dlq")}
 	testbed.Must(t, prepare(t.Context(), client, p.Topic))
 	value := make([]byte, maxBatchBytes)
 	testbed.Must(t, client.SendDeadLetters(t.Context(), p.Topic, []FailedRecord{{Record: record.Record{Value: value}}}))

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 const (
@@ -89,7 +90,7 @@ func findEntries(entries []entry, data []byte, offset, millis int64) (headers in
 
 func noRecords(func(*record.Record) bool) {}
 
-func recordsOf(p record.Partition, batches []batch) iter.Seq[*record.Record] {
+func recordsOf(p topic.Partition, batches []batch) iter.Seq[*record.Record] {
 	return func(yield func(*record.Record) bool) {
 		rec := &record.Record{Partition: p}
 		for i := range batches {

@@ -10,35 +10,14 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
-
-// noEpoch stands for a leader epoch of which nothing is known.
-const noEpoch = -1
-
-// EpochAtMost returns the Position.Epoch for a record that was written under this leader epoch or an
-// earlier one. That is enough to notice a truncation, since what replaces the record has a later one.
-// The result is below -1, so earlier releases read it as unknown.
-func EpochAtMost(epoch int32) int32 {
-	if epoch < 0 {
-		return epoch
-	}
-	return -2 - epoch
-}
-
-// LatestEpoch returns the latest leader epoch that the record before the position can have, or -1.
-func (p Position) LatestEpoch() int32 {
-	if p.Epoch < noEpoch {
-		return -2 - p.Epoch
-	}
-	return p.Epoch
-}
 
 var errBadEpochResponse = errors.New("its response to OffsetForLeaderEpoch is malformed")
 
 // epochEnd asks a partition's leader for the first offset that was written under a later epoch than
 // the given one, or math.MaxInt64 if it knows of none. The leader knows that even after compaction.
-func (c *Client) epochEnd(ctx context.Context, at leader, p record.Partition, epoch int32) (int64, error) {
+func (c *Client) epochEnd(ctx context.Context, at leader, p topic.Partition, epoch int32) (int64, error) {
 	// sarama lacks OffsetForLeaderEpoch. Every broker since Kafka 2.3 takes its version 3.
 	const apiKey, version, consumerID = 23, 3, math.MaxUint32
 	wire := binary.BigEndian

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestTruncationThatCompactionHides(t *testing.T) {
@@ -25,7 +25,7 @@ func TestTruncationThatCompactionHides(t *testing.T) {
 			script.elect(t, script.logs[0])
 			script.Send(t, p.Topic, 0, "new")
 			s := newSink(t, open(t, script.Cluster))
-			s.seek(p, Position{Offset: 4, Epoch: 0})
+			s.seek(p, topic.Position{Offset: 4, Epoch: 0})
 			if c.truncated {
 				gap, got := awaitError[*GapError](s, p)
 				expectFault(t, got.err, fault.Setup, "truncated", "offsets 2-3")
@@ -41,13 +41,13 @@ func TestTruncationThatCompactionHides(t *testing.T) {
 func TestABoundOnTheEpochSurvivesCleanElections(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1)}
+	p := topic.Partition{Topic: fake.Topic(t, 1)}
 	client := open(t, fake.Cluster)
 	fake.Send(t, p.Topic, 0, "a", "b")
 	testbed.Must(t, fake.Hooks.MoveTopicPartition(p.Topic, 0, 0))
-	positions, err := client.Positions(t.Context(), map[record.Partition]int64{p: 2})
+	positions, err := client.Positions(t.Context(), map[topic.Partition]int64{p: 2})
 	testbed.Must(t, err)
-	if at := positions[p]; at.Offset != 2 || at.TopicID == "" || at.Epoch != EpochAtMost(1) {
+	if at := positions[p]; at.Offset != 2 || at.TopicID == "" || at.Epoch != topic.EpochAtMost(1) {
 		t.Fatalf("the position is %+v", at)
 	}
 	testbed.Must(t, fake.Hooks.MoveTopicPartition(p.Topic, 0, 0))
@@ -73,7 +73,7 @@ func TestAPositionWithoutAnEpochGetsOne(t *testing.T) {
 
 // testEpochEnd checks the request that is written by hand against Apache Kafka, with the manual's ACLs.
 func (a apache) testEpochEnd(t *testing.T) {
-	p := record.Partition{Topic: a.Topic(t, 1)}
+	p := topic.Partition{Topic: a.Topic(t, 1)}
 	a.Send(t, p.Topic, 0, "a", "b", "c")
 	options := a.sasl
 	options.SASL = SASL{Mechanism: Plain, User: "loader", Password: password}
@@ -90,6 +90,6 @@ func (a apache) testEpochEnd(t *testing.T) {
 		t.Errorf("the epoch ends at %d: %v", end, err)
 	}
 	// sarama goes on with the same connection.
-	_, err := client.Offsets(t.Context(), []record.Partition{p}, Latest)
+	_, err := client.Offsets(t.Context(), []topic.Partition{p}, Latest)
 	testbed.Must(t, err)
 }

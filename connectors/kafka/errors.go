@@ -12,13 +12,13 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // GapError says that the log no longer continues from a partition's position.
 type GapError struct {
 	// Resume is the first position from which the log can be read without a repeat.
-	Resume Position
+	Resume topic.Position
 	what   string
 }
 
@@ -27,15 +27,15 @@ func (e *GapError) Error() string {
 		e.what, e.Resume.Offset)
 }
 
-func gapf(resume Position, format string, args ...any) error {
+func gapf(resume topic.Position, format string, args ...any) error {
 	return fault.Setupf("%w", &GapError{Resume: resume, what: fmt.Sprintf(format, args...)})
 }
 
 // UnreadableError says that a producer's batch is corrupt or too large.
 type UnreadableError struct {
 	// Resume is the position after the batch.
-	Resume    Position
-	partition record.Partition
+	Resume    topic.Position
+	partition topic.Partition
 	from      int64
 	cause     error
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // examine finds out why a cursor cannot go on, and tells the consumer.
@@ -117,7 +117,7 @@ func (l *lane) truncation(c *cursor, start int64) (bool, error) {
 		return false, err
 	}
 	low, high := start, min(at.Offset, end)
-	for at.Epoch != noEpoch && low < high {
+	for at.Epoch != topic.NoEpoch && low < high {
 		middle := low + (high-low)/2
 		batch, err := l.peek(c, middle)
 		if err != nil {
@@ -141,8 +141,8 @@ func (l *lane) truncation(c *cursor, start int64) (bool, error) {
 // offset counts the records of open transactions too, as peek does: a truncation can take a
 // transaction's marker, and so open it again below what was loaded.
 func (l *lane) offset(c *cursor, at int64) (int64, error) {
-	found := map[record.Partition]Position{}
-	err := l.reader.client.offsetsAt(l.reader.ctx, l.address, []record.Partition{c.partition}, offsetQuery{at, sarama.ReadUncommitted}, found)
+	found := map[topic.Partition]topic.Position{}
+	err := l.reader.client.offsetsAt(l.reader.ctx, l.address, []topic.Partition{c.partition}, offsetQuery{at, sarama.ReadUncommitted}, found)
 	return found[c.partition].Offset, err
 }
 

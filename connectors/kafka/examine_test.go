@@ -11,12 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
-func deleteBefore(t *testing.T, cluster *kafkatest.Cluster, p record.Partition, offset int64) {
+func deleteBefore(t *testing.T, cluster *kafkatest.Cluster, p topic.Partition, offset int64) {
 	request := kmsg.NewPtrDeleteRecordsRequest()
 	request.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: p.Topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}}}
 	response, err := request.RequestWith(t.Context(), cluster.Client)
@@ -27,7 +27,7 @@ func deleteBefore(t *testing.T, cluster *kafkatest.Cluster, p record.Partition, 
 func TestRetentionOvertakesUs(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	p := record.Partition{Topic: cluster.Topic(t, 1)}
+	p := topic.Partition{Topic: cluster.Topic(t, 1)}
 	testbed.Must(t, cluster.Fill(t.Context(), p.Topic, 1, 0, 22, number))
 	deleteBefore(t, cluster, p, 20)
 	s := newSink(t, open(t, cluster))
@@ -46,13 +46,13 @@ func TestRetentionOvertakesUs(t *testing.T) {
 func TestRetentionUpToOurOffsetIsNoGap(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1)}
+	p := topic.Partition{Topic: fake.Topic(t, 1)}
 	fake.Send(t, p.Topic, 0, "a", "b")
 	deleteBefore(t, fake.Cluster, p, 2)
 	testbed.Must(t, fake.Hooks.MoveTopicPartition(p.Topic, 0, 0))
 	fake.Send(t, p.Topic, 0, "c")
 	s := newSink(t, open(t, fake.Cluster))
-	s.seek(p, Position{Offset: 2, Epoch: 0})
+	s.seek(p, topic.Position{Offset: 2, Epoch: 0})
 	if got := s.await(p, 3); !slices.Equal(got.values(), []string{"c"}) || len(got.errs) > 0 {
 		t.Errorf("got %q, errors %v", got.values(), got.errs)
 	}
@@ -61,7 +61,7 @@ func TestRetentionUpToOurOffsetIsNoGap(t *testing.T) {
 func TestOffsetPastTheEnd(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	p := record.Partition{Topic: cluster.Topic(t, 1)}
+	p := topic.Partition{Topic: cluster.Topic(t, 1)}
 	cluster.Send(t, p.Topic, 0, "a", "b")
 	s := newSink(t, open(t, cluster))
 	s.seek(p, at(7))
@@ -117,7 +117,7 @@ func TestNewLeaderIsNoTruncation(t *testing.T) {
 			script := newScript(t, []stored{before, batchOf(4, 4, 1, "b")})
 			script.elect(t, script.logs[0])
 			s := newSink(t, open(t, script.Cluster))
-			s.seek(script.parts[0], Position{Offset: 4, Epoch: 0})
+			s.seek(script.parts[0], topic.Position{Offset: 4, Epoch: 0})
 			if got := s.await(script.parts[0], 5); !slices.Equal(got.values(), []string{"b"}) || len(got.errs) > 0 || got.next.Epoch != 1 {
 				t.Errorf("got %q up to %+v, errors %v", got.values(), got.next, got.errs)
 			}
@@ -156,7 +156,7 @@ func (g *gate) Reserve(ctx context.Context, least, want int64) (int64, error) {
 func TestTopicCreatedAgain(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	p := record.Partition{Topic: cluster.Topic(t, 1)}
+	p := topic.Partition{Topic: cluster.Topic(t, 1)}
 	cluster.Send(t, p.Topic, 0, "old")
 	cluster.Send(t, p.Topic, 0, "unread")
 	client := open(t, cluster)

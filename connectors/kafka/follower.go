@@ -6,7 +6,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // A leader that is told the client's rack may name a follower to fetch from (KIP-392). A follower
@@ -87,7 +87,7 @@ func (f *fetch) checkLeaders() {
 	}
 	// The others are checked early, so that they share one check from now on.
 	ready := func(c *cursor) bool { return c.onFollower() && c.follower.reached }
-	var parts []record.Partition
+	var parts []topic.Partition
 	for _, c := range f.cursors {
 		if ready(c) {
 			parts = append(parts, c.partition)

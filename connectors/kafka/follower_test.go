@@ -9,16 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 // racks is a partition whose leader, broker 0, sends clients in the rack "near" to broker 1.
 type racks struct {
 	*kafkatest.Fake
 	t    *testing.T
-	p    record.Partition
+	p    topic.Partition
 	sink *sink
 	end  atomic.Int64
 	// answer, if set, changes what the follower gives: by default no records, and ends at the offset asked for.
@@ -31,7 +31,7 @@ type followerAnswer func(*kmsg.FetchResponseTopicPartition) error
 func newRacks(t *testing.T) *racks {
 	t.Parallel()
 	r := &racks{Fake: kafkatest.NewFake(t, 2), t: t}
-	r.p = record.Partition{Topic: r.Topic(t, 1)}
+	r.p = topic.Partition{Topic: r.Topic(t, 1)}
 	testbed.Must(t, r.Hooks.MoveTopicPartition(r.p.Topic, 0, 0))
 	r.Hooks.SetFollowers(r.p.Topic, 0, []int32{1})
 	r.Hooks.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -123,7 +123,7 @@ func TestOnlyTheLeaderProvesAPosition(t *testing.T) {
 	r := newRacks(t)
 	r.send("a", "b", "c")
 	// The record before this offset was read under an epoch before that of the log's.
-	r.sink.seek(r.p, Position{Offset: 2, Epoch: 0})
+	r.sink.seek(r.p, topic.Position{Offset: 2, Epoch: 0})
 	if gap, got := awaitError[*GapError](r.sink, r.p); gap.Resume.Offset != 0 || len(got.records) > 0 || r.fromFollower.Load() > 0 {
 		t.Errorf("it resumes at %d, after %q and %d fetches at the follower", gap.Resume.Offset, got.values(), r.fromFollower.Load())
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 const (
@@ -64,15 +64,15 @@ type Group struct {
 	Name string
 	// Members describes each live consumer. Millrace never joins, so none of them is ours.
 	Members []string
-	Commits map[record.Partition]Commit
+	Commits map[topic.Partition]Commit
 }
 
 // Start returns the offsets that a connector without any takes from the group, or why it must wait.
-func (g Group) Start(me CommitMetadata) (map[record.Partition]int64, error) {
+func (g Group) Start(me CommitMetadata) (map[topic.Partition]int64, error) {
 	if err := g.checkAlone(me); err != nil {
 		return nil, err
 	}
-	offsets := map[record.Partition]int64{}
+	offsets := map[topic.Partition]int64{}
 	for _, p := range g.partitions() {
 		commit := g.Commits[p]
 		if commit.superseded(me) {
@@ -90,7 +90,7 @@ func (g Group) Start(me CommitMetadata) (map[record.Partition]int64, error) {
 // Check says why a connector whose offsets are ours must wait. The commits that its etcd knows of
 // must have been taken out. Read the group before the offsets, or a commit made in between looks
 // like someone else's work.
-func (g Group) Check(me CommitMetadata, ours map[record.Partition]int64) error {
+func (g Group) Check(me CommitMetadata, ours map[topic.Partition]int64) error {
 	if err := g.checkAlone(me); err != nil {
 		return err
 	}
@@ -128,6 +128,6 @@ func (g Group) checkAlone(me CommitMetadata) error {
 }
 
 // partitions are in order, so that one state always gives one message.
-func (g Group) partitions() []record.Partition {
-	return slices.SortedFunc(maps.Keys(g.Commits), record.Partition.Compare)
+func (g Group) partitions() []topic.Partition {
+	return slices.SortedFunc(maps.Keys(g.Commits), topic.Partition.Compare)
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestStampFormat(t *testing.T) {
@@ -29,7 +29,7 @@ func TestStampFormat(t *testing.T) {
 
 func TestGroupRules(t *testing.T) {
 	const ours, takes, ignores = 10, "takes", "ignores"
-	p, me := record.Partition{Topic: "t"}, CommitMetadata{Cluster: "us", Resets: 1}
+	p, me := topic.Partition{Topic: "t"}, CommitMetadata{Cluster: "us", Resets: 1}
 	for name, c := range map[string]struct {
 		commit       Commit
 		members      []string
@@ -49,14 +49,14 @@ func TestGroupRules(t *testing.T) {
 		"ours, of a later reset":    {Commit{0, CommitMetadata{Cluster: "us", Resets: 2}}, nil, "backup", "backup"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			group := Group{Name: "g", Members: c.members, Commits: map[record.Partition]Commit{p: c.commit}}
+			group := Group{Name: "g", Members: c.members, Commits: map[topic.Partition]Commit{p: c.commit}}
 			offsets, err := group.Start(me)
-			if want, ok := map[string]map[record.Partition]int64{takes: {p: c.commit.Offset}, ignores: {}}[c.start]; !ok {
+			if want, ok := map[string]map[topic.Partition]int64{takes: {p: c.commit.Offset}, ignores: {}}[c.start]; !ok {
 				expectFault(t, err, fault.Setup, c.start)
 			} else if err != nil || !maps.Equal(offsets, want) {
 				t.Errorf("starts at %v, %v; want %v", offsets, err, want)
 			}
-			if err := group.Check(me, map[record.Partition]int64{p: ours}); c.check == "" {
+			if err := group.Check(me, map[topic.Partition]int64{p: ours}); c.check == "" {
 				testbed.Must(t, err)
 			} else {
 				expectFault(t, err, fault.Setup, c.check)
@@ -70,7 +70,7 @@ func TestMirror(t *testing.T) {
 	cluster := kafkatest.Shared(t)
 	parts := partitionsOf(cluster.Topic(t, 3), 3)
 	client, stamp := open(t, cluster), CommitMetadata{Cluster: "us", Resets: 3}
-	expect := func(want map[record.Partition]Commit) {
+	expect := func(want map[topic.Partition]Commit) {
 		t.Helper()
 		if group, err := client.Group(t.Context(), parts); err != nil || len(group.Members) > 0 || !maps.Equal(group.Commits, want) {
 			t.Errorf("got %+v, %v; want %v", group, err, want)
@@ -78,22 +78,22 @@ func TestMirror(t *testing.T) {
 	}
 	expect(nil)
 	testbed.Must(t, client.ForgetOffsets(t.Context(), parts))
-	testbed.Must(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: 7, parts[1]: 0, {Topic: "deleted"}: 1}, stamp))
-	expect(map[record.Partition]Commit{parts[0]: {7, stamp}, parts[1]: {0, stamp}})
+	testbed.Must(t, client.CommitOffsets(t.Context(), map[topic.Partition]int64{parts[0]: 7, parts[1]: 0, {Topic: "deleted"}: 1}, stamp))
+	expect(map[topic.Partition]Commit{parts[0]: {7, stamp}, parts[1]: {0, stamp}})
 
 	// Lag tools list the groups, and then ask for all of a group's offsets.
 	listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(t.Context(), cluster.Client)
 	testbed.Must(t, err)
-	seen := map[record.Partition]int64{}
+	seen := map[topic.Partition]int64{}
 	for _, group := range listed.Groups {
 		if group.Group != client.options.Group {
 			continue
 		}
 		fetched, err := (&kmsg.OffsetFetchRequest{Group: group.Group}).RequestWith(t.Context(), cluster.Client)
 		testbed.Must(t, err)
-		for _, topic := range fetched.Topics {
-			for _, p := range topic.Partitions {
-				seen[record.Partition{Topic: topic.Topic, Number: p.Partition}] = p.Offset
+		for _, topicInfo := range fetched.Topics {
+			for _, p := range topicInfo.Partitions {
+				seen[topic.Partition{Topic: topicInfo.Topic, Number: p.Partition}] = p.Offset
 			}
 		}
 	}
@@ -102,7 +102,7 @@ func TestMirror(t *testing.T) {
 	}
 
 	testbed.Must(t, client.ForgetOffsets(t.Context(), parts[:1]))
-	expect(map[record.Partition]Commit{parts[1]: {0, stamp}})
+	expect(map[topic.Partition]Commit{parts[1]: {0, stamp}})
 }
 
 func TestCoordinatorIsAskedForOnlyWhenItMoves(t *testing.T) {
@@ -120,7 +120,7 @@ func TestCoordinatorIsAskedForOnlyWhenItMoves(t *testing.T) {
 		for was := fake.Hooks.CoordinatorFor(client.options.Group); fake.Hooks.CoordinatorFor(client.options.Group) == was; {
 			fake.Hooks.RehashCoordinators()
 		}
-		testbed.Must(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: moves}, CommitMetadata{Cluster: "ours"}))
+		testbed.Must(t, client.CommitOffsets(t.Context(), map[topic.Partition]int64{parts[0]: moves}, CommitMetadata{Cluster: "ours"}))
 		group, err := client.Group(t.Context(), parts)
 		if commit, ok := group.Commits[parts[0]]; err != nil || !ok || commit.Offset != moves || asked.Load() != moves+1 {
 			t.Fatalf("after %d moves and %d questions: %v, %v", moves, asked.Load(), group.Commits, err)
@@ -144,7 +144,7 @@ func TestMovingInFromAnotherConsumer(t *testing.T) {
 			_, err = group.Start(me)
 			expectFault(t, err, fault.Setup, "live members")
 			if options == nil { // kfake refuses a commit to the other kind of group with another code than Kafka.
-				expectFault(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: 2}, me), fault.Setup, "live members")
+				expectFault(t, client.CommitOffsets(t.Context(), map[topic.Partition]int64{parts[0]: 2}, me), fault.Setup, "live members")
 			}
 
 			testbed.Must(t, old.LeaveGroupContext(t.Context()))
@@ -153,7 +153,7 @@ func TestMovingInFromAnotherConsumer(t *testing.T) {
 			if offsets, err := group.Start(me); err != nil || offsets[parts[0]] != 1 {
 				t.Errorf("starts at %v, %v", offsets, err)
 			}
-			testbed.Must(t, client.CommitOffsets(t.Context(), map[record.Partition]int64{parts[0]: 2}, me))
+			testbed.Must(t, client.CommitOffsets(t.Context(), map[topic.Partition]int64{parts[0]: 2}, me))
 		})
 	}
 }

@@ -6,16 +6,16 @@ import (
 	"unsafe"
 
 	"millrace/connectors/memory"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // haul is the memory of one response to a fetch. It serves again after release, so a steady load
 // allocates nothing and works in pages that are warm.
 type haul struct {
 	// sets holds the batches of each partition that has any. They lie in wire.
-	sets map[record.Partition][]byte
+	sets map[topic.Partition][]byte
 	// short says why a set holds no more than its first header, if it came first and lacked memory.
-	short map[record.Partition]error
+	short map[topic.Partition]error
 	// plain holds what was decompressed.
 	wire, plain arena[byte]
 	entries     arena[entry]
@@ -37,7 +37,7 @@ func newHaul(wireBytes int, meter *memory.Meter) *haul {
 	pool := &spareHauls[bits.Len(uint(wireBytes))/2]
 	h, _ := pool.Get().(*haul)
 	if h == nil || !meter.Suits(h.capacity()) || meter.Hold(h.capacity()) != nil {
-		h = &haul{sets: map[record.Partition][]byte{}, short: map[record.Partition]error{}, pool: pool}
+		h = &haul{sets: map[topic.Partition][]byte{}, short: map[topic.Partition]error{}, pool: pool}
 	}
 	h.meter = meter
 	h.wire.expect(meter, wireBytes)

@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 // watchFetches counts the fetches that match.
@@ -163,7 +163,7 @@ func TestLeaderChangesRaiseNoAlarm(t *testing.T) {
 func TestOutageIsReportedAndHeals(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1)}
+	p := topic.Partition{Topic: fake.Topic(t, 1)}
 	fake.Send(t, p.Topic, 0, "a")
 	s := newSink(t, open(t, fake.Cluster))
 	s.seek(p, at(0))
@@ -207,7 +207,7 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 	t.Parallel()
 	proxy := testbed.NewProxy(t, kafkatest.Shared(t).Addrs[0])
 	proxy.Silence()
-	newSink(t, openWith(t, Options{Brokers: []string{proxy.Addr}})).seek(record.Partition{Topic: "any"}, at(0))
+	newSink(t, openWith(t, Options{Brokers: []string{proxy.Addr}})).seek(topic.Partition{Topic: "any"}, at(0))
 	client := openWith(t, Options{Brokers: append([]string{proxy.Addr}, kafkatest.Shared(t).Addrs...)})
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()

@@ -1,6 +1,10 @@
 package kafka
 
-import "hash/crc32"
+import (
+	"hash/crc32"
+
+	"millrace/internal/topic"
+)
 
 // unpackLegacy makes a batch of a message in the formats of Kafka 0.10 and before, which may be a
 // compressed wrapper around others.
@@ -9,7 +13,7 @@ func (h *haul) unpackLegacy(raw []byte, b *batch) error {
 	if err != nil {
 		return err
 	}
-	*b = batch{first: outer.offset, last: outer.offset, epoch: noEpoch, data: raw}
+	*b = batch{first: outer.offset, last: outer.offset, epoch: topic.NoEpoch, data: raw}
 	if attributes&codecBits == 0 {
 		if err := h.entries.reserve(h.meter, 1); err != nil {
 			return err

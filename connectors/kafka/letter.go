@@ -10,6 +10,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // The headers of a dead letter follow the record's own, and headerTopic is the first of them.
@@ -105,7 +106,7 @@ func ParseDeadLetter(rec *record.Record) (DeadLetter, bool) {
 			break
 		}
 		original := record.Record{
-			Partition: record.Partition{Topic: ours[headerTopic], Number: int32(partition)},
+			Partition: topic.Partition{Topic: ours[headerTopic], Number: int32(partition)},
 			Offset:    offset, Millis: millis, Key: rec.Key, Value: rec.Value, Headers: rec.Headers[:i:i],
 		}
 		return DeadLetter{original, ours[headerConnector], attempt, resets, ours[headerColumn], ours[headerCause]}, true

@@ -12,43 +12,43 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 const day = 24 * time.Hour
 
 // PrepareDeadLetters creates the dead-letter topic if it is missing, checks that it is not
 // compacted, and returns its retention as the brokers describe it.
-func (c *Client) PrepareDeadLetters(ctx context.Context, topic string) (retention Retention, err error) {
+func (c *Client) PrepareDeadLetters(ctx context.Context, topicName string) (retention Retention, err error) {
 	err = settle(ctx, func() error {
-		l, err := c.layout(ctx, []string{topic})
+		l, err := c.layout(ctx, []string{topicName})
 		if err != nil {
 			return err
 		}
-		found, err := l.topic(topic)
+		found, err := l.topic(topicName)
 		if err != nil {
 			return err
 		}
 		if found == nil {
-			if err := c.createDeadLetters(ctx, l, topic); err != nil {
+			if err := c.createDeadLetters(ctx, l, topicName); err != nil {
 				return err
 			}
-			if l, err = c.layout(ctx, []string{topic}); err != nil {
+			if l, err = c.layout(ctx, []string{topicName}); err != nil {
 				return err
 			}
 		}
-		leader, err := l.leader(record.Partition{Topic: topic})
+		leader, err := l.leader(topic.Partition{Topic: topicName})
 		if err != nil {
 			return err
 		}
-		settings, err := c.describeDeadLetters(ctx, leader.address, topic)
+		settings, err := c.describeDeadLetters(ctx, leader.address, topicName)
 		if err != nil {
 			return err
 		}
 		if strings.Contains(settings["cleanup.policy"], "compact") {
-			return fault.Setupf("dead-letter topic %s is compacted, so it would drop letters that share a key. Set its cleanup.policy to delete", topic)
+			return fault.Setupf("dead-letter topic %s is compacted, so it would drop letters that share a key. Set its cleanup.policy to delete", topicName)
 		}
-		retention = retentionOf(topic, settings)
+		retention = retentionOf(topicName, settings)
 		return nil
 	})
 	return retention, err

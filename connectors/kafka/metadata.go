@@ -10,7 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // Topic is a topic that exists. Its ID is empty before Kafka 2.8.
@@ -82,7 +82,7 @@ func (l layout) topic(name string) (*sarama.TopicMetadata, error) {
 	return topic, refusal(topic.Err, "topic "+name, "Describe on the topic")
 }
 
-func (l layout) leader(p record.Partition) (leader, error) {
+func (l layout) leader(p topic.Partition) (leader, error) {
 	topic, err := l.topic(p.Topic)
 	if err != nil {
 		return leader{}, err

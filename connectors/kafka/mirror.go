@@ -7,18 +7,18 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // CommitOffsets commits offsets to the group, without joining it.
-func (c *Client) CommitOffsets(ctx context.Context, offsets map[record.Partition]int64, stamp CommitMetadata) error {
+func (c *Client) CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, stamp CommitMetadata) error {
 	if len(offsets) == 0 {
 		return nil
 	}
 	request := sarama.NewOffsetCommitRequest(&sarama.Config{Version: protocol}, c.options.Group)
 	metadata := stamp.encode()
 	for p, offset := range offsets {
-		request.AddBlockWithLeaderEpoch(p.Topic, p.Number, offset, noEpoch, 0, metadata)
+		request.AddBlockWithLeaderEpoch(p.Topic, p.Number, offset, topic.NoEpoch, 0, metadata)
 	}
 	return c.atCoordinator(ctx, func(address string) error {
 		response, err := ask(ctx, c, address, (*sarama.Broker).CommitOffset, request)
@@ -30,7 +30,7 @@ func (c *Client) CommitOffsets(ctx context.Context, offsets map[record.Partition
 }
 
 // ForgetOffsets deletes the group's commits for the partitions.
-func (c *Client) ForgetOffsets(ctx context.Context, parts []record.Partition) error {
+func (c *Client) ForgetOffsets(ctx context.Context, parts []topic.Partition) error {
 	if len(parts) == 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (c *Client) ForgetOffsets(ctx context.Context, parts []record.Partition) er
 }
 
 // Group reads the group's members, and its commits for the partitions.
-func (c *Client) Group(ctx context.Context, parts []record.Partition) (Group, error) {
+func (c *Client) Group(ctx context.Context, parts []topic.Partition) (Group, error) {
 	group := Group{Name: c.options.Group}
 	err := c.atCoordinator(ctx, func(address string) (err error) {
 		// Members come first: one that leaves in between has made its last commit.
@@ -67,7 +67,7 @@ func (c *Client) Group(ctx context.Context, parts []record.Partition) (Group, er
 }
 
 // Commits reads only the group's commits for the partitions.
-func (c *Client) Commits(ctx context.Context, parts []record.Partition) (commits map[record.Partition]Commit, err error) {
+func (c *Client) Commits(ctx context.Context, parts []topic.Partition) (commits map[topic.Partition]Commit, err error) {
 	err = c.atCoordinator(ctx, func(address string) (err error) {
 		commits, err = c.commits(ctx, address, parts)
 		return err
@@ -108,9 +108,9 @@ func (c *Client) unlistedMembers(ctx context.Context, address string) ([]string,
 	return nil, c.groupRefusal(response.Err, "Describe on the group")
 }
 
-func (c *Client) commits(ctx context.Context, address string, parts []record.Partition) (map[record.Partition]Commit, error) {
+func (c *Client) commits(ctx context.Context, address string, parts []topic.Partition) (map[topic.Partition]Commit, error) {
 	const acl = "Describe on the group and on its topics"
-	commits := map[record.Partition]Commit{}
+	commits := map[topic.Partition]Commit{}
 	if len(parts) == 0 {
 		return commits, nil
 	}
@@ -125,10 +125,10 @@ func (c *Client) commits(ctx context.Context, address string, parts []record.Par
 	if response.Err == sarama.ErrGroupIDNotFound {
 		return commits, nil
 	}
-	for topic, blocks := range response.Blocks {
+	for topicName, blocks := range response.Blocks {
 		for number, block := range blocks {
 			if block.Err == sarama.ErrNoError && block.Offset >= 0 {
-				commits[record.Partition{Topic: topic, Number: number}] = Commit{block.Offset, parseStamp(block.Metadata)}
+				commits[topic.Partition{Topic: topicName, Number: number}] = Commit{block.Offset, parseStamp(block.Metadata)}
 			} else if err := c.groupRefusal(block.Err, acl); err != nil {
 				return nil, err
 			}

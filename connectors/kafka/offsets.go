@@ -8,7 +8,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // The two ends of a log. Latest is the last stable offset, before any open transaction.
@@ -22,21 +22,21 @@ type offsetQuery struct {
 
 // Offsets returns each partition's offset at Earliest, at Latest, or at a time in milliseconds:
 // that of the first record so new, or else Latest. With an error come the offsets that it did find.
-func (c *Client) Offsets(ctx context.Context, parts []record.Partition, at int64) (map[record.Partition]int64, error) {
+func (c *Client) Offsets(ctx context.Context, parts []topic.Partition, at int64) (map[topic.Partition]int64, error) {
 	found, err := c.listOffsets(ctx, parts, offsetQuery{at, sarama.ReadCommitted})
 	return offsetsOf(found), err
 }
 
 // HighWatermarks returns each partition's end, counting what lies in and behind open transactions.
 // With an error come the offsets that it did find.
-func (c *Client) HighWatermarks(ctx context.Context, parts []record.Partition) (map[record.Partition]int64, error) {
+func (c *Client) HighWatermarks(ctx context.Context, parts []topic.Partition) (map[topic.Partition]int64, error) {
 	found, err := c.listOffsets(ctx, parts, offsetQuery{Latest, sarama.ReadUncommitted})
 	return offsetsOf(found), err
 }
 
 // Positions ties offsets to the logs as they are now, so that a Reader notices if one is later
 // truncated below its offset, or its topic is created again.
-func (c *Client) Positions(ctx context.Context, offsets map[record.Partition]int64) (map[record.Partition]Position, error) {
+func (c *Client) Positions(ctx context.Context, offsets map[topic.Partition]int64) (map[topic.Partition]topic.Position, error) {
 	positions, err := c.listOffsets(ctx, slices.Collect(maps.Keys(offsets)), offsetQuery{Latest, sarama.ReadUncommitted})
 	if err != nil {
 		return nil, err
@@ -48,28 +48,28 @@ func (c *Client) Positions(ctx context.Context, offsets map[record.Partition]int
 	return positions, nil
 }
 
-func offsetsOf(positions map[record.Partition]Position) map[record.Partition]int64 {
-	offsets := make(map[record.Partition]int64, len(positions))
+func offsetsOf(positions map[topic.Partition]topic.Position) map[topic.Partition]int64 {
+	offsets := make(map[topic.Partition]int64, len(positions))
 	for p, at := range positions {
 		offsets[p] = at.Offset
 	}
 	return offsets
 }
 
-func (c *Client) listOffsets(ctx context.Context, parts []record.Partition, query offsetQuery) (map[record.Partition]Position, error) {
-	found := make(map[record.Partition]Position, len(parts))
+func (c *Client) listOffsets(ctx context.Context, parts []topic.Partition, query offsetQuery) (map[topic.Partition]topic.Position, error) {
+	found := make(map[topic.Partition]topic.Position, len(parts))
 	err := settle(ctx, func() error {
-		missing := slices.DeleteFunc(slices.Clone(parts), func(p record.Partition) bool { _, ok := found[p]; return ok })
+		missing := slices.DeleteFunc(slices.Clone(parts), func(p topic.Partition) bool { _, ok := found[p]; return ok })
 		if len(missing) == 0 {
 			return nil
 		}
-		l, err := c.layout(ctx, topicsOf(missing, func(p record.Partition) string { return p.Topic }))
+		l, err := c.layout(ctx, topicsOf(missing, func(p topic.Partition) string { return p.Topic }))
 		if err != nil {
 			return err
 		}
 		var first error
-		leaders := map[record.Partition]leader{}
-		byLeader := map[string][]record.Partition{}
+		leaders := map[topic.Partition]leader{}
+		byLeader := map[string][]topic.Partition{}
 		for _, p := range missing {
 			leader, err := l.leader(p)
 			if first = cmp.Or(first, err); err == nil {
@@ -83,7 +83,7 @@ func (c *Client) listOffsets(ctx context.Context, parts []record.Partition, quer
 		for p, leader := range leaders {
 			if at, ok := found[p]; ok {
 				// The metadata may be older than the leader's own word.
-				found[p] = Position{Offset: at.Offset, TopicID: leader.topicID, Epoch: EpochAtMost(max(at.LatestEpoch(), leader.epoch))}
+				found[p] = topic.Position{Offset: at.Offset, TopicID: leader.topicID, Epoch: topic.EpochAtMost(max(at.LatestEpoch(), leader.epoch))}
 			}
 		}
 		return first
@@ -92,9 +92,9 @@ func (c *Client) listOffsets(ctx context.Context, parts []record.Partition, quer
 }
 
 // offsetsAt adds to found the offsets of partitions that the broker at address leads.
-func (c *Client) offsetsAt(ctx context.Context, address string, parts []record.Partition, query offsetQuery, found map[record.Partition]Position) error {
+func (c *Client) offsetsAt(ctx context.Context, address string, parts []topic.Partition, query offsetQuery, found map[topic.Partition]topic.Position) error {
 	var first error
-	ends := map[record.Partition]Position{}
+	ends := map[topic.Partition]topic.Position{}
 	if query.at >= 0 {
 		// The ends come first: asked second, they could lie past a record that arrived meanwhile.
 		first = c.offsetsAt(ctx, address, parts, offsetQuery{Latest, query.isolation}, ends)
@@ -113,7 +113,7 @@ func (c *Client) offsetsAt(ctx context.Context, address string, parts []record.P
 		end, hasEnd := ends[p]
 		switch {
 		case block.Err == sarama.ErrNoError && block.Offset >= 0:
-			found[p] = Position{Offset: block.Offset, Epoch: EpochAtMost(block.LeaderEpoch)}
+			found[p] = topic.Position{Offset: block.Offset, Epoch: topic.EpochAtMost(block.LeaderEpoch)}
 		case block.Err == sarama.ErrNoError && hasEnd:
 			found[p] = end
 		default:

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestOffsets(t *testing.T) {
@@ -27,7 +27,7 @@ func TestOffsets(t *testing.T) {
 		client := open(t, cluster)
 		for at, want := range map[int64]int64{Earliest: 1, Latest: 4, 0: 1, now + 15: 2, now + 20: 2, now + 31: 4} {
 			got, err := client.Offsets(t.Context(), parts, at)
-			if want := (map[record.Partition]int64{parts[0]: want, parts[1]: 0}); err != nil || !maps.Equal(got, want) {
+			if want := (map[topic.Partition]int64{parts[0]: want, parts[1]: 0}); err != nil || !maps.Equal(got, want) {
 				t.Errorf("at %d: got %v, %v; want %v", at, got, err, want)
 			}
 		}

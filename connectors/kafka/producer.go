@@ -12,7 +12,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 const (
@@ -51,14 +51,14 @@ type Producer struct {
 type sequencer struct {
 	id    int64
 	epoch int16
-	next  map[record.Partition]int32
+	next  map[topic.Partition]int32
 	// unsure is set from an attempt that may have been written until the next acknowledgement.
 	unsure bool
 }
 
 // Writer appends to one partition, in order. It is for one goroutine.
 type Writer struct {
-	Partition record.Partition
+	Partition topic.Partition
 	// TopicID and End, the offset after the last record written, are set by Write.
 	TopicID string
 	End     int64
@@ -100,24 +100,24 @@ func (p *Producer) Writer(ctx context.Context, topic string) (*Writer, error) {
 	return w, nil
 }
 
-func (p *Producer) choose(ctx context.Context, topic string) (record.Partition, error) {
-	l, err := p.layout(ctx, topic)
+func (p *Producer) choose(ctx context.Context, topicName string) (topic.Partition, error) {
+	l, err := p.layout(ctx, topicName)
 	if err != nil {
-		return record.Partition{}, err
+		return topic.Partition{}, err
 	}
 	count := uint64(1)
-	if found := l.topics[topic]; found != nil {
+	if found := l.topics[topicName]; found != nil {
 		count = max(count, uint64(len(found.Partitions)))
 	}
 	turn := p.turn.Add(1)
 	for i := range count {
-		partition := record.Partition{Topic: topic, Number: int32((turn + i) % count)}
+		partition := topic.Partition{Topic: topicName, Number: int32((turn + i) % count)}
 		if _, err = l.leader(partition); err == nil {
 			return partition, nil
 		}
 	}
-	p.forget(topic)
-	return record.Partition{}, err
+	p.forget(topicName)
+	return topic.Partition{}, err
 }
 
 func (p *Producer) layout(ctx context.Context, topic string) (l layout, err error) {
@@ -186,7 +186,7 @@ func disowned(err error) bool {
 func newBatch(values [][]byte) *sarama.RecordBatch {
 	now := time.Now().Truncate(time.Millisecond)
 	batch := &sarama.RecordBatch{
-		Version: 2, PartitionLeaderEpoch: noEpoch, FirstTimestamp: now, MaxTimestamp: now,
+		Version: 2, PartitionLeaderEpoch: topic.NoEpoch, FirstTimestamp: now, MaxTimestamp: now,
 		LastOffsetDelta: int32(len(values) - 1), Records: make([]*sarama.Record, len(values)),
 	}
 	// A record that goes alone may be huge, and is spared one more copy.
@@ -240,5 +240,5 @@ func (c *Client) newSequencer(ctx context.Context, address string) (*sequencer, 
 	if err != nil {
 		return nil, err
 	}
-	return &sequencer{id: response.ProducerID, epoch: response.ProducerEpoch, next: map[record.Partition]int32{}}, nil
+	return &sequencer{id: response.ProducerID, epoch: response.ProducerEpoch, next: map[topic.Partition]int32{}}, nil
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // routePause lets the Seeks and retries of one moment share a metadata request.
@@ -26,7 +26,7 @@ type Reader struct {
 
 	// mu also guards every lane.
 	mu       sync.Mutex
-	cursors  map[record.Partition]*cursor
+	cursors  map[topic.Partition]*cursor
 	lanes    map[string]*lane
 	unrouted []*cursor
 	routing  bool
@@ -37,13 +37,13 @@ func (c *Client) NewReader(consumer Consumer) *Reader {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Reader{
 		client: c, consumer: consumer, ctx: ctx, cancel: cancel,
-		cursors: map[record.Partition]*cursor{}, lanes: map[string]*lane{},
+		cursors: map[topic.Partition]*cursor{}, lanes: map[string]*lane{},
 	}
 }
 
 // Seek starts to read p, or moves on to another position. Chunks with the tag of an earlier Seek
 // may still arrive. It never blocks.
-func (r *Reader) Seek(p record.Partition, from Position, tag uint64) {
+func (r *Reader) Seek(p topic.Partition, from topic.Position, tag uint64) {
 	c := &cursor{partition: p, tag: tag, position: from, end: from.Offset, offsetCost: firstOffsetCost}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -53,7 +53,7 @@ func (r *Reader) Seek(p record.Partition, from Position, tag uint64) {
 }
 
 // Stop ends the reading of p. Chunks that were already fetched may still arrive. It never blocks.
-func (r *Reader) Stop(p record.Partition) {
+func (r *Reader) Stop(p topic.Partition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.drop(p)
@@ -68,7 +68,7 @@ func (r *Reader) Close() {
 }
 
 // drop leaves p's cursor where it is, to be discarded when it is next met. It needs mu.
-func (r *Reader) drop(p record.Partition) {
+func (r *Reader) drop(p topic.Partition) {
 	if old := r.cursors[p]; old != nil {
 		old.dropped.Store(true)
 		delete(r.cursors, p)

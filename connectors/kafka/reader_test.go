@@ -15,12 +15,13 @@ import (
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestEveryCodecKeepsRecordsAsTheyAre(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	p := record.Partition{Topic: cluster.Topic(t, 1)}
+	p := topic.Partition{Topic: cluster.Topic(t, 1)}
 	now := time.Now().UnixMilli()
 	var want []record.Record
 	for _, codec := range []kgo.CompressionCodec{
@@ -51,7 +52,7 @@ func TestEveryCodecKeepsRecordsAsTheyAre(t *testing.T) {
 func TestLogAppendTimeIsTheBrokers(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	p := record.Partition{Topic: cluster.Topic(t, 1, "message.timestamp.type=LogAppendTime")}
+	p := topic.Partition{Topic: cluster.Topic(t, 1, "message.timestamp.type=LogAppendTime")}
 	cluster.SendRecords(t, &kgo.Record{Topic: p.Topic, Timestamp: time.UnixMilli(1000)}, &kgo.Record{Topic: p.Topic, Timestamp: time.UnixMilli(5000)})
 	s := newSink(t, open(t, cluster))
 	s.seek(p, at(0))
@@ -136,7 +137,7 @@ func TestTransactions(t *testing.T) {
 			}
 		}
 	}
-	if ends, err := client.Offsets(t.Context(), []record.Partition{p}, Latest); err != nil || ends[p] != stable {
+	if ends, err := client.Offsets(t.Context(), []topic.Partition{p}, Latest); err != nil || ends[p] != stable {
 		t.Errorf("Latest is %v, %v, want %d", ends, err, stable)
 	}
 	s := newSink(t, client)
@@ -196,7 +197,7 @@ func TestSeekAndStop(t *testing.T) {
 func TestOnePartitionIsConsumedOnSeveralCores(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	p := record.Partition{Topic: cluster.Topic(t, 1)}
+	p := topic.Partition{Topic: cluster.Topic(t, 1)}
 	for i := range 5 {
 		cluster.Send(t, p.Topic, 0, string(number(i)))
 	}

@@ -11,16 +11,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 // script serves logs that no producer can write. Like Kafka, and unlike kfake, it cuts a response
 // at its byte limit in the middle of a batch. A nil log is endless, and fills any response.
 type script struct {
 	*kafkatest.Fake
-	parts []record.Partition
+	parts []topic.Partition
 
 	mu    sync.Mutex
 	logs  map[int32][]stored

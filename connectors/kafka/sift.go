@@ -10,7 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/memory"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // maxWireBytes bounds the records of one response, as they come.
@@ -37,9 +37,9 @@ func sift(in *bufio.Reader, version int, meter *memory.Meter) (envelope []byte, 
 	h = newHaul(min(max(s.left, 0), maxFetch), meter)
 	s.pass(8 + since(7, 6)) // correlation id and throttle time; error and session
 	for topics := s.number(); topics > 0 && s.err == nil; topics-- {
-		topic := string(s.pass(int(binary.BigEndian.Uint16(s.pass(2)))))
+		topicName := string(s.pass(int(binary.BigEndian.Uint16(s.pass(2)))))
 		for partitions := s.number(); partitions > 0 && s.err == nil; partitions-- {
-			p := record.Partition{Topic: topic, Number: int32(s.number())}
+			p := topic.Partition{Topic: topicName, Number: int32(s.number())}
 			s.pass(18 + since(5, 8)) // error, high watermark and stable offset; start offset
 			for aborted := s.number(); aborted > 0 && s.err == nil; aborted-- {
 				s.pass(16)
@@ -79,7 +79,7 @@ func (s *sifter) pass(n int) []byte {
 func (s *sifter) number() int { return int(int32(binary.BigEndian.Uint32(s.pass(4)))) }
 
 // records reads one partition's batches. Of more than fit, it keeps enough to name the first.
-func (s *sifter) records(p record.Partition, size int, h *haul) []byte {
+func (s *sifter) records(p topic.Partition, size int, h *haul) []byte {
 	if size > s.left {
 		s.err = cmp.Or(s.err, errBadResponse)
 		return nil

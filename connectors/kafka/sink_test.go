@@ -16,6 +16,7 @@ import (
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestMain(m *testing.M) {
@@ -36,14 +37,14 @@ func openWith(t testing.TB, options Options) *Client {
 	return client
 }
 
-func at(offset int64) Position { return Position{Offset: offset, Epoch: noEpoch} }
+func at(offset int64) topic.Position { return topic.Position{Offset: offset, Epoch: topic.NoEpoch} }
 
 func number(i int) []byte { return strconv.AppendInt(nil, int64(i), 10) }
 
-func partitionsOf(topic string, n int) []record.Partition {
-	parts := make([]record.Partition, n)
+func partitionsOf(topicName string, n int) []topic.Partition {
+	parts := make([]topic.Partition, n)
 	for i := range parts {
-		parts[i] = record.Partition{Topic: topic, Number: int32(i)}
+		parts[i] = topic.Partition{Topic: topicName, Number: int32(i)}
 	}
 	return parts
 }
@@ -70,13 +71,13 @@ type sink struct {
 
 	mu    sync.Mutex
 	tags  uint64
-	reads map[record.Partition]*read
+	reads map[topic.Partition]*read
 }
 
 // read is what came of one Seek.
 type read struct {
 	tag     uint64
-	next    Position
+	next    topic.Position
 	end     int64
 	records []record.Record
 	greeted bool
@@ -89,7 +90,7 @@ type read struct {
 }
 
 type piece struct {
-	next    Position
+	next    topic.Position
 	records []record.Record
 }
 
@@ -102,7 +103,7 @@ func (r read) values() []string {
 }
 
 func newSink(t *testing.T, client *Client) *sink {
-	s := &sink{t: t, reads: map[record.Partition]*read{}}
+	s := &sink{t: t, reads: map[topic.Partition]*read{}}
 	s.grant.Store(1 << 30)
 	s.reader = client.NewReader(s)
 	t.Cleanup(func() {
@@ -169,7 +170,7 @@ func (s *sink) note(c Chunk, records []record.Record) {
 	r.early = len(r.waiting)
 }
 
-func (s *sink) seek(p record.Partition, from Position) {
+func (s *sink) seek(p topic.Partition, from topic.Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tags++
@@ -177,7 +178,7 @@ func (s *sink) seek(p record.Partition, from Position) {
 	s.reader.Seek(p, from, s.tags)
 }
 
-func (s *sink) view(p record.Partition) read {
+func (s *sink) view(p topic.Partition) read {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := *s.reads[p]
@@ -186,7 +187,7 @@ func (s *sink) view(p record.Partition) read {
 }
 
 // await waits until p has been read up to offset and has no error.
-func (s *sink) await(p record.Partition, offset int64) (r read) {
+func (s *sink) await(p topic.Partition, offset int64) (r read) {
 	s.t.Helper()
 	testbed.EventuallyNil(s.t, fmt.Sprint(p, " reaches offset ", offset), func() error {
 		if r = s.view(p); r.next.Offset < offset || !r.greeted || r.err != nil {
@@ -198,7 +199,7 @@ func (s *sink) await(p record.Partition, offset int64) (r read) {
 }
 
 // awaitError waits until p has an error of type E.
-func awaitError[E error](s *sink, p record.Partition) (found E, r read) {
+func awaitError[E error](s *sink, p topic.Partition) (found E, r read) {
 	s.t.Helper()
 	testbed.EventuallyNil(s.t, fmt.Sprintf("%s fails with a %T", p, found), func() error {
 		var ok bool

@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 // throttleFetches answers as Apache Kafka does, with no partitions, whenever millis is above 0.
@@ -29,7 +29,7 @@ func throttleFetches(fake *kafkatest.Fake, millis func(*kmsg.FetchRequest) int32
 func TestAThrottledFetchHoldsUpNoCommit(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1)}
+	p := topic.Partition{Topic: fake.Topic(t, 1)}
 	var fetched atomic.Int64
 	throttleFetches(fake, func(*kmsg.FetchRequest) int32 {
 		fetched.Add(1)
@@ -43,7 +43,7 @@ func TestAThrottledFetchHoldsUpNoCommit(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
 	defer cancel()
-	testbed.Must(t, client.CommitOffsets(ctx, map[record.Partition]int64{p: 0}, CommitMetadata{}))
+	testbed.Must(t, client.CommitOffsets(ctx, map[topic.Partition]int64{p: 0}, CommitMetadata{}))
 	testbed.Eventually(t, "no memory is held", func() bool { return s.held.Load() == 0 })
 	if errs := s.view(p).errs; fetched.Load() != 1 || len(errs) > 0 {
 		t.Errorf("%d fetches, with errors %v", fetched.Load(), errs)
@@ -53,7 +53,7 @@ func TestAThrottledFetchHoldsUpNoCommit(t *testing.T) {
 func TestFetchesShrinkToWhatAQuotaLeaves(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1)}
+	p := topic.Partition{Topic: fake.Topic(t, 1)}
 	const records = 40
 	for range records {
 		fake.Send(t, p.Topic, 0, string(noise(10<<10)))
@@ -71,12 +71,12 @@ func TestFetchesShrinkToWhatAQuotaLeaves(t *testing.T) {
 func TestAGapIsFoundUnderAThrottle(t *testing.T) {
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
-	p := record.Partition{Topic: fake.Topic(t, 1)}
+	p := topic.Partition{Topic: fake.Topic(t, 1)}
 	fake.Send(t, p.Topic, 0, "a", "b")
 	var fetched atomic.Int32
 	throttleFetches(fake, func(*kmsg.FetchRequest) int32 { return fetched.Add(1) % 3 })
 	s := newSink(t, open(t, fake.Cluster))
-	s.seek(p, Position{Offset: 5})
+	s.seek(p, topic.Position{Offset: 5})
 	if gap, got := awaitError[*GapError](s, p); gap.Resume.Offset != 2 || len(got.errs) != 1 {
 		t.Errorf("it resumes at %d, after errors %v", gap.Resume.Offset, got.errs)
 	}
@@ -89,7 +89,7 @@ func TestAThrottledCommitDelaysTheNext(t *testing.T) {
 		fake.Hooks.KeepControl()
 		return &kmsg.OffsetCommitResponse{Version: request.GetVersion(), ThrottleMillis: 300}, nil, true
 	})
-	client, offsets, started := open(t, fake.Cluster), map[record.Partition]int64{{Topic: "t"}: 1}, time.Now()
+	client, offsets, started := open(t, fake.Cluster), map[topic.Partition]int64{{Topic: "t"}: 1}, time.Now()
 	for range 2 {
 		testbed.Must(t, client.CommitOffsets(t.Context(), offsets, CommitMetadata{}))
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // longTransaction is how long a transaction holds a partition back before the consumer is told which it is.
@@ -12,7 +12,7 @@ const longTransaction = 10 * time.Second
 
 // OpenTransaction says that a producer's transaction keeps a partition from being read. It is a passing fault.
 type OpenTransaction struct {
-	Partition   record.Partition
+	Partition   topic.Partition
 	FirstOffset int64
 	// ProducerID is -1 if the broker did not tell.
 	ProducerID int64

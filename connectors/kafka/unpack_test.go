@@ -22,6 +22,7 @@ import (
 
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
+	"millrace/internal/topic"
 )
 
 // randomBatch has null, empty and long keys, values and headers, and gaps between its offsets.
@@ -61,7 +62,7 @@ func unpackAll(set []byte) (records []record.Record, err error) {
 	h := newHaul(0, nil)
 	defer h.release()
 	batches, err := h.unpack(set, math.MaxInt64)
-	for rec := range recordsOf(record.Partition{}, batches) {
+	for rec := range recordsOf(topic.Partition{}, batches) {
 		records = append(records, rec.Clone())
 	}
 	return records, err
@@ -164,7 +165,7 @@ func TestSiftInEveryVersion(t *testing.T) {
 		envelope, h, err := sift(bufio.NewReader(bytes.NewReader(whole)), int(version), nil)
 		testbed.Must(t, err)
 		if !bytes.Equal(envelope, framed(response([]byte{}, []byte{}))) ||
-			!reflect.DeepEqual(h.sets, map[record.Partition][]byte{{Topic: "one", Number: 3}: a, {Topic: "other", Number: 3}: b}) {
+			!reflect.DeepEqual(h.sets, map[topic.Partition][]byte{{Topic: "one", Number: 3}: a, {Topic: "other", Number: 3}: b}) {
 			t.Errorf("version %d: the envelope is %x", version, envelope)
 		}
 		for _, n := range []int{0, 3, 30, 5000, len(whole) - 1} {
@@ -195,7 +196,7 @@ func TestBatchBeyondTheWireLimitIsNamed(t *testing.T) {
 	binary.BigEndian.PutUint32(head[len(head)-len(start)-4:], size)
 	_, h, err := sift(bufio.NewReader(io.MultiReader(bytes.NewReader(head), zeros{})), fetchVersion, nil)
 	testbed.Must(t, err)
-	set := h.sets[record.Partition{Topic: "t"}]
+	set := h.sets[topic.Partition{Topic: "t"}]
 	header, _ := headerOf(set)
 	if _, err := h.unpack(set, 0); header.first != 5 || header.last != 9 || !strings.Contains(fmt.Sprint(err), "100 MiB") || h.wire.capacity() > 2*maxFetch {
 		t.Errorf("offsets %d-%d in %d bytes: %v", header.first, header.last, h.wire.capacity(), err)

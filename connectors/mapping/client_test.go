@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/mapping"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
@@ -27,7 +27,7 @@ func TestWithTheClient(t *testing.T) {
 	} {
 		sheet.Reset()
 		addText(t, sheet, text)
-		look, err := client.InspectNow(t.Context(), column.TableName{Database: s.Name, Name: "t"})
+		look, err := client.InspectNow(t.Context(), dbname.Table{Database: s.Name, Name: "t"})
 		testbed.Must(t, err)
 		body := whole(sheet.Rows()[len(sheet.Rows())-1])
 		_, err = client.Insert(t.Context(), clickhouse.Insert{State: look, Token: body.Format, Body: body, Fence: func(context.Context) error { return nil }})

@@ -9,11 +9,12 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/internal/dbname"
 )
 
 // create makes a table for the row that is in scope. One message without a schema says too little
 // about types and keys to make a table that will have to last.
-func (s *RowWriter) create(name column.TableName) (*column.Table, error) {
+func (s *RowWriter) create(name dbname.Table) (*column.Table, error) {
 	if s.valueOut.Schema == nil && !s.mapper.isRaw() {
 		return nil, fault.Setupf("table.create: the messages have no schema to make %s from; "+
 			"create it, starting from the statement that `millrace preview -f FILE` suggests (%w)", name, column.ErrNoTable)

@@ -15,8 +15,10 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
+	"millrace/internal/topic"
 )
 
 var batchTime = time.Date(2026, 3, 4, 23, 30, 0, 250e6, time.UTC)
@@ -25,7 +27,7 @@ var batchTime = time.Date(2026, 3, 4, 23, 30, 0, 250e6, time.UTC)
 type server struct {
 	*chtest.DB
 	t      testing.TB
-	tables map[column.TableName]*column.Table
+	tables map[dbname.Table]*column.Table
 	// client sends blocks as a task does on this release.
 	client *clickhouse.Client
 }
@@ -35,7 +37,7 @@ func newServer(t testing.TB) *server {
 	db.Settings.Set("print_pretty_type_names", "0")
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default", AtLeastOnce: true})
 	t.Cleanup(client.Close)
-	return &server{db, t, map[column.TableName]*column.Table{}, client}
+	return &server{db, t, map[dbname.Table]*column.Table{}, client}
 }
 
 func (s *server) try(query string) (string, error) { return s.Query(context.Background(), query) }
@@ -64,13 +66,13 @@ func (s *server) table(name, columns string) *column.Table {
 	s.t.Helper()
 	s.run("CREATE OR REPLACE TABLE `" + name + "` (" + columns + ") ENGINE Memory")
 	clear(s.tables)
-	table, err := s.Table(s.t.Context(), column.TableName{Database: s.Name, Name: name})
+	table, err := s.Table(s.t.Context(), dbname.Table{Database: s.Name, Name: name})
 	testbed.Must(s.t, err)
 	return table
 }
 
 // Table takes a DEFAULT for computed if it has a * in it, and a column with a comment for one that files rows.
-func (s *server) Table(_ context.Context, name column.TableName) (*column.Table, error) {
+func (s *server) Table(_ context.Context, name dbname.Table) (*column.Table, error) {
 	if table := s.tables[name]; table != nil {
 		return table, nil
 	}
@@ -100,12 +102,12 @@ func (s *server) Table(_ context.Context, name column.TableName) (*column.Table,
 	return table, nil
 }
 
-func (s *server) Create(_ context.Context, name column.TableName, defs []column.Def) error {
+func (s *server) Create(_ context.Context, name dbname.Table, defs []column.Def) error {
 	_, err := s.try("CREATE TABLE `" + name.Name + "` (" + declare(defs, "") + ") ENGINE Memory")
 	return err
 }
 
-func (s *server) Evolve(_ context.Context, name column.TableName, defs []column.Def) error {
+func (s *server) Evolve(_ context.Context, name dbname.Table, defs []column.Def) error {
 	delete(s.tables, name)
 	_, err := s.try("ALTER TABLE `" + name.Name + "` " + declare(defs, "ADD COLUMN IF NOT EXISTS "))
 	return err
@@ -120,7 +122,7 @@ func declare(defs []column.Def, prefix string) string {
 }
 
 func (s *server) send(table string, body column.Body) error {
-	look, err := s.client.InspectNow(s.t.Context(), column.TableName{Database: s.Name, Name: table})
+	look, err := s.client.InspectNow(s.t.Context(), dbname.Table{Database: s.Name, Name: table})
 	if err != nil {
 		return err
 	}
@@ -165,7 +167,7 @@ func newMapper(t testing.TB, o mapping.Options) *mapping.Mapper {
 
 // message is a record of topic t.
 func message(value string) *record.Record {
-	return &record.Record{Partition: record.Partition{Topic: "t"}, Millis: -1, Value: []byte(value)}
+	return &record.Record{Partition: topic.Partition{Topic: "t"}, Millis: -1, Value: []byte(value)}
 }
 
 // add appends records that must be good, and then spoils their bytes, which the sheet must not keep.
@@ -206,19 +208,19 @@ func wantError(t testing.TB, err error, kind fault.Kind, subject string, phrases
 type described struct {
 	mapping.Catalog
 	table  *column.Table
-	others map[column.TableName]*column.Table
+	others map[dbname.Table]*column.Table
 }
 
 func describe(columns ...string) described {
-	table := &column.Table{Name: column.TableName{Database: "default", Name: "t"}, Zone: time.UTC}
+	table := &column.Table{Name: dbname.Table{Database: "default", Name: "t"}, Zone: time.UTC}
 	for _, c := range columns {
 		name, typeName, _ := strings.Cut(c, " ")
 		table.Columns = append(table.Columns, column.Def{Name: name, Type: typeName})
 	}
-	return described{table: table, others: map[column.TableName]*column.Table{table.Name: table}}
+	return described{table: table, others: map[dbname.Table]*column.Table{table.Name: table}}
 }
 
-func (d described) Table(_ context.Context, name column.TableName) (*column.Table, error) {
+func (d described) Table(_ context.Context, name dbname.Table) (*column.Table, error) {
 	if d.others[name] == nil {
 		d.others[name] = &column.Table{Name: name, Columns: d.table.Columns}
 	}

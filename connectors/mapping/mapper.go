@@ -21,6 +21,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/joined"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -36,7 +37,7 @@ const (
 type Options struct {
 	// Table is the template of clickhouse.table, for tables in Database.
 	Database, Table string
-	TableMap        map[string]column.TableName
+	TableMap        map[string]dbname.Table
 	Format          string
 	// From, Layout and Overflow hold column.NAME.from, column.NAME.format and column.NAME.overflow, by NAME.
 	From, Layout, Overflow        map[string]string
@@ -53,11 +54,11 @@ type Options struct {
 // Catalog knows the tables.
 type Catalog interface {
 	// Table is cached and cheap. It wraps column.ErrNoTable for a table that is missing.
-	Table(context.Context, column.TableName) (*column.Table, error)
+	Table(context.Context, dbname.Table) (*column.Table, error)
 	// Create makes a table unless it exists.
-	Create(context.Context, column.TableName, []column.Def) error
+	Create(context.Context, dbname.Table, []column.Def) error
 	// Evolve adds the columns that a table lacks. Table then gives a new pointer.
-	Evolve(context.Context, column.TableName, []column.Def) error
+	Evolve(context.Context, dbname.Table, []column.Def) error
 }
 
 // Mapper is the compiled Options of one connector. It is safe for concurrent use.
@@ -79,7 +80,7 @@ type Mapper struct {
 	usualSize atomic.Int64
 
 	mu    sync.Mutex
-	plans map[column.TableName]*usedPlan
+	plans map[dbname.Table]*usedPlan
 }
 
 type usedPlan struct {
@@ -90,7 +91,7 @@ type usedPlan struct {
 // New checks and compiles the options, without I/O. Each problem starts with its key.
 func New(o Options) (*Mapper, error) {
 	o.Database, o.Table, o.Format = cmp.Or(o.Database, "default"), cmp.Or(o.Table, "{topic}"), cmp.Or(o.Format, formatJSON)
-	m := &Mapper{options: o, from: map[string]source{}, layouts: map[string]column.Layout{}, plans: map[column.TableName]*usedPlan{}}
+	m := &Mapper{options: o, from: map[string]source{}, layouts: map[string]column.Layout{}, plans: map[dbname.Table]*usedPlan{}}
 	var problems []error
 	note := func(key string, err error) {
 		if err != nil {
@@ -144,9 +145,9 @@ func (m *Mapper) naming() naming {
 }
 
 // Target returns the table of a topic, or false when each message chooses its own.
-func (m *Mapper) Target(topic string) (column.TableName, bool) {
+func (m *Mapper) Target(topic string) (dbname.Table, bool) {
 	if m.renames.byMessage(topic) {
-		return column.TableName{}, false
+		return dbname.Table{}, false
 	}
 	routed := m.Route(topic)
 	if name, ok := m.options.TableMap[routed.Name]; ok {
@@ -156,10 +157,10 @@ func (m *Mapper) Target(topic string) (column.TableName, bool) {
 		return name, true
 	}
 	if m.route.byMessage() {
-		return column.TableName{}, false
+		return dbname.Table{}, false
 	}
 	name, _ := m.route.appendName(nil, routed.Name, nil)
-	return column.TableName{Database: routed.Database, Name: string(name)}, true
+	return dbname.Table{Database: routed.Database, Name: string(name)}, true
 }
 
 // plan returns the compiled form of a table, which sheets share.
@@ -177,13 +178,13 @@ func (m *Mapper) plan(t *column.Table) *plan {
 
 // admit refuses a table beyond the limit. That is a setup fault, because the record that happens to
 // meet the limit is no worse than those before it.
-func (m *Mapper) admit(name column.TableName) error {
+func (m *Mapper) admit(name dbname.Table) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.plans) < maxTables || m.plans[name] != nil {
 		return nil
 	}
-	maps.DeleteFunc(m.plans, func(_ column.TableName, p *usedPlan) bool { return time.Since(p.used) > tableMemory })
+	maps.DeleteFunc(m.plans, func(_ dbname.Table, p *usedPlan) bool { return time.Since(p.used) > tableMemory })
 	if len(m.plans) < maxTables {
 		return nil
 	}

@@ -13,6 +13,8 @@ import (
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 // fixedMemory is a source of so many bytes.
@@ -34,12 +36,12 @@ type oneTable struct {
 	table column.Table
 }
 
-func (o *oneTable) Table(context.Context, column.TableName) (*column.Table, error) {
+func (o *oneTable) Table(context.Context, dbname.Table) (*column.Table, error) {
 	return &o.table, nil
 }
 
 func tableOf(types ...string) *oneTable {
-	o := &oneTable{table: column.Table{Name: column.TableName{Database: "default", Name: "t"}}}
+	o := &oneTable{table: column.Table{Name: dbname.Table{Database: "default", Name: "t"}}}
 	for i, name := range types {
 		o.table.Columns = append(o.table.Columns, column.Def{Name: fmt.Sprint("c", i), Type: name})
 	}
@@ -88,7 +90,7 @@ func TestASheetAsksForMemoryBeforeItGrows(t *testing.T) {
 			}
 			sheet, source := mapper.NewRowWriter(catalog), &fixedMemory{most: small}
 			sheet.Limit(source, 0)
-			rec := &record.Record{Partition: record.Partition{Topic: "t"}, Value: []byte(c.message)}
+			rec := &record.Record{Partition: topic.Partition{Topic: "t"}, Value: []byte(c.message)}
 			err = sheet.Append(t.Context(), rec, 0)
 			if _, short := errors.AsType[*memory.ShortError](err); !short || sheet.Size() > 0 || sheet.Cap() > small {
 				t.Fatalf("with little memory: %d bytes of rows in %d, and %.200v", sheet.Size(), sheet.Cap(), err)

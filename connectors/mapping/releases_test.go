@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
@@ -19,12 +19,12 @@ import (
 type loader struct {
 	*clickhouse.Client
 	t    *testing.T
-	name column.TableName
+	name dbname.Table
 }
 
 func newLoader(t *testing.T, db *chtest.DB, o clickhouse.Options) loader {
 	o.URLs = []string{db.URL}
-	l := loader{clickhouse.Open(o), t, column.TableName{Database: db.Name, Name: "t"}}
+	l := loader{clickhouse.Open(o), t, dbname.Table{Database: db.Name, Name: "t"}}
 	t.Cleanup(l.Close)
 	return l
 }

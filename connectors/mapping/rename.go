@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // Renames are the topic.rename.N keys, in order.
@@ -145,13 +145,13 @@ func (m *Mapper) routesByKey() bool { return m.route.reads(keyPath) || m.renames
 
 // Route returns the database of a topic, and the name that {topic} and clickhouse.table.map know it by,
 // unless its messages rename it.
-func (m *Mapper) Route(topic string) column.TableName { return m.split(m.renames.Apply(topic)) }
+func (m *Mapper) Route(topic string) dbname.Table { return m.split(m.renames.Apply(topic)) }
 
-func (m *Mapper) split(topic string) column.TableName {
+func (m *Mapper) split(topic string) dbname.Table {
 	if m.options.TopicSplit != "" {
 		if parts := strings.Split(topic, m.options.TopicSplit); len(parts) == 2 {
-			return column.TableName{Database: parts[0], Name: parts[1]}
+			return dbname.Table{Database: parts[0], Name: parts[1]}
 		}
 	}
-	return column.TableName{Database: m.options.Database, Name: topic}
+	return dbname.Table{Database: m.options.Database, Name: topic}
 }

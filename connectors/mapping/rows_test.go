@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 func TestDefaults(t *testing.T) {
@@ -130,7 +131,7 @@ func TestMessages(t *testing.T) {
 		"\xef\xbb\xbf{\r\n\t\"userName\" : {\r\n\t\t\"a b\": [ 1 ]\r\n\t},\r\n\t\"id\": 1\r\n}\r\n",
 		"{\"id\": 2}\r\n\r\n{\"\\u0069d\": 3}\n", `[{"ID": 4, "USERNAME": "u"}, {"ID": 9, "id": 5}]`,
 		"", " \n", "null", "[]")
-	add(t, sheet, &record.Record{Partition: record.Partition{Topic: "t"}})
+	add(t, sheet, &record.Record{Partition: topic.Partition{Topic: "t"}})
 	for text, cause := range map[string]string{
 		`{"id": 1, "id": 1}`:                   "twice",
 		`{"id": null, "id": 1}`:                "twice",

@@ -6,16 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
+	"millrace/internal/topic"
 )
 
 // full is a record with all its parts; headers are name=value.
 func full(key, value string, headers ...string) *record.Record {
-	rec := &record.Record{Partition: record.Partition{Topic: "t", Number: 3}, Offset: 42, Millis: 1700000000123, Key: []byte(key), Value: []byte(value)}
+	rec := &record.Record{Partition: topic.Partition{Topic: "t", Number: 3}, Offset: 42, Millis: 1700000000123, Key: []byte(key), Value: []byte(value)}
 	for _, header := range headers {
 		name, text, _ := strings.Cut(header, "=")
 		rec.Headers = append(rec.Headers, record.Header{Key: []byte(name), Value: []byte(text)})
@@ -108,7 +109,7 @@ func TestRouting(t *testing.T) {
 	for _, name := range []string{"e_t_a", "e_t_b.c", "mapped"} {
 		s.table(name, "id UInt8")
 	}
-	o := mapping.Options{Table: "e_{topic}_{field.to.name}", TableMap: map[string]column.TableName{"m": {Database: s.Name, Name: "mapped"}}}
+	o := mapping.Options{Table: "e_{topic}_{field.to.name}", TableMap: map[string]dbname.Table{"m": {Database: s.Name, Name: "mapped"}}}
 	sheet := s.sheet(o)
 	mapped := message(`{"id": 3}`)
 	mapped.Partition.Topic = "m"

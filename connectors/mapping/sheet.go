@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
 )
 
 // RowWriter holds the rows of some records, for any number of tables. One goroutine uses it at a time.
@@ -26,7 +27,7 @@ type RowWriter struct {
 	// those from before Reset, whose buffers may serve again.
 	targets []*target
 	rows    []*column.Rows
-	byName  map[column.TableName]*target
+	byName  map[dbname.Table]*target
 	idle    map[*column.Table]*target
 	// reserved counts the bytes that new targets have started with since Reset.
 	reserved int
@@ -65,7 +66,7 @@ type RowWriter struct {
 
 // NewRowWriter returns an empty sheet.
 func (m *Mapper) NewRowWriter(catalog Catalog) *RowWriter {
-	s := &RowWriter{mapper: m, catalog: catalog, byName: map[column.TableName]*target{}, byTopic: map[string]*target{}}
+	s := &RowWriter{mapper: m, catalog: catalog, byName: map[dbname.Table]*target{}, byTopic: map[string]*target{}}
 	s.routed = map[string]*choices{}
 	if len(m.edits) > 0 {
 		s.reshaper = newReshaper(m.edits)

@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/format"
 	"millrace/connectors/format/csv"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
 )
 
 // TableOrder, as format.columns, gives the cells of a line to the table's columns in their order, as an
@@ -32,7 +33,7 @@ func inTableOrder(o Options) (format.Format, error) {
 
 func (s *RowWriter) newDecoder() format.Decoder {
 	if f, ok := s.mapper.value.(tableOrder); ok {
-		return &tableOrderDecoder{sheet: s, format: f.Format, readers: map[column.TableName]*lineReader{}}
+		return &tableOrderDecoder{sheet: s, format: f.Format, readers: map[dbname.Table]*lineReader{}}
 	}
 	return s.mapper.value.NewDecoder()
 }
@@ -40,7 +41,7 @@ func (s *RowWriter) newDecoder() format.Decoder {
 type tableOrderDecoder struct {
 	sheet   *RowWriter
 	format  csv.Format
-	readers map[column.TableName]*lineReader
+	readers map[dbname.Table]*lineReader
 }
 
 // Decode implements format.Decoder.

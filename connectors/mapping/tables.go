@@ -8,12 +8,13 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/internal/dbname"
 )
 
 // choices is a topic whose messages choose their tables, with those that they have chosen by name.
 type choices struct {
 	topic   string
-	route   column.TableName
+	route   dbname.Table
 	targets map[string]*target
 	// renamed is set when its messages rename it too.
 	renamed bool
@@ -82,7 +83,7 @@ func (s *RowWriter) routeByMessage() (*target, error) {
 	if err := s.chooseName(); err != nil {
 		return nil, err
 	}
-	name := column.TableName{Database: s.choosing.route.Database, Name: format.View(s.name)}
+	name := dbname.Table{Database: s.choosing.route.Database, Name: format.View(s.name)}
 	if t := s.choosing.targets[name.Name]; t != nil {
 		return t, nil
 	}
@@ -103,7 +104,7 @@ func (s *RowWriter) routeByMessage() (*target, error) {
 }
 
 // open returns a table's target, and asks the Catalog if the sheet has none.
-func (s *RowWriter) open(name column.TableName) (*target, error) {
+func (s *RowWriter) open(name dbname.Table) (*target, error) {
 	if t := s.byName[name]; t != nil {
 		return t, nil
 	}
@@ -121,7 +122,7 @@ func (s *RowWriter) open(name column.TableName) (*target, error) {
 }
 
 // adopt makes a table the one that its name stands for.
-func (s *RowWriter) adopt(name column.TableName, table *column.Table) (*target, error) {
+func (s *RowWriter) adopt(name dbname.Table, table *column.Table) (*target, error) {
 	p := s.mapper.plan(table)
 	if p.problem != nil {
 		return nil, p.problem

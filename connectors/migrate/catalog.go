@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // catalog is what some statements leave on a server, in the order in which they made it.
@@ -19,7 +19,7 @@ type catalog struct {
 
 // table is a table or a materialized view.
 type table struct {
-	name column.TableName
+	name dbname.Table
 	// place is the file and line of its statement.
 	place string
 	// cluster is " ON CLUSTER name", or empty.
@@ -36,7 +36,7 @@ type table struct {
 
 	// A view has a query and its source, and a target unless it stores its rows itself.
 	query        tokens
-	source, sink column.TableName
+	source, sink dbname.Table
 	// refreshed is set for a view that runs on a schedule, and has no source.
 	refreshed bool
 }
@@ -49,16 +49,16 @@ type columnDef struct {
 	rest tokens
 }
 
-func tableSQL(n column.TableName) string { return quoteName(n.Database) + "." + quoteName(n.Name) }
+func tableSQL(n dbname.Table) string { return quoteName(n.Database) + "." + quoteName(n.Name) }
 
-func (c *catalog) find(name column.TableName) *table {
+func (c *catalog) find(name dbname.Table) *table {
 	if i := slices.IndexFunc(c.tables, func(t *table) bool { return t.name == name }); i >= 0 {
 		return c.tables[i]
 	}
 	return nil
 }
 
-func (c *catalog) viewsOf(name column.TableName) []*table {
+func (c *catalog) viewsOf(name dbname.Table) []*table {
 	return slices.DeleteFunc(slices.Clone(c.tables), func(t *table) bool { return t.query == nil || t.source != name })
 }
 
@@ -70,21 +70,21 @@ func (t *table) column(name string) (columnDef, bool) {
 }
 
 // name reads a table's name from the start. It is empty if there is none.
-func (c *catalog) name(ts *tokens) column.TableName {
-	first, name := ts.at(0), column.TableName{Database: c.database, Name: ts.at(0).text}
+func (c *catalog) name(ts *tokens) dbname.Table {
+	first, name := ts.at(0), dbname.Table{Database: c.database, Name: ts.at(0).text}
 	last := first
 	if *ts = ts.from(1); ts.at(0).is(".") {
 		last = ts.at(1)
-		name, *ts = column.TableName{Database: first.text, Name: last.text}, ts.from(2)
+		name, *ts = dbname.Table{Database: first.text, Name: last.text}, ts.from(2)
 	}
 	if !first.isTableName() || !last.isTableName() || ts.at(0).is("{") {
-		return column.TableName{}
+		return dbname.Table{}
 	}
 	return name
 }
 
 // sourceOf returns the table whose inserts a view sees: the leftmost, in any subquery.
-func (c *catalog) sourceOf(query tokens) column.TableName {
+func (c *catalog) sourceOf(query tokens) dbname.Table {
 	if query.at(0).is("(") {
 		return c.sourceOf(query[0].inside)
 	}

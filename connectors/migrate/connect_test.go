@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"millrace/connectors"
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 const smt = "org.apache.kafka.connect.transforms."
@@ -116,7 +116,7 @@ func TestTablesOfRoutedTopics(t *testing.T) {
 		"plain": {"main", "plain"}, "pg.shop.orders": {"shop", "orders"}, "pg.shop.x": {"shop", "y"}, "a.b.c": {"main", "a.b.c"}, "dotted": {"main", "a.b"},
 	} {
 		got, _ := c.Mapper.Target(topic)
-		equal(t, topic, got, column.TableName{Database: want[0], Name: want[1]})
+		equal(t, topic, got, dbname.Table{Database: want[0], Name: want[1]})
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 var (
@@ -82,7 +82,7 @@ func (c *catalog) change(items []tokens, apply func(t *table, rest tokens)) (err
 	return err
 }
 
-func (c *catalog) drop(name column.TableName) {
+func (c *catalog) drop(name dbname.Table) {
 	c.tables = slices.DeleteFunc(c.tables, func(t *table) bool { return t.name == name })
 }
 

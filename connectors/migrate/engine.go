@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // window makes a table that is not replicated remember the tokens of its blocks.
@@ -175,13 +175,13 @@ func (im *importer) loadThroughNull(q queue) {
 	im.statement("CREATE TABLE %s%s\n(\n    %s\n)\nENGINE = Null", tableSQL(q.name), q.cluster, strings.Join(columns, ",\n    "))
 }
 
-func (t *translator) aim(name column.TableName) {
+func (t *translator) aim(name dbname.Table) {
 	t.Config["clickhouse.database"], t.Config["clickhouse.table"] = name.Database, name.Name
 }
 
 // prepare gives a window to each table at and after name that needs one. What the files do not
 // show is left to table.prepare.
-func (im *importer) prepare(q queue, name column.TableName, above []column.TableName) {
+func (im *importer) prepare(q queue, name dbname.Table, above []dbname.Table) {
 	t := im.catalog.find(name)
 	switch {
 	case slices.Contains(above, name):

@@ -11,7 +11,7 @@ import (
 
 	"github.com/magiconair/properties"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // File is one input of Import. Its name's extension says what it is; with none that is known, it is SQL.
@@ -131,7 +131,7 @@ func (im *importer) properties(f File) {
 	switch {
 	case IsConnect(t.in):
 		t.Config = t.in
-		im.add(column.TableName{Name: cmp.Or(t.take("name"), strings.TrimSuffix(path.Base(f.Name), path.Ext(f.Name)))}, t, f.Name)
+		im.add(dbname.Table{Name: cmp.Or(t.take("name"), strings.TrimSuffix(path.Base(f.Name), path.Ext(f.Name)))}, t, f.Name)
 		return
 	case strings.HasPrefix(t.in["connector.class"], `"`):
 		t.refuse("connector.class", "in a .properties file, quotes are part of the value; remove them from each")
@@ -161,7 +161,7 @@ func (im *importer) properties(f File) {
 }
 
 // add names a connector after its table, and after the database too where that is not enough.
-func (im *importer) add(table column.TableName, t *translator, where string) {
+func (im *importer) add(table dbname.Table, t *translator, where string) {
 	name := strings.ReplaceAll(table.Name, "/", "_")
 	if im.Connectors[name] != nil && table.Database != "" {
 		name = strings.ReplaceAll(table.Database, "/", "_") + "." + name

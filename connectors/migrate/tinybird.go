@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 var (
@@ -66,7 +66,7 @@ func strayLines(text string) (numbers []int) {
 
 func (im *importer) datasource(f File) {
 	t := newTranslator(map[string]string{})
-	name := column.TableName{Database: im.Database, Name: strings.TrimSuffix(path.Base(f.Name), path.Ext(f.Name))}
+	name := dbname.Table{Database: im.Database, Name: strings.TrimSuffix(path.Base(f.Name), path.Ext(f.Name))}
 	im.instructions(f.Text, "", t, 0)
 	connection, streams := t.take("KAFKA_CONNECTION_NAME"), t.in["KAFKA_TOPIC"] != ""
 	if text, given := im.included[connection+".connection"]; given {

@@ -3,25 +3,12 @@ package record
 
 import (
 	"bytes"
-	"cmp"
-	"fmt"
+
+	"millrace/internal/topic"
 )
 
 // MaxMessageBytes bounds one message, decompressed.
 const MaxMessageBytes = 32 << 20
-
-// Partition names one partition of a topic.
-type Partition struct {
-	Topic  string
-	Number int32
-}
-
-func (p Partition) String() string { return fmt.Sprintf("topic %s partition %d", p.Topic, p.Number) }
-
-// Compare orders partitions by topic, then by number.
-func (p Partition) Compare(o Partition) int {
-	return cmp.Or(cmp.Compare(p.Topic, o.Topic), cmp.Compare(p.Number, o.Number))
-}
 
 // Header is one record header.
 type Header struct{ Key, Value []byte }
@@ -29,7 +16,7 @@ type Header struct{ Key, Value []byte }
 // Record is a view of one record. Readers reuse it and its bytes alias a whole fetch, so never
 // append to them, and Clone a record that must outlive the call that it came with.
 type Record struct {
-	Partition Partition
+	Partition topic.Partition
 	Offset    int64
 	// Millis is the record's timestamp since the epoch, or -1 if it has none.
 	Millis     int64

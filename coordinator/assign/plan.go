@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+
+	"millrace/internal/topic"
 )
 
 // Snapshot is all that a plan depends on. Its order breaks ties, so callers keep it sorted.
@@ -78,7 +80,7 @@ type layout struct {
 	// shares is indexed like Snapshot.Workers.
 	shares []Set
 	// free partitions have no worker.
-	free   []Partition
+	free   []topic.Partition
 	pinned bool
 }
 
@@ -94,7 +96,7 @@ func (s Snapshot) layouts() []*layout {
 		for _, task := range c.Plan.Tasks {
 			w, works := index[task.Worker]
 			for _, p := range task.Partitions {
-				if at, exists := slices.BinarySearchFunc(c.Partitions, p, Partition.Compare); works && exists {
+				if at, exists := slices.BinarySearchFunc(c.Partitions, p, topic.Partition.Compare); works && exists {
 					placed[at] = true
 					l.shares[w] = append(l.shares[w], p)
 				}
@@ -139,7 +141,7 @@ func (l *layout) deal(quota []int) {
 		}
 		l.shares[w] = kept
 	}
-	slices.SortFunc(l.free, Partition.Compare)
+	slices.SortFunc(l.free, topic.Partition.Compare)
 	for len(short) > 0 {
 		short = slices.DeleteFunc(short, func(w int) bool {
 			l.shares[w], l.free = append(l.shares[w], l.free[0]), l.free[1:]

@@ -5,12 +5,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"millrace/internal/topic"
 )
 
-func topic(name string, partitions int) Set {
+func partitionsOf(name string, partitions int) Set {
 	var set Set
 	for n := range partitions {
-		set = append(set, Partition{name, int32(n)})
+		set = append(set, topic.Partition{Topic: name, Number: int32(n)})
 	}
 	return set
 }
@@ -43,8 +45,8 @@ func settle(s *Snapshot, plans []Plan) []Move {
 	return moves
 }
 
-func owners(plan Plan) map[Partition]string {
-	owner := map[Partition]string{}
+func owners(plan Plan) map[topic.Partition]string {
+	owner := map[topic.Partition]string{}
 	for _, task := range plan.Tasks {
 		for _, p := range task.Partitions {
 			owner[p] = task.Worker
@@ -57,7 +59,7 @@ func checkPlans(t *testing.T, s Snapshot, plans []Plan) {
 	t.Helper()
 	for i, plan := range plans {
 		c := s.Connectors[i]
-		var all []Partition
+		var all []topic.Partition
 		var sizes, ids []int
 		for _, task := range plan.Tasks {
 			if slices.Contains(ids, task.ID) || !slices.Contains(s.Workers, task.Worker) {
@@ -98,7 +100,7 @@ func TestPlansAreEvenAndStableThroughChurn(t *testing.T) {
 		capped := seed%2 == 0
 		s := Snapshot{Workers: names("w", 1+rng.IntN(5))}
 		for _, name := range names("c", 1+rng.IntN(8)) {
-			c := Connector{Name: name, Partitions: topic("t", 1+rng.IntN(12))}
+			c := Connector{Name: name, Partitions: partitionsOf("t", 1+rng.IntN(12))}
 			if capped {
 				c.TasksMax = rng.IntN(4)
 			}
@@ -121,7 +123,7 @@ func TestPlansAreEvenAndStableThroughChurn(t *testing.T) {
 				s.Workers = append(s.Workers, fmt.Sprint("x", step))
 			case 1:
 				c := &s.Connectors[rng.IntN(len(s.Connectors))]
-				c.Partitions = topic("t", 1+rng.IntN(12))
+				c.Partitions = partitionsOf("t", 1+rng.IntN(12))
 			default:
 				if len(s.Workers) > 1 {
 					s.Workers = slices.Delete(s.Workers, at, at+1)
@@ -135,7 +137,7 @@ func TestOnlyWhatMustMoveMoves(t *testing.T) {
 	for _, size := range []struct{ connectors, partitions, workers int }{{1, 12, 3}, {1, 7, 2}, {12, 1, 3}, {6, 4, 2}, {10, 6, 4}} {
 		s := Snapshot{Workers: names("w", size.workers)}
 		for _, name := range names("c", size.connectors) {
-			s.Connectors = append(s.Connectors, Connector{Name: name, Partitions: topic("t", size.partitions)})
+			s.Connectors = append(s.Connectors, Connector{Name: name, Partitions: partitionsOf("t", size.partitions)})
 		}
 		settle(&s, Plans(s))
 		s.Workers = append(s.Workers, "x")
@@ -153,16 +155,16 @@ func TestOnlyWhatMustMoveMoves(t *testing.T) {
 }
 
 func TestJournalsKeepAWorkerUntilEmpty(t *testing.T) {
-	s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", Partitions: topic("t", 2)}}}
+	s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", Partitions: partitionsOf("t", 2)}}}
 	settle(&s, Plans(s))
 	for _, c := range []struct {
 		name              string
 		workers, draining []string
 		want              []Task
 	}{
-		{"drain", []string{"a"}, []string{"b"}, []Task{{0, "a", topic("t", 2)}, {1, "b", nil}}},
-		{"loss", []string{"a"}, nil, []Task{{0, "a", topic("t", 2)}, {1, "a", nil}}},
-		{"replacement", []string{"a", "z"}, nil, []Task{{0, "a", topic("t", 1)}, {1, "z", Set{{"t", 1}}}}},
+		{"drain", []string{"a"}, []string{"b"}, []Task{{0, "a", partitionsOf("t", 2)}, {1, "b", nil}}},
+		{"loss", []string{"a"}, nil, []Task{{0, "a", partitionsOf("t", 2)}, {1, "a", nil}}},
+		{"replacement", []string{"a", "z"}, nil, []Task{{0, "a", partitionsOf("t", 1)}, {1, "z", Set{{"t", 1}}}}},
 		{"nobody", nil, nil, []Task{{0, "", nil}, {1, "", nil}}},
 	} {
 		s.Workers, s.Draining = c.workers, c.draining
@@ -186,11 +188,11 @@ func TestRebalance(t *testing.T) {
 		{"only a swap helps", []float64{6, 4, 5, 3}, 0, 2},
 		{"tasks.max", []float64{9, 0, 9, 0}, 1, 0},
 	} {
-		s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", TasksMax: c.tasksMax, Partitions: topic("t", 4)}}}
+		s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", TasksMax: c.tasksMax, Partitions: partitionsOf("t", 4)}}}
 		settle(&s, Plans(s))
 		loads := Loads{"c": {}}
 		for n, mib := range c.mib {
-			loads["c"][Partition{"t", int32(n)}] = mib * (1 << 20)
+			loads["c"][topic.Partition{Topic: "t", Number: int32(n)}] = mib * (1 << 20)
 		}
 		plans, moves := Rebalance(s, loads)
 		checkPlans(t, s, plans)
@@ -214,7 +216,7 @@ func BenchmarkPlans(b *testing.B) {
 	}{{"first", 0, 100}, {"steady", 100, 100}, {"join", 99, 100}, {"leave", 101, 100}, {"double", 50, 100}} {
 		s := Snapshot{Workers: names("w", change.before)}
 		for _, name := range names("c", 1000) {
-			s.Connectors = append(s.Connectors, Connector{Name: name, Partitions: topic("events-"+name, 50)})
+			s.Connectors = append(s.Connectors, Connector{Name: name, Partitions: partitionsOf("events-"+name, 50)})
 		}
 		settle(&s, Plans(s))
 		s.Workers = names("w", change.after)

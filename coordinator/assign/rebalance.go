@@ -3,6 +3,8 @@ package assign
 import (
 	"cmp"
 	"slices"
+
+	"millrace/internal/topic"
 )
 
 // Two workers count as even while they differ by less than this share of the busier one's load,
@@ -16,12 +18,12 @@ const (
 const leastLoad = 1
 
 // Loads holds bytes a second, by connector and partition.
-type Loads map[string]map[Partition]float64
+type Loads map[string]map[topic.Partition]float64
 
 // Move is one partition's change of worker.
 type Move struct {
 	Connector string
-	Partition Partition
+	Partition topic.Partition
 	From, To  string
 	Load      float64
 }
@@ -73,7 +75,7 @@ func Rebalance(s Snapshot, loads Loads) ([]Plan, []Move) {
 // weight is a partition with a load.
 type weight struct {
 	layout    *layout
-	partition Partition
+	partition topic.Partition
 	load      float64
 	home      int
 }
@@ -95,7 +97,7 @@ func (s *scale) give(x *weight, to *scale) {
 	s.load -= x.load
 	to.put(x)
 	shares := x.layout.shares
-	shares[s.index] = slices.DeleteFunc(shares[s.index], func(p Partition) bool { return p == x.partition })
+	shares[s.index] = slices.DeleteFunc(shares[s.index], func(p topic.Partition) bool { return p == x.partition })
 	shares[to.index] = append(shares[to.index], x.partition)
 }
 

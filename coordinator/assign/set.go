@@ -1,35 +1,25 @@
 package assign
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
+
+	"millrace/internal/topic"
 )
 
-// Partition names one partition of a topic.
-type Partition struct {
-	Topic  string
-	Number int32
-}
-
-// Compare orders partitions by topic, then by number.
-func (p Partition) Compare(o Partition) int {
-	return cmp.Or(cmp.Compare(p.Topic, o.Topic), cmp.Compare(p.Number, o.Number))
-}
-
 // Set is a sorted list of distinct partitions. Sets are shared, so nothing changes one in place.
-type Set []Partition
+type Set []topic.Partition
 
 // NewSet sorts a copy of the partitions.
-func NewSet(partitions ...Partition) Set {
+func NewSet(partitions ...topic.Partition) Set {
 	set := slices.Clone(partitions)
-	slices.SortFunc(set, Partition.Compare)
+	slices.SortFunc(set, topic.Partition.Compare)
 	return slices.Compact(set)
 }
 
 // Has reports whether p is in the set.
-func (s Set) Has(p Partition) bool {
-	_, found := slices.BinarySearchFunc(s, p, Partition.Compare)
+func (s Set) Has(p topic.Partition) bool {
+	_, found := slices.BinarySearchFunc(s, p, topic.Partition.Compare)
 	return found
 }
 
@@ -46,10 +36,10 @@ func (s Set) MarshalJSON() ([]byte, error) {
 func (s *Set) UnmarshalJSON(data []byte) error {
 	var byTopic map[string][]int32
 	err := json.Unmarshal(data, &byTopic)
-	var partitions []Partition
-	for topic, numbers := range byTopic {
+	var partitions []topic.Partition
+	for topicName, numbers := range byTopic {
 		for _, n := range numbers {
-			partitions = append(partitions, Partition{topic, n})
+			partitions = append(partitions, topic.Partition{Topic: topicName, Number: n})
 		}
 	}
 	*s = NewSet(partitions...)

@@ -3,6 +3,8 @@ package assign
 import (
 	"maps"
 	"slices"
+
+	"millrace/internal/topic"
 )
 
 // plan turns shares into tasks. A worker keeps its task's id, and with it the journal.
@@ -30,7 +32,7 @@ func (l *layout) plan(s Snapshot) Plan {
 		if len(share) == 0 {
 			continue
 		}
-		slices.SortFunc(share, Partition.Compare)
+		slices.SortFunc(share, topic.Partition.Compare)
 		task := Task{Worker: s.Workers[w], Partitions: share}
 		if old, ok := own[task.Worker]; ok {
 			task.ID = old.ID

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"millrace/coordinator"
+	"millrace/internal/retry"
 	"millrace/internal/testbed/workertest"
 )
 
 // reportTraffic counts, by etcd's own metrics, what the workers ask of it.
 func (f *fleet) reportTraffic(ctx context.Context, when string, window time.Duration, out io.Writer) error {
 	// The last batch commits after its rows have landed.
-	if err := coordinator.Pause(ctx, flushInterval); err != nil {
+	if err := retry.Sleep(ctx, flushInterval); err != nil {
 		return err
 	}
 	before, err := f.etcdCounters(ctx)
@@ -24,7 +24,7 @@ func (f *fleet) reportTraffic(ctx context.Context, when string, window time.Dura
 		return err
 	}
 	began := time.Now()
-	if err := coordinator.Pause(ctx, window); err != nil {
+	if err := retry.Sleep(ctx, window); err != nil {
 		return err
 	}
 	after, err := f.etcdCounters(ctx)

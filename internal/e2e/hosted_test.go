@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 )
 
 func TestAClusterThatTakesOnlyGzipAndCapsRetention(t *testing.T) {
@@ -68,9 +68,9 @@ func TestAnIdleWorkerAsksClickHouseNothing(t *testing.T) {
 	group := kafka.Open(kafka.Options{Brokers: fake.Addrs, Group: "connect-" + r.name})
 	defer group.Close()
 	for number := range int32(4) {
-		p := record.Partition{Topic: r.topic, Number: number}
+		p := topic.Partition{Topic: r.topic, Number: number}
 		testbed.Eventually(t, "the mirror has caught up", func() bool {
-			commits, _ := group.Commits(t.Context(), []record.Partition{p})
+			commits, _ := group.Commits(t.Context(), []topic.Partition{p})
 			return commits[p].Offset == 2
 		})
 	}

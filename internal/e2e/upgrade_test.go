@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/kafka"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/etcdtest"
@@ -90,7 +90,7 @@ func restoreKafka(t *testing.T, brokers *kafkatest.Cluster) (topicID string) {
 func restoreEtcd(t *testing.T, db *chtest.DB, topicID string) (urls string) {
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default"})
 	defer client.Close()
-	look, err := client.InspectNow(t.Context(), column.TableName{Database: db.Name, Name: "t"})
+	look, err := client.InspectNow(t.Context(), dbname.Table{Database: db.Name, Name: "t"})
 	testbed.Must(t, err)
 	table := look.Dedup.Tables[0]
 	stored, err := os.ReadFile(filepath.Join("testdata", "upgrade", "etcd.txt"))

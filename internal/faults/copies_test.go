@@ -12,11 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/kafkatest"
 	"millrace/internal/testbed/workertest"
+	"millrace/internal/topic"
 )
 
 const (
@@ -108,7 +108,7 @@ func (f *folders) eachOnce(n int) {
 func (f *folders) deleteCommits() {
 	group := kafka.Open(kafka.Options{Brokers: f.kafka.Addrs, Group: "connect-" + f.name})
 	defer group.Close()
-	f.must(group.ForgetOffsets(f.t.Context(), []record.Partition{{Topic: f.topic}, {Topic: f.topic, Number: 1}}))
+	f.must(group.ForgetOffsets(f.t.Context(), []topic.Partition{{Topic: f.topic}, {Topic: f.topic, Number: 1}}))
 }
 
 func TestOnlyOneOfTwoCopiesOfAFolderLoads(t *testing.T) {
@@ -246,7 +246,7 @@ func TestLostCommitsNeedNoOperatorWhereNothingCanHaveBeenLoaded(t *testing.T) {
 	group := kafka.Open(kafka.Options{Brokers: f.kafka.Addrs, Group: "connect-" + f.name})
 	defer group.Close()
 	testbed.Eventually(t, "the commits are back", func() bool {
-		now, err := group.Group(t.Context(), []record.Partition{{Topic: f.topic}})
+		now, err := group.Group(t.Context(), []topic.Partition{{Topic: f.topic}})
 		return err == nil && len(now.Commits) > 0
 	})
 	f.send(100)

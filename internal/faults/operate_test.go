@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/workertest"
+	"millrace/internal/topic"
 )
 
 func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
@@ -207,10 +207,10 @@ func TestTheMirrorIsFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
 	r.verify()
 	group := kafka.Open(kafka.Options{Brokers: r.kafka.Addrs, Group: "connect-" + r.name})
 	defer group.Close()
-	p := record.Partition{Topic: r.topic}
+	p := topic.Partition{Topic: r.topic}
 	var commit kafka.Commit
 	final := func() bool {
-		now, err := group.Group(t.Context(), []record.Partition{p})
+		now, err := group.Group(t.Context(), []topic.Partition{p})
 		r.must(err)
 		commit = now.Commits[p]
 		return commit.Metadata.Final
@@ -218,7 +218,7 @@ func TestTheMirrorIsFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
 	r.order(via, "stop")
 	testbed.Eventually(t, "the commit is final", final)
 	commit.Metadata.Final = false
-	r.must(group.CommitOffsets(t.Context(), map[record.Partition]int64{p: commit.Offset - 1}, commit.Metadata))
+	r.must(group.CommitOffsets(t.Context(), map[topic.Partition]int64{p: commit.Offset - 1}, commit.Metadata))
 	testbed.Eventually(t, "a task's late commit is replaced", final)
 
 	// The former leader never hears of the resume. Its next two seals are due within this time.

@@ -14,6 +14,7 @@ import (
 	"millrace/coordinator"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/etcdtest"
+	"millrace/internal/topic"
 )
 
 // interruptions returns a function that lists, from etcd's history since this call, the streams
@@ -28,7 +29,7 @@ func (r *rig) interruptions() func() []string {
 	since := get("", 0).Header.Revision
 	return func() []string {
 		interrupted := map[string]bool{}
-		note := func(partitions []coordinator.Partition) {
+		note := func(partitions []topic.Partition) {
 			for _, p := range partitions {
 				interrupted[streamName(p.Topic, int(p.Number))] = true
 			}

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 // flaw is what can make a message bad.
@@ -22,7 +21,7 @@ const (
 
 // message is a record, and what has become of it.
 type message struct {
-	partition record.Partition
+	partition topic.Partition
 	offset    int64
 	text      string
 	flaw      flaw
@@ -32,7 +31,7 @@ type message struct {
 }
 
 type messageKey struct {
-	partition record.Partition
+	partition topic.Partition
 	offset    int64
 	text      string
 }
@@ -102,13 +101,13 @@ func (w *world) holds(token string) bool {
 
 // checkOffset checks that all before an offset has been acknowledged. After a truncation, an offset
 // alone does not say which records those are.
-func (w *world) checkOffset(p record.Partition, offset int64) {
+func (w *world) checkOffset(p topic.Partition, offset int64) {
 	if !w.historyOf(p).truncated {
 		w.checkBefore(p, offset)
 	}
 }
 
-func (w *world) checkBefore(p record.Partition, offset int64) {
+func (w *world) checkBefore(p topic.Partition, offset int64) {
 	for ; w.checked[p] < offset; w.checked[p]++ {
 		switch m := w.logs[p][w.checked[p]].message; {
 		case m == nil || m.loaded() || m.lettered:
@@ -122,11 +121,11 @@ func (w *world) checkBefore(p record.Partition, offset int64) {
 
 func (w *world) checkJournal(old, next coordinator.Journal) {
 	for _, id := range next.Checkpoints.Partitions() {
-		p, at, before := record.Partition(id), next.Checkpoints[id], old.Checkpoints[id]
-		if at.Offset < before.Offset && w.common(p, kafka.Position{Offset: before.Offset, Epoch: before.Epoch}) > at.Offset {
+		p, at, before := id, next.Checkpoints[id], old.Checkpoints[id]
+		if at.Offset < before.Offset && w.common(p, topic.Position{Offset: before.Offset, Epoch: before.Epoch}) > at.Offset {
 			w.violate("journal", "the offset of %v went back to %d", p, at.Offset)
 		}
-		w.checkBefore(p, w.common(p, kafka.Position{Offset: at.Offset, Epoch: at.Epoch}))
+		w.checkBefore(p, w.common(p, topic.Position{Offset: at.Offset, Epoch: at.Epoch}))
 	}
 	for _, b := range next.Batches {
 		if b.Partial {

@@ -9,6 +9,7 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -89,7 +90,7 @@ type server struct {
 }
 
 func (t *table) define(name, nType string, l layout) {
-	t.table = &column.Table{Name: column.TableName{Database: "default", Name: name}, Zone: time.UTC, Columns: []column.Def{
+	t.table = &column.Table{Name: dbname.Table{Database: "default", Name: name}, Zone: time.UTC, Columns: []column.Def{
 		{Name: "id", Type: "UInt16"}, {Name: "day", Type: "UInt16"}, {Name: "n", Type: nType},
 	}}
 	if l == withOrigin {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 // journal is one task's keys in etcd.
@@ -120,18 +120,18 @@ func (w *world) replan() {
 }
 
 // offset returns a partition's stored offset.
-func (w *world) offset(p record.Partition) int64 {
+func (w *world) offset(p topic.Partition) int64 {
 	for _, j := range w.journals {
-		if at, held := j.Checkpoints[coordinator.Partition(p)]; held {
+		if at, held := j.Checkpoints[p]; held {
 			return at.Offset
 		}
 	}
-	return w.ledger.Parked[coordinator.Partition(p)].Offset
+	return w.ledger.Parked[p].Offset
 }
 
-func (w *world) park(p record.Partition, offset int64) {
+func (w *world) park(p topic.Partition, offset int64) {
 	w.ledger.Parked = maps.Clone(w.ledger.Parked)
-	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Checkpoint{Offset: offset, Epoch: -1}
+	w.ledger.Parked[p] = coordinator.Checkpoint{Position: topic.Position{Offset: offset, Epoch: -1}}
 }
 
 // replay asks for all dead letters that there are now.

@@ -6,8 +6,8 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // history is what has happened to a partition's log besides appends.
@@ -21,7 +21,7 @@ type history struct {
 	gapAccepted bool
 }
 
-func (w *world) historyOf(p record.Partition) *history {
+func (w *world) historyOf(p topic.Partition) *history {
 	if w.histories[p] == nil {
 		w.histories[p] = &history{}
 	}
@@ -29,12 +29,12 @@ func (w *world) historyOf(p record.Partition) *history {
 }
 
 // truncate is an unclean election: the new leader lacks the end of the log, and writes other records there.
-func (w *world) truncate(p record.Partition, to int64) {
+func (w *world) truncate(p topic.Partition, to int64) {
 	h := w.historyOf(p)
 	w.logf("%s is cut from %d to %d", p, len(w.logs[p]), to)
 	for _, j := range w.journals {
 		for _, b := range j.Batches {
-			if r, ok := b.Ranges.Find(coordinator.Partition(p)); ok && to < r.To {
+			if r, ok := b.Ranges.Find(p); ok && to < r.To {
 				w.reach("truncation under a batch")
 			}
 		}
@@ -60,7 +60,7 @@ func (w *world) truncateAtRandom() {
 }
 
 // expire is retention, which takes records whether or not they were loaded.
-func (w *world) expire(p record.Partition, before int64) {
+func (w *world) expire(p topic.Partition, before int64) {
 	h := w.historyOf(p)
 	w.logf("%s is deleted before %d", p, before)
 	for _, e := range w.logs[p][h.start:before] {
@@ -87,7 +87,7 @@ func (w *world) soon(run func()) {
 }
 
 // common returns how far the log is still the one in which a position was taken.
-func (w *world) common(p record.Partition, at kafka.Position) int64 {
+func (w *world) common(p topic.Partition, at topic.Position) int64 {
 	end := min(at.Offset, int64(len(w.logs[p])))
 	for at.Epoch != -1 && end > 0 && w.logs[p][end-1].epoch > at.LatestEpoch() {
 		end--
@@ -96,30 +96,30 @@ func (w *world) common(p record.Partition, at kafka.Position) int64 {
 }
 
 // setOffset parks a partition at an offset of today's log.
-func (w *world) setOffset(p record.Partition, offset int64) {
+func (w *world) setOffset(p topic.Partition, offset int64) {
 	w.park(p, offset)
-	w.ledger.Parked[coordinator.Partition(p)] = coordinator.Checkpoint{Offset: offset, Epoch: kafka.EpochAtMost(w.historyOf(p).epoch)}
+	w.ledger.Parked[p] = coordinator.Checkpoint{Position: topic.Position{Offset: offset, Epoch: topic.EpochAtMost(w.historyOf(p).epoch)}}
 }
 
 // stored returns a partition's stored position.
-func (w *world) stored(p record.Partition) kafka.Position {
-	at := w.ledger.Parked[coordinator.Partition(p)]
+func (w *world) stored(p topic.Partition) topic.Position {
+	at := w.ledger.Parked[p]
 	for _, j := range w.journals {
-		if held, ok := j.Checkpoints[coordinator.Partition(p)]; ok {
+		if held, ok := j.Checkpoints[p]; ok {
 			at = held
 		}
 	}
-	return kafka.Position{Offset: at.Offset, Epoch: at.Epoch}
+	return topic.Position{Offset: at.Offset, Epoch: at.Epoch}
 }
 
 // atEnd reports whether a partition is stored as loaded to the end of today's log.
-func (w *world) atEnd(p record.Partition) bool {
+func (w *world) atEnd(p topic.Partition) bool {
 	at := w.stored(p)
 	return max(w.common(p, at), w.historyOf(p).start) == at.Offset && at.Offset == int64(len(w.logs[p]))
 }
 
 // gapAt returns the reader's error for a position from which the log does not continue.
-func (w *world) gapAt(p record.Partition, at kafka.Position) error {
+func (w *world) gapAt(p topic.Partition, at topic.Position) error {
 	h := w.historyOf(p)
 	resume := max(w.common(p, at), h.start)
 	if resume == at.Offset {
@@ -132,5 +132,5 @@ func (w *world) gapAt(p record.Partition, at kafka.Position) error {
 		cause = "deleted"
 	}
 	w.reach("gap: " + cause)
-	return fault.Setupf("%s was %s%w", p, cause, &kafka.GapError{Resume: kafka.Position{Offset: resume, Epoch: kafka.EpochAtMost(h.epoch)}})
+	return fault.Setupf("%s was %s%w", p, cause, &kafka.GapError{Resume: topic.Position{Offset: resume, Epoch: topic.EpochAtMost(h.epoch)}})
 }

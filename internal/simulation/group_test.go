@@ -6,27 +6,28 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/retry"
+	"millrace/internal/topic"
 )
 
-func (s source) Group(ctx context.Context, _ []record.Partition) (kafka.Group, error) {
+func (s source) Group(ctx context.Context, _ []topic.Partition) (kafka.Group, error) {
 	return kafka.Group{}, ctx.Err()
 }
 
-func (s source) Commits(ctx context.Context, _ []record.Partition) (map[record.Partition]kafka.Commit, error) {
-	return call(ctx, s.runner, "commits", func() (map[record.Partition]kafka.Commit, error) {
+func (s source) Commits(ctx context.Context, _ []topic.Partition) (map[topic.Partition]kafka.Commit, error) {
+	return call(ctx, s.runner, "commits", func() (map[topic.Partition]kafka.Commit, error) {
 		return maps.Clone(s.world.commits), s.answer()
 	})
 }
 
-func (s source) CommitOffsets(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.CommitMetadata) error {
+func (s source) CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, stamp kafka.CommitMetadata) error {
 	w := s.world
 	var throttle time.Duration
 	w.locked(func() { throttle = w.throttle })
 	if throttle > 0 {
-		if err := coordinator.Pause(ctx, throttle); err != nil {
+		if err := retry.Sleep(ctx, throttle); err != nil {
 			return err
 		}
 	}
@@ -35,7 +36,7 @@ func (s source) CommitOffsets(ctx context.Context, offsets map[record.Partition]
 			w.violate("mirror", "a commit names write %d of task %d, which etcd does not have", stamp.Write, stamp.Task)
 		}
 		if w.commits == nil {
-			w.commits = map[record.Partition]kafka.Commit{}
+			w.commits = map[topic.Partition]kafka.Commit{}
 		}
 		for p, offset := range offsets {
 			if stamp.Resets == w.ledger.Resets {
@@ -61,8 +62,8 @@ func (s store) Runs(ctx context.Context) (map[int]coordinator.Runs, error) {
 func (s store) AddGroupCommits(ctx context.Context, _ string, partitions assign.Set) error {
 	return do(ctx, s.runner, "add mirrored", func() error {
 		for _, p := range partitions {
-			if _, committed := s.world.commits[record.Partition(p)]; !committed {
-				s.world.violate("mirror", "%s is noted as mirrored, but has no commit", record.Partition(p))
+			if _, committed := s.world.commits[p]; !committed {
+				s.world.violate("mirror", "%s is noted as mirrored, but has no commit", p)
 			}
 		}
 		return nil

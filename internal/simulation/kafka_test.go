@@ -12,13 +12,14 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
 const letterTopic = "letters"
 
 var (
-	letterPartition = record.Partition{Topic: letterTopic}
+	letterPartition = topic.Partition{Topic: letterTopic}
 	errBroker       = errors.New("the broker is away")
 )
 
@@ -33,9 +34,9 @@ type entry struct {
 // source is one task's Kafka client.
 type source struct{ *runner }
 
-func (s source) Offsets(ctx context.Context, partitions []record.Partition, _ int64) (map[record.Partition]int64, error) {
-	return call(ctx, s.runner, "offsets", func() (map[record.Partition]int64, error) {
-		starts := map[record.Partition]int64{}
+func (s source) Offsets(ctx context.Context, partitions []topic.Partition, _ int64) (map[topic.Partition]int64, error) {
+	return call(ctx, s.runner, "offsets", func() (map[topic.Partition]int64, error) {
+		starts := map[topic.Partition]int64{}
 		for _, p := range partitions {
 			starts[p] = s.world.historyOf(p).start
 		}
@@ -84,7 +85,7 @@ func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.F
 	})
 }
 
-func (w *world) append(p record.Partition, rec *record.Record, m *message) {
+func (w *world) append(p topic.Partition, rec *record.Record, m *message) {
 	h := w.historyOf(p)
 	if w.oneIn(8) {
 		h.epoch++
@@ -114,11 +115,11 @@ type reader struct {
 	wake     chan struct{}
 
 	mu      sync.Mutex
-	cursors map[record.Partition]*cursor
+	cursors map[topic.Partition]*cursor
 }
 
 type cursor struct {
-	at  kafka.Position
+	at  topic.Position
 	tag uint64
 	// greeted is set once the empty chunk that follows a Seek or an error is out.
 	greeted bool
@@ -128,7 +129,7 @@ type cursor struct {
 
 func (s source) NewReader(c kafka.Consumer) scan.Reader {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &reader{runner: s.runner, consumer: c, stop: stop, wake: make(chan struct{}, 1), cursors: map[record.Partition]*cursor{}}
+	r := &reader{runner: s.runner, consumer: c, stop: stop, wake: make(chan struct{}, 1), cursors: map[topic.Partition]*cursor{}}
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
 	s.world.readers[r] = true
@@ -136,14 +137,14 @@ func (s source) NewReader(c kafka.Consumer) scan.Reader {
 	return r
 }
 
-func (r *reader) Seek(p record.Partition, at kafka.Position, tag uint64) {
+func (r *reader) Seek(p topic.Partition, at topic.Position, tag uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.cursors[p] = &cursor{at: at, tag: tag}
 	notify(r.wake)
 }
 
-func (r *reader) Stop(p record.Partition) {
+func (r *reader) Stop(p topic.Partition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.cursors, p)
@@ -188,14 +189,14 @@ func (r *reader) loop(ctx context.Context) {
 	}
 }
 
-func (r *reader) each(visit func(record.Partition, *cursor, []entry)) {
+func (r *reader) each(visit func(topic.Partition, *cursor, []entry)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	select {
 	case <-r.wake:
 	default:
 	}
-	for _, p := range slices.SortedFunc(maps.Keys(r.cursors), record.Partition.Compare) {
+	for _, p := range slices.SortedFunc(maps.Keys(r.cursors), topic.Partition.Compare) {
 		if c := r.cursors[p]; !c.atGap {
 			visit(p, c, r.world.logs[p])
 		}
@@ -204,7 +205,7 @@ func (r *reader) each(visit func(record.Partition, *cursor, []entry)) {
 
 // poll returns the chunks without data that are due, or nil if there is nothing to fetch either.
 func (r *reader) poll() (notices []kafka.Chunk, _ error) {
-	r.each(func(p record.Partition, c *cursor, log []entry) {
+	r.each(func(p topic.Partition, c *cursor, log []entry) {
 		if err := r.world.gapAt(p, c.at); err != nil {
 			notice := c.chunk(p, log, 0)
 			notice.Err, c.atGap = err, true
@@ -221,7 +222,7 @@ func (r *reader) poll() (notices []kafka.Chunk, _ error) {
 
 func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
 	w, more := r.world, false
-	r.each(func(p record.Partition, c *cursor, log []entry) {
+	r.each(func(p topic.Partition, c *cursor, log []entry) {
 		switch {
 		case w.gapAt(p, c.at) != nil:
 			more = true
@@ -246,7 +247,7 @@ func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
 }
 
 // chunk takes up to so many offsets of one epoch.
-func (c *cursor) chunk(p record.Partition, log []entry, most int) kafka.Chunk {
+func (c *cursor) chunk(p topic.Partition, log []entry, most int) kafka.Chunk {
 	from := c.at.Offset
 	var records []*record.Record
 	for _, e := range log[min(int(from), len(log)):min(int(from)+most, len(log))] {
@@ -271,7 +272,7 @@ func (w *world) checkLetter(m *message, l kafka.FailedRecord) {
 	}
 }
 
-func (w *world) checkPosition(p record.Partition, at kafka.Position) {
+func (w *world) checkPosition(p topic.Partition, at topic.Position) {
 	if at.Epoch >= 0 && at.Offset > w.historyOf(p).start && w.logs[p][at.Offset-1].epoch != at.Epoch {
 		w.violate("wrong epoch", "%s is read from offset %d with epoch %d", p, at.Offset, at.Epoch)
 	}

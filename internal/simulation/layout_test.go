@@ -9,6 +9,7 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // layout is what a schedule's tables have besides their own rows.
@@ -83,7 +84,7 @@ func (w *world) detachAndAttach() {
 	w.after(w.upTo(time.Second), func() { t.detached = nil })
 }
 
-func (s *sink) InspectForResend(ctx context.Context, name column.TableName, _ clickhouse.DedupState) (clickhouse.TableState, error) {
+func (s *sink) InspectForResend(ctx context.Context, name dbname.Table, _ clickhouse.DedupState) (clickhouse.TableState, error) {
 	return s.InspectNow(ctx, name)
 }
 

@@ -7,7 +7,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"millrace/connectors/record"
 	"millrace/worker/task"
 )
 
@@ -30,13 +29,13 @@ func (w *world) operate() {
 					w.reach("waiting for a late insert")
 				}
 				if strings.Contains(p.Problem.Text, "deleted") {
-					w.historyOf(record.Partition(p.Partition)).gapAccepted = true
+					w.historyOf(p.Partition).gapAccepted = true
 				}
 				if strings.Contains(p.Problem.Text, "cannot be sent again whole") {
 					w.reach("retention under a batch")
 				}
 				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
-				if p.Problem.Text != "" && record.Partition(p.Partition) != w.neglected {
+				if p.Problem.Text != "" && p.Partition != w.neglected {
 					w.logf("%s is ordered to skip on %v: %s", r.name, p.Partition, p.Problem.Text)
 					w.order(func(ctx context.Context) {
 						if r.task.Skip(ctx, p.Partition) == nil {

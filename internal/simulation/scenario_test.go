@@ -4,11 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
-var a0, b0 = record.Partition{Topic: "a"}, record.Partition{Topic: "b"}
+var a0, b0 = topic.Partition{Topic: "a"}, topic.Partition{Topic: "b"}
 
 // scenario is a coincidence that random schedules seldom meet. It starts with one worker and tables
 // that take all rows, and ends with the checks of every schedule.
@@ -132,7 +132,7 @@ func (s scenario) run(w *world) {
 	s.play(w, a, b)
 	w.operate()
 	w.pass(10 * time.Second)
-	a.broken, a.crowded, b.crowded, w.neglected = false, false, false, record.Partition{}
+	a.broken, a.crowded, b.crowded, w.neglected = false, false, false, topic.Partition{}
 	w.finish()
 	w.replayAll()
 	w.shutDown()

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // drainTime is ample for the longest freeze, and for a caution after it.
@@ -137,16 +137,16 @@ func (w *world) finish() {
 	w.drain(w.partitions...)
 }
 
-func (w *world) drain(partitions ...record.Partition) {
+func (w *world) drain(partitions ...topic.Partition) {
 	w.await(fmt.Sprint(partitions), func() bool {
-		return !slices.ContainsFunc(partitions, func(p record.Partition) bool { return !w.atEnd(p) })
+		return !slices.ContainsFunc(partitions, func(p topic.Partition) bool { return !w.atEnd(p) })
 	})
 }
 
 // isolate leaves one partition with a trouble that nobody mends, and wants the others to flow.
 func (w *world) isolate() {
 	w.await("the replay", w.replayed)
-	victim, others := w.partitions[1], slices.DeleteFunc(slices.Clone(w.partitions), func(p record.Partition) bool { return p.Topic == "b" })
+	victim, others := w.partitions[1], slices.DeleteFunc(slices.Clone(w.partitions), func(p topic.Partition) bool { return p.Topic == "b" })
 	f := sound
 	if b := w.tables["b"]; w.route == oneTable || w.oneIn(2) {
 		w.neglected, f = victim, pick(w.scheduler, malformed, unwelcome)
@@ -169,7 +169,7 @@ func (w *world) isolate() {
 		}
 		w.drain(others...)
 	}
-	w.neglected, w.tables["b"].broken, w.tables["b"].crowded = record.Partition{}, false, false
+	w.neglected, w.tables["b"].broken, w.tables["b"].crowded = topic.Partition{}, false, false
 	w.finish()
 }
 

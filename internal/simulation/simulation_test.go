@@ -12,10 +12,10 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 	"millrace/worker/task"
 )
@@ -102,11 +102,11 @@ func blind(look clickhouse.TableState, err error) (clickhouse.TableState, error)
 	return look, err
 }
 
-func (s noWitness) Inspect(ctx context.Context, name column.TableName, since time.Time) (clickhouse.TableState, error) {
+func (s noWitness) Inspect(ctx context.Context, name dbname.Table, since time.Time) (clickhouse.TableState, error) {
 	return blind(s.Sink.Inspect(ctx, name, since))
 }
 
-func (s noWitness) InspectNow(ctx context.Context, name column.TableName) (clickhouse.TableState, error) {
+func (s noWitness) InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error) {
 	return blind(s.Sink.InspectNow(ctx, name))
 }
 
@@ -117,11 +117,11 @@ func (s noEpochs) NewReader(c kafka.Consumer) scan.Reader { return offsetReader{
 
 type offsetReader struct{ scan.Reader }
 
-func (r offsetReader) Seek(p record.Partition, at kafka.Position, tag uint64) {
-	r.Reader.Seek(p, kafka.Position{Offset: at.Offset, Epoch: -1}, tag)
+func (r offsetReader) Seek(p topic.Partition, at topic.Position, tag uint64) {
+	r.Reader.Seek(p, topic.Position{Offset: at.Offset, Epoch: -1}, tag)
 }
 
-func (s noWitness) InspectForResend(ctx context.Context, name column.TableName, _ clickhouse.DedupState) (clickhouse.TableState, error) {
+func (s noWitness) InspectForResend(ctx context.Context, name dbname.Table, _ clickhouse.DedupState) (clickhouse.TableState, error) {
 	return s.InspectNow(ctx, name)
 }
 

@@ -12,6 +12,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 var (
@@ -24,32 +25,32 @@ var (
 type sink struct {
 	*runner
 	mu    sync.Mutex
-	looks map[column.TableName]clickhouse.TableState
+	looks map[dbname.Table]clickhouse.TableState
 }
 
 func (s *sink) Close() {}
 
-func (s *sink) Create(context.Context, column.TableName, []column.Def) error {
+func (s *sink) Create(context.Context, dbname.Table, []column.Def) error {
 	return errors.ErrUnsupported
 }
 
-func (s *sink) Evolve(context.Context, column.TableName, []column.Def) error {
+func (s *sink) Evolve(context.Context, dbname.Table, []column.Def) error {
 	return errors.ErrUnsupported
 }
 
-func (s *sink) latest(name column.TableName) clickhouse.TableState {
+func (s *sink) latest(name dbname.Table) clickhouse.TableState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.looks[name]
 }
 
-func (s *sink) keep(name column.TableName, look clickhouse.TableState) {
+func (s *sink) keep(name dbname.Table, look clickhouse.TableState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.looks[name] = look
 }
 
-func (s *sink) connect(name column.TableName) (*table, error) {
+func (s *sink) connect(name dbname.Table) (*table, error) {
 	w := s.world
 	w.questions.Add(1)
 	t := w.tables[name.Name]
@@ -62,7 +63,7 @@ func (s *sink) connect(name column.TableName) (*table, error) {
 	return t, nil
 }
 
-func (s *sink) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+func (s *sink) Table(ctx context.Context, name dbname.Table) (*column.Table, error) {
 	if look := s.latest(name); look.Table != nil {
 		return look.Table, nil
 	}
@@ -70,13 +71,13 @@ func (s *sink) Table(ctx context.Context, name column.TableName) (*column.Table,
 	return look.Table, err
 }
 
-func (s *sink) Refresh(context.Context, []column.TableName, time.Time) {}
+func (s *sink) Refresh(context.Context, []dbname.Table, time.Time) {}
 
-func (s *sink) InspectNow(ctx context.Context, name column.TableName) (clickhouse.TableState, error) {
+func (s *sink) InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error) {
 	return s.Inspect(ctx, name, time.Now())
 }
 
-func (s *sink) Inspect(ctx context.Context, name column.TableName, since time.Time) (clickhouse.TableState, error) {
+func (s *sink) Inspect(ctx context.Context, name dbname.Table, since time.Time) (clickhouse.TableState, error) {
 	return call(ctx, s.runner, "look "+name.Name, func() (look clickhouse.TableState, _ error) {
 		if old := s.latest(name); old.Dedup.Time.After(since) && time.Since(old.Dedup.Time) < time.Second {
 			return old, nil
@@ -216,7 +217,7 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 
 func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }
 
-func (s *sink) CheckKafkaEngines(context.Context, map[string]column.TableName) error {
+func (s *sink) CheckKafkaEngines(context.Context, map[string]dbname.Table) error {
 	s.world.questions.Add(1)
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()

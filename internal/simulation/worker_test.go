@@ -12,9 +12,9 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
 	"millrace/worker/budget"
 	"millrace/worker/task"
 )
@@ -133,7 +133,7 @@ func (k *worker) run(id int, goal task.Assignment) {
 	o := task.Options{
 		ID: id, Config: w.config, Journal: stored, Store: store{r}, Source: source{r}, Budget: k.budget, Metrics: k.meter,
 		Cluster: "simulated", CheckUnloaded: r.checkUnloaded,
-		OtherFeeders: func(topic string, table coordinator.Table) []coordinator.Feeder {
+		OtherFeeders: func(topic string, table dbname.Table) []coordinator.Feeder {
 			return (&coordinator.State{
 				Connectors: map[string]coordinator.Connector{connector: {}}, Ledgers: map[string]coordinator.Ledger{connector: w.ledger},
 			}).OtherFeeders(connector, topic, table)
@@ -142,7 +142,7 @@ func (k *worker) run(id int, goal task.Assignment) {
 			if c != r.task.Config {
 				w.reach("resend under an old config")
 			}
-			return &sink{runner: r, looks: map[column.TableName]clickhouse.TableState{}}
+			return &sink{runner: r, looks: map[dbname.Table]clickhouse.TableState{}}
 		},
 	}
 	if w.sabotage != nil {

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 	"millrace/worker/task"
 )
 
@@ -39,7 +40,7 @@ type world struct {
 
 	route      string
 	tight      bool
-	partitions []record.Partition
+	partitions []topic.Partition
 	settings   map[string]string
 	// faults says of each kind whether this schedule has it. They strike while stormy.
 	faults map[string]bool
@@ -47,20 +48,20 @@ type world struct {
 	// forced faults strike at their next so many chances.
 	forced map[string]int
 	// A neglected partition gets no skip, and the dead-letter topic refuses its records.
-	neglected record.Partition
+	neglected topic.Partition
 	// throttle is how long Kafka holds back each commit.
 	throttle time.Duration
 	// rival is the answer about Kafka engine tables, and questions counts the calls to ClickHouse.
 	rival     error
 	questions atomic.Int64
 
-	logs      map[record.Partition][]entry
-	histories map[record.Partition]*history
+	logs      map[topic.Partition][]entry
+	histories map[topic.Partition]*history
 	// messages finds a dead letter's message, which its log may no longer have.
 	messages map[messageKey]*message
 	readers  map[*reader]bool
 	rows     []*row
-	commits  map[record.Partition]kafka.Commit
+	commits  map[topic.Partition]kafka.Commit
 
 	config   *connectors.Config
 	target   coordinator.Target
@@ -73,7 +74,7 @@ type world struct {
 	// moved is set once a partition may have had a reason to move.
 	moved bool
 
-	checked   map[record.Partition]int64
+	checked   map[topic.Partition]int64
 	reached   map[string]bool
 	violation *violation
 }
@@ -87,17 +88,17 @@ func newWorld(seed uint64) *world {
 			tables: map[string]*table{}, replicated: s.oneIn(2), layout: pick(s, bare, withOrigin, withView), started: now.Add(-time.Hour),
 			blocks: map[string][]sent{}, finished: map[string]bool{},
 		},
-		faults: map[string]bool{}, forced: map[string]int{}, logs: map[record.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
-		histories: map[record.Partition]*history{}, messages: map[messageKey]*message{},
-		ledger: coordinator.Ledger{Parked: coordinator.Checkpoints{}}, checked: map[record.Partition]int64{}, reached: map[string]bool{},
+		faults: map[string]bool{}, forced: map[string]int{}, logs: map[topic.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
+		histories: map[topic.Partition]*history{}, messages: map[messageKey]*message{},
+		ledger: coordinator.Ledger{Parked: coordinator.Checkpoints{}}, checked: map[topic.Partition]int64{}, reached: map[string]bool{},
 	}
 	for _, name := range tableNames {
 		w.tables[name] = &table{viewTarget: &table{}}
 		w.alterAtRandom(name)
 	}
 	for i := range 2 + s.rand.IntN(3) {
-		p := record.Partition{Topic: tableNames[i%2], Number: int32(i / 2)}
-		w.partitions, w.ledger.Active = append(w.partitions, p), assign.NewSet(append(w.ledger.Active, coordinator.Partition(p))...)
+		p := topic.Partition{Topic: tableNames[i%2], Number: int32(i / 2)}
+		w.partitions, w.ledger.Active = append(w.partitions, p), assign.NewSet(append(w.ledger.Active, p)...)
 		w.setOffset(p, 0)
 	}
 	w.settings = map[string]string{
@@ -167,7 +168,7 @@ func (w *world) reach(state string) {
 }
 
 // produce appends a message of a row or two. They go to any of some tables, if the route lets them choose.
-func (w *world) produce(p record.Partition, f flaw, tables ...string) {
+func (w *world) produce(p topic.Partition, f flaw, tables ...string) {
 	first := pick(w.scheduler, tables...)
 	rows := []string{first, first}
 	switch w.route {
@@ -182,7 +183,7 @@ func (w *world) produce(p record.Partition, f flaw, tables ...string) {
 }
 
 // send appends a message with a row for each of some tables. The last row has the flaw.
-func (w *world) send(p record.Partition, f flaw, tables ...string) *message {
+func (w *world) send(p topic.Partition, f flaw, tables ...string) *message {
 	m := &message{partition: p, offset: int64(len(w.logs[p])), flaw: f}
 	for i, table := range tables {
 		r := &row{id: len(w.rows), n: 1, table: table, message: m}

@@ -12,13 +12,14 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
 	"millrace/connectors/memory"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
@@ -75,9 +76,9 @@ type Job struct {
 	// Ranges are the committed offsets that Kafka still has, sorted by partition.
 	Ranges []scan.Range
 	// Dead holds, in order, the offsets whose dead letters have not been replayed.
-	Dead map[record.Partition][]int64
+	Dead map[topic.Partition][]int64
 	// IsShared reports whether a table of a topic gets, or has got, rows of another topic too.
-	IsShared func(topic string, table column.TableName) bool
+	IsShared func(topic string, table dbname.Table) bool
 	// Progress is called after each fetch.
 	Progress func(Report)
 }
@@ -90,7 +91,7 @@ type auditor struct {
 	report Report
 	// ranges and tables are those of the topic in hand.
 	ranges  []scan.Range
-	tables  map[column.TableName]*table
+	tables  map[dbname.Table]*table
 	details int
 }
 
@@ -122,15 +123,15 @@ func Run(ctx context.Context, job Job) (Report, error) {
 	return r, nil
 }
 
-func (a *auditor) auditTopic(ctx context.Context, topic string) error {
-	a.tables = map[column.TableName]*table{}
-	if name, fixed := a.mapper.Target(topic); fixed {
+func (a *auditor) auditTopic(ctx context.Context, topicName string) error {
+	a.tables = map[dbname.Table]*table{}
+	if name, fixed := a.mapper.Target(topicName); fixed {
 		if _, err := a.table(ctx, name); err != nil {
 			return err
 		}
 	}
 	for group := range slices.Chunk(a.ranges, partitionsAtOnce) {
-		open := map[record.Partition]*bucket{}
+		open := map[topic.Partition]*bucket{}
 		err := scan.Ranges(ctx, a.Source, group, func(chunk kafka.Chunk) error {
 			if open[chunk.Partition] == nil {
 				open[chunk.Partition] = &bucket{partition: chunk.Partition}
@@ -146,7 +147,7 @@ func (a *auditor) auditTopic(ctx context.Context, topic string) error {
 			return err
 		}
 	}
-	return a.checkRest(ctx, topic)
+	return a.checkRest(ctx, topicName)
 }
 
 // read notes the rows that a chunk's records should have.

@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
 // bucket is what one run of a partition's offsets should have in each table.
 type bucket struct {
-	partition record.Partition
+	partition topic.Partition
 	index     int64
 	rows      map[*table][]uint32
 	// unsure offsets should have some rows.
@@ -57,12 +57,12 @@ func (a *auditor) close(ctx context.Context, b *bucket) error {
 }
 
 // checkRest looks at the buckets that have rows in a table, though no record there gives it any.
-func (a *auditor) checkRest(ctx context.Context, topic string) error {
+func (a *auditor) checkRest(ctx context.Context, topicName string) error {
 	for _, t := range a.tables {
 		for _, key := range slices.SortedFunc(maps.Keys(t.counts), func(x, y clickhouse.Bucket) int {
 			return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Index, y.Index))
 		}) {
-			if err := a.detail(ctx, t, &bucket{partition: record.Partition{Topic: topic, Number: key.Partition}, index: key.Index}); err != nil {
+			if err := a.detail(ctx, t, &bucket{partition: topic.Partition{Topic: topicName, Number: key.Partition}, index: key.Index}); err != nil {
 				return err
 			}
 		}
@@ -74,14 +74,14 @@ func (a *auditor) checkRest(ctx context.Context, topic string) error {
 func (a *auditor) detail(ctx context.Context, t *table, b *bucket) (err error) {
 	whole := a.ranges[slices.IndexFunc(a.ranges, func(r scan.Range) bool { return r.Partition == b.partition })]
 	first := b.index * bucketSize
-	r := clickhouse.Range{Partition: b.partition, From: max(first, whole.From.Offset), To: min(first+bucketSize, whole.To)}
+	r := topic.Range{Partition: b.partition, From: max(first, whole.From.Offset), To: min(first+bucketSize, whole.To)}
 	var counts map[clickhouse.Bucket]clickhouse.Count
 	if t.filled[clickhouse.Bucket{Partition: b.partition.Number, Index: b.index}] {
 		if a.details++; a.details > maxDetails {
 			a.report.Truncated = true
 			return nil
 		}
-		if counts, err = a.client.Count(ctx, t.name, t.origin, []clickhouse.Range{r}, 1); err != nil {
+		if counts, err = a.client.Count(ctx, t.name, t.origin, []topic.Range{r}, 1); err != nil {
 			return err
 		}
 	}

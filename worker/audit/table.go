@@ -5,11 +5,13 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 // table is what one table holds of the topic in hand.
 type table struct {
-	name   column.TableName
+	name   dbname.Table
 	origin column.Origin
 	// counts loses each bucket as it is compared; filled keeps them all.
 	counts map[clickhouse.Bucket]clickhouse.Count
@@ -17,7 +19,7 @@ type table struct {
 }
 
 // table counts a table's rows when it is first met.
-func (a *auditor) table(ctx context.Context, name column.TableName) (*table, error) {
+func (a *auditor) table(ctx context.Context, name dbname.Table) (*table, error) {
 	if t := a.tables[name]; t != nil {
 		return t, nil
 	}
@@ -30,9 +32,9 @@ func (a *auditor) table(ctx context.Context, name column.TableName) (*table, err
 	if t.origin, err = a.mapper.Origin(definition, shared); err != nil {
 		return nil, err
 	}
-	var ranges []clickhouse.Range
+	var ranges []topic.Range
 	for _, r := range a.ranges {
-		ranges = append(ranges, clickhouse.Range{Partition: r.Partition, From: r.From.Offset, To: r.To})
+		ranges = append(ranges, topic.Range{Partition: r.Partition, From: r.From.Offset, To: r.To})
 	}
 	if t.counts, err = a.client.Count(ctx, name, t.origin, ranges, bucketSize); err != nil {
 		return nil, err

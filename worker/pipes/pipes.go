@@ -12,6 +12,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
 	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/budget"
 )
 
@@ -77,13 +78,13 @@ func (ps *Pipes) Delete(ctx context.Context, name string) error {
 	return err
 }
 
-func noPipe(name string) error { return worker.Errorf(worker.NotFound, "Pipe %s not found", name) }
+func noPipe(name string) error { return api.Errorf(api.NotFound, "Pipe %s not found", name) }
 
 // config returns that of a pipe's connector, which may have been deleted.
 func (ps *Pipes) config(ctx context.Context, connector string) (*connectors.Config, error) {
 	config, _, err := ps.worker.SeenConfig(ctx, connector)
-	if refusal, ok := errors.AsType[*worker.Error](err); ok && refusal.Reason == worker.NotFound {
-		return nil, worker.Errorf(worker.Conflict, "the pipe's connector, %s, does not exist; create it, or name another", connector)
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Reason == api.NotFound {
+		return nil, api.Errorf(api.Conflict, "the pipe's connector, %s, does not exist; create it, or name another", connector)
 	}
 	return config, err
 }

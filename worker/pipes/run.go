@@ -15,7 +15,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
 	"millrace/coordinator"
-	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/budget"
 )
 
@@ -51,17 +51,17 @@ func (ps *Pipes) Run(ctx context.Context, call Call, use func(result []byte)) er
 	}
 	q, err := ps.query(pipe, config)
 	if err != nil {
-		return worker.Errorf(worker.Conflict, "pipe %s cannot run: %v", call.Pipe, err)
+		return api.Errorf(api.Conflict, "pipe %s cannot run: %v", call.Pipe, err)
 	}
 	values := map[string]*string{}
 	maps.Copy(values, pipe.Defaults)
 	for name, given := range call.Values {
 		if values[name] = &given[0]; len(given) > 1 {
-			return worker.Errorf(worker.Invalid, "the parameter %q is given twice; write an array as [1,2]", name)
+			return api.Errorf(api.Invalid, "the parameter %q is given twice; write an array as [1,2]", name)
 		}
 	}
 	if q.Values, err = bind(q.Statement, values); err != nil {
-		return worker.Errorf(worker.Invalid, "%v", err)
+		return api.Errorf(api.Invalid, "%v", err)
 	}
 	q.Format = call.Format
 
@@ -160,20 +160,20 @@ func (call Call) refusal(config *connectors.Config, q clickhouse.Query, err erro
 	if isRefusal {
 		for _, p := range q.Statement.Parameters {
 			if p.Name == refused.Parameter {
-				return worker.Errorf(worker.Invalid, "%v", p.Misfit())
+				return api.Errorf(api.Invalid, "%v", p.Misfit())
 			}
 		}
 		cause = "ClickHouse says " + refused.Name
 	}
 	switch {
 	case errors.Is(err, errQueue), errors.Is(err, budget.ErrFull), isRefusal && refused.Busy():
-		return worker.Errorf(worker.Busy, "%v; try again in a moment", errQueue)
+		return api.Errorf(api.Busy, "%v; try again in a moment", errQueue)
 	case errors.Is(err, context.DeadlineExceeded), isRefusal && refused.TimedOut():
-		return worker.Errorf(worker.Late, "pipe %s ran past the limit of %v; ask for less", call.Pipe, maxTime)
+		return api.Errorf(api.Late, "pipe %s ran past the limit of %v; ask for less", call.Pipe, maxTime)
 	case errors.Is(err, budget.ErrTooLarge), isRefusal && refused.TooLarge():
-		return worker.Errorf(worker.TooLarge, "the result of pipe %s is over the limit of %d rows or %d MiB; ask for less", call.Pipe, maxRows, maxResultBytes>>20)
+		return api.Errorf(api.TooLarge, "the result of pipe %s is over the limit of %d rows or %d MiB; ask for less", call.Pipe, maxRows, maxResultBytes>>20)
 	case call.Trusted:
-		return worker.Errorf(worker.Unavailable, "pipe %s failed: %s", call.Pipe, config.Redact(err.Error()))
+		return api.Errorf(api.Unavailable, "pipe %s failed: %s", call.Pipe, config.Redact(err.Error()))
 	}
-	return worker.Errorf(worker.Unavailable, "pipe %s failed: %s; an admin who calls it is told more", call.Pipe, cause)
+	return api.Errorf(api.Unavailable, "pipe %s failed: %s; an admin who calls it is told more", call.Pipe, cause)
 }

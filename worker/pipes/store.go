@@ -14,6 +14,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
 	"millrace/worker"
+	"millrace/worker/api"
 )
 
 const maxSQLBytes = 64 << 10
@@ -29,7 +30,7 @@ func (ps *Pipes) Put(ctx context.Context, d Definition) (stored Definition, crea
 	}
 	pipe, err := ps.prepare(ctx, state, d, state.Connectors[d.Connector].Config)
 	if err != nil {
-		return stored, false, worker.Errorf(worker.Invalid, "%v", err)
+		return stored, false, api.Errorf(api.Invalid, "%v", err)
 	}
 	created, err = ps.worker.Cluster().PutPipe(ctx, d.Name, pipe)
 	_, _ = ps.worker.State(ctx) // so that this worker's next query sees it

@@ -21,6 +21,7 @@ import (
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
 	"millrace/worker/budget"
 )
 
@@ -84,8 +85,8 @@ type previewer struct {
 	left  map[int]error
 	sheet *mapping.RowWriter
 	// missing are the tables that homeless records ask for.
-	missing  []column.TableName
-	homeless map[column.TableName][]record.Record
+	missing  []dbname.Table
+	homeless map[dbname.Table][]record.Record
 	// shown is the memory of the rows in result.
 	shown  int64
 	result Result
@@ -134,7 +135,7 @@ func Run(ctx context.Context, config *connectors.Config, limit int, m *budget.Re
 // decode puts the records into a new sheet. After a panic it must start again, without that record.
 func (p *previewer) decode(ctx context.Context) (again bool, err error) {
 	p.result = Result{Sampled: len(p.records), Rows: []Row{}, Errors: []Error{}, Problems: []string{}}
-	p.missing, p.homeless = nil, map[column.TableName][]record.Record{}
+	p.missing, p.homeless = nil, map[dbname.Table][]record.Record{}
 	tables := &catalog{Client: p.client}
 	p.sheet = p.mapper.NewRowWriter(tables)
 	p.sheet.Limit(p.memory, 0)
@@ -203,10 +204,10 @@ func (p *previewer) showFirst(ctx context.Context, look clickhouse.TableState, r
 // catalog notes the table that a record finds missing.
 type catalog struct {
 	*clickhouse.Client
-	missing *column.TableName
+	missing *dbname.Table
 }
 
-func (c *catalog) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+func (c *catalog) Table(ctx context.Context, name dbname.Table) (*column.Table, error) {
 	table, err := c.Client.Table(ctx, name)
 	if errors.Is(err, column.ErrNoTable) {
 		c.missing = &name
@@ -262,7 +263,7 @@ func (p *previewer) show(ctx context.Context, look clickhouse.TableState, span c
 	return nil
 }
 
-func (p *previewer) suggest(ctx context.Context, name column.TableName) error {
+func (p *previewer) suggest(ctx context.Context, name dbname.Table) error {
 	columns, err := p.mapper.SuggestWithin(ctx, p.homeless[name], p.memory)
 	if err == nil {
 		columns, err = p.client.Creatable(ctx, columns)

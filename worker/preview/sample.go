@@ -10,6 +10,7 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/connectors/memory"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/scan"
 )
@@ -25,10 +26,10 @@ func sample(ctx context.Context, config *connectors.Config, limit int, m *budget
 	if err != nil {
 		return nil, err
 	}
-	var partitions []record.Partition
-	for _, topic := range topics {
-		for n := range topic.Partitions {
-			partitions = append(partitions, record.Partition{Topic: topic.Name, Number: n})
+	var partitions []topic.Partition
+	for _, topicInfo := range topics {
+		for n := range topicInfo.Partitions {
+			partitions = append(partitions, topic.Partition{Topic: topicInfo.Name, Number: n})
 		}
 	}
 	starts, err := client.Offsets(ctx, partitions, kafka.Earliest)
@@ -40,15 +41,15 @@ func sample(ctx context.Context, config *connectors.Config, limit int, m *budget
 		return nil, err
 	}
 	// In this order, each topic gets its turn before any gets a second.
-	slices.SortStableFunc(partitions, func(a, b record.Partition) int { return int(a.Number - b.Number) })
-	shares := share(partitions, limit, func(p record.Partition) int64 { return ends[p] - starts[p] })
+	slices.SortStableFunc(partitions, func(a, b topic.Partition) int { return int(a.Number - b.Number) })
+	shares := share(partitions, limit, func(p topic.Partition) int64 { return ends[p] - starts[p] })
 	var ranges []scan.Range
 	for p, n := range shares {
 		// Transaction markers take offsets too.
 		from := max(ends[p]-int64(2*n+8), starts[p])
-		ranges = append(ranges, scan.Range{Partition: p, From: kafka.Position{Offset: from, Epoch: -1}, To: ends[p]})
+		ranges = append(ranges, scan.Range{Partition: p, From: topic.Position{Offset: from, Epoch: -1}, To: ends[p]})
 	}
-	newest, size, full := map[record.Partition][]record.Record{}, 0, errors.New("full")
+	newest, size, full := map[topic.Partition][]record.Record{}, 0, errors.New("full")
 	meter := memory.NewMeter(m, 0)
 	most := min(sampleBytes, int(m.Most()/8))
 	err = scan.Ranges(ctx, m.Bound(scan.Kafka{Client: client}), ranges, func(chunk kafka.Chunk) error {
@@ -71,7 +72,7 @@ func sample(ctx context.Context, config *connectors.Config, limit int, m *budget
 	if err != nil && !errors.Is(err, full) {
 		return nil, err
 	}
-	slices.SortFunc(partitions, record.Partition.Compare)
+	slices.SortFunc(partitions, topic.Partition.Compare)
 	var records []record.Record
 	for _, p := range partitions {
 		records = append(records, newest[p]...)
@@ -80,10 +81,10 @@ func sample(ctx context.Context, config *connectors.Config, limit int, m *budget
 }
 
 // share hands out a number in turns, to partitions that have so many offsets.
-func share(partitions []record.Partition, n int, offsets func(record.Partition) int64) map[record.Partition]int {
-	shares := map[record.Partition]int{}
+func share(partitions []topic.Partition, n int, offsets func(topic.Partition) int64) map[topic.Partition]int {
+	shares := map[topic.Partition]int{}
 	for open := slices.Clone(partitions); len(open) > 0; {
-		open = slices.DeleteFunc(open, func(p record.Partition) bool {
+		open = slices.DeleteFunc(open, func(p topic.Partition) bool {
 			if n == 0 || int64(shares[p]) >= offsets(p) {
 				return true
 			}

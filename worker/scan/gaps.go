@@ -10,12 +10,12 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/memory"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // Gaps returns the gap at each of the positions from which the log no longer continues.
-func Gaps(ctx context.Context, source Source, positions map[record.Partition]kafka.Position) (map[record.Partition]*kafka.GapError, error) {
-	f := &gapFinder{gaps: map[record.Partition]*kafka.GapError{}, left: map[record.Partition]bool{}, done: make(chan struct{})}
+func Gaps(ctx context.Context, source Source, positions map[topic.Partition]topic.Position) (map[topic.Partition]*kafka.GapError, error) {
+	f := &gapFinder{gaps: map[topic.Partition]*kafka.GapError{}, left: map[topic.Partition]bool{}, done: make(chan struct{})}
 	if len(positions) == 0 {
 		return f.gaps, nil
 	}
@@ -56,8 +56,8 @@ type gapFinder struct {
 	done chan struct{}
 
 	mu      sync.Mutex
-	left    map[record.Partition]bool
-	gaps    map[record.Partition]*kafka.GapError
+	left    map[topic.Partition]bool
+	gaps    map[topic.Partition]*kafka.GapError
 	trouble error
 	ended   bool
 }

@@ -8,7 +8,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/memory"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
@@ -24,14 +24,14 @@ func (r *replies) NewReader(c kafka.Consumer) scan.Reader {
 	return r
 }
 
-func (r *replies) Seek(p record.Partition, _ kafka.Position, _ uint64) {
+func (r *replies) Seek(p topic.Partition, _ topic.Position, _ uint64) {
 	for _, err := range r.errs {
 		r.consumer.Consume(context.Background(), []kafka.Chunk{{Partition: p, Err: err}})
 	}
 }
 
-func (*replies) Stop(record.Partition) {}
-func (*replies) Close()                {}
+func (*replies) Stop(topic.Partition) {}
+func (*replies) Close()               {}
 
 func TestGaps(t *testing.T) {
 	gap, denied := &kafka.GapError{}, fault.Setupf("no ACL")
@@ -47,8 +47,8 @@ func TestGaps(t *testing.T) {
 		"a large batch beyond":       {errs: []error{fault.Setupf("%w", &memory.ShortError{})}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := record.Partition{Topic: "t"}
-			gaps, err := scan.Gaps(t.Context(), &replies{errs: c.errs}, map[record.Partition]kafka.Position{p: {Offset: 5}})
+			p := topic.Partition{Topic: "t"}
+			gaps, err := scan.Gaps(t.Context(), &replies{errs: c.errs}, map[topic.Partition]topic.Position{p: {Offset: 5}})
 			if gaps[p] != c.wantGap || !errors.Is(err, c.wantErr) {
 				t.Errorf("got %v and %v", gaps, err)
 			}

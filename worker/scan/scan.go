@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // Memory is about what one scan holds in fetches.
@@ -25,15 +26,15 @@ const (
 // Source is Kafka, as far as a scan needs it.
 type Source interface {
 	NewReader(kafka.Consumer) Reader
-	Offsets(ctx context.Context, partitions []record.Partition, at int64) (map[record.Partition]int64, error)
+	Offsets(ctx context.Context, partitions []topic.Partition, at int64) (map[topic.Partition]int64, error)
 	Topics(ctx context.Context, names []string) ([]kafka.Topic, error)
 	Throttled() error
 }
 
 // Reader is what a *kafka.Reader does.
 type Reader interface {
-	Seek(p record.Partition, at kafka.Position, tag uint64)
-	Stop(p record.Partition)
+	Seek(p topic.Partition, at topic.Position, tag uint64)
+	Stop(p topic.Partition)
 	Close()
 }
 
@@ -45,8 +46,8 @@ func (k Kafka) NewReader(c kafka.Consumer) Reader { return k.Client.NewReader(c)
 
 // Range is a partition's offsets from a position up to To, which it leaves out.
 type Range struct {
-	Partition record.Partition
-	From      kafka.Position
+	Partition topic.Partition
+	From      topic.Position
 	To        int64
 }
 
@@ -55,7 +56,7 @@ type Range struct {
 func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka.Chunk) error) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	s := &scanner{visit: visit, end: end, turn: make(chan struct{}, 1), left: map[record.Partition]*Range{}, moved: make(chan struct{})}
+	s := &scanner{visit: visit, end: end, turn: make(chan struct{}, 1), left: map[topic.Partition]*Range{}, moved: make(chan struct{})}
 	for _, r := range ranges {
 		if r.From.Offset < r.To {
 			s.left[r.Partition] = &r
@@ -111,7 +112,7 @@ type scanner struct {
 	turn chan struct{}
 
 	mu      sync.Mutex
-	left    map[record.Partition]*Range
+	left    map[topic.Partition]*Range
 	moved   chan struct{}
 	trouble string
 }

@@ -13,10 +13,11 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
-var partition = record.Partition{Topic: "t"}
+var partition = topic.Partition{Topic: "t"}
 
 // script is a reader that hands out its chunks a second apart, each on a goroutine of its own.
 type script struct {
@@ -35,11 +36,11 @@ func (s *script) NewReader(c kafka.Consumer) scan.Reader {
 
 func (*script) Topics(context.Context, []string) ([]kafka.Topic, error) { return nil, nil }
 
-func (s *script) Offsets(context.Context, []record.Partition, int64) (map[record.Partition]int64, error) {
+func (s *script) Offsets(context.Context, []topic.Partition, int64) (map[topic.Partition]int64, error) {
 	return nil, nil
 }
 
-func (s *script) Seek(record.Partition, kafka.Position, uint64) {
+func (s *script) Seek(topic.Partition, topic.Position, uint64) {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	for i, chunk := range s.chunks {
@@ -50,7 +51,7 @@ func (s *script) Seek(record.Partition, kafka.Position, uint64) {
 	}
 }
 
-func (s *script) Stop(record.Partition) {}
+func (s *script) Stop(topic.Partition) {}
 
 func (s *script) Close() {
 	s.stop()
@@ -62,7 +63,7 @@ func chunk(from, to int64, offsets ...int64) kafka.Chunk {
 	for _, offset := range offsets {
 		records = append(records, &record.Record{Offset: offset})
 	}
-	return kafka.Chunk{Partition: partition, From: from, Next: kafka.Position{Offset: to}, Records: slices.Values(records)}
+	return kafka.Chunk{Partition: partition, From: from, Next: topic.Position{Offset: to}, Records: slices.Values(records)}
 }
 
 func failure(at int64, err error) kafka.Chunk {
@@ -89,7 +90,7 @@ func TestRanges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var got []int64
-				whole := []scan.Range{{Partition: partition, From: kafka.Position{Offset: 2}, To: 8}}
+				whole := []scan.Range{{Partition: partition, From: topic.Position{Offset: 2}, To: 8}}
 				err := scan.Ranges(t.Context(), &script{chunks: c.chunks}, whole, func(chunk kafka.Chunk) error {
 					for rec := range chunk.Records {
 						if rec.Offset < 0 {

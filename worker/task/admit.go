@@ -2,14 +2,13 @@ package task
 
 import (
 	"millrace/connectors/kafka"
-	"millrace/coordinator"
 )
 
 // admit notes what a chunk says of its partition, and returns how to decode it, if at all.
 func (t *Task) admit(chunk kafka.Chunk) (r rules, limit int64, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.byID[coordinator.Partition(chunk.Partition)]
+	p := t.byID[chunk.Partition]
 	if p == nil || p.tag != chunk.Tag || chunk.From >= p.until {
 		return r, 0, false
 	}

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // batch is a pending batch. Its goroutine changes it, under the task's lock; orders do so only while
@@ -31,8 +32,8 @@ type batch struct {
 	wake                 signal
 	// skipsDeleted are the partitions whose records may be left out, by order, if retention took them.
 	// skippedTo says how far they have been counted as skipped.
-	skipsDeleted []coordinator.Partition
-	skippedTo    map[coordinator.Partition]int64
+	skipsDeleted []topic.Partition
+	skippedTo    map[topic.Partition]int64
 }
 
 // block is a batch's rows for one table, not yet known to have landed.
@@ -120,7 +121,7 @@ func (k *block) setWitness(w clickhouse.DedupState) (err error) {
 // follows reports whether a block must wait for an earlier one, so that rows keep their order.
 func (b *batch) follows(k *block) bool {
 	return slices.ContainsFunc(b.blocks[:slices.Index(b.blocks, k)], func(earlier *block) bool {
-		return earlier.Table == k.Table && slices.ContainsFunc(b.rangesOf(k), func(r coordinator.Range) bool {
+		return earlier.Table == k.Table && slices.ContainsFunc(b.rangesOf(k), func(r topic.Range) bool {
 			_, shared := b.rangesOf(earlier).Find(r.Partition)
 			return shared
 		})
@@ -128,7 +129,7 @@ func (b *batch) follows(k *block) bool {
 }
 
 // covers reports whether a record is in a block's ranges.
-func (b *batch) covers(k *block, id coordinator.Partition, offset int64) bool {
+func (b *batch) covers(k *block, id topic.Partition, offset int64) bool {
 	r, ok := b.rangesOf(k).Find(id)
 	return ok && r.From <= offset && offset < r.To
 }

@@ -7,6 +7,8 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 // cargo is the pieces of a batch, sorted by partition and offset.
@@ -38,7 +40,7 @@ func (c cargo) release(ss *sheets) {
 func (c cargo) ranges() (ranges coordinator.Ranges) {
 	for _, p := range c {
 		if n := len(ranges); n == 0 || ranges[n-1].Partition != p.partition {
-			ranges = append(ranges, coordinator.Range{Partition: p.partition, From: p.from})
+			ranges = append(ranges, topic.Range{Partition: p.partition, From: p.from})
 		}
 		r := &ranges[len(ranges)-1]
 		r.To, r.TopicID, r.Epoch = p.next.Offset, p.next.TopicID, p.next.Epoch
@@ -97,8 +99,8 @@ func (p *piece) linked() (offsets []int64) {
 	return offsets
 }
 
-func (p *piece) feeds(table coordinator.Table) bool {
-	return slices.ContainsFunc(p.spans, func(s column.Span) bool { return s.Rows.Table().Name == column.TableName(table) })
+func (p *piece) feeds(table dbname.Table) bool {
+	return slices.ContainsFunc(p.spans, func(s column.Span) bool { return s.Rows.Table().Name == table })
 }
 
 func (p *piece) hasLetters() bool { return len(p.letters) > 0 }
@@ -106,15 +108,15 @@ func (p *piece) hasLetters() bool { return len(p.letters) > 0 }
 // rowSet is rows for one table, each of which can be traced to its record.
 type rowSet struct {
 	spans      []column.Span
-	partitions []coordinator.Partition
+	partitions []topic.Partition
 }
 
 // rowsFor returns the rows that a table gets from some ranges.
-func (c cargo) rowsFor(table coordinator.Table, ranges coordinator.Ranges) (set rowSet) {
+func (c cargo) rowsFor(table dbname.Table, ranges coordinator.Ranges) (set rowSet) {
 	for _, p := range c {
 		r, covered := ranges.Find(p.partition)
 		for _, span := range p.spans {
-			if !covered || span.Rows.Table().Name != column.TableName(table) {
+			if !covered || span.Rows.Table().Name != table {
 				continue
 			}
 			first := func(offset int64) int {
@@ -126,7 +128,7 @@ func (c cargo) rowsFor(table coordinator.Table, ranges coordinator.Ranges) (set 
 	return set
 }
 
-func (s *rowSet) add(p coordinator.Partition, span column.Span) {
+func (s *rowSet) add(p topic.Partition, span column.Span) {
 	if span.From < span.To {
 		s.spans, s.partitions = append(s.spans, span), append(s.partitions, p)
 	}
@@ -143,7 +145,7 @@ func (s rowSet) slice(from, to int) (part rowSet) {
 }
 
 // origin returns the record that gave the row with an index.
-func (s rowSet) origin(row int) (coordinator.Partition, int64) {
+func (s rowSet) origin(row int) (topic.Partition, int64) {
 	one := s.slice(row, row+1)
 	return one.partitions[0], one.spans[0].Rows.Origin(one.spans[0].From)
 }

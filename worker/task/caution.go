@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
 )
 
 // cautionStep is how long a caution also serves for later blocks, which bounds their number.
 const cautionStep = 10 * time.Second
 
 // cautionsFor returns the witnesses of a table's cautions that are in force at now, by the server's clock.
-func (t *Task) cautionsFor(table coordinator.Table, now clickhouse.DedupState) (witnesses []clickhouse.DedupState) {
+func (t *Task) cautionsFor(table dbname.Table, now clickhouse.DedupState) (witnesses []clickhouse.DedupState) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, caution := range slices.Concat(t.assignment.Ledger.LateInsertGuards, t.cautions) {
@@ -33,7 +33,7 @@ func (t *Task) heedCautions(k *block) error {
 	for _, w := range t.cautionsFor(k.Table, k.witness.DedupState) {
 		if !w.HasHeadroom(k.witness.DedupState) {
 			return fmt.Errorf("an unanswered insert into %s may still land, so loading waits up to %s rather than "+
-				"use over half of the table's deduplication window; a larger window avoids this", column.TableName(k.Table), w.MaxInsertDelay())
+				"use over half of the table's deduplication window; a larger window avoids this", k.Table, w.MaxInsertDelay())
 		}
 	}
 	return nil
@@ -50,7 +50,7 @@ func (t *Task) caution(ctx context.Context, k *block, from, now clickhouse.Dedup
 	return err
 }
 
-func (t *Task) storeCaution(ctx context.Context, table coordinator.Table, from, now clickhouse.DedupState) error {
+func (t *Task) storeCaution(ctx context.Context, table dbname.Table, from, now clickhouse.DedupState) error {
 	from.Time = now.Time
 	from.ReceiveSeconds = max(from.ReceiveSeconds, now.ReceiveSeconds)
 	serves := func(w clickhouse.DedupState) bool {

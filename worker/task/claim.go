@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // etcd keeps the workers of one cluster apart. It cannot do that for a copy of itself, a restored
@@ -61,7 +61,7 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 		return err
 	}
 	others := maps.Clone(commits)
-	maps.DeleteFunc(others, func(_ record.Partition, c kafka.Commit) bool { return c.Metadata.Run == t.run })
+	maps.DeleteFunc(others, func(_ topic.Partition, c kafka.Commit) bool { return c.Metadata.Run == t.run })
 	var runs map[int]coordinator.Runs
 	if len(others) > 0 {
 		if runs, err = t.Store.Runs(ctx); err != nil {
@@ -77,9 +77,9 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 	t.mu.Lock()
 	partitions = slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.parking })
 	stamp := kafka.CommitMetadata{Cluster: t.Cluster, Resets: t.assignment.Ledger.Resets, Task: t.ID, Run: t.run, Write: t.stored.Runs.Last().Writes}
-	offsets := map[record.Partition]int64{}
+	offsets := map[topic.Partition]int64{}
 	for _, p := range partitions {
-		offsets[record.Partition(p.id)] = t.stored.Checkpoints[p.id].Offset
+		offsets[p.id] = t.stored.Checkpoints[p.id].Offset
 	}
 	err = t.checkCommits(partitions, UnknownCommits(others, t.Cluster, t.assignment.Ledger, runs), stamp, offsets)
 	if err == nil {
@@ -100,7 +100,7 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 		if p.parking {
 			continue
 		}
-		id, c := record.Partition(p.id), t.claimOf(p)
+		id, c := p.id, t.claimOf(p)
 		limit := claimWait
 		if c.confirmed {
 			limit = slowCommit
@@ -123,10 +123,10 @@ func (t *Task) commitToGroup(ctx context.Context, partitions []*partition) error
 }
 
 // checkCommits says why commits that etcd does not know forbid loading.
-func (t *Task) checkCommits(partitions []*partition, unknown map[record.Partition]kafka.Commit, me kafka.CommitMetadata, offsets map[record.Partition]int64) error {
-	group := kafka.Group{Name: t.Config.Kafka.Group, Commits: map[record.Partition]kafka.Commit{}}
+func (t *Task) checkCommits(partitions []*partition, unknown map[topic.Partition]kafka.Commit, me kafka.CommitMetadata, offsets map[topic.Partition]int64) error {
+	group := kafka.Group{Name: t.Config.Kafka.Group, Commits: map[topic.Partition]kafka.Commit{}}
 	for _, p := range partitions {
-		id, c := record.Partition(p.id), t.claimOf(p)
+		id, c := p.id, t.claimOf(p)
 		commit, ok := unknown[id]
 		ownCluster := commit.Metadata.Cluster == me.Cluster
 		if c.copyAt = 0; ownCluster {
@@ -150,10 +150,10 @@ func (missingCommits) Error() string {
 
 // checkMissing doubts every partition without a commit once one that had a commit is among them:
 // a partition that is new to a backup may have been loaded since.
-func (t *Task) checkMissing(partitions []*partition, commits map[record.Partition]kafka.Commit) error {
+func (t *Task) checkMissing(partitions []*partition, commits map[topic.Partition]kafka.Commit) error {
 	from, lost := coordinator.Checkpoints{}, false
 	for _, p := range partitions {
-		_, found := commits[record.Partition(p.id)]
+		_, found := commits[p.id]
 		if found || t.claimOf(p).needsNoCommit {
 			continue
 		}
@@ -175,7 +175,7 @@ func (t *Task) checkMissing(partitions []*partition, commits map[record.Partitio
 func (t *Task) loadedByCopy(b *batch) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !slices.ContainsFunc(b.Ranges, func(r coordinator.Range) bool { return t.claimOf(t.byID[r.Partition]).copyAt < r.To })
+	return !slices.ContainsFunc(b.Ranges, func(r topic.Range) bool { return t.claimOf(t.byID[r.Partition]).copyAt < r.To })
 }
 
 // noteLanded records how far this run has loaded.
@@ -189,8 +189,8 @@ func (t *Task) noteLanded(ranges coordinator.Ranges) {
 
 // UnknownCommits leaves out of a group's commits those that this etcd accounts for: its own tasks',
 // and those from before the user moved the partition back.
-func UnknownCommits(commits map[record.Partition]kafka.Commit, cluster string, ledger coordinator.Ledger, runs map[int]coordinator.Runs) map[record.Partition]kafka.Commit {
-	unknown := map[record.Partition]kafka.Commit{}
+func UnknownCommits(commits map[topic.Partition]kafka.Commit, cluster string, ledger coordinator.Ledger, runs map[int]coordinator.Runs) map[topic.Partition]kafka.Commit {
+	unknown := map[topic.Partition]kafka.Commit{}
 	for p, commit := range commits {
 		if stamp := commit.Metadata; stamp.Cluster == cluster {
 			history := runs[stamp.Task]
@@ -201,7 +201,7 @@ func UnknownCommits(commits map[record.Partition]kafka.Commit, cluster string, l
 			if stamp.Write <= history.Dropped {
 				commit.Metadata.Run = ""
 			}
-			if commit.Metadata.Run == "" && ledger.Rereads(coordinator.Partition(p), commit.Offset, stamp.Resets) {
+			if commit.Metadata.Run == "" && ledger.Rereads(p, commit.Offset, stamp.Resets) {
 				continue
 			}
 		}

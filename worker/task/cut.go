@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/coordinator"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 const (
@@ -28,10 +28,10 @@ type lane struct {
 
 func (l *lane) most(rows int) int { return min(cmp.Or(l.rows, rows), rows) }
 
-func (t *Task) laneOf(id coordinator.Partition) *lane {
+func (t *Task) laneOf(id topic.Partition) *lane {
 	table, fixed := t.Config.Mapper.Target(id.Topic)
 	if !fixed {
-		table = column.TableName{}
+		table = dbname.Table{}
 	}
 	if t.lanes[table] == nil {
 		t.lanes[table] = &lane{}

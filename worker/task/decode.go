@@ -15,6 +15,7 @@ import (
 	"millrace/connectors/panics"
 	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
@@ -27,9 +28,9 @@ var errFitsLater = errors.New("a record does not fit the format, but a later one
 
 // piece is the offsets [from, next.Offset) of one partition, decoded. Batches are made of whole pieces.
 type piece struct {
-	partition coordinator.Partition
+	partition topic.Partition
 	from      int64
-	next      kafka.Position
+	next      topic.Position
 	// stop is the fault of the record at next, if decoding ended there.
 	stop error
 	// alone is set if it took so much memory that only a batch of its own is sure to be rebuilt.
@@ -110,7 +111,7 @@ func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) (piece
 	})
 	if err != nil {
 		d.sheet.broken.Store(true)
-		return d.stopAt(chunk, panicAt(coordinator.Partition(chunk.Partition), d.offset, err))
+		return d.stopAt(chunk, panicAt(chunk.Partition, d.offset, err))
 	}
 	return pieces
 }
@@ -119,7 +120,7 @@ func (d *decoder) decode(ctx context.Context, chunk kafka.Chunk, r rules) (piece
 func (d *decoder) stopAt(chunk kafka.Chunk, stop error) []*piece {
 	next := chunk.Next
 	next.Offset = chunk.From
-	return []*piece{{partition: coordinator.Partition(chunk.Partition), from: chunk.From, next: next, sheet: d.sheet, stop: stop}}
+	return []*piece{{partition: chunk.Partition, from: chunk.From, next: next, sheet: d.sheet, stop: stop}}
 }
 
 func (d *decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, r rules) []*piece {
@@ -166,7 +167,7 @@ func (d *decoder) add(ctx context.Context, p *piece, rec *record.Record, r *rule
 	if r.replay {
 		dead, ok := kafka.ParseDeadLetter(rec)
 		if !ok || dead.Connector != d.connector || r.repeats[offset] ||
-			r.ledger.Rereads(coordinator.Partition(dead.Record.Partition), dead.Record.Offset, dead.Resets) {
+			r.ledger.Rereads(dead.Record.Partition, dead.Record.Offset, dead.Resets) {
 			return nil
 		}
 		rec, attempt, resets = &dead.Record, dead.Attempt+1, dead.Resets
@@ -233,7 +234,7 @@ func (d *decoder) open(chunk kafka.Chunk, from int64) *piece {
 	for _, rows := range d.sheet.Rows() {
 		d.marks = append(d.marks, rows.Len())
 	}
-	return &piece{partition: coordinator.Partition(chunk.Partition), from: from, sheet: d.sheet, fetched: d.sheet.fetched}
+	return &piece{partition: chunk.Partition, from: from, sheet: d.sheet, fetched: d.sheet.fetched}
 }
 
 func (d *decoder) mark(i int) int {

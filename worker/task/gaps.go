@@ -9,24 +9,24 @@ import (
 	"slices"
 
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // jump goes on after what the reader cannot read, once all before that is committed.
-func (t *Task) jump(p *partition, to kafka.Position) bool {
+func (t *Task) jump(p *partition, to topic.Position) bool {
 	if p.batch != nil || len(p.queue) > 0 || p.at.Offset != p.readErrAt {
 		return false
 	}
 	t.Metrics.skipped(max(to.Offset-p.at.Offset, 0),
-		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", record.Partition(p.id), to.Offset, t.Config.Redact(p.readErr.Error())))
+		fmt.Sprintf("%s goes on at offset %d, as ordered: %s", p.id, to.Offset, t.Config.Redact(p.readErr.Error())))
 	// Rulings on records that are still to come stand.
 	if to.Offset < p.at.Offset || to.TopicID != p.at.TopicID {
 		p.at.Bad = nil
 		clear(p.rulings)
 		clear(p.epochStarts)
 	}
-	p.advance(coordinator.Range{TopicID: to.TopicID, To: to.Offset, Epoch: to.Epoch}, to.Offset)
+	p.advance(topic.Range{TopicID: to.TopicID, To: to.Offset, Epoch: to.Epoch}, to.Offset)
 	p.readErr, p.blocked = nil, nil
 	t.rewind(p)
 	t.touch()
@@ -36,7 +36,7 @@ func (t *Task) jump(p *partition, to kafka.Position) bool {
 // forgetReplaced drops what was found out about records that a truncation took before they were
 // committed. A chunk of an epoch that was never read holds other records, whatever its offsets.
 func (t *Task) forgetReplaced(p *partition, chunk kafka.Chunk) {
-	epoch, committed := chunk.Next.Epoch, kafka.Position{Epoch: p.at.Epoch}.LatestEpoch()
+	epoch, committed := chunk.Next.Epoch, topic.Position{Epoch: p.at.Epoch}.LatestEpoch()
 	if epoch <= committed {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 // commitPatience is how long a commit waits to share the write of the next batch's record.
@@ -79,7 +80,7 @@ func (t *Task) awaitsRecord(alarm *alarm) bool {
 }
 
 func (t *Task) claimable() assign.Set {
-	var claim []coordinator.Partition
+	var claim []topic.Partition
 	for id, at := range t.assignment.Ledger.Parked {
 		if t.byID[id] == nil && t.wants(id, at.Offset) {
 			claim = append(claim, id)

@@ -11,7 +11,6 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
-	"millrace/connectors/record"
 	"millrace/worker/budget"
 	"millrace/worker/scan"
 )
@@ -68,7 +67,7 @@ func (t *Task) afterShortage(ctx context.Context, p *partition, s *shortage) {
 		// With a tag of its own the partition counts as being read, and a rewind voids the result.
 		t.tags++
 		p.tag = t.tags
-		r, tag := scan.Range{Partition: record.Partition(p.id), From: p.next, To: p.until}, p.tag
+		r, tag := scan.Range{Partition: p.id, From: p.next, To: p.until}, p.tag
 		t.goroutines.Go(func() { t.readLarge(ctx, p, r, tag) })
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 func (t *Task) prepareLetters(ctx context.Context) error {
@@ -78,7 +78,7 @@ func (t *Task) post(ctx context.Context, c cargo) error {
 func (t *Task) lettersOut(b *batch) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !slices.ContainsFunc(b.Ranges, func(r coordinator.Range) bool { return t.byID[r.Partition].unsent(r.To) < r.To })
+	return !slices.ContainsFunc(b.Ranges, func(r topic.Range) bool { return t.byID[r.Partition].unsent(r.To) < r.To })
 }
 
 // dropLetters gives up on the dead letters that are all that a batch waits for: retention may have

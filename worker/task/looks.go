@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"millrace/connectors/column"
+	"millrace/internal/dbname"
 )
 
 // errStale means that a table changed after rows were decoded for it.
@@ -40,8 +41,8 @@ func checkJudges(ctx context.Context, sink Sink, c cargo) error {
 	return nil
 }
 
-func namesOf(tables []*column.Table) []column.TableName {
-	names := make([]column.TableName, len(tables))
+func namesOf(tables []*column.Table) []dbname.Table {
+	names := make([]dbname.Table, len(tables))
 	for i, table := range tables {
 		names[i] = table.Name
 	}

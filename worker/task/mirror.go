@@ -8,9 +8,9 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 const (
@@ -69,10 +69,10 @@ func (t *Task) mirroredPartitions() []*partition {
 	return slices.DeleteFunc(slices.Clone(t.partitions), func(p *partition) bool { return p.parking || t.isReplay(p.id) })
 }
 
-func idsOf(partitions []*partition) []record.Partition {
-	ids := make([]record.Partition, len(partitions))
+func idsOf(partitions []*partition) []topic.Partition {
+	ids := make([]topic.Partition, len(partitions))
 	for i, p := range partitions {
-		ids[i] = record.Partition(p.id)
+		ids[i] = p.id
 	}
 	return ids
 }

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"millrace/connectors/column"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
-	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // Action is an operator's decision on a block that may have landed.
@@ -71,7 +69,7 @@ func (t *Task) Resolve(ctx context.Context, id string, action Action, table stri
 
 func (b *batch) choose(table string) []*block {
 	named := slices.DeleteFunc(slices.Clone(b.blocks), func(k *block) bool {
-		return !slices.Contains([]string{"", k.Token, k.Table.Name, column.TableName(k.Table).String()}, table)
+		return !slices.Contains([]string{"", k.Token, k.Table.Name, k.Table.String()}, table)
 	})
 	for _, spared := range []func(*block) bool{
 		func(k *block) bool { return k.doubt == nil },
@@ -88,7 +86,7 @@ func (b *batch) choose(table string) []*block {
 }
 
 func (t *Task) apply(b *batch, k *block, action Action) {
-	t.Metrics.LogEvent(EventOrder, fmt.Sprintf("batch %s, table %s: %s, as ordered", b.ID, column.TableName(k.Table), action))
+	t.Metrics.LogEvent(EventOrder, fmt.Sprintf("batch %s, table %s: %s, as ordered", b.ID, k.Table, action))
 	switch action {
 	case Resend:
 		k.trusted, k.doubt = true, nil
@@ -100,17 +98,17 @@ func (t *Task) apply(b *batch, k *block, action Action) {
 }
 
 // Skip gets a partition past what blocks it: a bad record becomes a dead letter, and a gap is accepted.
-func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
+func (t *Task) Skip(ctx context.Context, id topic.Partition) error {
 	return t.whenReady(ctx, func() (bool, error) {
 		p := t.byID[id]
 		if p == nil || p.parking {
-			return false, fmt.Errorf("%w: no task holds %s", ErrNotHere, record.Partition(id))
+			return false, fmt.Errorf("%w: no task holds %s", ErrNotHere, id)
 		}
 		if stop := p.blocked; stop != nil && stop.skippable() {
 			if p.batch != nil && p.batch.busy {
 				return false, nil
 			}
-			t.Metrics.LogEvent(EventOrder, fmt.Sprintf("%s offset %d becomes a dead letter, as ordered", record.Partition(id), stop.offset))
+			t.Metrics.LogEvent(EventOrder, fmt.Sprintf("%s offset %d becomes a dead letter, as ordered", id, stop.offset))
 			p.rule(stop.offset, stop.cause)
 			t.rewind(p)
 			return true, nil
@@ -121,7 +119,7 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 		// These errors hide a gap in the status, and an operator accepts only a gap that it shows.
 		if p.blocked != nil || p.sendErr != nil || p.batch != nil && p.batch.err != nil {
 			return false, fmt.Errorf("%w: no record is at fault for what stops %s, or a part of it may have landed; mend what the status names",
-				ErrNotStuck, record.Partition(id))
+				ErrNotStuck, id)
 		}
 		if gap, ok := errors.AsType[*kafka.GapError](p.readErr); ok {
 			return t.jump(p, gap.Resume), nil
@@ -129,6 +127,6 @@ func (t *Task) Skip(ctx context.Context, id coordinator.Partition) error {
 		if unreadable, ok := errors.AsType[*kafka.UnreadableError](p.readErr); ok {
 			return t.jump(p, unreadable.Resume), nil
 		}
-		return false, fmt.Errorf("%w: neither a bad record nor a gap blocks %s", ErrNotStuck, record.Partition(id))
+		return false, fmt.Errorf("%w: neither a bad record nor a gap blocks %s", ErrNotStuck, id)
 	})
 }

@@ -8,22 +8,21 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/panics"
-	"millrace/connectors/record"
-	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // recordPanic is a panic over one record. The fault is ours, so no tolerance makes the record a dead letter.
 type recordPanic struct {
 	error
-	partition record.Partition
+	partition topic.Partition
 	offset    int64
 	cause     error
 }
 
 func (p recordPanic) Unwrap() error { return p.error }
 
-func panicAt(id coordinator.Partition, offset int64, cause error) recordPanic {
-	p := record.Partition(id)
+func panicAt(id topic.Partition, offset int64, cause error) recordPanic {
+	p := id
 	return recordPanic{fault.Skippablef("%s offset %d met %w. The partition waits here: skip the record, or upgrade", p, offset, cause), p, offset, cause}
 }
 

@@ -18,9 +18,11 @@ import (
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 	"millrace/internal/testbed/kafkatest"
+	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/scan"
 	"millrace/worker/task"
@@ -69,11 +71,11 @@ func (b *lockedBuffer) String() string {
 func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	db, broker := chtest.NewDB(t), kafkatest.Shared(t)
 	db.Exec("CREATE TABLE t (id UInt64) ENGINE MergeTree ORDER BY id " + chtest.Window)
-	topic := broker.Topic(t, 2)
-	broker.Send(t, topic, 0, `{"id": 1}`, `{"id": 2}`, `{"id": 3, "secret": 1}`, `{"id": 4}`)
-	broker.Send(t, topic, 1, `{"id": 5}`)
+	topicName := broker.Topic(t, 2)
+	broker.Send(t, topicName, 0, `{"id": 1}`, `{"id": 2}`, `{"id": 3, "secret": 1}`, `{"id": 4}`)
+	broker.Send(t, topicName, 1, `{"id": 5}`)
 	config, problems := connectors.Environment{}.Parse(map[string]string{
-		"name": topic, "topics": topic, "kafka.brokers": broker.Brokers(), "errors.tolerance": "all", "batch.max.ms": "20",
+		"name": topicName, "topics": topicName, "kafka.brokers": broker.Brokers(), "errors.tolerance": "all", "batch.max.ms": "20",
 		"clickhouse.url": db.URL, "clickhouse.database": db.Name, "clickhouse.table": "t",
 	})
 	if len(problems) > 0 {
@@ -86,12 +88,12 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
-	first, second := coordinator.Partition{Topic: topic}, coordinator.Partition{Topic: topic, Number: 1}
+	first, second := topic.Partition{Topic: topicName}, topic.Partition{Topic: topicName, Number: 1}
 	both, memory, meter := assign.NewSet(first, second), budget.New(64<<20), task.NewMetrics(logger)
 	running := task.New(task.Options{
 		Config: config, Cluster: "cluster", Store: forgetful{}, Source: scan.Kafka{Client: client}, Budget: memory, Metrics: meter,
-		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: {Epoch: -1}, second: {Epoch: -1}}},
-		OtherFeeders:  func(string, coordinator.Table) []coordinator.Feeder { return nil },
+		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: {Position: topic.Position{Epoch: -1}}, second: {Position: topic.Position{Epoch: -1}}}},
+		OtherFeeders:  func(string, dbname.Table) []coordinator.Feeder { return nil },
 		CheckUnloaded: func(context.Context, coordinator.Checkpoints) error { return nil },
 		OpenSink:      func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
 	}, task.Assignment{Partitions: both, Ledger: coordinator.Ledger{Active: both}})
@@ -111,7 +113,7 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 		})
 	}
 	await("[1,2,5]")
-	broker.Send(t, topic, 1, `{"id": 6}`)
+	broker.Send(t, topicName, 1, `{"id": 6}`)
 	await("[1,2,5,6]")
 	trouble := running.Report().Problem
 	if !trouble.Failed || !strings.Contains(trouble.Public, "partition 0 offset 2") || !strings.Contains(trouble.Public, "panic") {

@@ -8,8 +8,8 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 const (
@@ -22,12 +22,12 @@ const (
 // partition is one partition that the journal holds. Its offsets lie in this order: at, the range
 // of batch, the pieces of queue, next.
 type partition struct {
-	id    coordinator.Partition
+	id    topic.Partition
 	lane  *lane
 	at    coordinator.Checkpoint
 	batch *batch
 	queue []*piece
-	next  kafka.Position
+	next  topic.Position
 	// early holds pieces beyond next, by their first offset.
 	early map[int64]*piece
 
@@ -91,20 +91,20 @@ func (b *blocked) skippable() bool {
 	return !marked && fault.OfRecord(b.cause)
 }
 
-func (t *Task) isReplay(id coordinator.Partition) bool {
+func (t *Task) isReplay(id topic.Partition) bool {
 	replay := t.assignment.Ledger.Replay
 	return replay != nil && replay.Partition() == id && !t.assignment.Ledger.Active.Has(id)
 }
 
 // limit is the offset at which loading a partition ends.
-func (t *Task) limit(id coordinator.Partition) int64 {
+func (t *Task) limit(id topic.Partition) int64 {
 	if t.isReplay(id) {
 		return t.assignment.Ledger.Replay.Until
 	}
 	return math.MaxInt64
 }
 
-func (t *Task) wants(id coordinator.Partition, offset int64) bool {
+func (t *Task) wants(id topic.Partition, offset int64) bool {
 	if t.isReplay(id) {
 		return t.assignment.Replays && offset < t.limit(id)
 	}
@@ -139,13 +139,13 @@ func (t *Task) steer(p *partition, alarm *alarm) {
 	case p.tag == 0 && !probeWaits && alarm.reached(p.retryAt):
 		t.tags++
 		p.tag, p.until, p.eager, p.sought = t.tags, t.limit(p.id), true, true
-		t.reader.Seek(record.Partition(p.id), p.next, p.tag)
+		t.reader.Seek(p.id, p.next, p.tag)
 	}
 }
 
 func (t *Task) stopReading(p *partition) {
 	if p.tag != 0 {
-		t.reader.Stop(record.Partition(p.id))
+		t.reader.Stop(p.id)
 		for _, early := range p.early {
 			t.sheets.release(early.sheet)
 		}
@@ -157,10 +157,10 @@ func (t *Task) stopReading(p *partition) {
 func (t *Task) rewind(p *partition) {
 	t.stopReading(p)
 	t.dequeue(p, len(p.queue)).release(t.sheets)
-	p.next = kafka.Position{Offset: p.at.Offset, TopicID: p.at.TopicID, Epoch: p.at.Epoch}
+	p.next = topic.Position{Offset: p.at.Offset, TopicID: p.at.TopicID, Epoch: p.at.Epoch}
 	if p.batch != nil {
 		r, _ := p.batch.Ranges.Find(p.id)
-		p.next = kafka.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
+		p.next = topic.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
 	}
 }
 
@@ -201,14 +201,14 @@ func (p *partition) unsent(before int64) int64 {
 }
 
 // advance commits a partition up to an offset of a range.
-func (p *partition) advance(r coordinator.Range, offset int64) {
+func (p *partition) advance(r topic.Range, offset int64) {
 	done, _ := slices.BinarySearch(p.at.Bad, offset)
 	for _, bad := range p.at.Bad[:done] {
 		delete(p.rulings, bad)
 	}
-	p.at = coordinator.Checkpoint{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch, Bad: p.at.Bad[done:]}
+	p.at = coordinator.Checkpoint{Position: topic.Position{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch}, Bad: p.at.Bad[done:]}
 	if offset < r.To {
-		p.at.Epoch = kafka.EpochAtMost(r.Epoch)
+		p.at.Epoch = topic.EpochAtMost(r.Epoch)
 	}
 	p.sendErr, p.failures, p.suspect = nil, 0, ""
 	if p.blocked != nil && p.blocked.offset < offset {
@@ -242,10 +242,10 @@ func (p *partition) trouble() error {
 	return p.readErr
 }
 
-func (b *blocked) describe(id coordinator.Partition) error {
+func (b *blocked) describe(id topic.Partition) error {
 	if fault.KindOf(b.cause) != fault.BadRecord {
 		return b.cause
 	}
 	return fault.Errorf("%s offset %d: %w. The partition waits here: change the table or the config, skip the record, or set errors.tolerance=all",
-		record.Partition(id), b.offset, b.cause)
+		id, b.offset, b.cause)
 }

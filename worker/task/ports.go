@@ -8,9 +8,10 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
-	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
@@ -21,24 +22,24 @@ type Source interface {
 	scan.Source
 	PrepareDeadLetters(ctx context.Context, topic string) (kafka.Retention, error)
 	SendDeadLetters(ctx context.Context, topic string, letters []kafka.FailedRecord) error
-	Group(ctx context.Context, partitions []record.Partition) (kafka.Group, error)
-	Commits(ctx context.Context, partitions []record.Partition) (map[record.Partition]kafka.Commit, error)
-	CommitOffsets(ctx context.Context, offsets map[record.Partition]int64, stamp kafka.CommitMetadata) error
+	Group(ctx context.Context, partitions []topic.Partition) (kafka.Group, error)
+	Commits(ctx context.Context, partitions []topic.Partition) (map[topic.Partition]kafka.Commit, error)
+	CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, stamp kafka.CommitMetadata) error
 }
 
 // Sink is ClickHouse; *clickhouse.Client is one.
 type Sink interface {
 	mapping.Catalog
-	Inspect(ctx context.Context, name column.TableName, since time.Time) (clickhouse.TableState, error)
-	Refresh(ctx context.Context, names []column.TableName, since time.Time)
-	InspectNow(ctx context.Context, name column.TableName) (clickhouse.TableState, error)
-	InspectForResend(ctx context.Context, name column.TableName, then clickhouse.DedupState) (clickhouse.TableState, error)
+	Inspect(ctx context.Context, name dbname.Table, since time.Time) (clickhouse.TableState, error)
+	Refresh(ctx context.Context, names []dbname.Table, since time.Time)
+	InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error)
+	InspectForResend(ctx context.Context, name dbname.Table, then clickhouse.DedupState) (clickhouse.TableState, error)
 	CheckHistory(ctx context.Context, look clickhouse.TableState, then clickhouse.DedupState) error
 	FindRows(ctx context.Context, search clickhouse.Search) (found []bool, err error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
 	DryRun(ctx context.Context, look clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error)
 	InsertFinished(ctx context.Context, token string, w clickhouse.DedupState) (bool, error)
-	CheckKafkaEngines(ctx context.Context, targets map[string]column.TableName) error
+	CheckKafkaEngines(ctx context.Context, targets map[string]dbname.Table) error
 	Close()
 }
 

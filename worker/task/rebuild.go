@@ -9,8 +9,8 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
@@ -24,15 +24,15 @@ func (t *Task) rebuild(ctx context.Context, b *batch, d *decoder) (c cargo, err 
 	var ranges []scan.Range
 	for _, r := range left {
 		// No epoch is needed, since that of each chunk is checked.
-		from := kafka.Position{Offset: r.From, TopicID: r.TopicID, Epoch: -1}
-		ranges = append(ranges, scan.Range{Partition: record.Partition(r.Partition), From: from, To: r.To})
+		from := topic.Position{Offset: r.From, TopicID: r.TopicID, Epoch: -1}
+		ranges = append(ranges, scan.Range{Partition: r.Partition, From: from, To: r.To})
 	}
 	err = scan.Ranges(ctx, d.source, ranges, func(chunk kafka.Chunk) error {
 		if isReplaced(chunk, left) {
 			return again{fmt.Errorf("%s was truncated while batch %s was fetched again", chunk.Partition, b.ID)}
 		}
 		t.mu.Lock()
-		p := t.byID[coordinator.Partition(chunk.Partition)]
+		p := t.byID[chunk.Partition]
 		r, limit := t.rulesFor(p, chunk.From), max(t.limit(p.id), chunk.Next.Offset)
 		t.mu.Unlock()
 		r.tolerant, r.rows, r.bytes = true, math.MaxInt32, math.MaxInt
@@ -56,7 +56,7 @@ func (t *Task) rebuild(ctx context.Context, b *batch, d *decoder) (c cargo, err 
 
 // isReplaced reports whether a chunk has records of a later leader than the one that its range was read from.
 func isReplaced(chunk kafka.Chunk, ranges coordinator.Ranges) bool {
-	r, _ := ranges.Find(coordinator.Partition(chunk.Partition))
+	r, _ := ranges.Find(chunk.Partition)
 	if r.Epoch < 0 || chunk.Next.Epoch <= r.Epoch {
 		return false
 	}
@@ -72,9 +72,9 @@ func isReplaced(chunk kafka.Chunk, ranges coordinator.Ranges) bool {
 // What a truncation or a new topic took is left out without asking. The batch commits the end of
 // its range, which the log no longer has, so that partition alone then stops at the gap.
 func (t *Task) survivors(ctx context.Context, b *batch, source scan.Source) (coordinator.Ranges, error) {
-	ends := map[record.Partition]kafka.Position{}
+	ends := map[topic.Partition]topic.Position{}
 	for _, r := range b.Ranges {
-		ends[record.Partition(r.Partition)] = kafka.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
+		ends[r.Partition] = topic.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
 	}
 	gaps, err := scan.Gaps(ctx, source, ends)
 	if err != nil {
@@ -82,7 +82,7 @@ func (t *Task) survivors(ctx context.Context, b *batch, source scan.Source) (coo
 	}
 	var left coordinator.Ranges
 	for _, r := range b.Ranges {
-		if gap := gaps[record.Partition(r.Partition)]; gap != nil {
+		if gap := gaps[r.Partition]; gap != nil {
 			if r.TopicID != "" && gap.Resume.TopicID != r.TopicID {
 				continue
 			}
@@ -98,15 +98,15 @@ func (t *Task) survivors(ctx context.Context, b *batch, source scan.Source) (coo
 // deletedError says that retention took records of a batch that may have landed.
 type deletedError struct {
 	batch      string
-	partitions []coordinator.Partition
+	partitions []topic.Partition
 	// first is the deleted part of the first partition's range.
-	first coordinator.Range
+	first topic.Range
 }
 
 func (e *deletedError) Error() string {
 	return fmt.Sprintf("batch %s may have landed, and cannot be sent again whole: offsets %d-%d of %s were deleted, by retention or by hand. "+
 		"To accept that they may be missing and load the rest once, skip on that partition or set offsets.gap=continue",
-		e.batch, e.first.From, e.first.To-1, record.Partition(e.first.Partition))
+		e.batch, e.first.From, e.first.To-1, e.first.Partition)
 }
 
 // withoutDeleted leaves out what retention took from the start of ranges. That needs the operator's
@@ -115,9 +115,9 @@ func (t *Task) withoutDeleted(ctx context.Context, b *batch, ranges coordinator.
 	if len(ranges) == 0 {
 		return nil, nil
 	}
-	var partitions []record.Partition
+	var partitions []topic.Partition
 	for _, r := range ranges {
-		partitions = append(partitions, record.Partition(r.Partition))
+		partitions = append(partitions, r.Partition)
 	}
 	starts, err := t.Source.Offsets(ctx, partitions, kafka.Earliest)
 	if err != nil {
@@ -129,7 +129,7 @@ func (t *Task) withoutDeleted(ctx context.Context, b *batch, ranges coordinator.
 	refused := &deletedError{batch: b.ID}
 	for _, r := range ranges {
 		deleted := r
-		deleted.To = min(starts[record.Partition(r.Partition)], r.To)
+		deleted.To = min(starts[r.Partition], r.To)
 		switch {
 		case deleted.From >= deleted.To:
 		case t.Config.SkipGaps || t.isReplay(r.Partition) || slices.Contains(b.skipsDeleted, r.Partition):
@@ -152,15 +152,15 @@ func (t *Task) withoutDeleted(ctx context.Context, b *batch, ranges coordinator.
 }
 
 // countDeleted counts each offset as skipped once, however many attempts go without it.
-func (t *Task) countDeleted(b *batch, deleted coordinator.Range) {
+func (t *Task) countDeleted(b *batch, deleted topic.Range) {
 	from := max(deleted.From, b.skippedTo[deleted.Partition])
 	if from >= deleted.To {
 		return
 	}
 	if b.skippedTo == nil {
-		b.skippedTo = map[coordinator.Partition]int64{}
+		b.skippedTo = map[topic.Partition]int64{}
 	}
 	b.skippedTo[deleted.Partition] = deleted.To
 	t.Metrics.skipped(deleted.To-from, fmt.Sprintf("batch %s goes on without the deleted offsets %d-%d of %s, as ordered",
-		b.ID, from, deleted.To-1, record.Partition(deleted.Partition)))
+		b.ID, from, deleted.To-1, deleted.Partition))
 }

@@ -8,8 +8,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/connectors/record"
-	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // maxDryRuns bounds one search for refused rows. The next attempt finds the rest.
@@ -17,7 +16,7 @@ const maxDryRuns = 2000
 
 // refusal is a record that a table will not take.
 type refusal struct {
-	partition coordinator.Partition
+	partition topic.Partition
 	offset    int64
 	cause     error
 	// torn is set if other tables may have taken rows of it.
@@ -150,12 +149,12 @@ func (t *Task) refuse(a attempt, refusals []refusal) error {
 			refusals[0].offset, refusals[0].partition.Topic, refusals[0].cause))
 	}
 	var trouble error
-	stops := map[coordinator.Partition]int64{}
+	stops := map[topic.Partition]int64{}
 	for _, r := range refusals {
 		p := t.byID[r.partition]
 		if r.torn {
 			r.cause = noSkip{fault.Setupf("%s offset %d: %v. Another table may hold rows of this message, so it cannot become a dead letter: "+
-				"change the table so that it takes the rest", record.Partition(p.id), r.offset, r.cause)}
+				"change the table so that it takes the rest", p.id, r.offset, r.cause)}
 		}
 		if !r.torn && (t.Config.Tolerant || t.isReplay(p.id)) {
 			p.rule(r.offset, r.cause)
@@ -167,7 +166,7 @@ func (t *Task) refuse(a attempt, refusals []refusal) error {
 	if trouble == nil {
 		return again{refusals[0].cause}
 	}
-	b.split(k, func(r coordinator.Range) int64 {
+	b.split(k, func(r topic.Range) int64 {
 		if offset, stopped := stops[r.Partition]; stopped {
 			return offset
 		}
@@ -209,7 +208,7 @@ func (b *batch) halve(k *block, rows rowSet, count int) bool {
 		if first, firstOffset := rows.origin(0); first == middle && firstOffset == offset {
 			continue
 		}
-		b.split(k, func(r coordinator.Range) int64 {
+		b.split(k, func(r topic.Range) int64 {
 			return [...]int64{r.To, offset, r.From}[1+r.Partition.Compare(middle)]
 		})
 		return true
@@ -219,7 +218,7 @@ func (b *batch) halve(k *block, rows rowSet, count int) bool {
 
 // split makes two blocks of one that is untouched, for a batch that may be past withdrawing. The
 // first gets what lies before the offset that at gives for each range.
-func (b *batch) split(k *block, at func(coordinator.Range) int64) {
+func (b *batch) split(k *block, at func(topic.Range) int64) {
 	first, second := *k, *k
 	first.Ranges, second.Ranges = nil, nil
 	for _, r := range b.rangesOf(k) {

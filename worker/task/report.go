@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/column"
 	"millrace/connectors/fault"
-	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // Report is what a task says of itself. It holds no secret.
@@ -47,8 +46,8 @@ func (t Problem) Worse(o Problem) Problem {
 
 // PartitionReport is about one partition that a task holds.
 type PartitionReport struct {
-	Partition coordinator.Partition `json:"partition"`
-	Problem   Problem               `json:"trouble"`
+	Partition topic.Partition `json:"partition"`
+	Problem   Problem         `json:"trouble"`
 	// Load is in bytes a second, lately.
 	Load float64 `json:"load"`
 }
@@ -121,7 +120,7 @@ func (p *partition) waitingSince() time.Time {
 func (b *batch) report(redact func(string) string) HeldBatch {
 	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error()), Public: redact(fault.Public(b.err))}
 	for _, k := range b.blocks {
-		name := column.TableName(k.Table)
+		name := k.Table
 		doubt := ProblemOf(k.doubt, redact)
 		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
 		if k.touched {

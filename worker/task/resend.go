@@ -68,7 +68,7 @@ func (t *Task) settleWithoutRows(ctx context.Context, b *batch, attempts []attem
 // review decides whether a block may be sent or searched for, and takes the look for that.
 func (t *Task) review(ctx context.Context, a *attempt, mapper *mapping.Mapper) (send bool, err error) {
 	k := a.block
-	if a.look, err = a.sink.InspectForResend(ctx, column.TableName(k.Table), k.witness.DedupState); err != nil {
+	if a.look, err = a.sink.InspectForResend(ctx, k.Table, k.witness.DedupState); err != nil {
 		return false, err
 	}
 	origin := t.originOf(mapper, a.look.Table, a.batch.rangesOf(k))
@@ -161,7 +161,7 @@ func (t *Task) doubt(b *batch, k *block, reason error) error {
 	k.doubt = reason
 	return fault.Setupf("batch %s is in doubt: its block may have landed in %s, and %w. "+
 		"GET /connectors/%s/batches gives SQL that helps to decide, and the choices",
-		b.ID, column.TableName(k.Table), reason, t.Config.Name)
+		b.ID, k.Table, reason, t.Config.Name)
 }
 
 func (t *Task) resendBlocks(ctx context.Context, b *batch, attempts []attempt, c cargo) error {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 const (
@@ -35,9 +35,9 @@ func (t *Task) hasRival() bool {
 
 // checkRivals holds a topic back until ClickHouse has answered about it once. After that, the last
 // answer stands through an outage.
-func (t *Task) checkRivals(ctx context.Context, partitions []record.Partition, busy bool) error {
+func (t *Task) checkRivals(ctx context.Context, partitions []topic.Partition, busy bool) error {
 	t.mu.Lock()
-	fresh := slices.ContainsFunc(partitions, func(p record.Partition) bool { return !t.rivals.cleared[p.Topic] })
+	fresh := slices.ContainsFunc(partitions, func(p topic.Partition) bool { return !t.rivals.cleared[p.Topic] })
 	due := fresh || t.rivals.found != nil || busy && time.Since(t.rivals.asked) >= rivalsBusy
 	t.mu.Unlock()
 	if !due {
@@ -59,7 +59,7 @@ func (t *Task) checkRivals(ctx context.Context, partitions []record.Partition, b
 func (t *Task) checkRivalsAfterIdling(ctx context.Context) error {
 	t.mu.Lock()
 	last := t.rivals
-	var partitions []record.Partition
+	var partitions []topic.Partition
 	if last.found == nil && time.Since(last.asked) >= rivalsStale {
 		partitions = idsOf(t.mirroredPartitions())
 	}
@@ -75,7 +75,7 @@ func (t *Task) checkRivalsAfterIdling(ctx context.Context) error {
 }
 
 // lookForRivals asks ClickHouse, and keeps its answer if it gives one.
-func (t *Task) lookForRivals(ctx context.Context, partitions []record.Partition) error {
+func (t *Task) lookForRivals(ctx context.Context, partitions []topic.Partition) error {
 	err := t.sink.CheckKafkaEngines(ctx, t.Config.Targets(partitions))
 	t.mu.Lock()
 	defer t.mu.Unlock()

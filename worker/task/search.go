@@ -12,8 +12,8 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
-	"millrace/connectors/record"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 // Before a resend, a table with origin columns is searched for the block's rows, and only those that it
@@ -30,7 +30,7 @@ var (
 // originOf returns the columns by which a table shows a block's rows, or nil if it cannot.
 func (t *Task) originOf(mapper *mapping.Mapper, table *column.Table, ranges coordinator.Ranges) *column.Origin {
 	t.mu.Lock()
-	replays := slices.ContainsFunc(ranges, func(r coordinator.Range) bool { return t.isReplay(r.Partition) })
+	replays := slices.ContainsFunc(ranges, func(r topic.Range) bool { return t.isReplay(r.Partition) })
 	t.mu.Unlock()
 	// A replayed row has the offset of its record, and the block's ranges those of its dead letter.
 	if replays {
@@ -42,7 +42,7 @@ func (t *Task) originOf(mapper *mapping.Mapper, table *column.Table, ranges coor
 	}
 	shared := len(topics) > 1
 	for topic := range topics {
-		for _, other := range t.OtherFeeders(topic, coordinator.Table(table.Name)) {
+		for _, other := range t.OtherFeeders(topic, table.Name) {
 			// Another connector's rows of the same records would look just like the block's.
 			if other.Topic == topic {
 				return nil
@@ -99,7 +99,7 @@ func (t *Task) searchAndSend(ctx context.Context, a attempt, c cargo) error {
 	}
 	a.found = found
 	t.Metrics.LogEvent(EventState, fmt.Sprintf("batch %s: %s has %d of the block's %d rows",
-		b.ID, column.TableName(k.Table), countFound(found), len(found)))
+		b.ID, k.Table, countFound(found), len(found)))
 	return t.insert(ctx, a, c)
 }
 
@@ -167,10 +167,10 @@ func (s rowSet) without(found []bool) rowSet {
 	return rest
 }
 
-func tableRanges(ranges coordinator.Ranges) []clickhouse.Range {
-	converted := make([]clickhouse.Range, len(ranges))
+func tableRanges(ranges coordinator.Ranges) []topic.Range {
+	converted := make([]topic.Range, len(ranges))
 	for i, r := range ranges {
-		converted[i] = clickhouse.Range{Partition: record.Partition(r.Partition), From: r.From, To: r.To}
+		converted[i] = topic.Range{Partition: r.Partition, From: r.From, To: r.To}
 	}
 	return converted
 }

@@ -12,6 +12,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -87,7 +88,7 @@ func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attemp
 	tables := c.tables()
 	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
 	for _, table := range tables {
-		k := &block{Block: coordinator.Block{Table: coordinator.Table(table.Name)}, witness: witness{Linked: linked, Rules: currentRules}}
+		k := &block{Block: coordinator.Block{Table: table.Name}, witness: witness{Linked: linked, Rules: currentRules}}
 		look, err := t.sink.Inspect(ctx, table.Name, time.Time{})
 		if err == nil && look.Table != table {
 			return nil, errStale
@@ -130,8 +131,8 @@ func (t *Task) suspect(err error, what string, c cargo, needs func(*piece) bool)
 	return err
 }
 
-func (t *Task) suspectTable(err error, table coordinator.Table, c cargo) error {
-	return t.suspect(err, "table "+column.TableName(table).String(), c, func(p *piece) bool { return p.feeds(table) })
+func (t *Task) suspectTable(err error, table dbname.Table, c cargo) error {
+	return t.suspect(err, "table "+table.String(), c, func(p *piece) bool { return p.feeds(table) })
 }
 
 // attempt is one try at one block.
@@ -213,7 +214,7 @@ func (t *Task) upload(ctx context.Context, a attempt, body column.Body) (clickho
 // connection open, since the server may have restarted while the block was being rebuilt.
 func (t *Task) fence(ctx context.Context, a attempt) error {
 	if k := a.block; k.touched && !t.Config.ClickHouse.AtLeastOnce {
-		look, err := a.sink.InspectNow(ctx, column.TableName(k.Table))
+		look, err := a.sink.InspectNow(ctx, k.Table)
 		if err != nil {
 			return err
 		}

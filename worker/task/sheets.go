@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/mapping"
+	"millrace/internal/dbname"
 	"millrace/worker/budget"
 )
 
@@ -70,7 +71,7 @@ type catalog struct {
 	sheet *sheet
 }
 
-func (c catalog) Table(ctx context.Context, name column.TableName) (*column.Table, error) {
+func (c catalog) Table(ctx context.Context, name dbname.Table) (*column.Table, error) {
 	table, err := c.Sink.Table(ctx, name)
 	if errors.Is(err, column.ErrNoTable) {
 		var look clickhouse.TableState

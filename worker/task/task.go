@@ -16,9 +16,11 @@ import (
 	"time"
 
 	"millrace/connectors"
-	"millrace/connectors/column"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
+	"millrace/internal/dbname"
+	"millrace/internal/retry"
+	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/scan"
 )
@@ -43,7 +45,7 @@ type Options struct {
 	Budget   *budget.Budget
 	Metrics  *Metrics
 	// OtherFeeders is coordinator.State.OtherFeeders for this connector, as of the call.
-	OtherFeeders func(topic string, table coordinator.Table) []coordinator.Feeder
+	OtherFeeders func(topic string, table dbname.Table) []coordinator.Feeder
 	// CheckUnloaded returns nil if no record from these positions on can have been loaded.
 	CheckUnloaded func(context.Context, coordinator.Checkpoints) error
 }
@@ -83,8 +85,8 @@ type Task struct {
 	reassigned bool
 	// partitions are those of the journal, in order.
 	partitions []*partition
-	byID       map[coordinator.Partition]*partition
-	lanes      map[column.TableName]*lane
+	byID       map[topic.Partition]*partition
+	lanes      map[dbname.Table]*lane
 	batches    []*batch
 	tags       uint64
 	// queuedRows counts the rows of all queues; drained closes when some leave.
@@ -118,7 +120,7 @@ func New(o Options, first Assignment) *Task {
 	t := &Task{
 		Options: o, generation: generationOf(o.Config.Frozen()),
 		wake: make(signal, 1), wakeMirror: make(signal, 1), repeats: repeats{turn: make(chan struct{}, 1)},
-		byID: map[coordinator.Partition]*partition{}, lanes: map[column.TableName]*lane{},
+		byID: map[topic.Partition]*partition{}, lanes: map[dbname.Table]*lane{},
 		run: rand.Text()[:runIDLength], wakeCommitter: make(signal, 1), claims: map[*partition]*claim{},
 		assignment: first, reassigned: true,
 	}
@@ -212,7 +214,7 @@ func (t *Task) whenReady(ctx context.Context, try func() (done bool, err error))
 		if err != nil {
 			return err
 		}
-		if err := coordinator.Pause(ctx, 5*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, 5*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -13,12 +13,14 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 	"millrace/worker/budget"
 )
 
 // The protocol as a whole is tested in internal/simulation. These are corners that it does not reach.
 
-var a0, b0 = coordinator.Partition{Topic: "a"}, coordinator.Partition{Topic: "b"}
+var a0, b0 = topic.Partition{Topic: "a"}, topic.Partition{Topic: "b"}
 
 // idleTask holds two partitions at offset 0, of which a0 has rulings. It does not run.
 func idleTask(t *testing.T, bad ...int64) *Task {
@@ -30,7 +32,7 @@ func idleTask(t *testing.T, bad ...int64) *Task {
 	}
 	task := New(Options{
 		Config: config, Budget: budget.New(1 << 30), Metrics: NewMetrics(hclog.NewNullLogger()),
-		Journal: coordinator.Journal{Checkpoints: coordinator.Checkpoints{a0: {TopicID: "id", Bad: bad}, b0: {}}},
+		Journal: coordinator.Journal{Checkpoints: coordinator.Checkpoints{a0: {Position: topic.Position{TopicID: "id"}, Bad: bad}, b0: {}}},
 	}, Assignment{})
 	task.account = task.Budget.Open()
 	task.sheets = &sheets{mapper: config.Mapper, account: task.account}
@@ -42,7 +44,7 @@ func TestAJumpKeepsTheRulingsAhead(t *testing.T) {
 		task := idleTask(t, 2, 7)
 		p := task.byID[a0]
 		p.readErr = errors.New("a gap")
-		if !task.jump(p, kafka.Position{Offset: 5, TopicID: topicID, Epoch: 4}) || p.at.Offset != 5 || p.at.Epoch != 4 || !slices.Equal(p.at.Bad, want) {
+		if !task.jump(p, topic.Position{Offset: 5, TopicID: topicID, Epoch: 4}) || p.at.Offset != 5 || p.at.Epoch != 4 || !slices.Equal(p.at.Bad, want) {
 			t.Errorf("into topic %s: at %+v, want the rulings %v", topicID, p.at, want)
 		}
 	}
@@ -50,7 +52,7 @@ func TestAJumpKeepsTheRulingsAhead(t *testing.T) {
 
 func TestASkipAcceptsOnlyTheGapThatTheStatusShows(t *testing.T) {
 	task := idleTask(t)
-	p, gap, refused := task.byID[a0], &kafka.GapError{Resume: kafka.Position{Offset: 5}}, errors.New("connection refused")
+	p, gap, refused := task.byID[a0], &kafka.GapError{Resume: topic.Position{Offset: 5}}, errors.New("connection refused")
 	p.sendErr = refused
 	p.setReadErr(gap, 0)
 	if !errors.Is(p.trouble(), gap) {
@@ -68,13 +70,13 @@ func TestARecordThatReplacesABadOneIsNotBad(t *testing.T) {
 	task := idleTask(t, 7)
 	p := task.byID[a0]
 	// The chunk of the second leader is decoded before that of the first.
-	task.forgetReplaced(p, kafka.Chunk{From: 8, Next: kafka.Position{Offset: 9, Epoch: 2}})
-	task.forgetReplaced(p, kafka.Chunk{From: 7, Next: kafka.Position{Offset: 8, Epoch: 1}})
+	task.forgetReplaced(p, kafka.Chunk{From: 8, Next: topic.Position{Offset: 9, Epoch: 2}})
+	task.forgetReplaced(p, kafka.Chunk{From: 7, Next: topic.Position{Offset: 8, Epoch: 1}})
 	if len(p.at.Bad) > 0 {
 		t.Errorf("offsets %v are still bad", p.at.Bad)
 	}
 	p.rule(7, errors.New("malformed"))
-	task.forgetReplaced(p, kafka.Chunk{From: 7, Next: kafka.Position{Offset: 8, Epoch: 1}})
+	task.forgetReplaced(p, kafka.Chunk{From: 7, Next: topic.Position{Offset: 8, Epoch: 1}})
 	if len(p.at.Bad) != 1 {
 		t.Error("reading the same record again made it good")
 	}
@@ -88,7 +90,7 @@ func TestATableThatHangsLeavesOthersTheirAttempts(t *testing.T) {
 	s := task.sheets.take()
 	task.sheets.put(s, 2, false)
 	for _, p := range task.partitions {
-		p.queue = []*piece{{partition: p.id, next: kafka.Position{Offset: 1}, sheet: s}}
+		p.queue = []*piece{{partition: p.id, next: topic.Position{Offset: 1}, sheet: s}}
 	}
 	task.cut(t.Context(), &alarm{now: time.Now()})
 	if a, b := task.byID[a0].at.Offset, task.byID[b0].at.Offset; a != 0 || b != 1 {
@@ -98,7 +100,7 @@ func TestATableThatHangsLeavesOthersTheirAttempts(t *testing.T) {
 
 func TestAnOrderSparesThePartsThatWereNeverSent(t *testing.T) {
 	part := func(token string, touched bool, doubt error) *block {
-		return &block{Block: coordinator.Block{Table: coordinator.Table{Database: "db", Name: "t"}, Token: token}, touched: touched, doubt: doubt}
+		return &block{Block: coordinator.Block{Table: dbname.Table{Database: "db", Name: "t"}, Token: token}, touched: touched, doubt: doubt}
 	}
 	doubted, sent, unsent := part("1", true, errors.New("restarted")), part("2", true, nil), part("3", false, nil)
 	for _, c := range []struct {

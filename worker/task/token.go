@@ -8,11 +8,12 @@ import (
 	"slices"
 
 	"millrace/coordinator"
+	"millrace/internal/dbname"
 )
 
 // blockToken is a block's hash. It names the records and not their encoding, so it survives an
 // added column and an upgrade; and it holds a random id, so a rewind is never taken for a resend.
-func blockToken(id string, table coordinator.Table, ranges coordinator.Ranges) string {
+func blockToken(id string, table dbname.Table, ranges coordinator.Ranges) string {
 	text := fmt.Appendf(nil, "%s\n%x\n%x\n", id, table.Database, table.Name)
 	for _, r := range ranges {
 		text = fmt.Appendf(text, "%s %s %d %d %d\n", r.Partition.Topic, r.TopicID, r.Partition.Number, r.From, r.To)

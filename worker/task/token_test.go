@@ -6,12 +6,14 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
+	"millrace/internal/topic"
 )
 
 func TestBlockTokenIsPinned(t *testing.T) {
-	got := blockToken("BATCH", coordinator.Table{Database: "db", Name: "t"}, coordinator.Ranges{
-		{Partition: coordinator.Partition{Topic: "a", Number: 0}, TopicID: "ID", From: 5, To: 9, Epoch: 3},
-		{Partition: coordinator.Partition{Topic: "b", Number: 12}, From: 0, To: 1},
+	got := blockToken("BATCH", dbname.Table{Database: "db", Name: "t"}, coordinator.Ranges{
+		{Partition: topic.Partition{Topic: "a", Number: 0}, TopicID: "ID", From: 5, To: 9, Epoch: 3},
+		{Partition: topic.Partition{Topic: "b", Number: 12}, From: 0, To: 1},
 	})
 	if want := "23623988694e3e4ba99f1758aca974578803a9cfd428454fa4e9a96adff0c35e"; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -12,11 +12,12 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
 // Record returns a record of topic t.
 func Record[V string | []byte](value V) *record.Record {
-	return &record.Record{Partition: record.Partition{Topic: "t"}, Millis: -1, Value: []byte(value)}
+	return &record.Record{Partition: topic.Partition{Topic: "t"}, Millis: -1, Value: []byte(value)}
 }
 
 // Framed puts a schema's id before a body.

@@ -17,6 +17,7 @@ import (
 	ft "millrace/connectors/format/formattest"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
+	"millrace/internal/dbname"
 	"millrace/internal/testbed"
 )
 
@@ -105,7 +106,7 @@ type telemetry struct {
 	table *column.Table
 }
 
-func (c telemetry) Table(context.Context, column.TableName) (*column.Table, error) {
+func (c telemetry) Table(context.Context, dbname.Table) (*column.Table, error) {
 	return c.table, nil
 }
 

@@ -7,46 +7,33 @@ import (
 	"slices"
 
 	"millrace/coordinator/assign"
+	"millrace/internal/topic"
 )
 
 // Checkpoint is how far a partition has been loaded.
 type Checkpoint struct {
-	// Offset is the next one to load.
-	Offset  int64
-	TopicID string
-	// Epoch is the leader epoch of the record before Offset, or -1. A lower number is a bound on it,
-	// from kafka.EpochAtMost.
-	Epoch int32
+	topic.Position
 	// Bad lists, in order, the offsets from Offset on that were ruled bad. A ruling stands even if
 	// its batch is withdrawn or the table changes.
 	Bad []int64
 }
 
 // Checkpoints holds a position for each of some partitions.
-type Checkpoints map[Partition]Checkpoint
+type Checkpoints map[topic.Partition]Checkpoint
 
 // Partitions returns the partitions that have a position.
 func (ps Checkpoints) Partitions() assign.Set {
-	return slices.SortedFunc(maps.Keys(ps), Partition.Compare)
-}
-
-// Range is the offsets From up to To, which it leaves out.
-type Range struct {
-	Partition Partition
-	TopicID   string
-	From, To  int64
-	// Epoch is the leader epoch of the record before To, or -1.
-	Epoch int32
+	return slices.SortedFunc(maps.Keys(ps), topic.Partition.Compare)
 }
 
 // Ranges is sorted by partition, and names each at most once.
-type Ranges []Range
+type Ranges []topic.Range
 
 // Find returns the range of a partition.
-func (rs Ranges) Find(p Partition) (Range, bool) {
-	i, found := slices.BinarySearchFunc(rs, p, func(r Range, p Partition) int { return r.Partition.Compare(p) })
+func (rs Ranges) Find(p topic.Partition) (topic.Range, bool) {
+	i, found := slices.BinarySearchFunc(rs, p, func(r topic.Range, p topic.Partition) int { return r.Partition.Compare(p) })
 	if !found {
-		return Range{}, false
+		return topic.Range{}, false
 	}
 	return rs[i], true
 }
@@ -59,7 +46,7 @@ type topicRows struct {
 	Rows  [][]int64 `json:"rows"`
 }
 
-func appendRow(groups []topicRows, p Partition, topicID string, numbers ...int64) []topicRows {
+func appendRow(groups []topicRows, p topic.Partition, topicID string, numbers ...int64) []topicRows {
 	if n := len(groups); n == 0 || groups[n-1].Topic != p.Topic || groups[n-1].ID != topicID {
 		groups = append(groups, topicRows{Topic: p.Topic, ID: topicID})
 	}
@@ -68,7 +55,7 @@ func appendRow(groups []topicRows, p Partition, topicID string, numbers ...int64
 	return groups
 }
 
-func eachRow(data []byte, least int, read func(p Partition, topicID string, numbers []int64)) error {
+func eachRow(data []byte, least int, read func(p topic.Partition, topicID string, numbers []int64)) error {
 	var groups []topicRows
 	if err := json.Unmarshal(data, &groups); err != nil {
 		return err
@@ -78,7 +65,7 @@ func eachRow(data []byte, least int, read func(p Partition, topicID string, numb
 			if len(row) <= least {
 				return fmt.Errorf("topic %s: the row %v is too short", group.Topic, row)
 			}
-			read(Partition{Topic: group.Topic, Number: int32(row[0])}, group.ID, row[1:])
+			read(topic.Partition{Topic: group.Topic, Number: int32(row[0])}, group.ID, row[1:])
 		}
 	}
 	return nil
@@ -102,8 +89,8 @@ func (ps Checkpoints) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (ps *Checkpoints) UnmarshalJSON(data []byte) error {
 	*ps = Checkpoints{}
-	return eachRow(data, 2, func(p Partition, topicID string, numbers []int64) {
-		at := Checkpoint{Offset: numbers[0], TopicID: topicID, Epoch: int32(numbers[1])}
+	return eachRow(data, 2, func(p topic.Partition, topicID string, numbers []int64) {
+		at := Checkpoint{Position: topic.Position{Offset: numbers[0], TopicID: topicID, Epoch: int32(numbers[1])}}
 		last := at.Offset
 		for _, step := range numbers[2:] {
 			last += step
@@ -125,7 +112,7 @@ func (rs Ranges) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (rs *Ranges) UnmarshalJSON(data []byte) error {
 	*rs = nil
-	return eachRow(data, 3, func(p Partition, topicID string, numbers []int64) {
-		*rs = append(*rs, Range{p, topicID, numbers[0], numbers[1], int32(numbers[2])})
+	return eachRow(data, 3, func(p topic.Partition, topicID string, numbers []int64) {
+		*rs = append(*rs, topic.Range{Partition: p, TopicID: topicID, From: numbers[0], To: numbers[1], Epoch: int32(numbers[2])})
 	})
 }

@@ -1,4 +1,4 @@
-package events
+package ingest
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 )
 
 const (
@@ -52,7 +53,7 @@ func (in *Handler) outlet(config *connectors.Config) *outlet {
 }
 
 // position returns how far a partition has been loaded, as of a recent look.
-func (o *outlet) position(ctx context.Context, cluster *coordinator.Cluster, p coordinator.Partition) coordinator.Checkpoint {
+func (o *outlet) position(ctx context.Context, cluster *coordinator.Cluster, p topic.Partition) coordinator.Checkpoint {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if time.Since(o.looked) >= lookTime {

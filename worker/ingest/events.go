@@ -1,5 +1,5 @@
 // Package events produces the lines of HTTP requests to a connector's topic.
-package events
+package ingest
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/budget"
 )
 
@@ -113,32 +114,32 @@ func admit(config *connectors.Config, state *coordinator.State, r *Request) erro
 	}
 	switch target := state.Connectors[r.Connector].Target; {
 	case target == coordinator.Deleted:
-		return worker.NoConnector(r.Connector)
+		return api.NoConnector(r.Connector)
 	case !slices.Contains([]string{"json", "connect-json", "clickhouse:JSONEachRow"}, config.Mapping.Format):
-		return worker.Errorf(worker.Invalid, "connector %s has format=%s, and events are JSON; use a connector with format=json",
+		return api.Errorf(api.Invalid, "connector %s has format=%s, and events are JSON; use a connector with format=json",
 			r.Connector, config.Redact(config.Mapping.Format))
 	case config.Mapping.Envelope != "":
-		return worker.Errorf(worker.Invalid, "connector %s has an envelope, which needs each key's changes in one partition, "+
+		return api.Errorf(api.Invalid, "connector %s has an envelope, which needs each key's changes in one partition, "+
 			"and events have no key; use a connector without one", r.Connector)
 	case r.Topic == "" || !config.Subscribes(r.Topic):
-		return worker.Errorf(worker.Invalid, "name one of connector %s's topics with topic=NAME: %s", r.Connector, config.Redact(topics))
+		return api.Errorf(api.Invalid, "name one of connector %s's topics with topic=NAME: %s", r.Connector, config.Redact(topics))
 	case !state.Ledgers[r.Connector].Started && config.StartFrom != kafka.Earliest:
-		return worker.Errorf(worker.Conflict, "connector %s has no offsets yet, and its start.from could pass these events over; start it first", r.Connector)
+		return api.Errorf(api.Conflict, "connector %s has no offsets yet, and its start.from could pass these events over; start it first", r.Connector)
 	case r.Wait && target != coordinator.Running:
-		return worker.Errorf(worker.Conflict, "connector %s is %s; resume it, or send without wait=true", r.Connector, target)
+		return api.Errorf(api.Conflict, "connector %s is %s; resume it, or send without wait=true", r.Connector, target)
 	}
 	return nil
 }
 
 func refusal(config *connectors.Config, err error) error {
-	_, worded := errors.AsType[*worker.Error](err)
+	_, worded := errors.AsType[*api.Error](err)
 	switch {
 	case err == nil || worded:
 		return err
 	case errors.Is(err, budget.ErrFull), errors.Is(err, kafka.ErrBusy):
-		return worker.Errorf(worker.Busy, "%v; nothing was stored, so send it again in a moment", err)
+		return api.Errorf(api.Busy, "%v; nothing was stored, so send it again in a moment", err)
 	case errors.Is(err, kafka.ErrTooLarge):
-		return worker.Errorf(worker.TooLarge, "%s", config.Redact(err.Error()))
+		return api.Errorf(api.TooLarge, "%s", config.Redact(err.Error()))
 	}
-	return worker.Errorf(worker.Unavailable, "%s", config.Redact(err.Error()))
+	return api.Errorf(api.Unavailable, "%s", config.Redact(err.Error()))
 }

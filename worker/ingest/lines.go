@@ -1,4 +1,4 @@
-package events
+package ingest
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 
 	"millrace/connectors/format"
 	"millrace/connectors/format/json"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
 const (
@@ -50,16 +50,16 @@ func screen(text []byte, lineLimit int) (bad []badLine, longest int, err error) 
 	check, first := newCheck(), true
 	for number, line := range lines(text) {
 		if longest = max(longest, len(line)); longest > lineLimit {
-			return nil, 0, worker.Errorf(worker.TooLarge,
+			return nil, 0, api.Errorf(api.TooLarge,
 				"line %d is over this worker's limit of %d MiB for a message; nothing was stored, so send the others again", number, lineLimit>>20)
 		}
 		if cause := check(line); cause != nil {
 			if first && spansLines(text) {
-				return nil, 0, worker.Errorf(worker.Invalid,
+				return nil, 0, api.Errorf(api.Invalid,
 					"the JSON that starts at line %d runs over several lines, so nothing was stored; send one object on each line, as jq -c writes them", number)
 			}
 			if bad = append(bad, badLine{number, line, cause}); len(bad) > maxBadLines {
-				return nil, 0, worker.Errorf(worker.Invalid,
+				return nil, 0, api.Errorf(api.Invalid,
 					"over %d lines are not JSON objects, so nothing was stored; the first is line %d: %v", maxBadLines, bad[0].number, bad[0].cause)
 			}
 		}

@@ -1,4 +1,4 @@
-package events
+package ingest
 
 import (
 	"cmp"
@@ -13,7 +13,9 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
-	"millrace/worker"
+	"millrace/internal/retry"
+	"millrace/internal/topic"
+	"millrace/worker/api"
 )
 
 const (
@@ -47,7 +49,7 @@ func sendingBytes(text, longest, bad int) int {
 func (d *delivery) send(ctx context.Context, text []byte, bad []badLine) (err error) {
 	d.writer, err = d.producer.Writer(ctx, d.topic)
 	if errors.Is(err, kafka.ErrNoTopic) && d.config.TopicsRegex != nil {
-		return worker.Errorf(worker.Invalid, "topic %s does not exist; create it, or correct the name", d.topic)
+		return api.Errorf(api.Invalid, "topic %s does not exist; create it, or correct the name", d.topic)
 	} else if err != nil {
 		return err
 	}
@@ -108,7 +110,7 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 	}
 	// Dead letters are told apart by their origin. A line has none, so it gets noPartition and an
 	// offset by chance, which is small enough for JavaScript to show.
-	origin := record.Record{Partition: record.Partition{Topic: d.topic, Number: noPartition}, Offset: rand.Int64N(1 << 52), Millis: time.Now().UnixMilli()}
+	origin := record.Record{Partition: topic.Partition{Topic: d.topic, Number: noPartition}, Offset: rand.Int64N(1 << 52), Millis: time.Now().UnixMilli()}
 	letters := make([]kafka.FailedRecord, len(bad))
 	for i, line := range bad {
 		origin.Offset, origin.Value = origin.Offset+1, line.text
@@ -136,13 +138,13 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 func (d *delivery) await(ctx context.Context, cluster *coordinator.Cluster) error {
 	ctx, cancel := context.WithTimeout(ctx, d.config.BatchWait+loadTime)
 	defer cancel()
-	for coordinator.Pause(ctx, lookTime) == nil {
-		at := d.position(ctx, cluster, coordinator.Partition(d.writer.Partition))
+	for retry.Sleep(ctx, lookTime) == nil {
+		at := d.position(ctx, cluster, d.writer.Partition)
 		// An offset in an earlier topic of this name says nothing about this one.
 		if at.Offset >= d.writer.End && (at.TopicID == d.writer.TopicID || at.TopicID == "") {
 			return nil
 		}
 	}
-	return worker.Errorf(worker.Late, "%d events are stored in Kafka and %d quarantined, so do not send them again; "+
+	return api.Errorf(api.Late, "%d events are stored in Kafka and %d quarantined, so do not send them again; "+
 		"but connector %s has not loaded them yet: see its status", d.receipt.Successful, d.receipt.Quarantined, d.config.Name)
 }

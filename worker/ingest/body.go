@@ -1,4 +1,4 @@
-package events
+package ingest
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/budget"
 )
 
@@ -27,11 +27,11 @@ func (in *Handler) read(ctx context.Context, loan *budget.Loan, r Request) (text
 	}
 	switch {
 	case errors.Is(err, budget.ErrTooLarge):
-		return nil, worker.Errorf(worker.TooLarge, "the body is over this worker's limit of %d MiB, decompressed; send fewer lines at a time", in.bodyLimit>>20)
+		return nil, api.Errorf(api.TooLarge, "the body is over this worker's limit of %d MiB, decompressed; send fewer lines at a time", in.bodyLimit>>20)
 	case err != nil && !errors.Is(err, budget.ErrFull):
-		return nil, worker.Errorf(worker.Invalid, "the body cannot be read (%v); send it whole, and as its Content-Encoding says", err)
+		return nil, api.Errorf(api.Invalid, "the body cannot be read (%v); send it whole, and as its Content-Encoding says", err)
 	case bytes.HasPrefix(text, []byte("\x1f\x8b")):
-		return nil, worker.Errorf(worker.Invalid, "the body is gzip; compress it once, and send the header Content-Encoding: gzip")
+		return nil, api.Errorf(api.Invalid, "the body is gzip; compress it once, and send the header Content-Encoding: gzip")
 	}
 	return text, err
 }
