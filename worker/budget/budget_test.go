@@ -20,18 +20,19 @@ func start(call func() (int64, error)) func() int64 {
 	synctest.Wait()
 	got := int64(-1)
 	return func() int64 {
-		if synctest.Wait(); len(result) > 0 {
+		synctest.Wait()
+		if len(result) > 0 {
 			got = <-result
 		}
 		return got
 	}
 }
 
-func fill(ctx context.Context, a *budget.Account, n int64) func() int64 {
+func fetch(ctx context.Context, a *budget.Account, n int64) func() int64 {
 	return start(func() (int64, error) { return a.Reserve(ctx, 0, n, func() {}) })
 }
 
-func whole(ctx context.Context, a *budget.Account, n int64) func() int64 {
+func reserveWhole(ctx context.Context, a *budget.Account, n int64) func() int64 {
 	return start(func() (int64, error) {
 		if err := a.ReserveWhole(ctx, n); err != nil {
 			return 0, err
@@ -47,13 +48,14 @@ func expect(t *testing.T, what string, got, want int64) {
 	}
 }
 
-func TestAFillWaitsForRoomAndSaysSo(t *testing.T) {
+func TestAFetchWaitsForRoomAndSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := budget.New(64 * mib)
 		a, waits := b.Open(), make(chan bool, 1)
-		expect(t, "the first fill", fill(t.Context(), a, 100*mib)(), 56*mib)
+		expect(t, "the first fetch", fetch(t.Context(), a, 100*mib)(), 56*mib)
 		second := start(func() (int64, error) { return a.Reserve(t.Context(), 0, 4*mib, func() { waits <- a.Full() }) })
-		if expect(t, "the second", second(), -1); !<-waits {
+		expect(t, "the second", second(), -1)
+		if !<-waits {
 			t.Error("the account is not full")
 		}
 		a.Add(-mib)
@@ -63,20 +65,21 @@ func TestAFillWaitsForRoomAndSaysSo(t *testing.T) {
 	})
 }
 
-func TestAFillWaitsForItsLeastUnlessItsAccountIsEmpty(t *testing.T) {
+func TestAFetchWaitsForItsMinimumUnlessItsAccountIsEmpty(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := budget.New(16 * mib).Open()
-		reserve := func(least int64) func() int64 {
-			return start(func() (int64, error) { return a.Reserve(t.Context(), least, least, func() {}) })
+		reserve := func(minBytes int64) func() int64 {
+			return start(func() (int64, error) { return a.Reserve(t.Context(), minBytes, minBytes, func() {}) })
 		}
-		expect(t, "a fill beyond the budget", reserve(20*mib)(), mib)
+		expect(t, "a fetch beyond the budget", reserve(20*mib)(), mib)
 		a.Add(9 * mib)
 		next := reserve(6 * mib)
-		if expect(t, "a fill beyond the room", next(), -1); !a.Full() {
-			t.Error("an account whose fill waits is not full")
+		expect(t, "a fetch beyond the room", next(), -1)
+		if !a.Full() {
+			t.Error("an account whose fetch waits is not full")
 		}
 		a.Add(-2 * mib)
-		expect(t, "that fill, with room", next(), 6*mib)
+		expect(t, "that fetch, with room", next(), 6*mib)
 	})
 }
 
@@ -99,7 +102,7 @@ func TestSpareBytesAreRoomUntilOthersNeedThem(t *testing.T) {
 		b := budget.New(8 * unit)
 		a := b.Open()
 		a.Add(7 * unit)
-		next := fill(t.Context(), a, 4*unit)
+		next := fetch(t.Context(), a, 4*unit)
 		expect(t, "with no spare bytes", next(), -1)
 		a.Spare(2 * unit)
 		expect(t, "with spare bytes", next(), unit)
@@ -107,13 +110,14 @@ func TestSpareBytesAreRoomUntilOthersNeedThem(t *testing.T) {
 		if a.Crowded() {
 			t.Error("an account that is alone must free what one batch gave back")
 		}
-		if a.Spare(unit); !a.Crowded() {
+		a.Spare(unit)
+		if !a.Crowded() {
 			t.Error("an account may keep more than that, though it has no room")
 		}
 		a.Add(-unit)
 		other := b.Open()
 		other.Add(unit / 2)
-		waiting := fill(t.Context(), other, unit)
+		waiting := fetch(t.Context(), other, unit)
 		if !a.Crowded() {
 			t.Error("an account may keep spare bytes that another waits for")
 		}
@@ -128,31 +132,33 @@ func TestAnAccountThatHangsStarvesNoOther(t *testing.T) {
 		b := budget.New(64 * mib)
 		hanging, other := b.Open(), b.Open()
 		hanging.Add(60 * mib)
-		expect(t, "the other's fill", fill(t.Context(), other, 100*mib)(), 4*mib)
+		expect(t, "the other's fetch", fetch(t.Context(), other, 100*mib)(), 4*mib)
 	})
 }
 
-func TestAWholeGoesAheadOfFills(t *testing.T) {
+func TestReserveWholeGoesAheadOfFetches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := budget.New(64 * mib)
-		filler, resender := b.Open(), b.Open()
-		filler.Add(56 * mib)
-		next, resend := fill(t.Context(), filler, mib), whole(t.Context(), resender, 40*mib)
-		filler.Add(-20 * mib)
+		fetcher, resender := b.Open(), b.Open()
+		fetcher.Add(56 * mib)
+		next, resend := fetch(t.Context(), fetcher, mib), reserveWhole(t.Context(), resender, 40*mib)
+		fetcher.Add(-20 * mib)
 		expect(t, "the resend, without room", resend(), -1)
-		filler.Add(-20 * mib)
+		fetcher.Add(-20 * mib)
 		expect(t, "the resend", resend(), 40*mib)
-		expect(t, "the fill beside it", next(), -1)
+		expect(t, "the fetch beside it", next(), -1)
 		resender.Add(-40 * mib)
-		expect(t, "the fill after it", next(), mib)
+		expect(t, "the fetch after it", next(), mib)
 	})
 }
 
-func TestWholesLargerThanTheBudgetTakeTurns(t *testing.T) {
+func TestReservationsLargerThanTheBudgetTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := budget.New(64 * mib)
 		a := b.Open()
-		first, second, third := whole(t.Context(), a, 100*mib), whole(t.Context(), a, 90*mib), whole(t.Context(), a, 80*mib)
+		first := reserveWhole(t.Context(), a, 100*mib)
+		second := reserveWhole(t.Context(), a, 90*mib)
+		third := reserveWhole(t.Context(), a, 80*mib)
 		expect(t, "the first", first(), 100*mib)
 		a.Add(-100 * mib)
 		expect(t, "the second", second(), 90*mib)
@@ -168,11 +174,13 @@ func TestACancelledWaitHoldsNothing(t *testing.T) {
 		a := b.Open()
 		a.Add(40 * mib)
 		ctx, cancel := context.WithCancel(t.Context())
-		resend, cancelled, patient := whole(ctx, a, 40*mib), fill(ctx, a, mib), fill(t.Context(), a, 2*mib)
+		resend := reserveWhole(ctx, a, 40*mib)
+		cancelled := fetch(ctx, a, mib)
+		patient := fetch(t.Context(), a, 2*mib)
 		cancel()
 		expect(t, "the resend", resend(), 0)
-		expect(t, "the fill behind it", patient(), 2*mib)
-		// The cancelled fill may have been granted first.
+		expect(t, "the fetch behind it", patient(), 2*mib)
+		// The cancelled fetch may have been granted first.
 		expect(t, "used", b.Used(), 42*mib+cancelled())
 	})
 }

@@ -9,18 +9,16 @@ import (
 	"millrace/connectors/memory"
 )
 
-// Work never waits for memory while it holds some, which could deadlock. It takes more if there is
-// some to spare. Otherwise it stops, gives all back, and starts again with a larger Reservation.
-
-// Allowance is a memory.Source that lets each piece of work take so many bytes from an account.
+// Allowance is a memory.Source that lets each job take a limited number of bytes from an account, without waiting.
 type Allowance struct {
 	Account *Account
-	Most    int64
+	// Most is the limit for one job.
+	Most int64
 }
 
 // Take implements memory.Source.
 func (a Allowance) Take(taken, n int64) error {
-	if taken+n > a.Most || !a.Account.take(n) {
+	if taken+n > a.Most || !a.Account.tryAdd(n) {
 		return &memory.ShortError{Need: taken + n}
 	}
 	return nil
@@ -29,15 +27,16 @@ func (a Allowance) Take(taken, n int64) error {
 // Give implements memory.Source.
 func (a Allowance) Give(n int64) { a.Account.Add(-n) }
 
-// take books n bytes for work that is under way, if there is room. Such work may pass the limit by
+// tryAdd counts n bytes for work that is under way, if there is room. Such work may pass the limit by
 // a quarter, since stopping it wastes what it has done. Accounts that hold little always have that
 // quarter, whatever the others hold.
-func (a *Account) take(n int64) bool {
+func (a *Account) tryAdd(n int64) bool {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	quarter := b.limit / 4
-	if b.used+n > b.limit+quarter && (a.held+n > quarter || b.heldBySmall()+n > quarter) {
+	fitsBudget := b.used+n <= b.limit+quarter
+	if !fitsBudget && (a.held+n > quarter || b.heldBySmallAccounts()+n > quarter) {
 		return false
 	}
 	a.add(n)
@@ -46,12 +45,13 @@ func (a *Account) take(n int64) bool {
 
 // Reservation is a memory.Source of bytes that were waited for. It grows while there is room.
 type Reservation struct {
-	account *Account
-	most    int64
+	account  *Account
+	maxBytes int64
 	// oneFetch limits scans to one fetch at a time.
 	oneFetch bool
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// size is what the account holds for the reservation, and used the part of it that the work has taken.
 	size, used int64
 }
 
@@ -64,24 +64,27 @@ type TooLargeError struct {
 
 func (e *TooLargeError) Error() string {
 	// The work stopped at the limit, so what it needs in all is not known.
-	least, likely := totalFor(e.need), int64(512<<20)
-	for likely < least*3/2 {
+	minimum := totalFor(e.need)
+	likely := int64(512 << 20)
+	for likely < minimum*3/2 {
 		likely *= 2
 	}
 	return fmt.Sprintf("needs more than the %d MiB of memory that this worker can give it. "+
-		"That takes a --memory of at least %dMiB, and %dMiB should be enough", e.limit>>20, least>>20, likely>>20)
+		"That takes a --memory of at least %dMiB, and %dMiB should be enough", e.limit>>20, minimum>>20, likely>>20)
 }
 
-// Run waits for first bytes, and runs work with them. While that returns a *memory.ShortError, it
-// runs it again with more, up to most, and then returns a *TooLargeError. Unless there is an error,
+// Run waits for firstBytes, and runs work with them. While that returns a *memory.ShortError, it runs
+// it again with more, up to maxBytes, and then returns a *TooLargeError. Unless there is an error,
 // the caller must release the reservation.
-func (a *Account) Run(ctx context.Context, first, most int64, work func(*Reservation) error) (*Reservation, error) {
-	size := min(first, most)
-	for again := false; ; again = true {
+func (a *Account) Run(
+	ctx context.Context, firstBytes, maxBytes int64, work func(*Reservation) error,
+) (*Reservation, error) {
+	size := min(firstBytes, maxBytes)
+	for isRetry := false; ; isRetry = true {
 		if err := a.ReserveWhole(ctx, size); err != nil {
 			return nil, err
 		}
-		r := &Reservation{account: a, most: most, size: size, oneFetch: again}
+		r := &Reservation{account: a, maxBytes: maxBytes, size: size, oneFetch: isRetry}
 		err := work(r)
 		if err == nil {
 			return r, nil
@@ -92,10 +95,11 @@ func (a *Account) Run(ctx context.Context, first, most int64, work func(*Reserva
 		switch {
 		case !ok:
 			return nil, err
-		case r.oneFetch && (short.Need > most || size == most):
-			return nil, &TooLargeError{Cause: err, need: max(short.Need, most), limit: most}
+		case r.oneFetch && (short.Need > maxBytes || size == maxBytes):
+			// With several fetches at a time, the work may have needed more than it does with one.
+			return nil, &TooLargeError{Cause: err, need: max(short.Need, maxBytes), limit: maxBytes}
 		}
-		size = min(max(2*size, short.Need*3/2), most)
+		size = min(max(2*size, short.Need*3/2), maxBytes)
 	}
 }
 
@@ -104,10 +108,11 @@ func (r *Reservation) Take(_, n int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	need := r.used + n
-	if need > r.size && (need > r.most || !r.account.take(need-r.size)) {
+	if need > r.size && (need > r.maxBytes || !r.account.tryAdd(need-r.size)) {
 		return &memory.ShortError{Need: need}
 	}
-	r.used, r.size = need, max(r.size, need)
+	r.used = need
+	r.size = max(r.size, need)
 	return nil
 }
 
@@ -118,8 +123,8 @@ func (r *Reservation) Give(n int64) {
 	r.used -= n
 }
 
-// Most returns the bytes that the work can have at the most.
-func (r *Reservation) Most() int64 { return r.most }
+// Most returns the bytes to which the reservation can grow.
+func (r *Reservation) Most() int64 { return r.maxBytes }
 
 // Used returns the bytes that have been taken.
 func (r *Reservation) Used() int64 {
@@ -128,7 +133,7 @@ func (r *Reservation) Used() int64 {
 	return r.used
 }
 
-// Size returns the bytes that are booked.
+// Size returns the bytes that the account holds for the reservation.
 func (r *Reservation) Size() int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -27,7 +27,7 @@ func TestWorkStartsAgainWithMoreAndHoldsNothingMeanwhile(t *testing.T) {
 		})
 		expect(t, "the work, beside another", done(), -1)
 		third := b.Open()
-		expect(t, "a small fill meanwhile", fill(t.Context(), third, mib)(), mib)
+		expect(t, "a small fetch meanwhile", fetch(t.Context(), third, mib)(), mib)
 		other.Add(-40 * mib)
 		expect(t, "the work, alone", done(), 60*mib)
 		if !slices.Equal(sizes, []int64{1, 90}) {
@@ -40,7 +40,8 @@ func TestWorkStartsAgainWithMoreAndHoldsNothingMeanwhile(t *testing.T) {
 func TestWorkThatCanNeverFitNamesAMemoryThatHoldsIt(t *testing.T) {
 	_, size := budget.Split(128 * mib)
 	b := budget.New(size)
-	_, err := b.Open().Run(t.Context(), mib, b.Largest(), func(r *budget.Reservation) error { return r.Take(0, 100*mib) })
+	work := func(r *budget.Reservation) error { return r.Take(0, 100*mib) }
+	_, err := b.Open().Run(t.Context(), mib, b.Largest(), work)
 	if _, ok := errors.AsType[*budget.TooLargeError](err); !ok || !strings.Contains(err.Error(), "at least 256MiB") {
 		t.Errorf("got %v", err)
 	}
@@ -54,7 +55,7 @@ func TestWorkUnderWayIsBoundedAlthoughItNeverWaits(t *testing.T) {
 	b := budget.New(64 * mib)
 	take := func(n int64) error { return budget.Allowance{Account: b.Open(), Most: 32 * mib}.Take(0, n) }
 	if _, short := errors.AsType[*memory.ShortError](take(33 * mib)); !short {
-		t.Error("one piece of work passes its allowance")
+		t.Error("one job passes its allowance")
 	}
 	for take(20*mib) == nil {
 	}

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// loanWait is how long a loan waits for tasks and other loans to give memory back.
-	loanWait = time.Second
-	// firstRead is the buffer that ReadAll starts with.
-	firstRead = 16 << 10
+	// loanTimeout is how long a loan waits for tasks and other loans to give memory back.
+	loanTimeout = time.Second
+	// firstBufferBytes is the buffer that ReadAll starts with.
+	firstBufferBytes = 16 << 10
 )
 
 // The errors of a Loan.
@@ -26,15 +26,15 @@ var (
 // Share is the part of a budget that requests of one kind may hold, so that they cannot starve the
 // tasks. A request that needs more than all of it runs alone.
 type Share struct {
-	account *Account
-	most    int64
+	account  *Account
+	maxBytes int64
 
 	mu   sync.Mutex
 	held int64
 	// next is the loan that waits for the others to end, and wanted what it will hold then.
 	next   *Loan
 	wanted int64
-	// changed is closed when a loan that waits should look again.
+	// changed is closed when a loan that waits should check again.
 	changed chan struct{}
 }
 
@@ -44,9 +44,9 @@ type Loan struct {
 	held  int64
 }
 
-// Share sets so many bytes as the most for one kind of request.
-func (b *Budget) Share(most int64) *Share {
-	return &Share{account: b.Open(), most: most, changed: make(chan struct{})}
+// Share returns a share of up to maxBytes, for one kind of request.
+func (b *Budget) Share(maxBytes int64) *Share {
+	return &Share{account: b.Open(), maxBytes: maxBytes, changed: make(chan struct{})}
 }
 
 // Loan returns an empty loan.
@@ -54,7 +54,7 @@ func (s *Share) Loan() *Loan { return &Loan{share: s} }
 
 // Grow adds n bytes to the loan, or returns ErrFull.
 func (l *Loan) Grow(ctx context.Context, n int) error {
-	ctx, cancel := context.WithTimeout(ctx, loanWait)
+	ctx, cancel := context.WithTimeout(ctx, loanTimeout)
 	defer cancel()
 	if !l.book(ctx, int64(n)) {
 		return ErrFull
@@ -76,22 +76,26 @@ func (l *Loan) book(ctx context.Context, n int64) bool {
 	defer func() {
 		if s.next == l {
 			s.next, s.wanted = nil, 0
-			s.announce()
+			s.wakeWaiters()
 		}
 	}()
 	for {
-		fits := s.held+n <= s.most || s.held == l.held
+		isAlone := s.held == l.held
+		fits := s.held+n <= s.maxBytes || isAlone
+		mustQueue := s.next != nil && s.next != l && l.held == 0
 		switch {
-		case fits && (s.next == nil || s.next == l || l.held > 0):
-			s.held, l.held = s.held+n, l.held+n
+		case fits && !mustQueue:
+			s.held += n
+			l.held += n
 			return true
 		case ctx.Err() != nil:
 			return false
 		case !fits && l.held+n > s.wanted:
 			s.next, s.wanted = l, l.held+n
-			s.announce()
+			s.wakeWaiters()
 		case s.next != l && l.held > 0:
-			return false // The next one may be waiting for what this one holds.
+			// Waiting could deadlock, since s.next may need what this loan holds.
+			return false
 		}
 		changed := s.changed
 		s.mu.Unlock()
@@ -103,7 +107,7 @@ func (l *Loan) book(ctx context.Context, n int64) bool {
 	}
 }
 
-func (s *Share) announce() {
+func (s *Share) wakeWaiters() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -112,8 +116,10 @@ func (l *Loan) unbook(n int64) {
 	s := l.share
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held, l.held = s.held-n, l.held-n; s.next != nil {
-		s.announce()
+	s.held -= n
+	l.held -= n
+	if s.next != nil {
+		s.wakeWaiters()
 	}
 }
 
@@ -132,8 +138,9 @@ func (l *Loan) ReadAll(ctx context.Context, from io.Reader, limit int) ([]byte, 
 	var data []byte
 	for {
 		if len(data) == cap(data) {
-			size := max(4*len(data), firstRead)
+			size := max(4*len(data), firstBufferBytes)
 			if size >= limit {
+				// One byte more shows whether the input is over the limit.
 				size = limit + 1
 			}
 			if err := l.Grow(ctx, size-len(data)); err != nil {
@@ -142,7 +149,8 @@ func (l *Loan) ReadAll(ctx context.Context, from io.Reader, limit int) ([]byte, 
 			data = append(make([]byte, 0, size), data...)
 		}
 		n, err := from.Read(data[len(data):cap(data)])
-		switch data = data[:len(data)+n]; {
+		data = data[:len(data)+n]
+		switch {
 		case len(data) > limit:
 			return nil, ErrTooLarge
 		case err == io.EOF:

@@ -5,28 +5,30 @@ const (
 	outsideHeap = 52 << 20
 	// outsideBudget is about what the heap holds whatever the load: clients, etcd and decompressors.
 	outsideBudget = 24 << 20
-	// leastLargest is Largest on the smallest worker.
-	leastLargest = 32 << 20
+	// minRecordLimit is the memory that one record may hold even on the smallest worker.
+	minRecordLimit = 32 << 20
 )
 
 // Split returns the limit for Go's memory that keeps a process under a total, and the size of its
-// budget. As much again as the budget is room for garbage, without which the collector would run all
-// the time.
+// budget. The budget gets half of the free heap. The other half is room for garbage, without which
+// the collector would run all the time.
 func Split(total int64) (heap, budget int64) {
 	heap = (total - outsideHeap) * 9 / 10
 	return heap, (heap - outsideBudget) / 2
 }
 
 // Largest is the most that reading one record may hold. It borrows half of the room for garbage.
-func (b *Budget) Largest() int64 { return max(b.limit*3/2, leastLargest) }
+func (b *Budget) Largest() int64 { return max(b.limit*3/2, minRecordLimit) }
 
-// LargestResend is the most that rebuilding one batch may hold. It is above Largest, so that a
-// worker can send again whatever it has sent.
+// LargestResend is the most that rebuilding one batch may hold. It is above the limit for a record, so
+// that a worker can send again whatever it has sent.
 func (b *Budget) LargestResend() int64 { return b.Largest() * 7 / 6 }
 
-// totalFor returns the memory of a process whose Largest is so many bytes, in steps of 32 MiB.
-func totalFor(largest int64) int64 {
+// totalFor returns the --memory with which one record may hold so many bytes, rounded up to 32 MiB.
+func totalFor(recordBytes int64) int64 {
 	const step = 32 << 20
-	total := (largest*2/3*2+outsideBudget)*10/9 + outsideHeap
+	budget := recordBytes * 2 / 3
+	heap := 2*budget + outsideBudget
+	total := heap*10/9 + outsideHeap
 	return (total/step + 1) * step
 }

@@ -13,14 +13,21 @@ import (
 	"millrace/internal/topic"
 )
 
-// Gaps returns the gap at each of the positions from which the log no longer continues.
-func Gaps(ctx context.Context, source Source, positions map[topic.Partition]topic.Position) (map[topic.Partition]*kafka.GapError, error) {
-	f := &gapFinder{gaps: map[topic.Partition]*kafka.GapError{}, left: map[topic.Partition]bool{}, done: make(chan struct{})}
+// Gaps checks that each partition can be read on from its position. It returns the gap of each that
+// cannot, because its records were deleted or truncated, or its topic was created again.
+func Gaps(
+	ctx context.Context, source Source, positions map[topic.Partition]topic.Position,
+) (map[topic.Partition]*kafka.GapError, error) {
+	f := &gapFinder{
+		gaps:    map[topic.Partition]*kafka.GapError{},
+		pending: map[topic.Partition]bool{},
+		done:    make(chan struct{}),
+	}
 	if len(positions) == 0 {
 		return f.gaps, nil
 	}
 	for p := range positions {
-		f.left[p] = true
+		f.pending[p] = true
 	}
 	f.reader = source.NewReader(f)
 	for p, at := range positions {
@@ -32,33 +39,33 @@ func Gaps(ctx context.Context, source Source, positions map[topic.Partition]topi
 			waiting = false
 		case <-ctx.Done():
 			waiting = false
-		case <-time.After(patience):
+		case <-time.After(stallTimeout):
 			waiting = source.Throttled() != nil
 		}
 	}
 	f.reader.Close()
 	switch {
-	case len(f.left) == 0:
+	case len(f.pending) == 0:
 		return f.gaps, nil
 	case ctx.Err() != nil:
-		return nil, whyEnded(ctx, source)
-	case f.trouble != nil:
-		return nil, f.trouble
+		return nil, contextError(ctx, source)
+	case f.lastErr != nil:
+		return nil, f.lastErr
 	}
-	return nil, fmt.Errorf("no answer came from Kafka for %s", patience)
+	return nil, fmt.Errorf("no answer came from Kafka for %s", stallTimeout)
 }
 
-// gapFinder waits for the reader's first word on each partition.
+// gapFinder waits for the reader's first chunk of each partition, which says whether there is a gap.
 type gapFinder struct {
 	smallFetches
 	reader Reader
-	// done is closed when no partition is left, or after a lasting fault.
+	// done is closed when no partition is pending, or after an error that is not transient.
 	done chan struct{}
 
 	mu      sync.Mutex
-	left    map[topic.Partition]bool
+	pending map[topic.Partition]bool
 	gaps    map[topic.Partition]*kafka.GapError
-	trouble error
+	lastErr error
 	ended   bool
 }
 
@@ -66,26 +73,26 @@ func (f *gapFinder) Consume(_ context.Context, chunks []kafka.Chunk) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, chunk := range chunks {
-		if !f.ended && f.left[chunk.Partition] {
-			f.take(chunk)
+		if !f.ended && f.pending[chunk.Partition] {
+			f.checkChunk(chunk)
 		}
 	}
 }
 
-func (f *gapFinder) take(chunk kafka.Chunk) {
+func (f *gapFinder) checkChunk(chunk kafka.Chunk) {
 	gap, isGap := errors.AsType[*kafka.GapError](chunk.Err)
 	if isGap {
 		f.gaps[chunk.Partition] = gap
 	}
-	// The batch after the position need not be readable, nor fit in memory.
+	// A record batch that is corrupt or too large still shows that the log continues at the position.
 	_, unreadable := errors.AsType[*kafka.UnreadableError](chunk.Err)
-	_, large := errors.AsType[*memory.ShortError](chunk.Err)
-	if chunk.Err == nil || isGap || unreadable || large {
-		delete(f.left, chunk.Partition)
+	_, tooLarge := errors.AsType[*memory.ShortError](chunk.Err)
+	if chunk.Err == nil || isGap || unreadable || tooLarge {
+		delete(f.pending, chunk.Partition)
 		f.reader.Stop(chunk.Partition)
-		f.ended = len(f.left) == 0
+		f.ended = len(f.pending) == 0
 	} else {
-		f.trouble = chunk.Err
+		f.lastErr = chunk.Err
 		f.ended = fault.KindOf(chunk.Err) != fault.Transient
 	}
 	if f.ended {

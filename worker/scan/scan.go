@@ -1,4 +1,5 @@
-// Package scan reads bounded ranges of Kafka in order: for a resend, a preview or an audit.
+// Package scan reads bounded ranges of Kafka partitions, in order, and then stops. Resends, previews,
+// audits and the list of dead letters use it.
 package scan
 
 import (
@@ -14,38 +15,12 @@ import (
 	"millrace/internal/topic"
 )
 
-// Memory is about what one scan holds in fetches.
-const Memory = 8 << 20
+// stallTimeout is how long a scan goes on without progress, unless the brokers throttle it.
+const stallTimeout = 20 * time.Second
 
-const (
-	fetchBytes = Memory / 4
-	// patience is how long a scan goes on without progress, unless it is throttled.
-	patience = 20 * time.Second
-)
-
-// Source is Kafka, as far as a scan needs it.
-type Source interface {
-	NewReader(kafka.Consumer) Reader
-	Offsets(ctx context.Context, partitions []topic.Partition, at int64) (map[topic.Partition]int64, error)
-	Topics(ctx context.Context, names []string) ([]kafka.Topic, error)
-	Throttled() error
-}
-
-// Reader is what a *kafka.Reader does.
-type Reader interface {
-	Seek(p topic.Partition, at topic.Position, tag uint64)
-	Stop(p topic.Partition)
-	Close()
-}
-
-// Kafka makes a Source of a client.
-type Kafka struct{ *kafka.Client }
-
-// NewReader returns the client's own reader.
-func (k Kafka) NewReader(c kafka.Consumer) Reader { return k.Client.NewReader(c) }
-
-// Range is a partition's offsets from a position up to To, which it leaves out.
-type Range struct {
+// FetchRange is what to read of one partition: from a position up to, but not including, an offset.
+// Unlike a topic.Range it has the leader epoch at its start, by which the reader notices a truncation.
+type FetchRange struct {
 	Partition topic.Partition
 	From      topic.Position
 	To        int64
@@ -53,16 +28,22 @@ type Range struct {
 
 // Ranges calls visit with chunks that cover the ranges exactly, one at a time, and in order within
 // each partition. It ends at visit's first error, and returns that.
-func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka.Chunk) error) error {
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	s := &scanner{visit: visit, end: end, turn: make(chan struct{}, 1), left: map[topic.Partition]*Range{}, moved: make(chan struct{})}
+func Ranges(ctx context.Context, source Source, ranges []FetchRange, visit func(kafka.Chunk) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	s := &scanner{
+		visit:      visit,
+		cancel:     cancel,
+		visiting:   make(chan struct{}, 1),
+		remaining:  map[topic.Partition]*FetchRange{},
+		progressed: make(chan struct{}),
+	}
 	for _, r := range ranges {
 		if r.From.Offset < r.To {
-			s.left[r.Partition] = &r
+			s.remaining[r.Partition] = &r
 		}
 	}
-	if len(s.left) == 0 {
+	if len(s.remaining) == 0 {
 		return nil
 	}
 	s.reader = source.NewReader(s)
@@ -72,30 +53,63 @@ func Ranges(ctx context.Context, source Source, ranges []Range, visit func(kafka
 			s.reader.Seek(r.Partition, r.From, 0)
 		}
 	}
+	return s.wait(ctx, source)
+}
+
+// scanner is the kafka.Consumer of Ranges. The reader calls it from several goroutines, and may deliver
+// a partition's chunks out of order.
+type scanner struct {
+	smallFetches
+	reader Reader
+	// visit is nil after it has returned an error.
+	visit  func(kafka.Chunk) error
+	cancel context.CancelCauseFunc
+	// visiting holds an element during a call of visit.
+	visiting chan struct{}
+
+	mu sync.Mutex
+	// remaining holds what has not been visited yet. progressed is closed and replaced when that shrinks.
+	remaining  map[topic.Partition]*FetchRange
+	progressed chan struct{}
+	// lastErr is the latest transient error, which may explain a stall.
+	lastErr error
+}
+
+// wait returns when all ranges have been visited, or the scan has failed or stalled.
+func (s *scanner) wait(ctx context.Context, source Source) error {
 	for {
 		s.mu.Lock()
-		done, moved := len(s.left) == 0, s.moved
+		done := len(s.remaining) == 0
+		progressed := s.progressed
 		s.mu.Unlock()
 		if done {
 			return nil
 		}
 		select {
-		case <-moved:
+		case <-progressed:
 		case <-ctx.Done():
-			return whyEnded(ctx, source)
-		case <-time.After(patience):
-			s.mu.Lock()
-			trouble := s.trouble
-			s.mu.Unlock()
-			if len(s.turn) == 0 && source.Throttled() == nil {
-				end(fmt.Errorf("no records came from Kafka for %s%s", patience, trouble))
+			return contextError(ctx, source)
+		case <-time.After(stallTimeout):
+			// Neither a slow visit nor a throttle counts as a stall.
+			if len(s.visiting) == 0 && source.Throttled() == nil {
+				s.cancel(s.stallError())
 			}
 		}
 	}
 }
 
-// whyEnded names the throttle, if a scan has run out of time under one.
-func whyEnded(ctx context.Context, source Source) error {
+func (s *scanner) stallError() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	message := fmt.Sprintf("no records came from Kafka for %s", stallTimeout)
+	if s.lastErr != nil {
+		message += ": " + s.lastErr.Error()
+	}
+	return errors.New(message)
+}
+
+// contextError returns why ctx has ended. If time ran out while the brokers throttle the client, it says that too.
+func contextError(ctx context.Context, source Source) error {
 	cause := context.Cause(ctx)
 	if throttled := source.Throttled(); throttled != nil && errors.Is(cause, context.DeadlineExceeded) {
 		return fmt.Errorf("%w: %w", cause, throttled)
@@ -103,93 +117,76 @@ func whyEnded(ctx context.Context, source Source) error {
 	return cause
 }
 
-type scanner struct {
-	smallFetches
-	reader Reader
-	visit  func(kafka.Chunk) error
-	end    context.CancelCauseFunc
-	// turn is held during visit.
-	turn chan struct{}
-
-	mu      sync.Mutex
-	left    map[topic.Partition]*Range
-	moved   chan struct{}
-	trouble string
-}
-
-// smallFetches keeps a consumer's fetches within Memory.
-type smallFetches struct{}
-
-func (smallFetches) Reserve(_ context.Context, least, want int64) (int64, error) {
-	return max(least, min(want, fetchBytes)), nil
-}
-
-func (smallFetches) Release(int64) {}
-
+// Consume implements kafka.Consumer.
 func (s *scanner) Consume(ctx context.Context, chunks []kafka.Chunk) {
 	for _, chunk := range chunks {
 		if chunk.Err == nil && chunk.From == chunk.Next.Offset {
 			continue
 		}
-		r := s.await(ctx, chunk)
+		r := s.waitForEarlierChunks(ctx, chunk)
 		switch {
 		case r == nil:
+			// The range or the whole scan has ended.
 		case chunk.Err == nil:
-			s.take(ctx, r, Clip(chunk, r.To))
+			s.visitChunk(ctx, r, Clip(chunk, r.To))
 		case fault.KindOf(chunk.Err) != fault.Transient:
-			s.end(chunk.Err)
+			s.cancel(chunk.Err)
 		default:
 			s.mu.Lock()
-			s.trouble = ": " + chunk.Err.Error()
+			s.lastErr = chunk.Err
 			s.mu.Unlock()
 		}
 	}
 }
 
-// await returns a chunk's range once all before the chunk has been visited, or nil if that ended it.
-func (s *scanner) await(ctx context.Context, chunk kafka.Chunk) *Range {
+// waitForEarlierChunks returns what remains of a chunk's range, once all before the chunk has been
+// visited. It returns nil if nothing remains, or ctx ends.
+func (s *scanner) waitForEarlierChunks(ctx context.Context, chunk kafka.Chunk) *FetchRange {
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		r, moved := s.left[chunk.Partition], s.moved
-		due := r == nil || r.From.Offset >= chunk.From
+		r := s.remaining[chunk.Partition]
+		isNext := r == nil || r.From.Offset >= chunk.From
+		progressed := s.progressed
 		s.mu.Unlock()
-		if due {
+		if isNext {
 			return r
 		}
 		select {
-		case <-moved:
+		case <-progressed:
 		case <-ctx.Done():
 		}
 	}
 	return nil
 }
 
-func (s *scanner) take(ctx context.Context, r *Range, chunk kafka.Chunk) {
+// visitChunk calls visit, and moves the start of the range past the chunk.
+func (s *scanner) visitChunk(ctx context.Context, r *FetchRange, chunk kafka.Chunk) {
 	select {
-	case s.turn <- struct{}{}:
+	case s.visiting <- struct{}{}:
 	case <-ctx.Done():
 		return
 	}
-	defer func() { <-s.turn }()
+	defer func() { <-s.visiting }()
 	if s.visit == nil {
 		return
 	}
 	if err := s.visit(chunk); err != nil {
 		s.visit = nil
-		s.end(err)
+		s.cancel(err)
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.From = chunk.Next; r.From.Offset == r.To {
-		delete(s.left, r.Partition)
+	r.From = chunk.Next
+	if r.From.Offset == r.To {
+		delete(s.remaining, r.Partition)
 		s.reader.Stop(r.Partition)
 	}
-	close(s.moved)
-	s.moved = make(chan struct{})
+	close(s.progressed)
+	s.progressed = make(chan struct{})
 }
 
-// Clip cuts off what a chunk holds from an offset on, which must not lie before the chunk.
+// Clip returns a chunk without its records at or after an offset. The offset must not lie before the chunk.
 func Clip(chunk kafka.Chunk, to int64) kafka.Chunk {
 	if chunk.Next.Offset <= to {
 		return chunk

@@ -19,28 +19,28 @@ import (
 
 var partition = topic.Partition{Topic: "t"}
 
-// script is a reader that hands out its chunks a second apart, each on a goroutine of its own.
-type script struct {
+// scriptedSource is a source whose reader hands out its chunks a second apart, each on a goroutine of its own.
+type scriptedSource struct {
 	chunks   []kafka.Chunk
 	consumer kafka.Consumer
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 }
 
-func (*script) Throttled() error { return nil }
+func (*scriptedSource) Throttled() error { return nil }
 
-func (s *script) NewReader(c kafka.Consumer) scan.Reader {
+func (s *scriptedSource) NewReader(c kafka.Consumer) scan.Reader {
 	s.consumer = c
 	return s
 }
 
-func (*script) Topics(context.Context, []string) ([]kafka.Topic, error) { return nil, nil }
+func (*scriptedSource) Topics(context.Context, []string) ([]kafka.Topic, error) { return nil, nil }
 
-func (s *script) Offsets(context.Context, []topic.Partition, int64) (map[topic.Partition]int64, error) {
+func (s *scriptedSource) Offsets(context.Context, []topic.Partition, int64) (map[topic.Partition]int64, error) {
 	return nil, nil
 }
 
-func (s *script) Seek(topic.Partition, topic.Position, uint64) {
+func (s *scriptedSource) Seek(topic.Partition, topic.Position, uint64) {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	for i, chunk := range s.chunks {
@@ -51,9 +51,9 @@ func (s *script) Seek(topic.Partition, topic.Position, uint64) {
 	}
 }
 
-func (s *script) Stop(topic.Partition) {}
+func (s *scriptedSource) Stop(topic.Partition) {}
 
-func (s *script) Close() {
+func (s *scriptedSource) Close() {
 	s.stop()
 	s.running.Wait()
 }
@@ -63,7 +63,8 @@ func chunk(from, to int64, offsets ...int64) kafka.Chunk {
 	for _, offset := range offsets {
 		records = append(records, &record.Record{Offset: offset})
 	}
-	return kafka.Chunk{Partition: partition, From: from, Next: topic.Position{Offset: to}, Records: slices.Values(records)}
+	next := topic.Position{Offset: to}
+	return kafka.Chunk{Partition: partition, From: from, Next: next, Records: slices.Values(records)}
 }
 
 func failure(at int64, err error) kafka.Chunk {
@@ -73,16 +74,23 @@ func failure(at int64, err error) kafka.Chunk {
 }
 
 func TestRanges(t *testing.T) {
-	away, gap := errors.New("the broker is away"), fault.Setupf("a gap")
+	transient, gap := errors.New("the broker is away"), fault.Setupf("a gap")
 	for name, c := range map[string]struct {
 		chunks []kafka.Chunk
 		want   []int64
 		err    string
 	}{
-		"out of order":      {[]kafka.Chunk{chunk(6, 10, 6, 7, 8), chunk(2, 2), chunk(4, 6, 5), chunk(2, 4, 2, 3)}, []int64{2, 3, 5, 6, 7}, ""},
+		"out of order": {
+			chunks: []kafka.Chunk{chunk(6, 10, 6, 7, 8), chunk(2, 2), chunk(4, 6, 5), chunk(2, 4, 2, 3)},
+			want:   []int64{2, 3, 5, 6, 7},
+		},
+		"a transient error that persists": {
+			chunks: []kafka.Chunk{chunk(2, 4, 3), failure(4, transient)},
+			want:   []int64{3},
+			err:    "no records came from Kafka for 20s: the broker is away",
+		},
 		"compacted end":     {[]kafka.Chunk{chunk(2, 20, 2, 19)}, []int64{2}, ""},
-		"passing trouble":   {[]kafka.Chunk{failure(2, away), chunk(2, 8, 4)}, []int64{4}, ""},
-		"lasting trouble":   {[]kafka.Chunk{chunk(2, 4, 3), failure(4, away)}, []int64{3}, "no records came from Kafka for 20s: the broker is away"},
+		"a transient error": {[]kafka.Chunk{failure(2, transient), chunk(2, 8, 4)}, []int64{4}, ""},
 		"gap":               {[]kafka.Chunk{failure(4, gap), chunk(2, 4, 3)}, []int64{3}, "a gap"},
 		"gap after the end": {[]kafka.Chunk{failure(8, gap), chunk(2, 8, 3)}, []int64{3}, ""},
 		"visit fails":       {[]kafka.Chunk{chunk(4, 8, 4), chunk(2, 4, -1)}, nil, "enough"},
@@ -90,8 +98,8 @@ func TestRanges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var got []int64
-				whole := []scan.Range{{Partition: partition, From: topic.Position{Offset: 2}, To: 8}}
-				err := scan.Ranges(t.Context(), &script{chunks: c.chunks}, whole, func(chunk kafka.Chunk) error {
+				whole := []scan.FetchRange{{Partition: partition, From: topic.Position{Offset: 2}, To: 8}}
+				err := scan.Ranges(t.Context(), &scriptedSource{chunks: c.chunks}, whole, func(chunk kafka.Chunk) error {
 					for rec := range chunk.Records {
 						if rec.Offset < 0 {
 							return errors.New("enough")
@@ -100,7 +108,8 @@ func TestRanges(t *testing.T) {
 					}
 					return nil
 				})
-				if !slices.Equal(got, c.want) || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
+				wrongErr := (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err)
+				if !slices.Equal(got, c.want) || wrongErr {
 					t.Errorf("got %v, %v; want %v, %q", got, err, c.want, c.err)
 				}
 			})
@@ -108,9 +117,9 @@ func TestRanges(t *testing.T) {
 	}
 }
 
-func TestLettersKnowsRepeats(t *testing.T) {
+func TestDeadLettersMarksRepeats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		letters := []kafka.FailedRecord{
+		deadLetters := []kafka.FailedRecord{
 			{Connector: "c"},
 			{Connector: "c"},
 			{Connector: "another", Resets: 1},
@@ -121,20 +130,21 @@ func TestLettersKnowsRepeats(t *testing.T) {
 			{Connector: "c", Resets: 1, Task: 3},
 		}
 		var records []*record.Record
-		for i, l := range letters {
+		for i, l := range deadLetters {
 			records = append(records, &record.Record{Offset: int64(i), Headers: l.Headers()})
 		}
 		all := chunk(0, 9)
 		all.Records = slices.Values(append(records, &record.Record{Offset: 8}))
 		var firsts, repeats []int64
-		err := scan.Letters(t.Context(), &script{chunks: []kafka.Chunk{all}}, "t", "c", 9, func(offset int64, _ kafka.DeadLetter, repeat bool) error {
+		visit := func(offset int64, _ kafka.DeadLetter, repeat bool) error {
 			if repeat {
 				repeats = append(repeats, offset)
 			} else {
 				firsts = append(firsts, offset)
 			}
 			return nil
-		})
+		}
+		err := scan.DeadLetters(t.Context(), &scriptedSource{chunks: []kafka.Chunk{all}}, "t", "c", 9, visit)
 		if err != nil || !slices.Equal(firsts, []int64{0, 3, 4, 5, 6}) || !slices.Equal(repeats, []int64{1, 7}) {
 			t.Errorf("got %v and the repeats %v, %v", firsts, repeats, err)
 		}

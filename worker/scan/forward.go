@@ -1,0 +1,7 @@
+package scan
+
+// Range is FetchRange.
+type Range = FetchRange
+
+// Letters is DeadLetters.
+var Letters = DeadLetters
