@@ -14,13 +14,14 @@ import (
 const (
 	// maxBadLines keeps a small body from becoming gigabytes of dead letters.
 	maxBadLines = 10_000
-	// treeBytes is the longest line that is decoded here. Its tree can take 30 times as much.
-	treeBytes = 64 << 10
+	// maxDecodedBytes is the longest line that is decoded into a tree, which can take 30 times the line's size.
+	// A longer line gets only a check of its syntax.
+	maxDecodedBytes = 64 << 10
 )
 
 var (
-	errNoObject = errors.New("not a JSON object; send one object on each line")
-	errNotJSON  = errors.New("malformed JSON")
+	errNotObject = errors.New("not a JSON object; send one object on each line")
+	errNotJSON   = errors.New("malformed JSON")
 )
 
 // badLine is a line that cannot go to the topic, and why.
@@ -45,58 +46,67 @@ func lines(text []byte) iter.Seq2[int, []byte] {
 	}
 }
 
-// screen finds the lines that are not JSON objects, and the length of the longest line.
-func screen(text []byte, lineLimit int) (bad []badLine, longest int, err error) {
-	check, first := newCheck(), true
+// validateLines returns the lines that are not JSON objects, and the length of the longest line.
+// An error rejects the whole body.
+func validateLines(text []byte, lineLimit int) (bad []badLine, longest int, err error) {
+	check := newLineCheck()
+	count := 0
 	for number, line := range lines(text) {
-		if longest = max(longest, len(line)); longest > lineLimit {
-			return nil, 0, api.Errorf(api.TooLarge,
-				"line %d is over this worker's limit of %d MiB for a message; nothing was stored, so send the others again", number, lineLimit>>20)
+		count++
+		if len(line) > lineLimit {
+			return nil, 0, api.Errorf(api.TooLarge, "line %d is over this worker's limit of %d MiB for a message; "+
+				"nothing was stored, so send the others again", number, lineLimit>>20)
 		}
-		if cause := check(line); cause != nil {
-			if first && spansLines(text) {
-				return nil, 0, api.Errorf(api.Invalid,
-					"the JSON that starts at line %d runs over several lines, so nothing was stored; send one object on each line, as jq -c writes them", number)
-			}
-			if bad = append(bad, badLine{number, line, cause}); len(bad) > maxBadLines {
-				return nil, 0, api.Errorf(api.Invalid,
-					"over %d lines are not JSON objects, so nothing was stored; the first is line %d: %v", maxBadLines, bad[0].number, bad[0].cause)
-			}
+		longest = max(longest, len(line))
+		cause := check(line)
+		if cause == nil {
+			continue
 		}
-		first = false
+		if count == 1 && startsWithMultilineJSON(text) {
+			return nil, 0, api.Errorf(api.Invalid, "the JSON that starts at line %d runs over several lines, "+
+				"so nothing was stored; send one object on each line, as jq -c writes them", number)
+		}
+		bad = append(bad, badLine{number: number, text: line, cause: cause})
+		if len(bad) > maxBadLines {
+			return nil, 0, api.Errorf(api.Invalid, "over %d lines are not JSON objects, so nothing was stored; "+
+				"the first is line %d: %v", maxBadLines, bad[0].number, bad[0].cause)
+		}
 	}
 	return bad, longest, nil
 }
 
-// spansLines reports whether text starts with pretty-printed JSON. Line by line, an object inside
-// that would pass for an event, and no replay could put the rest together again.
-func spansLines(text []byte) bool {
+// startsWithMultilineJSON reports whether text starts with pretty-printed JSON. If that were read
+// line by line, a nested object could be loaded as an event, and the other lines could never be replayed.
+func startsWithMultilineJSON(text []byte) bool {
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte(json.ByteOrderMark)))
 	if stdjson.Valid(text) {
 		return bytes.ContainsRune(text, '\n')
 	}
 	var value stdjson.RawMessage
-	err := stdjson.NewDecoder(bytes.NewReader(text[:min(len(text), treeBytes)])).Decode(&value)
+	err := stdjson.NewDecoder(bytes.NewReader(text[:min(len(text), maxDecodedBytes)])).Decode(&value)
 	return err == nil && bytes.ContainsRune(value, '\n')
 }
 
-// newCheck returns a check that uses the connector's own decoder, so that the two agree on what JSON is.
-func newCheck() func(line []byte) error {
+// newLineCheck returns a check that uses the connector's own decoder, so that the two agree on what JSON is.
+func newLineCheck() func(line []byte) error {
 	var decoder json.Decoder
 	objects := 0
 	tree := format.Builder{Row: func(row *format.Value) error {
-		if objects++; row.Kind != format.Object {
-			return errNoObject
+		objects++
+		if row.Kind != format.Object {
+			return errNotObject
 		}
 		return nil
 	}}
 	return func(line []byte) error {
-		// The decoder would advise another format, which events cannot have.
-		if c := line[0]; c > ' ' && c <= '~' && c != '{' && c != '[' {
-			return errNoObject
+		// For plain text the decoder's error suggests another format, but events can only be JSON.
+		first := line[0]
+		isPrintable := first > ' ' && first <= '~'
+		if isPrintable && first != '{' && first != '[' {
+			return errNotObject
 		}
-		if len(line) > treeBytes {
-			return checkLong(line)
+		if len(line) > maxDecodedBytes {
+			return checkLongLine(line)
 		}
 		objects = 0
 		if err := decoder.Rows(format.View(line), &tree); err != nil {
@@ -104,18 +114,19 @@ func newCheck() func(line []byte) error {
 			return err
 		}
 		if objects == 0 {
-			return errNoObject
+			return errNotObject
 		}
 		return nil
 	}
 }
 
-func checkLong(line []byte) error {
+// checkLongLine accepts an object, or an array that starts with one.
+func checkLongLine(line []byte) error {
 	if !stdjson.Valid(line) {
 		return errNotJSON
 	}
 	if bytes.TrimLeft(bytes.TrimPrefix(line, []byte("[")), " \t")[0] != '{' {
-		return errNoObject
+		return errNotObject
 	}
 	return nil
 }
