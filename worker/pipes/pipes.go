@@ -1,4 +1,5 @@
-// Package pipes stores queries and runs them for callers, who give only values.
+// Package pipes stores named ClickHouse queries, and runs them for callers who give only the values of
+// their parameters.
 package pipes
 
 import (
@@ -11,10 +12,19 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
-	"millrace/worker"
 	"millrace/worker/api"
 	"millrace/worker/budget"
 )
+
+// Worker is what the pipes need of the worker that they run in.
+type Worker interface {
+	// State returns the cluster's current state. With an error, it returns the last one that it saw.
+	State(ctx context.Context) (*coordinator.State, error)
+	// SeenConfig returns a connector's config. It returns the same pointer until the config changes.
+	SeenConfig(ctx context.Context, connector string) (*connectors.Config, *coordinator.State, error)
+	Cluster() *coordinator.Cluster
+	Memory() *budget.Budget
+}
 
 // Definition is a pipe as users write and read it.
 type Definition struct {
@@ -26,33 +36,50 @@ type Definition struct {
 	Password  string             `json:"password,omitempty"`
 }
 
+// definitionOf returns a stored pipe as users read it, with a literal password hidden.
+func definitionOf(name string, pipe coordinator.Pipe) Definition {
+	return Definition{
+		Name:      name,
+		Connector: pipe.Connector,
+		SQL:       pipe.SQL,
+		Defaults:  pipe.Defaults,
+		User:      pipe.User,
+		Password:  connectors.HideSecret(pipe.Password),
+	}
+}
+
+func (d Definition) record() coordinator.Pipe {
+	return coordinator.Pipe{Connector: d.Connector, SQL: d.SQL, Defaults: d.Defaults, User: d.User, Password: d.Password}
+}
+
 // Pipes are a cluster's pipes, as one worker serves them. It is safe for concurrent use.
 type Pipes struct {
-	worker *worker.Worker
-	share  *budget.Share
+	worker Worker
+	env    connectors.Environment
+	memory *budget.Share
 	// running holds one element for each query under way.
 	running chan struct{}
 
 	mu sync.Mutex
 	// clients are by connector. Their idle connections close by themselves.
-	clients map[string]client
+	clients map[string]cachedClient
 }
 
-type client struct {
-	*clickhouse.Client
+// cachedClient is a client and the config that it was opened with.
+type cachedClient struct {
+	client *clickhouse.Client
 	config *connectors.Config
 }
 
-// New returns the pipes of a worker's cluster.
-func New(w *worker.Worker) *Pipes {
+// NewService returns the pipes of a worker's cluster. env parses configs and resolves secrets.
+func NewService(w Worker, env connectors.Environment) *Pipes {
 	return &Pipes{
-		worker: w, share: w.Memory().Share(w.Memory().Limit() / 8),
-		running: make(chan struct{}, maxQueries), clients: map[string]client{},
+		worker:  w,
+		env:     env,
+		memory:  w.Memory().Share(w.Memory().Limit() / 8),
+		running: make(chan struct{}, maxQueries),
+		clients: map[string]cachedClient{},
 	}
-}
-
-func shown(name string, pipe coordinator.Pipe) Definition {
-	return Definition{name, pipe.Connector, pipe.SQL, pipe.Defaults, pipe.User, connectors.HideSecret(pipe.Password)}
 }
 
 // List returns all pipes in order of name, with literal passwords hidden.
@@ -63,39 +90,47 @@ func (ps *Pipes) List(ctx context.Context) ([]Definition, error) {
 	}
 	list := []Definition{}
 	for _, name := range slices.Sorted(maps.Keys(state.Pipes)) {
-		list = append(list, shown(name, state.Pipes[name]))
+		list = append(list, definitionOf(name, state.Pipes[name]))
 	}
 	return list, nil
 }
 
-// Delete deletes a pipe.
-func (ps *Pipes) Delete(ctx context.Context, name string) error {
-	found, err := ps.worker.Cluster().DeletePipe(ctx, name)
-	if err == nil && !found {
-		return noPipe(name)
+// find returns a stored pipe. It reads from etcd only if this worker has not seen the pipe.
+func (ps *Pipes) find(ctx context.Context, name string) (coordinator.Pipe, error) {
+	state, _ := ps.worker.Cluster().State()
+	if pipe, found := state.Pipes[name]; found {
+		return pipe, nil
 	}
-	_, _ = ps.worker.State(ctx)
-	return err
+	state, err := ps.worker.State(ctx)
+	if pipe, found := state.Pipes[name]; found {
+		return pipe, nil
+	}
+	if err != nil {
+		return coordinator.Pipe{}, err
+	}
+	return coordinator.Pipe{}, noPipe(name)
 }
 
 func noPipe(name string) error { return api.Errorf(api.NotFound, "Pipe %s not found", name) }
 
-// config returns that of a pipe's connector, which may have been deleted.
-func (ps *Pipes) config(ctx context.Context, connector string) (*connectors.Config, error) {
+// connectorConfig returns the config of a pipe's connector, which may have been deleted since the pipe was stored.
+func (ps *Pipes) connectorConfig(ctx context.Context, connector string) (*connectors.Config, error) {
 	config, _, err := ps.worker.SeenConfig(ctx, connector)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Reason == api.NotFound {
-		return nil, api.Errorf(api.Conflict, "the pipe's connector, %s, does not exist; create it, or name another", connector)
+	if apiErr, ok := errors.AsType[*api.Error](err); ok && apiErr.Reason == api.NotFound {
+		return nil, api.Errorf(api.Conflict,
+			"the pipe's connector, %s, does not exist; create it, or name another", connector)
 	}
 	return config, err
 }
 
-func (ps *Pipes) client(config *connectors.Config) client {
+// client returns the client for a config. When it opens a new one, it also forgets those of deleted connectors.
+func (ps *Pipes) client(config *connectors.Config) *clickhouse.Client {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.clients[config.Name].config != config {
 		state, _ := ps.worker.Cluster().State()
-		maps.DeleteFunc(ps.clients, func(name string, _ client) bool { return state.Connectors[name].Target == "" })
-		ps.clients[config.Name] = client{clickhouse.Open(config.ClickHouse), config}
+		maps.DeleteFunc(ps.clients, func(name string, _ cachedClient) bool { return state.Connectors[name].Target == "" })
+		ps.clients[config.Name] = cachedClient{client: clickhouse.Open(config.ClickHouse), config: config}
 	}
-	return ps.clients[config.Name]
+	return ps.clients[config.Name].client
 }

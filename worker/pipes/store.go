@@ -2,25 +2,12 @@ package pipes
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"maps"
-	"regexp"
-	"slices"
-	"strings"
 
 	"millrace/connectors"
-	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
-	"millrace/worker"
 	"millrace/worker/api"
 )
-
-const maxSQLBytes = 64 << 10
-
-// pipeName has no dot, which would start the extension.
-var pipeName = regexp.MustCompile(`^[\w-]{1,100}$`)
 
 // Put checks a pipe against its ClickHouse and stores it.
 func (ps *Pipes) Put(ctx context.Context, d Definition) (stored Definition, created bool, err error) {
@@ -28,128 +15,85 @@ func (ps *Pipes) Put(ctx context.Context, d Definition) (stored Definition, crea
 	if err != nil {
 		return stored, false, err
 	}
-	pipe, err := ps.prepare(ctx, state, d, state.Connectors[d.Connector].Config)
-	if err != nil {
-		return stored, false, api.Errorf(api.Invalid, "%v", err)
+	pipe, invalid := ps.validate(ctx, d, state.Pipes[d.Name], state.Connectors[d.Connector].Config)
+	if invalid != nil {
+		return stored, false, api.Errorf(api.Invalid, "%v", invalid)
 	}
 	created, err = ps.worker.Cluster().PutPipe(ctx, d.Name, pipe)
-	_, _ = ps.worker.State(ctx) // so that this worker's next query sees it
-	return shown(d.Name, pipe), created, err
+	ps.catchUp(ctx)
+	return definitionOf(d.Name, pipe), created, err
 }
 
-// Check says what Put would do, and changes nothing. A config, unless nil, is that which the
-// connector will have by then.
-func (ps *Pipes) Check(ctx context.Context, d Definition, config map[string]string) (worker.Verdict, error) {
+// Delete deletes a pipe.
+func (ps *Pipes) Delete(ctx context.Context, name string) error {
+	found, err := ps.worker.Cluster().DeletePipe(ctx, name)
+	if err == nil && !found {
+		return noPipe(name)
+	}
+	ps.catchUp(ctx)
+	return err
+}
+
+// catchUp waits until this worker has seen its own write, so that the caller's next query uses it.
+// The write stands even if the wait fails.
+func (ps *Pipes) catchUp(ctx context.Context) { _, _ = ps.worker.State(ctx) }
+
+// Check says what Put would do, and changes nothing. config is the config that the pipe's connector
+// will have by then, or nil for the stored one.
+func (ps *Pipes) Check(ctx context.Context, d Definition, config map[string]string) (ConfigDiff, error) {
 	state, err := ps.worker.State(ctx)
 	if !state.Known() {
-		return worker.Verdict{}, err
+		return ConfigDiff{}, err
 	}
+	storedConfig := state.Connectors[d.Connector].Config
 	if config == nil {
-		config = connectors.Hide(state.Connectors[d.Connector].Config)
+		config = connectors.Hide(storedConfig)
 	}
+	config, problems := connectors.Unhide(config, storedConfig)
+
 	old, exists := state.Pipes[d.Name]
-	verdict := worker.Verdict{Exists: exists, Problems: connectors.Problems{}}
-	config, problems := connectors.Unhide(config, state.Connectors[d.Connector].Config)
-	pipe, err := d.record(), problems.Err()
-	if err != nil {
-		err = fmt.Errorf("connector: %w", err)
+	pipe := d.record()
+	var invalid *fieldError
+	if len(problems) > 0 {
+		invalid = fieldErrorf("connector", "%v", problems)
 	} else {
-		pipe, err = ps.prepare(ctx, state, d, config)
+		pipe, invalid = ps.validate(ctx, d, old, config)
 	}
-	if err != nil {
-		key, message, _ := strings.Cut(err.Error(), ": ")
-		verdict.Problems = append(verdict.Problems, connectors.Problem{Key: key, Message: message})
+	diff := ConfigDiff{
+		Exists:   exists,
+		Changes:  DiffKeys(keysOf(old), keysOf(pipe), hidePassword),
+		Problems: connectors.Problems{},
 	}
-	verdict.Changes = worker.Changes(keysOf(old), keysOf(pipe), func(keys map[string]string) map[string]string {
-		hidden := maps.Clone(keys)
-		if password, has := keys["password"]; has {
-			hidden["password"] = connectors.HideSecret(password)
-		}
-		return hidden
-	})
-	return verdict, nil
+	if invalid != nil {
+		diff.Problems = append(diff.Problems, connectors.Problem{Key: invalid.field, Message: invalid.message})
+	}
+	return diff, nil
 }
 
-// keysOf is a pipe for comparing. A password for another address is another password.
+// keysOf flattens a pipe so that it can be compared like a config. The same password for another
+// address counts as a change.
 func keysOf(pipe coordinator.Pipe) map[string]string {
-	keys := map[string]string{"connector": pipe.Connector, "sql": pipe.SQL, "user": pipe.User, "password": pipe.Password + pipe.SentTo}
+	keys := map[string]string{
+		"connector": pipe.Connector,
+		"sql":       pipe.SQL,
+		"user":      pipe.User,
+		"password":  pipe.Password + pipe.SentTo,
+	}
 	maps.DeleteFunc(keys, func(_, value string) bool { return value == "" })
 	for name, value := range pipe.Defaults {
-		if keys["defaults."+name] = "NULL, not text"; value != nil {
-			keys["defaults."+name] = *value
+		text := "NULL, not text"
+		if value != nil {
+			text = *value
 		}
+		keys["defaults."+name] = text
 	}
 	return keys
 }
 
-func (d Definition) record() coordinator.Pipe {
-	return coordinator.Pipe{Connector: d.Connector, SQL: d.SQL, Defaults: d.Defaults, User: d.User, Password: d.Password}
-}
-
-// prepare returns the record to store, as far as it got. Each error starts with its field.
-func (ps *Pipes) prepare(ctx context.Context, state *coordinator.State, d Definition, connector map[string]string) (coordinator.Pipe, error) {
-	pipe := d.record()
-	config, problems := ps.worker.Environment.Parse(connector)
-	switch {
-	case !pipeName.MatchString(d.Name):
-		return pipe, errors.New("name: use up to 100 letters, digits, dashes and underscores")
-	case d.Connector == "":
-		return pipe, errors.New("connector: name the connector whose ClickHouse runs the query")
-	case len(connector) == 0:
-		return pipe, fmt.Errorf("connector: %s does not exist; create it, or name another", d.Connector)
-	case len(problems) > 0:
-		return pipe, fmt.Errorf("connector: %w", problems)
-	case len(d.SQL) > maxSQLBytes:
-		return pipe, fmt.Errorf("sql: it is over the limit of %d KiB; move some of it into a view", maxSQLBytes>>10)
-	case d.User == "" && d.Password != "":
-		return pipe, errors.New("password: give the user that it belongs to")
+func hidePassword(keys map[string]string) map[string]string {
+	hidden := maps.Clone(keys)
+	if password, ok := keys["password"]; ok {
+		hidden["password"] = connectors.HideSecret(password)
 	}
-	// A password does not follow its pipe to another address, where whoever chose that would learn it.
-	if connectors.HideSecret(d.Password) == connectors.Hidden {
-		pipe.SentTo = addressOf(config)
-	}
-	switch old := state.Pipes[d.Name]; {
-	case d.Password != connectors.Hidden:
-	case old.SentTo == "":
-		return pipe, fmt.Errorf("password: %s stands for no stored secret here; give the secret itself", connectors.Hidden)
-	case old.SentTo != pipe.SentTo:
-		return pipe, errors.New("password: the stored secret is not kept when the connector's clickhouse.url changes; give it again")
-	default:
-		pipe.Password = old.Password
-	}
-	return pipe, ps.try(ctx, pipe, config)
-}
-
-// addressOf is a digest, because an address may come from a secret.
-func addressOf(config *connectors.Config) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(config.ClickHouse.URLs)), ","))))
-}
-
-// try has the server plan the query, with examples in place of the values that have no default.
-func (ps *Pipes) try(ctx context.Context, pipe coordinator.Pipe, config *connectors.Config) error {
-	q, err := ps.query(pipe, config)
-	if err != nil {
-		return err
-	}
-	values := map[string]*string{}
-	for _, p := range q.Statement.Parameters {
-		values[p.Name] = &p.Example
-	}
-	maps.Copy(values, pipe.Defaults)
-	if q.Values, err = bind(q.Statement, values); err != nil {
-		return fmt.Errorf("defaults: %w", err)
-	}
-	q.Format = "TabSeparated"
-	client := clickhouse.Open(config.ClickHouse)
-	defer client.Close()
-	err = client.Explain(ctx, q)
-	switch refused, isRefusal := errors.AsType[*clickhouse.QueryError](err); {
-	case err == nil:
-		return nil
-	case !isRefusal:
-		return fmt.Errorf("connector: %s", config.Redact(err.Error()))
-	case refused.Certain() || len(values) == len(pipe.Defaults) || pipe.Defaults[refused.Parameter] != nil:
-		return fmt.Errorf("sql: ClickHouse refuses it: %s", config.Redact(err.Error()))
-	}
-	return nil // An example may be the cause, as when a parameter names a time zone.
+	return hidden
 }
