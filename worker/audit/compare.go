@@ -11,58 +11,82 @@ import (
 	"millrace/worker/scan"
 )
 
-// bucket is what one run of a partition's offsets should have in each table.
+const (
+	// bucketSize is the number of offsets in a bucket.
+	bucketSize = 1 << 14
+	// maxOffsetQueries bounds the buckets that one audit reads offset by offset.
+	maxOffsetQueries = 200
+)
+
+// bucket is what bucketSize offsets of a partition should have in each table.
 type bucket struct {
 	partition topic.Partition
-	index     int64
-	rows      map[*table][]uint32
-	// unsure offsets should have some rows.
-	unsure []int64
+	// index times bucketSize is the first offset.
+	index int64
+	// expected holds the number of rows for each offset, counted from the first.
+	expected map[*table][]uint32
+	// undecodable offsets were loaded, but the table or the config has changed and they do not decode
+	// any more. Each should have at least one row.
+	undecodable []int64
 }
 
-func (b *bucket) expected(t *table) []uint32 {
-	if b.rows == nil {
-		b.rows = map[*table][]uint32{}
-	}
-	if b.rows[t] == nil {
-		b.rows[t] = make([]uint32, bucketSize)
-	}
-	return b.rows[t]
+func (b *bucket) key() clickhouse.Bucket {
+	return clickhouse.Bucket{Partition: b.partition.Number, Index: b.index}
 }
 
-// close compares a bucket with the tables, and empties it.
-func (a *auditor) close(ctx context.Context, b *bucket) error {
-	if name, fixed := a.mapper.Target(b.partition.Topic); fixed && len(b.unsure) > 0 {
-		b.expected(a.tables[name])
+// expectedIn returns the bucket's numbers of rows for a table, which start at zero.
+func (b *bucket) expectedIn(t *table) []uint32 {
+	if b.expected == nil {
+		b.expected = map[*table][]uint32{}
 	}
-	for t, expected := range b.rows {
-		var want clickhouse.Count
-		for i, n := range expected {
-			want.Rows += uint64(n)
-			want.Sum += uint64(n) * clickhouse.OffsetHash(b.index*bucketSize+int64(i))
+	if b.expected[t] == nil {
+		b.expected[t] = make([]uint32, bucketSize)
+	}
+	return b.expected[t]
+}
+
+// checksum returns what a table should report for the bucket, if each undecodable record gave one row.
+func (b *bucket) checksum(t *table) clickhouse.Count {
+	var count clickhouse.Count
+	for i, rows := range b.expected[t] {
+		count.Rows += uint64(rows)
+		count.Sum += uint64(rows) * clickhouse.OffsetHash(b.index*bucketSize+int64(i))
+	}
+	for _, offset := range b.undecodable {
+		count.Rows++
+		count.Sum += clickhouse.OffsetHash(offset)
+	}
+	return count
+}
+
+// compareBucket compares a complete bucket with each table that should have rows of it.
+func (a *auditor) compareBucket(ctx context.Context, b *bucket) error {
+	if name, fixed := a.mapper.Target(b.partition.Topic); fixed && len(b.undecodable) > 0 {
+		// The table must be compared even if no record of the bucket could be decoded.
+		b.expectedIn(a.tables[name])
+	}
+	for t := range b.expected {
+		got := t.uncompared[b.key()]
+		delete(t.uncompared, b.key())
+		if got == b.checksum(t) {
+			continue
 		}
-		key := clickhouse.Bucket{Partition: b.partition.Number, Index: b.index}
-		got := t.counts[key]
-		for _, offset := range b.unsure {
-			want.Rows, want.Sum = want.Rows+1, want.Sum+clickhouse.OffsetHash(offset)
-		}
-		if delete(t.counts, key); got != want {
-			if err := a.detail(ctx, t, b); err != nil {
-				return err
-			}
+		if err := a.compareOffsets(ctx, t, b); err != nil {
+			return err
 		}
 	}
-	b.rows, b.unsure = nil, nil
 	return nil
 }
 
-// checkRest looks at the buckets that have rows in a table, though no record there gives it any.
-func (a *auditor) checkRest(ctx context.Context, topicName string) error {
+// compareLeftovers reports the buckets that have rows in a table, although none of their records gives it any.
+func (a *auditor) compareLeftovers(ctx context.Context, topicName string) error {
+	inOrder := func(x, y clickhouse.Bucket) int {
+		return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Index, y.Index))
+	}
 	for _, t := range a.tables {
-		for _, key := range slices.SortedFunc(maps.Keys(t.counts), func(x, y clickhouse.Bucket) int {
-			return cmp.Or(cmp.Compare(x.Partition, y.Partition), cmp.Compare(x.Index, y.Index))
-		}) {
-			if err := a.detail(ctx, t, &bucket{partition: topic.Partition{Topic: topicName, Number: key.Partition}, index: key.Index}); err != nil {
+		for _, key := range slices.SortedFunc(maps.Keys(t.uncompared), inOrder) {
+			empty := &bucket{partition: topic.Partition{Topic: topicName, Number: key.Partition}, index: key.Index}
+			if err := a.compareOffsets(ctx, t, empty); err != nil {
 				return err
 			}
 		}
@@ -70,14 +94,22 @@ func (a *auditor) checkRest(ctx context.Context, topicName string) error {
 	return nil
 }
 
-// detail compares a bucket offset by offset.
-func (a *auditor) detail(ctx context.Context, t *table, b *bucket) (err error) {
-	whole := a.ranges[slices.IndexFunc(a.ranges, func(r scan.Range) bool { return r.Partition == b.partition })]
+// auditedPart returns those offsets of a bucket that the job covers.
+func (a *auditor) auditedPart(b *bucket) topic.Range {
+	i := slices.IndexFunc(a.topicRanges, func(r scan.FetchRange) bool { return r.Partition == b.partition })
+	whole := a.topicRanges[i]
 	first := b.index * bucketSize
-	r := topic.Range{Partition: b.partition, From: max(first, whole.From.Offset), To: min(first+bucketSize, whole.To)}
+	return topic.Range{Partition: b.partition, From: max(first, whole.From.Offset), To: min(first+bucketSize, whole.To)}
+}
+
+// compareOffsets compares a bucket with a table offset by offset, and adds what differs to the report.
+func (a *auditor) compareOffsets(ctx context.Context, t *table, b *bucket) (err error) {
+	r := a.auditedPart(b)
+	// These are counts for buckets of size 1, so their index is an offset.
 	var counts map[clickhouse.Bucket]clickhouse.Count
-	if t.filled[clickhouse.Bucket{Partition: b.partition.Number, Index: b.index}] {
-		if a.details++; a.details > maxDetails {
+	if t.hasRows[b.key()] {
+		a.offsetQueries++
+		if a.offsetQueries > maxOffsetQueries {
 			a.report.Truncated = true
 			return nil
 		}
@@ -85,52 +117,28 @@ func (a *auditor) detail(ctx context.Context, t *table, b *bucket) (err error) {
 			return err
 		}
 	}
-	_, fixed := a.mapper.Target(b.partition.Topic)
-	name, expected := a.Config.Redact(t.name.String()), b.expected(t)
-	var open *[]Range
+	_, isOnlyTable := a.mapper.Target(b.partition.Topic)
+	expected := b.expectedIn(t)
+	m := Mismatch{Table: a.Config.Redact(t.name.String()), Topic: b.partition.Topic, Partition: b.partition.Number}
+	var previousList *[]Mismatch
 	for offset := r.From; offset < r.To; offset++ {
-		want, got := int64(expected[offset-first]), int64(counts[clickhouse.Bucket{Partition: b.partition.Number, Index: offset}].Rows)
-		if _, unsure := slices.BinarySearch(b.unsure, offset); unsure && (fixed || got > 0) {
+		want := int64(expected[offset%bucketSize])
+		got := int64(counts[clickhouse.Bucket{Partition: b.partition.Number, Index: offset}].Rows)
+		// If messages choose their table, an undecodable one may have its rows in another.
+		if _, undecodable := slices.BinarySearch(b.undecodable, offset); undecodable && (isOnlyTable || got > 0) {
 			want = max(got, 1)
 		}
-		var list *[]Range
-		switch {
-		case got < want:
-			list = &a.report.Missing
-		case got > want && want > 0:
-			list = &a.report.Doubled
-		case got > want:
-			list = &a.report.Unexpected
-		case want == 0:
-			// A marker or a filtered record does not end a range.
+		if want == 0 && got == 0 {
+			// A transaction marker or a filtered record does not end a mismatch.
 			continue
 		}
+		list := a.report.listFor(got, want)
 		if list != nil {
-			a.add(list, Range{name, b.partition.Topic, b.partition.Number, offset, offset + 1, max(got-want, want-got)}, list == open)
+			m.From, m.To = offset, offset+1
+			m.Rows = max(got-want, want-got)
+			a.report.add(list, m, list == previousList)
 		}
-		open = list
+		previousList = list
 	}
 	return nil
-}
-
-// add lists a range, or lets it lengthen the one that it follows.
-func (a *auditor) add(list *[]Range, r Range, follows bool) {
-	for i, last := range slices.Backward(*list) {
-		if last.Table == r.Table && last.Topic == r.Topic && last.Partition == r.Partition {
-			if last.To == r.From || follows && len(*list) < maxRanges {
-				(*list)[i].To, (*list)[i].Rows = r.To, last.Rows+r.Rows
-				return
-			}
-			break
-		}
-	}
-	if len(*list) == maxRanges {
-		a.report.Truncated = true
-		return
-	}
-	*list = append(*list, r)
-}
-
-func (r Range) compare(o Range) int {
-	return cmp.Or(cmp.Compare(r.Table, o.Table), cmp.Compare(r.Topic, o.Topic), cmp.Compare(r.Partition, o.Partition), cmp.Compare(r.From, o.From))
 }

@@ -9,16 +9,17 @@ import (
 	"millrace/internal/topic"
 )
 
-// table is what one table holds of the topic in hand.
+// table is what one table holds of the topic that is being audited.
 type table struct {
 	name   dbname.Table
 	origin column.Origin
-	// counts loses each bucket as it is compared; filled keeps them all.
-	counts map[clickhouse.Bucket]clickhouse.Count
-	filled map[clickhouse.Bucket]bool
+	// uncompared holds the count and the checksum of each bucket, until that has been compared.
+	uncompared map[clickhouse.Bucket]clickhouse.Count
+	// hasRows holds the buckets that are not empty in the table.
+	hasRows map[clickhouse.Bucket]bool
 }
 
-// table counts a table's rows when it is first met.
+// table returns what a table holds of the topic. The first call for a table counts its rows by bucket.
 func (a *auditor) table(ctx context.Context, name dbname.Table) (*table, error) {
 	if t := a.tables[name]; t != nil {
 		return t, nil
@@ -27,20 +28,20 @@ func (a *auditor) table(ctx context.Context, name dbname.Table) (*table, error) 
 	if err != nil {
 		return nil, err
 	}
-	shared := a.IsShared(a.ranges[0].Partition.Topic, name)
-	t := &table{name: name, filled: map[clickhouse.Bucket]bool{}}
+	shared := a.IsShared(a.topicRanges[0].Partition.Topic, name)
+	t := &table{name: name, hasRows: map[clickhouse.Bucket]bool{}}
 	if t.origin, err = a.mapper.Origin(definition, shared); err != nil {
 		return nil, err
 	}
 	var ranges []topic.Range
-	for _, r := range a.ranges {
+	for _, r := range a.topicRanges {
 		ranges = append(ranges, topic.Range{Partition: r.Partition, From: r.From.Offset, To: r.To})
 	}
-	if t.counts, err = a.client.Count(ctx, name, t.origin, ranges, bucketSize); err != nil {
+	if t.uncompared, err = a.client.Count(ctx, name, t.origin, ranges, bucketSize); err != nil {
 		return nil, err
 	}
-	for bucket := range t.counts {
-		t.filled[bucket] = true
+	for bucket := range t.uncompared {
+		t.hasRows[bucket] = true
 	}
 	a.tables[name] = t
 	return t, nil

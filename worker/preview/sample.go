@@ -1,12 +1,12 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"millrace/connectors"
-	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/memory"
 	"millrace/connectors/record"
@@ -15,22 +15,19 @@ import (
 	"millrace/worker/scan"
 )
 
-// sampleBytes bounds a sample, which is cut short past it, or sooner on a small worker.
-const sampleBytes = 16 << 20
+// maxSampleBytes is the size at which a sample is cut short. On a small worker that happens sooner.
+const maxSampleBytes = 16 << 20
+
+// errSampleFull ends the scan of a sample that has reached its size.
+var errSampleFull = errors.New("the sample is full")
 
 // sample returns up to limit of the newest records, spread over the partitions.
 func sample(ctx context.Context, config *connectors.Config, limit int, m *budget.Reservation) ([]record.Record, error) {
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
-	topics, err := config.FindTopics(ctx, client)
+	partitions, err := listPartitions(ctx, config, client)
 	if err != nil {
 		return nil, err
-	}
-	var partitions []topic.Partition
-	for _, topicInfo := range topics {
-		for n := range topicInfo.Partitions {
-			partitions = append(partitions, topic.Partition{Topic: topicInfo.Name, Number: n})
-		}
 	}
 	starts, err := client.Offsets(ctx, partitions, kafka.Earliest)
 	if err != nil {
@@ -40,58 +37,86 @@ func sample(ctx context.Context, config *connectors.Config, limit int, m *budget
 	if err != nil {
 		return nil, err
 	}
-	// In this order, each topic gets its turn before any gets a second.
-	slices.SortStableFunc(partitions, func(a, b topic.Partition) int { return int(a.Number - b.Number) })
-	shares := share(partitions, limit, func(p topic.Partition) int64 { return ends[p] - starts[p] })
-	var ranges []scan.Range
-	for p, n := range shares {
-		// Transaction markers take offsets too.
-		from := max(ends[p]-int64(2*n+8), starts[p])
-		ranges = append(ranges, scan.Range{Partition: p, From: topic.Position{Offset: from, Epoch: -1}, To: ends[p]})
+	// Sorted by number, each topic gets one record before any topic gets a second.
+	slices.SortStableFunc(partitions, func(a, b topic.Partition) int { return cmp.Compare(a.Number, b.Number) })
+	s := sampler{
+		quotas:   spread(limit, partitions, func(p topic.Partition) int64 { return ends[p] - starts[p] }),
+		maxBytes: min(maxSampleBytes, int(m.Most()/8)),
+		meter:    memory.NewMeter(m, 0),
+		newest:   map[topic.Partition][]record.Record{},
 	}
-	newest, size, full := map[topic.Partition][]record.Record{}, 0, errors.New("full")
-	meter := memory.NewMeter(m, 0)
-	most := min(sampleBytes, int(m.Most()/8))
-	err = scan.Ranges(ctx, m.Bound(scan.Kafka{Client: client}), ranges, func(chunk kafka.Chunk) error {
-		for rec := range chunk.Records {
-			if err := meter.Use(rec.Size()); err != nil {
-				return fault.Errorf("%s offset %d: the message has %d bytes: %w", rec.Partition, rec.Offset, rec.Size(), err)
-			}
-			kept := append(newest[chunk.Partition], rec.Clone())
-			if size += rec.Size(); len(kept) > shares[chunk.Partition] {
-				size -= kept[0].Size()
-				meter.Free(kept[0].Size())
-				kept = slices.Delete(kept, 0, 1)
-			}
-			if newest[chunk.Partition] = kept; size > most {
-				return full
-			}
-		}
-		return nil
-	})
-	if err != nil && !errors.Is(err, full) {
+	var ranges []scan.FetchRange
+	for p, quota := range s.quotas {
+		// Transaction markers take offsets too, so it reads more offsets than it wants records.
+		from := topic.Position{Offset: max(ends[p]-int64(2*quota+8), starts[p]), Epoch: topic.NoEpoch}
+		ranges = append(ranges, scan.FetchRange{Partition: p, From: from, To: ends[p]})
+	}
+	err = scan.Ranges(ctx, m.Bound(scan.Kafka{Client: client}), ranges, s.add)
+	if err != nil && !errors.Is(err, errSampleFull) {
 		return nil, err
 	}
 	slices.SortFunc(partitions, topic.Partition.Compare)
 	var records []record.Record
 	for _, p := range partitions {
-		records = append(records, newest[p]...)
+		records = append(records, s.newest[p]...)
 	}
 	return records, nil
 }
 
-// share hands out a number in turns, to partitions that have so many offsets.
-func share(partitions []topic.Partition, n int, offsets func(topic.Partition) int64) map[topic.Partition]int {
-	shares := map[topic.Partition]int{}
+func listPartitions(ctx context.Context, config *connectors.Config, client *kafka.Client) ([]topic.Partition, error) {
+	topics, err := config.FindTopics(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	var partitions []topic.Partition
+	for _, t := range topics {
+		for number := range t.Partitions {
+			partitions = append(partitions, topic.Partition{Topic: t.Name, Number: number})
+		}
+	}
+	return partitions, nil
+}
+
+// spread divides n records among partitions, round robin. No partition gets more than its size.
+func spread(n int, partitions []topic.Partition, size func(topic.Partition) int64) map[topic.Partition]int {
+	quotas := map[topic.Partition]int{}
 	for open := slices.Clone(partitions); len(open) > 0; {
 		open = slices.DeleteFunc(open, func(p topic.Partition) bool {
-			if n == 0 || int64(shares[p]) >= offsets(p) {
+			if n == 0 || int64(quotas[p]) >= size(p) {
 				return true
 			}
-			shares[p]++
+			quotas[p]++
 			n--
 			return false
 		})
 	}
-	return shares
+	return quotas
+}
+
+// sampler keeps copies of each partition's newest records, up to the partition's quota.
+type sampler struct {
+	quotas          map[topic.Partition]int
+	bytes, maxBytes int
+	meter           memory.Meter
+	newest          map[topic.Partition][]record.Record
+}
+
+func (s *sampler) add(chunk kafka.Chunk) error {
+	for rec := range chunk.Records {
+		if err := s.meter.Use(rec.Size()); err != nil {
+			return tooLarge(rec, err)
+		}
+		s.bytes += rec.Size()
+		kept := append(s.newest[chunk.Partition], rec.Clone())
+		if len(kept) > s.quotas[chunk.Partition] {
+			s.bytes -= kept[0].Size()
+			s.meter.Free(kept[0].Size())
+			kept = slices.Delete(kept, 0, 1)
+		}
+		s.newest[chunk.Partition] = kept
+		if s.bytes > s.maxBytes {
+			return errSampleFull
+		}
+	}
+	return nil
 }

@@ -1,0 +1,4 @@
+package audit
+
+// Range is Mismatch.
+type Range = Mismatch
