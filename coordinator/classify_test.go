@@ -19,7 +19,7 @@ func TestAConnectionThatBreaksNamesTheNextStep(t *testing.T) {
 
 func TestAMessageThatIsTooLargeIsKnownByItsCode(t *testing.T) {
 	for err, want := range map[error]error{
-		status.Error(codes.ResourceExhausted, "in other words"):    errRefused,
+		status.Error(codes.ResourceExhausted, "in other words"):    errPermanent,
 		status.Error(codes.Unavailable, "message larger than max"): ErrEtcd,
 		rpctypes.ErrTooManyRequests:                                ErrEtcd,
 		rpctypes.ErrGRPCRequestTooManyRequests:                     ErrEtcd,

@@ -24,7 +24,8 @@ func TestOnlyTheLeaderWritesPlans(t *testing.T) {
 	}
 	old := a.sync()
 	testbed.Must(t, a.plan("b", "a"))
-	if err := a.WritePlans(t.Context(), old, old.Snapshot(func(string) int { return 0 }), []assign.Plan{{}}); !errors.Is(err, ErrStale) {
+	oldSnapshot := old.Snapshot(func(string) int { return 0 })
+	if err := a.WritePlans(t.Context(), old, oldSnapshot, []assign.Plan{{}}); !errors.Is(err, ErrStale) {
 		t.Errorf("a plan from an old state got %v", err)
 	}
 	testbed.Must(t, errors.Join(a.Leave(t.Context()), b.Campaign(t.Context())))
@@ -50,11 +51,12 @@ func TestMorePlansThanOneTransactionHolds(t *testing.T) {
 
 func TestAnIdPassesOnlyToTheSameWorkerRestarted(t *testing.T) {
 	a, b := newPair(t)
-	if _, err := b.cluster.Join(t.Context(), "a", Member{Address: "a:8083", Host: "elsewhere"}, time.Hour); err == nil || !strings.Contains(err.Error(), "--id") {
+	_, err := b.cluster.Join(t.Context(), "a", Member{Address: "a:8083", Host: "elsewhere"}, time.Hour)
+	if err == nil || !strings.Contains(err.Error(), "--id") {
 		t.Errorf("another machine got %v", err)
 	}
 	o, _ := a.claim(0)
-	_, err := b.cluster.Join(t.Context(), "a", Member{Address: "a:8083", Host: "a"}, time.Hour)
+	_, err = b.cluster.Join(t.Context(), "a", Member{Address: "a:8083", Host: "a"}, time.Hour)
 	testbed.Must(t, err)
 	if err := o.Fence(t.Context()); !errors.Is(err, ErrFenced) {
 		t.Errorf("the earlier process got %v", err)
@@ -88,19 +90,20 @@ func TestANewerFormatIsRefused(t *testing.T) {
 func TestAWatchSurvivesCompaction(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.NewCluster(t, 1)
-	way, etcd := testbed.NewProxy(t, server.Members[0].Addr), etcdtest.Dial(t, server.URLs())
-	c := New(etcdtest.Dial(t, way.Addr), "default", hclog.NewNullLogger())
+	proxy := testbed.NewProxy(t, server.Members[0].Addr)
+	etcd := etcdtest.Dial(t, server.URLs())
+	c := New(etcdtest.Dial(t, proxy.Addr), "default", hclog.NewNullLogger())
 	watch(t, c)
 	gone := join(t, etcd, "gone")
 	await(t, c, func(s *State) bool { return len(s.Members) == 1 })
 
-	way.Cut()
+	proxy.Cut()
 	testbed.Must(t, gone.Leave(t.Context()))
 	gone.setTarget(Running)
 	gone.setTarget(Paused)
 	_, err := etcd.Compact(t.Context(), gone.sync().revision, clientv3.WithCompactPhysical())
 	testbed.Must(t, err)
-	way.Restore()
+	proxy.Restore()
 	await(t, c, func(s *State) bool { return len(s.Members) == 0 && s.Connectors["c"].Target == Paused })
 }
 

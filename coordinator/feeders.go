@@ -17,9 +17,9 @@ func sortFeeders(feeders []Feeder) []Feeder {
 	return slices.Compact(feeders)
 }
 
-// OtherFeeders returns every other connector or topic, living or deleted, that loads into a table
-// of a connector's topic or has done so. It errs towards naming one: a table of the same name counts
-// unless both are known to be on different servers, and so does a connector that is not recorded yet.
+// OtherFeeders returns every other connector or topic, existing or deleted, that loads into a table
+// of a connector's topic or has done so. In doubt it includes one: a table of the same name counts
+// unless both are known to be on different servers, and so does a connector that has no feeds recorded.
 //
 // A connector that handed the topic over is left out, since its rows have earlier offsets.
 func (s *State) OtherFeeders(connector, topic string, table dbname.Table) []Feeder {
@@ -29,16 +29,22 @@ func (s *State) OtherFeeders(connector, topic string, table dbname.Table) []Feed
 	if recorded && own.Target.meets(pattern) {
 		ours = &Destination{TablePattern: pattern, Server: own.Target.Server, Tables: own.Target.Tables}
 	}
+	oursByMessage := recorded && own.Target.ByMessage
 	var feeders []Feeder
 	for name, feeds := range s.Feeds {
 		for _, list := range feeds {
 			for _, f := range list {
-				if f.Topic == topic && (name == connector || f.TakenBy != "") && (!recorded || f.SameTopic(own)) {
+				sameTopic := f.Topic == topic && (!recorded || f.SameTopic(own))
+				if sameTopic && (name == connector || f.TakenBy != "") {
 					continue
 				}
-				// Which of the tables that messages choose is this one can only be told by its name.
-				named := f.Target.meets(pattern) || !f.Target.ByMessage && (!recorded || !own.Target.ByMessage)
-				if named && ours.Meets(f.Target) {
+				// If messages choose the table, a destination lists the ids of all that they may choose.
+				// A shared id then says nothing about this table, so the name must match too.
+				nameMustMatch := f.Target.ByMessage || oursByMessage
+				if nameMustMatch && !f.Target.meets(pattern) {
+					continue
+				}
+				if ours.Meets(f.Target) {
 					feeders = append(feeders, Feeder{name, f.Topic})
 				}
 			}

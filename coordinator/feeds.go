@@ -18,11 +18,11 @@ type Feed struct {
 	FeedState
 }
 
-// FeedState is how a connector came by a feed, and whether it still has it.
+// FeedState says how a connector got a feed, and whether it still has it.
 type FeedState struct {
 	// Past is set once the connector's config no longer asks for the feed, or another has taken it over.
 	Past bool `json:"past,omitempty"`
-	// TakenBy names the connector that went on from this one's offsets, and answers for its rows since.
+	// TakenBy names the connector that continued from this one's offsets, and is responsible for its rows.
 	TakenBy string `json:"taken_by,omitempty"`
 	// Inherited is set in the feed of that other connector.
 	Inherited bool `json:"inherited,omitempty"`
@@ -33,8 +33,9 @@ type FeedState struct {
 // Destination is a table, or all those that a topic's messages may choose. It is shared, and never changes.
 type Destination struct {
 	TablePattern
-	// Server is empty if ClickHouse could not be asked. Tables are those that have borne the names.
-	Server string    `json:"server,omitempty"`
+	// Server is empty if ClickHouse could not be reached.
+	Server string `json:"server,omitempty"`
+	// Tables are all that have had a name which fits the pattern, at any time.
 	Tables []TableID `json:"tables,omitempty"`
 }
 
@@ -87,7 +88,7 @@ func (id TableID) sameTable(o TableID) bool {
 	return id.Path != "" && id.Path == o.Path
 }
 
-// SharesTable reports whether one table has been among those of both.
+// SharesTable reports whether both destinations have had some table. Without ids, it compares names.
 func (d *Destination) SharesTable(o *Destination) bool {
 	if d.Server == "" || o.Server == "" {
 		return d.meets(o.TablePattern)
@@ -95,14 +96,18 @@ func (d *Destination) SharesTable(o *Destination) bool {
 	return slices.ContainsFunc(d.Tables, func(id TableID) bool { return slices.ContainsFunc(o.Tables, id.sameTable) })
 }
 
-// Meets also counts a table that is yet to be created under a name that both use.
+// Meets is SharesTable, but also counts a table that is yet to be created under a name that both use.
 func (d *Destination) Meets(o *Destination) bool {
 	return d.SharesTable(o) || d.Server == o.Server && d.meets(o.TablePattern)
 }
 
-// With returns the destination as a later look has found it, with the tables of both looks.
+// With returns the destination as it was found later, and keeps the tables that it had before.
 func (d *Destination) With(later *Destination) *Destination {
-	merged := &Destination{TablePattern: later.TablePattern, Server: cmp.Or(later.Server, d.Server), Tables: slices.Clone(d.Tables)}
+	merged := &Destination{
+		TablePattern: later.TablePattern,
+		Server:       cmp.Or(later.Server, d.Server),
+		Tables:       slices.Clone(d.Tables),
+	}
 	for _, id := range later.Tables {
 		if !slices.Contains(merged.Tables, id) {
 			merged.Tables = append(merged.Tables, id)
@@ -111,7 +116,8 @@ func (d *Destination) With(later *Destination) *Destination {
 	return merged
 }
 
-// SameTopic tells a topic from one of the same name in another cluster, or from an earlier one.
+// SameTopic reports whether two feeds read one topic. A topic of the same name in another Kafka
+// cluster is another topic, and so is one that was deleted and created again.
 func (f Feed) SameTopic(o Feed) bool {
 	if f.TopicID != "" && o.TopicID != "" {
 		return f.Topic == o.Topic && f.TopicID == o.TopicID
@@ -154,7 +160,9 @@ type feedGroup struct {
 
 // MarshalJSON writes groups of the feeds that differ only in their topic.
 func (fs Feeds) MarshalJSON() ([]byte, error) {
-	groups, byText := []feedGroup{}, map[string]feedGroup{}
+	groups := []feedGroup{}
+	// A group's JSON, before it has topics, serves as its key.
+	byText := map[string]feedGroup{}
 	for _, topic := range slices.Sorted(maps.Keys(fs)) {
 		for _, f := range fs[topic] {
 			group := feedGroup{Kafka: f.Kafka, Target: f.Target, FeedState: f.FeedState}
@@ -162,7 +170,7 @@ func (fs Feeds) MarshalJSON() ([]byte, error) {
 			if err != nil {
 				return nil, err
 			}
-			if _, met := byText[string(text)]; !met {
+			if _, exists := byText[string(text)]; !exists {
 				group.Topics = map[string]string{}
 				byText[string(text)] = group
 				groups = append(groups, group)
@@ -179,8 +187,10 @@ func (fs *Feeds) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &groups)
 	*fs = Feeds{}
 	for _, g := range groups {
+		target := cmp.Or(g.Target, &Destination{})
 		for topic, id := range g.Topics {
-			(*fs)[topic] = append((*fs)[topic], Feed{topic, id, g.Kafka, cmp.Or(g.Target, &Destination{}), g.FeedState})
+			feed := Feed{Topic: topic, TopicID: id, Kafka: g.Kafka, Target: target, FeedState: g.FeedState}
+			(*fs)[topic] = append((*fs)[topic], feed)
 		}
 	}
 	return err

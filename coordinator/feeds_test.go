@@ -13,7 +13,11 @@ import (
 )
 
 func tableOn(server, name string) *Destination {
-	return &Destination{TablePattern: TablePattern{Database: "db", Name: name}, Server: server, Tables: []TableID{{Server: server, UUID: name}}}
+	return &Destination{
+		TablePattern: TablePattern{Database: "db", Name: name},
+		Server:       server,
+		Tables:       []TableID{{Server: server, UUID: name}},
+	}
 }
 
 func TestFeedsAreStoredWhole(t *testing.T) {

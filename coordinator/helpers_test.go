@@ -13,66 +13,65 @@ import (
 	"millrace/coordinator/assign"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/etcdtest"
-	"millrace/internal/topic"
 )
 
-// link is a worker's way to a real etcd. It can lose a transaction's reply, or hold the transaction back.
-type link struct {
+// faultyKV passes a worker's requests to a real etcd. It can lose a transaction's reply, or delay the transaction.
+type faultyKV struct {
 	clientv3.KV
 
 	mu sync.Mutex
-	// mishap, if set, carries out the next transaction that writes.
-	mishap func(apply func() error)
+	// intercept, if set, decides whether and when the next guarded transaction is applied. Its caller gets no reply.
+	intercept func(apply func() error)
 }
 
-func (l *link) Txn(ctx context.Context) clientv3.Txn { return &linkTxn{link: l, ctx: ctx} }
+func (l *faultyKV) Txn(ctx context.Context) clientv3.Txn { return &faultyTxn{faultyKV: l, ctx: ctx} }
 
-func (l *link) next(mishap func(apply func() error)) {
+func (l *faultyKV) interceptNext(intercept func(apply func() error)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.mishap = mishap
+	l.intercept = intercept
 }
 
-type linkTxn struct {
+type faultyTxn struct {
 	clientv3.Txn
-	link   *link
-	ctx    context.Context
-	guards []clientv3.Cmp
-	ops    []clientv3.Op
+	faultyKV *faultyKV
+	ctx      context.Context
+	guards   []clientv3.Cmp
+	ops      []clientv3.Op
 }
 
-func (t *linkTxn) If(guards ...clientv3.Cmp) clientv3.Txn { t.guards = guards; return t }
-func (t *linkTxn) Then(ops ...clientv3.Op) clientv3.Txn   { t.ops = ops; return t }
+func (t *faultyTxn) If(guards ...clientv3.Cmp) clientv3.Txn { t.guards = guards; return t }
+func (t *faultyTxn) Then(ops ...clientv3.Op) clientv3.Txn   { t.ops = ops; return t }
 
-func (t *linkTxn) Commit() (*clientv3.TxnResponse, error) {
+func (t *faultyTxn) Commit() (*clientv3.TxnResponse, error) {
 	commit := func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return t.link.KV.Txn(ctx).If(t.guards...).Then(t.ops...).Commit()
+		return t.faultyKV.KV.Txn(ctx).If(t.guards...).Then(t.ops...).Commit()
 	}
-	var mishap func(func() error)
+	var intercept func(func() error)
 	if len(t.guards) > 0 {
-		t.link.mu.Lock()
-		mishap, t.link.mishap = t.link.mishap, nil
-		t.link.mu.Unlock()
+		t.faultyKV.mu.Lock()
+		intercept, t.faultyKV.intercept = t.faultyKV.intercept, nil
+		t.faultyKV.mu.Unlock()
 	}
-	if mishap == nil {
+	if intercept == nil {
 		return commit(t.ctx)
 	}
-	mishap(func() error {
+	intercept(func() error {
 		_, err := commit(context.Background())
 		return err
 	})
 	return nil, errors.New("no reply")
 }
 
-// node is one worker's end of a cluster.
-type node struct {
+// testWorker is one worker's end of a cluster.
+type testWorker struct {
 	*Session
-	*link
+	*faultyKV
 	t *testing.T
 }
 
-func connect(etcd *clientv3.Client) (*Cluster, *link) {
-	l := &link{KV: etcd.KV}
+func connect(etcd *clientv3.Client) (*Cluster, *faultyKV) {
+	l := &faultyKV{KV: etcd.KV}
 	client := clientv3.NewCtxClient(context.Background())
 	client.KV, client.Lease, client.Watcher = l, etcd.Lease, etcd.Watcher
 	return New(client, "default", hclog.NewNullLogger()), l
@@ -87,14 +86,14 @@ func watch(t *testing.T, c *Cluster) <-chan error {
 	return ended
 }
 
-func join(t *testing.T, etcd *clientv3.Client, id string) node {
+func join(t *testing.T, etcd *clientv3.Client, id string) testWorker {
 	t.Helper()
 	c, l := connect(etcd)
 	watch(t, c)
 	await(t, c, (*State).Known)
 	session, err := c.Join(t.Context(), id, Member{Address: id + ":8083", Host: id}, time.Hour)
 	testbed.Must(t, err)
-	return node{session, l, t}
+	return testWorker{session, l, t}
 }
 
 func await(t *testing.T, c *Cluster, met func(*State) bool) *State {
@@ -110,7 +109,7 @@ var partitions = assign.Set{{Topic: "t", Number: 0}, {Topic: "t", Number: 1}, {T
 
 // newPair returns the workers a, the leader, and b. Connector c runs, with its partitions parked at
 // offset 10, and is planned with task 0 on a and task 1 on b.
-func newPair(t *testing.T) (a, b node) {
+func newPair(t *testing.T) (a, b testWorker) {
 	t.Parallel()
 	etcd := etcdtest.New(t)
 	a, b = join(t, etcd, "a"), join(t, etcd, "b")
@@ -118,7 +117,7 @@ func newPair(t *testing.T) (a, b node) {
 	a.setTarget(Running)
 	testbed.Must(t, a.cluster.EditLedger(t.Context(), "c", func(_ Connector, l *Ledger) error {
 		for _, p := range partitions {
-			l.Parked[p] = Checkpoint{Position: topic.Position{Offset: 10}}
+			l.Parked[p] = checkpointAt(10)
 		}
 		return nil
 	}))
@@ -126,21 +125,21 @@ func newPair(t *testing.T) (a, b node) {
 	return a, b
 }
 
-func (n node) setTarget(target Target) {
+func (n testWorker) setTarget(target Target) {
 	testbed.Must(n.t, n.cluster.EditConnector(n.t.Context(), "c", func(c *Connector) error {
 		c.Target = target
 		return nil
 	}))
 }
 
-func (n node) sync() *State {
+func (n testWorker) sync() *State {
 	state, err := n.cluster.Sync(n.t.Context())
 	testbed.Must(n.t, err)
 	return state
 }
 
 // plan gives task i to the i-th worker.
-func (n node) plan(workers ...string) error {
+func (n testWorker) plan(workers ...string) error {
 	var plan assign.Plan
 	for id, worker := range workers {
 		plan.Tasks = append(plan.Tasks, assign.Task{ID: id, Worker: worker})
@@ -149,7 +148,7 @@ func (n node) plan(workers ...string) error {
 	return n.WritePlans(n.t.Context(), state, state.Snapshot(func(string) int { return 0 }), []assign.Plan{plan})
 }
 
-func (n node) own(task int) (*Ownership, Journal) {
+func (n testWorker) own(task int) (*Ownership, Journal) {
 	n.t.Helper()
 	ctx, cancel := context.WithTimeout(n.t.Context(), testbed.Patience)
 	defer cancel()
@@ -159,7 +158,7 @@ func (n node) own(task int) (*Ownership, Journal) {
 }
 
 // claim owns a task, with all partitions.
-func (n node) claim(task int) (*Ownership, Journal) {
+func (n testWorker) claim(task int) (*Ownership, Journal) {
 	n.t.Helper()
 	o, journal := n.own(task)
 	journal, err := o.Move(n.t.Context(), journal, nil, partitions)
@@ -167,22 +166,22 @@ func (n node) claim(task int) (*Ownership, Journal) {
 	return o, journal
 }
 
-// at returns a journal that has all partitions at an offset.
-func at(offset int64) Journal {
+// journalAt returns a journal that has all partitions at an offset.
+func journalAt(offset int64) Journal {
 	journal := Journal{Checkpoints: Checkpoints{}}
 	for _, p := range partitions {
-		journal.Checkpoints[p] = Checkpoint{Position: topic.Position{Offset: offset}}
+		journal.Checkpoints[p] = checkpointAt(offset)
 	}
 	return journal
 }
 
-func (n node) expectOffset(want int64) {
+func (n testWorker) expectOffset(want int64) {
 	n.t.Helper()
-	positions, _, err := n.cluster.Progress(n.t.Context(), "c")
+	checkpoints, _, err := n.cluster.Progress(n.t.Context(), "c")
 	testbed.Must(n.t, err)
 	for _, p := range partitions {
-		if got, ok := positions[p]; !ok || got.Offset != want {
-			n.t.Errorf("the positions are %v, want all at %d", positions, want)
+		if got, ok := checkpoints[p]; !ok || got.Offset != want {
+			n.t.Errorf("the checkpoints are %v, want all at %d", checkpoints, want)
 			return
 		}
 	}

@@ -25,7 +25,8 @@ const (
 func (s *Session) Campaign(ctx context.Context) error {
 	c := s.cluster
 	key := c.stateKey(kindLeader, "")
-	_, err := c.commit(ctx, []clientv3.Cmp{absent(key)}, put(key, s.id, clientv3.WithLease(s.lease)), c.tick())
+	become := put(key, s.id, clientv3.WithLease(s.lease))
+	_, err := c.commit(ctx, []clientv3.Cmp{absent(key)}, become, c.bumpRevisionOp())
 	return err
 }
 
@@ -42,7 +43,12 @@ func (s *State) Snapshot(tasksMax func(connector string) int) assign.Snapshot {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Connectors)) {
 		ledger := s.Ledgers[name]
-		c := assign.Connector{Name: name, TasksMax: tasksMax(name), Plan: s.Plans[name], Journals: slices.Sorted(maps.Keys(ledger.Held))}
+		c := assign.Connector{
+			Name:     name,
+			TasksMax: tasksMax(name),
+			Plan:     s.Plans[name],
+			Journals: slices.Sorted(maps.Keys(ledger.Held)),
+		}
 		if target := s.Connectors[name].Target; target == Running || target == Paused {
 			c.Partitions = ledger.Active
 		}
@@ -57,24 +63,31 @@ func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.
 	c := s.cluster
 	var guards []clientv3.Cmp
 	var ops []clientv3.Op
-	partitions, revision := 0, int64(0)
+	var partitions int
+	var revision int64
 	for i, connector := range snapshot.Connectors {
 		if !plans[i].Equal(connector.Plan) {
 			key := c.stateKey(kindPlan, connector.Name)
-			guards, ops = append(guards, revisionIs(key, state.revisions[key])), append(ops, put(key, plans[i]))
+			guards = append(guards, revisionIs(key, state.revisions[key]))
+			ops = append(ops, put(key, plans[i]))
 			partitions += len(connector.Partitions)
 		}
-		if len(ops) < plansPerWrite && partitions < partitionsPerWrite && (i < len(plans)-1 || len(ops) == 0) {
+		isFull := len(ops) >= plansPerWrite || partitions >= partitionsPerWrite
+		isLast := i == len(plans)-1
+		if len(ops) == 0 || !isFull && !isLast {
 			continue
 		}
-		reply, err := c.commit(ctx, append(guards, s.holds(c.stateKey(kindLeader, ""))), append(ops, c.tick())...)
+		guards = append(guards, s.holds(c.stateKey(kindLeader, "")))
+		reply, err := c.commit(ctx, guards, append(ops, c.bumpRevisionOp())...)
 		if err != nil {
 			return err
 		}
 		if !reply.Succeeded {
 			return ErrStale
 		}
-		guards, ops, partitions, revision = nil, nil, 0, reply.Header.Revision
+		revision = reply.Header.Revision
+		guards, ops = nil, nil
+		partitions = 0
 	}
 	_, err := c.catchUp(ctx, revision)
 	return err
@@ -85,12 +98,13 @@ func (s *Session) Remove(ctx context.Context, state *State, name string) error {
 	c := s.cluster
 	connector, ledger := c.stateKey(kindConnector, name), c.stateKey(kindLedger, name)
 	kept := state.Ledgers[name]
-	kept.Active, kept.Started = nil, false
+	kept.Active = nil
+	kept.Started = false
 	_, err := c.commit(ctx,
 		[]clientv3.Cmp{
 			s.holds(c.stateKey(kindLeader, "")),
 			revisionIs(connector, state.revisions[connector]), revisionIs(ledger, state.revisions[ledger]),
 		},
-		clientv3.OpDelete(connector), clientv3.OpDelete(c.stateKey(kindPlan, name)), put(ledger, kept), c.tick())
+		clientv3.OpDelete(connector), clientv3.OpDelete(c.stateKey(kindPlan, name)), put(ledger, kept), c.bumpRevisionOp())
 	return err
 }

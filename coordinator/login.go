@@ -15,14 +15,15 @@ import (
 // asks for a new one, which etcd 3.4 refuses, and it logs in again for each keep-alive.
 type Login struct {
 	user, password string
-	// token is nil until the next request has logged in. turn lets one request do that at a time.
+	// token is nil until the next request has logged in.
 	token atomic.Pointer[string]
-	turn  chan struct{}
+	// loggingIn lets one request log in at a time.
+	loggingIn chan struct{}
 }
 
 // NewLogin returns a login that is made when it is first needed.
 func NewLogin(user, password string) *Login {
-	return &Login{user: user, password: password, turn: make(chan struct{}, 1)}
+	return &Login{user: user, password: password, loggingIn: make(chan struct{}, 1)}
 }
 
 // DialOptions make a client use the login. It must be given no user of its own.
@@ -38,13 +39,14 @@ func (l *Login) Check(ctx context.Context, conn *grpc.ClientConn) error {
 	return rpctypes.Error(err)
 }
 
+// current returns the token, and logs in if there is none. It is empty if etcd requires no login.
 func (l *Login) current(ctx context.Context, conn *grpc.ClientConn) (*string, error) {
 	if token := l.token.Load(); token != nil {
 		return token, nil
 	}
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.loggingIn <- struct{}{}:
+		defer func() { <-l.loggingIn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -70,13 +72,15 @@ func withToken(ctx context.Context, token *string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, *token)
 }
 
-// isStaleToken tells the refusals that a new token mends. etcd has then done nothing.
+// isStaleToken reports whether a request would succeed with a new token. etcd has then done nothing.
 func isStaleToken(err error) bool {
 	err = rpctypes.Error(err)
-	return errors.Is(err, rpctypes.ErrInvalidAuthToken) || errors.Is(err, rpctypes.ErrAuthOldRevision) || errors.Is(err, rpctypes.ErrUserEmpty)
+	return errors.Is(err, rpctypes.ErrInvalidAuthToken) || errors.Is(err, rpctypes.ErrAuthOldRevision) ||
+		errors.Is(err, rpctypes.ErrUserEmpty)
 }
 
-// dropIfStale has the next request log in again. That is the repeat of the one that failed.
+// dropIfStale forgets a token that etcd has rejected, so that the repeat of the request logs in again.
+// It returns err.
 func (l *Login) dropIfStale(token *string, err error) error {
 	if isStaleToken(err) {
 		l.token.CompareAndSwap(token, nil)
@@ -84,7 +88,10 @@ func (l *Login) dropIfStale(token *string, err error) error {
 	return err
 }
 
-func (l *Login) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (l *Login) unary(
+	ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
 	if _, logsIn := request.(*etcdserverpb.AuthenticateRequest); logsIn {
 		return invoke(ctx, method, request, reply, conn, options...)
 	}
@@ -95,7 +102,10 @@ func (l *Login) unary(ctx context.Context, method string, request, reply any, co
 	return l.dropIfStale(token, invoke(withToken(ctx, token), method, request, reply, conn, options...))
 }
 
-func (l *Login) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (l *Login) stream(
+	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
+	method string, open grpc.Streamer, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
 	token, err := l.current(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -104,11 +114,11 @@ func (l *Login) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.Cl
 	if err != nil {
 		return nil, l.dropIfStale(token, err)
 	}
-	return loginStream{stream, l, token}, nil
+	return loginStream{ClientStream: stream, login: l, token: token}, nil
 }
 
-// loginStream notices a stale token in a keep-alive. A watch with one is cancelled instead, and the
-// read with which Watch then starts over logs in again.
+// loginStream notices a stale token in a keep-alive. A watch with a stale token gets no such error:
+// etcd cancels it, Watch starts over with a read, and that read logs in again.
 type loginStream struct {
 	grpc.ClientStream
 	login *Login

@@ -11,10 +11,10 @@ import (
 )
 
 func TestAnOwnerIsFenced(t *testing.T) {
-	for name, lose := range map[string]func(t *testing.T, a, b node){
-		"by the end of its lease": func(t *testing.T, a, _ node) { testbed.Must(t, a.Leave(t.Context())) },
-		"by its own next task":    func(_ *testing.T, a, _ node) { a.own(0) },
-		"by the next owner": func(t *testing.T, a, b node) {
+	for name, lose := range map[string]func(t *testing.T, a, b testWorker){
+		"by the end of its lease": func(t *testing.T, a, _ testWorker) { testbed.Must(t, a.Leave(t.Context())) },
+		"by its own next task":    func(_ *testing.T, a, _ testWorker) { a.own(0) },
+		"by the next owner": func(t *testing.T, a, b testWorker) {
 			testbed.Must(t, errors.Join(a.plan("b"), a.Disown(t.Context(), "c", 0)))
 			if _, journal := b.own(0); len(journal.Checkpoints) != len(partitions) {
 				t.Errorf("the next owner got %+v", journal)
@@ -24,10 +24,10 @@ func TestAnOwnerIsFenced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, b := newPair(t)
 			o, _ := a.claim(0)
-			testbed.Must(t, errors.Join(o.Save(t.Context(), at(20)), o.Fence(t.Context())))
+			testbed.Must(t, errors.Join(o.Save(t.Context(), journalAt(20)), o.Fence(t.Context())))
 			lose(t, a, b)
-			_, parked := o.Move(t.Context(), at(30), partitions, nil)
-			for _, err := range []error{o.Fence(t.Context()), o.Save(t.Context(), at(30)), parked} {
+			_, parked := o.Move(t.Context(), journalAt(30), partitions, nil)
+			for _, err := range []error{o.Fence(t.Context()), o.Save(t.Context(), journalAt(30)), parked} {
 				if !errors.Is(err, ErrFenced) {
 					t.Errorf("got %v", err)
 				}
@@ -50,13 +50,13 @@ func TestAJournalIsNotTakenFromItsOwner(t *testing.T) {
 }
 
 func TestWritesWithoutAReplyAreAppliedOnce(t *testing.T) {
-	for _, fate := range []string{"applied", "lost", "late"} {
-		t.Run(fate, func(t *testing.T) {
+	for _, outcome := range []string{"applied", "lost", "late"} {
+		t.Run(outcome, func(t *testing.T) {
 			a, b := newPair(t)
 			var late []func() error
-			mishap := func() {
-				a.next(func(apply func() error) {
-					switch fate {
+			loseReply := func() {
+				a.interceptNext(func(apply func() error) {
+					switch outcome {
 					case "applied":
 						testbed.Must(t, apply())
 					case "late":
@@ -64,23 +64,24 @@ func TestWritesWithoutAReplyAreAppliedOnce(t *testing.T) {
 					}
 				})
 			}
-			mishap()
+			loseReply()
 			o, journal := a.own(0)
-			mishap()
+			loseReply()
 			journal, err := o.Move(t.Context(), journal, nil, partitions)
 			if err != nil || len(journal.Checkpoints) != len(partitions) {
 				t.Fatalf("the claim gave %+v, %v", journal, err)
 			}
-			mishap()
-			testbed.Must(t, errors.Join(o.Save(t.Context(), at(20)), o.Save(t.Context(), at(30))))
-			mishap()
-			journal, err = o.Move(t.Context(), at(40), partitions[:1], nil)
+			loseReply()
+			testbed.Must(t, errors.Join(o.Save(t.Context(), journalAt(20)), o.Save(t.Context(), journalAt(30))))
+			loseReply()
+			journal, err = o.Move(t.Context(), journalAt(40), partitions[:1], nil)
 			for _, apply := range late {
 				err = errors.Join(err, apply())
 			}
 			testbed.Must(t, errors.Join(err, o.Save(t.Context(), journal)))
 			b.expectOffset(40)
-			if ledger := b.sync().Ledgers["c"]; len(ledger.Parked) != 1 || len(ledger.Held[0]) != 2 || len(journal.Checkpoints) != 2 {
+			ledger := b.sync().Ledgers["c"]
+			if len(ledger.Parked) != 1 || len(ledger.Held[0]) != 2 || len(journal.Checkpoints) != 2 {
 				t.Errorf("the ledger is %+v, and the journal %+v", ledger, journal)
 			}
 		})
@@ -91,7 +92,7 @@ func TestALateRequestTakesNoJournalThatItsWorkerHasGivenUp(t *testing.T) {
 	a, b := newPair(t)
 	ctx, giveUp := context.WithCancel(t.Context())
 	var late func() error
-	a.next(func(apply func() error) {
+	a.interceptNext(func(apply func() error) {
 		late = apply
 		giveUp()
 	})
@@ -106,14 +107,15 @@ func TestRacingClaimsLeaveEachOffsetInOnePlace(t *testing.T) {
 	a, b := newPair(t)
 	var racers sync.WaitGroup
 	var loaded [2]int64
-	for task, n := range []node{a, b} {
+	for task, n := range []testWorker{a, b} {
 		o, journal := n.own(task)
 		racers.Go(func() {
 			for range 30 {
 				var err error
-				if journal, err = o.Move(t.Context(), journal, nil, partitions); err == nil && len(journal.Checkpoints) > 0 {
+				journal, err = o.Move(t.Context(), journal, nil, partitions)
+				if err == nil && len(journal.Checkpoints) > 0 {
 					loaded[task]++
-					journal, err = o.Move(t.Context(), at(journal.Checkpoints[partitions[0]].Offset+1), partitions, nil)
+					journal, err = o.Move(t.Context(), journalAt(journal.Checkpoints[partitions[0]].Offset+1), partitions, nil)
 				}
 				if err != nil {
 					t.Error(err)
@@ -132,7 +134,7 @@ func TestRacingClaimsLeaveEachOffsetInOnePlace(t *testing.T) {
 func TestAClaimLosesToAPause(t *testing.T) {
 	a, b := newPair(t)
 	o, journal := a.own(0)
-	a.next(func(apply func() error) {
+	a.interceptNext(func(apply func() error) {
 		b.setTarget(Paused)
 		testbed.Must(t, apply())
 	})

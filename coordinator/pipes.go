@@ -22,12 +22,12 @@ type Pipe struct {
 
 // PutPipe stores a pipe, and reports whether it is new.
 func (c *Cluster) PutPipe(ctx context.Context, name string, pipe Pipe) (created bool, err error) {
-	reply, err := c.commit(ctx, nil, put(c.stateKey(kindPipe, name), pipe, clientv3.WithPrevKV()), c.tick())
+	reply, err := c.commit(ctx, nil, put(c.stateKey(kindPipe, name), pipe, clientv3.WithPrevKV()), c.bumpRevisionOp())
 	return err == nil && reply.Responses[0].GetResponsePut().PrevKv == nil, err
 }
 
 // DeletePipe deletes a pipe, and reports whether there was one.
 func (c *Cluster) DeletePipe(ctx context.Context, name string) (found bool, err error) {
-	reply, err := c.commit(ctx, nil, clientv3.OpDelete(c.stateKey(kindPipe, name)), c.tick())
+	reply, err := c.commit(ctx, nil, clientv3.OpDelete(c.stateKey(kindPipe, name)), c.bumpRevisionOp())
 	return err == nil && reply.Responses[0].GetResponseDeleteRange().Deleted > 0, err
 }

@@ -12,7 +12,8 @@ func TestPipesAreSeenAfterASync(t *testing.T) {
 	watch(t, c)
 	expect := func(got, want bool, err error, sql string) {
 		t.Helper()
-		if state, syncErr := c.Sync(t.Context()); err != nil || syncErr != nil || got != want || state.Pipes["p"].SQL != sql {
+		state, syncErr := c.Sync(t.Context())
+		if err != nil || syncErr != nil || got != want || state.Pipes["p"].SQL != sql {
 			t.Fatalf("got %t and %+v (%v, %v), want %t and %q", got, state.Pipes, err, syncErr, want, sql)
 		}
 	}

@@ -53,7 +53,7 @@ type Ledger struct {
 	Began Checkpoints `json:"began,omitempty"`
 	// Resets counts the times that the user changed the offsets.
 	Resets int `json:"resets,omitempty"`
-	// Rewinds holds, by the reset that ordered it, where partitions went back to.
+	// Rewinds holds, for each value of Resets, the offsets to which that reset moved partitions back.
 	Rewinds map[int]Checkpoints `json:"rewinds,omitempty"`
 	// Replay is the latest request to replay dead letters.
 	Replay           *Replay           `json:"replay,omitempty"`
@@ -71,8 +71,8 @@ type Replay struct {
 // Partition returns the partition that is replayed.
 func (r Replay) Partition() topic.Partition { return topic.Partition{Topic: r.Topic} }
 
-// LateInsertGuard tells every task that an unanswered insert may still land in a table, so that they leave
-// its token in the table's window until then.
+// LateInsertGuard tells every task that an insert which got no reply may still land in a table. Until it
+// expires, they must not push that insert's token out of the table's deduplication window.
 type LateInsertGuard struct {
 	Table      dbname.Table    `json:"table"`
 	DedupState json.RawMessage `json:"witness"`
@@ -93,27 +93,34 @@ func (l Ledger) Holders() map[topic.Partition]int {
 	return holders
 }
 
-// Start parks a partition at a position. An audit of it goes no further back than the earliest.
+// Start parks a partition at a checkpoint. Began keeps the lowest offset at which the partition has
+// started in its present topic, which is where an audit begins.
 func (l *Ledger) Start(p topic.Partition, at Checkpoint) {
 	began := l.Began[p].Offset
 	old, known := l.Parked[p]
 	if !known || old.TopicID != at.TopicID || at.Offset < began {
 		began = at.Offset
 	}
-	if l.Resets > 0 && (!known || old.TopicID == at.TopicID && at.Offset < old.Offset) {
+	movesBack := old.TopicID == at.TopicID && at.Offset < old.Offset
+	if l.Resets > 0 && (!known || movesBack) {
 		l.rewind(p, at.Offset)
 	}
 	if !known {
-		l.dropMirrored(p)
+		l.dropGroupCommit(p)
 	}
 	if l.Began == nil {
 		l.Began = Checkpoints{}
 	}
-	if l.Parked[p], l.Began[p] = at, (Checkpoint{Position: topic.Position{Offset: began}}); began == 0 {
+	l.Parked[p] = at
+	if began == 0 {
 		delete(l.Began, p)
+	} else {
+		l.Began[p] = checkpointAt(began)
 	}
 }
 
+// rewind records that the latest reset moved a partition back. It drops the partition's earlier rewinds
+// that went back no further, since this one covers their records.
 func (l *Ledger) rewind(p topic.Partition, to int64) {
 	rewinds := map[int]Checkpoints{l.Resets: {}}
 	for reset, earlier := range l.Rewinds {
@@ -124,11 +131,13 @@ func (l *Ledger) rewind(p topic.Partition, to int64) {
 			rewinds[reset] = earlier
 		}
 	}
-	rewinds[l.Resets][p], l.Rewinds = Checkpoint{Position: topic.Position{Offset: to}}, rewinds
+	rewinds[l.Resets][p] = checkpointAt(to)
+	l.Rewinds = rewinds
 }
 
-// Rereads reports whether a record that was read after so many resets has been rewound over since.
-// Its dead letter is then void: the record loads, or becomes a new one.
+// Rereads reports whether a later reset has moved the partition back to or before a record, which was
+// read when Resets had the given value. The record's dead letter is then obsolete: it is read again,
+// and either loads or becomes a new dead letter.
 func (l Ledger) Rereads(p topic.Partition, offset int64, resets int) bool {
 	for reset, rewound := range l.Rewinds {
 		if to, ok := rewound[p]; ok && reset > resets && to.Offset <= offset {
@@ -141,7 +150,7 @@ func (l Ledger) Rereads(p topic.Partition, offset int64, resets int) bool {
 // MayHaveLoaded is false only if no offset of a topic has ever moved.
 func (l Ledger) MayHaveLoaded(topic string) bool {
 	for p, at := range l.Parked {
-		// A truncation or a new topic takes an offset back.
+		// A lower offset counts too, since a truncation or a recreated topic moves an offset back.
 		if p.Topic == topic && at.Offset != l.Began[p].Offset {
 			return true
 		}
@@ -159,8 +168,8 @@ func (l Ledger) Lacks(partitions assign.Set) assign.Set {
 	})
 }
 
-// Move parks and claims partitions for a task that holds some, and returns what it holds then.
-// Those that are not where they would be taken from are left out.
+// Move parks and claims partitions for a task, and returns what the task holds then. It ignores a
+// partition to park that the task does not hold, and one to claim that is not parked.
 func (l *Ledger) Move(task int, held Checkpoints, park, claim assign.Set) Checkpoints {
 	next, parked := Checkpoints{}, Checkpoints{}
 	maps.Copy(next, held)
@@ -177,10 +186,12 @@ func (l *Ledger) Move(task int, held Checkpoints, park, claim assign.Set) Checkp
 	transfer(parked, next, claim)
 	holders := map[int]assign.Set{}
 	maps.Copy(holders, l.Held)
-	if holders[task] = next.Partitions(); len(next) == 0 {
+	holders[task] = next.Partitions()
+	if len(next) == 0 {
 		delete(holders, task)
 	}
-	l.Parked, l.Held = parked, holders
+	l.Parked = parked
+	l.Held = holders
 	return next
 }
 

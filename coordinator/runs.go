@@ -11,10 +11,10 @@ import (
 
 const (
 	kindRuns = "runs"
-	keptRuns = 16
+	maxRuns  = 16
 )
 
-// Run is one owner's time with a journal.
+// Run is the time for which one task owned a journal, from Own until it stopped.
 type Run struct {
 	ID string `json:"id"`
 	// Writes counts the journal's writes, up to the run's last.
@@ -42,7 +42,7 @@ func (r Runs) Last() Run {
 func (r Runs) Next(id string) Runs {
 	next := Run{ID: id, Writes: r.Last().Writes + 1}
 	earlier := slices.DeleteFunc(slices.Clone(r.Latest), func(run Run) bool { return run.ID == id })
-	if len(earlier) >= keptRuns {
+	if len(earlier) >= maxRuns {
 		r.Dropped = earlier[0].Writes
 		earlier = earlier[1:]
 	}

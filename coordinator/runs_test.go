@@ -15,10 +15,10 @@ func TestABackupLacksLaterWritesEvenAfterWritesOfItsOwn(t *testing.T) {
 
 func TestOldRunsAreDropped(t *testing.T) {
 	var runs Runs
-	for i := range keptRuns + 2 {
+	for i := range maxRuns + 2 {
 		runs = runs.Next(fmt.Sprint(i)).Next(fmt.Sprint(i))
 	}
-	if len(runs.Latest) != keptRuns || runs.Dropped != 4 || runs.Has("1", 4) || !runs.Has("2", 5) {
+	if len(runs.Latest) != maxRuns || runs.Dropped != 4 || runs.Has("1", 4) || !runs.Has("2", 5) {
 		t.Errorf("%+v", runs)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // ErrUnchanged, returned by an edit, ends it without a write and without an error.
 var ErrUnchanged = errors.New("nothing to change")
 
-// entry is a connector and its ledger as of one revision, with the guards that they still are.
+// entry is a connector and its ledger as of one revision, with guards that fail if either has changed since.
 type entry struct {
 	connector Connector
 	ledger    Ledger
@@ -29,7 +29,8 @@ func (c *Cluster) readEntry(ctx context.Context, name string) (*entry, error) {
 	if ledger.Parked == nil {
 		ledger.Parked = Checkpoints{}
 	}
-	return &entry{connector, ledger, []clientv3.Cmp{unchanged(kvs[0]), unchanged(kvs[1])}}, errors.Join(err, ledgerErr)
+	guards := []clientv3.Cmp{unchanged(kvs[0]), unchanged(kvs[1])}
+	return &entry{connector: connector, ledger: ledger, guards: guards}, errors.Join(err, ledgerErr)
 }
 
 // EditConnector changes a connector by compare-and-swap, and calls edit again if it lost a race.
@@ -58,30 +59,32 @@ func (c *Cluster) edit(ctx context.Context, name string, edit func(*entry) (clie
 		op, err := edit(e)
 		if errors.Is(err, ErrUnchanged) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		reply, err := c.commit(ctx, e.guards, op, c.tick())
+		reply, err := c.commit(ctx, e.guards, op, c.bumpRevisionOp())
 		if err != nil || reply.Succeeded {
 			return err
 		}
 	}
 }
 
-// Progress reads, as of one revision, every position of a connector and its pending batches by task.
+// Progress reads, as of one revision, every checkpoint of a connector and its pending batches by task.
 func (c *Cluster) Progress(ctx context.Context, name string) (Checkpoints, map[int][]Batch, error) {
 	journals := c.tasksPrefix(kindJournal, name)
-	reply, err := c.commit(ctx, nil, clientv3.OpGet(c.stateKey(kindLedger, name)), clientv3.OpGet(journals, clientv3.WithPrefix()))
+	reply, err := c.commit(ctx, nil,
+		clientv3.OpGet(c.stateKey(kindLedger, name)), clientv3.OpGet(journals, clientv3.WithPrefix()))
 	if err != nil {
 		return nil, nil, err
 	}
-	positions, batches := Checkpoints{}, map[int][]Batch{}
+	checkpoints, batches := Checkpoints{}, map[int][]Batch{}
 	for _, kv := range reply.Responses[0].GetResponseRange().Kvs {
 		ledger, err := decode[Ledger](kv)
 		if err != nil {
 			return nil, nil, err
 		}
-		maps.Copy(positions, ledger.Parked)
+		maps.Copy(checkpoints, ledger.Parked)
 	}
 	for _, kv := range reply.Responses[1].GetResponseRange().Kvs {
 		journal, err := decode[Journal](kv)
@@ -89,10 +92,10 @@ func (c *Cluster) Progress(ctx context.Context, name string) (Checkpoints, map[i
 		if err = errors.Join(err, nameErr); err != nil {
 			return nil, nil, err
 		}
-		maps.Copy(positions, journal.Checkpoints)
+		maps.Copy(checkpoints, journal.Checkpoints)
 		batches[task] = journal.Batches
 	}
-	return positions, batches, nil
+	return checkpoints, batches, nil
 }
 
 func (c *Cluster) tasksPrefix(kind, connector string) string {

@@ -11,15 +11,15 @@ type Update struct {
 	Connectors map[string]Connector
 	Feeds      map[string]Feeds
 	Ledgers    map[string]func(*Ledger)
-	// Relies names further connectors whose config, target and ledger the change rests on.
+	// Relies names further connectors whose config, target and ledger the change depends on.
 	Relies []string
-	// Exclusive is set if it also rests on what all other connectors load.
+	// Exclusive is set if it also depends on what all other connectors load.
 	Exclusive bool
 }
 
-// Apply stores an update, or returns ErrStale if what it rests on has changed since the state.
+// Apply stores an update, or returns ErrStale if what it depends on has changed since the state.
 func (c *Cluster) Apply(ctx context.Context, state *State, u Update) error {
-	ops := []clientv3.Op{c.tick()}
+	ops := []clientv3.Op{c.bumpRevisionOp()}
 	var guards []clientv3.Cmp
 	guard := func(kind, name string) {
 		key := c.stateKey(kind, name)
@@ -48,7 +48,8 @@ func (c *Cluster) Apply(ctx context.Context, state *State, u Update) error {
 		guard(kindLedger, name)
 	}
 	if u.Exclusive {
-		guards = append(guards, clientv3.Compare(clientv3.ModRevision(c.stateKey(kindFeeds, "")), "<", state.revision+1).WithPrefix())
+		feedsRevision := clientv3.ModRevision(c.stateKey(kindFeeds, ""))
+		guards = append(guards, clientv3.Compare(feedsRevision, "<", state.revision+1).WithPrefix())
 	}
 	reply, err := c.commit(ctx, guards, ops...)
 	if err == nil && !reply.Succeeded {

@@ -64,69 +64,73 @@ func (p Plan) Equal(o Plan) bool {
 // differ by at most one partition; across connectors, workers' totals are as even as those shares
 // allow; and a partition moves only if one of the two needs it.
 func Plans(s Snapshot) []Plan {
-	layouts := s.layouts()
-	quotas := setQuotas(layouts, len(s.Workers))
-	plans := make([]Plan, len(layouts))
-	for i, l := range layouts {
-		l.deal(quotas[i])
-		plans[i] = l.plan(s)
+	placements := s.placements()
+	quotas := computeQuotas(placements, len(s.Workers))
+	plans := make([]Plan, len(placements))
+	for i, pl := range placements {
+		pl.moveToQuotas(quotas[i])
+		plans[i] = pl.plan(s)
 	}
 	return plans
 }
 
-// layout is one connector's partitions by worker, while a plan is being made.
-type layout struct {
+// placement is one connector's partitions by worker, while a plan is being made.
+type placement struct {
 	Connector
 	// shares is indexed like Snapshot.Workers.
 	shares []Set
-	// free partitions have no worker.
-	free   []topic.Partition
+	// unassigned partitions have no worker.
+	unassigned []topic.Partition
+	// pinned is set if the plan is from Rebalance and still applies.
 	pinned bool
 }
 
-func (s Snapshot) layouts() []*layout {
+// placements returns where the partitions are under the last plans.
+func (s Snapshot) placements() []*placement {
 	index := make(map[string]int, len(s.Workers))
 	for i, worker := range s.Workers {
 		index[worker] = i
 	}
-	layouts := make([]*layout, len(s.Connectors))
+	placements := make([]*placement, len(s.Connectors))
 	for i, c := range s.Connectors {
-		l := &layout{Connector: c, shares: make([]Set, len(s.Workers))}
+		pl := &placement{Connector: c, shares: make([]Set, len(s.Workers))}
 		placed := make([]bool, len(c.Partitions))
 		for _, task := range c.Plan.Tasks {
-			w, works := index[task.Worker]
+			w, takesPartitions := index[task.Worker]
 			for _, p := range task.Partitions {
-				if at, exists := slices.BinarySearchFunc(c.Partitions, p, topic.Partition.Compare); works && exists {
+				at, exists := slices.BinarySearchFunc(c.Partitions, p, topic.Partition.Compare)
+				if takesPartitions && exists {
 					placed[at] = true
-					l.shares[w] = append(l.shares[w], p)
+					pl.shares[w] = append(pl.shares[w], p)
 				}
 			}
 		}
 		for at, p := range c.Partitions {
 			if !placed[at] {
-				l.free = append(l.free, p)
+				pl.unassigned = append(pl.unassigned, p)
 			}
 		}
-		l.pinned = c.Plan.Pin != 0 && c.Plan.Pin == s.pin(c) && len(l.free) == 0
-		layouts[i] = l
+		pl.pinned = c.Plan.Pin != 0 && c.Plan.Pin == s.pin(c) && len(pl.unassigned) == 0
+		placements[i] = pl
 	}
-	return layouts
+	return placements
 }
 
+// pin returns the value of Plan.Pin: a hash of the things whose change ends the pin.
 func (s Snapshot) pin(c Connector) uint64 {
 	h := fnv.New64a()
 	_, _ = fmt.Fprint(h, s.Workers, c.TasksMax, len(c.Partitions))
 	return h.Sum64()
 }
 
-// deal moves partitions until each worker has its quota. It takes them at even steps and hands them
-// out in turn, so that each of several topics ends up spread too.
-func (l *layout) deal(quota []int) {
-	var short []int
-	for w, share := range l.shares {
+// moveToQuotas moves partitions until each worker has its quota. It takes a worker's surplus at
+// even intervals of its sorted partitions and hands them out round robin, so each topic is spread too.
+func (pl *placement) moveToQuotas(quota []int) {
+	var belowQuota []int
+	for w, share := range pl.shares {
 		surplus := len(share) - quota[w]
 		if surplus < 0 {
-			short = append(short, w)
+			belowQuota = append(belowQuota, w)
 		}
 		if surplus <= 0 {
 			continue
@@ -134,18 +138,19 @@ func (l *layout) deal(quota []int) {
 		var kept Set
 		for i, p := range share {
 			if (i+1)*surplus/len(share) > i*surplus/len(share) {
-				l.free = append(l.free, p)
+				pl.unassigned = append(pl.unassigned, p)
 			} else {
 				kept = append(kept, p)
 			}
 		}
-		l.shares[w] = kept
+		pl.shares[w] = kept
 	}
-	slices.SortFunc(l.free, topic.Partition.Compare)
-	for len(short) > 0 {
-		short = slices.DeleteFunc(short, func(w int) bool {
-			l.shares[w], l.free = append(l.shares[w], l.free[0]), l.free[1:]
-			return len(l.shares[w]) == quota[w]
+	slices.SortFunc(pl.unassigned, topic.Partition.Compare)
+	for len(belowQuota) > 0 {
+		belowQuota = slices.DeleteFunc(belowQuota, func(w int) bool {
+			pl.shares[w] = append(pl.shares[w], pl.unassigned[0])
+			pl.unassigned = pl.unassigned[1:]
+			return len(pl.shares[w]) == quota[w]
 		})
 	}
 }

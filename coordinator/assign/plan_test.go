@@ -25,8 +25,8 @@ func names(prefix string, n int) []string {
 	return list
 }
 
-// settle adopts plans as workers would, and returns the partitions that changed worker.
-func settle(s *Snapshot, plans []Plan) []Move {
+// adopt takes on plans as workers would, and returns the partitions that changed worker.
+func adopt(s *Snapshot, plans []Plan) []Move {
 	var moves []Move
 	for i, plan := range plans {
 		c := &s.Connectors[i]
@@ -65,7 +65,8 @@ func checkPlans(t *testing.T, s Snapshot, plans []Plan) {
 			if slices.Contains(ids, task.ID) || !slices.Contains(s.Workers, task.Worker) {
 				t.Fatalf("%s: bad task in %+v", c.Name, plan)
 			}
-			ids, all = append(ids, task.ID), append(all, task.Partitions...)
+			ids = append(ids, task.ID)
+			all = append(all, task.Partitions...)
 			if len(task.Partitions) > 0 {
 				sizes = append(sizes, len(task.Partitions))
 			}
@@ -109,13 +110,13 @@ func TestPlansAreEvenAndStableThroughChurn(t *testing.T) {
 		for step := range 8 {
 			plans := Plans(s)
 			checkPlans(t, s, plans)
-			settle(&s, plans)
+			adopt(&s, plans)
 			if !capped && spread(s) > 2 {
 				t.Fatalf("seed %d: totals differ by %d", seed, spread(s))
 			}
 			for i, plan := range Plans(s) {
 				if !plan.Equal(s.Connectors[i].Plan) {
-					t.Fatalf("seed %d: a settled plan changed from %+v to %+v", seed, s.Connectors[i].Plan, plan)
+					t.Fatalf("seed %d: an adopted plan changed from %+v to %+v", seed, s.Connectors[i].Plan, plan)
 				}
 			}
 			switch at := rng.IntN(len(s.Workers)); rng.IntN(3) {
@@ -134,19 +135,20 @@ func TestPlansAreEvenAndStableThroughChurn(t *testing.T) {
 }
 
 func TestOnlyWhatMustMoveMoves(t *testing.T) {
-	for _, size := range []struct{ connectors, partitions, workers int }{{1, 12, 3}, {1, 7, 2}, {12, 1, 3}, {6, 4, 2}, {10, 6, 4}} {
+	sizes := []struct{ connectors, partitions, workers int }{{1, 12, 3}, {1, 7, 2}, {12, 1, 3}, {6, 4, 2}, {10, 6, 4}}
+	for _, size := range sizes {
 		s := Snapshot{Workers: names("w", size.workers)}
 		for _, name := range names("c", size.connectors) {
 			s.Connectors = append(s.Connectors, Connector{Name: name, Partitions: partitionsOf("t", size.partitions)})
 		}
-		settle(&s, Plans(s))
+		adopt(&s, Plans(s))
 		s.Workers = append(s.Workers, "x")
-		moves := settle(&s, Plans(s))
+		moves := adopt(&s, Plans(s))
 		if want := size.connectors * size.partitions / len(s.Workers); len(moves) != want || spread(s) > 1 {
 			t.Errorf("%+v: a join made %d moves, want %d; totals differ by %d", size, len(moves), want, spread(s))
 		}
 		s.Workers = s.Workers[1:]
-		for _, move := range settle(&s, Plans(s)) {
+		for _, move := range adopt(&s, Plans(s)) {
 			if move.From != "w000" {
 				t.Errorf("%+v: %+v, though only w000 left", size, move)
 			}
@@ -155,16 +157,17 @@ func TestOnlyWhatMustMoveMoves(t *testing.T) {
 }
 
 func TestJournalsKeepAWorkerUntilEmpty(t *testing.T) {
-	s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", Partitions: partitionsOf("t", 2)}}}
-	settle(&s, Plans(s))
+	both := partitionsOf("t", 2)
+	s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", Partitions: both}}}
+	adopt(&s, Plans(s))
 	for _, c := range []struct {
 		name              string
 		workers, draining []string
 		want              []Task
 	}{
-		{"drain", []string{"a"}, []string{"b"}, []Task{{0, "a", partitionsOf("t", 2)}, {1, "b", nil}}},
-		{"loss", []string{"a"}, nil, []Task{{0, "a", partitionsOf("t", 2)}, {1, "a", nil}}},
-		{"replacement", []string{"a", "z"}, nil, []Task{{0, "a", partitionsOf("t", 1)}, {1, "z", Set{{"t", 1}}}}},
+		{"drain", []string{"a"}, []string{"b"}, []Task{{0, "a", both}, {1, "b", nil}}},
+		{"loss", []string{"a"}, nil, []Task{{0, "a", both}, {1, "a", nil}}},
+		{"replacement", []string{"a", "z"}, nil, []Task{{0, "a", both[:1]}, {1, "z", both[1:]}}},
 		{"nobody", nil, nil, []Task{{0, "", nil}, {1, "", nil}}},
 	} {
 		s.Workers, s.Draining = c.workers, c.draining
@@ -188,18 +191,19 @@ func TestRebalance(t *testing.T) {
 		{"only a swap helps", []float64{6, 4, 5, 3}, 0, 2},
 		{"tasks.max", []float64{9, 0, 9, 0}, 1, 0},
 	} {
-		s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{{Name: "c", TasksMax: c.tasksMax, Partitions: partitionsOf("t", 4)}}}
-		settle(&s, Plans(s))
+		connector := Connector{Name: "c", TasksMax: c.tasksMax, Partitions: partitionsOf("t", 4)}
+		s := Snapshot{Workers: []string{"a", "b"}, Connectors: []Connector{connector}}
+		adopt(&s, Plans(s))
 		loads := Loads{"c": {}}
 		for n, mib := range c.mib {
 			loads["c"][topic.Partition{Topic: "t", Number: int32(n)}] = mib * (1 << 20)
 		}
 		plans, moves := Rebalance(s, loads)
 		checkPlans(t, s, plans)
-		if made := settle(&s, plans); len(moves) != c.moves || len(made) != c.moves {
+		if made := adopt(&s, plans); len(moves) != c.moves || len(made) != c.moves {
 			t.Errorf("%s: reported %+v and made %+v, want %d", c.name, moves, made, c.moves)
 		}
-		if _, again := Rebalance(s, loads); len(again)+len(settle(&s, Plans(s))) > 0 {
+		if _, again := Rebalance(s, loads); len(again)+len(adopt(&s, Plans(s))) > 0 {
 			t.Errorf("%s: the result did not hold", c.name)
 		}
 		s.Workers = append(s.Workers, "z")
@@ -218,7 +222,7 @@ func BenchmarkPlans(b *testing.B) {
 		for _, name := range names("c", 1000) {
 			s.Connectors = append(s.Connectors, Connector{Name: name, Partitions: partitionsOf("events-"+name, 50)})
 		}
-		settle(&s, Plans(s))
+		adopt(&s, Plans(s))
 		s.Workers = names("w", change.after)
 		b.Run(change.name, func(b *testing.B) {
 			for b.Loop() {

@@ -8,22 +8,23 @@ import (
 
 // quotas says how many partitions of each connector each worker gets.
 type quotas struct {
-	layouts []*layout
-	of      [][]int // by connector, then by worker
-	total   []int   // by worker
+	placements []*placement
+	of         [][]int // by connector, then by worker
+	total      []int   // by worker
 }
 
-func setQuotas(layouts []*layout, workers int) [][]int {
-	q := quotas{layouts, make([][]int, len(layouts)), make([]int, workers)}
-	open := make([][]int, len(layouts))
-	for c := range layouts {
+// computeQuotas returns the number of partitions, by connector and then by worker.
+func computeQuotas(placements []*placement, workers int) [][]int {
+	q := quotas{placements: placements, of: make([][]int, len(placements)), total: make([]int, workers)}
+	leftOver := make([][]int, len(placements))
+	for c := range placements {
 		q.of[c] = make([]int, workers)
-		open[c] = q.keep(c)
+		leftOver[c] = q.giveToHolders(c)
 	}
-	for c := range layouts {
-		q.fill(c, open[c])
+	for c := range placements {
+		q.giveToIdle(c, leftOver[c])
 	}
-	for q.level() {
+	for q.evenOutTotals() {
 	}
 	return q.of
 }
@@ -34,9 +35,9 @@ func (q quotas) set(c, w, n int) {
 }
 
 // sizes cuts a connector into even shares, the larger first.
-func (l *layout) sizes() []int {
-	n := len(l.Partitions)
-	tasks := min(len(l.shares), n, cmp.Or(l.TasksMax, n))
+func (pl *placement) sizes() []int {
+	n := len(pl.Partitions)
+	tasks := min(len(pl.shares), n, cmp.Or(pl.TasksMax, n))
 	sizes := make([]int, tasks)
 	for i := range sizes {
 		sizes[i] = (n + tasks - 1 - i) / tasks
@@ -44,25 +45,25 @@ func (l *layout) sizes() []int {
 	return sizes
 }
 
-// keep gives shares to the workers that have partitions already, and returns the shares left over.
-func (q quotas) keep(c int) []int {
-	l := q.layouts[c]
+// giveToHolders gives shares to the workers that have partitions already, and returns the shares left over.
+func (q quotas) giveToHolders(c int) []int {
+	pl := q.placements[c]
 	var holders []int
-	for w, share := range l.shares {
+	for w, share := range pl.shares {
 		if len(share) > 0 {
 			holders = append(holders, w)
 		}
 	}
-	if l.pinned {
+	if pl.pinned {
 		for _, w := range holders {
-			q.set(c, w, len(l.shares[w]))
+			q.set(c, w, len(pl.shares[w]))
 		}
 		return nil
 	}
 	slices.SortFunc(holders, func(a, b int) int {
-		return cmp.Or(len(l.shares[b])-len(l.shares[a]), q.total[a]-q.total[b], a-b)
+		return cmp.Or(len(pl.shares[b])-len(pl.shares[a]), q.total[a]-q.total[b], a-b)
 	})
-	sizes := l.sizes()
+	sizes := pl.sizes()
 	kept := min(len(holders), len(sizes))
 	for i, w := range holders[:kept] {
 		q.set(c, w, sizes[i])
@@ -70,8 +71,8 @@ func (q quotas) keep(c int) []int {
 	return sizes[kept:]
 }
 
-// fill gives the shares left over to the least busy workers that have none.
-func (q quotas) fill(c int, sizes []int) {
+// giveToIdle gives the shares left over to the least busy workers that have none.
+func (q quotas) giveToIdle(c int, sizes []int) {
 	if len(sizes) == 0 {
 		return
 	}
@@ -81,6 +82,7 @@ func (q quotas) fill(c int, sizes []int) {
 	}
 }
 
+// byTotal returns the workers, the least busy first.
 func (q quotas) byTotal() []int {
 	workers := make([]int, len(q.total))
 	for w := range workers {
@@ -90,10 +92,10 @@ func (q quotas) byTotal() []int {
 	return workers
 }
 
-// level lets busy workers trade shares with less busy ones. A trade keeps its connector even and
-// lowers the sum of the totals' squares, so the rounds end. Trades that move no further partition
-// go first, and then those that bring both workers towards the mean.
-func (q quotas) level() (traded bool) {
+// evenOutTotals makes one round of swaps, in which a busy worker and a less busy one exchange their
+// quotas of a connector. A swap keeps the connector's shares as they are, and lowers the sum of the
+// squares of the workers' totals, so the rounds end.
+func (q quotas) evenOutTotals() (swapped bool) {
 	if len(q.total) == 0 {
 		return false
 	}
@@ -101,41 +103,52 @@ func (q quotas) level() (traded bool) {
 	for _, total := range q.total {
 		sum += total
 	}
-	low, high := sum/len(q.total), (sum+len(q.total)-1)/len(q.total)
-	for _, bounds := range []tradeBounds{
-		{0, high, low}, {math.MaxInt, high, low},
-		{0, high, high}, {0, low, low}, {math.MaxInt, high, high}, {math.MaxInt, low, low},
-	} {
+	meanDown := sum / len(q.total)
+	meanUp := (sum + len(q.total) - 1) / len(q.total)
+	const unlimited = math.MaxInt
+	passes := []swapBounds{
+		// First the swaps that bring both workers towards the mean, then those that bring only one.
+		// Of each kind, the swaps that move no further partition go first.
+		{maxMoves: 0, busyAbove: meanUp, idleBelow: meanDown},
+		{maxMoves: unlimited, busyAbove: meanUp, idleBelow: meanDown},
+		{maxMoves: 0, busyAbove: meanUp, idleBelow: meanUp},
+		{maxMoves: 0, busyAbove: meanDown, idleBelow: meanDown},
+		{maxMoves: unlimited, busyAbove: meanUp, idleBelow: meanUp},
+		{maxMoves: unlimited, busyAbove: meanDown, idleBelow: meanDown},
+	}
+	for _, bounds := range passes {
 		workers := q.byTotal()
 		for _, busy := range slices.Backward(workers) {
 			for _, idle := range workers {
-				traded = q.trade(busy, idle, bounds) || traded
+				swapped = q.swap(busy, idle, bounds) || swapped
 			}
 		}
 	}
-	return traded
+	return swapped
 }
 
-// tradeBounds allows trades that move at most so many further partitions, while the busy worker's
-// total is above one number and the idle worker's is below another.
-type tradeBounds struct{ moves, busyAbove, idleBelow int }
+// swapBounds allows swaps that move at most maxMoves further partitions, while the busy worker's
+// total is above busyAbove and the idle worker's is below idleBelow.
+type swapBounds struct{ maxMoves, busyAbove, idleBelow int }
 
-func (q quotas) trade(busy, idle int, bounds tradeBounds) (traded bool) {
-	for c, l := range q.layouts {
+func (q quotas) swap(busy, idle int, bounds swapBounds) (swapped bool) {
+	for c, pl := range q.placements {
 		gap := q.total[busy] - q.total[idle]
 		if gap < 2 || q.total[busy] <= bounds.busyAbove || q.total[idle] >= bounds.idleBelow {
 			break
 		}
 		large, small := q.of[c][busy], q.of[c][idle]
-		if large <= small || large-small >= gap || l.pinned {
+		if large <= small || large-small >= gap || pl.pinned {
 			continue
 		}
-		has, idleHas := len(l.shares[busy]), len(l.shares[idle])
-		if min(has, large)+min(idleHas, small)-min(has, small)-min(idleHas, large) <= bounds.moves {
+		busyHas, idleHas := len(pl.shares[busy]), len(pl.shares[idle])
+		stayNow := min(busyHas, large) + min(idleHas, small)
+		stayAfterSwap := min(busyHas, small) + min(idleHas, large)
+		if stayNow-stayAfterSwap <= bounds.maxMoves {
 			q.set(c, busy, small)
 			q.set(c, idle, large)
-			traded = true
+			swapped = true
 		}
 	}
-	return traded
+	return swapped
 }

@@ -14,8 +14,8 @@ const (
 	evenBytes = 1024
 )
 
-// leastLoad tells an idle partition, whose measured load fades but never reaches 0.
-const leastLoad = 1
+// minLoad is the load below which a partition counts as idle. A measured load decays, but never reaches 0.
+const minLoad = 1
 
 // Loads holds bytes a second, by connector and partition.
 type Loads map[string]map[topic.Partition]float64
@@ -29,21 +29,21 @@ type Move struct {
 }
 
 // Rebalance moves partitions until the workers' loads are even; partitions without a load stay.
-// With any move it pins every plan, or evening out by count would undo it.
+// If anything moves, it pins every plan. Otherwise Plans would even out the counts and undo the moves.
 func Rebalance(s Snapshot, loads Loads) ([]Plan, []Move) {
 	s.Connectors = slices.Clone(s.Connectors)
 	plans := Plans(s)
 	for i := range plans {
 		s.Connectors[i].Plan = plans[i]
 	}
-	layouts := s.layouts()
-	workers := make([]*scale, len(s.Workers))
+	placements := s.placements()
+	workers := make([]*workerLoad, len(s.Workers))
 	for w := range workers {
-		workers[w] = &scale{index: w}
-		for _, l := range layouts {
-			for _, p := range l.shares[w] {
-				if load := loads[l.Name][p]; load >= leastLoad {
-					workers[w].put(&weight{l, p, load, w})
+		workers[w] = &workerLoad{index: w}
+		for _, pl := range placements {
+			for _, p := range pl.shares[w] {
+				if load := loads[pl.Name][p]; load >= minLoad {
+					workers[w].add(&partitionLoad{placement: pl, partition: p, load: load, from: w})
 				}
 			}
 		}
@@ -53,9 +53,15 @@ func Rebalance(s Snapshot, loads Loads) ([]Plan, []Move) {
 
 	var moves []Move
 	for _, worker := range workers {
-		for _, x := range worker.weights {
-			if x.home != worker.index {
-				moves = append(moves, Move{x.layout.Name, x.partition, s.Workers[x.home], s.Workers[worker.index], x.load})
+		for _, x := range worker.partitions {
+			if x.from != worker.index {
+				moves = append(moves, Move{
+					Connector: x.placement.Name,
+					Partition: x.partition,
+					From:      s.Workers[x.from],
+					To:        s.Workers[worker.index],
+					Load:      x.load,
+				})
 			}
 		}
 	}
@@ -65,65 +71,67 @@ func Rebalance(s Snapshot, loads Loads) ([]Plan, []Move) {
 	slices.SortFunc(moves, func(a, b Move) int {
 		return cmp.Or(cmp.Compare(a.Connector, b.Connector), a.Partition.Compare(b.Partition))
 	})
-	for i, l := range layouts {
-		plans[i] = l.plan(s)
-		plans[i].Pin = s.pin(l.Connector)
+	for i, pl := range placements {
+		plans[i] = pl.plan(s)
+		plans[i].Pin = s.pin(pl.Connector)
 	}
 	return plans, moves
 }
 
-// weight is a partition with a load.
-type weight struct {
-	layout    *layout
+// partitionLoad is a partition with a load.
+type partitionLoad struct {
+	placement *placement
 	partition topic.Partition
 	load      float64
-	home      int
+	// from is the index of the worker that had the partition before the rebalance.
+	from int
 }
 
-// scale is what one worker carries.
-type scale struct {
-	index   int
-	weights []*weight
-	load    float64
+// workerLoad is one worker's partitions that are not idle, and the sum of their loads.
+type workerLoad struct {
+	index      int
+	partitions []*partitionLoad
+	load       float64
 }
 
-func (s *scale) put(x *weight) {
-	s.weights = append(s.weights, x)
-	s.load += x.load
+func (w *workerLoad) add(x *partitionLoad) {
+	w.partitions = append(w.partitions, x)
+	w.load += x.load
 }
 
-func (s *scale) give(x *weight, to *scale) {
-	s.weights = slices.DeleteFunc(s.weights, func(y *weight) bool { return y == x })
-	s.load -= x.load
-	to.put(x)
-	shares := x.layout.shares
-	shares[s.index] = slices.DeleteFunc(shares[s.index], func(p topic.Partition) bool { return p == x.partition })
+func (w *workerLoad) move(x *partitionLoad, to *workerLoad) {
+	w.partitions = slices.DeleteFunc(w.partitions, func(y *partitionLoad) bool { return y == x })
+	w.load -= x.load
+	to.add(x)
+	shares := x.placement.shares
+	shares[w.index] = slices.DeleteFunc(shares[w.index], func(p topic.Partition) bool { return p == x.partition })
 	shares[to.index] = append(shares[to.index], x.partition)
 }
 
-// canGive reports whether the move stays within tasks.max.
-func (s *scale) canGive(x *weight, to *scale) bool {
-	l := x.layout
-	if l.TasksMax == 0 || len(l.shares[to.index]) > 0 || len(l.shares[s.index]) == 1 {
+// canMove reports whether the move stays within tasks.max.
+func (w *workerLoad) canMove(x *partitionLoad, to *workerLoad) bool {
+	pl := x.placement
+	if pl.TasksMax == 0 || len(pl.shares[to.index]) > 0 || len(pl.shares[w.index]) == 1 {
 		return true
 	}
 	tasks := 0
-	for _, share := range l.shares {
+	for _, share := range pl.shares {
 		tasks += min(len(share), 1)
 	}
-	return tasks < l.TasksMax
+	return tasks < pl.TasksMax
 }
 
 // evenOut makes one move or swap, between the most uneven workers that have one.
-func evenOut(workers []*scale) bool {
-	slices.SortStableFunc(workers, func(a, b *scale) int { return cmp.Compare(a.load, b.load) })
+func evenOut(workers []*workerLoad) bool {
+	slices.SortStableFunc(workers, func(a, b *workerLoad) int { return cmp.Compare(a.load, b.load) })
 	for _, busy := range slices.Backward(workers) {
 		for _, idle := range workers {
 			gap := busy.load - idle.load
 			if gap < max(evenShare*busy.load, evenBytes) {
 				break
 			}
-			if busy.shed(idle, gap, []*weight{{}}) || busy.shed(idle, gap, idle.weights) {
+			nothingBack := []*partitionLoad{{}}
+			if busy.moveBest(idle, gap, nothingBack) || busy.moveBest(idle, gap, idle.partitions) {
 				return true
 			}
 		}
@@ -131,29 +139,33 @@ func evenOut(workers []*scale) bool {
 	return false
 }
 
-// shed gives away the weight that, in exchange for one of those offered, best closes the gap.
-// An empty weight stands for nothing in exchange.
-func (s *scale) shed(to *scale, gap float64, offered []*weight) bool {
-	var give, take *weight
+// moveBest moves the partition that best closes the gap between two workers, in exchange for one of
+// those offered. An empty partitionLoad stands for nothing in exchange.
+func (w *workerLoad) moveBest(to *workerLoad, gap float64, offered []*partitionLoad) bool {
+	var give, take *partitionLoad
 	best := 0.0
-	for _, x := range s.weights {
+	for _, x := range w.partitions {
 		for _, y := range offered {
 			shift := x.load - y.load
-			// Shifting nearly the whole gap only turns it around, and a swap must be worth two moves.
-			if shift > 0.9*gap || y.layout != nil && shift < 0.1*gap {
+			isSwap := y.placement != nil
+			// Shifting nearly the whole gap would only make the other worker the busy one. A swap costs
+			// two moves, which a small shift is not worth.
+			if shift > 0.9*gap || isSwap && shift < 0.1*gap {
 				continue
 			}
-			if gain := min(shift, gap-shift); gain > best && s.canGive(x, to) && (y.layout == nil || to.canGive(y, s)) {
-				give, take, best = x, y, gain
+			gain := min(shift, gap-shift)
+			if gain > best && w.canMove(x, to) && (!isSwap || to.canMove(y, w)) {
+				give, take = x, y
+				best = gain
 			}
 		}
 	}
 	if give == nil {
 		return false
 	}
-	s.give(give, to)
-	if take.layout != nil {
-		to.give(take, s)
+	w.move(give, to)
+	if take.placement != nil {
+		to.move(take, w)
 	}
 	return true
 }

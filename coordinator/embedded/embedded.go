@@ -34,7 +34,7 @@ func Start(ctx context.Context, dir string, log hclog.Logger) (*Server, error) {
 
 func start(ctx context.Context, dir string, cfg *embed.Config) (*Server, error) {
 	cfg.Dir = filepath.Join(dir, "etcd")
-	lock, err := claim(cfg.Dir)
+	lock, err := lockDir(cfg.Dir)
 	if errors.Is(err, fileutil.ErrLocked) {
 		return nil, fmt.Errorf("another worker is using the data folder %s: give this one its own --data-dir, "+
 			"or give both the same --etcd to make them one cluster", dir)
@@ -59,8 +59,9 @@ func start(ctx context.Context, dir string, cfg *embed.Config) (*Server, error) 
 	return nil, err
 }
 
-// claim makes the folder private and locks it. A second etcd on it would wait for ever instead of failing.
-func claim(dir string) (*fileutil.LockedFile, error) {
+// lockDir makes the folder private and locks it. Without the lock, a second etcd on the folder would
+// wait for ever instead of failing.
+func lockDir(dir string) (*fileutil.LockedFile, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -78,17 +79,22 @@ func config(log hclog.Logger) *embed.Config {
 	cfg.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
 
-	// A lone member has no election to lose. Short ones let it start quickly and grant short leases.
-	cfg.TickMs, cfg.ElectionMs = 50, 250
+	// A lone member has no election to lose. A short election timeout lets it start quickly and grant
+	// short leases.
+	cfg.TickMs = 50
+	cfg.ElectionMs = 250
 
 	// At 50 journal writes a second this keeps 3,000 revisions or so. The file reuses the pages of the rest.
-	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, "30s"
+	cfg.AutoCompactionMode = embed.CompactorModePeriodic
+	cfg.AutoCompactionRetention = "30s"
 	// A burst, such as many partitions moving, leaves free pages behind.
 	cfg.BootstrapDefragThresholdMegabytes = 64
 
-	// Raft entries stay in memory for followers, and there are none.
-	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 1000, 10
-	cfg.MaxWalFiles, cfg.MaxSnapFiles = 2, 2
+	// etcd keeps Raft entries in memory for followers to catch up. There are no followers, so it keeps few.
+	cfg.SnapshotCount = 1000
+	cfg.SnapshotCatchUpEntries = 10
+	cfg.MaxWalFiles = 2
+	cfg.MaxSnapFiles = 2
 	return cfg
 }
 
@@ -98,7 +104,7 @@ func (s *Server) Client() *clientv3.Client { return s.client }
 // Close stops the server and frees its folder.
 func (s *Server) Close() {
 	s.closed.Do(func() {
-		_ = s.client.Close() // reports only its own cancellation
+		_ = s.client.Close() // Its only error is the cancellation that closing causes.
 		s.etcd.Close()
 		_ = s.lock.Close()
 	})

@@ -23,7 +23,8 @@ func (c logCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapc
 // Write keeps only the error of an entry's fields, because others can quote stored values.
 func (c logCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	level := hclog.Trace
-	// On a first start etcd may try this before its first term is on disk. It tries again by itself.
+	// On a first start, etcd may fail to update its storage version because its first term is not on disk
+	// yet. It tries again by itself, so that is no error for the user.
 	if entry.Level >= zapcore.ErrorLevel && entry.Message != "failed to update storage version" {
 		level = hclog.Error
 	}

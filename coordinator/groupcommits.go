@@ -23,7 +23,8 @@ func (l Ledger) HasGroupCommit(group string, p topic.Partition) bool {
 }
 
 // ExpectsCommit reports whether a group should have a commit for a partition that is at an offset.
-// Without a whole list, one that is still where it began may be new, as during a rolling upgrade.
+// If the list is missing or partial, as during a rolling upgrade, it expects a commit for every
+// partition that has moved. One that is still at its first offset may have just been added.
 func (l Ledger) ExpectsCommit(group string, p topic.Partition, offset int64) bool {
 	partial := l.GroupCommits == nil || l.GroupCommits.Group == group && l.GroupCommits.Partial
 	return l.HasGroupCommit(group, p) || partial && offset != l.Began[p].Offset
@@ -39,20 +40,21 @@ func (l *Ledger) TrackGroupCommits(group string) {
 // AddGroupCommits notes that a group has commits for some partitions.
 func (l *Ledger) AddGroupCommits(group string, partitions assign.Set) {
 	l.TrackGroupCommits(group)
-	mirror := *l.GroupCommits
-	if mirror.Group != group {
-		mirror = GroupCommits{Group: group}
+	commits := *l.GroupCommits
+	if commits.Group != group {
+		commits = GroupCommits{Group: group}
 	}
-	mirror.Partitions = assign.NewSet(slices.Concat(mirror.Partitions, partitions)...)
-	l.GroupCommits = &mirror
+	commits.Partitions = assign.NewSet(slices.Concat(commits.Partitions, partitions)...)
+	l.GroupCommits = &commits
 }
 
-// dropMirrored notes that a partition starts afresh.
-func (l *Ledger) dropMirrored(p topic.Partition) {
+// dropGroupCommit takes a partition that starts afresh off the list.
+func (l *Ledger) dropGroupCommit(p topic.Partition) {
 	if l.GroupCommits != nil && l.GroupCommits.Partitions.Has(p) {
-		mirror := *l.GroupCommits
-		mirror.Partitions = slices.DeleteFunc(slices.Clone(mirror.Partitions), func(o topic.Partition) bool { return o == p })
-		l.GroupCommits = &mirror
+		commits := *l.GroupCommits
+		isDropped := func(o topic.Partition) bool { return o == p }
+		commits.Partitions = slices.DeleteFunc(slices.Clone(commits.Partitions), isDropped)
+		l.GroupCommits = &commits
 	}
 }
 
@@ -67,7 +69,7 @@ func (c *Cluster) AddGroupCommits(ctx context.Context, connector, group string, 
 	})
 }
 
-// AddGroupCommits is Cluster.AddMirrored for the task's connector.
+// AddGroupCommits is Cluster.AddGroupCommits for the task's connector.
 func (o *Ownership) AddGroupCommits(ctx context.Context, group string, partitions assign.Set) error {
 	return o.session.cluster.AddGroupCommits(ctx, o.connector, group, partitions)
 }
