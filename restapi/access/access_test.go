@@ -34,9 +34,12 @@ func basic(ctx context.Context, name, secret string) *http.Request {
 
 func TestLimits(t *testing.T) {
 	token, hash := NewToken()
-	logins := parseLogins(t, Login{Name: "shop", Roles: []Role{Ingest, Query}, Connectors: []string{"clicks"}, Hash: hash})
+	shop := Login{Name: "shop", Roles: []Role{Ingest, Query}, Connectors: []string{"clicks"}, Hash: hash}
+	logins := parseLogins(t, shop)
 	l, err := logins.Identify(basic(t.Context(), "shop", token))
-	if err != nil || !l.Has(Ingest) || l.Has(Read) || !l.Reaches(Ingest, "clicks") || l.Reaches(Ingest, "orders") || l.Reaches(Ingest, "") || !l.Reaches(Query, "any") {
+	rightRoles := l.Has(Ingest) && !l.Has(Read)
+	onlyClicks := l.Reaches(Ingest, "clicks") && !l.Reaches(Ingest, "orders") && !l.Reaches(Ingest, "")
+	if err != nil || !rightRoles || !onlyClicks || !l.Reaches(Query, "any") {
 		t.Errorf("got %+v, %v", l, err)
 	}
 	for _, secret := range []string{"", hash, token + "x"} {
@@ -46,7 +49,7 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func TestParseRefusesWhatWouldNotHold(t *testing.T) {
+func TestParseRefusesInvalidLoginsWithoutQuotingSecrets(t *testing.T) {
 	_, hash := NewToken()
 	head := "- name: a\n  hash: " + hash + "\n  "
 	for text, words := range map[string]string{
@@ -63,7 +66,8 @@ func TestParseRefusesWhatWouldNotHold(t *testing.T) {
 		head + "roles: [read]\n" + head + "roles: [admin]": "line 4",
 		"- {name: a, roles: [read], hash: SECRET}":         "its hash",
 	} {
-		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "SECRET") {
+		_, err := Parse([]byte(text))
+		if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%q gives %v, want %q", text, err, words)
 		}
 	}
@@ -75,7 +79,9 @@ func TestSlowHashRunsOnlyUntilThePasswordIsKnown(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	logins := parseLogins(t, Login{Name: "ann", Roles: []Role{Read}, Hash: hash}, Login{Name: "bob", Roles: []Role{Read}, Hash: hash})
+	logins := parseLogins(t,
+		Login{Name: "ann", Roles: []Role{Read}, Hash: hash},
+		Login{Name: "bob", Roles: []Role{Read}, Hash: hash})
 	check := func(ctx context.Context, name, secret string, want error) {
 		t.Helper()
 		if _, err := logins.Identify(basic(ctx, name, secret)); !errors.Is(err, want) {
@@ -85,7 +91,7 @@ func TestSlowHashRunsOnlyUntilThePasswordIsKnown(t *testing.T) {
 	check(t.Context(), "ann", password, nil)
 	check(t.Context(), "bob", "wrong", ErrRefused)
 	if len(logins.hashing) == 0 {
-		t.Error("the hash does not rest after a wrong password")
+		t.Error("there is no cooldown after a wrong password")
 	}
 
 	// With the hash taken and no time to wait, only what needs no hash is answered.

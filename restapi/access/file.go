@@ -12,11 +12,14 @@ import (
 	"golang.org/x/crypto/bcrypt"
 )
 
-const leastPassword = 12
+const minPasswordLength = 12
 
-var tokenHash = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+var (
+	tokenHash   = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	loginFields = []string{"name", "roles", "connectors", "pipes", "hash"}
+)
 
-// digest is hash enough for a token, which is too random to guess.
+// digest is a fast hash. That is enough for a token, which is too random to guess.
 func digest(secret string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(secret))) }
 
 // NewToken returns a random secret and its hash.
@@ -27,8 +30,8 @@ func NewToken() (token, hash string) {
 
 // HashPassword returns a slow hash, for a secret that a person chose.
 func HashPassword(password string) (string, error) {
-	if len(password) < leastPassword {
-		return "", fmt.Errorf("a password needs at least %d characters", leastPassword)
+	if len(password) < minPasswordLength {
+		return "", fmt.Errorf("a password needs at least %d characters", minPasswordLength)
 	}
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
 	return string(hash), err
@@ -42,7 +45,8 @@ func (l Login) Entry() ([]byte, error) {
 	return yaml.Marshal([]Login{l})
 }
 
-// Parse reads an auth file. Its errors quote no value, since a secret may stand in place of its hash.
+// Parse reads an auth file. Its errors quote no value, since someone may have written a secret
+// where its hash belongs.
 func Parse(text []byte) (*Logins, error) {
 	var nodes []yaml.Node
 	if yaml.Unmarshal(text, &nodes) != nil || len(nodes) == 0 {
@@ -62,29 +66,29 @@ func Parse(text []byte) (*Logins, error) {
 }
 
 func decode(node yaml.Node) (login Login, err error) {
-	wrong := errors.New("write name, hash and a list of roles, and optionally lists of connectors and pipes")
+	errShape := errors.New("write name, hash and a list of roles, and optionally lists of connectors and pipes")
 	var fields map[string]yaml.Node
 	if node.Decode(&fields) != nil || node.Decode(&login) != nil {
-		return login, wrong
+		return login, errShape
 	}
 	for name, value := range fields {
 		// A limit that is mistyped or left blank must not read as no limit.
-		if !slices.Contains([]string{"name", "roles", "connectors", "pipes", "hash"}, name) || value.ShortTag() == "!!null" {
-			return login, wrong
+		if !slices.Contains(loginFields, name) || value.ShortTag() == "!!null" {
+			return login, errShape
 		}
 	}
 	return login, login.check()
 }
 
 func (ls *Logins) add(login Login) error {
-	e := &entry{Login: login, turn: make(chan struct{}, 1)}
+	e := &entry{Login: login, verifying: make(chan struct{}, 1)}
 	_, notBcrypt := bcrypt.Cost([]byte(login.Hash))
 	switch {
 	case ls.byName[login.Name] != nil || ls.byToken[login.Hash] != nil:
 		return errors.New("an earlier login has the same name or secret; keep one")
 	case tokenHash.MatchString(login.Hash):
 		ls.byToken[login.Hash] = e
-		e.known.Store(&login.Hash)
+		e.secretDigest.Store(&login.Hash)
 	case notBcrypt != nil:
 		return errors.New("its hash is not one that `millrace new-login` prints")
 	}

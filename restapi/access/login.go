@@ -8,12 +8,12 @@ import (
 	"slices"
 )
 
-// Role is what a route asks of its caller.
+// Role is what a route requires of its caller.
 type Role string
 
 // A login has Read, Admin, Ingest or Query. Admin includes the other three.
 const (
-	// Open routes ask for nothing.
+	// Open routes need no login.
 	Open   Role = "open"
 	Read   Role = "read"
 	Admin  Role = "admin"
@@ -42,11 +42,17 @@ func (l Login) Has(role Role) bool {
 
 // Reaches reports whether a role's limit lets the login use a connector or a pipe.
 func (l Login) Reaches(role Role, name string) bool {
-	limit := map[Role][]string{Ingest: l.Connectors, Query: l.Pipes}[role]
+	var limit []string
+	switch role {
+	case Ingest:
+		limit = l.Connectors
+	case Query:
+		limit = l.Pipes
+	}
 	return limit == nil || slices.Contains(limit, name)
 }
 
-// check refuses a limit that would not hold, since its author relies on it.
+// check validates a login. It also rejects a limit that would have no effect, since its author relies on it.
 func (l Login) check() error {
 	for _, role := range l.Roles {
 		if !slices.Contains([]Role{Admin, Read, Ingest, Query}, role) {

@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// queueTime is how long a password waits for its check.
-	queueTime = 5 * time.Second
-	// restFactor keeps wrong passwords to a tenth of one core.
-	restFactor = 9
+	// queueTimeout is how long a password waits for its check.
+	queueTimeout = 5 * time.Second
+	// cooldownFactor is how many times as long as a failed check took that the next one must wait.
+	// So wrong passwords can use a tenth of one core at most.
+	cooldownFactor = 9
 )
 
 // The errors of Identify.
@@ -34,15 +35,17 @@ type Logins struct {
 
 type entry struct {
 	Login
-	// known is the digest of the secret, once that has been seen. From then on no check is slow.
-	known atomic.Pointer[string]
-	// turn gives a login one place in the queue, so that a flood on one name shuts out no other.
-	turn chan struct{}
+	// secretDigest is set once a caller has given the right secret. From then on no check needs bcrypt.
+	secretDigest atomic.Pointer[string]
+	// verifying gives a login one place in the queue for hashing, so that a flood of requests for one
+	// name does not lock out the others.
+	verifying chan struct{}
 }
 
 // Identify returns the login that a request carries.
 func (ls *Logins) Identify(r *http.Request) (Login, error) {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
 		if e := ls.byToken[digest(strings.TrimSpace(token))]; e != nil {
 			return e.Login, nil
 		}
@@ -52,44 +55,45 @@ func (ls *Logins) Identify(r *http.Request) (Login, error) {
 	if e == nil {
 		return Login{}, ErrRefused
 	}
-	if e.known.Load() == nil {
-		if err := ls.learn(r.Context(), e, secret); err != nil {
+	if e.secretDigest.Load() == nil {
+		if err := ls.verifyPassword(r.Context(), e, secret); err != nil {
 			return Login{}, err
 		}
 	}
-	if subtle.ConstantTimeCompare([]byte(*e.known.Load()), []byte(digest(secret))) != 1 {
+	if subtle.ConstantTimeCompare([]byte(*e.secretDigest.Load()), []byte(digest(secret))) != 1 {
 		return Login{}, ErrRefused
 	}
 	return e.Login, nil
 }
 
-// learn returns nil once the entry's secret is known.
-func (ls *Logins) learn(ctx context.Context, e *entry, secret string) error {
-	ctx, cancel := context.WithTimeout(ctx, queueTime)
+// verifyPassword checks a secret with bcrypt, and sets secretDigest if it is right. It also returns nil if
+// another request has set that meanwhile, so the caller must still compare the digests.
+func (ls *Logins) verifyPassword(ctx context.Context, e *entry, secret string) error {
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
-	if !enter(ctx, e.turn) {
+	if !acquire(ctx, e.verifying) {
 		return ErrBusy
 	}
-	defer func() { <-e.turn }()
-	if e.known.Load() != nil {
+	defer func() { <-e.verifying }()
+	if e.secretDigest.Load() != nil {
 		return nil
 	}
-	if !enter(ctx, ls.hashing) {
+	if !acquire(ctx, ls.hashing) {
 		return ErrBusy
 	}
 	start := time.Now()
 	if bcrypt.CompareHashAndPassword([]byte(e.Hash), []byte(secret)) != nil {
-		time.AfterFunc(restFactor*time.Since(start), func() { <-ls.hashing })
+		time.AfterFunc(cooldownFactor*time.Since(start), func() { <-ls.hashing })
 		return ErrRefused
 	}
 	<-ls.hashing
-	e.known.Store(new(digest(secret)))
+	e.secretDigest.Store(new(digest(secret)))
 	return nil
 }
 
-func enter(ctx context.Context, gate chan<- struct{}) bool {
+func acquire(ctx context.Context, semaphore chan<- struct{}) bool {
 	select {
-	case gate <- struct{}{}:
+	case semaphore <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false

@@ -8,9 +8,12 @@ import (
 const (
 	// connectionBytes covers a connection's goroutines and buffers, and a small request.
 	connectionBytes = 40 << 10
-	// freeHeaderBytes are part of that. Each further byte can become headerFactor bytes, in a map of short fields.
-	freeHeaderBytes, headerFactor = 3 << 10, 32
-	// timePerByte is the waiting that a byte makes up for: a caller that moves 1 kB a second is not stalled.
+	// freeHeaderBytes of a header are covered by connectionBytes.
+	freeHeaderBytes = 3 << 10
+	// headerFactor is the memory that each further byte can take, if the header has many short fields.
+	headerFactor = 32
+	// timePerByte is taken off a connection's waiting time for each byte that it moves. So a caller that
+	// moves 1 kB a second does not count as stalled.
 	timePerByte = time.Millisecond
 )
 
@@ -29,20 +32,22 @@ type conn struct {
 	net.Conn
 	limiter *Limiter
 
+	// cost is the memory that the limiter counts for the connection.
 	cost   int64
 	closed bool
-	// waits is what it has waited for since then, and earlier how long this request waited before that.
-	waits   wait
-	since   time.Time
-	earlier time.Duration
+	// waits is what the connection is waiting for, since waitingSince.
+	waits        wait
+	waitingSince time.Time
+	// waitedBefore sums the earlier waits of this request.
+	waitedBefore time.Duration
 	// headerBytes counts what has been read while waiting for a request.
 	headerBytes int
-	// bodyLeft is set until the request's body has been read.
-	bodyLeft bool
-	// transfer is set for a request that may be slow.
-	transfer bool
-	// ownDeadline is set while a handler's deadline for writing holds.
-	ownDeadline bool
+	// bodyUnread is set until the request's body has been read.
+	bodyUnread bool
+	// mayBeSlow is set by MayBeSlow.
+	mayBeSlow bool
+	// hasHandlerDeadline is set while a handler's write deadline replaces ReplyTimeout.
+	hasHandlerDeadline bool
 }
 
 func (c *conn) locked(change func()) {
@@ -60,14 +65,14 @@ func (c *conn) setCost(cost int64) {
 
 func (c *conn) waited(now time.Time) time.Duration {
 	if c.waits == 0 {
-		return c.earlier
+		return c.waitedBefore
 	}
-	return c.earlier + now.Sub(c.since)
+	return c.waitedBefore + now.Sub(c.waitingSince)
 }
 
 func (c *conn) startWait(w wait) {
 	if c.waits == 0 {
-		c.since = time.Now()
+		c.waitingSince = time.Now()
 	}
 	c.waits |= w
 }
@@ -75,55 +80,60 @@ func (c *conn) startWait(w wait) {
 // endWait ends a wait in which so many bytes moved.
 func (c *conn) endWait(w wait, bytes int) {
 	if c.waits == w {
-		c.earlier = max(c.waited(time.Now())-time.Duration(bytes)*timePerByte, 0)
+		c.waitedBefore = max(c.waited(time.Now())-time.Duration(bytes)*timePerByte, 0)
 	}
 	c.waits &^= w
 }
 
-// awaitRequest forgets the last request.
+// awaitRequest resets the connection for its next request.
 func (c *conn) awaitRequest() {
 	c.locked(func() {
 		c.setCost(connectionBytes)
-		c.waits, c.earlier = 0, 0
+		c.waits = 0
+		c.waitedBefore = 0
 		c.headerBytes = 0
-		c.bodyLeft, c.transfer, c.ownDeadline = false, false, false
+		c.bodyUnread = false
+		c.mayBeSlow = false
+		c.hasHandlerDeadline = false
 		c.startWait(forRequest)
 	})
 }
 
-// startRequest follows the last byte of a header.
+// startRequest is called once a request's header has been read.
 func (c *conn) startRequest(hasBody bool) {
 	c.locked(func() {
-		c.waits, c.earlier = 0, 0
-		c.bodyLeft = hasBody
+		c.waits = 0
+		c.waitedBefore = 0
+		c.bodyUnread = hasBody
 	})
 }
 
-// endBody tells reads of the body from net/http's watch for a caller that hangs up.
+// endBody is called at the end of the body. net/http then keeps a read open to notice a caller that
+// hangs up, and that read must not count as waiting for the caller.
 func (c *conn) endBody() {
 	c.locked(func() {
-		c.bodyLeft = false
+		c.bodyUnread = false
 		c.waits &^= forBody
 	})
 }
 
 func (c *conn) Read(p []byte) (int, error) {
 	c.locked(func() {
-		if c.bodyLeft {
+		if c.bodyUnread {
 			c.startWait(forBody)
 		}
 	})
 	n, err := c.Conn.Read(p)
-	header := 0
+	chargeable := 0
 	c.locked(func() {
 		c.endWait(forBody, n)
 		if c.waits&forRequest != 0 {
 			c.headerBytes += n
-			header = min(n, c.headerBytes-freeHeaderBytes)
+			chargeable = min(n, c.headerBytes-freeHeaderBytes)
 		}
 	})
-	if header > 0 {
-		if err := c.limiter.charge(c, int64(header)*headerFactor); err != nil {
+	if chargeable > 0 {
+		if err := c.limiter.charge(c, int64(chargeable)*headerFactor); err != nil {
 			return 0, err
 		}
 	}
@@ -131,13 +141,13 @@ func (c *conn) Read(p []byte) (int, error) {
 }
 
 func (c *conn) Write(p []byte) (int, error) {
-	var own bool
+	var hasDeadline bool
 	c.locked(func() {
 		c.startWait(forReader)
-		own = c.ownDeadline
+		hasDeadline = c.hasHandlerDeadline
 	})
-	if !own {
-		_ = c.Conn.SetWriteDeadline(time.Now().Add(ReplyTime)) // If it is closed, Write says so.
+	if !hasDeadline {
+		_ = c.Conn.SetWriteDeadline(time.Now().Add(ReplyTimeout)) // This fails only if it is closed, as Write will.
 	}
 	n, err := c.Conn.Write(p)
 	c.locked(func() { c.endWait(forReader, n) })
@@ -145,7 +155,7 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) SetWriteDeadline(t time.Time) error {
-	c.locked(func() { c.ownDeadline = !t.IsZero() })
+	c.locked(func() { c.hasHandlerDeadline = !t.IsZero() })
 	return c.Conn.SetWriteDeadline(t)
 }
 

@@ -6,17 +6,21 @@
 package connections
 
 import (
+	"context"
 	"errors"
 	"net"
 	"sync"
 	"time"
+
+	"millrace/internal/retry"
 )
 
 const (
-	// grace is how long a caller may keep the worker waiting before its connection can be closed for room.
-	grace = 100 * time.Millisecond
-	// roomWait is how long a connection waits for room, and roomPoll how often it looks.
-	roomWait, roomPoll = 5 * time.Second, 20 * time.Millisecond
+	// gracePeriod is how long a caller may keep the worker waiting before its connection can be closed for room.
+	gracePeriod = 100 * time.Millisecond
+	// roomTimeout is how long a connection waits for room, and roomPollInterval how often it checks.
+	roomTimeout      = 5 * time.Second
+	roomPollInterval = 20 * time.Millisecond
 )
 
 // ErrFull says that other requests hold all the memory that there is for requests.
@@ -70,25 +74,28 @@ func (s listener) Accept() (net.Conn, error) {
 func (l *Limiter) charge(c *conn, bytes int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for giveUp := time.Now().Add(roomWait); !c.closed; {
-		// A request that needs more than half of the limit goes alone.
-		if l.used+bytes <= l.limit || c.cost+bytes > l.limit/2 && l.used-c.cost <= l.limit/2 {
+	deadline := time.Now().Add(roomTimeout)
+	for !c.closed {
+		// One request that needs more than half of the limit may pass it, while all others hold half at most.
+		isOnlyLargeOne := c.cost+bytes > l.limit/2 && l.used-c.cost <= l.limit/2
+		if l.used+bytes <= l.limit || isOnlyLargeOne {
 			l.conns[c] = struct{}{}
 			c.setCost(c.cost + bytes)
 			return nil
 		}
 		now := time.Now()
-		if worst := l.worst(now); worst != nil && worst.waited(now) >= grace {
+		if worst := l.worst(now); worst != nil && worst.waited(now) >= gracePeriod {
 			_ = worst.close()
 			continue
 		}
-		if now.After(giveUp) {
+		if now.After(deadline) {
 			return ErrFull
 		}
-		// It may be waiting for others that wait for what it holds.
+		// This counts as waiting, so that it can be closed too. Otherwise connections could deadlock,
+		// each waiting for the memory of the others.
 		c.startWait(forRoom)
 		l.mu.Unlock()
-		time.Sleep(roomPoll)
+		_ = retry.Sleep(context.Background(), roomPollInterval)
 		l.mu.Lock()
 		c.endWait(forRoom, 0)
 	}
@@ -97,19 +104,20 @@ func (l *Limiter) charge(c *conn, bytes int64) error {
 
 // worst returns the connection that has kept the most memory waiting for the longest, or nil if none waits.
 func (l *Limiter) worst(now time.Time) (worst *conn) {
-	var transfers int64
+	var heldBySlow int64
 	for c := range l.conns {
-		if c.transfer {
-			transfers += c.cost
+		if c.mayBeSlow {
+			heldBySlow += c.cost
 		}
 	}
-	most := -1.0
+	maxWeight := -1.0
 	for c := range l.conns {
-		if c.transfer && transfers <= l.limit/4 {
+		if c.mayBeSlow && heldBySlow <= l.limit/4 {
 			continue
 		}
-		if weight := float64(c.cost) * c.waited(now).Seconds(); c.waits != 0 && weight > most {
-			worst, most = c, weight
+		if weight := float64(c.cost) * c.waited(now).Seconds(); c.waits != 0 && weight > maxWeight {
+			worst = c
+			maxWeight = weight
 		}
 	}
 	return worst
@@ -120,16 +128,17 @@ func (l *Limiter) worst(now time.Time) (worst *conn) {
 func (l *Limiter) busy() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	most := l.limit * 2 / 3
-	if l.used <= most {
+	threshold := l.limit * 2 / 3
+	if l.used <= threshold {
 		return false
 	}
 	var working int64
 	for c := range l.conns {
-		// An upload that is between two reads may yet stall, and can be closed then.
-		if c.waits == 0 && (!c.bodyLeft || c.transfer) {
+		// A request that is still reading its body does not count, since it can be closed if it stalls.
+		// One that MayBeSlow has marked does count, since it is usually not closed.
+		if c.waits == 0 && (!c.bodyUnread || c.mayBeSlow) {
 			working += min(c.cost, l.limit/4)
 		}
 	}
-	return working > most
+	return working > threshold
 }

@@ -11,11 +11,11 @@ import (
 
 // The limits of one request. A handler may set other deadlines with an http.ResponseController.
 const (
-	HeaderTime = 10 * time.Second
-	BodyTime   = 15 * time.Second
-	// ReplyTime bounds each write, so a reply may stream for as long as it is read.
-	ReplyTime = 30 * time.Second
-	IdleTime  = 2 * time.Minute
+	HeaderTimeout = 10 * time.Second
+	BodyTimeout   = 15 * time.Second
+	// ReplyTimeout bounds each write, so a reply may stream for as long as it is read.
+	ReplyTimeout = 30 * time.Second
+	IdleTimeout  = 2 * time.Minute
 	// MaxHeaderBytes includes the URL.
 	MaxHeaderBytes = 64 << 10
 	// freeBytes of a body or a reply are part of connectionBytes.
@@ -27,24 +27,24 @@ type connKey struct{}
 // Server returns a server for the limiter's listener.
 func (l *Limiter) Server(handler http.Handler) *http.Server {
 	return &http.Server{
-		ReadHeaderTimeout: HeaderTime, IdleTimeout: IdleTime, MaxHeaderBytes: MaxHeaderBytes,
+		ReadHeaderTimeout: HeaderTimeout, IdleTimeout: IdleTimeout, MaxHeaderBytes: MaxHeaderBytes,
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, own(c))
+			return context.WithValue(ctx, connKey{}, unwrapConn(c))
 		},
 		ConnState: func(c net.Conn, state http.ConnState) {
 			if state == http.StateIdle {
-				own(c).awaitRequest()
+				unwrapConn(c).awaitRequest()
 			}
 		},
-		// Its own answer to OPTIONS * would read a body without a deadline.
+		// net/http's own answer to OPTIONS * would read a body without a deadline.
 		DisableGeneralOptionsHandler: true,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			c := connOf(r.Context())
 			c.startRequest(r.Body != http.NoBody)
 			if r.Body != http.NoBody {
 				// This also bounds net/http's reading of what the handler leaves. It is lifted at the body's end.
-				_ = c.SetReadDeadline(time.Now().Add(BodyTime))
-				// net/http goes by the type of its own request's body.
+				_ = c.SetReadDeadline(time.Now().Add(BodyTimeout))
+				// The request is copied, because net/http checks the type of the original's Body later on.
 				r = r.WithContext(r.Context())
 				r.Body = body{r.Body, c}
 			}
@@ -53,7 +53,8 @@ func (l *Limiter) Server(handler http.Handler) *http.Server {
 	}
 }
 
-func own(c net.Conn) *conn {
+// unwrapConn returns the counted connection, which may lie under TLS.
+func unwrapConn(c net.Conn) *conn {
 	if secure, ok := c.(*tls.Conn); ok {
 		c = secure.NetConn()
 	}
@@ -76,20 +77,23 @@ func Busy(r *http.Request) bool {
 // room, unless such requests hold more than a quarter of the limit.
 func MayBeSlow(r *http.Request) {
 	if c := connOf(r.Context()); c != nil {
-		c.locked(func() { c.transfer = true })
+		c.locked(func() { c.mayBeSlow = true })
 	}
 }
 
-// ReadBody reads a body, or returns ErrFull. Each byte counts until the request ends: three times as it
-// arrives, for the buffer's growth, and then as many times more as decoding it can take.
-func ReadBody(r *http.Request, from io.Reader, decoded int) ([]byte, error) {
+// growthFactor is the memory that a byte of a body takes while the buffer for it grows.
+const growthFactor = 3
+
+// ReadBody reads a body, or returns ErrFull. Until the request ends, each byte counts growthFactor
+// times for reading it, and decodeFactor times for what the handler decodes from it.
+func ReadBody(r *http.Request, from io.Reader, decodeFactor int) ([]byte, error) {
 	c := connOf(r.Context())
 	if c == nil {
 		return io.ReadAll(from)
 	}
 	data, err := io.ReadAll(&countedReader{from: from, conn: c})
 	if err == nil && len(data) > freeBytes {
-		err = c.limiter.charge(c, int64(decoded*len(data)))
+		err = c.limiter.charge(c, int64(decodeFactor*len(data)))
 	}
 	return data, err
 }
@@ -102,14 +106,16 @@ type countedReader struct {
 
 func (r *countedReader) Read(p []byte) (int, error) {
 	n, err := r.from.Read(p)
-	if r.read += n; r.read > freeBytes {
-		if err := r.conn.limiter.charge(r.conn, 3*int64(n)); err != nil {
+	r.read += n
+	if r.read > freeBytes {
+		if err := r.conn.limiter.charge(r.conn, growthFactor*int64(n)); err != nil {
 			return n, err
 		}
 	}
 	return n, err
 }
 
+// body tells the connection when a request has been read to its end.
 type body struct {
 	io.ReadCloser
 	conn *conn
@@ -131,7 +137,7 @@ type reply struct {
 
 func (r reply) Write(p []byte) (int, error) {
 	if len(p) > freeBytes {
-		// The handler still has what it made the bytes from.
+		// The bytes count twice, because the handler still holds the value that it encoded.
 		cost := 2 * int64(len(p))
 		if err := r.conn.limiter.charge(r.conn, cost); err != nil {
 			_ = r.conn.Close()

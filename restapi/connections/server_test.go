@@ -16,23 +16,23 @@ import (
 
 const limit = 4 << 20
 
-// pipes is a listener without a network, so that time can be simulated.
-type pipes chan net.Conn
+// pipeListener is a listener without a network, so that time can be simulated.
+type pipeListener chan net.Conn
 
-func (p pipes) Accept() (net.Conn, error) {
+func (p pipeListener) Accept() (net.Conn, error) {
 	if conn, open := <-p; open {
 		return conn, nil
 	}
 	return nil, net.ErrClosed
 }
 
-func (p pipes) Close() error   { close(p); return nil }
-func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
+func (p pipeListener) Close() error   { close(p); return nil }
+func (p pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-type rig struct {
+type fixture struct {
 	t *testing.T
 	*connections.Limiter
-	pipes pipes
+	listener pipeListener
 }
 
 func handle(w http.ResponseWriter, r *http.Request) {
@@ -65,11 +65,11 @@ func handle(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func run(t *testing.T, test func(*rig)) {
+func run(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t, connections.NewLimiter(limit), make(pipes, 1000)}
+		r := &fixture{t, connections.NewLimiter(limit), make(pipeListener, 1000)}
 		server := r.Server(http.HandlerFunc(handle))
-		go func() { _ = server.Serve(r.Listen(r.pipes)) }()
+		go func() { _ = server.Serve(r.Listen(r.listener)) }()
 		test(r)
 		time.Sleep(10 * time.Minute)
 		if used := r.Used(); used != 0 {
@@ -80,14 +80,14 @@ func run(t *testing.T, test func(*rig)) {
 }
 
 // send starts a connection with some text, and reads nothing.
-func (r *rig) send(text string) net.Conn {
+func (r *fixture) send(text string) net.Conn {
 	ours, theirs := net.Pipe()
-	r.pipes <- theirs
+	r.listener <- theirs
 	go func() { _, _ = io.WriteString(ours, text) }()
 	return ours
 }
 
-func (r *rig) reply(conn net.Conn) string {
+func (r *fixture) reply(conn net.Conn) string {
 	r.t.Helper()
 	defer conn.Close()
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -121,7 +121,7 @@ func stalls() map[string]string {
 func TestStalledCallersAreBoundedAndLockNobodyOut(t *testing.T) {
 	for name, text := range stalls() {
 		t.Run(name, func(t *testing.T) {
-			run(t, func(r *rig) {
+			run(t, func(r *fixture) {
 				for range 300 {
 					r.send(text)
 				}
@@ -130,7 +130,8 @@ func TestStalledCallersAreBoundedAndLockNobodyOut(t *testing.T) {
 					r.t.Errorf("another request gives %q after %v", got, time.Since(start))
 				}
 				for range 50 {
-					if time.Sleep(100 * time.Millisecond); r.Used() > limit {
+					time.Sleep(100 * time.Millisecond)
+					if r.Used() > limit {
 						r.t.Fatalf("%d bytes are in use", r.Used())
 					}
 				}
@@ -142,12 +143,14 @@ func TestStalledCallersAreBoundedAndLockNobodyOut(t *testing.T) {
 func TestAStalledCallerTimesOut(t *testing.T) {
 	for name, text := range stalls() {
 		t.Run(name, func(t *testing.T) {
-			run(t, func(r *rig) {
+			run(t, func(r *fixture) {
 				r.send(text)
-				if time.Sleep(5 * time.Second); r.Used() == 0 {
+				time.Sleep(5 * time.Second)
+				if r.Used() == 0 {
 					r.t.Error("it is closed though there is room")
 				}
-				if time.Sleep(time.Minute + connections.ReplyTime); r.Used() != 0 {
+				time.Sleep(time.Minute + connections.ReplyTimeout)
+				if r.Used() != 0 {
 					r.t.Error("it is still open")
 				}
 			})
@@ -156,7 +159,7 @@ func TestAStalledCallerTimesOut(t *testing.T) {
 }
 
 func TestSlowUploadsAndStreamsOutlastStalledOnes(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *fixture) {
 		stream, upload := r.send(post("/stream", 2, "{}")), r.send(post("/upload", 40*2000, ""))
 		streamed := make(chan string)
 		go func() { streamed <- r.reply(stream) }()
@@ -177,7 +180,7 @@ func TestSlowUploadsAndStreamsOutlastStalledOnes(t *testing.T) {
 }
 
 func TestLongRequestsLeaveRoomForProbes(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *fixture) {
 		for range 200 {
 			conn := r.send(post("/work", 0, ""))
 			go func() { _, _ = io.Copy(io.Discard, conn) }()
@@ -193,7 +196,7 @@ func TestLongRequestsLeaveRoomForProbes(t *testing.T) {
 }
 
 func TestALargeHeaderIsRefused(t *testing.T) {
-	run(t, func(r *rig) {
+	run(t, func(r *fixture) {
 		conn := r.send("GET / HTTP/1.1\r\nHost: a\r\nA: " + strings.Repeat("b", 2*connections.MaxHeaderBytes) + "\r\n\r\n")
 		if got := r.reply(conn); !strings.HasPrefix(got, "431 ") {
 			r.t.Errorf("got %q", got)

@@ -13,11 +13,12 @@ export function logIn(name, secret) {
 // path`connectors/${name}` keeps each value inside its own segment.
 export const path = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
-// A number that JavaScript would round keeps its digits, for JSON.stringify to show.
+// keepDigits is a reviver for JSON.parse. It keeps the text of a number that JavaScript would round,
+// so that JSON.stringify shows it exactly.
 export const keepDigits = (_, value, context) =>
   typeof value === 'number' && context && String(value) !== context.source ? JSON.rawJSON(context.source) : value;
 
-// call throws an Error with the worker's own words, and its status if it answered.
+// call throws an Error with the worker's message, and its status if it answered.
 export async function call(method, route, { body, signal, reviver } = {}) {
   const headers = { 'Content-Type': 'application/json', 'X-Requested-With': 'console' };
   if (loggedIn()) headers.Authorization = sessionStorage.getItem(loginKey);
@@ -35,5 +36,5 @@ export async function call(method, route, { body, signal, reviver } = {}) {
 
 export const get = (route, seconds = 8) => call('GET', route, { signal: AbortSignal.timeout(seconds * 1000) });
 
-// settle never throws: it gives { value } or { error }.
-export const settle = (promise) => promise.then((value) => ({ value }), (error) => ({ error }));
+// resultOf never throws: it gives { value } or { error }.
+export const resultOf = (promise) => promise.then((value) => ({ value }), (error) => ({ error }));

@@ -10,19 +10,24 @@ const shownRanges = 12;
 
 export function heldBatches(name, batches, admin) {
   const held = batches.filter((b) => b.error).sort((a, b) => (b.state === 'in-doubt') - (a.state === 'in-doubt'));
-  return held.length > 0 && card('Batches that may have landed', h('small', null, held.length > shownBatches && `${shownBatches} of `, exact(held.length)),
+  return held.length > 0 && card('Batches that may have landed',
+    h('small', null, held.length > shownBatches && `${shownBatches} of `, exact(held.length)),
     held.slice(0, shownBatches).map((batch, i) => batchView(name, batch, admin, i === 0)));
 }
 
 function batchView(name, batch, admin, first) {
-  const ranges = batch.ranges.slice(0, shownRanges).map((r) => `${partitionName(r)} at ${r.from}–${r.to - 1}`).join(', ');
+  const describe = (r) => `${partitionName(r)} at ${r.from}–${r.to - 1}`;
+  const ranges = batch.ranges.slice(0, shownRanges).map(describe).join(', ');
   const doubted = batch.state === 'in-doubt';
   const blocks = (batch.blocks ?? []).filter((block) => (doubted ? block.doubt : block.sql));
   return h('details.group', { key: batch.id, open: first && doubted },
-    h('summary', null, h('code', null, batch.id), badge(doubted ? { label: 'In doubt', tone: 'bad' } : { label: 'Retrying', tone: 'warn' })),
+    h('summary', null, h('code', null, batch.id),
+      badge(doubted ? { label: 'In doubt', tone: 'bad' } : { label: 'Retrying', tone: 'warn' })),
     h('div.stack', null,
-      h('small', null, `Cut at ${clock(batch.time)} from ${count(batch.ranges.length, 'partition')}: ${ranges}`, batch.ranges.length > shownRanges && ', …'),
-      !doubted && [h('pre.cause', null, batch.error), h('p', null, 'It is sent again by itself. Decide by hand only if its cause cannot be fixed.')],
+      h('small', null, `Cut at ${clock(batch.time)} from ${count(batch.ranges.length, 'partition')}: ${ranges}`,
+        batch.ranges.length > shownRanges && ', …'),
+      !doubted && [h('pre.cause', null, batch.error),
+        h('p', null, 'It is sent again by itself. Decide by hand only if its cause cannot be fixed.')],
       blocks.map((block) => blockView(name, batch, block, admin))));
 }
 

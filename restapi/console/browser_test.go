@@ -46,7 +46,7 @@ func newBrowser(t *testing.T) *browser {
 			if err != nil {
 				return
 			}
-			// The browser logs each refusal of the API, and the tests ask for some.
+			// The browser logs each error reply of the API, and the tests cause some on purpose.
 			if m.IsException() || m.Type == "error" && m.Source != "network" {
 				t.Errorf("the browser reports: %s", m)
 			}
@@ -72,7 +72,8 @@ func eval[T any](b *browser, function string, args ...string) (T, error) {
 	list, _ := json.Marshal(append([]string{}, args...))
 	ctx, cancel := context.WithTimeout(b.ctx, testbed.Patience)
 	defer cancel()
-	return chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf("(%s)(...%s)", function, list), chromedp.EvalAwaitPromise))
+	call := fmt.Sprintf("(%s)(...%s)", function, list)
+	return chromedp.Run(ctx, chromedp.Evaluate[T](call, chromedp.EvalAwaitPromise))
 }
 
 // until waits for a JavaScript function to return true.
@@ -90,8 +91,9 @@ func (b *browser) until(what, function string, args ...string) {
 // see waits until an element shows all the texts, and checks that no text has become markup.
 func (b *browser) see(selector string, texts ...string) {
 	b.t.Helper()
-	b.until(fmt.Sprintf("%s shows %q", selector, texts), `(selector, ...texts) => [...document.querySelectorAll(selector)]
-		.some((e) => e.checkVisibility() && texts.every((text) => e.innerText.includes(text)))`, append([]string{selector}, texts...)...)
+	const shows = `(selector, ...texts) => [...document.querySelectorAll(selector)]
+		.some((e) => e.checkVisibility() && texts.every((text) => e.innerText.includes(text)))`
+	b.until(fmt.Sprintf("%s shows %q", selector, texts), shows, append([]string{selector}, texts...)...)
 	if n := b.count(`body :is(script, b, img:not([src="icon.svg"]))`); n > 0 {
 		b.t.Fatalf("text became %d elements", n)
 	}
@@ -108,7 +110,8 @@ func (b *browser) count(selector string) int {
 func (b *browser) press(label string) {
 	b.t.Helper()
 	const named = `(e) => (e.ariaLabel ?? e.innerText) === label`
-	b.until("there is a control "+label, `(label) => [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button, summary')].some(`+named+`)`, label)
+	const controls = `[...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button, summary')]`
+	b.until("there is a control "+label, `(label) => `+controls+`.some(`+named+`)`, label)
 	for range 100 {
 		focused, err := eval[bool](b, `(label) => [document.activeElement].some(`+named+`)`, label)
 		testbed.Must(b.t, err)
@@ -125,7 +128,8 @@ func (b *browser) press(label string) {
 func (b *browser) fill(label, text string) {
 	b.t.Helper()
 	b.until("there is a field "+label, `(label) => {
-		const field = [...document.querySelectorAll('label')].find((l) => l.innerText.split('\n')[0] === label)?.control;
+		const field = [...document.querySelectorAll('label')]
+			.find((l) => l.innerText.split('\n')[0] === label)?.control;
 		field?.focus();
 		field?.select();
 		return Boolean(field);

@@ -1,14 +1,14 @@
-// One connector: its trouble first, then its figures, then a tab of details.
+// One connector: its errors first, then its metrics, then a tab of details.
 
 import { pause, rebalance, remove, resume } from './actions.js';
-import { get, path, settle } from './api.js';
+import { get, path, resultOf } from './api.js';
 import { heldBatches } from './batches.js';
 import { activityTab, configTab, ignoredTab } from './details.js';
 import { h } from './dom.js';
 import { exact, short } from './format.js';
 import { healthOf, stallOf } from './health.js';
 import { seriesOf } from './history.js';
-import { lettersTab } from './letters.js';
+import { deadLettersTab } from './deadletters.js';
 import { partitionsTab } from './partitions.js';
 import { badge, button, heading, notice } from './parts.js';
 import { flowTiles, tile } from './tiles.js';
@@ -17,7 +17,7 @@ import { flowTiles, tile } from './tiles.js';
 const tabs = new Map([
   ['partitions', ['Partitions', partitionsTab]],
   ['activity', ['Activity', activityTab]],
-  ['dead-letters', ['Dead letters', lettersTab]],
+  ['dead-letters', ['Dead letters', deadLettersTab]],
   ['ignored', ['Ignored fields', ignoredTab]],
   ['config', ['Config', configTab]],
 ]);
@@ -29,18 +29,26 @@ export function connectorPage(name, wanted) {
   return {
     title: name,
     async load() {
-      [log, batches] = await Promise.all([settle(get(path`connectors/${name}/log`)), settle(get(path`connectors/${name}/batches`)), tab.load?.()]);
+      [log, batches] = await Promise.all([
+        resultOf(get(path`connectors/${name}/log`)),
+        resultOf(get(path`connectors/${name}/batches`)),
+        tab.load?.(),
+      ]);
     },
     view(overview) {
       const c = overview.connectors.find((other) => other.name === name);
-      if (!c) return notice('rest', `There is no connector ${name}`, null, h('a', { href: '#/' }, 'See those that exist.'));
+      if (!c) {
+        return notice('rest', `There is no connector ${name}`, null, h('a', { href: '#/' }, 'See those that exist.'));
+      }
       const health = healthOf(c);
       return [
         heading([h('h1', null, name), badge(health)], overview.admin && actions(c)),
-        health.advice ? notice(health.tone, health.label + stallOf(c), c.trace, health.advice) : c.trace && notice('rest', health.label, c.trace),
+        health.advice
+          ? notice(health.tone, health.label + stallOf(c), c.trace, health.advice)
+          : c.trace && notice('rest', health.label, c.trace),
         h('div.stack', null, heldBatches(name, batches?.value ?? [], overview.admin)),
         tiles(c, log?.value?.counts),
-        h('nav.tabs.ruled', { 'aria-label': 'Details' }, [...tabs].map(([id, [label]]) =>
+        h('nav.tabs.underlined', { 'aria-label': 'Details' }, [...tabs].map(([id, [label]]) =>
           h('a', { href: path`#/connectors/${name}/${id}`, 'aria-current': id === current && 'page' }, label))),
         h('div.stack', { key: current }, tab.view(overview, c, { log, batches })),
       ];
@@ -50,7 +58,9 @@ export function connectorPage(name, wanted) {
 
 function actions({ name, target }) {
   return [
-    target === 'RUNNING' ? button('Pause', () => pause(name)) : button('Resume', () => resume(name), { class: 'primary' }),
+    target === 'RUNNING'
+      ? button('Pause', () => pause(name))
+      : button('Resume', () => resume(name), { class: 'primary' }),
     button('Rebalance', () => rebalance(name)),
     h('a.button', { href: path`#/edit/${name}` }, 'Edit'),
     button('Delete', () => remove(name)),
@@ -60,7 +70,8 @@ function actions({ name, target }) {
 function tiles(c, counts) {
   const since = 'since its workers started';
   return h('div.tiles', null, flowTiles(c, seriesOf(c.name)), counts ? [
-    tile('Rows loaded', short(counts.rows), since, `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`),
+    tile('Rows loaded', short(counts.rows), since,
+      `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`),
     tile('Dead letters', short(counts.dead_letters), since, `Rows filtered: ${exact(counts.filtered)}`),
   ] : [tile('Rows loaded', '–'), tile('Dead letters', '–')]);
 }

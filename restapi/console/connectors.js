@@ -11,71 +11,78 @@ import { badge, card, connectorLink, empty, pager, search } from './parts.js';
 import { placement } from './placement.js';
 import { flowTiles, tile } from './tiles.js';
 
-const shownTroubles = 3;
+const shownProblems = 3;
 
 export function connectorsPage() {
   const filter = search('Filter by name or state');
   const paged = pager(25);
   const list = (connectors) => {
     const found = connectors.filter((c) => filter.matches(c.name, c.health.label));
-    if (!found.length) return empty(connectors.length ? 'No connector matches.' : 'A connector loads Kafka topics into ClickHouse tables.');
+    if (!connectors.length) return empty('A connector loads Kafka topics into ClickHouse tables.');
+    if (!found.length) return empty('No connector matches.');
     return paged(['Connector', 'State', '#Rows/s', '', '#Lag', '', '#Oldest', '#Partitions'], found, row);
   };
   return {
     title: 'Connectors',
     view(overview) {
       // Flowing and idle ones sort together, or rows would jump as their traffic comes and goes.
-      const place = ({ health }) => (health.troubled ? health.rank : { good: 100, rest: 101 }[health.tone]);
-      const connectors = overview.connectors.map((c) => ({ ...c, health: healthOf(c) })).sort((a, b) => place(a) - place(b));
+      const sortKey = ({ health }) => (health.needsAttention ? health.rank : { good: 100, rest: 101 }[health.tone]);
+      const connectors = overview.connectors.map((c) => ({ ...c, health: healthOf(c) }));
+      connectors.sort((a, b) => sortKey(a) - sortKey(b));
+      const newButton = overview.admin && h('a.button.primary', { href: '#/new' }, 'New connector');
       return [
-        !app.error && !overview.error && verdict(connectors),
+        !app.error && !overview.error && headline(connectors),
         tiles(connectors, overview.workers),
-        card('Connectors', [filter.input(), overview.admin && h('a.button.primary', { href: '#/new' }, 'New connector')], list(connectors)),
+        card('Connectors', [filter.input(), newButton], list(connectors)),
         placement(overview, overview.connectors),
       ];
     },
   };
 }
 
-function verdict(connectors) {
-  const troubled = connectors.filter((c) => c.health.troubled);
-  const [tone, title] = summarize(connectors, troubled);
-  return h('section.notice.verdict', { class: tone },
+function headline(connectors) {
+  const unhealthy = connectors.filter((c) => c.health.needsAttention);
+  const [tone, title] = summarize(connectors, unhealthy);
+  return h('section.notice.headline', { class: tone },
     h('h1', { 'aria-live': 'polite' }, title),
-    troubled.slice(0, shownTroubles).map((c) => h('div.trouble', { key: c.name },
+    unhealthy.slice(0, shownProblems).map((c) => h('div.attention', { key: c.name },
       h('div', null,
         h('p', null, h('strong', null, c.name), ` ${c.health.label.toLowerCase()}${stallOf(c)}`),
         c.trace && h('pre.cause.clipped', null, c.trace),
         h('small', null, c.health.advice)),
       h('a.button', { href: path`#/connectors/${c.name}`, 'aria-label': `Open ${c.name}` }, 'Open'))),
-    troubled.length > shownTroubles && h('small', null, `The other ${exact(troubled.length - shownTroubles)} come first in the list below.`));
+    unhealthy.length > shownProblems
+      && h('small', null, `The other ${exact(unhealthy.length - shownProblems)} come first in the list below.`));
 }
 
-function summarize(connectors, troubled) {
-  const resting = connectors.filter((c) => c.health.tone === 'rest').length;
-  const aside = resting ? `; ${count(resting, 'connector')} paused or stopped` : '';
-  if (troubled.length) {
-    const need = troubled.length === 1 ? 'needs' : 'need';
-    return [troubled[0].health.tone, `${exact(troubled.length)} of ${count(connectors.length, 'connector')} ${need} attention`];
+function summarize(connectors, unhealthy) {
+  const inactive = connectors.filter((c) => c.health.tone === 'rest').length;
+  const aside = inactive ? `; ${count(inactive, 'connector')} paused or stopped` : '';
+  if (unhealthy.length) {
+    const need = unhealthy.length === 1 ? 'needs' : 'need';
+    return [unhealthy[0].health.tone,
+      `${exact(unhealthy.length)} of ${count(connectors.length, 'connector')} ${need} attention`];
   }
   if (!connectors.length) return ['rest', 'No connectors yet'];
-  if (resting === connectors.length) return ['rest', 'Every connector is paused or stopped'];
-  return ['good', (connectors.some((c) => c.health.label === 'Flowing') ? 'Data is flowing' : 'Caught up, and waiting for records') + aside];
+  if (inactive === connectors.length) return ['rest', 'Every connector is paused or stopped'];
+  const flowing = connectors.some((c) => c.health.label === 'Flowing');
+  return ['good', (flowing ? 'Data is flowing' : 'Caught up, and waiting for records') + aside];
 }
 
 function tiles(connectors, workers) {
-  const figures = {
+  const totals = {
     rows_per_second: sum(connectors, (c) => c.rows_per_second),
     lag: sum(connectors, (c) => c.lag),
     lag_known: connectors.every((c) => c.lag_known || !c.partitions),
     lag_seconds: Math.max(0, ...connectors.map((c) => c.lag_seconds)),
   };
-  const tally = (items, word) => [...Map.groupBy(items, word)].map(([name, group]) => `${exact(group.length)} ${name}`).join(', ');
-  const standing = (w) => (w.unreachable && 'unreachable') || (w.draining && 'draining') || 'working';
+  const countBy = (items, labelOf) =>
+    [...Map.groupBy(items, labelOf)].map(([name, group]) => `${exact(group.length)} ${name}`).join(', ');
+  const workerState = (w) => (w.unreachable && 'unreachable') || (w.draining && 'draining') || 'working';
   return h('div.tiles', null,
-    flowTiles(figures, total),
-    tile('Connectors', exact(connectors.length), tally(connectors, (c) => c.health.label.toLowerCase())),
-    tile('Workers', exact(workers.length), tally(workers, standing)));
+    flowTiles(totals, total),
+    tile('Connectors', exact(connectors.length), countBy(connectors, (c) => c.health.label.toLowerCase())),
+    tile('Workers', exact(workers.length), countBy(workers, workerState)));
 }
 
 function row(c) {

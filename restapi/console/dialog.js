@@ -15,7 +15,8 @@ export function confirm({ title, body, verb, danger }) {
       verb && h('button', { class: danger ? 'danger' : 'primary', onclick: close('yes') }, verb))));
   dialog.returnValue = '';
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true }));
+  return new Promise((resolve) =>
+    dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true }));
 }
 
 export function toast(text) {

@@ -20,7 +20,7 @@ export function patch(parent, children) {
 
 function patchChildren(parent, children, mounts) {
   const old = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.id, node]));
-  // A child that is left out still counts, so that its coming does not replace those after it.
+  // A child that is left out keeps its position, so the children after it keep their nodes when it appears.
   const nodes = children.flat(Infinity).flatMap((child, place) => {
     if (child == null || child === false || child === '') return [];
     const key = child.props?.key;
@@ -45,7 +45,9 @@ function patchText(node = new Text(), id, text) {
 
 function patchElement(element, id, { tag, props, children }, mounts) {
   if (!element) {
-    element = svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
+    element = svgTags.has(tag)
+      ? document.createElementNS('http://www.w3.org/2000/svg', tag)
+      : document.createElement(tag);
     if (props.mounted) mounts.push(() => props.mounted(element));
   }
   patchChildren(element, children, mounts);

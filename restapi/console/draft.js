@@ -1,17 +1,17 @@
-// A config that is being written, and what the worker makes of it.
+// A config that is being written, with the worker's validation and preview of it.
 
-import { call, get, keepDigits, path, settle } from './api.js';
+import { call, get, keepDigits, path, resultOf } from './api.js';
 import { redraw } from './app.js';
 
 const plugin = 'ClickHouseSink';
-const pauseMillis = 400;
+const debounceMillis = 400;
 
 export class Draft {
   values = new Map([['connector.class', plugin]]);
-  // keys is the settled list of definitions. checked holds the worker's word on each key, by name.
+  // keys is the result of loading the keys' definitions. checked holds each key's validation, by name.
   keys = null;
   checked = new Map();
-  // check and preview are settled calls. They are out of date while pending is set.
+  // check and preview are results, as resultOf gives them. They are out of date while pending is set.
   check = null;
   preview = null;
   pending = false;
@@ -21,12 +21,12 @@ export class Draft {
   // With a name, it starts from that connector's config.
   async open(name) {
     const [keys, config] = await Promise.all([
-      settle(get(`connector-plugins/${plugin}/config`)),
-      name && settle(get(path`connectors/${name}/config`)),
+      resultOf(get(`connector-plugins/${plugin}/config`)),
+      name && resultOf(get(path`connectors/${name}/config`)),
     ]);
     this.keys = config?.error ? config : keys;
     for (const [key, value] of Object.entries(config?.value ?? {})) this.values.set(key, value);
-    if (this.keys.value) this.#examine();
+    if (this.keys.value) this.#validate();
   }
 
   config() {
@@ -42,7 +42,7 @@ export class Draft {
     this.pending = true;
     this.#calls?.abort();
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#examine(), pauseMillis);
+    this.#timer = setTimeout(() => this.#validate(), debounceMillis);
     redraw();
   }
 
@@ -50,16 +50,16 @@ export class Draft {
     return [...this.checked.values()].flatMap(({ name, errors }) => errors.map((message) => ({ key: name, message })));
   }
 
-  async #examine() {
+  async #validate() {
     const { signal } = (this.#calls = new AbortController());
     const config = { 'connector.class': plugin, ...this.config() };
-    const check = await settle(call('PUT', `connector-plugins/${plugin}/config/validate`, { body: config, signal }));
+    const check = await resultOf(call('PUT', `connector-plugins/${plugin}/config/validate`, { body: config, signal }));
     if (signal.aborted) return;
     this.check = check;
     if (check.value) this.checked = new Map(check.value.configs.map(({ value }) => [value.name, value]));
     redraw();
     const preview = (config.topics || config['topics.regex'])
-      && await settle(call('POST', 'preview', { body: { config, limit: 10 }, signal, reviver: keepDigits }));
+      && await resultOf(call('POST', 'preview', { body: { config, limit: 10 }, signal, reviver: keepDigits }));
     if (signal.aborted) return;
     Object.assign(this, { preview, pending: false });
     redraw();

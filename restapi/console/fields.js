@@ -3,8 +3,8 @@
 import { h } from './dom.js';
 
 const multiline = /^format\.schema$|\.tls\.(ca|cert|key)$/;
-// Checking logs in to the servers. Half an address would get the password, and half a password
-// counts as a failed login, so these are checked only once the field is left.
+// Validation logs in to the servers. A half-typed address would be sent the password, and a half-typed
+// password counts as a failed login. So these keys and all passwords are validated only when the field is left.
 const checkedWhenLeft = /(url|brokers|user|\.id|region)$/;
 
 export const fieldID = (key) => `key-${encodeURIComponent(key)}`;
@@ -20,7 +20,8 @@ export function field(draft, definition, locked) {
   return h('div.field', { key: name },
     h('label', { for: id }, h('code', null, name)),
     control(draft, definition, props),
-    h('div', { id: `${id}-help` }, errors.map((error) => h('p.problem', null, error)), h('small', null, documentation(definition.documentation ?? ''))));
+    h('div', { id: `${id}-help` }, errors.map((error) => h('p.problem', null, error)),
+      h('small', null, documentation(definition.documentation ?? ''))));
 }
 
 function control(draft, { name, type, default_value: fallback }, props) {
@@ -28,7 +29,8 @@ function control(draft, { name, type, default_value: fallback }, props) {
   const set = (event) => draft.set(name, event.target.value);
   const choices = type === 'BOOLEAN' ? ['true', 'false'] : draft.checked.get(name)?.recommended_values ?? [];
   if (choices.length) {
-    const option = (choice) => h('option', { key: choice, value: choice }, choice || (fallback ? `default: ${fallback}` : 'not set'));
+    const option = (choice) =>
+      h('option', { key: choice, value: choice }, choice || (fallback ? `default: ${fallback}` : 'not set'));
     return h('select', { ...props, value, onchange: set }, [...new Set(['', ...choices, value])].map(option));
   }
   const event = type === 'PASSWORD' || checkedWhenLeft.test(name) ? 'onchange' : 'oninput';

@@ -1,6 +1,6 @@
 // The form for a new connector, or for the config of one that exists.
 
-import { call, path, settle } from './api.js';
+import { call, path, resultOf } from './api.js';
 import { redraw, refresh } from './app.js';
 import { toast } from './dialog.js';
 import { h } from './dom.js';
@@ -10,19 +10,20 @@ import { count } from './format.js';
 import { badge, button, card, empty, heading, loaded, notice } from './parts.js';
 import { previewCard } from './preview.js';
 
-const firstKeys = ['name', 'topics', 'clickhouse.url', 'clickhouse.database', 'clickhouse.table', 'clickhouse.user', 'clickhouse.password', 'format'];
+const firstKeys = ['name', 'topics', 'clickhouse.url', 'clickhouse.database', 'clickhouse.table', 'clickhouse.user',
+  'clickhouse.password', 'format'];
 
 export function formPage(name) {
   const title = name ? `Edit ${name}` : 'New connector';
   const draft = new Draft();
-  let saving, refusal;
+  let saving, saveError;
 
   async function save() {
     if (saving) return;
     saving = true;
     redraw();
     const config = draft.config();
-    const { value, error } = await settle(name
+    const { value, error } = await resultOf(name
       ? call('PUT', path`connectors/${name}/config`, { body: config })
       : call('POST', 'connectors', { body: { name: config.name, config } }));
     if (value) {
@@ -30,18 +31,22 @@ export function formPage(name) {
       await refresh();
       location.hash = path`#/connectors/${value.name}`;
     }
-    [saving, refusal] = [false, error];
+    saving = false;
+    saveError = error;
     redraw();
   }
 
-  const saveButton = () => button(name ? 'Save' : 'Create connector', save, { class: 'primary', 'aria-disabled': saving && 'true' });
+  const saveButton = () =>
+    button(name ? 'Save' : 'Create connector', save, { class: 'primary', 'aria-disabled': saving && 'true' });
   const form = (definitions) => h('div.split', null,
     fields(draft, definitions, Boolean(name)),
-    h('div.stack.aside', null, checkCard(draft, saveButton()), refusal && notice('bad', 'Not saved', refusal.message), previewCard(draft)));
+    h('div.stack.aside', null, checkCard(draft, saveButton()),
+      saveError && notice('bad', 'Not saved', saveError.message), previewCard(draft)));
   return {
     title,
     load: async () => draft.keys?.value || draft.open(name),
-    view: ({ admin }) => [heading(h('h1', null, title)), admin ? loaded(draft.keys, form) : empty('Only an admin can change connectors.')],
+    view: ({ admin }) => [heading(h('h1', null, title)),
+      admin ? loaded(draft.keys, form) : empty('Only an admin can change connectors.')],
   };
 }
 
@@ -57,10 +62,10 @@ function fields(draft, definitions, editing) {
   return h('section.card', null,
     h('div.padded.stack', null, firstKeys.map((key) => field(draft, byName.get(key), editing && key === 'name'))),
     [...Map.groupBy(rest, (d) => d.group)].map(([title, members]) => group(title, members)),
-    group('Columns and other keys', others, adder(draft, definitions.filter((d) => d.name.includes('*')))));
+    group('Columns and other keys', others, addKeyForm(draft, definitions.filter((d) => d.name.includes('*')))));
 }
 
-function adder(draft, patterns) {
+function addKeyForm(draft, patterns) {
   function onsubmit(event) {
     event.preventDefault();
     const key = event.target.elements.added.value.trim();
@@ -68,8 +73,13 @@ function adder(draft, patterns) {
     if (key && !draft.values.has(key)) draft.set(key, '');
     reveal(key);
   }
+  const inputProps = {
+    name: 'added', 'aria-label': 'Key to add', placeholder: 'column.user_id.from', autocomplete: 'off',
+  };
   return h('form.field', { key: ' adder', onsubmit },
-    h('div.actions', null, h('input', { name: 'added', 'aria-label': 'Key to add', placeholder: 'column.user_id.from', autocomplete: 'off' }), h('button', null, 'Add key')),
+    h('div.actions', null,
+      h('input', inputProps),
+      h('button', null, 'Add key')),
     h('small', null, `Put a name in place of the star: ${patterns.map((d) => d.name).join(', ')}.`));
 }
 
@@ -81,10 +91,13 @@ function reveal(key) {
 
 function checkCard(draft, saveButton) {
   const problems = draft.problems();
-  const sound = draft.check?.value && !problems.length;
-  const outcome = sound ? { label: 'Ready', tone: 'good' } : { label: problems.length ? `${count(problems.length, 'thing')} to do` : 'Not checked', tone: 'warn' };
-  const item = ({ key, message }) => h('li', null, button(key, () => reveal(key), { class: 'link' }), h('pre', null, message));
+  const valid = draft.check?.value && !problems.length;
+  const warning = problems.length ? `${count(problems.length, 'thing')} to do` : 'Not checked';
+  const outcome = valid ? { label: 'Ready', tone: 'good' } : { label: warning, tone: 'warn' };
+  const item = ({ key, message }) =>
+    h('li', null, button(key, () => reveal(key), { class: 'link' }), h('pre', null, message));
   const status = h('span', { role: 'status' }, badge(draft.pending ? { label: 'Checking…', tone: 'rest' } : outcome));
   return card('Check', [status, button('Check again', () => draft.recheck()), saveButton],
-    loaded(draft.check, () => (sound ? empty('The config, the topics and the tables pass.') : h('ul.problems', null, problems.map(item)))));
+    loaded(draft.check, () =>
+      (valid ? empty('The config, the topics and the tables pass.') : h('ul.problems', null, problems.map(item)))));
 }

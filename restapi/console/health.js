@@ -1,4 +1,4 @@
-// Puts a connector's figures into a word, and says what to do about it.
+// Sums up a connector's status in one label, with advice on what to do.
 
 import { duration, short } from './format.js';
 
@@ -6,17 +6,21 @@ const stallSeconds = 15;
 
 // The worst comes first.
 const kinds = Object.fromEntries([
-  ['In doubt', 'bad', 'Millrace cannot tell whether a block landed, and will not guess. Run its SQL, then resolve the batch.'],
+  ['In doubt', 'bad',
+    'Millrace cannot tell whether a block landed, and will not guess. Run its SQL, then resolve the batch.'],
   ['Failed', 'bad', 'Fix the cause, and loading goes on by itself. Partitions that it does not touch keep flowing.'],
-  ['Unassigned', 'warn', 'Some partitions have no worker. That passes in seconds; if not, start a worker or undo a drain.'],
+  ['Unassigned', 'warn',
+    'Some partitions have no worker. That passes in seconds; if not, start a worker or undo a drain.'],
   ['Retrying', 'warn', 'Millrace keeps trying, and nothing is lost. Check the server that the error names.'],
-  ['Stalled', 'warn', 'Records wait and no error is known. Look for a slow insert in ClickHouse, or a worker whose memory is full.'],
+  ['Stalled', 'warn',
+    'Records wait and no error is known. Look for a slow insert in ClickHouse, or a worker whose memory is full.'],
   ['Settling', 'rest', 'Its pending batches are settling first.'],
   ['Flowing', 'good'],
   ['Idle', 'good'],
   ['Paused', 'rest'],
   ['Stopped', 'rest'],
-].map(([label, tone, advice], rank) => [label, { label, tone, advice, rank, troubled: tone === 'bad' || tone === 'warn' }]));
+].map(([label, tone, advice], rank) =>
+  [label, { label, tone, advice, rank, needsAttention: tone === 'bad' || tone === 'warn' }]));
 
 export function healthOf(c) {
   if (c.in_doubt) return kinds['In doubt'];

@@ -10,7 +10,7 @@ export const total = { rate: [], lag: [] };
 export const moves = [];
 
 let byConnector = new Map();
-// By connector, and then by partition: { worker, moved }. One in transit keeps its last worker.
+// By connector, and then by partition: { worker, moved }. A partition that is moving keeps its last worker.
 let holders = new Map();
 
 export const seriesOf = (name) => byConnector.get(name) ?? { rate: [], lag: [] };
@@ -27,9 +27,9 @@ export function remember({ connectors }) {
   const now = Date.now();
   extend(total, now, sum(connectors, (c) => c.rows_per_second), sum(connectors, (c) => c.lag));
   byConnector = new Map(connectors.map((c) => [c.name, extend(seriesOf(c.name), now, c.rows_per_second, c.lag)]));
-  const found = new Map();
-  holders = new Map(connectors.map((c) => [c.name, follow(c, now, found)]));
-  moves.unshift(...found.values());
+  const newMoves = new Map();
+  holders = new Map(connectors.map((c) => [c.name, trackMoves(c, now, newMoves)]));
+  moves.unshift(...newMoves.values());
   moves.splice(keptMoves);
 }
 
@@ -41,7 +41,7 @@ function extend(series, time, rate, lag) {
   return series;
 }
 
-function follow(connector, time, found) {
+function trackMoves(connector, time, newMoves) {
   const known = holders.get(connector.name) ?? new Map();
   for (const to of Object.keys(connector.held)) {
     for (const partition of heldBy(connector, to)) {
@@ -49,9 +49,9 @@ function follow(connector, time, found) {
       if (from === to) continue;
       known.set(partition, { worker: to, moved: from && time });
       if (!from) continue;
-      const move = found.get(`${from} ${to}`) ?? { time, from, to, partitions: 0 };
+      const move = newMoves.get(`${from} ${to}`) ?? { time, from, to, partitions: 0 };
       move.partitions++;
-      found.set(`${from} ${to}`, move);
+      newMoves.set(`${from} ${to}`, move);
     }
   }
   return known;

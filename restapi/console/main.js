@@ -69,10 +69,11 @@ function header() {
 
 function content() {
   if (needsLogin()) return loginForm(app.error);
-  const { overview, error, heard, page } = app;
+  const { overview, error, updatedAt, page } = app;
+  const age = updatedAt ? `The figures below are from ${clock(updatedAt)}. ` : '';
   return [
     error && notice('bad', 'No news from the cluster', error.message,
-      `${heard ? `The figures below are from ${clock(heard)}. ` : ''}Any other worker serves this console too.`),
+      `${age}Any other worker serves this console too.`),
     overview?.error && notice('bad', 'etcd does not answer, so loading waits', overview.error,
       'Nothing is lost. Loading goes on by itself once etcd has a quorum again.'),
     overview && h('div.stack', { key: page.title, class: error && 'stale' }, page.view(overview)),

@@ -1,4 +1,4 @@
-// The pieces that pages share.
+// The components that pages share.
 
 import { path } from './api.js';
 import { redraw } from './app.js';
@@ -10,19 +10,22 @@ export const badge = ({ label, tone }) => h('span.badge', { class: tone }, label
 export const empty = (...text) => h('p.empty', null, text);
 export const connectorLink = (name) => h('a.name', { href: path`#/connectors/${name}` }, name);
 export const heading = (title, ...rest) => h('div.heading', null, title, h('div.actions', null, rest));
-export const card = (title, controls, ...body) => h('section.card', null, heading(h('h2', null, title), controls), body);
+export const card = (title, controls, ...body) =>
+  h('section.card', null, heading(h('h2', null, title), controls), body);
 
 export function notice(tone, title, cause, advice, ...rest) {
-  return h('section.notice', { class: tone }, h('h2', null, title), cause && h('pre.cause', null, cause), advice && h('p', null, advice), rest);
+  return h('section.notice', { class: tone }, h('h2', null, title), cause && h('pre.cause', null, cause),
+    advice && h('p', null, advice), rest);
 }
 
 // A column is its title, with a leading # if it holds numbers.
 export function table(columns, rows) {
   const head = (title) => h('th', { scope: 'col', class: title[0] === '#' && 'number' }, title.replace(/^#/, ''));
-  return h('div.scroll', null, h('table', null, h('thead', null, h('tr', null, columns.map(head))), h('tbody', null, rows)));
+  return h('div.scroll', null,
+    h('table', null, h('thead', null, h('tr', null, columns.map(head))), h('tbody', null, rows)));
 }
 
-// loaded shows the outcome of a settled call.
+// loaded shows a result of resultOf, or that there is none yet.
 export function loaded(result, view) {
   if (!result) return empty('Loading…');
   return result.error ? h('p.empty.problem', null, result.error.message) : view(result.value);
@@ -54,7 +57,8 @@ export function search(label) {
     redraw();
   };
   return {
-    input: () => h('input', { type: 'search', placeholder: label, 'aria-label': label, 'aria-keyshortcuts': '/', oninput }),
+    input: () =>
+      h('input', { type: 'search', placeholder: label, 'aria-label': label, 'aria-keyshortcuts': '/', oninput }),
     matches: (...fields) => fields.some((field) => field.toLowerCase().includes(text)),
   };
 }

@@ -10,7 +10,8 @@ const origin = (record) => `${partitionName(record)} at ${record.offset}`;
 export function previewCard({ preview, pending }) {
   const body = preview && preview.error?.status !== 400
     ? loaded(preview, result)
-    : empty('Once the topics and ClickHouse can be reached, their newest records show here as rows. Nothing is written.');
+    : empty('Once the topics and ClickHouse can be reached, their newest records show here as rows. '
+      + 'Nothing is written.');
   return card('Preview', preview?.value && h('small', null, `from ${count(preview.value.sampled, 'record')}`),
     h('div', { class: pending && 'stale' }, body));
 }
@@ -34,5 +35,6 @@ function rowTable(name, rows) {
   return h('div.scroll', null, h('table.rows', null,
     h('caption', null, name),
     h('thead', null, h('tr', null, columns.map((column) => h('th', { scope: 'col' }, column)))),
-    h('tbody', null, rows.map((row) => h('tr', { title: origin(row) }, columns.map((column) => cell(row.row[column])))))));
+    h('tbody', null,
+      rows.map((row) => h('tr', { title: origin(row) }, columns.map((column) => cell(row.row[column])))))));
 }

@@ -8,11 +8,11 @@ export function tile(label, value, ...notes) {
     notes.map((note) => (typeof note === 'string' ? h('small', null, note) : note)));
 }
 
-// flowTiles shows the figures of one connector, or their sum over all.
-export function flowTiles(figures, series) {
-  const oldest = figures.lag_seconds ? `; the oldest is ${duration(figures.lag_seconds)} old` : '';
+// flowTiles shows the metrics of one connector, or their sum over all.
+export function flowTiles(metrics, series) {
+  const oldest = metrics.lag_seconds ? `; the oldest is ${duration(metrics.lag_seconds)} old` : '';
   return [
-    tile('Rows a second', short(figures.rows_per_second), 'over the last 10 s', chart(series.rate, 'flow')),
-    tile('Lag', lagOf(figures), `records${oldest}`, chart(series.lag, 'lag')),
+    tile('Rows a second', short(metrics.rows_per_second), 'over the last 10 s', chart(series.rate, 'flow')),
+    tile('Lag', lagOf(metrics), `records${oldest}`, chart(series.lag, 'lag')),
   ];
 }

@@ -6,7 +6,8 @@ import { button, card, empty, heading, table } from './parts.js';
 import { placement } from './placement.js';
 
 const row = (move) => h('tr', null,
-  [clock(move.time), move.from, move.to].map((text) => h('td', null, text)), h('td.number', null, exact(move.partitions)));
+  [clock(move.time), move.from, move.to].map((text) => h('td', null, text)),
+    h('td.number', null, exact(move.partitions)));
 
 export const workersPage = () => ({
   title: 'Workers',

@@ -1,0 +1,4 @@
+package connections
+
+// BodyTime is BodyTimeout.
+const BodyTime = BodyTimeout
