@@ -1,10 +1,7 @@
 package task
 
 import (
-	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,80 +11,93 @@ import (
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
 	"millrace/internal/topic"
+	"millrace/worker/decode"
 )
 
-// batch is a pending batch. Its goroutine changes it, under the task's lock; orders do so only while
-// it is not busy.
+// batch is a pending batch.
 type batch struct {
-	// Batch's own Blocks are unused.
+	// Batch is what the journal keeps of it, except that Batch.Blocks is unused. Its Ranges shrink as parts commit.
 	coordinator.Batch
-	blocks  []*block
-	lane    *lane
-	rows    int
-	tally   mapping.RowStats
-	started time.Time
-	// recorded batches are in the journal. Held ones are past their first attempt, and have no memory.
-	recorded, held, busy bool
-	err                  error
-	wake                 signal
-	// skipsDeleted are the partitions whose records may be left out, by order, if retention took them.
-	// skippedTo says how far they have been counted as skipped.
-	skipsDeleted []topic.Partition
-	skippedTo    map[topic.Partition]int64
+	state batchState
+	// err is the last error that needs attention. It is set only past the first attempt, and lasts through resends.
+	err error
+	// blocks are those not yet known to have landed. Two for the same table and partition are in offset order.
+	blocks     []*block
+	batchGroup *batchGroup
+	rows       int
+	stats      mapping.RowStats
+	started    time.Time
+	// wake ends the pause before its next attempt.
+	wake signal
+	// mayOmitDeleted lists the partitions for which an operator has accepted that retention deleted its records.
+	mayOmitDeleted []topic.Partition
+	// skippedUntil says how far each partition's deleted offsets have been counted as skipped.
+	skippedUntil map[topic.Partition]int64
 }
 
 // block is a batch's rows for one table, not yet known to have landed.
 type block struct {
 	coordinator.Block
-	witness witness
-	// touched is set once the block may have landed, and unanswered while it may yet land late.
-	touched, unanswered bool
-	// doubt says why a resend is not known to be safe; trusted is the operator's order to make one.
-	doubt   error
-	trusted bool
-	// origin is set if the table, as last seen, shows which records it has rows of.
+	blockState
+	// dedup is the parsed form of Block.DedupState. Call setDedupState after changing it.
+	dedup dedupRecord
+	// origin is set if the table, when it was last inspected, had columns that identify each row's record.
 	origin *column.Origin
-	// acknowledged is set once an insert has succeeded under a token that cannot be relied on.
-	acknowledged bool
 }
 
-// witness is what the journal keeps of a block's target.
-type witness struct {
+// dedupRecord is what the journal keeps in order to decide whether a block can safely be sent again.
+type dedupRecord struct {
+	// DedupState describes the tables as they were before the block's token was first used.
 	clickhouse.DedupState
-	// Linked is set if a message of the batch has rows in several tables.
-	Linked bool `json:"linked,omitempty"`
-	// Renewed is set if the token is for the rows that the table lacked, and does not cover the others.
+	// MultiTable is set if a record of the batch has rows in several tables.
+	MultiTable bool `json:"linked,omitempty"`
+	// Renewed is set if the token covers only the rows that the table lacked, and not the others.
 	Renewed bool `json:"renewed,omitempty"`
 	// Rules is currentRules as of the first attempt.
 	Rules int `json:"rules,omitempty"`
-	// FirstAttempt is the time of the block's first witness, if an operator's resend has replaced that.
+	// FirstAttempt is the time of the block's first DedupState, if a forced resend has replaced that.
 	FirstAttempt time.Time `json:"first_attempt,omitzero"`
 }
 
-// sinceFirstAttempt dates the witness back, so that a search reads the parts of every attempt.
-func (w witness) sinceFirstAttempt() clickhouse.DedupState {
-	if !w.FirstAttempt.IsZero() {
-		w.Time = w.FirstAttempt
+// sinceFirstAttempt returns the state with the time of the first attempt, so that a search reads the parts that
+// any attempt has written.
+func (r dedupRecord) sinceFirstAttempt() clickhouse.DedupState {
+	state := r.DedupState
+	if !r.FirstAttempt.IsZero() {
+		state.Time = r.FirstAttempt
 	}
-	return w.DedupState
+	return state
 }
 
-// again marks an error that needs no pause and no attention: the next attempt will differ.
-type again struct{ error }
-
-func (a again) Unwrap() error { return a.error }
-
-func isAgain(err error) bool {
-	_, ok := errors.AsType[again](err)
-	return ok
+// setDedupState replaces the state in k.dedup, and encodes all of k.dedup for the journal.
+func (k *block) setDedupState(state clickhouse.DedupState) (err error) {
+	k.dedup.DedupState = state
+	k.DedupState, err = json.Marshal(k.dedup)
+	return err
 }
 
-func (b *batch) record() coordinator.Batch {
-	record := b.Batch
+// batchFromJournal restores a batch that an earlier run has recorded.
+func batchFromJournal(stored coordinator.Batch) (*batch, error) {
+	b := &batch{Batch: stored, batchGroup: &batchGroup{}, started: time.Now(), wake: newSignal()}
+	b.Blocks = nil
+	for _, storedBlock := range stored.Blocks {
+		k := &block{Block: storedBlock}
+		if err := json.Unmarshal(k.DedupState, &k.dedup); err != nil {
+			return nil, fmt.Errorf("%w: the deduplication state of batch %s: %w", coordinator.ErrFormat, b.ID, err)
+		}
+		b.blocks = append(b.blocks, k)
+	}
+	b.takeOver()
+	return b, nil
+}
+
+// forJournal returns the batch as the journal keeps it.
+func (b *batch) forJournal() coordinator.Batch {
+	stored := b.Batch
 	for _, k := range b.blocks {
-		record.Blocks = append(record.Blocks, k.Block)
+		stored.Blocks = append(stored.Blocks, k.Block)
 	}
-	return record
+	return stored
 }
 
 func (b *batch) rangesOf(k *block) coordinator.Ranges {
@@ -97,168 +107,76 @@ func (b *batch) rangesOf(k *block) coordinator.Ranges {
 	return b.Ranges
 }
 
-// untouched batches cannot have written anything, so they may be withdrawn and cut again.
-func (b *batch) untouched() bool {
-	return !b.Partial && !slices.ContainsFunc(b.blocks, func(k *block) bool { return k.touched })
-}
-
-func (b *batch) landed(k *block) {
-	b.blocks, b.Partial = slices.DeleteFunc(slices.Clone(b.blocks), func(o *block) bool { return o == k }), true
-}
-
-// renew gives a block a token that no earlier attempt had.
-func (b *batch) renew(k *block) {
-	k.Token = blockToken(rand.Text(), k.Table, b.rangesOf(k))
-	k.touched, k.unanswered, k.acknowledged, k.doubt = false, false, false, nil
-}
-
-func (k *block) setWitness(w clickhouse.DedupState) (err error) {
-	k.witness.DedupState = w
-	k.DedupState, err = json.Marshal(k.witness)
-	return err
-}
-
-// follows reports whether a block must wait for an earlier one, so that rows keep their order.
-func (b *batch) follows(k *block) bool {
-	return slices.ContainsFunc(b.blocks[:slices.Index(b.blocks, k)], func(earlier *block) bool {
-		return earlier.Table == k.Table && slices.ContainsFunc(b.rangesOf(k), func(r topic.Range) bool {
-			_, shared := b.rangesOf(earlier).Find(r.Partition)
-			return shared
-		})
-	})
-}
-
 // covers reports whether a record is in a block's ranges.
 func (b *batch) covers(k *block, id topic.Partition, offset int64) bool {
 	r, ok := b.rangesOf(k).Find(id)
 	return ok && r.From <= offset && offset < r.To
 }
 
-// resume takes up the batches that the journal came with.
-func (t *Task) resume(ctx context.Context) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, stored := range t.Journal.Batches {
-		b := &batch{Batch: stored, lane: &lane{}, started: time.Now(), recorded: true, held: true, busy: true, wake: make(signal, 1)}
-		b.Blocks = nil
-		for _, storedBlock := range stored.Blocks {
-			k := &block{Block: storedBlock, touched: true, unanswered: true}
-			if err := json.Unmarshal(k.DedupState, &k.witness); err != nil {
-				return fmt.Errorf("%w: the witness of batch %s: %w", coordinator.ErrFormat, b.ID, err)
+// waitsForEarlierBlock reports whether an earlier pending block has rows of the same partition for the same table.
+// That one must land first, so that the rows keep their order.
+func (b *batch) waitsForEarlierBlock(k *block) bool {
+	for _, earlier := range b.blocks[:slices.Index(b.blocks, k)] {
+		if earlier.Table != k.Table {
+			continue
+		}
+		for _, r := range b.rangesOf(k) {
+			if _, shared := b.rangesOf(earlier).Find(r.Partition); shared {
+				return true
 			}
-			b.blocks = append(b.blocks, k)
 		}
-		for _, r := range b.Ranges {
-			t.byID[r.Partition].batch = b
-		}
-		t.batches = append(t.batches, b)
 	}
-	for _, b := range t.batches {
-		t.goroutines.Go(func() { t.deliver(ctx, b, t.resend(ctx, b)) })
-	}
-	return nil
+	return false
 }
 
-// deliver sees a batch through after an attempt that ended with err.
-func (t *Task) deliver(ctx context.Context, b *batch, err error) {
-	for failures := 0; !t.settle(ctx, b, err); failures++ {
-		for waits := true; waits; {
-			sleep(ctx, backoff(failures), b.wake)
-			if ctx.Err() != nil {
-				return
+// halve splits an untouched block in the middle of its rows, and makes later batches smaller. It returns false if
+// all the rows come from one record.
+func (b *batch) halve(k *block, rows decode.RowSet) bool {
+	count := rows.Len()
+	half := max(b.rows, count) / 2
+	b.batchGroup.lowerRowLimit(max(half, 1))
+	firstPartition, firstOffset := rows.Origin(0)
+	// If the first record has over half of the rows, the split goes before the last record.
+	for _, row := range []int{count / 2, count - 1} {
+		middle, offset := rows.Origin(row)
+		if middle == firstPartition && offset == firstOffset {
+			continue
+		}
+		b.split(k, func(r topic.Range) int64 {
+			switch order := r.Partition.Compare(middle); {
+			case order < 0:
+				return r.To
+			case order > 0:
+				return r.From
 			}
-			t.mu.Lock()
-			waits, b.busy = t.quiet, !t.quiet
-			t.mu.Unlock()
-		}
-		err = t.resend(ctx, b)
-	}
-}
-
-// settle commits, withdraws or holds a batch after an attempt, and reports whether it is gone.
-func (t *Task) settle(ctx context.Context, b *batch, err error) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	defer t.wake.send()
-	b.busy = false
-	if err != nil && !isAgain(err) && ctx.Err() == nil {
-		t.Metrics.retried()
-		t.note(err)
-	}
-	if errors.Is(err, errStale) || errors.Is(err, clickhouse.ErrChanged) {
-		t.sheets.outdate()
-	}
-	switch {
-	case err == nil:
-		t.finish(b)
-	case b.untouched():
-		t.withdraw(b, err)
-	default:
-		if b.held = true; !isAgain(err) {
-			b.err = err
-		}
-		// An acknowledged block must not be sent again by the next owner either.
-		t.dirty = t.dirty || !slices.ContainsFunc(t.stored.Batches, func(o coordinator.Batch) bool {
-			return o.ID == b.ID && len(o.Blocks) == len(b.blocks)
+			return offset
 		})
-		t.commit(b, false)
-		return false
+		return true
 	}
-	t.batches = slices.DeleteFunc(t.batches, func(o *batch) bool { return o == b })
-	return true
+	return false
 }
 
-// finish commits a batch of which nothing is pending.
-func (t *Task) finish(b *batch) {
-	t.commit(b, true)
-	t.Metrics.committed(t.ID, b, time.Since(b.started))
-	if b.lane.rows > 0 {
-		b.lane.rows = b.lane.most(t.batchRows())*17/16 + 1
-	}
-}
-
-// commit advances each partition as far as all is acknowledged, and lets go of those that are done.
-func (t *Task) commit(b *batch, whole bool) {
-	var left coordinator.Ranges
-	for _, r := range b.Ranges {
-		p, upTo := t.byID[r.Partition], r.To
-		if !whole {
-			upTo = p.unsent(r.To)
+// split makes two blocks of an untouched one, which is how a batch that cannot be withdrawn is cut anew. The first
+// gets, of each range, what lies before the offset that splitAt returns. It does nothing if either would be empty.
+func (b *batch) split(k *block, splitAt func(topic.Range) int64) {
+	first, second := *k, *k
+	first.Ranges, second.Ranges = nil, nil
+	for _, r := range b.rangesOf(k) {
+		before, after := r, r
+		before.To = splitAt(r)
+		after.From = before.To
+		if before.From < before.To {
+			first.Ranges = append(first.Ranges, before)
 		}
-		for _, k := range b.blocks {
-			if pending, ok := b.rangesOf(k).Find(r.Partition); ok {
-				upTo = min(upTo, pending.From)
-			}
-		}
-		if upTo > r.From {
-			p.advance(r, upTo)
-			t.dirty = true
-		}
-		if r.From = upTo; upTo < r.To {
-			left = append(left, r)
-		} else if p.batch = nil; len(p.queue) > 0 {
-			p.millis = p.queue[0].millis
+		if after.From < after.To {
+			second.Ranges = append(second.Ranges, after)
 		}
 	}
-	if !whole {
-		b.Ranges = left
+	if first.Ranges == nil || second.Ranges == nil {
+		return
 	}
-}
-
-// withdraw gives an untouched batch's records back to their partitions, to be fetched again.
-func (t *Task) withdraw(b *batch, err error) {
-	t.dirty = t.dirty || b.recorded
-	_, refused := errors.AsType[refusedError](err)
-	now := time.Now()
-	for _, r := range b.Ranges {
-		p := t.byID[r.Partition]
-		p.batch, p.sendErr = nil, nil
-		t.rewind(p)
-		// Even what should go better next time must not spin if it never does.
-		if p.failures++; refused || isAgain(err) {
-			p.retryAt = now.Add(backoff(max(p.failures-20, 0)))
-		} else {
-			p.sendErr, p.retryAt = err, now.Add(backoff(p.failures))
-		}
-	}
+	b.renew(&first)
+	b.renew(&second)
+	i := slices.Index(b.blocks, k)
+	b.blocks = slices.Concat(b.blocks[:i], []*block{&first, &second}, b.blocks[i+1:])
 }

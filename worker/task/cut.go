@@ -7,203 +7,201 @@ import (
 	"slices"
 	"time"
 
-	"millrace/connectors/fault"
 	"millrace/internal/dbname"
 	"millrace/internal/topic"
+	"millrace/worker/decode"
 )
 
-const (
-	// maxAttempts bounds a lane's first attempts that are under way at once.
-	maxAttempts = 8
-	// gatherTime lets the fetches of partitions that start together make one batch.
-	gatherTime = 50 * time.Millisecond
-)
+// maxFirstAttempts limits how many batches of one batch group are in their first attempt at once.
+const maxFirstAttempts = 8
 
-// lane is the partitions that may share a batch: those of one table, so that a table's trouble
-// holds up no other, or all whose messages choose their table.
-type lane struct {
-	// rows is a lower cap, while larger blocks span too many table partitions; 0 for none.
-	rows int
+// batchGroup stands for the partitions that may share a batch. Those of each table form one group, so that one
+// table's problem holds up no other. All partitions whose records choose their own table form another.
+type batchGroup struct {
+	// rowLimit is a lower limit than batch.max.rows, set after ClickHouse rejected a larger block. 0 means none.
+	rowLimit int
 }
 
-func (l *lane) most(rows int) int { return min(cmp.Or(l.rows, rows), rows) }
+// maxRows returns the limit for the group's batches, given the task's own.
+func (g *batchGroup) maxRows(taskLimit int) int {
+	if g.rowLimit == 0 {
+		return taskLimit
+	}
+	return min(g.rowLimit, taskLimit)
+}
 
-func (t *Task) laneOf(id topic.Partition) *lane {
-	table, fixed := t.Config.Mapper.Target(id.Topic)
+func (g *batchGroup) lowerRowLimit(rows int) { g.rowLimit = g.maxRows(rows) }
+
+// raiseRowLimit lets a lowered limit grow back by a sixteenth with each committed batch.
+func (g *batchGroup) raiseRowLimit(taskLimit int) {
+	if g.rowLimit > 0 {
+		g.rowLimit = g.maxRows(taskLimit)*17/16 + 1
+	}
+}
+
+// cutter decides when to make a batch of queued segments, and starts it. Callers hold the task's lock.
+type cutter struct {
+	task *Task
+	// batchGroups has the group of each table, and under the zero name that of records which choose their table.
+	batchGroups map[dbname.Table]*batchGroup
+	// notBefore is when rate.max.rows allows the next batch.
+	notBefore time.Time
+}
+
+func (c *cutter) batchGroupOf(id topic.Partition) *batchGroup {
+	table, fixed := c.task.Config.Mapper.Target(id.Topic)
 	if !fixed {
 		table = dbname.Table{}
 	}
-	if t.lanes[table] == nil {
-		t.lanes[table] = &lane{}
+	if c.batchGroups[table] == nil {
+		c.batchGroups[table] = &batchGroup{}
 	}
-	return t.lanes[table]
+	return c.batchGroups[table]
 }
 
-// rate is this task's share of rate.max.rows, or 0 for no cap.
-func (t *Task) rate() float64 {
-	share := float64(len(t.assignment.Partitions)) / float64(max(len(t.assignment.Ledger.Active), 1))
-	return float64(t.Config.RateRows) * cmp.Or(share, 1)
+// rateLimit is this task's share of rate.max.rows, or 0 for no limit.
+func (c *cutter) rateLimit() float64 {
+	assignment := &c.task.assignment
+	share := float64(len(assignment.Partitions)) / float64(max(len(assignment.Ledger.Active), 1))
+	return float64(c.task.Config.RateRows) * cmp.Or(share, 1)
 }
 
-func (t *Task) batchRows() int {
-	if rate := t.rate(); rate > 0 {
-		return min(t.Config.BatchRows, max(int(rate), 1))
+// maxRows is batch.max.rows, but at most one second's worth under a rate limit.
+func (c *cutter) maxRows() int {
+	if rate := c.rateLimit(); rate > 0 {
+		return min(c.task.Config.BatchRows, max(int(rate), 1))
 	}
-	return t.Config.BatchRows
+	return c.task.Config.BatchRows
 }
 
-// batchBytes leaves room in the budget for the next batch to fill while one is in flight.
-func (t *Task) batchBytes() int { return min(t.Config.BatchBytes, int(t.Budget.Limit()/4)) }
+// maxBytes is batch.max.bytes, but leaves room in the budget for the next batch to fill while one is sent.
+func (c *cutter) maxBytes() int { return min(c.task.Config.BatchBytes, int(c.task.Budget.Limit()/4)) }
 
-// candidate is the queues that one batch could be cut from.
-type candidate struct {
-	lane        *lane
-	partitions  []*partition
-	rows, bytes int
-	due         time.Time
+func (c *cutter) isFull(next *candidate) bool {
+	return next.rows >= next.batchGroup.maxRows(c.maxRows()) || next.bytes >= c.maxBytes()
 }
 
-// cut starts the batches that are full or due.
-func (t *Task) cut(ctx context.Context, alarm *alarm) {
-	for {
-		attempts := map[*lane]int{}
-		for _, b := range t.batches {
-			if !b.held {
-				attempts[b.lane]++
-			}
-		}
-		candidates := slices.DeleteFunc(t.candidates(), func(c *candidate) bool { return attempts[c.lane] >= maxAttempts })
-		if len(candidates) == 0 || !alarm.reached(t.notBefore) {
-			return
-		}
-		i := slices.IndexFunc(candidates, func(c *candidate) bool { return alarm.reached(c.due) || t.full(c) })
-		// Without room to fetch more, waiting only leaves the worker idle. A batch under half its size
-		// still waits if another is about to free some memory.
-		if i < 0 && (t.queuesFull() || t.account.Full()) {
-			largest := slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes })
-			if len(attempts) == 0 || largest.bytes >= t.batchBytes()/2 {
-				i = slices.Index(candidates, largest)
-			}
-		}
-		if i < 0 {
-			// Another task may come to need the memory.
-			alarm.reached(alarm.now.Add(time.Second))
-			return
-		}
-		t.start(ctx, candidates[i])
+// cutDueBatches starts the batches that are full or due.
+func (c *cutter) cutDueBatches(ctx context.Context, wakeup *nextWakeup) {
+	for next := c.choose(wakeup); next != nil; next = c.choose(wakeup) {
+		b, segments := c.cut(next)
+		c.start(ctx, b, segments)
 	}
 }
 
-func (t *Task) full(c *candidate) bool {
-	return c.rows >= c.lane.most(t.batchRows()) || c.bytes >= t.batchBytes()
-}
-
-// candidates returns the queues of the partitions that are in no batch, the longest due first.
-func (t *Task) candidates() (candidates []*candidate) {
-	type group struct {
-		lane    *lane
-		suspect string
-	}
-	groups := map[group]*candidate{}
-	behind := slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.tag != 0 && p.readErr == nil && p.next.Offset < p.end })
-	for _, p := range t.partitions {
-		if p.batch != nil || len(p.queue) == 0 {
-			continue
-		}
-		// A record that may be refused again goes alone, or each probe would hold up the others.
-		alone := p.blocked != nil && fault.KindOf(p.blocked.cause) != fault.Transient && p.blocked.offset < p.next.Offset
-		c, due := groups[group{p.lane, p.suspect}], t.due(p, behind)
-		if c == nil || alone {
-			c = &candidate{lane: p.lane, due: due}
-			candidates = append(candidates, c)
-		}
-		if !alone {
-			groups[group{p.lane, p.suspect}] = c
-		}
-		c.partitions = append(c.partitions, p)
-		for _, piece := range p.queue {
-			c.rows, c.bytes = c.rows+piece.rows, c.bytes+piece.bytes
-		}
-		if due.Before(c.due) {
-			c.due = due
+// choose returns the candidate to cut a batch from now, or nil.
+func (c *cutter) choose(wakeup *nextWakeup) *candidate {
+	t := c.task
+	firstAttempts := map[*batchGroup]int{}
+	for _, b := range t.batches {
+		if !b.isPastFirstAttempt() {
+			firstAttempts[b.batchGroup]++
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b *candidate) int { return a.due.Compare(b.due) })
-	return candidates
-}
-
-// due is when a queue's batch is cut at the latest. What has waited in Kafka need not wait again,
-// once there is nothing more to fetch.
-func (t *Task) due(p *partition, behind bool) time.Time {
-	first, wait := p.queue[0], t.Config.BatchWait
-	switch {
-	case p.tag == 0:
-		wait = min(wait, gatherTime)
-	case p.eager && !behind && first.millis > 0:
-		waited := max(first.fetched.Sub(time.UnixMilli(first.millis)), 0)
-		if wait = max(wait-waited, 0); p.sought {
-			wait = max(wait, min(t.Config.BatchWait, gatherTime))
+	candidates := slices.DeleteFunc(findCandidates(t.partitions, t.Config.BatchWait), func(next *candidate) bool {
+		return firstAttempts[next.batchGroup] >= maxFirstAttempts
+	})
+	if len(candidates) == 0 || !wakeup.reached(c.notBefore) {
+		return nil
+	}
+	for _, next := range candidates {
+		if wakeup.reached(next.due) || c.isFull(next) {
+			return next
 		}
 	}
-	return first.fetched.Add(wait)
+	// Without room to fetch more, waiting only leaves the worker idle. A batch under half its size still waits if
+	// another is about to free some memory.
+	if t.queues.full() || t.account.Full() {
+		largest := slices.MaxFunc(candidates, func(a, b *candidate) int { return a.bytes - b.bytes })
+		if len(firstAttempts) == 0 || largest.bytes >= c.maxBytes()/2 {
+			return largest
+		}
+	}
+	// Check again soon, since another task may come to need the memory.
+	wakeup.at(wakeup.now.Add(time.Second))
+	return nil
 }
 
-// start cuts one batch. It takes whole queues, the oldest first, so that what is left over lies in
-// other partitions and can go side by side.
-func (t *Task) start(ctx context.Context, c *candidate) {
-	b := &batch{lane: c.lane, started: time.Now(), busy: true, wake: make(signal, 1)}
-	b.ID, b.Time, b.Generation = rand.Text(), b.started.UTC(), t.generation
-	slices.SortStableFunc(c.partitions, func(a, b *partition) int { return a.queue[0].fetched.Compare(b.queue[0].fetched) })
-	var pieces cargo
-	mostRows, mostBytes, letters := c.lane.most(t.batchRows()), int64(t.batchBytes()), 0
-	full, alone := t.full(c), false
-	for _, p := range c.partitions {
+// cut makes one batch. It takes whole queues, the oldest first, so that what is left over lies in other partitions
+// and can go into another batch at the same time.
+func (c *cutter) cut(from *candidate) (*batch, decode.Segments) {
+	t := c.task
+	b := &batch{batchGroup: from.batchGroup, started: time.Now(), wake: newSignal()}
+	b.ID = rand.Text()
+	b.Time = b.started.UTC()
+	b.Generation = t.generation
+	slices.SortStableFunc(from.partitions, func(a, b *partition) int {
+		return a.queue[0].Fetched.Compare(b.queue[0].Fetched)
+	})
+	full := c.isFull(from)
+	size := batchSize{maxRows: from.batchGroup.maxRows(c.maxRows()), maxBytes: c.maxBytes()}
+	var segments decode.Segments
+	for _, p := range from.partitions {
 		n := 0
-		for _, piece := range p.queue {
-			over := b.rows+piece.rows > mostRows || b.Bytes+int64(piece.bytes) > mostBytes || letters+len(piece.letters) > maxLetters
-			if (over || alone || piece.alone) && len(pieces)+n > 0 {
-				break
-			}
-			alone = piece.alone
-			n, letters = n+1, letters+len(piece.letters)
-			b.rows, b.Bytes = b.rows+piece.rows, b.Bytes+int64(piece.bytes)
-			p.load.add(b.started, float64(piece.read))
+		for n < len(p.queue) && size.tryAdd(p.queue[n]) {
+			p.load.Add(b.started, float64(p.queue[n].BytesRead))
+			n++
 		}
 		if n > 0 {
-			pieces, p.batch = append(pieces, t.dequeue(p, n)...), b
-			p.eager, p.sought = full || p.next.Offset < p.end, false
+			segments = append(segments, t.queues.take(p, n)...)
+			p.batch = b
+			p.catchingUp = full || p.next.Offset < p.lastStableOffset
+			p.justSought = false
 		}
 	}
-	slices.SortStableFunc(pieces, func(a, b *piece) int { return a.partition.Compare(b.partition) })
-	b.Ranges = pieces.ranges()
-	if rate := t.rate(); rate > 0 {
-		t.notBefore = b.started.Add(time.Duration(float64(b.rows) / rate * float64(time.Second)))
+	segments.SortByPartition()
+	b.Ranges = segments.Ranges()
+	b.Bytes = int64(size.bytes)
+	b.rows = size.rows
+	if rate := c.rateLimit(); rate > 0 {
+		c.notBefore = b.started.Add(time.Duration(float64(b.rows) / rate * float64(time.Second)))
 	}
-	// Markers and blank records need no server.
-	if !slices.ContainsFunc(pieces, func(p *piece) bool { return p.rows+len(p.letters)+len(p.judges) > 0 }) {
-		b.tally = pieces.tally()
-		pieces.release(t.sheets)
-		t.finish(b)
+	return b, segments
+}
+
+// start gives a batch its goroutine, or commits it at once if it holds only transaction markers and blank records.
+func (c *cutter) start(ctx context.Context, b *batch, segments decode.Segments) {
+	t := c.task
+	needsServer := func(s *decode.Segment) bool { return s.Rows > 0 || s.HasDeadLetters() || len(s.SchemasUsed) > 0 }
+	if !slices.ContainsFunc(segments, needsServer) {
+		b.stats = segments.Stats()
+		t.pool.Release(segments...)
+		b.endAttempt(nil)
+		t.commit(b)
 		t.wake.send()
 		return
 	}
 	t.batches = append(t.batches, b)
-	// This is booked before a fetch can take the room that the batch has made in the queues.
-	uploads := pieces.uploadMemory()
-	t.account.Add(uploads)
+	// This is counted now, before a fetch can take the room that the batch has made in the queues.
+	uploadBytes := uploadMemory(segments)
+	t.account.Add(uploadBytes)
 	t.goroutines.Go(func() {
-		err := t.sendSound(ctx, b, pieces)
-		t.account.Add(-uploads)
+		first := &firstAttempt{task: t, batch: b, segments: segments}
+		err := first.run(ctx)
+		t.account.Add(-uploadBytes)
 		t.deliver(ctx, b, err)
 	})
 }
 
-// sendSound makes a batch's first attempt, unless a panic has broken one of its sheets since it was queued.
-func (t *Task) sendSound(ctx context.Context, b *batch, c cargo) error {
-	t.sheets.seal(c)
-	if slices.ContainsFunc(c, func(p *piece) bool { return p.sheet.broken.Load() }) {
-		c.release(t.sheets)
-		return errStale
+// batchSize adds up the segments of a batch that is being cut.
+type batchSize struct {
+	maxRows, maxBytes                  int
+	segments, rows, bytes, deadLetters int
+	oversized                          bool
+}
+
+// tryAdd counts a segment if it fits. The first always does, and an oversized one shares its batch with no other.
+func (b *batchSize) tryAdd(s *decode.Segment) bool {
+	exceeds := b.rows+s.Rows > b.maxRows ||
+		b.bytes+s.Bytes > b.maxBytes ||
+		b.deadLetters+len(s.DeadLetters) > decode.MaxDeadLetters
+	if b.segments > 0 && (exceeds || b.oversized || s.Oversized) {
+		return false
 	}
-	return t.send(ctx, b, c)
+	b.segments++
+	b.rows += s.Rows
+	b.bytes += s.Bytes
+	b.deadLetters += len(s.DeadLetters)
+	b.oversized = s.Oversized
+	return true
 }

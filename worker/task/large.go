@@ -3,234 +3,183 @@ package task
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
-	"millrace/connectors"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
 	"millrace/worker/budget"
+	"millrace/worker/decode"
 	"millrace/worker/scan"
 )
 
-// A fetch and its decoding take the memory that they need while there is some to spare. A record for
-// which that is too little is read again by itself, with memory that was waited for. If the worker
-// can never have enough, the partition stops at the record. It does not become a dead letter by
-// itself, because a larger worker would load it.
+// A fetch and its decoding take the memory that they need while there is some to spare. A record that needs more
+// is read again by itself, with memory that was waited for. If the worker can never have enough, the partition
+// stops at the record. It does not become a dead letter unless it is skipped, because a larger worker could load it.
 
-// stopPause is how often a partition is read again that has stopped at a panic or at a record that
-// is too large. Only Kafka's side can change meanwhile.
-const stopPause = 30 * time.Second
+// errEndScan ends a scan after its first chunk.
+var errEndScan = errors.New("one chunk is enough")
 
-var errEnough = errors.New("one chunk is enough")
-
-// shortage is a lack of memory at one record.
-type shortage struct {
-	error
-	offset int64
-	// size is that of the record, or -1 if not even its producer's batch could be read.
-	size int
-	// first is set if nothing before it in its chunk took the memory.
-	first bool
-}
-
-func (s *shortage) Unwrap() error { return s.error }
-
-func lacksMemory(err error) bool {
-	_, ok := errors.AsType[*memory.ShortError](err)
-	return ok
-}
-
-func isTooLarge(err error) bool {
-	_, ok := errors.AsType[*budget.TooLargeError](err)
-	return ok
-}
-
-// FetchMemory implements kafka.Bounded.
-func (f filler) FetchMemory() memory.Source {
-	return budget.Allowance{Account: f.account, Most: f.Budget.Limit() / 2}
-}
-
-// decodeMemory is what decoding one fetch may take: about one batch.
-func (t *Task) decodeMemory() budget.Allowance {
-	return budget.Allowance{Account: t.account, Most: t.Budget.Limit() / 4}
-}
-
-// afterShortage goes on with a partition whose reading has stopped at p.next. The caller holds the lock.
-func (t *Task) afterShortage(ctx context.Context, p *partition, s *shortage) {
+// handleOutOfMemory goes on with a partition that has run out of memory at p.next. If earlier records of the chunk
+// may have taken the memory, the next ordinary fetch tries again. The caller holds the lock.
+func (c *consumer) handleOutOfMemory(ctx context.Context, p *partition, cause *decode.MemoryError) {
+	t := c.task
 	switch {
-	case p.blocked != nil && p.blocked.offset == s.offset && isTooLarge(p.blocked.cause):
-		p.retryAt = time.Now().Add(stopPause)
-	case s.first && p.next.Offset < p.until:
-		// With a tag of its own the partition counts as being read, and a rewind voids the result.
-		t.tags++
-		p.tag = t.tags
-		r, tag := scan.Range{Partition: p.id, From: p.next, To: p.until}, p.tag
-		t.goroutines.Go(func() { t.readLarge(ctx, p, r, tag) })
+	case p.blocker != nil && p.blocker.offset == cause.Offset && isTooLarge(p.blocker.cause):
+		p.retryAt = time.Now().Add(finalRetryInterval)
+	case cause.First && p.next.Offset < p.until:
+		// With a tag the partition counts as being fetched, and a rewind makes the result void.
+		p.tag = t.queues.newTag()
+		read := &largeRead{
+			consumer:  c,
+			partition: p,
+			tag:       p.tag,
+			offsets:   scan.Range{Partition: p.id, From: p.next, To: p.until},
+		}
+		t.goroutines.Go(func() { read.run(ctx) })
 	}
 }
 
-// readLarge queues the record at the start of a range, and those after it that fit, or blocks the partition.
-func (t *Task) readLarge(ctx context.Context, p *partition, r scan.Range, tag uint64) {
-	first, err := t.sheets.large.enter(ctx)
-	if err != nil {
+// largeRead reads the record at the start of a range, and those after it that fit.
+type largeRead struct {
+	consumer  *consumer
+	partition *partition
+	tag       uint64
+	offsets   scan.Range
+
+	// segments are the result of the last try, and fetchMemory is what fetching them took.
+	segments    decode.Segments
+	fetchMemory int64
+}
+
+// run queues the records, or else blocks the partition.
+func (r *largeRead) run(ctx context.Context) {
+	c := r.consumer
+	t := c.task
+	var memoryHint int64
+	select {
+	case memoryHint = <-c.largeReadLock:
+	case <-ctx.Done():
 		return
 	}
-	var pieces cargo
-	var fetched int64
-	reservation, err := t.account.Run(ctx, max(first, t.Budget.Limit()/16), t.Budget.Largest(), func(m *budget.Reservation) (err error) {
-		pieces, fetched, err = t.decodeLarge(ctx, p, r, tag, m)
-		return err
-	})
+	try := func(m *budget.Reservation) error { return r.tryWithin(ctx, m) }
+	reservation, err := t.account.Run(ctx, max(memoryHint, t.Budget.Limit()/16), t.Budget.Largest(), try)
 	if err == nil {
-		first = reservation.Size()
-		if len(pieces) > 0 {
-			t.sheets.put(pieces[0].sheet, len(pieces), true)
+		memoryHint = reservation.Size()
+		if len(r.segments) > 0 {
+			t.pool.Put(r.segments[0].Buffer, len(r.segments), true)
 		}
 		reservation.Release()
-		t.checkStop(ctx, pieces)
+		if len(r.segments) > 0 {
+			c.confirmStop(ctx, r.segments.Last())
+		}
 	}
-	t.sheets.large.leave(first * 3 / 4)
+	c.largeReadLock <- memoryHint * 3 / 4
+	r.finish(ctx, err)
+}
 
+func (r *largeRead) finish(ctx context.Context, err error) {
+	t := r.consumer.task
+	p := r.partition
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.wake.send()
-	if p.tag == tag {
+	if p.tag == r.tag {
 		p.readErr = nil
 	}
-	if len(pieces) > 0 {
-		t.enqueue(ctx, pieces, tag)
+	if len(r.segments) > 0 {
+		r.consumer.enqueue(ctx, decodedChunk{segments: r.segments, tag: r.tag})
 	}
-	if p.tag != tag || ctx.Err() != nil {
+	if p.tag != r.tag || ctx.Err() != nil {
 		return
 	}
-	if tooLarge, ok := errors.AsType[*budget.TooLargeError](err); ok {
-		t.halt(ctx, p, t.refuseLarge(r, tooLarge, fetched))
-		return
-	}
-	t.stopReading(p)
+	t.queues.stopFetching(p)
+	tooLarge, isTooLarge := errors.AsType[*budget.TooLargeError](err)
 	switch {
+	case isTooLarge:
+		r.consumer.handleStop(ctx, p, r.describeTooLarge(tooLarge))
 	case panics.Is(err):
-		t.stopAtPanic(p, err)
+		t.blockAtPanic(p, err)
 	case err != nil:
-		p.setReadErr(err, r.From.Offset)
-		p.retryAt = time.Now().Add(probePause)
+		p.setReadErr(err, r.offsets.From.Offset)
+		pause := blockedRetryInterval
 		if _, unreadable := errors.AsType[*kafka.UnreadableError](err); unreadable {
-			p.retryAt = time.Now().Add(stopPause)
+			pause = finalRetryInterval
 		}
-		t.note(err)
+		p.retryAt = time.Now().Add(pause)
+		t.logProblem(err)
 	}
 }
 
-// decodeLarge reads one chunk into a new sheet, and also returns the memory that fetching it took.
-// Its error is a shortage only if it got nowhere.
-func (t *Task) decodeLarge(ctx context.Context, p *partition, r scan.Range, tag uint64, m *budget.Reservation) (pieces cargo, fetched int64, err error) {
+// tryWithin fetches one chunk and decodes it into a new buffer. It reports a lack of memory only if not even the
+// first record fitted.
+func (r *largeRead) tryWithin(ctx context.Context, m *budget.Reservation) error {
+	t := r.consumer.task
+	r.segments = nil
+	r.fetchMemory = 0
 	t.mu.Lock()
-	rewound := p.tag != tag
+	rewound := r.partition.tag != r.tag
 	t.mu.Unlock()
 	if rewound {
-		return nil, 0, nil
+		return nil
 	}
 	source := m.BoundToOneBatch(t.Source)
-	err = scan.Ranges(ctx, source, []scan.Range{r}, func(chunk kafka.Chunk) error {
-		chunk.Tag, fetched = tag, m.Used()
-		rules, limit, ok := t.admit(chunk)
+	err := scan.Ranges(ctx, source, []scan.Range{r.offsets}, func(chunk kafka.Chunk) error {
+		chunk.Tag = r.tag
+		r.fetchMemory = m.Used()
+		rules, _, ok := r.consumer.admit(chunk)
 		if !ok {
-			return errEnough
+			return errEndScan
 		}
-		d := t.newDecoder(t.Config.Mapper, t.sink, newSheet(t.Config.Mapper, t.sink))
-		limited := &afterFirst{Source: m, most: t.Budget.Limit() / 4, decoder: d}
-		d.limit(limited, source)
-		defer d.sheet.Unlimit()
-		decoded := t.decodeChunk(ctx, d, chunk, rules, limit)
-		stop := decoded[len(decoded)-1].stop
-		if s, ok := errors.AsType[*shortage](stop); ok && s.first || d.sheet.broken.Load() {
-			return stop
+		decoder := decode.New(t.decodeConfig(t.Config, t.sink), nil)
+		decoder.Limit(&limitAfterFirst{Source: m, limit: t.Budget.Limit() / 4, decoder: decoder}, source)
+		defer decoder.Unlimit()
+		segments := decoder.Decode(ctx, chunk, rules)
+		stoppedBy := segments.Last().Err
+		outOfMemory, ok := errors.AsType[*decode.MemoryError](stoppedBy)
+		if ok && outOfMemory.First || decoder.Buffer().Broken() {
+			return stoppedBy
 		}
-		for _, piece := range decoded {
-			piece.alone = true
+		for _, s := range segments {
+			s.Oversized = true
 		}
-		pieces = decoded
-		return errEnough
+		r.segments = segments
+		return errEndScan
 	})
-	if len(pieces) > 0 || errors.Is(err, errEnough) {
-		err = nil
+	if len(r.segments) > 0 || errors.Is(err, errEndScan) {
+		return nil
 	}
-	return pieces, fetched, err
+	return err
 }
 
-// afterFirst lets a decoder take any amount for its first record, and the usual amount after that.
-type afterFirst struct {
+// describeTooLarge says why the partition stops, and whether skipping the record would help.
+func (r *largeRead) describeTooLarge(tooLarge *budget.TooLargeError) error {
+	id := r.offsets.Partition
+	record, ok := errors.AsType[*decode.MemoryError](tooLarge.Cause)
+	if !ok || record.Size < 0 {
+		return fault.Setupf("%s offset %d: reading the producer's batch %w. The partition waits here: raise --memory",
+			id, r.offsets.From.Offset, tooLarge)
+	}
+	memoryToSkip := r.fetchMemory + int64(decode.DeadLetterMemory(record.Size))
+	if memoryToSkip > r.consumer.task.Budget.Largest()*15/16 {
+		return fault.Setupf("%s offset %d: the message has %d bytes, and loading it or making it a dead letter %w. "+
+			"The partition waits here: raise --memory", id, record.Offset, record.Size, tooLarge)
+	}
+	return fault.Skippablef("%s offset %d: the message has %d bytes, and loading it %w. "+
+		"The partition waits here: raise --memory, or skip the record", id, record.Offset, record.Size, tooLarge)
+}
+
+// limitAfterFirst lets a decoder take any amount of memory for its first record, but only limit after that.
+type limitAfterFirst struct {
 	memory.Source
-	most    int64
-	decoder *decoder
+	limit   int64
+	decoder *decode.Decoder
 }
 
-func (a *afterFirst) Take(taken, n int64) error {
-	if a.decoder.records > 1 && taken+n > a.most {
+func (l *limitAfterFirst) Take(taken, n int64) error {
+	if l.decoder.Records() > 1 && taken+n > l.limit {
 		return &memory.ShortError{Need: taken + n}
 	}
-	return a.Source.Take(taken, n)
+	return l.Source.Take(taken, n)
 }
-
-// refuseLarge says why a partition stops at the start of a range.
-func (t *Task) refuseLarge(r scan.Range, tooLarge *budget.TooLargeError, fetched int64) error {
-	s, ok := errors.AsType[*shortage](tooLarge.Cause)
-	switch {
-	case !ok || s.size < 0:
-		return fault.Setupf("%s offset %d: reading the producer's batch %w. The partition waits here: raise --memory",
-			r.Partition, r.From.Offset, tooLarge)
-	case fetched+int64(letterMemory(s.size)) > t.Budget.Largest()*15/16:
-		return fault.Setupf("%s offset %d: the message has %d bytes, and loading it or making it a dead letter %w. The partition waits here: raise --memory",
-			r.Partition, s.offset, s.size, tooLarge)
-	}
-	return fault.Skippablef("%s offset %d: the message has %d bytes, and loading it %w. The partition waits here: raise --memory, or skip the record",
-		r.Partition, s.offset, s.size, tooLarge)
-}
-
-// rebuildWithin rebuilds a batch in memory that was waited for, which the caller must release.
-func (t *Task) rebuildWithin(ctx context.Context, b *batch, config *connectors.Config, sink Sink) (c cargo, m *budget.Reservation, err error) {
-	// Buffers grow by copying, and encoding takes some more.
-	m, err = t.account.Run(ctx, 2*b.Bytes+scan.Memory, t.Budget.LargestResend(), func(m *budget.Reservation) (err error) {
-		d := t.newDecoder(config.Mapper, sink, newSheet(config.Mapper, sink))
-		if b.hasEarlierRules() {
-			d.sheet.NoteChangedRules()
-		}
-		d.limit(m, m.Bound(t.Source))
-		c, err = t.rebuild(ctx, b, d)
-		if err != nil {
-			c = nil // Its memory must be free for the next attempt.
-		}
-		return err
-	})
-	if isTooLarge(err) {
-		err = fault.Setupf("batch %s may have landed, and sending it again %w. Its partitions wait: raise --memory", b.ID, err)
-	} else if stop, ok := errors.AsType[recordPanic](err); ok {
-		err = stop.inBatch()
-	}
-	return c, m, err
-}
-
-// largeTurn lets a task read one large record at a time, so that other tasks' turns come between.
-// It passes on the memory to start with.
-type largeTurn struct {
-	once sync.Once
-	turn chan int64
-}
-
-func (l *largeTurn) enter(ctx context.Context) (int64, error) {
-	l.once.Do(func() {
-		l.turn = make(chan int64, 1)
-		l.turn <- 0
-	})
-	select {
-	case first := <-l.turn:
-		return first, nil
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	}
-}
-
-func (l *largeTurn) leave(first int64) { l.turn <- first }

@@ -24,11 +24,12 @@ import (
 	"millrace/internal/testbed/kafkatest"
 	"millrace/internal/topic"
 	"millrace/worker/budget"
+	"millrace/worker/metrics"
 	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
-// panicking is JSON that panics at a message with a secret, after it has given out that message's rows.
+// panicking decodes JSON, but panics at a message with a secret, after it has emitted that message's rows.
 type panicking struct{ json.Decoder }
 
 func (*panicking) NewDecoder() format.Decoder { return new(panicking) }
@@ -41,15 +42,15 @@ func (p *panicking) Decode(ctx context.Context, rec *record.Record, out *format.
 	return err
 }
 
-// forgetful is a store for a task that nobody takes over.
-type forgetful struct{ task.Store }
+// nopStore stores nothing, which is enough for a task that nobody takes over.
+type nopStore struct{ task.Store }
 
-func (forgetful) Save(context.Context, coordinator.Journal) error { return nil }
-func (forgetful) Fence(context.Context) error                     { return nil }
+func (nopStore) Save(context.Context, coordinator.Journal) error { return nil }
+func (nopStore) Fence(context.Context) error                     { return nil }
 
-func (forgetful) AddGroupCommits(context.Context, string, assign.Set) error { return nil }
+func (nopStore) AddGroupCommits(context.Context, string, assign.Set) error { return nil }
 
-func (forgetful) Runs(context.Context) (map[int]coordinator.Runs, error) { return nil, nil }
+func (nopStore) Runs(context.Context) (map[int]coordinator.Runs, error) { return nil, nil }
 
 type lockedBuffer struct {
 	mu   sync.Mutex
@@ -75,7 +76,8 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	broker.Send(t, topicName, 0, `{"id": 1}`, `{"id": 2}`, `{"id": 3, "secret": 1}`, `{"id": 4}`)
 	broker.Send(t, topicName, 1, `{"id": 5}`)
 	config, problems := connectors.Environment{}.Parse(map[string]string{
-		"name": topicName, "topics": topicName, "kafka.brokers": broker.Brokers(), "errors.tolerance": "all", "batch.max.ms": "20",
+		"name": topicName, "topics": topicName, "kafka.brokers": broker.Brokers(),
+		"errors.tolerance": "all", "batch.max.ms": "20",
 		"clickhouse.url": db.URL, "clickhouse.database": db.Name, "clickhouse.table": "t",
 	})
 	if len(problems) > 0 {
@@ -89,10 +91,18 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	client := kafka.Open(config.Kafka)
 	defer client.Close()
 	first, second := topic.Partition{Topic: topicName}, topic.Partition{Topic: topicName, Number: 1}
-	both, memory, meter := assign.NewSet(first, second), budget.New(64<<20), task.NewMetrics(logger)
+	both := assign.NewSet(first, second)
+	memory := budget.New(64 << 20)
+	counters := metrics.New(logger)
+	start := coordinator.Checkpoint{Position: topic.Position{Epoch: topic.NoEpoch}}
 	running := task.New(task.Options{
-		Config: config, Cluster: "cluster", Store: forgetful{}, Source: scan.Kafka{Client: client}, Budget: memory, Metrics: meter,
-		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: {Position: topic.Position{Epoch: -1}}, second: {Position: topic.Position{Epoch: -1}}}},
+		Config:        config,
+		Cluster:       "cluster",
+		Store:         nopStore{},
+		Source:        scan.Kafka{Client: client},
+		Budget:        memory,
+		Metrics:       counters,
+		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: start, second: start}},
 		OtherFeeders:  func(string, dbname.Table) []coordinator.Feeder { return nil },
 		CheckUnloaded: func(context.Context, coordinator.Checkpoints) error { return nil },
 		OpenSink:      func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
@@ -115,20 +125,22 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	await("[1,2,5]")
 	broker.Send(t, topicName, 1, `{"id": 6}`)
 	await("[1,2,5,6]")
-	trouble := running.Report().Problem
-	if !trouble.Failed || !strings.Contains(trouble.Public, "partition 0 offset 2") || !strings.Contains(trouble.Public, "panic") {
-		t.Errorf("the trouble is %+v", trouble)
+	problem := running.Report().Problem
+	namesRecord := strings.Contains(problem.Public, "partition 0 offset 2")
+	if !problem.Failed || !namesRecord || !strings.Contains(problem.Public, "panic") {
+		t.Errorf("the problem is %+v", problem)
 	}
-	if n := meter.Counts().DeadLetters; n != 0 {
-		t.Errorf("%d dead letters without an order", n)
+	if n := counters.Counts().DeadLetters; n != 0 {
+		t.Errorf("%d dead letters without a skip", n)
 	}
 
 	testbed.Must(t, running.Skip(ctx, first))
 	await("[1,2,4,5,6]")
-	if letter := broker.Read(t, config.DeadLetterTopic, 1)[0]; !bytes.Contains(letter.Value, []byte(`"id": 3`)) {
-		t.Errorf("the dead letter is %s", letter.Value)
+	if dead := broker.Read(t, config.DeadLetterTopic, 1)[0]; !bytes.Contains(dead.Value, []byte(`"id": 3`)) {
+		t.Errorf("the dead letter is %s", dead.Value)
 	}
-	if text := log.String(); strings.Count(text, "(*panicking).Decode") != 1 || strings.Contains(text+trouble.Text, "secret") {
+	text := log.String()
+	if strings.Count(text, "(*panicking).Decode") != 1 || strings.Contains(text+problem.Text, "secret") {
 		t.Errorf("the log must have the stack once, and not the message:\n%s", text)
 	}
 	testbed.Eventually(t, "all memory is given back", func() bool { return memory.Used() == 0 })

@@ -2,6 +2,7 @@ package task
 
 import (
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -10,242 +11,214 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
 	"millrace/internal/topic"
+	"millrace/worker/decode"
+	"millrace/worker/metrics"
 )
 
-const (
-	// probePause is how often a record that blocks its partition is tried again.
-	probePause = 2 * time.Second
-	// slowAttempt is when the partitions of a batch give up the memory of their queues.
-	slowAttempt = 3 * time.Second
-)
-
-// partition is one partition that the journal holds. Its offsets lie in this order: at, the range
-// of batch, the pieces of queue, next.
+// partition is one partition that the journal holds. Its offsets follow each other without gaps: first checkpoint,
+// then the range of batch, then the segments of queue, then next.
 type partition struct {
-	id    topic.Partition
-	lane  *lane
-	at    coordinator.Checkpoint
+	id topic.Partition
+	// checkpoint is how far it is committed. The stored journal may lag behind that.
+	checkpoint coordinator.Checkpoint
+	// batch is the only pending batch that it is in, or nil.
 	batch *batch
-	queue []*piece
+	queue decode.Segments
 	next  topic.Position
-	// early holds pieces beyond next, by their first offset.
-	early map[int64]*piece
+	// outOfOrder holds, by first offset, the segments beyond next that were decoded before those that precede them.
+	outOfOrder map[int64]*decode.Segment
 
+	// It shares batches only with partitions of the same batchGroup and isolationKey. The key names what failed
+	// for its last batch, such as a table, so that the partitions which do not need that can go on.
+	batchGroup   *batchGroup
+	isolationKey string
+
+	// wanted is set while the assignment includes it, and parking once a journal write to park it has been prepared.
 	wanted, parking bool
-	// admitted is set once the mirror has found no other loader; mirrored is what it last committed.
-	admitted bool
-	mirrored int64
-	// tag is that of the Seek whose chunks count, or 0 while the partition is not read.
-	tag uint64
-	// until is the limit as of that Seek: what lies beyond it is dropped.
-	until int64
-	// eager is set while it works off a backlog: from a Seek, and after a full batch.
-	// sought is set from a Seek to the first batch after it.
-	eager, sought bool
-	retryAt       time.Time
-	failures      int
+	// groupChecked is set once the consumer group has shown no other loader. It is not fetched before that.
+	groupChecked bool
+	// groupOffset is the offset that the task last committed to the group.
+	groupOffset int64
 
-	// rulings says what this task knows of the offsets in at.Bad.
-	rulings map[int64]ruling
-	blocked *blocked
+	// tag is that of the current Seek, or 0 while it is not fetched. Chunks with any other tag are dropped.
+	tag uint64
+	// until is the offset at which loading ends, as of that Seek.
+	until int64
+	// catchingUp is set while it may have a backlog: from a Seek, and after a batch that left some behind or was full.
+	catchingUp bool
+	// justSought is set from a Seek until the next batch.
+	justSought bool
+	// retryAt is the earliest time for the next Seek, and failures counts those since it last advanced.
+	retryAt  time.Time
+	failures int
+
+	// badRecords has what this task knows of the offsets in checkpoint.Bad.
+	badRecords map[int64]decode.BadRecord
+	// blocker is the record that it cannot get past, or nil.
+	blocker *blocker
 	// epochStarts has the first offset that was read of each leader epoch after the committed one.
 	epochStarts map[int32]int64
-	// readErr is the reader's trouble at offset readErrAt, and sendErr why the last batch was withdrawn.
-	readErr, sendErr error
-	readErrAt        int64
+	// readErr is the reader's error at readErrOffset.
+	readErr       error
+	readErrOffset int64
+	// sendErr says why its last batch was withdrawn.
+	sendErr error
 
-	// suspect names what failed for its last batch. It shares batches only with others that need that.
-	suspect string
-
-	// end is the last stable offset, and millis the time of the oldest record known to wait.
-	end, millis int64
-	// highWatermark lies beyond end while a transaction is open. transaction is one that has long been.
-	highWatermark int64
-	transaction   *kafka.OpenTransaction
-	load          gauge
-	stall         stall
+	// highWatermark lies beyond lastStableOffset while a transaction is open.
+	lastStableOffset, highWatermark int64
+	// transaction is one that has been open for long, or nil.
+	transaction *kafka.OpenTransaction
+	// oldestMillis is the timestamp of the oldest record that is known to be waiting.
+	oldestMillis int64
+	// load measures the bytes that go into batches.
+	load  metrics.DecayingRate
+	stall metrics.StallTimer
 }
 
-// ruling is about one record that was ruled bad.
-type ruling struct {
-	cause error
-	sent  bool
-}
-
-// blocked is the record that a partition cannot get past. It is replaced, never changed.
-type blocked struct {
+// blocker is a record that a partition cannot get past.
+type blocker struct {
 	offset int64
 	cause  error
-	// refused is set until decoding has stopped at a record that only the server knows to be bad.
-	refused bool
+	// skipDecoding makes decoding stop at the record without trying it. It is set if decoding cannot see the fault,
+	// as when ClickHouse rejected the row, or must not meet it again, as after a panic.
+	skipDecoding bool
 }
 
-// noSkip marks a fault that a dead letter would not mend: it is not the record's, or a part of the
-// record may have landed.
-type noSkip struct{ error }
-
-func (n noSkip) Unwrap() error { return n.error }
-
-func (b *blocked) skippable() bool {
-	_, marked := errors.AsType[noSkip](b.cause)
-	return !marked && fault.OfRecord(b.cause)
+// skippable reports whether the record may become a dead letter.
+func (b *blocker) skippable() bool {
+	_, unskippable := errors.AsType[decode.UnskippableError](b.cause)
+	return !unskippable && fault.OfRecord(b.cause)
 }
 
-func (t *Task) isReplay(id topic.Partition) bool {
-	replay := t.assignment.Ledger.Replay
-	return replay != nil && replay.Partition() == id && !t.assignment.Ledger.Active.Has(id)
-}
-
-// limit is the offset at which loading a partition ends.
-func (t *Task) limit(id topic.Partition) int64 {
-	if t.isReplay(id) {
-		return t.assignment.Ledger.Replay.Until
+func (b *blocker) describe(id topic.Partition) error {
+	if fault.KindOf(b.cause) != fault.BadRecord {
+		return b.cause
 	}
-	return math.MaxInt64
+	return fault.Errorf("%s offset %d: %w. "+
+		"The partition waits here: change the table or the config, skip the record, or set errors.tolerance=all",
+		id, b.offset, b.cause)
 }
 
-func (t *Task) wants(id topic.Partition, offset int64) bool {
-	if t.isReplay(id) {
-		return t.assignment.Replays && offset < t.limit(id)
+func idsOf(partitions []*partition) []topic.Partition {
+	ids := make([]topic.Partition, len(partitions))
+	for i, p := range partitions {
+		ids[i] = p.id
 	}
-	return t.assignment.Partitions.Has(id)
+	return ids
 }
 
-// steer starts and stops the reading of a partition.
-func (t *Task) steer(p *partition, alarm *alarm) {
-	replay := t.isReplay(p.id)
-	if t.reassigned || replay {
-		p.wanted = t.wants(p.id, p.at.Offset)
-	}
-	allowed := replay || p.admitted && (t.mirrorErr == nil || fault.KindOf(t.mirrorErr) == fault.Transient)
-	stuck := p.batch != nil && (p.batch.held || alarm.reached(p.batch.started.Add(slowAttempt)))
-	if !p.wanted || t.quiet || !allowed || stuck {
-		t.rewind(p)
-		return
-	}
-	if p.readErr != nil && (t.Config.SkipGaps || replay) {
-		if gap, ok := errors.AsType[*kafka.GapError](p.readErr); ok {
-			t.jump(p, gap.Resume)
+func sortByID(partitions []*partition) {
+	slices.SortFunc(partitions, func(a, b *partition) int { return a.id.Compare(b.id) })
+}
+
+func (p *partition) isFetching() bool { return p.tag != 0 }
+
+// hasUncommitted reports whether some of its records are in a batch or in its queue.
+func (p *partition) hasUncommitted() bool { return p.batch != nil || len(p.queue) > 0 }
+
+// markBad marks a record as bad, permanently. The journal must be stored before its dead letter is produced.
+func (p *partition) markBad(offset int64, cause error) {
+	bad := p.checkpoint.Bad
+	if i, found := slices.BinarySearch(bad, offset); !found {
+		// Snapshots of the journal share the list, so only an append may happen in place.
+		if i < len(bad) {
+			bad = slices.Clone(bad)
 		}
+		p.checkpoint.Bad = slices.Insert(bad, i, offset)
 	}
-	if p.until != t.limit(p.id) {
-		t.stopReading(p)
-	}
-	// A probe starts at the record that blocks, so that it cannot drag those before it along.
-	probeWaits := p.blocked != nil && (p.batch != nil || len(p.queue) > 0)
-	switch {
-	case p.next.Offset >= t.limit(p.id):
-		t.stopReading(p)
-	case p.tag == 0 && !probeWaits && alarm.reached(p.retryAt):
-		t.tags++
-		p.tag, p.until, p.eager, p.sought = t.tags, t.limit(p.id), true, true
-		t.reader.Seek(p.id, p.next, p.tag)
+	p.badRecords[offset] = decode.BadRecord{Cause: cause, Produced: p.badRecords[offset].Produced}
+	if p.blocker != nil && p.blocker.offset == offset {
+		p.blocker = nil
+		p.retryAt = time.Time{}
 	}
 }
 
-func (t *Task) stopReading(p *partition) {
-	if p.tag != 0 {
-		t.reader.Stop(p.id)
-		for _, early := range p.early {
-			t.sheets.release(early.sheet)
-		}
-		p.tag, p.early = 0, nil
-	}
-}
-
-// rewind stops reading and forgets all that is not in a batch.
-func (t *Task) rewind(p *partition) {
-	t.stopReading(p)
-	t.dequeue(p, len(p.queue)).release(t.sheets)
-	p.next = topic.Position{Offset: p.at.Offset, TopicID: p.at.TopicID, Epoch: p.at.Epoch}
-	if p.batch != nil {
-		r, _ := p.batch.Ranges.Find(p.id)
-		p.next = topic.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
-	}
-}
-
-func (t *Task) dequeue(p *partition, n int) cargo {
-	if n == 0 {
-		return nil
-	}
-	taken := cargo(slices.Clone(p.queue[:n]))
-	p.queue = slices.Delete(p.queue, 0, n)
-	t.queuedRows -= taken.rows()
-	t.drained.fire()
-	return taken
-}
-
-// rule makes a record bad for good. The journal must be saved before its dead letter is sent.
-func (p *partition) rule(offset int64, cause error) {
-	if i, found := slices.BinarySearch(p.at.Bad, offset); !found {
-		// Snapshots share the list, so it only ever changes beyond their end or in a copy.
-		if i < len(p.at.Bad) {
-			p.at.Bad = slices.Clone(p.at.Bad)
-		}
-		p.at.Bad = slices.Insert(p.at.Bad, i, offset)
-	}
-	p.rulings[offset] = ruling{cause, p.rulings[offset].sent}
-	if p.blocked != nil && p.blocked.offset == offset {
-		p.blocked, p.retryAt = nil, time.Time{}
-	}
-}
-
-// unsent returns the first bad offset whose dead letter is not known to be out, or else before.
-func (p *partition) unsent(before int64) int64 {
-	for _, offset := range p.at.Bad {
-		if offset < before && !p.rulings[offset].sent {
+// firstUnproduced returns the first bad offset below end whose dead letter is not known to be in Kafka, or else end.
+func (p *partition) firstUnproduced(end int64) int64 {
+	for _, offset := range p.checkpoint.Bad {
+		if offset < end && !p.badRecords[offset].Produced {
 			return offset
 		}
 	}
-	return before
+	return end
 }
 
-// advance commits a partition up to an offset of a range.
+// advance commits the partition up to an offset within a range or at its end.
 func (p *partition) advance(r topic.Range, offset int64) {
-	done, _ := slices.BinarySearch(p.at.Bad, offset)
-	for _, bad := range p.at.Bad[:done] {
-		delete(p.rulings, bad)
+	passed, _ := slices.BinarySearch(p.checkpoint.Bad, offset)
+	for _, bad := range p.checkpoint.Bad[:passed] {
+		delete(p.badRecords, bad)
 	}
-	p.at = coordinator.Checkpoint{Position: topic.Position{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch}, Bad: p.at.Bad[done:]}
+	position := topic.Position{Offset: offset, TopicID: r.TopicID, Epoch: r.Epoch}
 	if offset < r.To {
-		p.at.Epoch = topic.EpochAtMost(r.Epoch)
+		// The range knows only the epoch of its last record.
+		position.Epoch = topic.EpochAtMost(r.Epoch)
 	}
-	p.sendErr, p.failures, p.suspect = nil, 0, ""
-	if p.blocked != nil && p.blocked.offset < offset {
-		p.blocked = nil
+	p.checkpoint = coordinator.Checkpoint{Position: position, Bad: p.checkpoint.Bad[passed:]}
+	p.sendErr = nil
+	p.failures = 0
+	p.isolationKey = ""
+	if p.blocker != nil && p.blocker.offset < offset {
+		p.blocker = nil
 	}
 }
 
 // setReadErr records the outcome of the latest read, which began at offset.
 func (p *partition) setReadErr(err error, offset int64) {
 	p.readErr = err
-	p.readErrAt = offset
+	p.readErrOffset = offset
 	if _, isGap := errors.AsType[*kafka.GapError](err); isGap {
 		// No further attempt would clear these earlier errors, and they would hide the gap.
 		p.sendErr = nil
-		p.blocked = nil
+		p.blocker = nil
 	}
 }
 
-// trouble returns why the partition is not flowing.
-func (p *partition) trouble() error {
+// forgetReplaced forgets what was known about uncommitted records that a truncation has replaced. A chunk of a
+// leader epoch that was never read holds new records, whatever its offsets. It reports whether checkpoint changed.
+func (p *partition) forgetReplaced(chunk kafka.Chunk) bool {
+	epoch := chunk.Next.Epoch
+	committedEpoch := p.checkpoint.LatestEpoch()
+	if epoch <= committedEpoch {
+		return false
+	}
+	maps.DeleteFunc(p.epochStarts, func(e int32, _ int64) bool { return e <= committedEpoch })
+	// Chunks overtake each other, so later offsets may have been read already. Those are not replaced.
+	end := int64(math.MaxInt64)
+	for e, start := range p.epochStarts {
+		if e >= epoch {
+			end = min(end, start)
+		}
+	}
+	if chunk.From >= end {
+		return false
+	}
+	p.epochStarts[epoch] = chunk.From
+	replaced := func(offset int64) bool { return chunk.From <= offset && offset < end }
+	if p.blocker != nil && replaced(p.blocker.offset) {
+		p.blocker = nil
+	}
+	if !slices.ContainsFunc(p.checkpoint.Bad, replaced) {
+		return false
+	}
+	p.checkpoint.Bad = slices.DeleteFunc(slices.Clone(p.checkpoint.Bad), replaced)
+	maps.DeleteFunc(p.badRecords, func(offset int64, _ decode.BadRecord) bool { return replaced(offset) })
+	return true
+}
+
+// problem returns why the partition is not loading, or nil.
+func (p *partition) problem() error {
 	switch {
 	case p.batch != nil && p.batch.err != nil:
 		return p.batch.err
 	case p.sendErr != nil:
 		return p.sendErr
-	case p.blocked != nil:
-		return p.blocked.describe(p.id)
-	case p.readErr == nil && p.transaction != nil && p.tag != 0 && p.next.Offset >= p.transaction.FirstOffset:
+	case p.blocker != nil:
+		return p.blocker.describe(p.id)
+	case p.readErr != nil:
+		return p.readErr
+	case p.transaction != nil && p.isFetching() && p.next.Offset >= p.transaction.FirstOffset:
 		return p.transaction
 	}
-	return p.readErr
-}
-
-func (b *blocked) describe(id topic.Partition) error {
-	if fault.KindOf(b.cause) != fault.BadRecord {
-		return b.cause
-	}
-	return fault.Errorf("%s offset %d: %w. The partition waits here: change the table or the config, skip the record, or set errors.tolerance=all",
-		id, b.offset, b.cause)
+	return nil
 }

@@ -15,16 +15,16 @@ import (
 	"millrace/worker/scan"
 )
 
-// The protocol sees the three servers only through these, so that it can be simulated.
+// The protocol reaches Kafka, ClickHouse and etcd only through these interfaces, so that it can be simulated.
 
 // Source is Kafka; scan.Kafka is one.
 type Source interface {
 	scan.Source
 	PrepareDeadLetters(ctx context.Context, topic string) (kafka.Retention, error)
-	SendDeadLetters(ctx context.Context, topic string, letters []kafka.FailedRecord) error
+	SendDeadLetters(ctx context.Context, topic string, records []kafka.FailedRecord) error
 	Group(ctx context.Context, partitions []topic.Partition) (kafka.Group, error)
 	Commits(ctx context.Context, partitions []topic.Partition) (map[topic.Partition]kafka.Commit, error)
-	CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, stamp kafka.CommitMetadata) error
+	CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, metadata kafka.CommitMetadata) error
 }
 
 // Sink is ClickHouse; *clickhouse.Client is one.
@@ -34,11 +34,11 @@ type Sink interface {
 	Refresh(ctx context.Context, names []dbname.Table, since time.Time)
 	InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error)
 	InspectForResend(ctx context.Context, name dbname.Table, then clickhouse.DedupState) (clickhouse.TableState, error)
-	CheckHistory(ctx context.Context, look clickhouse.TableState, then clickhouse.DedupState) error
+	CheckHistory(ctx context.Context, state clickhouse.TableState, then clickhouse.DedupState) error
 	FindRows(ctx context.Context, search clickhouse.Search) (found []bool, err error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
-	DryRun(ctx context.Context, look clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error)
-	InsertFinished(ctx context.Context, token string, w clickhouse.DedupState) (bool, error)
+	DryRun(ctx context.Context, state clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error)
+	InsertFinished(ctx context.Context, token string, then clickhouse.DedupState) (bool, error)
 	CheckKafkaEngines(ctx context.Context, targets map[string]dbname.Table) error
 	Close()
 }
@@ -48,7 +48,7 @@ type Store interface {
 	Save(ctx context.Context, journal coordinator.Journal) error
 	Move(ctx context.Context, journal coordinator.Journal, park, claim assign.Set) (coordinator.Journal, error)
 	Fence(ctx context.Context) error
-	AddLateInsertGuard(ctx context.Context, caution coordinator.LateInsertGuard) error
+	AddLateInsertGuard(ctx context.Context, guard coordinator.LateInsertGuard) error
 	Runs(ctx context.Context) (map[int]coordinator.Runs, error)
 	AddGroupCommits(ctx context.Context, group string, partitions assign.Set) error
 }

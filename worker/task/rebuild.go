@@ -11,47 +11,97 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
 	"millrace/internal/topic"
+	"millrace/worker/budget"
+	"millrace/worker/decode"
 	"millrace/worker/scan"
 )
 
-// rebuild fetches and decodes what Kafka still has of a batch's ranges. Its blocks keep their tokens,
-// so they must get no record that has since taken the offset of one of theirs.
-func (t *Task) rebuild(ctx context.Context, b *batch, d *decoder) (c cargo, err error) {
-	left, err := t.survivors(ctx, b, d.source)
+// rebuild fetches and decodes the batch's records again, in memory that it waits for. Unless it fails, the caller
+// must release that memory.
+func (r *resendAttempt) rebuild(ctx context.Context) (decode.Segments, *budget.Reservation, error) {
+	t, b := r.task, r.batch
+	// Buffers grow by copying, and encoding takes some more.
+	estimate := 2*b.Bytes + scan.Memory
+	var segments decode.Segments
+	memory, err := t.account.Run(ctx, estimate, t.Budget.LargestResend(), func(m *budget.Reservation) (err error) {
+		segments, err = r.rebuildWithin(ctx, m)
+		return err
+	})
+	if isTooLarge(err) {
+		err = fault.Setupf("batch %s may have landed, and sending it again %w. Its partitions wait: raise --memory",
+			b.ID, err)
+	} else if panicked, ok := errors.AsType[decode.PanicError](err); ok {
+		err = panicked.InSentBatch()
+	}
+	return segments, memory, err
+}
+
+// rebuildWithin decodes what Kafka still has of the batch's ranges. The blocks keep their tokens, so they must not
+// get any record that has since taken the offset of one of theirs. After an error it returns no segments, so that
+// their memory is free for the next try.
+func (r *resendAttempt) rebuildWithin(ctx context.Context, m *budget.Reservation) (decode.Segments, error) {
+	t, b := r.task, r.batch
+	source := m.Bound(t.Source)
+	decoder := decode.New(t.decodeConfig(r.config, r.sink), nil)
+	if b.hasEarlierRules() {
+		decoder.NoteChangedRules()
+	}
+	decoder.Limit(m, source)
+	ranges, err := r.survivingRanges(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	var ranges []scan.Range
-	for _, r := range left {
-		// No epoch is needed, since that of each chunk is checked.
-		from := topic.Position{Offset: r.From, TopicID: r.TopicID, Epoch: -1}
-		ranges = append(ranges, scan.Range{Partition: r.Partition, From: from, To: r.To})
-	}
-	err = scan.Ranges(ctx, d.source, ranges, func(chunk kafka.Chunk) error {
-		if isReplaced(chunk, left) {
-			return again{fmt.Errorf("%s was truncated while batch %s was fetched again", chunk.Partition, b.ID)}
+	var segments decode.Segments
+	err = scan.Ranges(ctx, source, toScan(ranges), func(chunk kafka.Chunk) error {
+		if isReplaced(chunk, ranges) {
+			return retryNow{fmt.Errorf("%s was truncated while batch %s was fetched again", chunk.Partition, b.ID)}
 		}
-		t.mu.Lock()
-		p := t.byID[chunk.Partition]
-		r, limit := t.rulesFor(p, chunk.From), max(t.limit(p.id), chunk.Next.Offset)
-		t.mu.Unlock()
-		r.tolerant, r.rows, r.bytes = true, math.MaxInt32, math.MaxInt
-		c = append(c, t.decodeChunk(ctx, d, chunk, r, limit)...)
-		return c[len(c)-1].stop
+		segments = append(segments, decoder.Decode(ctx, chunk, r.decodeRules(chunk))...)
+		return segments.Last().Err
 	})
-	if _, gone := errors.AsType[*kafka.GapError](err); gone {
+	if _, isGap := errors.AsType[*kafka.GapError](err); isGap {
 		// The next attempt finds out what is left.
-		return nil, again{err}
+		return nil, retryNow{err}
 	}
 	if err == nil {
-		err = t.checkTopics(ctx, left)
+		err = checkTopicIDs(ctx, t.Source, ranges)
 	}
-	slices.SortStableFunc(c, func(a, b *piece) int { return a.partition.Compare(b.partition) })
-	b.rows, b.tally = c.rows(), c.tally()
-	if err == nil && slices.ContainsFunc(c, func(p *piece) bool { return slices.ContainsFunc(p.letters, letter.unruled) }) {
-		err = checkJudges(ctx, d.sink, c)
+	segments.SortByPartition()
+	b.rows = segments.RowCount()
+	b.stats = segments.Stats()
+	if err == nil && slices.ContainsFunc(segments, hasNewlyBadRecord) {
+		err = checkSchemasCurrent(ctx, r.sink, segments)
 	}
-	return c, err
+	if err != nil {
+		return nil, err
+	}
+	return segments, nil
+}
+
+// decodeRules are always tolerant, so that decoding goes on and finds all the records that have become bad.
+func (r *resendAttempt) decodeRules(chunk kafka.Chunk) decode.Rules {
+	t := r.task
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	until := max(t.endOffset(chunk.Partition), chunk.Next.Offset)
+	rules := t.decodeRules(t.byID[chunk.Partition], chunk.From, until)
+	rules.Tolerant = true
+	rules.MaxRows = math.MaxInt32
+	rules.MaxBytes = math.MaxInt
+	return rules
+}
+
+func toScan(ranges coordinator.Ranges) (scans []scan.Range) {
+	for _, r := range ranges {
+		// The start needs no epoch, since isReplaced checks that of each chunk.
+		from := topic.Position{Offset: r.From, TopicID: r.TopicID, Epoch: topic.NoEpoch}
+		scans = append(scans, scan.Range{Partition: r.Partition, From: from, To: r.To})
+	}
+	return scans
+}
+
+func hasNewlyBadRecord(s *decode.Segment) bool {
+	return slices.ContainsFunc(s.DeadLetters, decode.DeadLetter.IsNewlyBad)
 }
 
 // isReplaced reports whether a chunk has records of a later leader than the one that its range was read from.
@@ -60,107 +110,9 @@ func isReplaced(chunk kafka.Chunk, ranges coordinator.Ranges) bool {
 	if r.Epoch < 0 || chunk.Next.Epoch <= r.Epoch {
 		return false
 	}
-	// A chunk without records bridges offsets that compaction removed.
+	// A chunk without records only bridges offsets that compaction removed.
 	for range chunk.Records {
 		return true
 	}
 	return false
-}
-
-// survivors returns the parts of a batch's ranges that Kafka still has as they were read.
-//
-// What a truncation or a new topic took is left out without asking. The batch commits the end of
-// its range, which the log no longer has, so that partition alone then stops at the gap.
-func (t *Task) survivors(ctx context.Context, b *batch, source scan.Source) (coordinator.Ranges, error) {
-	ends := map[topic.Partition]topic.Position{}
-	for _, r := range b.Ranges {
-		ends[r.Partition] = topic.Position{Offset: r.To, TopicID: r.TopicID, Epoch: r.Epoch}
-	}
-	gaps, err := scan.Gaps(ctx, source, ends)
-	if err != nil {
-		return nil, err
-	}
-	var left coordinator.Ranges
-	for _, r := range b.Ranges {
-		if gap := gaps[r.Partition]; gap != nil {
-			if r.TopicID != "" && gap.Resume.TopicID != r.TopicID {
-				continue
-			}
-			r.To = min(r.To, gap.Resume.Offset)
-		}
-		if r.From < r.To {
-			left = append(left, r)
-		}
-	}
-	return t.withoutDeleted(ctx, b, left)
-}
-
-// deletedError says that retention took records of a batch that may have landed.
-type deletedError struct {
-	batch      string
-	partitions []topic.Partition
-	// first is the deleted part of the first partition's range.
-	first topic.Range
-}
-
-func (e *deletedError) Error() string {
-	return fmt.Sprintf("batch %s may have landed, and cannot be sent again whole: offsets %d-%d of %s were deleted, by retention or by hand. "+
-		"To accept that they may be missing and load the rest once, skip on that partition or set offsets.gap=continue",
-		e.batch, e.first.From, e.first.To-1, e.first.Partition)
-}
-
-// withoutDeleted leaves out what retention took from the start of ranges. That needs the operator's
-// consent, since no gap shows once the batch is committed.
-func (t *Task) withoutDeleted(ctx context.Context, b *batch, ranges coordinator.Ranges) (coordinator.Ranges, error) {
-	if len(ranges) == 0 {
-		return nil, nil
-	}
-	var partitions []topic.Partition
-	for _, r := range ranges {
-		partitions = append(partitions, r.Partition)
-	}
-	starts, err := t.Source.Offsets(ctx, partitions, kafka.Earliest)
-	if err != nil {
-		return nil, err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var left coordinator.Ranges
-	refused := &deletedError{batch: b.ID}
-	for _, r := range ranges {
-		deleted := r
-		deleted.To = min(starts[r.Partition], r.To)
-		switch {
-		case deleted.From >= deleted.To:
-		case t.Config.SkipGaps || t.isReplay(r.Partition) || slices.Contains(b.skipsDeleted, r.Partition):
-			t.countDeleted(b, deleted)
-			r.From = deleted.To
-		default:
-			if refused.partitions == nil {
-				refused.first = deleted
-			}
-			refused.partitions = append(refused.partitions, r.Partition)
-		}
-		if r.From < r.To {
-			left = append(left, r)
-		}
-	}
-	if refused.partitions != nil {
-		return nil, fault.Setupf("%w", refused)
-	}
-	return left, nil
-}
-
-// countDeleted counts each offset as skipped once, however many attempts go without it.
-func (t *Task) countDeleted(b *batch, deleted topic.Range) {
-	from := max(deleted.From, b.skippedTo[deleted.Partition])
-	if from >= deleted.To {
-		return
-	}
-	if b.skippedTo == nil {
-		b.skippedTo = map[topic.Partition]int64{}
-	}
-	b.skippedTo[deleted.Partition] = deleted.To
-	t.Metrics.skipped(deleted.To-from, fmt.Sprintf("batch %s goes on without the deleted offsets %d-%d of %s, as ordered",
-		b.ID, from, deleted.To-1, deleted.Partition))
 }

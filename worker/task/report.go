@@ -1,54 +1,30 @@
 package task
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
 	"millrace/internal/topic"
+	"millrace/worker/metrics"
 )
 
-// Report is what a task says of itself. It holds no secret.
+// Report is a task's status. It holds no secret, but its errors may quote records; see Show.
 type Report struct {
 	ID int `json:"id"`
 	// Problem is the worst of any partition or batch, or else a throttle.
-	Problem    Problem           `json:"trouble"`
-	LagStats   LagStats          `json:"figures"`
+	Problem    metrics.Problem   `json:"trouble"`
+	LagStats   metrics.LagStats  `json:"figures"`
 	Partitions []PartitionReport `json:"partitions"`
 	Held       []HeldBatch       `json:"held"`
 }
 
-// Problem is why something does not flow. It is Failed if it needs an operator.
-type Problem struct {
-	Text string `json:"text,omitempty"`
-	// Public is Text without what may quote a message.
-	Public string `json:"public,omitempty"`
-	Failed bool   `json:"failed,omitempty"`
-}
-
-// ProblemOf words an error, which may be nil.
-func ProblemOf(err error, redact func(string) string) Problem {
-	if err == nil {
-		return Problem{}
-	}
-	return Problem{Text: redact(err.Error()), Public: redact(fault.Public(err)), Failed: fault.KindOf(err) != fault.Transient}
-}
-
-// Worse returns the trouble that matters more, or else the first.
-func (t Problem) Worse(o Problem) Problem {
-	if t.Text == "" || o.Failed && !t.Failed {
-		return o
-	}
-	return t
-}
-
-// PartitionReport is about one partition that a task holds.
+// PartitionReport is the status of one partition that a task holds.
 type PartitionReport struct {
 	Partition topic.Partition `json:"partition"`
-	Problem   Problem         `json:"trouble"`
-	// Load is in bytes a second, lately.
+	Problem   metrics.Problem `json:"trouble"`
+	// Load is the recent rate in bytes per second.
 	Load float64 `json:"load"`
 }
 
@@ -56,7 +32,7 @@ type PartitionReport struct {
 type HeldBatch struct {
 	ID    string `json:"id"`
 	Error string `json:"error"`
-	// Public is Error without what may quote a message.
+	// Public is Error without anything that may quote a record.
 	Public string      `json:"public,omitempty"`
 	Blocks []HeldBlock `json:"blocks"`
 }
@@ -65,91 +41,101 @@ type HeldBatch struct {
 type HeldBlock struct {
 	Table string `json:"table"`
 	Token string `json:"token"`
-	// Doubt is set for a block in doubt, and SQL helps to decide on one that may have landed.
-	Doubt string   `json:"doubt,omitempty"`
-	SQL   []string `json:"sql,omitempty"`
-	// Public is Doubt without what may quote a message.
+	// Doubt says why the block is in doubt, if it is.
+	Doubt string `json:"doubt,omitempty"`
+	// SQL has queries that help to decide on a block that may have landed.
+	SQL []string `json:"sql,omitempty"`
+	// Public is Doubt without anything that may quote a record.
 	Public string `json:"public,omitempty"`
 }
 
-// Report never waits for a server.
+// Show removes from the report what a caller of the API may not see.
+func (r *Report) Show(withPayload bool) {
+	r.Problem = r.Problem.Shown(withPayload)
+	for i, p := range r.Partitions {
+		r.Partitions[i].Problem = p.Problem.Shown(withPayload)
+	}
+	for i, b := range r.Held {
+		r.Held[i].Error = metrics.ShownText(b.Error, b.Public, withPayload)
+		for j, k := range b.Blocks {
+			b.Blocks[j].Doubt = metrics.ShownText(k.Doubt, k.Public, withPayload)
+			b.Blocks[j].Public = ""
+		}
+	}
+}
+
+// Report returns the task's status. It never waits for a server.
 func (t *Task) Report() Report {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now, redact := time.Now(), t.Config.Redact
-	mirror := ProblemOf(t.mirrorErr, redact)
+	now := time.Now()
+	redact := t.Config.Redact
+	groupProblem := metrics.ProblemOf(t.groupSync.err, redact)
 	report := Report{ID: t.ID}
 	for _, p := range t.partitions {
-		r := PartitionReport{Partition: p.id, Problem: ProblemOf(p.trouble(), redact).Worse(mirror), Load: p.load.rate(now)}
-		figures := LagStats{Lag: t.lag(p), StalledSeconds: p.stall.seconds(now, t.Config.BatchWait)}
-		if since := p.waitingSince(); figures.Lag > 0 && !since.IsZero() {
-			figures.LagSeconds = max(now.Sub(since), 0).Seconds()
-		}
-		report.LagStats.Add(figures)
-		report.Problem, report.Partitions = report.Problem.Worse(r.Problem), append(report.Partitions, r)
+		problem := metrics.ProblemOf(p.problem(), redact).Worse(groupProblem)
+		report.Problem = report.Problem.Worse(problem)
+		report.LagStats.Add(t.lagStats(p, now))
+		report.Partitions = append(report.Partitions, PartitionReport{
+			Partition: p.id, Problem: problem, Load: p.load.PerSecond(now),
+		})
 	}
-	report.Problem = report.Problem.Worse(ProblemOf(t.throttle(), redact))
+	report.Problem = report.Problem.Worse(metrics.ProblemOf(t.committer.throttle(), redact))
 	for _, b := range t.batches {
 		if b.err != nil {
 			report.Held = append(report.Held, b.report(redact))
 		}
-		if slices.ContainsFunc(b.blocks, func(k *block) bool { return k.doubt != nil }) {
+		if slices.ContainsFunc(b.blocks, (*block).isInDoubt) {
 			report.LagStats.InDoubt++
 		}
 	}
 	return report
 }
 
-// lag counts the offsets of a partition that the task knows to wait.
-func (t *Task) lag(p *partition) int64 {
-	return max(min(max(p.end, p.highWatermark), t.limit(p.id))-p.at.Offset, 0)
+func (t *Task) lagStats(p *partition, now time.Time) metrics.LagStats {
+	stats := metrics.LagStats{Lag: t.lag(p), StalledSeconds: p.stall.Seconds(now, t.Config.BatchWait)}
+	if since := p.waitingSince(); stats.Lag > 0 && !since.IsZero() {
+		stats.LagSeconds = max(now.Sub(since), 0).Seconds()
+	}
+	return stats
 }
 
-// waitingSince is the time of the oldest record known to wait, or zero.
+// lag counts the offsets of a partition that the task knows to be waiting.
+func (t *Task) lag(p *partition) int64 {
+	logEnd := max(p.lastStableOffset, p.highWatermark)
+	return max(min(logEnd, t.endOffset(p.id))-p.checkpoint.Offset, 0)
+}
+
+// isWaiting reports whether a partition has work or a problem, so that it counts as stalled unless it advances.
+func (t *Task) isWaiting(p *partition) bool {
+	waitsForGroup := !p.groupChecked && t.groupSync.err != nil
+	return t.lag(p) > 0 || waitsForGroup || p.problem() != nil
+}
+
+// waitingSince is the time of the oldest record that is known to be waiting, or zero.
 func (p *partition) waitingSince() time.Time {
 	switch {
-	case p.at.Offset >= p.end:
-		// All that waits is behind an open transaction, where no timestamp can be read.
-		return p.stall.since
-	case p.millis > 0:
-		return time.UnixMilli(p.millis)
+	case p.checkpoint.Offset >= p.lastStableOffset:
+		// All that is waiting lies behind an open transaction, where no timestamp can be read.
+		return p.stall.Since()
+	case p.oldestMillis > 0:
+		return time.UnixMilli(p.oldestMillis)
 	}
 	return time.Time{}
 }
 
 func (b *batch) report(redact func(string) string) HeldBatch {
-	held := HeldBatch{ID: b.ID, Error: redact(b.err.Error()), Public: redact(fault.Public(b.err))}
+	report := HeldBatch{ID: b.ID, Error: redact(b.err.Error()), Public: redact(fault.Public(b.err))}
 	for _, k := range b.blocks {
-		name := k.Table
-		doubt := ProblemOf(k.doubt, redact)
-		r := HeldBlock{Table: redact(name.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
-		if k.touched {
-			for _, sql := range clickhouse.DiagnosticSQL(name, k.origin, k.Token, k.witness.DedupState, tableRanges(b.rangesOf(k))) {
+		doubt := metrics.ProblemOf(k.doubt, redact)
+		r := HeldBlock{Table: redact(k.Table.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
+		if k.mayHaveLanded() {
+			ranges := offsetsOnly(b.rangesOf(k))
+			for _, sql := range clickhouse.DiagnosticSQL(k.Table, k.origin, k.Token, k.dedup.DedupState, ranges) {
 				r.SQL = append(r.SQL, redact(sql))
 			}
 		}
-		held.Blocks = append(held.Blocks, r)
+		report.Blocks = append(report.Blocks, r)
 	}
-	return held
-}
-
-func (t *Task) note(err error) { t.Metrics.LogProblem(ProblemOf(err, t.Config.Redact)) }
-
-// gaugeMemory is the time over which a gauge forgets.
-const gaugeMemory = 10 * time.Second
-
-// gauge measures an amount a second, lately.
-type gauge struct {
-	since, last time.Time
-	sum         float64
-}
-
-func fade(d time.Duration) float64 { return math.Exp(-d.Seconds() / gaugeMemory.Seconds()) }
-
-func (g *gauge) add(now time.Time, amount float64) {
-	g.sum, g.last = g.sum*fade(now.Sub(g.last))+amount, now
-}
-
-func (g *gauge) rate(now time.Time) float64 {
-	return g.sum * fade(now.Sub(g.last)) / (gaugeMemory.Seconds() * (1 - fade(max(now.Sub(g.since), time.Second))))
+	return report
 }

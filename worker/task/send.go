@@ -13,60 +13,47 @@ import (
 	"millrace/connectors/column"
 	"millrace/coordinator"
 	"millrace/internal/dbname"
+	"millrace/worker/decode"
 )
 
 const (
-	// parallelBlocks bounds the inserts of one batch that are under way at once: each spends two round
-	// trips waiting. Pending batches share it, down to leastBlocks each, so a slow server gets no crowd.
-	parallelBlocks, leastBlocks = 16, 4
-	// maxBlockRanges bounds the ranges that a batch's blocks add to the journal.
+	// maxParallelInserts limits the inserts that are under way at once. Each spends two round trips waiting, so a
+	// batch sends several. Pending batches share the limit, so that a slow server is not swamped, but each may have
+	// minParallelInserts.
+	maxParallelInserts = 16
+	minParallelInserts = 4
+	// maxBlockRanges limits the ranges that a batch's blocks add to the journal.
 	maxBlockRanges = 2000
 )
 
-// send makes a batch's first attempt, and frees its memory.
-func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
-	defer c.release(t.sheets)
-	topicsChecked := t.startTopicCheck(ctx, b.Ranges)
-	t.sheets.seal(c)
-	if err := checkJudges(ctx, t.sink, c); err != nil {
-		return err
+// firstAttempt sends a batch from the segments that it was cut from.
+type firstAttempt struct {
+	task     *Task
+	batch    *batch
+	segments decode.Segments
+}
+
+// run checks the batch, records it, inserts its blocks and produces its dead letters. It releases the segments.
+func (f *firstAttempt) run(ctx context.Context) error {
+	t := f.task
+	defer t.pool.Release(f.segments...)
+	t.pool.CloseForReading(f.segments)
+	// A panic may have broken a buffer since its segments were queued. This error has them fetched again.
+	if slices.ContainsFunc(f.segments, func(s *decode.Segment) bool { return s.Buffer.Broken() }) {
+		return errSchemaChanged
 	}
-	// Only a field can give the rows of one message different tables.
-	linked := strings.Contains(t.Config.Mapping.Table, "{field") && slices.ContainsFunc(c, func(p *piece) bool { return len(p.linked()) > 0 })
-	attempts, err := t.plan(ctx, b, c, linked)
+	// The topics are checked in the background, since nothing depends on that before the inserts.
+	ranges := f.batch.Ranges
+	topicsChecked := make(chan error, 1)
+	t.goroutines.Go(func() { topicsChecked <- checkTopicIDs(ctx, t.Source, ranges) })
+
+	attempts, err := f.prepare(ctx)
 	if err != nil {
 		return err
 	}
+	parallelInserts := f.record()
 	if len(attempts) > 0 {
-		if err := t.checkRivalsAfterIdling(ctx); err != nil {
-			return err
-		}
-	}
-	letters := slices.ContainsFunc(c, (*piece).hasLetters)
-	// A ruling is for good, so it waits for a fresh word that its letter has somewhere to go.
-	if letters || t.Config.Tolerant && !t.lettersReady.Load() {
-		if err := t.prepareLetters(ctx); err != nil {
-			return t.suspect(err, t.Config.DeadLetterTopic, c, (*piece).hasLetters)
-		}
-	}
-	// A table's refusal must be known before another has taken the rest of the message.
-	for i := 0; linked && i < len(attempts); i++ {
-		if err := t.vet(ctx, attempts[i], c); err != nil {
-			return t.suspectTable(err, attempts[i].block.Table, c)
-		}
-	}
-
-	t.mu.Lock()
-	b.recorded, b.tally = letters || len(attempts) > 0, c.tally()
-	for _, p := range c {
-		for _, l := range p.letters {
-			t.byID[p.partition].rule(l.offset, l.Err)
-		}
-	}
-	atOnce := max(parallelBlocks/len(t.batches), leastBlocks)
-	t.mu.Unlock()
-	if len(attempts) > 0 {
-		if err := t.save(ctx); err != nil {
+		if err := t.journal.save(ctx); err != nil {
 			return err
 		}
 	}
@@ -74,41 +61,82 @@ func (t *Task) send(ctx context.Context, b *batch, c cargo) error {
 		return err
 	}
 	var inserts errgroup.Group
-	inserts.SetLimit(atOnce)
+	inserts.SetLimit(parallelInserts)
 	for _, a := range attempts {
-		inserts.Go(func() error { return t.suspectTable(t.insert(ctx, a, c), a.block.Table, c) })
+		inserts.Go(func() error { return f.isolateTable(a.insert(ctx), a.block.Table) })
 	}
-	return graver(inserts.Wait(), t.sendLetters(ctx, b, c))
+	err = inserts.Wait()
+	return worseError(err, t.deadLetters.produceForBatch(ctx, f.batch, f.segments))
 }
 
-// plan gives a batch a block for each table.
-func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attempts []attempt, err error) {
-	var blocks []*block
-	room := maxBlockRanges
-	tables := c.tables()
-	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
-	for _, table := range tables {
-		k := &block{Block: coordinator.Block{Table: table.Name}, witness: witness{Linked: linked, Rules: currentRules}}
-		look, err := t.sink.Inspect(ctx, table.Name, time.Time{})
-		if err == nil && look.Table != table {
-			return nil, errStale
+// prepare gives the batch its blocks, and makes every check that must pass before it is recorded.
+func (f *firstAttempt) prepare(ctx context.Context) ([]*blockAttempt, error) {
+	t := f.task
+	if err := checkSchemasCurrent(ctx, t.sink, f.segments); err != nil {
+		return nil, err
+	}
+	multiTable := f.hasMultiTableRecord()
+	attempts, err := f.planBlocks(ctx, multiTable)
+	if err != nil {
+		return nil, err
+	}
+	if len(attempts) > 0 {
+		if err := t.groupSync.checkKafkaEnginesIfStale(ctx); err != nil {
+			return nil, err
 		}
-		if err == nil {
-			err = errors.Join(k.setWitness(look.Dedup), t.heedCautions(k))
+	}
+	// Marking a record bad is permanent, so first check that the dead-letter topic exists.
+	if f.segments.HasDeadLetters() || t.Config.Tolerant && !t.deadLetters.topicReady.Load() {
+		if err := t.deadLetters.prepareTopic(ctx); err != nil {
+			return nil, f.isolate(err, t.Config.DeadLetterTopic, (*decode.Segment).HasDeadLetters)
 		}
-		if err != nil {
-			return nil, t.suspectTable(err, k.Table, c)
-		}
-		// A block that is held then holds only the partitions that it has rows of.
-		fed := slices.DeleteFunc(slices.Clone(c), func(p *piece) bool { return !p.feeds(k.Table) }).ranges()
-		if len(fed) < len(b.Ranges) && len(fed) <= room {
-			for _, r := range fed {
-				whole, _ := b.Ranges.Find(r.Partition)
-				k.Ranges, room = append(k.Ranges, whole), room-1
+	}
+	// A record cannot become a dead letter once one table has some of its rows, so every table is asked first.
+	if multiTable {
+		for _, a := range attempts {
+			if err := a.dryRunBlock(ctx); err != nil {
+				return nil, f.isolateTable(err, a.block.Table)
 			}
 		}
+	}
+	return attempts, nil
+}
+
+// hasMultiTableRecord reports whether a record has rows in several tables, which only routing by a field can cause.
+func (f *firstAttempt) hasMultiTableRecord() bool {
+	routesByField := strings.Contains(f.task.Config.Mapping.Table, "{field")
+	if !routesByField {
+		return false
+	}
+	return slices.ContainsFunc(f.segments, func(s *decode.Segment) bool { return len(s.MultiTableOffsets()) > 0 })
+}
+
+// planBlocks gives the batch one block for each table.
+func (f *firstAttempt) planBlocks(ctx context.Context, multiTable bool) (attempts []*blockAttempt, err error) {
+	t, b := f.task, f.batch
+	var blocks []*block
+	rangesLeft := maxBlockRanges
+	tables := f.segments.Tables()
+	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
+	for _, table := range tables {
+		k := &block{
+			Block: coordinator.Block{Table: table.Name},
+			dedup: dedupRecord{MultiTable: multiTable, Rules: currentRules},
+		}
+		state, err := f.inspect(ctx, k, table)
+		if err != nil {
+			return nil, f.isolateTable(err, k.Table)
+		}
+		// With ranges of its own, a block that is held holds up only the partitions that it has rows of.
+		if own := f.rangesWithRowsFor(k.Table); len(own) < len(b.Ranges) && len(own) <= rangesLeft {
+			k.Ranges = own
+			rangesLeft -= len(own)
+		}
 		k.Token = blockToken(b.ID, k.Table, b.rangesOf(k))
-		blocks, attempts = append(blocks, k), append(attempts, attempt{sink: t.sink, batch: b, block: k, look: look})
+		blocks = append(blocks, k)
+		attempts = append(attempts, &blockAttempt{
+			task: t, sink: t.sink, batch: b, block: k, segments: f.segments, table: state,
+		})
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -116,116 +144,86 @@ func (t *Task) plan(ctx context.Context, b *batch, c cargo, linked bool) (attemp
 	return attempts, nil
 }
 
-// suspect has the partitions that need what failed cut apart next time, so that the others flow.
-func (t *Task) suspect(err error, what string, c cargo, needs func(*piece) bool) error {
-	if err == nil || isAgain(err) {
-		return err
+// inspect checks that a table is the one that the rows were decoded for, and gives the block its dedup state.
+func (f *firstAttempt) inspect(ctx context.Context, k *block, table *column.Table) (clickhouse.TableState, error) {
+	state, err := f.task.sink.Inspect(ctx, table.Name, time.Time{})
+	if err != nil {
+		return state, err
 	}
+	if state.Table != table {
+		return state, errSchemaChanged
+	}
+	err = k.setDedupState(state.Dedup)
+	return state, errors.Join(err, f.task.guards.checkDedupHeadroom(k.Table, state.Dedup))
+}
+
+// rangesWithRowsFor returns those of the batch's ranges from which a table gets rows.
+func (f *firstAttempt) rangesWithRowsFor(table dbname.Table) (ranges coordinator.Ranges) {
+	withRows := f.segments.Filter(func(s *decode.Segment) bool { return s.HasRowsFor(table) })
+	for _, r := range withRows.Ranges() {
+		whole, _ := f.batch.Ranges.Find(r.Partition)
+		ranges = append(ranges, whole)
+	}
+	return ranges
+}
+
+// record marks the bad records, and has the next journal write include the batch if it has anything to send.
+// It returns how many of its inserts may run at once.
+func (f *firstAttempt) record() (parallelInserts int) {
+	t, b := f.task, f.batch
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, p := range c {
-		if needs(p) {
-			t.byID[p.partition].suspect = what
+	if len(b.blocks) > 0 || f.segments.HasDeadLetters() {
+		b.record()
+	}
+	b.stats = f.segments.Stats()
+	for _, s := range f.segments {
+		for _, dead := range s.DeadLetters {
+			t.byID[s.Partition].markBad(dead.Offset, dead.Err)
 		}
 	}
-	return err
+	return max(maxParallelInserts/len(t.batches), minParallelInserts)
 }
 
-func (t *Task) suspectTable(err error, table dbname.Table, c cargo) error {
-	return t.suspect(err, "table "+table.String(), c, func(p *piece) bool { return p.feeds(table) })
-}
-
-// attempt is one try at one block.
-type attempt struct {
-	sink  Sink
-	batch *batch
-	block *block
-	look  clickhouse.TableState
-	// unsafe says why the token may not keep a resend from repeating rows. Such an attempt must search first.
-	unsafe error
-	search bool
-	// found says of each row whether a search found it.
-	found []bool
-}
-
-func (t *Task) insert(ctx context.Context, a attempt, c cargo) error {
-	b, k := a.batch, a.block
-	rows := c.rowsFor(k.Table, b.rangesOf(k)).without(a.found)
-	outcome, body, started := clickhouse.Landed, column.Body{}, time.Now()
-	var err error
-	// Compaction or rulings can leave a resend without rows.
-	if len(rows.spans) > 0 {
-		if body, err = t.encode(a, rows); err != nil {
-			return err
-		}
-		outcome, err = t.upload(ctx, a, body)
+// isolate follows an error of one table or of the dead-letter topic, which key names. The partitions that need it
+// get batches of their own from now on, so that the others go on loading. It returns err, which may be nil.
+func (f *firstAttempt) isolate(err error, key string, needsIt func(*decode.Segment) bool) error {
+	if err == nil || isRetryNow(err) {
+		return err
 	}
+	t := f.task
 	t.mu.Lock()
-	switch outcome {
-	case clickhouse.Landed:
-		err = t.acknowledge(a, body, time.Since(started))
-	case clickhouse.Untouched:
-	case clickhouse.Failed:
-		k.touched = true
-	case clickhouse.Unanswered:
-		k.touched, k.unanswered = true, true
-	}
-	// A record that may be in the table can no longer be skipped.
-	for _, id := range rows.partitions {
-		if p := t.byID[id]; outcome != clickhouse.Untouched && p.blocked != nil && b.covers(k, id, p.blocked.offset) {
-			p.blocked = nil
+	defer t.mu.Unlock()
+	for _, s := range f.segments {
+		if needsIt(s) {
+			t.byID[s.Partition].isolationKey = key
 		}
-	}
-	t.mu.Unlock()
-	if outcome == clickhouse.Untouched {
-		return t.explain(ctx, a, c, rows, body, err)
 	}
 	return err
 }
 
-// upload sends a block, while the group is told of it.
-func (t *Task) upload(ctx context.Context, a attempt, body column.Body) (clickhouse.Outcome, error) {
-	claim := t.claimBatch(a.batch)
-	// A batch out of a backup may have been loaded since, under any token.
-	// A throttled commit may take longer than an insert can be held open.
-	if a.block.touched || t.isThrottled() {
-		if err := t.awaitCommit(ctx, claim); err != nil && a.block.touched && t.loadedByCopy(a.batch) {
-			return clickhouse.Landed, nil
-		} else if err != nil {
-			return clickhouse.Untouched, err
-		}
-	}
-	outcome, err := a.sink.Insert(ctx, clickhouse.Insert{
-		State: a.look, Token: a.block.Token, Body: body,
-		Fence: func(ctx context.Context) error {
-			if err := claim.await(ctx); err != nil {
-				return err
-			}
-			return t.fence(ctx, a)
-		},
-	})
-	if outcome == clickhouse.Landed {
-		t.noteLanded(a.batch.rangesOf(a.block))
-	}
-	return outcome, err
+func (f *firstAttempt) isolateTable(err error, table dbname.Table) error {
+	return f.isolate(err, "table "+table.String(), func(s *decode.Segment) bool { return s.HasRowsFor(table) })
 }
 
-// fence runs just before an insert's last byte. A resend checks its witness here too, with the
-// connection open, since the server may have restarted while the block was being rebuilt.
-func (t *Task) fence(ctx context.Context, a attempt) error {
-	if k := a.block; k.touched && !t.Config.ClickHouse.AtLeastOnce {
-		look, err := a.sink.InspectNow(ctx, k.Table)
-		if err != nil {
-			return err
+// uploadMemory estimates what a batch's inserts hold besides its segments' buffers.
+func uploadMemory(segments decode.Segments) int64 {
+	const (
+		// Each insert has a compressor, and buffers for gathering and compressing.
+		compressorBytes = 160 << 10
+		bufferBytes     = 3 * 256 << 10
+		// A run of one column's values that is shorter than this is copied, and not sent from where it lies.
+		shortRunBytes = 2 << 10
+	)
+	bytes, copied := 0, 0
+	for _, s := range segments {
+		runs := 0
+		for _, span := range s.Spans {
+			runs += len(span.Rows.Table().Columns)
 		}
-		reason, err := t.whyUnsafe(ctx, a.sink, k, look)
-		if err != nil {
-			return err
-		}
-		// Rows that a search has shown to be missing need no token, unless parts have been moved meanwhile.
-		if reason != nil && a.unsafe == nil || errors.Is(reason, clickhouse.ErrPartsMoved) {
-			return again{reason}
-		}
+		bytes += s.Bytes
+		copied += min(s.Bytes, runs*shortRunBytes)
 	}
-	return t.Store.Fence(ctx)
+	inserts := min(len(segments.Tables()), maxParallelInserts)
+	return int64(copied + inserts*compressorBytes + min(3*bytes, inserts*bufferBytes))
 }

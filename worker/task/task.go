@@ -1,10 +1,15 @@
 // Package task runs the batch protocol for one connector's share of partitions on one worker.
-// docs/guarantee.md explains the protocol.
+// docs/guarantee.md explains the protocol, and state.go has the states of batches and blocks.
 //
-// Fetch loops decode records into pieces and queue them by partition (fill.go). Run cuts batches
-// from the queues (cut.go) and is the only writer of the journal (journal.go). Each batch then has
-// a goroutine, which makes the first attempt (send.go) and any later ones (resend.go), and sends
-// its dead letters last (letters.go).
+// A record takes this path:
+//
+//  1. Fetch loops decode it into a segment, and queue that in its partition (consumer.go, queue.go).
+//  2. Run cuts batches from the queues (cut.go), and is the only writer of the journal (journal.go).
+//  3. Each batch has a goroutine (deliver.go). It makes the first attempt (send.go) and any later ones (resend.go),
+//     with one insert for each block (insert.go), and produces the dead letters last (deadletters.go).
+//
+// Beside that, two goroutines commit the offsets to the consumer group, which keeps other clusters from loading
+// the same records (groupsync.go, committer.go, claim.go).
 package task
 
 import (
@@ -12,7 +17,6 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"millrace/connectors"
@@ -22,14 +26,19 @@ import (
 	"millrace/internal/retry"
 	"millrace/internal/topic"
 	"millrace/worker/budget"
+	"millrace/worker/decode"
+	"millrace/worker/metrics"
 	"millrace/worker/scan"
 )
 
-// lastWriteTimeout bounds the journal write with which a cancelled task ends.
-const lastWriteTimeout = time.Second
-
-// runIDLength gives a run's id 60 random bits.
-const runIDLength = 12
+const (
+	// lastWriteTimeout limits the journal write with which a cancelled task ends.
+	lastWriteTimeout = time.Second
+	// runIDLength gives a run's id 60 random bits.
+	runIDLength = 12
+	// readyPollInterval is how often a command checks whether the task is ready for it.
+	readyPollInterval = 5 * time.Millisecond
+)
 
 // Options are fixed for a task's life. A new config means a new Task on the same journal.
 type Options struct {
@@ -37,13 +46,13 @@ type Options struct {
 	Config *connectors.Config
 	// Cluster is the cluster's unique id.
 	Cluster string
-	// Journal is what Store holds. Its batches may have landed.
+	// Journal is what Store holds at the start. Its batches may have landed.
 	Journal  coordinator.Journal
 	Store    Store
 	Source   Source
 	OpenSink func(*connectors.Config) Sink
 	Budget   *budget.Budget
-	Metrics  *Metrics
+	Metrics  *metrics.Metrics
 	// OtherFeeders is coordinator.State.OtherFeeders for this connector, as of the call.
 	OtherFeeders func(topic string, table dbname.Table) []coordinator.Feeder
 	// CheckUnloaded returns nil if no record from these positions on can have been loaded.
@@ -52,7 +61,7 @@ type Options struct {
 
 // Assignment is what the cluster wants of a task.
 type Assignment struct {
-	// Partitions are claimed once the ledger shows them parked. Any others are parked.
+	// Partitions are claimed once the ledger shows them parked. The task parks any others that it holds.
 	Partitions assign.Set
 	// Replays is set for the one task that carries out Ledger.Replay.
 	Replays bool
@@ -62,69 +71,65 @@ type Assignment struct {
 // Task is one run of the protocol on one journal.
 type Task struct {
 	Options
-	// run names this Task in the journal's history and in its commits to the group.
-	run        string
+	// runID names this Task in the journal's history and in its commits to the group.
+	runID string
+	// generation names the frozen keys of Config.
 	generation string
-	sink       Sink
-	account    *budget.Account
-	sheets     *sheets
-	repeats    repeats
-	reader     scan.Reader
-	goroutines sync.WaitGroup
-	// wake asks Run for a step, wakeMirror the mirror for a round, and wakeCommitter for a commit.
-	wake, wakeMirror, wakeCommitter signal
-	// lettersReady is set once the dead-letter topic has been checked.
-	lettersReady atomic.Bool
-	// commitTook is how long the committer's last read and commit took together.
-	commitTook time.Duration
+	// wake makes Run take a step.
+	wake signal
 
-	// mu guards the rest, and all partitions, lanes and batches. It is never held during I/O.
+	journal     *journalWriter
+	queues      *queues
+	cutter      *cutter
+	deadLetters *deadLetterProducer
+	committer   *groupCommitter
+	groupSync   *groupSync
+	guards      *lateInsertGuards
+	repeats     *decode.RepeatCache
+
+	// Run sets these before it starts any goroutine.
+	sink         Sink
+	account      *budget.Account
+	pool         *decode.Pool
+	reader       scan.Reader
+	kafkaEngines *kafkaEngineCheck
+	goroutines   sync.WaitGroup
+
+	// mu guards the fields below, all partitions, batches and blocks, and the parts above that point back to the
+	// task. It is never held during I/O.
 	mu         sync.Mutex
 	assignment Assignment
 	// reassigned is set until Run has acted on the assignment.
 	reassigned bool
+	// quiescing is set once the task is to fetch nothing, start no attempt and claim no partition.
+	quiescing bool
 	// partitions are those of the journal, in order.
 	partitions []*partition
 	byID       map[topic.Partition]*partition
-	lanes      map[dbname.Table]*lane
-	batches    []*batch
-	tags       uint64
-	// queuedRows counts the rows of all queues; drained closes when some leave.
-	queuedRows int
-	drained    event
-	// notBefore is when rate.max.rows allows the next batch.
-	notBefore time.Time
-	// dirty is set while the journal lags behind; saved closes when the next write is done.
-	dirty bool
-	saved event
-	// putOff is since when that write has waited for a batch to record, or zero.
-	putOff time.Time
-	// stored is the journal as etcd has it.
-	stored coordinator.Journal
-	// quiet tasks cut no batch and claim no partition.
-	quiet bool
-	// mirrorErr says why the group forbids loading, or why it could not be asked.
-	mirrorErr error
-	rivals    rivals
-	// claimedAt is when one of the claims last came to need confirming.
-	claims         map[*partition]*claim
-	claimedAt      time.Time
-	throttledClaim throttledClaim
-	commitRequests []*commitRequest
-	// cautions are this task's own, which the assignment may not show yet.
-	cautions []coordinator.LateInsertGuard
+	// batches are the pending ones, oldest first.
+	batches []*batch
 }
 
 // New returns a task that does nothing until Run.
 func New(o Options, first Assignment) *Task {
 	t := &Task{
-		Options: o, generation: generationOf(o.Config.Frozen()),
-		wake: make(signal, 1), wakeMirror: make(signal, 1), repeats: repeats{turn: make(chan struct{}, 1)},
-		byID: map[topic.Partition]*partition{}, lanes: map[dbname.Table]*lane{},
-		run: rand.Text()[:runIDLength], wakeCommitter: make(signal, 1), claims: map[*partition]*claim{},
-		assignment: first, reassigned: true,
+		Options:    o,
+		runID:      rand.Text()[:runIDLength],
+		generation: generationOf(o.Config.Frozen()),
+		wake:       newSignal(),
+		repeats:    decode.NewRepeatCache(),
+		assignment: first,
+		reassigned: true,
+		byID:       map[topic.Partition]*partition{},
 	}
-	t.adopt(o.Journal)
+	t.journal = &journalWriter{task: t}
+	t.queues = &queues{task: t}
+	t.cutter = &cutter{task: t, batchGroups: map[dbname.Table]*batchGroup{}}
+	t.deadLetters = &deadLetterProducer{task: t}
+	t.committer = &groupCommitter{task: t, wake: newSignal(), claims: claims{}}
+	t.groupSync = &groupSync{task: t, wake: newSignal()}
+	t.guards = &lateInsertGuards{store: o.Store, atLeastOnce: o.Config.ClickHouse.AtLeastOnce, ledger: t.ledger}
+	t.journal.adopt(o.Journal)
 	return t
 }
 
@@ -132,28 +137,38 @@ func New(o Options, first Assignment) *Task {
 func (t *Task) Assign(a Assignment) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.assignment, t.reassigned = a, true
+	t.assignment = a
+	t.reassigned = true
 	t.wake.send()
+}
+
+// ledger returns the latest ledger that the task knows. It takes the lock.
+func (t *Task) ledger() coordinator.Ledger {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.assignment.Ledger
 }
 
 // Run loads until ctx ends or the journal cannot be written. It leaves no goroutine behind.
 func (t *Task) Run(ctx context.Context) error {
-	t.sink, t.account = t.OpenSink(t.Config), t.Budget.Open()
+	t.sink = t.OpenSink(t.Config)
 	defer t.sink.Close()
+	t.account = t.Budget.Open()
 	defer t.account.Close()
-	t.sheets = &sheets{mapper: t.Config.Mapper, sink: t.sink, account: t.account}
-	t.reader = t.Source.NewReader(filler{t})
+	t.pool = decode.NewPool(t.Config.Mapper, t.sink, t.account)
+	t.kafkaEngines = &kafkaEngineCheck{sink: t.sink, config: t.Config}
+	t.reader = t.Source.NewReader(newConsumer(t))
 
 	work, stop := context.WithCancel(ctx)
 	defer stop()
-	t.lookAhead(work)
-	err := t.resume(work)
-	t.goroutines.Go(func() { t.keepMirror(work) })
-	t.goroutines.Go(func() { t.runCommitter(work) })
+	t.prefetchSchema(work)
+	err := t.takeOverBatches(work)
+	t.goroutines.Go(func() { t.groupSync.run(work) })
+	t.goroutines.Go(func() { t.committer.run(work) })
 	for err == nil && ctx.Err() == nil {
 		var wait time.Duration
 		if wait, err = t.step(work); err == nil {
-			sleep(ctx, wait, t.wake)
+			_ = retry.SleepOrWake(ctx, wait, t.wake)
 		}
 	}
 	stop()
@@ -162,60 +177,65 @@ func (t *Task) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Attempts that were cut off before the fence have withdrawn their batches. Storing that spares
-	// the next owner a resend, and a doubt if ClickHouse has restarted by then.
+	// Attempts that were cut off before the fence have withdrawn their batches. Storing that spares the next
+	// owner a resend, and a block in doubt if ClickHouse has restarted by then.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWriteTimeout)
 	defer cancel()
 	t.mu.Lock()
-	t.quiet = true
+	t.quiescing = true
 	t.mu.Unlock()
 	_, err = t.step(last)
 	return err
 }
 
-// step does what is due, and returns how long nothing more will be.
+// step does what is due, and returns how long Run may sleep unless it is woken.
 func (t *Task) step(ctx context.Context) (time.Duration, error) {
 	t.mu.Lock()
-	alarm := alarm{now: time.Now(), wait: time.Hour}
+	wakeup := newWakeup()
 	for _, p := range t.partitions {
-		t.steer(p, &alarm)
-		p.stall.notice(alarm.now, p.at.Offset, t.lag(p) > 0 || !p.admitted && t.mirrorErr != nil || p.trouble() != nil)
+		t.updateFetching(p, wakeup)
+		p.stall.Observe(wakeup.now, p.checkpoint.Offset, t.isWaiting(p))
 	}
-	if !t.quiet {
-		t.cut(ctx, &alarm)
+	if !t.quiescing {
+		t.cutter.cutDueBatches(ctx, wakeup)
 	}
-	t.sheets.trim(&alarm, t.queuedRows == 0 && len(t.batches) == 0)
-	write := t.prepareWrite(&alarm)
+	idle := t.queues.rows == 0 && len(t.batches) == 0
+	if next := t.pool.Trim(wakeup.now, idle); !next.IsZero() {
+		wakeup.at(next)
+	}
+	write := t.journal.prepareWrite(wakeup)
 	t.mu.Unlock()
 
-	err := t.write(ctx, write)
-	return alarm.wait - time.Since(alarm.now), err
+	err := t.journal.write(ctx, write)
+	return wakeup.wait - time.Since(wakeup.now), err
 }
 
-// Quiesce stops filling, and waits until no attempt is under way and the journal is stored. Under
-// an assignment without partitions, all that can be parked is parked by then.
+// Quiesce stops fetching, and waits until no attempt is under way and the journal is stored. Under an
+// assignment without partitions, every partition that can be parked is parked by then.
 func (t *Task) Quiesce(ctx context.Context) error {
-	return t.whenReady(ctx, func() (bool, error) {
-		t.quiet = true
+	return t.applyWhenReady(ctx, func() (bool, error) {
+		t.quiescing = true
 		t.wake.send()
-		return !slices.ContainsFunc(t.batches, func(b *batch) bool { return b.busy }), nil
+		return !slices.ContainsFunc(t.batches, (*batch).isAttempting), nil
 	})
 }
 
-// whenReady calls try under the lock until it is done, and then stores the journal.
-func (t *Task) whenReady(ctx context.Context, try func() (done bool, err error)) error {
+// applyWhenReady calls try under the lock until it is done or fails. Once it is done, the journal is stored.
+func (t *Task) applyWhenReady(ctx context.Context, try func() (done bool, err error)) error {
 	for {
 		t.mu.Lock()
 		done, err := try()
 		if done {
-			return t.unlockAndSave(ctx)
+			return t.journal.unlockAndSave(ctx)
 		}
 		t.mu.Unlock()
 		if err != nil {
 			return err
 		}
-		if err := retry.Sleep(ctx, 5*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, readyPollInterval); err != nil {
 			return err
 		}
 	}
 }
+
+func (t *Task) logProblem(err error) { t.Metrics.LogProblem(metrics.ProblemOf(err, t.Config.Redact)) }

@@ -11,8 +11,9 @@ import (
 	"millrace/internal/dbname"
 )
 
-// blockToken is a block's hash. It names the records and not their encoding, so it survives an
-// added column and an upgrade; and it holds a random id, so a rewind is never taken for a resend.
+// blockToken returns a block's insert_deduplication_token. It is a hash of which records the block has, and not of
+// their encoding, so it stays the same after an added column or an upgrade. id is random, so that records which are
+// loaded again after a rewind are not mistaken for a resend.
 func blockToken(id string, table dbname.Table, ranges coordinator.Ranges) string {
 	text := fmt.Appendf(nil, "%s\n%x\n%x\n", id, table.Database, table.Name)
 	for _, r := range ranges {
@@ -22,7 +23,7 @@ func blockToken(id string, table dbname.Table, ranges coordinator.Ranges) string
 	return hex.EncodeToString(sum[:])
 }
 
-// generationOf names a config's frozen keys.
+// generationOf returns a short hash of a config's frozen keys, under which the journal stores them.
 func generationOf(frozen map[string]string) string {
 	var text []byte
 	for _, key := range slices.Sorted(maps.Keys(frozen)) {

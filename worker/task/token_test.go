@@ -26,11 +26,12 @@ func TestGenerationIsPinned(t *testing.T) {
 	}
 }
 
-func TestStoredWitnessOpens(t *testing.T) {
-	for text, linked := range map[string]bool{`{"definition":"d"}`: false, `{"definition":"d","linked":true}`: true} {
-		var w witness
-		if err := json.Unmarshal([]byte(text), &w); err != nil || w.Linked != linked || !w.SameDefinition(clickhouse.DedupState{Definition: "d"}) {
-			t.Errorf("%s gave %+v, %v", text, w, err)
+func TestAStoredDedupRecordCanBeRead(t *testing.T) {
+	for text, multiTable := range map[string]bool{`{"definition":"d"}`: false, `{"definition":"d","linked":true}`: true} {
+		var r dedupRecord
+		err := json.Unmarshal([]byte(text), &r)
+		if err != nil || r.MultiTable != multiTable || !r.SameDefinition(clickhouse.DedupState{Definition: "d"}) {
+			t.Errorf("%s gave %+v, %v", text, r, err)
 		}
 	}
 }

@@ -1,13 +1,20 @@
 package task
 
 import (
-	"context"
 	"time"
+
+	"millrace/internal/retry"
 )
 
-// signal wakes one goroutine. Signals that it has not yet taken count as one.
+// backoff is the pause after failures in a row, of a batch, a partition or the commits to the group.
+var backoff = retry.Backoff{First: 25 * time.Millisecond, Max: 3 * time.Second}
+
+// signal wakes one goroutine. Several signals that it has not yet received count as one.
 type signal chan struct{}
 
+func newSignal() signal { return make(signal, 1) }
+
+// send never blocks.
 func (s signal) send() {
 	select {
 	case s <- struct{}{}:
@@ -15,50 +22,42 @@ func (s signal) send() {
 	}
 }
 
-// event wakes all who wait for its next firing. Its owner's lock guards it.
-type event struct{ waiting chan struct{} }
+// broadcast wakes all goroutines that wait for its next firing. The task's lock guards it.
+type broadcast struct{ waiting chan struct{} }
 
-func (e *event) next() <-chan struct{} {
-	if e.waiting == nil {
-		e.waiting = make(chan struct{})
+// next returns a channel that the next firing closes.
+func (b *broadcast) next() <-chan struct{} {
+	if b.waiting == nil {
+		b.waiting = make(chan struct{})
 	}
-	return e.waiting
+	return b.waiting
 }
 
-func (e *event) fire() {
-	if e.waiting != nil {
-		close(e.waiting)
-		e.waiting = nil
+func (b *broadcast) hasWaiters() bool { return b.waiting != nil }
+
+func (b *broadcast) fire() {
+	if b.waiting != nil {
+		close(b.waiting)
+		b.waiting = nil
 	}
 }
 
-// alarm gathers, during one step, how soon the next is needed.
-type alarm struct {
+// nextWakeup collects, during one pass of a loop, how soon the next pass is needed.
+type nextWakeup struct {
 	now  time.Time
 	wait time.Duration
 }
 
-// reached reports whether a time has come, and otherwise asks for a step then.
-func (a *alarm) reached(at time.Time) bool {
-	if at.After(a.now) {
-		a.wait = min(a.wait, at.Sub(a.now))
+func newWakeup() *nextWakeup { return &nextWakeup{now: time.Now(), wait: time.Hour} }
+
+// at makes the next pass come no later than a time.
+func (w *nextWakeup) at(when time.Time) { w.wait = min(w.wait, when.Sub(w.now)) }
+
+// reached reports whether a time has come. If not, it makes the next pass come no later than that.
+func (w *nextWakeup) reached(when time.Time) bool {
+	if when.After(w.now) {
+		w.at(when)
 		return false
 	}
 	return true
-}
-
-// sleep ends after d, with ctx, or when woken.
-func sleep(ctx context.Context, d time.Duration, woken <-chan struct{}) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	case <-woken:
-	}
-}
-
-// backoff is the pause after so many failures in a row.
-func backoff(failures int) time.Duration {
-	return min(25*time.Millisecond<<min(failures, 10), 3*time.Second)
 }

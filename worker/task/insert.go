@@ -1,0 +1,155 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/worker/decode"
+)
+
+// blockAttempt is one try at one block, in a batch's first attempt or in a resend.
+type blockAttempt struct {
+	task *Task
+	// sink is the task's own, or one for the config under which the batch was cut.
+	sink  Sink
+	batch *batch
+	block *block
+	// segments are those of the whole batch. A resend has them only once the batch is rebuilt.
+	segments decode.Segments
+	// table is the block's table as this attempt has inspected it.
+	table clickhouse.TableState
+
+	// unsafe says why the token may not keep a resend from repeating rows, or is nil. If it is set, only rows that
+	// a search has shown to be missing may be sent.
+	unsafe error
+	// searchFirst is set if the table is to be searched for the rows, and found then says of each whether it is there.
+	searchFirst bool
+	found       []bool
+}
+
+// rows returns all the rows of the block.
+func (a *blockAttempt) rows() decode.RowSet {
+	return a.segments.RowsFor(a.block.Table, a.batch.rangesOf(a.block))
+}
+
+// insert sends the rows that were not found, and acts on the outcome.
+func (a *blockAttempt) insert(ctx context.Context) error {
+	rows := a.rows().Without(a.found)
+	started := time.Now()
+	// Compaction, a search or bad records can leave a resend without rows. The block then counts as landed.
+	outcome := clickhouse.Landed
+	var body column.Body
+	var err error
+	if rows.Len() > 0 {
+		if body, err = a.encode(rows); err != nil {
+			return err
+		}
+		outcome, err = a.upload(ctx, body)
+	}
+	if outcome == clickhouse.Untouched {
+		return a.handleRejection(ctx, rows, body, err)
+	}
+
+	t := a.task
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch outcome {
+	case clickhouse.Landed:
+		err = a.acknowledge(body, time.Since(started))
+	case clickhouse.Failed:
+		a.block.gotError()
+	case clickhouse.Unanswered:
+		a.block.gotNoReply()
+	}
+	// A record that may be in the table can no longer be skipped.
+	for _, id := range rows.Partitions() {
+		if p := t.byID[id]; p.blocker != nil && a.batch.covers(a.block, id, p.blocker.offset) {
+			p.blocker = nil
+		}
+	}
+	return err
+}
+
+// acknowledge follows a successful insert. The caller holds the lock.
+func (a *blockAttempt) acknowledge(body column.Body, took time.Duration) error {
+	if a.unsafe != nil && body.Rows > 0 {
+		a.block.awaitVerification()
+		return errAwaitingVerification
+	}
+	a.batch.landed(a.block)
+	a.task.Metrics.Inserted(body.Rows+countFound(a.found), body.Size(), took)
+	return nil
+}
+
+// encode makes a body of some rows. If that panics, the partition of the record at fault stops before it.
+func (a *blockAttempt) encode(rows decode.RowSet) (column.Body, error) {
+	body, err := rows.Encode(a.batch.Time)
+	if err == nil {
+		return body, nil
+	}
+	panicked := rows.LocatePanic(a.batch.Time, err)
+	t := a.task
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	mayBeInAnotherTable := a.block.dedup.MultiTable && !a.batch.canWithdraw()
+	if a.block.mayHaveLanded() || mayBeInAnotherTable {
+		return body, panicked.InSentBatch()
+	}
+	t.blockAtPanic(t.byID[panicked.Partition], panicked)
+	return body, blockedError{panicked}
+}
+
+// upload sends a body. The batch's commit to the consumer group is made meanwhile, and the fence waits for it.
+func (a *blockAttempt) upload(ctx context.Context, body column.Body) (clickhouse.Outcome, error) {
+	committer := a.task.committer
+	commit := committer.requestForBatch(a.batch)
+	// In two cases the commit must come first. A resend may be of a batch from a restored backup, which the original
+	// cluster has loaded since under another token. And a throttled commit may take longer than an insert can be open.
+	isResend := a.block.mayHaveLanded()
+	if isResend || committer.isThrottled() {
+		if err := committer.awaitWhileThrottled(ctx, commit); err != nil {
+			if isResend && committer.loadedByCopy(a.batch) {
+				return clickhouse.Landed, nil
+			}
+			return clickhouse.Untouched, err
+		}
+	}
+	outcome, err := a.sink.Insert(ctx, clickhouse.Insert{
+		State: a.table,
+		Token: a.block.Token,
+		Body:  body,
+		Fence: func(ctx context.Context) error { return a.fence(ctx, commit) },
+	})
+	if outcome == clickhouse.Landed {
+		committer.noteLanded(a.batch.rangesOf(a.block))
+	}
+	return outcome, err
+}
+
+// fence runs just before an insert's last byte. If it fails, ClickHouse writes nothing.
+func (a *blockAttempt) fence(ctx context.Context, commit *commitRequest) error {
+	if err := commit.await(ctx); err != nil {
+		return err
+	}
+	// A resend is checked once more with the connection open, since the server may have restarted while the block
+	// was being rebuilt.
+	if a.block.mayHaveLanded() && !a.task.Config.ClickHouse.AtLeastOnce {
+		now, err := a.sink.InspectNow(ctx, a.block.Table)
+		if err != nil {
+			return err
+		}
+		reason, err := a.whyUnsafe(ctx, now)
+		if err != nil {
+			return err
+		}
+		// Rows that a search has shown to be missing need no token, unless parts have been moved since the search.
+		reliesOnToken := a.unsafe == nil
+		if reason != nil && reliesOnToken || errors.Is(reason, clickhouse.ErrPartsMoved) {
+			return retryNow{reason}
+		}
+	}
+	return a.task.Store.Fence(ctx)
+}

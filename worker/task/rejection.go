@@ -1,0 +1,154 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/internal/topic"
+	"millrace/worker/decode"
+)
+
+// rejectedRecord is a record that a table will not take.
+type rejectedRecord struct {
+	partition topic.Partition
+	offset    int64
+	cause     error
+	// partlyWritten is set if other tables may have taken rows of it, so that it cannot become a dead letter.
+	partlyWritten bool
+}
+
+// handleRejection acts on an insert that failed before any write. If rows are at fault, it finds out which.
+func (a *blockAttempt) handleRejection(ctx context.Context, rows decode.RowSet, body column.Body, cause error) error {
+	tooWide := errors.Is(cause, clickhouse.ErrTooWide)
+	switch {
+	case errors.Is(cause, clickhouse.ErrChanged):
+		return retryNow{cause}
+	case errors.Is(cause, clickhouse.ErrTooLarge):
+		// This is a proxy's limit. An earlier attempt may have gone another way, and landed.
+		return a.splitOversized(rows, cause)
+	case !tooWide && fault.KindOf(cause) != fault.BadRecord:
+		return cause
+	}
+	// The definition that rejected the block may be newer than the one that this attempt has seen.
+	now, err := a.sink.InspectNow(ctx, a.table.Table.Name)
+	if err != nil {
+		return err
+	}
+	if now.Table != a.table.Table {
+		return errSchemaChanged
+	}
+	a.table = now
+	if tooWide {
+		a.noteRejectedByTable()
+		return a.splitOversized(rows, cause)
+	}
+	rejected, err := a.findRejected(ctx, rows, body)
+	if err != nil {
+		return err
+	}
+	if len(rejected) == 0 {
+		return a.splitRejectedTogether(rows, cause)
+	}
+	if a.block.dedup.MultiTable {
+		markPartlyWritten(rejected, a.segments)
+	}
+	a.noteRejectedByTable()
+	return a.rejectRecords(rejected)
+}
+
+// markPartlyWritten marks the rejected records that have rows in several tables.
+func markPartlyWritten(rejected []rejectedRecord, segments decode.Segments) {
+	for _, s := range segments {
+		offsets := s.MultiTableOffsets()
+		for i, r := range rejected {
+			if _, found := slices.BinarySearch(offsets, r.offset); found && r.partition == s.Partition {
+				rejected[i].partlyWritten = true
+			}
+		}
+	}
+}
+
+// noteRejectedByTable makes the block untouched again if the table has had the same definition at every attempt.
+func (a *blockAttempt) noteRejectedByTable() {
+	a.task.mu.Lock()
+	defer a.task.mu.Unlock()
+	if a.block.dedup.SameDefinition(a.table.Dedup) {
+		a.block.alwaysRejected()
+	}
+}
+
+// rejectRecords marks records as bad, or else stops their partitions before them. They come in offset order.
+func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
+	t := a.task
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	first := rejected[0]
+	if a.block.mayHaveLanded() {
+		return a.holdInDoubt(fault.Errorf("a table has been altered since, and no longer takes offset %d of topic %s: %v",
+			first.offset, first.partition.Topic, first.cause))
+	}
+	var blocked error
+	stopAt := map[topic.Partition]int64{}
+	for _, r := range rejected {
+		p := t.byID[r.partition]
+		if !r.partlyWritten && (t.Config.Tolerant || t.isReplay(p.id)) {
+			p.markBad(r.offset, r.cause)
+			continue
+		}
+		if _, stopped := stopAt[p.id]; !stopped {
+			stopAt[p.id] = r.offset
+			p.blocker = r.asBlocker()
+			blocked = blockedError{p.blocker.describe(p.id)}
+		}
+	}
+	if blocked == nil {
+		return retryNow{first.cause}
+	}
+	// The records before those that block get a block of their own, which can land.
+	a.batch.split(a.block, func(r topic.Range) int64 {
+		if offset, stopped := stopAt[r.Partition]; stopped {
+			return offset
+		}
+		return r.To
+	})
+	return blocked
+}
+
+func (r rejectedRecord) asBlocker() *blocker {
+	if !r.partlyWritten {
+		return &blocker{offset: r.offset, cause: r.cause, skipDecoding: true}
+	}
+	cause := fault.Setupf("%s offset %d: %v. "+
+		"Another table may hold rows of this message, so it cannot become a dead letter: "+
+		"change the table so that it takes the rest", r.partition, r.offset, r.cause)
+	return &blocker{offset: r.offset, cause: decode.Unskippable(cause)}
+}
+
+// splitOversized halves a block that is too large for a proxy, or spans too many of the table's partitions.
+func (a *blockAttempt) splitOversized(rows decode.RowSet, cause error) error {
+	a.task.mu.Lock()
+	defer a.task.mu.Unlock()
+	if a.block.mayHaveLanded() {
+		return a.holdInDoubt(fault.Errorf("it cannot be sent again in one piece: %v", cause))
+	}
+	if a.batch.halve(a.block, rows) {
+		return retryNow{cause}
+	}
+	return fault.Setupf("the rows of one message span too many partitions of the table: %w", cause)
+}
+
+// splitRejectedTogether halves a block of which the table rejects no row alone. That happens when one row needs a
+// DEFAULT: the server computes it for the other rows too, and it may throw for those.
+func (a *blockAttempt) splitRejectedTogether(rows decode.RowSet, cause error) error {
+	a.task.mu.Lock()
+	defer a.task.mu.Unlock()
+	if !a.block.mayHaveLanded() && a.batch.halve(a.block, rows) {
+		return retryNow{cause}
+	}
+	return fault.Setupf("%s refused a block, but none of its rows alone: %w; "+
+		"if a DEFAULT throws, use a function that does not, such as toUInt32OrZero", a.table.Table.Name, cause)
+}
