@@ -10,7 +10,7 @@ import (
 
 var (
 	// errMarkedEarlier stands in for the reason why a record was marked bad, which the journal does not keep.
-	errMarkedEarlier = fault.Badf("ClickHouse refused the record, or it was skipped by order, before its task restarted")
+	errMarkedEarlier = fault.Badf("ClickHouse refused the record, or an operator skipped it, before its task restarted")
 	errFitsLater     = errors.New("a record does not fit the format, but a later one does, so it is read again")
 )
 
