@@ -9,14 +9,17 @@ import (
 	"millrace/internal/topic"
 )
 
-// flaw is what can make a message bad.
-type flaw int
+// defect says whether a message is bad, and how.
+type defect int
 
 const (
-	sound flaw = iota
+	valid defect = iota
+	// malformed is not JSON.
 	malformed
-	tooLarge
-	unwelcome
+	// overflowing has a value that fits a UInt16 column, but not a UInt8.
+	overflowing
+	// failsCheck has a value that a table rejects while it has its CHECK constraint.
+	failsCheck
 )
 
 // message is a record, and what has become of it.
@@ -24,10 +27,10 @@ type message struct {
 	partition topic.Partition
 	offset    int64
 	text      string
-	flaw      flaw
+	defect    defect
 	rows      []*row
-	// compacted is set once Kafka no longer has it, and expired if retention took it.
-	lettered, compacted, expired bool
+	// gone is set once Kafka no longer has it, for any reason, and expired if retention deleted it.
+	deadLettered, gone, expired bool
 }
 
 type messageKey struct {
@@ -36,6 +39,7 @@ type messageKey struct {
 	text      string
 }
 
+// row is one row of a message, and where it has landed.
 type row struct {
 	id, n   int
 	table   string
@@ -57,7 +61,7 @@ func (m *message) loaded() bool {
 	return len(m.rows) > 0 && !slices.ContainsFunc(m.rows, func(r *row) bool { return r.token == "" })
 }
 
-// violation is a broken promise.
+// violation is a breach of the guarantee.
 type violation struct{ kind, text string }
 
 func (w *world) violate(kind, format string, args ...any) {
@@ -67,26 +71,24 @@ func (w *world) violate(kind, format string, args ...any) {
 	}
 }
 
-// land checks that a row comes once, to its table, unchanged and in order. A resend that was a
-// guess shows here as a repeat, or in checkOffset as a loss.
-func (w *world) land(t *table, r sent, token string) {
+// land checks that a row lands once, in its table, unchanged and in order. A task that guesses whether a block
+// has landed is caught here by a repeat, or in checkOffset by a loss.
+func (w *world) land(t *table, r sentRow, token string) {
 	m := r.message
 	switch {
 	case r.token != "":
 		w.violate("repeat", "%s landed twice", r)
 	case r.table != t.table.Name.Name || r.n != r.row.n:
 		w.violate("wrong row", "%s landed in %s with n = %d", r, t.table.Name, r.n)
-	case m.compacted:
-		// Its resend went without it, so nothing holds back a late insert that has it.
+	case m.gone:
+		// The resend left this row out, so a late insert may bring it at any time and in any order.
 	case w.target != coordinator.Running && w.ledger.Settled():
 		w.violate("not paused", "%s landed after a pause had settled", r)
-	case m.lettered:
+	case m.deadLettered:
 		w.reach("replayed")
 	default:
 		for _, e := range w.logs[m.partition][m.offset+1:] {
-			if later := e.message; later != nil && !later.lettered && slices.ContainsFunc(later.rows, func(o *row) bool {
-				return o.table == r.table && o.token != "" && (!slices.Contains(r.sentUnder, o.token) || o.landedDay == r.day)
-			}) {
+			if later := e.message; later != nil && !later.deadLettered && slices.ContainsFunc(later.rows, r.isOvertakenBy) {
 				w.violate("order", "%s landed after %s", r, later)
 			}
 		}
@@ -94,9 +96,19 @@ func (w *world) land(t *table, r sent, token string) {
 	r.token = token
 }
 
-// holds reports whether a block was sent, and all of it is in its table.
-func (w *world) holds(token string) bool {
-	return len(w.blocks[token]) > 0 && !slices.ContainsFunc(w.blocks[token], func(r sent) bool { return r.token == "" || w.lacksInView(r.row) })
+// isOvertakenBy reports whether the row of a later message has landed out of order. That is allowed only for rows
+// of one block in different table partitions.
+func (r sentRow) isOvertakenBy(later *row) bool {
+	if later.table != r.table || later.token == "" {
+		return false
+	}
+	return !slices.Contains(r.sentUnder, later.token) || later.landedDay == r.day
+}
+
+// hasLanded reports whether a block was sent, and all of it is in its table.
+func (w *world) hasLanded(token string) bool {
+	missing := func(r sentRow) bool { return r.token == "" || w.lacksInView(r.row) }
+	return len(w.blocks[token]) > 0 && !slices.ContainsFunc(w.blocks[token], missing)
 }
 
 // checkOffset checks that all before an offset has been acknowledged. After a truncation, an offset
@@ -110,8 +122,8 @@ func (w *world) checkOffset(p topic.Partition, offset int64) {
 func (w *world) checkBefore(p topic.Partition, offset int64) {
 	for ; w.checked[p] < offset; w.checked[p]++ {
 		switch m := w.logs[p][w.checked[p]].message; {
-		case m == nil || m.loaded() || m.lettered:
-		case !m.compacted:
+		case m == nil || m.loaded() || m.deadLettered:
+		case !m.gone:
 			w.violate("loss", "offset %d is stored, but %s is neither loaded nor a dead letter", offset, m)
 		case m.expired && !w.historyOf(p).gapAccepted:
 			w.violate("loss", "offset %d is stored, but nobody agreed to go on without %s", offset, m)
@@ -119,13 +131,14 @@ func (w *world) checkBefore(p topic.Partition, offset int64) {
 	}
 }
 
+// checkJournal checks a write of a journal, and notes which states of the protocol it shows.
 func (w *world) checkJournal(old, next coordinator.Journal) {
-	for _, id := range next.Checkpoints.Partitions() {
-		p, at, before := id, next.Checkpoints[id], old.Checkpoints[id]
-		if at.Offset < before.Offset && w.common(p, topic.Position{Offset: before.Offset, Epoch: before.Epoch}) > at.Offset {
+	for _, p := range next.Checkpoints.Partitions() {
+		at, before := next.Checkpoints[p], old.Checkpoints[p]
+		if at.Offset < before.Offset && w.commonEnd(p, before.Position) > at.Offset {
 			w.violate("journal", "the offset of %v went back to %d", p, at.Offset)
 		}
-		w.checkBefore(p, w.common(p, topic.Position{Offset: at.Offset, Epoch: at.Epoch}))
+		w.checkBefore(p, w.commonEnd(p, at.Position))
 	}
 	for _, b := range next.Batches {
 		if b.Partial {
@@ -146,21 +159,23 @@ func (w *world) checkJournal(old, next coordinator.Journal) {
 	}
 }
 
-// checkParking checks that a partition which has never been meant to move does not.
+// checkParking checks that no partition is parked while nothing has given it a reason to move.
 func (w *world) checkParking(park assign.Set) {
 	for _, p := range park {
-		if w.reach("park"); !w.moved && p.Topic != letterTopic {
+		w.reach("park")
+		if !w.moved && p.Topic != deadLetterTopic {
 			w.violate("needless move", "%v was parked, though its task should hold it", p)
 		}
 	}
 }
 
-// checkAll checks, once the tables take all that is well formed and it has been replayed, that it is there.
+// checkAll checks that every well-formed row has landed. The tables must have been repaired, and the dead
+// letters replayed.
 func (w *world) checkAll() {
 	for _, r := range w.rows {
-		if m := r.message; r.token == "" && (!m.compacted || m.lettered) {
+		if m := r.message; r.token == "" && (!m.gone || m.deadLettered) {
 			w.violate("loss", "row %d of %s never landed", r.id, m)
-		} else if w.lacksInView(r) && !m.compacted {
+		} else if w.lacksInView(r) && !m.gone {
 			w.violate("loss", "row %d of %s never landed behind the view", r.id, m)
 		}
 	}

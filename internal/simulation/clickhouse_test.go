@@ -16,33 +16,34 @@ const (
 	// A table remembers window tokens, and a replicated one for tokenLife at most.
 	window    = 48
 	tokenLife = 10 * time.Minute
-	// mostParts is how many table partitions one block may span.
-	mostParts = 3
+	// maxParts is how many table partitions one block may span.
+	maxParts = 3
 	// receiveTimeout is how long the server waits for a last byte, and executionTime how long an
 	// insert may take after it.
 	receiveTimeout = 30 * time.Second
 	executionTime  = 85 * time.Second
-	// refusedValue fails a table's CHECK, and wideValue does not fit a UInt8.
-	refusedValue = 13
-	wideValue    = 300
+	// rejectedValue fails a table's CHECK, and wideValue does not fit a UInt8.
+	rejectedValue = 13
+	wideValue     = 300
 )
 
 // definition is what an ALTER changes.
 type definition struct {
 	table *column.Table
-	// check is the constraint's name, or empty. Only dry runs of parts tell which row a vague one refuses.
+	// check is the name of its CHECK constraint, or empty.
 	check string
-	vague bool
+	// hidesRejectedRow is set if a dry run does not say which row the constraint rejects, so that the task must bisect.
+	hidesRejectedRow bool
 }
 
 // table is partitioned by its column day.
 type table struct {
 	definition
-	// tokens are those of the latest parts, oldest first, and count is of all that were ever added.
+	// tokens is its deduplication window, oldest first. count is how many were ever added.
 	tokens []token
 	count  int64
-	// A broken table cannot be looked at, and a crowded one refuses inserts.
-	broken, crowded bool
+	// A broken table fails every inspection, and one with tooManyParts rejects every insert.
+	broken, tooManyParts bool
 	// viewTarget is the table behind its view, of which only the tokens are used.
 	viewTarget *table
 	// detachedAt is when a partition was last detached, and detached holds its rows until it is attached.
@@ -56,8 +57,8 @@ type token struct {
 	at   time.Time
 }
 
-// sent is a row as a block holds it.
-type sent struct {
+// sentRow is a row as a block holds it.
+type sentRow struct {
 	*row
 	day, n int
 }
@@ -65,8 +66,9 @@ type sent struct {
 // upload is an insert that may yet write.
 type upload struct {
 	token string
-	// The server has the definition of when it began, and drops it at deadline or on a restart.
+	// definition is that of the table when the insert began.
 	definition
+	// The server drops the insert at deadline, or when it restarts.
 	deadline time.Time
 	viewUUID string
 }
@@ -75,7 +77,7 @@ type upload struct {
 type server struct {
 	tables     map[string]*table
 	replicated bool
-	layout     layout
+	tableKind  tableKind
 	// replica is the one that is up. It lacks the other's parts until laggingUntil.
 	replica      int
 	laggingUntil time.Time
@@ -84,12 +86,12 @@ type server struct {
 	downUntil    time.Time
 	uploads      []*upload
 	// blocks holds the rows that were last sent under each token, and finished is the query log.
-	blocks   map[string][]sent
+	blocks   map[string][]sentRow
 	finished map[string]bool
 	alters   int
 }
 
-func (t *table) define(name, nType string, l layout) {
+func (t *table) define(name, nType string, l tableKind) {
 	t.table = &column.Table{Name: dbname.Table{Database: "default", Name: name}, Zone: time.UTC, Columns: []column.Def{
 		{Name: "id", Type: "UInt16"}, {Name: "day", Type: "UInt16"}, {Name: "n", Type: nType},
 	}}
@@ -100,25 +102,29 @@ func (t *table) define(name, nType string, l layout) {
 
 func (d definition) nType() string { return d.table.Columns[2].Type }
 
-func (d definition) refuses(r sent) bool { return d.check != "" && r.n == refusedValue }
+func (d definition) rejects(r sentRow) bool { return d.check != "" && r.n == rejectedValue }
 
-func (s *server) witness(t *table) clickhouse.DedupState {
+func (s *server) dedupState(t *table) clickhouse.DedupState {
 	now := time.Now()
 	store := clickhouse.StorageTable{
 		Name: t.table.Name.Name, UUID: t.table.Name.Name, Count: t.count, Window: window,
 		Clock: now.UnixMilli(), Uptime: int64(now.Sub(s.started).Seconds()),
 	}
 	if s.replicated {
-		store.Shared, store.Seconds = store.Name, int64(tokenLife.Seconds())
+		store.Shared = store.Name
+		store.Seconds = int64(tokenLife.Seconds())
 	}
 	store.Server = fmt.Sprint(s.replica)
-	witness := clickhouse.DedupState{Time: now.UTC(), Definition: t.nType() + t.check, Tables: []clickhouse.StorageTable{store}}
-	if s.layout == withView {
-		store.Name, store.Count = "view's table", t.viewTarget.count
-		witness.Tables = append(witness.Tables, store)
-		witness.Views = []clickhouse.View{{Name: "view", Copy: s.viewUUID(), UUID: s.viewUUID()}}
+	state := clickhouse.DedupState{
+		Time: now.UTC(), Definition: t.nType() + t.check, Tables: []clickhouse.StorageTable{store},
 	}
-	return witness
+	if s.tableKind == withView {
+		store.Name = "view's table"
+		store.Count = t.viewTarget.count
+		state.Tables = append(state.Tables, store)
+		state.Views = []clickhouse.View{{Name: "view", Copy: s.viewUUID(), UUID: s.viewUUID()}}
+	}
+	return state
 }
 
 // remember adds a part's token, and reports whether it was new.
@@ -134,7 +140,7 @@ func (s *server) remember(t *table, text string, day int) bool {
 	return true
 }
 
-func days(rows []sent) (all []int) {
+func days(rows []sentRow) (all []int) {
 	for _, r := range rows {
 		if !slices.Contains(all, r.day) {
 			all = append(all, r.day)
@@ -143,8 +149,8 @@ func days(rows []sent) (all []int) {
 	return all
 }
 
-// write stores a block's parts for some days, but for those whose token the table remembers.
-func (w *world) write(t *table, text string, rows []sent, days []int) {
+// write stores a block's parts for some days, except those whose token the table remembers.
+func (w *world) write(t *table, text string, rows []sentRow, days []int) {
 	for _, day := range days {
 		if !w.remember(t, text, day) {
 			w.reach("deduplicated")
@@ -159,7 +165,7 @@ func (w *world) write(t *table, text string, rows []sent, days []int) {
 	}
 }
 
-// end reports whether an upload was still alive.
+// end removes an upload, and reports whether the server had not dropped it.
 func (s *server) end(u *upload) bool {
 	i := slices.Index(s.uploads, u)
 	if i >= 0 {
@@ -168,8 +174,8 @@ func (s *server) end(u *upload) bool {
 	return i >= 0 && time.Now().Before(u.deadline)
 }
 
-// busy reports whether an insert with a token, or with any, may yet write.
-func (s *server) busy(token string) bool {
+// hasRunningInsert reports whether an insert with a token may still write. The empty token matches all.
+func (s *server) hasRunningInsert(token string) bool {
 	return slices.ContainsFunc(s.uploads, func(u *upload) bool {
 		return time.Now().Before(u.deadline) && (token == "" || u.token == token)
 	})
@@ -177,27 +183,31 @@ func (s *server) busy(token string) bool {
 
 func (w *world) restartServer() {
 	w.logf("ClickHouse restarts")
-	w.uploads, w.started, w.downUntil = nil, time.Now(), time.Now().Add(w.upTo(2*time.Second))
+	w.uploads = nil
+	w.started = time.Now()
+	w.downUntil = time.Now().Add(w.upTo(2 * time.Second))
 }
 
-// flood is another writer that fills a window. No loader can answer for one that does so while an
-// insert is under way.
-func (w *world) flood() {
-	if t := w.tables[pick(w.scheduler, tableNames...)]; !w.busy("") {
+// fillWindow is another writer that fills a table's deduplication window. It does not do so while an insert is under
+// way, since no loader could guard against that.
+func (w *world) fillWindow() {
+	if t := w.tables[pick(w.scheduler, tableNames...)]; !w.hasRunningInsert("") {
 		for range pick(w.scheduler, window/2, window) {
 			w.remember(t, fmt.Sprint("other ", t.count), 0)
 		}
 	}
 }
 
-// alter never brings a constraint back under its old name, which a witness could not tell from no change.
+// alter sets the type of a table's column n, and adds or drops its constraint. A constraint always gets a new
+// name, since a task could not tell one that was dropped and added again from one that never changed.
 func (w *world) alter(name, nType string, check bool) {
 	t := w.tables[name]
 	if t.table == nil || t.nType() != nType {
-		t.define(name, nType, w.layout)
+		t.define(name, nType, w.tableKind)
 	}
 	w.alters++
-	t.check, t.vague = "", w.oneIn(2)
+	t.check = ""
+	t.hidesRejectedRow = w.oneIn(2)
 	if check {
 		t.check = fmt.Sprint("c", w.alters)
 	}
@@ -205,15 +215,17 @@ func (w *world) alter(name, nType string, check bool) {
 }
 
 // parse reads a Native block of unsigned integers and short strings.
-func (w *world) parse(body column.Body) []sent {
+func (w *world) parse(body column.Body) []sentRow {
 	data := bytes.NewBuffer(bytes.Join(body.Parts, nil))
 	number := func() int {
 		n, _ := binary.ReadUvarint(data)
 		return int(n)
 	}
-	columns, rows := number(), make([]sent, number())
+	columns := number()
+	rows := make([]sentRow, number())
 	for range columns {
-		name, typ := string(data.Next(number())), string(data.Next(number()))
+		name := string(data.Next(number()))
+		typ := string(data.Next(number()))
 		for i := range rows {
 			value := int(data.Next(1)[0])
 			switch typ {

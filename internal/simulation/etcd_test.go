@@ -21,8 +21,8 @@ type journal struct {
 	owner *runner
 }
 
-// store is one ownership of a journal. The real one retries a write until it knows its fate, so to
-// a task a lost request or reply is a slow write, which may apply after the task gave up on it.
+// store is one ownership of a journal. The real one retries a write until it knows whether it was applied. To a
+// task, a lost request or reply therefore cached like a slow write, which may apply after the task has given up.
 type store struct{ *runner }
 
 func (r *runner) owns() bool { return r.world.journals[r.id].owner == r }
@@ -32,7 +32,9 @@ func (s store) Save(ctx context.Context, j coordinator.Journal) error {
 	return err
 }
 
-func (s store) Move(ctx context.Context, j coordinator.Journal, park, claim assign.Set) (coordinator.Journal, error) {
+func (s store) Move(
+	ctx context.Context, j coordinator.Journal, park, claim assign.Set,
+) (coordinator.Journal, error) {
 	w := s.world
 	return call(ctx, s.runner, "write", func() (_ coordinator.Journal, err error) {
 		if !s.owns() {
@@ -70,11 +72,11 @@ func (s store) Fence(ctx context.Context) error {
 			s.world.reach("insert fenced")
 			return coordinator.ErrFenced
 		}
-		return s.answer()
+		return s.maybeFail()
 	})
 }
 
-func (s store) answer() error {
+func (s store) maybeFail() error {
 	if s.world.fault("etcd error", 8) {
 		return errors.New("etcd is away")
 	}
@@ -83,15 +85,15 @@ func (s store) answer() error {
 
 func (s store) AddLateInsertGuard(ctx context.Context, c coordinator.LateInsertGuard) error {
 	w := s.world
-	return do(ctx, s.runner, "caution", func() error {
-		w.reach("caution")
+	return do(ctx, s.runner, "add late-insert guard", func() error {
+		w.reach("late-insert guard")
 		w.ledger.LateInsertGuards = append(slices.Clone(w.ledger.LateInsertGuards), c)
 		w.changed()
-		return s.answer()
+		return s.maybeFail()
 	})
 }
 
-// changed has the leader plan, and every worker's watch deliver, each after a while.
+// changed follows a change in etcd. After a delay each, the leader plans again and every worker reconciles.
 func (w *world) changed() {
 	w.revision++
 	w.after(w.latency(), w.replan)
@@ -131,16 +133,16 @@ func (w *world) offset(p topic.Partition) int64 {
 
 func (w *world) park(p topic.Partition, offset int64) {
 	w.ledger.Parked = maps.Clone(w.ledger.Parked)
-	w.ledger.Parked[p] = coordinator.Checkpoint{Position: topic.Position{Offset: offset, Epoch: -1}}
+	w.ledger.Parked[p] = coordinator.Checkpoint{Position: topic.Position{Offset: offset, Epoch: topic.NoEpoch}}
 }
 
-// replay asks for all dead letters that there are now.
+// replay requests a replay of all the dead letters that there are now.
 func (w *world) replay() {
-	w.logf("replay until %d", len(w.logs[letterPartition]))
+	w.logf("replay until %d", len(w.logs[deadLetterPartition]))
 	if w.ledger.Replay == nil {
-		w.park(letterPartition, 0)
+		w.park(deadLetterPartition, 0)
 	}
-	w.ledger.Replay = &coordinator.Replay{Topic: letterTopic, Until: int64(len(w.logs[letterPartition]))}
+	w.ledger.Replay = &coordinator.Replay{Topic: deadLetterTopic, Until: int64(len(w.logs[deadLetterPartition]))}
 	w.changed()
 }
 

@@ -41,7 +41,7 @@ func (w *world) truncate(p topic.Partition, to int64) {
 	}
 	for _, e := range w.logs[p][to:] {
 		if e.message != nil {
-			e.message.compacted = true
+			e.message.gone = true
 		}
 	}
 	w.logs[p] = slices.Clone(w.logs[p][:to])
@@ -55,17 +55,18 @@ func (w *world) truncateAtRandom() {
 	p := pick(w.scheduler, w.partitions...)
 	w.truncate(p, max(int64(len(w.logs[p])-1-w.rand.IntN(6)), w.historyOf(p).start))
 	for range w.rand.IntN(10) {
-		w.produce(p, sound, tableNames...)
+		w.produce(p, valid, tableNames...)
 	}
 }
 
-// expire is retention, which takes records whether or not they were loaded.
-func (w *world) expire(p topic.Partition, before int64) {
+// deleteBefore is retention, which deletes records whether or not they were loaded.
+func (w *world) deleteBefore(p topic.Partition, before int64) {
 	h := w.historyOf(p)
 	w.logf("%s is deleted before %d", p, before)
 	for _, e := range w.logs[p][h.start:before] {
-		if m := e.message; m != nil && !m.compacted {
-			m.compacted, m.expired = true, true
+		if m := e.message; m != nil && !m.gone {
+			m.gone = true
+			m.expired = true
 		}
 	}
 	h.start = before
@@ -74,31 +75,32 @@ func (w *world) expire(p topic.Partition, before int64) {
 
 func (w *world) expireAtRandom() {
 	p := pick(w.scheduler, w.partitions...)
-	w.expire(p, max(int64(len(w.logs[p])-w.rand.IntN(4)), w.historyOf(p).start))
+	w.deleteBefore(p, max(int64(len(w.logs[p])-w.rand.IntN(4)), w.historyOf(p).start))
 }
 
-// soon has something happen while what was just produced is on its way.
+// soon runs a fault within a second, while the records that were just produced are being loaded.
 func (w *world) soon(run func()) {
 	w.after(w.upTo(time.Second), func() {
-		if w.stormy {
+		if w.faultsEnabled {
 			run()
 		}
 	})
 }
 
-// common returns how far the log is still the one in which a position was taken.
-func (w *world) common(p topic.Partition, at topic.Position) int64 {
+// commonEnd returns the offset up to which the log is still the one in which a position was taken.
+func (w *world) commonEnd(p topic.Partition, at topic.Position) int64 {
 	end := min(at.Offset, int64(len(w.logs[p])))
-	for at.Epoch != -1 && end > 0 && w.logs[p][end-1].epoch > at.LatestEpoch() {
+	for at.Epoch != topic.NoEpoch && end > 0 && w.logs[p][end-1].epoch > at.LatestEpoch() {
 		end--
 	}
 	return end
 }
 
-// setOffset parks a partition at an offset of today's log.
+// setOffset parks a partition at an offset of the current log.
 func (w *world) setOffset(p topic.Partition, offset int64) {
 	w.park(p, offset)
-	w.ledger.Parked[p] = coordinator.Checkpoint{Position: topic.Position{Offset: offset, Epoch: topic.EpochAtMost(w.historyOf(p).epoch)}}
+	position := topic.Position{Offset: offset, Epoch: topic.EpochAtMost(w.historyOf(p).epoch)}
+	w.ledger.Parked[p] = coordinator.Checkpoint{Position: position}
 }
 
 // stored returns a partition's stored position.
@@ -112,25 +114,26 @@ func (w *world) stored(p topic.Partition) topic.Position {
 	return topic.Position{Offset: at.Offset, Epoch: at.Epoch}
 }
 
-// atEnd reports whether a partition is stored as loaded to the end of today's log.
+// atEnd reports whether a partition is stored as loaded to the end of the current log.
 func (w *world) atEnd(p topic.Partition) bool {
 	at := w.stored(p)
-	return max(w.common(p, at), w.historyOf(p).start) == at.Offset && at.Offset == int64(len(w.logs[p]))
+	return max(w.commonEnd(p, at), w.historyOf(p).start) == at.Offset && at.Offset == int64(len(w.logs[p]))
 }
 
 // gapAt returns the reader's error for a position from which the log does not continue.
 func (w *world) gapAt(p topic.Partition, at topic.Position) error {
 	h := w.historyOf(p)
-	resume := max(w.common(p, at), h.start)
+	resume := max(w.commonEnd(p, at), h.start)
 	if resume == at.Offset {
 		// Retention that ends just at the position leaves nothing by which to notice a truncation.
-		h.gapAccepted = h.gapAccepted || w.common(p, at) < at.Offset
+		h.gapAccepted = h.gapAccepted || w.commonEnd(p, at) < at.Offset
 		return nil
 	}
 	cause := "truncated"
-	if w.common(p, at) < h.start {
+	if w.commonEnd(p, at) < h.start {
 		cause = "deleted"
 	}
 	w.reach("gap: " + cause)
-	return fault.Setupf("%s was %s%w", p, cause, &kafka.GapError{Resume: topic.Position{Offset: resume, Epoch: topic.EpochAtMost(h.epoch)}})
+	gap := &kafka.GapError{Resume: topic.Position{Offset: resume, Epoch: topic.EpochAtMost(h.epoch)}}
+	return fault.Setupf("%s was %s%w", p, cause, gap)
 }

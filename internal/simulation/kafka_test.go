@@ -16,11 +16,11 @@ import (
 	"millrace/worker/scan"
 )
 
-const letterTopic = "letters"
+const deadLetterTopic = "letters"
 
 var (
-	letterPartition = topic.Partition{Topic: letterTopic}
-	errBroker       = errors.New("the broker is away")
+	deadLetterPartition = topic.Partition{Topic: deadLetterTopic}
+	errBroker           = errors.New("the broker is away")
 )
 
 // entry is one offset of a partition.
@@ -34,22 +34,24 @@ type entry struct {
 // source is one task's Kafka client.
 type source struct{ *runner }
 
-func (s source) Offsets(ctx context.Context, partitions []topic.Partition, _ int64) (map[topic.Partition]int64, error) {
+func (s source) Offsets(
+	ctx context.Context, partitions []topic.Partition, _ int64,
+) (map[topic.Partition]int64, error) {
 	return call(ctx, s.runner, "offsets", func() (map[topic.Partition]int64, error) {
 		starts := map[topic.Partition]int64{}
 		for _, p := range partitions {
 			starts[p] = s.world.historyOf(p).start
 		}
-		return starts, s.answer()
+		return starts, s.maybeFail()
 	})
 }
 
-// Topics is never asked, since these topics have no ids.
+// Topics is never called, since these topics have no ids.
 func (source) Topics(context.Context, []string) ([]kafka.Topic, error) {
 	return nil, errors.ErrUnsupported
 }
 
-func (s source) answer() error {
+func (s source) maybeFail() error {
 	if s.world.fault("broker error", 10) {
 		return errBroker
 	}
@@ -57,7 +59,7 @@ func (s source) answer() error {
 }
 
 func (s source) PrepareDeadLetters(ctx context.Context, _ string) (kafka.Retention, error) {
-	return kafka.Retention{}, do(ctx, s.runner, "prepare letters", s.answer)
+	return kafka.Retention{}, do(ctx, s.runner, "prepare dead letters", s.maybeFail)
 }
 
 func (s source) Throttled() error {
@@ -67,19 +69,21 @@ func (s source) Throttled() error {
 	return nil
 }
 
-func (s source) SendDeadLetters(ctx context.Context, _ string, letters []kafka.FailedRecord) error {
+func (s source) SendDeadLetters(ctx context.Context, _ string, records []kafka.FailedRecord) error {
 	w := s.world
-	return do(ctx, s.runner, fmt.Sprint("letters from ", letters[0].Record.Partition, letters[0].Record.Offset), func() (err error) {
-		if slices.ContainsFunc(letters, func(l kafka.FailedRecord) bool { return l.Record.Partition == w.neglected }) {
-			return fault.Setupf("the letter is too large")
+	name := fmt.Sprint("dead letters from ", records[0].Record.Partition, records[0].Record.Offset)
+	return do(ctx, s.runner, name, func() (err error) {
+		if slices.ContainsFunc(records, func(l kafka.FailedRecord) bool { return l.Record.Partition == w.unattended }) {
+			return fault.Setupf("the dead letter is too large")
 		}
 		if w.fault("dead letters fail", 3) {
-			letters, err = letters[:w.rand.IntN(len(letters)+1)], errBroker
+			records = records[:w.rand.IntN(len(records)+1)]
+			err = errBroker
 		}
-		for _, l := range letters {
+		for _, l := range records {
 			m := w.messages[messageKey{l.Record.Partition, l.Record.Offset, string(l.Record.Value)}]
-			w.checkLetter(m, l)
-			w.append(letterPartition, &record.Record{Value: l.Record.Value, Headers: l.Headers()}, nil)
+			w.checkDeadLetter(m, l)
+			w.append(deadLetterPartition, &record.Record{Value: l.Record.Value, Headers: l.Headers()}, nil)
 		}
 		return err
 	})
@@ -92,7 +96,9 @@ func (w *world) append(p topic.Partition, rec *record.Record, m *message) {
 	}
 	e := entry{record: rec, message: m, epoch: h.epoch}
 	if rec != nil {
-		rec.Partition, rec.Offset, rec.Millis = p, int64(len(w.logs[p])), time.Now().UnixMilli()
+		rec.Partition = p
+		rec.Offset = int64(len(w.logs[p]))
+		rec.Millis = time.Now().UnixMilli()
 	}
 	w.logs[p] = append(w.logs[p], e)
 	w.wakeReaders()
@@ -106,7 +112,7 @@ func (w *world) wakeReaders() {
 	}
 }
 
-// reader fetches one after another, but decodes side by side, so chunks overtake each other.
+// reader makes one fetch at a time, but has them decoded concurrently, so that chunks overtake each other.
 type reader struct {
 	*runner
 	consumer kafka.Consumer
@@ -121,15 +127,17 @@ type reader struct {
 type cursor struct {
 	at  topic.Position
 	tag uint64
-	// greeted is set once the empty chunk that follows a Seek or an error is out.
-	greeted bool
+	// reportedStatus is set once the empty chunk that follows a Seek or an error has been delivered.
+	reportedStatus bool
 	// atGap is set once it has reported a gap.
 	atGap bool
 }
 
 func (s source) NewReader(c kafka.Consumer) scan.Reader {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &reader{runner: s.runner, consumer: c, stop: stop, wake: make(chan struct{}, 1), cursors: map[topic.Partition]*cursor{}}
+	r := &reader{
+		runner: s.runner, consumer: c, stop: stop, wake: make(chan struct{}, 1), cursors: map[topic.Partition]*cursor{},
+	}
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
 	s.world.readers[r] = true
@@ -165,12 +173,15 @@ func (r *reader) loop(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if notices, err := call(ctx, r.runner, "poll", r.poll); err != nil {
+		statuses, err := call(ctx, r.runner, "poll", r.poll)
+		if err != nil {
 			return
-		} else if notices == nil {
+		}
+		if statuses == nil {
 			continue
-		} else if len(notices) > 0 {
-			r.consumer.Consume(ctx, notices)
+		}
+		if len(statuses) > 0 {
+			r.consumer.Consume(ctx, statuses)
 		}
 		granted, err := r.consumer.Reserve(ctx, 0, 128<<10)
 		if err != nil {
@@ -180,7 +191,7 @@ func (r *reader) loop(ctx context.Context) {
 		r.running.Go(func() {
 			if len(chunks) > 0 && do(ctx, r.runner, "decode", nothing) == nil {
 				r.consumer.Consume(ctx, chunks)
-				if r.world.tight {
+				if r.world.lowMemory {
 					_ = do(ctx, r.runner, "release", nothing)
 				}
 			}
@@ -203,33 +214,38 @@ func (r *reader) each(visit func(topic.Partition, *cursor, []entry)) {
 	}
 }
 
-// poll returns the chunks without data that are due, or nil if there is nothing to fetch either.
-func (r *reader) poll() (notices []kafka.Chunk, _ error) {
+// poll returns the chunks without records that are due. If there are none, it returns an empty list if there are
+// records to fetch, and nil otherwise.
+func (r *reader) poll() (statuses []kafka.Chunk, _ error) {
 	r.each(func(p topic.Partition, c *cursor, log []entry) {
 		if err := r.world.gapAt(p, c.at); err != nil {
-			notice := c.chunk(p, log, 0)
-			notice.Err, c.atGap = err, true
-			notices = append(notices, notice)
-		} else if !c.greeted {
+			status := c.chunk(p, log, 0)
+			status.Err = err
+			c.atGap = true
+			statuses = append(statuses, status)
+		} else if !c.reportedStatus {
 			r.world.checkPosition(p, c.at)
-			c.greeted, notices = true, append(notices, c.chunk(p, log, 0))
-		} else if notices == nil && c.at.Offset < int64(len(log)) {
-			notices = []kafka.Chunk{}
+			c.reportedStatus = true
+			statuses = append(statuses, c.chunk(p, log, 0))
+		} else if statuses == nil && c.at.Offset < int64(len(log)) {
+			statuses = []kafka.Chunk{}
 		}
 	})
-	return notices, nil
+	return statuses, nil
 }
 
 func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
-	w, more := r.world, false
+	w := r.world
+	more := false
 	r.each(func(p topic.Partition, c *cursor, log []entry) {
 		switch {
 		case w.gapAt(p, c.at) != nil:
 			more = true
-		case !c.greeted || c.at.Offset == int64(len(log)):
+		case !c.reportedStatus || c.at.Offset == int64(len(log)):
 		case w.fault("broker error", 20):
 			chunk := c.chunk(p, log, 0)
-			chunk.Err, c.greeted = errBroker, false
+			chunk.Err = errBroker
+			c.reportedStatus = false
 			chunks = append(chunks, chunk)
 		default:
 			for range 2 {
@@ -238,7 +254,7 @@ func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
 				}
 			}
 		}
-		more = more || !c.greeted || c.at.Offset < int64(len(log))
+		more = more || !c.reportedStatus || c.at.Offset < int64(len(log))
 	})
 	if more {
 		notify(r.wake)
@@ -246,29 +262,33 @@ func (r *reader) fetch() (chunks []kafka.Chunk, _ error) {
 	return chunks, nil
 }
 
-// chunk takes up to so many offsets of one epoch.
-func (c *cursor) chunk(p topic.Partition, log []entry, most int) kafka.Chunk {
+// chunk advances the cursor by up to limit offsets of one epoch, and returns their records.
+func (c *cursor) chunk(p topic.Partition, log []entry, limit int) kafka.Chunk {
 	from := c.at.Offset
 	var records []*record.Record
-	for _, e := range log[min(int(from), len(log)):min(int(from)+most, len(log))] {
+	for _, e := range log[min(int(from), len(log)):min(int(from)+limit, len(log))] {
 		if e.epoch != log[from].epoch {
 			break
 		}
-		if c.at.Offset, c.at.Epoch = c.at.Offset+1, e.epoch; e.record != nil {
+		c.at.Offset++
+		c.at.Epoch = e.epoch
+		if e.record != nil {
 			records = append(records, e.record)
 		}
 	}
-	return kafka.Chunk{Partition: p, Tag: c.tag, From: from, Next: c.at, End: int64(len(log)), Records: slices.Values(records)}
+	return kafka.Chunk{
+		Partition: p, Tag: c.tag, From: from, Next: c.at, End: int64(len(log)), Records: slices.Values(records),
+	}
 }
 
-func (w *world) checkLetter(m *message, l kafka.FailedRecord) {
+func (w *world) checkDeadLetter(m *message, l kafka.FailedRecord) {
 	w.reach("dead letter")
-	if m.flaw == sound || fault.KindOf(l.Err) != fault.BadRecord || string(l.Record.Value) != m.text {
-		w.violate("wrong letter", "%s became a dead letter with %q: %v", m, l.Record.Value, l.Err)
+	if m.defect == valid || fault.KindOf(l.Err) != fault.BadRecord || string(l.Record.Value) != m.text {
+		w.violate("wrong dead letter", "%s became a dead letter with %q: %v", m, l.Record.Value, l.Err)
 	}
-	// A frozen worker may still send the letter of a deleted record that the operator has given up.
-	if !m.compacted || m.offset >= w.checked[m.partition] {
-		m.lettered = true
+	// A frozen worker may still send the dead letter of a deleted record that the operator has given up.
+	if !m.gone || m.offset >= w.checked[m.partition] {
+		m.deadLettered = true
 	}
 }
 

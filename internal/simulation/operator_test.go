@@ -10,7 +10,7 @@ import (
 	"millrace/worker/task"
 )
 
-// operate is an operator who reads the status now and then, and gives the orders that it asks for.
+// operate is an operator who reads the status now and then, and gives the commands that the status calls for.
 func (w *world) operate() {
 	w.after(w.upTo(3*time.Second), w.operate)
 	for _, k := range w.workers {
@@ -20,7 +20,8 @@ func (w *world) operate() {
 		for _, r := range k.runners {
 			report := r.task.Report()
 			for _, b := range report.Held {
-				if i := slices.IndexFunc(b.Blocks, func(k task.HeldBlock) bool { return k.Doubt != "" }); i >= 0 && r.owns() {
+				i := slices.IndexFunc(b.Blocks, func(k task.HeldBlock) bool { return k.Doubt != "" })
+				if i >= 0 && r.owns() {
 					w.resolve(r, b.ID, b.Blocks[i])
 				}
 			}
@@ -34,10 +35,10 @@ func (w *world) operate() {
 				if strings.Contains(p.Problem.Text, "cannot be sent again whole") {
 					w.reach("retention under a batch")
 				}
-				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
-				if p.Problem.Text != "" && p.Partition != w.neglected {
-					w.logf("%s is ordered to skip on %v: %s", r.name, p.Partition, p.Problem.Text)
-					w.order(func(ctx context.Context) {
+				// An impatient operator skips at any problem, and leaves it to the task to refuse.
+				if p.Problem.Text != "" && p.Partition != w.unattended {
+					w.logf("%s gets the command to skip on %v", r.name, p.Partition)
+					w.command(func(ctx context.Context) {
 						if r.task.Skip(ctx, p.Partition) == nil {
 							w.reach("skip")
 						}
@@ -48,8 +49,8 @@ func (w *world) operate() {
 	}
 }
 
-// order applies at once or never, since what the operator found out may not stay true.
-func (w *world) order(give func(context.Context)) {
+// command gives a command that applies at once or never, since what the operator has found out may not stay true.
+func (w *world) command(give func(context.Context)) {
 	w.goroutines.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 4*time.Millisecond)
 		defer cancel()
@@ -61,11 +62,12 @@ func (w *world) order(give func(context.Context)) {
 // resolve decides truthfully on a block in doubt, once no insert of it is running. If only some of
 // it has landed, the operator drops those parts.
 func (w *world) resolve(r *runner, batch string, k task.HeldBlock) {
-	if w.reach("doubt"); w.busy(k.Token) {
+	w.reach("doubt")
+	if w.hasRunningInsert(k.Token) {
 		return
 	}
 	action := task.AssumeLanded
-	if !w.holds(k.Token) {
+	if !w.hasLanded(k.Token) {
 		for _, row := range w.rows {
 			if row.token == k.Token {
 				row.token = ""
@@ -76,10 +78,11 @@ func (w *world) resolve(r *runner, batch string, k task.HeldBlock) {
 		}
 		t := w.tables[strings.TrimPrefix(k.Table, "default.")]
 		t.tokens = slices.DeleteFunc(t.tokens, func(o token) bool { return o.text == k.Token })
-		t.viewTarget.tokens = slices.DeleteFunc(t.viewTarget.tokens, func(o token) bool { return strings.HasPrefix(o.text, k.Token) })
+		ofBlock := func(o token) bool { return strings.HasPrefix(o.text, k.Token) }
+		t.viewTarget.tokens = slices.DeleteFunc(t.viewTarget.tokens, ofBlock)
 		action = pick(w.scheduler, task.Resend, task.ResendAsNew)
 	}
 	w.reach(string(action))
-	w.logf("%s is ordered to %s %v: %s", r.name, action, w.blocks[k.Token], k.Doubt)
-	w.order(func(ctx context.Context) { _ = r.task.Resolve(ctx, batch, action, k.Token) })
+	w.logf("%s gets the command %s for %v: %s", r.name, action, w.blocks[k.Token], k.Doubt)
+	w.command(func(ctx context.Context) { _ = r.task.Resolve(ctx, batch, action, k.Token) })
 }

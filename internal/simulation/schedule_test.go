@@ -10,19 +10,19 @@ import (
 	"millrace/internal/topic"
 )
 
-// drainTime is ample for the longest freeze, and for a caution after it.
-const drainTime = 2 * tokenLife
+// awaitTimeout is ample for the longest freeze, and for a late-insert guard after it.
+const awaitTimeout = 2 * tokenLife
 
-// play runs a storm, and then checks that everything comes to rest as it should.
+// play runs one random schedule: a few seconds of faults, and then the checks that everything is loaded once.
 func (w *world) play() {
 	for range 1 + w.rand.IntN(3) {
 		w.startWorker()
 	}
 	w.operate()
-	w.storm()
-	w.finish()
+	w.runFaults()
+	w.awaitAllLoaded()
 	if w.oneIn(4) {
-		w.isolate()
+		w.checkIsolation()
 	}
 	w.replayAll()
 	if w.oneIn(10) {
@@ -32,10 +32,11 @@ func (w *world) play() {
 	w.shutDown()
 }
 
-func (w *world) pass(d time.Duration) { w.runUntil(d, func() bool { return w.violation != nil }) }
+func (w *world) runFor(d time.Duration) { w.runUntil(d, func() bool { return w.violation != nil }) }
 
+// await runs the world until done is true. If that takes too long, it is a violation.
 func (w *world) await(what string, done func() bool) {
-	if w.violation != nil || w.runUntil(drainTime, func() bool { return w.violation != nil || done() }) {
+	if w.violation != nil || w.runUntil(awaitTimeout, func() bool { return w.violation != nil || done() }) {
 		return
 	}
 	var status strings.Builder
@@ -49,23 +50,25 @@ func (w *world) await(what string, done func() bool) {
 	w.violate("stuck", "waited in vain for %s%s", what, &status)
 }
 
-func (w *world) storm() {
-	// Left alone, partitions stay where they first went.
+// runFaults produces records for a few seconds, while faults occur.
+func (w *world) runFaults() {
+	// Some schedules first wait without faults, so that checkParking can catch a needless move.
 	if w.oneIn(10) {
 		w.await("the claims", func() bool { return len(w.ledger.Parked) == 0 })
-		w.pass(w.upTo(time.Second))
+		w.runFor(w.upTo(time.Second))
 	}
-	w.stormy, w.moved = true, true
+	w.faultsEnabled = true
+	w.moved = true
 	for round := range 8 {
-		w.after(w.upTo(time.Duration(1+round)*time.Second/2), w.upset)
+		w.after(w.upTo(time.Duration(1+round)*time.Second/2), w.disrupt)
 		w.after(w.upTo(time.Duration(1+round)*time.Second/2), func() {
 			for range 1 + w.rand.IntN(8) {
 				if p := pick(w.scheduler, w.partitions...); w.oneIn(10) {
 					w.append(p, nil, nil)
 				} else if w.fault("bad record", 3) || w.oneIn(25) {
-					w.produce(p, pick(w.scheduler, malformed, tooLarge, unwelcome, unwelcome), tableNames...)
+					w.produce(p, pick(w.scheduler, malformed, overflowing, failsCheck, failsCheck), tableNames...)
 				} else {
-					w.produce(p, sound, tableNames...)
+					w.produce(p, valid, tableNames...)
 				}
 			}
 			if w.fault("truncation", 3) {
@@ -76,12 +79,12 @@ func (w *world) storm() {
 			}
 		})
 	}
-	w.pass(4*time.Second + w.upTo(4*time.Second))
-	w.stormy = false
+	w.runFor(4*time.Second + w.upTo(4*time.Second))
+	w.faultsEnabled = false
 }
 
-// upset does some of what the world does to a cluster, whatever step that is at.
-func (w *world) upset() {
+// disrupt causes some of the events that can happen to a cluster at any time.
+func (w *world) disrupt() {
 	for _, u := range []struct {
 		kind string
 		do   func()
@@ -89,7 +92,7 @@ func (w *world) upset() {
 		{"config change", w.configure},
 		{"alter", func() { w.alterAtRandom(pick(w.scheduler, tableNames...)) }},
 		{"restart", w.restartServer},
-		{"another writer", w.flood},
+		{"another writer", w.fillWindow},
 		{"detach", w.detachAndAttach},
 		{"failover", w.failOver},
 		{"drop view", w.remakeView},
@@ -108,11 +111,12 @@ func (w *world) upset() {
 	}
 }
 
-// stopAndSetOffset sets one partition's offset to what it is, which forgets its rulings.
+// stopAndSetOffset sets one partition's offset to what it is, which forgets its bad offsets.
 func (w *world) stopAndSetOffset() {
 	w.setTarget(coordinator.Stopped)
 	w.after(w.upTo(time.Second), func() {
-		if p := pick(w.scheduler, w.partitions...); w.target == coordinator.Stopped && w.ledger.Settled() && w.gapAt(p, w.stored(p)) == nil {
+		p := pick(w.scheduler, w.partitions...)
+		if w.target == coordinator.Stopped && w.ledger.Settled() && w.gapAt(p, w.stored(p)) == nil {
 			w.reach("offset set")
 			w.setOffset(p, w.offset(p))
 			w.ledger.Resets++
@@ -121,60 +125,64 @@ func (w *world) stopAndSetOffset() {
 	})
 }
 
-// repair has the tables take all that is well formed.
+// repair alters the tables so that they accept every well-formed row.
 func (w *world) repair() {
 	for _, name := range tableNames {
 		w.alter(name, "UInt16", false)
 	}
 }
 
-// finish waits for all partitions. Only a repair gets a message through of which one table took a
-// row before another was altered.
-func (w *world) finish() {
+// awaitAllLoaded waits until all partitions are loaded. If one table took a row of a message and another was then
+// altered to reject the rest, the message can be neither loaded nor skipped, so the tables are repaired first.
+func (w *world) awaitAllLoaded() {
 	if w.route == byField {
 		w.repair()
 	}
-	w.drain(w.partitions...)
+	w.awaitLoaded(w.partitions...)
 }
 
-func (w *world) drain(partitions ...topic.Partition) {
+func (w *world) awaitLoaded(partitions ...topic.Partition) {
 	w.await(fmt.Sprint(partitions), func() bool {
 		return !slices.ContainsFunc(partitions, func(p topic.Partition) bool { return !w.atEnd(p) })
 	})
 }
 
-// isolate leaves one partition with a trouble that nobody mends, and wants the others to flow.
-func (w *world) isolate() {
+// checkIsolation gives one partition or table a problem that nobody fixes, and checks that the others go on loading.
+func (w *world) checkIsolation() {
 	w.await("the replay", w.replayed)
-	victim, others := w.partitions[1], slices.DeleteFunc(slices.Clone(w.partitions), func(p topic.Partition) bool { return p.Topic == "b" })
-	f := sound
+	victim := w.partitions[1]
+	others := slices.DeleteFunc(slices.Clone(w.partitions), func(p topic.Partition) bool { return p.Topic == "b" })
+	f := valid
 	if b := w.tables["b"]; w.route == oneTable || w.oneIn(2) {
-		w.neglected, f = victim, pick(w.scheduler, malformed, unwelcome)
+		w.unattended = victim
+		f = pick(w.scheduler, malformed, failsCheck)
 		for _, name := range tableNames {
 			w.alter(name, w.tables[name].nType(), true)
 		}
-		w.reach("one partition's trouble")
+		w.reach("one partition's problem")
 	} else {
 		b.broken = w.oneIn(2)
-		b.crowded = !b.broken
-		w.reach("one table's trouble")
+		b.tooManyParts = !b.broken
+		w.reach("one table's problem")
 	}
-	w.logf("%s is in trouble", victim)
-	w.produce(victim, sound, "a")
+	w.logf("%s has a problem", victim)
+	w.produce(victim, valid, "a")
 	w.produce(victim, f, tableNames...)
 	w.produce(victim, f, "b")
 	for range 2 {
 		for _, p := range others {
-			w.produce(p, sound, "a")
+			w.produce(p, valid, "a")
 		}
-		w.drain(others...)
+		w.awaitLoaded(others...)
 	}
-	w.neglected, w.tables["b"].broken, w.tables["b"].crowded = topic.Partition{}, false, false
-	w.finish()
+	w.unattended = topic.Partition{}
+	w.tables["b"].broken = false
+	w.tables["b"].tooManyParts = false
+	w.awaitAllLoaded()
 }
 
 func (w *world) replayed() bool {
-	return w.ledger.Replay == nil || w.offset(letterPartition) >= w.ledger.Replay.Until
+	return w.ledger.Replay == nil || w.offset(deadLetterPartition) >= w.ledger.Replay.Until
 }
 
 // replayAll ends with every well-formed message in its tables. One that was both loaded and made a
@@ -186,7 +194,7 @@ func (w *world) replayAll() {
 		w.replay()
 		w.await("the replay", w.replayed)
 	}
-	w.await("the late inserts", func() bool { return !w.busy("") })
+	w.await("the late inserts", func() bool { return !w.hasRunningInsert("") })
 	w.checkAll()
 }
 
@@ -196,7 +204,9 @@ func (w *world) rewind() {
 	w.await("the stop", func() bool { return w.ledger.Settled() && len(w.plan.Tasks) == 0 })
 	w.reach("rewind")
 	for _, r := range w.rows {
-		r.token, r.viewToken, r.message.lettered = "", "", false
+		r.token = ""
+		r.viewToken = ""
+		r.message.deadLettered = false
 	}
 	for _, p := range w.partitions {
 		w.setOffset(p, w.historyOf(p).start)
@@ -209,10 +219,10 @@ func (w *world) rewind() {
 		w.alter(name, "UInt8", true)
 	}
 	w.setTarget(coordinator.Running)
-	w.drain(w.partitions...)
+	w.awaitLoaded(w.partitions...)
 }
 
-// shutDown checks that idle workers give their memory back. The bubble itself fails if a goroutine is left.
+// shutDown checks that idle workers give their memory back. synctest fails the test if a goroutine is left.
 func (w *world) shutDown() {
 	w.await("the frozen workers", func() bool { return !slices.ContainsFunc(w.workers, (*worker).frozen) })
 	w.await("the memory to be given back", func() bool {
@@ -227,7 +237,7 @@ func (w *world) shutDown() {
 		w.goroutines.Wait()
 		close(ended)
 	}()
-	w.runUntil(drainTime, func() bool {
+	w.runUntil(awaitTimeout, func() bool {
 		for _, k := range w.workers {
 			k.halt()
 		}

@@ -38,8 +38,8 @@ type request struct {
 	ctx  context.Context
 	name string
 	send func()
-	// ask has the caller set goroutine.
-	ask       chan struct{}
+	// A send on identify makes the caller set goroutine to its own number.
+	identify  chan struct{}
 	goroutine int
 }
 
@@ -49,9 +49,9 @@ func (s *scheduler) logf(format string, args ...any) {
 	}
 }
 
-// upTo is odd to the nanosecond, so that no two timers that follow from it fire together.
-func (s *scheduler) upTo(most time.Duration) time.Duration {
-	return 1 + time.Duration(s.rand.Int64N(int64(most)))
+// upTo returns a random duration. It is exact to the nanosecond, so that two timers hardly ever fire together.
+func (s *scheduler) upTo(limit time.Duration) time.Duration {
+	return 1 + time.Duration(s.rand.Int64N(int64(limit)))
 }
 
 func (s *scheduler) oneIn(n int) bool { return s.rand.IntN(n) == 0 }
@@ -74,8 +74,9 @@ func (s *scheduler) runUntil(limit time.Duration, done func() bool) bool {
 	defer timer.Stop()
 	for {
 		synctest.Wait()
-		s.admit()
-		now, next := time.Now(), deadline
+		s.sendRequests()
+		now := time.Now()
+		next := deadline
 		if len(s.events) > 0 && s.events[0].at.Before(next) {
 			next = s.events[0].at
 		}
@@ -91,7 +92,8 @@ func (s *scheduler) runUntil(limit time.Duration, done func() bool) bool {
 		default:
 			e := s.events[0]
 			s.events = s.events[1:]
-			if e.run(); done() {
+			e.run()
+			if done() {
 				synctest.Wait()
 				return true
 			}
@@ -99,8 +101,8 @@ func (s *scheduler) runUntil(limit time.Duration, done func() bool) bool {
 	}
 }
 
-// admit sends the new requests in an order that does not depend on which goroutine ran first.
-func (s *scheduler) admit() {
+// sendRequests sends the new requests in an order that does not depend on which goroutine ran first.
+func (s *scheduler) sendRequests() {
 	s.mu.Lock()
 	requests := slices.DeleteFunc(s.requests, func(r *request) bool { return r.ctx.Err() != nil })
 	s.requests = nil
@@ -113,18 +115,18 @@ func (s *scheduler) admit() {
 		if a.name != b.name {
 			return cmp.Compare(a.name, b.name)
 		}
-		return a.age() - b.age()
+		return a.goroutineOrder() - b.goroutineOrder()
 	})
 	for _, r := range requests {
 		r.send()
 	}
 }
 
-// age tells apart equal requests, as of two batches that were cut together. On one processor,
-// goroutines are numbered in the order of their creation.
-func (r *request) age() int {
+// goroutineOrder orders requests of the same name, such as those of two batches that were cut together.
+// On one processor, goroutines are numbered in the order of their creation.
+func (r *request) goroutineOrder() int {
 	if r.goroutine == 0 {
-		r.ask <- struct{}{}
+		r.identify <- struct{}{}
 		synctest.Wait()
 	}
 	return r.goroutine
@@ -137,17 +139,18 @@ func goroutineNumber() int {
 	return n
 }
 
-// call has an event run serve, and returns its result from a later one. A request that was sent is
-// served even if its caller has given up or died. A frozen worker neither sends nor receives.
+// call simulates a call to a server: one event runs serve, and a later one delivers the result. A request that was
+// sent is served even if its caller has given up or died. A frozen worker neither sends nor receives.
 func call[T any](ctx context.Context, r *runner, name string, serve func() (T, error)) (T, error) {
 	type reply struct {
 		value T
 		err   error
 	}
-	w, replied := r.world, make(chan reply, 1)
-	req := &request{ctx: ctx, name: r.name + " " + name, ask: make(chan struct{})}
+	w := r.world
+	replied := make(chan reply, 1)
+	req := &request{ctx: ctx, name: r.name + " " + name, identify: make(chan struct{})}
 	req.send = func() {
-		w.strike(r.worker, name)
+		w.maybeFailWorker(r.worker, name)
 		r.worker.whenAwake(func() {
 			if r.worker.dead || ctx.Err() != nil {
 				replied <- reply{err: context.Canceled}
@@ -170,7 +173,7 @@ func call[T any](ctx context.Context, r *runner, name string, serve func() (T, e
 		select {
 		case got := <-replied:
 			return got.value, got.err
-		case <-req.ask:
+		case <-req.identify:
 			req.goroutine = goroutineNumber()
 		case <-ctx.Done():
 			var none T

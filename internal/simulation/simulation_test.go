@@ -26,7 +26,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	// See request.age.
+	// request.goroutineOrder needs goroutines to be numbered in the order of their creation.
 	runtime.GOMAXPROCS(1)
 	os.Exit(m.Run())
 }
@@ -51,26 +51,33 @@ func traced(w *world) {
 
 // states must each be reached by one schedule in 200 at least, or the checks prove little.
 var states = []string{
-	"resend", "deduplicated", "withdraw", "split", "partial batch", "too wide", "columns changed", "bisection", "refused by row",
-	"doubt", "resend-as-new", "assume-landed", "found in the query log", "token kept, part lost", "caution", "waiting for a late insert",
-	"ATTACH PARTITION", "failover between replicas", "view made again", "all rows found", "some rows found", "searched in place of a doubt",
-	"takeover of a batch", "resend under an old config", "write fenced", "insert fenced", "park",
-	"dead letter", "skip", "replayed", "rewind", "one partition's trouble", "one table's trouble",
+	// States of the protocol.
+	"resend", "deduplicated", "withdraw", "split", "partial batch", "too wide", "columns changed", "bisection",
+	"refused by row", "doubt", "resend-as-new", "assume-landed", "found in the query log", "token kept, part lost",
+	"late-insert guard", "waiting for a late insert", "ATTACH PARTITION", "failover between replicas", "view made again",
+	"all rows found", "some rows found", "searched in place of a doubt", "takeover of a batch",
+	"resend under an old config", "write fenced", "insert fenced", "park", "dead letter", "skip", "replayed", "rewind",
+	"one partition's problem", "one table's problem",
+	// Faults and events.
 	"death", "freeze", "freeze before the fence", "freeze after the fence", "slow network", "etcd error", "broker error",
-	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts", "proxy limit", "crash in an insert",
-	"config change", "alter", "restart", "another writer", "compaction", "replay", "drain", "pause", "offset set", "bad record",
+	"dead letters fail", "refused connection", "cut reply", "late insert", "partial insert", "too many parts",
+	"proxy limit", "crash in an insert", "config change", "alter", "restart", "another writer", "compaction", "replay",
+	"drain", "pause", "offset set", "bad record",
+	// Gaps in a log.
 	"truncation", "truncation under a batch", "gap: truncated", "retention", "retention under a batch", "gap: deleted",
 }
 
 func TestSchedules(t *testing.T) {
 	if *onlySeed != 0 {
 		w := simulate(t, *onlySeed, traced)
-		if t.Log("\n" + strings.Join(w.trace, "\n")); w.violation != nil {
+		t.Log("\n" + strings.Join(w.trace, "\n"))
+		if w.violation != nil {
 			t.Fatal(*w.violation)
 		}
 		return
 	}
-	reached, failures := map[string]uint64{}, 0
+	reached := map[string]uint64{}
+	failures := 0
 	for seed := uint64(1); seed <= *schedules && failures < 10; seed++ {
 		w := simulate(t, seed, (*world).play)
 		if w.violation != nil {
@@ -94,20 +101,26 @@ type noFence struct{ task.Store }
 
 func (noFence) Fence(context.Context) error { return nil }
 
-// noWitness shows the same witness for ever.
-type noWitness struct{ task.Sink }
+// noDedupState hides the deduplication windows, so that every resend cached safe.
+type noDedupState struct{ task.Sink }
 
-func blind(look clickhouse.TableState, err error) (clickhouse.TableState, error) {
-	look.Dedup.Tables = nil
-	return look, err
+func withoutWindows(state clickhouse.TableState, err error) (clickhouse.TableState, error) {
+	state.Dedup.Tables = nil
+	return state, err
 }
 
-func (s noWitness) Inspect(ctx context.Context, name dbname.Table, since time.Time) (clickhouse.TableState, error) {
-	return blind(s.Sink.Inspect(ctx, name, since))
+func (s noDedupState) Inspect(ctx context.Context, name dbname.Table, since time.Time) (clickhouse.TableState, error) {
+	return withoutWindows(s.Sink.Inspect(ctx, name, since))
 }
 
-func (s noWitness) InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error) {
-	return blind(s.Sink.InspectNow(ctx, name))
+func (s noDedupState) InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error) {
+	return withoutWindows(s.Sink.InspectNow(ctx, name))
+}
+
+func (s noDedupState) InspectForResend(
+	ctx context.Context, name dbname.Table, _ clickhouse.DedupState,
+) (clickhouse.TableState, error) {
+	return s.InspectNow(ctx, name)
 }
 
 // noEpochs reads from an offset, whatever the log held before it.
@@ -118,11 +131,7 @@ func (s noEpochs) NewReader(c kafka.Consumer) scan.Reader { return offsetReader{
 type offsetReader struct{ scan.Reader }
 
 func (r offsetReader) Seek(p topic.Partition, at topic.Position, tag uint64) {
-	r.Reader.Seek(p, topic.Position{Offset: at.Offset, Epoch: -1}, tag)
-}
-
-func (s noWitness) InspectForResend(ctx context.Context, name dbname.Table, _ clickhouse.DedupState) (clickhouse.TableState, error) {
-	return s.InspectNow(ctx, name)
+	r.Reader.Seek(p, topic.Position{Offset: at.Offset, Epoch: topic.NoEpoch}, tag)
 }
 
 // noHistory never learns of a DETACH.
@@ -135,9 +144,9 @@ func (noHistory) CheckHistory(context.Context, clickhouse.TableState, clickhouse
 func TestChecksFailWithoutASafeguard(t *testing.T) {
 	for name, sabotage := range map[string]func(*task.Options){
 		"fence": func(o *task.Options) { o.Store = noFence{o.Store} },
-		"witness": func(o *task.Options) {
+		"deduplication state": func(o *task.Options) {
 			open := o.OpenSink
-			o.OpenSink = func(c *connectors.Config) task.Sink { return noWitness{open(c)} }
+			o.OpenSink = func(c *connectors.Config) task.Sink { return noDedupState{open(c)} }
 		},
 		"recorded epochs": func(o *task.Options) { o.Source = noEpochs{o.Source} },
 		"history": func(o *task.Options) {
@@ -152,7 +161,8 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 					w.sabotage = sabotage
 					w.play()
 				}).violation
-				if v != nil && (v.kind == "repeat" || v.kind == "loss") && simulate(t, seed, (*world).play).violation == nil {
+				lostOrRepeated := v != nil && (v.kind == "repeat" || v.kind == "loss")
+				if lostOrRepeated && simulate(t, seed, (*world).play).violation == nil {
 					t.Logf("seed %d: %s", seed, v.text)
 					return
 				}

@@ -21,11 +21,11 @@ var (
 	errCheck   = fault.Badf("the constraint refuses the row")
 )
 
-// sink is one ClickHouse client. Like the real one, it shares a look for a second.
+// sink is one ClickHouse client. Like the real one, it caches a table's state for a second.
 type sink struct {
 	*runner
-	mu    sync.Mutex
-	looks map[dbname.Table]clickhouse.TableState
+	mu     sync.Mutex
+	cached map[dbname.Table]clickhouse.TableState
 }
 
 func (s *sink) Close() {}
@@ -41,18 +41,18 @@ func (s *sink) Evolve(context.Context, dbname.Table, []column.Def) error {
 func (s *sink) latest(name dbname.Table) clickhouse.TableState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.looks[name]
+	return s.cached[name]
 }
 
-func (s *sink) keep(name dbname.Table, look clickhouse.TableState) {
+func (s *sink) cache(name dbname.Table, state clickhouse.TableState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.looks[name] = look
+	s.cached[name] = state
 }
 
 func (s *sink) connect(name dbname.Table) (*table, error) {
 	w := s.world
-	w.questions.Add(1)
+	w.queries.Add(1)
 	t := w.tables[name.Name]
 	switch {
 	case time.Now().Before(w.downUntil) || w.fault("refused connection", 20):
@@ -64,11 +64,11 @@ func (s *sink) connect(name dbname.Table) (*table, error) {
 }
 
 func (s *sink) Table(ctx context.Context, name dbname.Table) (*column.Table, error) {
-	if look := s.latest(name); look.Table != nil {
-		return look.Table, nil
+	if state := s.latest(name); state.Table != nil {
+		return state.Table, nil
 	}
-	look, err := s.Inspect(ctx, name, time.Time{})
-	return look.Table, err
+	state, err := s.Inspect(ctx, name, time.Time{})
+	return state.Table, err
 }
 
 func (s *sink) Refresh(context.Context, []dbname.Table, time.Time) {}
@@ -78,16 +78,16 @@ func (s *sink) InspectNow(ctx context.Context, name dbname.Table) (clickhouse.Ta
 }
 
 func (s *sink) Inspect(ctx context.Context, name dbname.Table, since time.Time) (clickhouse.TableState, error) {
-	return call(ctx, s.runner, "look "+name.Name, func() (look clickhouse.TableState, _ error) {
+	return call(ctx, s.runner, "load state of "+name.Name, func() (state clickhouse.TableState, _ error) {
 		if old := s.latest(name); old.Dedup.Time.After(since) && time.Since(old.Dedup.Time) < time.Second {
 			return old, nil
 		}
 		t, err := s.connect(name)
 		if err == nil {
-			look = clickhouse.TableState{Table: t.table, Dedup: s.world.witness(t)}
+			state = clickhouse.TableState{Table: t.table, Dedup: s.world.dedupState(t)}
 		}
-		s.keep(name, look)
-		return look, err
+		s.cache(name, state)
+		return state, err
 	})
 }
 
@@ -100,36 +100,41 @@ func (s *sink) InsertFinished(ctx context.Context, token string, _ clickhouse.De
 	})
 }
 
-// DryRun knows the constraint of its look, and no newer one.
-func (s *sink) DryRun(ctx context.Context, look clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error) {
-	return call(ctx, s.runner, "dry run "+look.Table.Name.Name, func() (refusals []clickhouse.RejectedRow, _ error) {
-		t, err := s.connect(look.Table.Name)
-		if err != nil || look.Dedup.Definition == look.Table.Columns[2].Type {
+// DryRun checks the constraint that the table had when it was inspected, and not a newer one.
+func (s *sink) DryRun(
+	ctx context.Context, state clickhouse.TableState, body column.Body,
+) ([]clickhouse.RejectedRow, error) {
+	name := "dry run " + state.Table.Name.Name
+	return call(ctx, s.runner, name, func() (rejected []clickhouse.RejectedRow, _ error) {
+		t, err := s.connect(state.Table.Name)
+		if err != nil || state.Dedup.Definition == state.Table.Columns[2].Type {
 			return nil, err
 		}
 		for i, r := range s.world.parse(body) {
-			if r.n == refusedValue && t.vague {
+			if r.n == rejectedValue && t.hidesRejectedRow {
 				s.world.reach("bisection")
 				return nil, errCheck
-			} else if r.n == refusedValue {
+			} else if r.n == rejectedValue {
 				s.world.reach("refused by row")
-				refusals = append(refusals, clickhouse.RejectedRow{Row: i, Err: errCheck})
+				rejected = append(rejected, clickhouse.RejectedRow{Row: i, Err: errCheck})
 			}
 		}
-		return refusals, nil
+		return rejected, nil
 	})
 }
 
 func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickhouse.Outcome, err error) {
-	w, name := s.world, in.State.Table.Name
+	w := s.world
+	name := in.State.Table.Name
 	defer func() {
 		if err != nil {
-			s.keep(name, clickhouse.TableState{})
+			s.cache(name, clickhouse.TableState{})
 		}
 	}()
 	// A body may alias buffers that are reused once Insert has returned.
 	in.Body.Parts = [][]byte{slices.Concat(in.Body.Parts...)}
-	u, err := call(ctx, s.runner, fmt.Sprint("connect ", name.Name, " ", crc32.ChecksumIEEE(in.Body.Parts[0])), func() (*upload, error) {
+	callName := fmt.Sprint("connect ", name.Name, " ", crc32.ChecksumIEEE(in.Body.Parts[0]))
+	u, err := call(ctx, s.runner, callName, func() (*upload, error) {
 		t, err := s.connect(name)
 		if err != nil {
 			return nil, err
@@ -141,7 +146,9 @@ func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickh
 			w.reach("columns changed")
 			return nil, clickhouse.ErrChanged
 		}
-		u := &upload{in.Token, t.definition, time.Now().Add(receiveTimeout), w.viewUUID()}
+		u := &upload{
+			token: in.Token, definition: t.definition, deadline: time.Now().Add(receiveTimeout), viewUUID: w.viewUUID(),
+		}
 		w.uploads = append(w.uploads, u)
 		return u, nil
 	})
@@ -160,7 +167,8 @@ func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickh
 	})
 }
 
-func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, error) {
+// execute is what the server does once it has an insert's last byte.
+func (w *world) execute(t *table, u *upload, rows []sentRow) (clickhouse.Outcome, error) {
 	if w.trace != nil {
 		w.logf("block for %s: %v", t.table.Name.Name, rows)
 	}
@@ -175,22 +183,23 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 	whole := func() {
 		w.write(t, u.token, rows, parts)
 		w.writeView(t, u, rows, parts)
-		w.finished[u.token] = w.holds(u.token) && w.oneIn(3)
+		w.finished[u.token] = w.hasLanded(u.token) && w.oneIn(3)
 	}
 	switch {
 	case !w.end(u):
 		return clickhouse.Unanswered, errCut
-	case t.crowded || w.fault("too many parts", 6):
+	case t.tooManyParts || w.fault("too many parts", 6):
 		return clickhouse.Untouched, errors.New("too many parts")
-	case slices.ContainsFunc(rows, u.refuses):
+	case slices.ContainsFunc(rows, u.rejects):
 		return clickhouse.Untouched, errCheck
 	case w.fault("proxy limit", 8):
 		return clickhouse.Untouched, clickhouse.ErrTooLarge
-	case len(parts) > mostParts:
+	case len(parts) > maxParts:
 		w.reach("too wide")
 		return clickhouse.Untouched, clickhouse.ErrTooWide
 	case w.fault("late insert", 8):
-		u.deadline, w.uploads = time.Now().Add(executionTime), append(w.uploads, u)
+		u.deadline = time.Now().Add(executionTime)
+		w.uploads = append(w.uploads, u)
 		w.after(w.upTo(pick(w.scheduler, time.Second, executionTime)), func() {
 			if w.end(u) {
 				w.logf("a late block lands: %v", rows)
@@ -215,11 +224,11 @@ func (w *world) execute(t *table, u *upload, rows []sent) (clickhouse.Outcome, e
 	return clickhouse.Landed, nil
 }
 
-func (r sent) String() string { return fmt.Sprint(r.message, "#", r.id) }
+func (r sentRow) String() string { return fmt.Sprint(r.message, "#", r.id) }
 
 func (s *sink) CheckKafkaEngines(context.Context, map[string]dbname.Table) error {
-	s.world.questions.Add(1)
+	s.world.queries.Add(1)
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
-	return s.world.rival
+	return s.world.kafkaEngineErr
 }

@@ -12,26 +12,28 @@ import (
 	"millrace/internal/dbname"
 )
 
-// layout is what a schedule's tables have besides their own rows.
-type layout int
+// tableKind is what a schedule's tables have besides their own rows.
+type tableKind int
 
 const (
-	bare layout = iota
+	plainTables tableKind = iota
 	// withOrigin tables have the columns _topic, _partition and _offset.
 	withOrigin
 	// withView tables feed a view that copies their rows, and marks tokens with its UUID as ClickHouse 24.8 does.
 	withView
 )
 
-var originColumns = []column.Def{{Name: "_topic", Type: "String"}, {Name: "_partition", Type: "UInt8"}, {Name: "_offset", Type: "UInt16"}}
+var originColumns = []column.Def{
+	{Name: "_topic", Type: "String"}, {Name: "_partition", Type: "UInt8"}, {Name: "_offset", Type: "UInt16"},
+}
 
 // viewUUID differs between replicas, and after the view is made again.
 func (s *server) viewUUID() string { return fmt.Sprint("view ", s.replica, " ", s.viewsMade) }
 
-// writeView stores a block in the view's table, for the days whose token that has not seen.
-func (w *world) writeView(t *table, u *upload, rows []sent, days []int) {
+// writeView stores a block in the view's table, except for the days whose token that table remembers.
+func (w *world) writeView(t *table, u *upload, rows []sentRow, days []int) {
 	for _, day := range days {
-		if w.layout != withView || !w.remember(t.viewTarget, u.token+u.viewUUID, day) {
+		if w.tableKind != withView || !w.remember(t.viewTarget, u.token+u.viewUUID, day) {
 			continue
 		}
 		for _, r := range rows {
@@ -47,7 +49,7 @@ func (w *world) writeView(t *table, u *upload, rows []sent, days []int) {
 }
 
 // lacksInView reports whether the view's table has yet to get a row.
-func (w *world) lacksInView(r *row) bool { return w.layout == withView && r.viewToken == "" }
+func (w *world) lacksInView(r *row) bool { return w.tableKind == withView && r.viewToken == "" }
 
 // failOver takes the replica down that has served so far. The other has yet to fetch its last parts.
 func (w *world) failOver() {
@@ -60,37 +62,40 @@ func (w *world) failOver() {
 
 // remakeView drops and creates the view between two inserts, so that it misses no block.
 func (w *world) remakeView() {
-	if w.layout == withView && !w.busy("") {
+	if w.tableKind == withView && !w.hasRunningInsert("") {
 		w.reach("view made again")
 		w.viewsMade++
 	}
 }
 
-// detachAndAttach takes one of a table's partitions out for a while, which forgets its tokens. No loader
-// can answer for one who does so while an insert is under way.
+// detachAndAttach detaches one of a table's partitions for a while, which makes the table forget its tokens. It
+// does not do so while an insert is under way, since no loader could guard against that.
 func (w *world) detachAndAttach() {
 	t := w.tables[pick(w.scheduler, tableNames...)]
-	if w.busy("") || len(t.tokens) == 0 || t.detached != nil {
+	if w.hasRunningInsert("") || len(t.tokens) == 0 || t.detached != nil {
 		return
 	}
 	day := t.tokens[len(t.tokens)-1].day
 	w.reach("ATTACH PARTITION")
 	w.logf("day %d of %s is detached", day, t.table.Name)
 	t.tokens = slices.DeleteFunc(t.tokens, func(k token) bool { return k.day == day })
-	t.detachedAt, t.detached = time.Now(), map[*row]bool{}
+	t.detachedAt = time.Now()
+	t.detached = map[*row]bool{}
 	for _, r := range w.rows {
 		t.detached[r] = r.token != "" && r.landedDay == day
 	}
 	w.after(w.upTo(time.Second), func() { t.detached = nil })
 }
 
-func (s *sink) InspectForResend(ctx context.Context, name dbname.Table, _ clickhouse.DedupState) (clickhouse.TableState, error) {
+func (s *sink) InspectForResend(
+	ctx context.Context, name dbname.Table, _ clickhouse.DedupState,
+) (clickhouse.TableState, error) {
 	return s.InspectNow(ctx, name)
 }
 
-func (s *sink) CheckHistory(ctx context.Context, look clickhouse.TableState, then clickhouse.DedupState) error {
-	return do(ctx, s.runner, "history "+look.Table.Name.Name, func() error {
-		t, err := s.connect(look.Table.Name)
+func (s *sink) CheckHistory(ctx context.Context, state clickhouse.TableState, then clickhouse.DedupState) error {
+	return do(ctx, s.runner, "history "+state.Table.Name.Name, func() error {
+		t, err := s.connect(state.Table.Name)
 		switch {
 		case err != nil || t.detachedAt.Before(then.Time):
 			return err

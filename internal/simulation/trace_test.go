@@ -1,4 +1,4 @@
-// The race detector shuffles the order in which goroutines start, which request.age relies on.
+// The race detector shuffles the order in which goroutines start, which request.goroutineOrder relies on.
 //go:build !race
 
 package simulation
@@ -12,7 +12,7 @@ import (
 func TestASeedGivesOneTrace(t *testing.T) {
 	for seed := uint64(1); seed <= *schedules/25; seed++ {
 		// Which goroutine gets the last bytes of a full budget depends on which runs first.
-		if newWorld(seed).tight {
+		if newWorld(seed).lowMemory {
 			continue
 		}
 		first, second := simulate(t, seed, traced).trace, simulate(t, seed, traced).trace

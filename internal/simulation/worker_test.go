@@ -16,27 +16,28 @@ import (
 	"millrace/coordinator/assign"
 	"millrace/internal/dbname"
 	"millrace/worker/budget"
+	"millrace/worker/metrics"
 	"millrace/worker/task"
 )
 
 const (
-	lease      = 5 * time.Second
-	settleTime = 5 * time.Second
+	lease          = 5 * time.Second
+	quiesceTimeout = 5 * time.Second
 )
 
-// worker is one process under one lease. It starts and steers tasks as package worker does.
+// worker is one process under one lease. It starts, assigns and stops tasks as package worker does.
 type worker struct {
 	coordinator.Member
 	world   *world
 	name    string
 	budget  *budget.Budget
-	meter   *task.Metrics
+	metrics *metrics.Metrics
 	runners []*runner
 	// expired is set once etcd has ended its lease, which it may not know.
 	dead, expired bool
 	frozenUntil   time.Time
-	// freezesInCall holds back the call that is being made, so that the commit to the group beside
-	// it can end, and then freezes the worker.
+	// freezesInCall delays the call that is being made, and then freezes the worker. The delay lets the batch's
+	// commit to the group finish first, so that only the fence can stop the insert.
 	freezesInCall bool
 }
 
@@ -55,11 +56,13 @@ type runner struct {
 
 func (w *world) startWorker() {
 	limit := int64(1 << 30)
-	if w.tight {
+	if w.lowMemory {
 		limit = pick[int64](w.scheduler, 2<<10, 200<<10)
 	}
 	w.serial++
-	k := &worker{world: w, name: fmt.Sprint("w", w.serial), budget: budget.New(limit), meter: task.NewMetrics(hclog.NewNullLogger())}
+	k := &worker{
+		world: w, name: fmt.Sprint("w", w.serial), budget: budget.New(limit), metrics: metrics.New(hclog.NewNullLogger()),
+	}
 	w.workers = append(w.workers, k)
 	w.changed()
 }
@@ -87,27 +90,30 @@ func (k *worker) reconcile() {
 		return
 	}
 	replayer := slices.IndexFunc(w.plan.Tasks, func(t assign.Task) bool { return len(t.Partitions) > 0 })
-	goals := map[int]task.Assignment{}
+	assignments := map[int]task.Assignment{}
 	for i, t := range w.plan.Tasks {
 		if t.Worker != k.name {
 			continue
 		}
-		goal := task.Assignment{Ledger: w.ledger}
+		assignment := task.Assignment{Ledger: w.ledger}
 		if w.target == coordinator.Running {
-			goal.Partitions, goal.Replays = t.Partitions, i == replayer
+			assignment.Partitions = t.Partitions
+			assignment.Replays = i == replayer
 		}
-		if goals[t.ID] = goal; w.journals[t.ID] == nil {
+		assignments[t.ID] = assignment
+		if w.journals[t.ID] == nil {
 			w.journals[t.ID] = &journal{}
 		}
 		if w.journals[t.ID].owner == nil {
-			k.run(t.ID, goal)
+			k.run(t.ID, assignment)
 		}
 	}
 	for _, r := range k.runners {
-		goal, planned := goals[r.id]
-		if goal.Ledger = w.ledger; r.revision != w.revision {
+		assignment, planned := assignments[r.id]
+		assignment.Ledger = w.ledger
+		if r.revision != w.revision {
 			r.revision = w.revision
-			r.task.Assign(goal)
+			r.task.Assign(assignment)
 			synctest.Wait()
 		}
 		if !r.ending && (!planned || r.task.Config != w.config) {
@@ -118,10 +124,11 @@ func (k *worker) reconcile() {
 	}
 }
 
-func (k *worker) run(id int, goal task.Assignment) {
+func (k *worker) run(id int, assignment task.Assignment) {
 	w := k.world
 	w.serial++
-	r := &runner{world: w, worker: k, id: id, name: fmt.Sprintf("%s/t%d.%d", k.name, id, w.serial), revision: w.revision}
+	name := fmt.Sprintf("%s/t%d.%d", k.name, id, w.serial)
+	r := &runner{world: w, worker: k, id: id, name: name, revision: w.revision}
 	r.running, r.stop = context.WithCancel(context.Background())
 	stored, err := w.journals[id].read()
 	if err != nil {
@@ -131,31 +138,34 @@ func (k *worker) run(id int, goal task.Assignment) {
 		w.reach("takeover of a batch")
 	}
 	o := task.Options{
-		ID: id, Config: w.config, Journal: stored, Store: store{r}, Source: source{r}, Budget: k.budget, Metrics: k.meter,
-		Cluster: "simulated", CheckUnloaded: r.checkUnloaded,
+		ID: id, Config: w.config, Journal: stored, Store: store{r}, Source: source{r},
+		Budget: k.budget, Metrics: k.metrics, Cluster: "simulated", CheckUnloaded: r.checkUnloaded,
 		OtherFeeders: func(topic string, table dbname.Table) []coordinator.Feeder {
 			return (&coordinator.State{
-				Connectors: map[string]coordinator.Connector{connector: {}}, Ledgers: map[string]coordinator.Ledger{connector: w.ledger},
+				Connectors: map[string]coordinator.Connector{connector: {}},
+				Ledgers:    map[string]coordinator.Ledger{connector: w.ledger},
 			}).OtherFeeders(connector, topic, table)
 		},
 		OpenSink: func(c *connectors.Config) task.Sink {
 			if c != r.task.Config {
 				w.reach("resend under an old config")
 			}
-			return &sink{runner: r, looks: map[dbname.Table]clickhouse.TableState{}}
+			return &sink{runner: r, cached: map[dbname.Table]clickhouse.TableState{}}
 		},
 	}
 	if w.sabotage != nil {
 		w.sabotage(&o)
 		o.Journal.Runs = stored.Runs
 	}
-	r.task = task.New(o, goal)
-	w.journals[id].owner, k.runners = r, append(k.runners, r)
+	r.task = task.New(o, assignment)
+	w.journals[id].owner = r
+	k.runners = append(k.runners, r)
 	w.goroutines.Go(func() {
 		_ = r.task.Run(r.running)
 		r.stop()
 		_ = do(context.Background(), r, "disown", func() error {
-			if k.runners = slices.DeleteFunc(k.runners, func(o *runner) bool { return o == r }); r.owns() {
+			k.runners = slices.DeleteFunc(k.runners, func(o *runner) bool { return o == r })
+			if r.owns() {
 				w.journals[id].owner = nil
 			}
 			w.changed()
@@ -167,9 +177,9 @@ func (k *worker) run(id int, goal task.Assignment) {
 
 // end stops a task at a batch boundary.
 func (r *runner) end() {
-	settling, cancel := context.WithTimeout(r.running, settleTime+time.Microsecond)
+	quiescing, cancel := context.WithTimeout(r.running, quiesceTimeout+time.Microsecond)
 	defer cancel()
-	_ = r.task.Quiesce(settling)
+	_ = r.task.Quiesce(quiescing)
 	_ = do(r.running, r, "stop", nothing)
 	r.stop()
 }
@@ -209,14 +219,15 @@ func (k *worker) freeze() {
 	}
 	d := pick(w.scheduler, 0, lease, lease, receiveTimeout, tokenLife) + w.upTo(lease)
 	w.logf("%s freezes for %s", k.name, d)
-	if k.frozenUntil = time.Now().Add(d); d > lease {
+	k.frozenUntil = time.Now().Add(d)
+	if d > lease {
 		w.after(lease-w.upTo(time.Second), k.expire)
 		w.after(d+w.upTo(time.Second), k.kill)
 	}
 }
 
-// strike may hit a worker just as it makes a call.
-func (w *world) strike(k *worker, call string) {
+// maybeFailWorker may freeze or kill a worker just as it makes a call.
+func (w *world) maybeFailWorker(k *worker, call string) {
 	switch {
 	case strings.HasPrefix(call, "connect") && w.fault("freeze before the fence", 15):
 		k.freezesInCall = true
@@ -231,7 +242,8 @@ func (w *world) strike(k *worker, call string) {
 // drain moves a worker's partitions away for a while, and perhaps its pending batches too.
 func (k *worker) drain() {
 	w := k.world
-	k.Draining, k.HandingOver = true, w.oneIn(2)
+	k.Draining = true
+	k.HandingOver = w.oneIn(2)
 	w.changed()
 	w.after(w.upTo(2*time.Second), func() {
 		k.Member = coordinator.Member{}

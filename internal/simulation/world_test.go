@@ -29,7 +29,7 @@ const (
 	byField  = "{field.to}"
 )
 
-// world is one schedule's cluster. Only the scheduler's events touch it, but for readers and
+// world is one schedule's cluster. Only the scheduler's events use it, except for readers and
 // reached, which the scheduler's lock guards.
 type world struct {
 	*scheduler
@@ -38,22 +38,24 @@ type world struct {
 	// sabotage takes a safeguard away from each task.
 	sabotage func(*task.Options)
 
-	route      string
-	tight      bool
+	// route is the value of clickhouse.table.
+	route string
+	// lowMemory gives each worker a budget that is often full.
+	lowMemory  bool
 	partitions []topic.Partition
 	settings   map[string]string
-	// faults says of each kind whether this schedule has it. They strike while stormy.
-	faults map[string]bool
-	stormy bool
-	// forced faults strike at their next so many chances.
+	// faults says of each kind whether this schedule has it. They occur only while faultsEnabled is set.
+	faults        map[string]bool
+	faultsEnabled bool
+	// forced says how many of its next chances each kind of fault takes for certain.
 	forced map[string]int
-	// A neglected partition gets no skip, and the dead-letter topic refuses its records.
-	neglected topic.Partition
+	// unattended is a partition that the operator never skips on, and whose records the dead-letter topic rejects.
+	unattended topic.Partition
 	// throttle is how long Kafka holds back each commit.
 	throttle time.Duration
-	// rival is the answer about Kafka engine tables, and questions counts the calls to ClickHouse.
-	rival     error
-	questions atomic.Int64
+	// kafkaEngineErr is the result of CheckKafkaEngines, and queries counts the calls to ClickHouse.
+	kafkaEngineErr error
+	queries        atomic.Int64
 
 	logs      map[topic.Partition][]entry
 	histories map[topic.Partition]*history
@@ -74,7 +76,9 @@ type world struct {
 	// moved is set once a partition may have had a reason to move.
 	moved bool
 
-	checked   map[topic.Partition]int64
+	// checked is the offset up to which each partition is known to be loaded.
+	checked map[topic.Partition]int64
+	// reached holds the states that this schedule has been in.
 	reached   map[string]bool
 	violation *violation
 }
@@ -83,14 +87,28 @@ func newWorld(seed uint64) *world {
 	now := time.Now()
 	s := &scheduler{rand: rand.New(rand.NewPCG(seed, 0)), began: now, arrived: make(chan struct{}, 1)}
 	w := &world{
-		scheduler: s, route: pick(s, oneTable, byTopic, byHeader, byField), tight: s.oneIn(5), target: coordinator.Running,
+		scheduler: s,
+		route:     pick(s, oneTable, byTopic, byHeader, byField),
+		lowMemory: s.oneIn(5),
 		server: server{
-			tables: map[string]*table{}, replicated: s.oneIn(2), layout: pick(s, bare, withOrigin, withView), started: now.Add(-time.Hour),
-			blocks: map[string][]sent{}, finished: map[string]bool{},
+			tables:     map[string]*table{},
+			replicated: s.oneIn(2),
+			tableKind:  pick(s, plainTables, withOrigin, withView),
+			started:    now.Add(-time.Hour),
+			blocks:     map[string][]sentRow{},
+			finished:   map[string]bool{},
 		},
-		faults: map[string]bool{}, forced: map[string]int{}, logs: map[topic.Partition][]entry{}, readers: map[*reader]bool{}, journals: map[int]*journal{},
-		histories: map[topic.Partition]*history{}, messages: map[messageKey]*message{},
-		ledger: coordinator.Ledger{Parked: coordinator.Checkpoints{}}, checked: map[topic.Partition]int64{}, reached: map[string]bool{},
+		faults:    map[string]bool{},
+		forced:    map[string]int{},
+		logs:      map[topic.Partition][]entry{},
+		histories: map[topic.Partition]*history{},
+		messages:  map[messageKey]*message{},
+		readers:   map[*reader]bool{},
+		target:    coordinator.Running,
+		ledger:    coordinator.Ledger{Parked: coordinator.Checkpoints{}},
+		journals:  map[int]*journal{},
+		checked:   map[topic.Partition]int64{},
+		reached:   map[string]bool{},
 	}
 	for _, name := range tableNames {
 		w.tables[name] = &table{viewTarget: &table{}}
@@ -98,12 +116,13 @@ func newWorld(seed uint64) *world {
 	}
 	for i := range 2 + s.rand.IntN(3) {
 		p := topic.Partition{Topic: tableNames[i%2], Number: int32(i / 2)}
-		w.partitions, w.ledger.Active = append(w.partitions, p), assign.NewSet(append(w.ledger.Active, p)...)
+		w.partitions = append(w.partitions, p)
+		w.ledger.Active = assign.NewSet(append(w.ledger.Active, p)...)
 		w.setOffset(p, 0)
 	}
 	w.settings = map[string]string{
 		"name": connector, "topics": "a,b", "kafka.brokers": "127.0.0.1:1", "clickhouse.url": "http://127.0.0.1:1",
-		"clickhouse.table": w.route, "errors.deadletterqueue.topic.name": letterTopic,
+		"clickhouse.table": w.route, "errors.deadletterqueue.topic.name": deadLetterTopic,
 	}
 	w.configure()
 	return w
@@ -113,10 +132,10 @@ func (w *world) alterAtRandom(name string) {
 	w.alter(name, pick(w.scheduler, "UInt8", "UInt16"), w.oneIn(2))
 }
 
-// configure draws a config. One that reads day from another field files rows in other table
-// partitions, where their tokens are not known.
+// configure sets a random config. Reading the column day from another field puts rows into other table partitions,
+// where their tokens are not known, so a resend under the wrong config would repeat them.
 func (w *world) configure() {
-	w.set(map[string]string{
+	w.setConfig(map[string]string{
 		"column.day.from":  pick(w.scheduler, "$.day", "$.other"),
 		"errors.tolerance": pick(w.scheduler, "none", "all"),
 		"batch.max.rows":   pick(w.scheduler, "4", "12", "1000"),
@@ -125,7 +144,7 @@ func (w *world) configure() {
 	})
 }
 
-func (w *world) set(settings map[string]string) {
+func (w *world) setConfig(settings map[string]string) {
 	maps.Copy(w.settings, settings)
 	config, problems := connectors.Environment{}.Parse(w.settings)
 	if len(problems) > 0 {
@@ -139,13 +158,14 @@ func (w *world) set(settings map[string]string) {
 	w.changed()
 }
 
-// fault says whether a kind of fault strikes now: one time in so many, in a third of the schedules.
+// fault reports whether a kind of fault occurs now. A third of the schedules have each kind, and in those it occurs
+// one time in rarity.
 func (w *world) fault(kind string, rarity int) bool {
 	if w.forced[kind] > 0 {
 		w.forced[kind]--
 		return true
 	}
-	if !w.stormy {
+	if !w.faultsEnabled {
 		return false
 	}
 	enabled, drawn := w.faults[kind]
@@ -168,7 +188,7 @@ func (w *world) reach(state string) {
 }
 
 // produce appends a message of a row or two. They go to any of some tables, if the route lets them choose.
-func (w *world) produce(p topic.Partition, f flaw, tables ...string) {
+func (w *world) produce(p topic.Partition, f defect, tables ...string) {
 	first := pick(w.scheduler, tables...)
 	rows := []string{first, first}
 	switch w.route {
@@ -182,25 +202,30 @@ func (w *world) produce(p topic.Partition, f flaw, tables ...string) {
 	w.send(p, f, rows[:pick(w.scheduler, 1, 1, 2)]...)
 }
 
-// send appends a message with a row for each of some tables. The last row has the flaw.
-func (w *world) send(p topic.Partition, f flaw, tables ...string) *message {
-	m := &message{partition: p, offset: int64(len(w.logs[p])), flaw: f}
+// send appends a message with a row for each of some tables. The last row has the defect.
+func (w *world) send(p topic.Partition, f defect, tables ...string) *message {
+	m := &message{partition: p, offset: int64(len(w.logs[p])), defect: f}
 	for i, table := range tables {
 		r := &row{id: len(w.rows), n: 1, table: table, message: m}
-		if i == len(tables)-1 {
-			r.n = [...]int{sound: 1, malformed: 1, tooLarge: wideValue, unwelcome: refusedValue}[f]
+		isLast := i == len(tables)-1
+		if isLast && f == overflowing {
+			r.n = wideValue
+		} else if isLast && f == failsCheck {
+			r.n = rejectedValue
 		}
 		day := pick(w.scheduler, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3)
 		m.text += fmt.Sprintf(`{"id":%d,"day":%d,"other":%d,"n":%d,"to":%q}`+"\n", r.id, day, day+10, r.n, r.table)
 		if f != malformed {
-			m.rows, w.rows = append(m.rows, r), append(w.rows, r)
+			m.rows = append(m.rows, r)
+			w.rows = append(w.rows, r)
 		}
 	}
 	if f == malformed {
 		m.text += `{"id":`
 	}
 	w.messages[messageKey{p, m.offset, m.text}] = m
-	w.append(p, &record.Record{Value: []byte(m.text), Headers: []record.Header{{Key: []byte("to"), Value: []byte(tables[0])}}}, m)
+	headers := []record.Header{{Key: []byte("to"), Value: []byte(tables[0])}}
+	w.append(p, &record.Record{Value: []byte(m.text), Headers: headers}, m)
 	return m
 }
 
@@ -208,7 +233,8 @@ func (w *world) compact() {
 	log := w.logs[pick(w.scheduler, w.partitions...)]
 	for i := range log {
 		if e := &log[i]; e.record != nil && w.oneIn(3) {
-			e.record, e.message.compacted = nil, true
+			e.record = nil
+			e.message.gone = true
 		}
 	}
 }
