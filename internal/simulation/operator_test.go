@@ -37,7 +37,7 @@ func (w *world) operate() {
 				}
 				// An impatient operator skips on any trouble, and leaves it to the task to refuse.
 				if p.Trouble.Text != "" && record.Partition(p.Partition) != w.neglected {
-					w.logf("%s is ordered to skip on %v: %s", r.name, p.Partition, p.Trouble.Text)
+					w.logf("%s is ordered to skip on %v", r.name, p.Partition)
 					w.order(func(ctx context.Context) {
 						if r.task.Skip(ctx, p.Partition) == nil {
 							w.reach("skip")
