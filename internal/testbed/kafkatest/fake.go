@@ -37,7 +37,7 @@ func StartFake(brokers int, options ...kfake.Opt) (*Fake, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fake{dir: dir, options: append([]kfake.Opt{kfake.Ports(ports...), kfake.DataDir(dir)}, options...)}
+	f := &Fake{dir: dir, options: append([]kfake.Opt{kfake.Ports(ports...)}, options...)}
 	if err := f.Restart(); err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (f *Fake) Stop() {
 // Restart stops the brokers if they are running, and starts them on the same ports and data.
 func (f *Fake) Restart() (err error) {
 	f.Stop()
-	f.Hooks, err = kfake.NewCluster(f.options...)
+	f.Hooks, err = newCluster(f.dir, f.options...)
 	return err
 }
 
@@ -97,10 +97,11 @@ var brokerCommand = testbed.Role("Kafka", func(in brokerInput) error {
 	defer stop()
 	// Each fetch allocates its whole reply over a tiny heap. The broker should not take the CPU from what is measured.
 	debug.SetGCPercent(1000)
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DataDir("data"), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+	listen := func(network, _ string) (net.Listener, error) {
 		listener, err := net.Listen(network, in.Addr)
 		return advertising{listener, in.Advertised}, err
-	}))
+	}
+	cluster, err := newCluster("data", kfake.NumBrokers(1), kfake.ListenFn(listen))
 	if err != nil {
 		return err
 	}
@@ -129,9 +130,10 @@ func StartBroker(ctx context.Context, options ...kgo.Opt) (*Broker, error) {
 func StartBrokerBehind(ctx context.Context, addr, proxy string, options ...kgo.Opt) (*Broker, error) {
 	command, commandErr := brokerCommand(brokerInput{addr, proxy})
 	dir, dirErr := testbed.TempDir("kafka")
-	cluster := &Cluster{Addrs: []string{addr}, route: []kgo.Opt{kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+	dialBroker := func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, addr)
-	})}}
+	}
+	cluster := &Cluster{Addrs: []string{addr}, route: []kgo.Opt{kgo.Dialer(dialBroker)}}
 	cluster, err := cluster.With(options...)
 	if err := errors.Join(commandErr, dirErr, err); err != nil {
 		return nil, err
