@@ -8,28 +8,30 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"millrace/connectors/kafka/wire"
 )
 
 const (
 	dialTimeout = 5 * time.Second
-	// attemptTimeout is how long one broker has for a question that another could answer.
-	attemptTimeout = 10 * time.Second
-	// brokerPatience is how long a broker may work on a write. It is below sarama's read timeout.
-	brokerPatience = 20 * time.Second
+	// AttemptTimeout is how long one broker has for a request that another broker could also serve.
+	AttemptTimeout = 10 * time.Second
+	// BrokerTimeout is how long a broker may work on a write. It is below sarama's read timeout.
+	BrokerTimeout = 20 * time.Second
 )
 
-// protocol is the first with topic ids. sarama lowers each request to what the broker knows.
-var protocol = sarama.V2_8_0_0
+// ProtocolVersion is the first version of Kafka with topic ids. sarama lowers each request to what the broker supports.
+var ProtocolVersion = sarama.V2_8_0_0
 
 // conn is one connection to one broker, used by one goroutine at a time.
 type conn struct {
 	broker *sarama.Broker
 	tcp    net.Conn
-	socket *socket
-	// ctx is that of the running call. sarama may log in again during any request.
+	socket *wire.Socket
+	// ctx is the context of the running call. A login needs it, and sarama may log in again during any request.
 	ctx context.Context
-	// mutedUntil is the end of its last throttle.
-	mutedUntil time.Time
+	// throttledUntil is when the broker will read from the connection again.
+	throttledUntil time.Time
 }
 
 // dial connects and logs in. It does TLS itself, so that the socket sees plain bytes.
@@ -46,26 +48,28 @@ func (c *Client) dial(ctx context.Context, address string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened := &conn{broker: sarama.NewBroker(address), tcp: stream, socket: newSocket(stream)}
+	opened := &conn{broker: sarama.NewBroker(address), tcp: stream, socket: wire.NewSocket(stream)}
 	if secure, ok := stream.(*tls.Conn); ok {
 		opened.tcp = secure.NetConn()
 	}
 
 	config := sarama.NewConfig()
-	config.Version, config.ClientID = protocol, c.options.ClientID
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, opened.socket
+	config.Version = ProtocolVersion
+	config.ClientID = c.options.ClientID
+	config.Net.Proxy.Enable = true
+	config.Net.Proxy.Dialer = opened.socket
 	c.configureLogin(config, opened)
 	err = opened.run(ctx, func(*conn) error {
 		if err := opened.broker.Open(config); err != nil {
 			return err
 		}
 		_, err := opened.broker.Connected()
-		if opened.socket.loggingIn && opened.socket.hungUp() {
+		if opened.socket.LoggingIn && opened.socket.HungUp() {
 			// Some brokers refuse a login by hanging up.
 			return sarama.ErrSASLAuthenticationFailed
 		}
-		// sarama goes on after a greeting that timed out.
-		return cmp.Or(err, opened.socket.err)
+		// sarama ignores a timeout of its ApiVersions request, so the socket is checked too.
+		return cmp.Or(err, opened.socket.Err())
 	})
 	if err != nil {
 		opened.close()
@@ -74,10 +78,10 @@ func (c *Client) dial(ctx context.Context, address string) (*conn, error) {
 	return opened, nil
 }
 
-// run ends call when ctx ends, by closing the connection under it.
+// run makes a call. sarama takes no context, so if ctx ends, run interrupts the call by closing the connection.
 func (c *conn) run(ctx context.Context, call func(*conn) error) error {
 	c.ctx = ctx
-	c.socket.traffic = traffic{}
+	c.socket.Traffic = wire.Traffic{}
 	stop := context.AfterFunc(ctx, c.close)
 	err := call(c)
 	if !stop() {
@@ -87,7 +91,7 @@ func (c *conn) run(ctx context.Context, call func(*conn) error) error {
 }
 
 func (c *conn) close() {
-	// The socket goes first: Broker.Close waits for the request in flight.
+	// The TCP connection is closed first, because Broker.Close waits for the request in flight.
 	_ = c.tcp.Close()
 	_ = c.broker.Close()
 }

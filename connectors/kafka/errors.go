@@ -12,41 +12,10 @@ import (
 	"github.com/IBM/sarama"
 
 	"millrace/connectors/fault"
-	"millrace/internal/topic"
 )
 
-// GapError says that the log no longer continues from a partition's position.
-type GapError struct {
-	// Resume is the first position from which the log can be read without a repeat.
-	Resume topic.Position
-	what   string
-}
-
-func (e *GapError) Error() string {
-	return fmt.Sprintf("%s. To accept that and go on at offset %d, skip on this partition or set offsets.gap=continue",
-		e.what, e.Resume.Offset)
-}
-
-func gapf(resume topic.Position, format string, args ...any) error {
-	return fault.Setupf("%w", &GapError{Resume: resume, what: fmt.Sprintf(format, args...)})
-}
-
-// UnreadableError says that a producer's batch is corrupt or too large.
-type UnreadableError struct {
-	// Resume is the position after the batch.
-	Resume    topic.Position
-	partition topic.Partition
-	from      int64
-	cause     error
-}
-
-func (e *UnreadableError) Error() string {
-	return fmt.Sprintf("%s: the producer's batch at offsets %d-%d cannot be read (%v). To go on without its records, skip on this partition",
-		e.partition, e.from, e.Resume.Offset-1, e.cause)
-}
-
-// moving reports whether err is routine while a leader or a coordinator changes, or a topic is new.
-func moving(err error) bool {
+// IsLeaderChange reports whether err is routine while a leader or a coordinator changes, or a topic is new.
+func IsLeaderChange(err error) bool {
 	switch code, _ := errors.AsType[sarama.KError](err); code {
 	case sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition, sarama.ErrReplicaNotAvailable,
 		sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable,
@@ -58,37 +27,41 @@ func moving(err error) bool {
 	}
 }
 
-// refusal classifies a broker's answer about subject, for which the user needs the named ACL.
-func refusal(code sarama.KError, subject any, acl string) error {
+// ResponseError turns an error code in a response into an error, or nil for no error. subject says what the request
+// was about, and acl names the permission that the request needs.
+func ResponseError(code sarama.KError, subject, acl string) error {
 	switch code {
 	case sarama.ErrNoError:
 		return nil
 	case sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed, sarama.ErrClusterAuthorizationFailed:
-		return fault.Setupf("%v: %w. Give the Kafka user the ACL %s", subject, code, acl)
-	case sarama.ErrUnknownMemberId, sarama.ErrIllegalGeneration, sarama.ErrGroupSubscribedToTopic, sarama.ErrNonEmptyGroup:
-		return fault.Setupf("%v has live members. %s", subject, stopMembers)
+		return fault.Setupf("%s: %w. Give the Kafka user the ACL %s", subject, code, acl)
+	case sarama.ErrUnknownMemberId, sarama.ErrIllegalGeneration,
+		sarama.ErrGroupSubscribedToTopic, sarama.ErrNonEmptyGroup:
+		return fault.Setupf("%s has live members. %s", subject, stopMembers)
 	case sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge:
-		return fault.Setupf("%v: %w. Raise the topic's max.message.bytes", subject, code)
+		return fault.Setupf("%s: %w. Raise the topic's max.message.bytes", subject, code)
 	case sarama.ErrInvalidTopic, sarama.ErrInvalidGroupId:
-		return fault.Setupf("%v: %w. Correct the name", subject, code)
-	case sarama.ErrPolicyViolation, sarama.ErrInvalidConfig, sarama.ErrInvalidReplicationFactor, sarama.ErrInvalidRecord,
-		sarama.ErrUnsupportedCompressionType, sarama.ErrUnsupportedForMessageFormat, sarama.ErrOffsetMetadataTooLarge:
-		return fault.Setupf("%v: %w. Check the settings of the topic and of the brokers", subject, code)
+		return fault.Setupf("%s: %w. Correct the name", subject, code)
+	case sarama.ErrPolicyViolation, sarama.ErrInvalidConfig, sarama.ErrInvalidReplicationFactor,
+		sarama.ErrInvalidRecord, sarama.ErrUnsupportedCompressionType, sarama.ErrUnsupportedForMessageFormat,
+		sarama.ErrOffsetMetadataTooLarge:
+		return fault.Setupf("%s: %w. Check the settings of the topic and of the brokers", subject, code)
 	default:
-		return fmt.Errorf("%v: %w", subject, code)
+		return fmt.Errorf("%s: %w", subject, code)
 	}
 }
 
-// connectionFault classifies the failure of a whole request.
-func (c *Client) connectionFault(ctx context.Context, address string, err error) error {
+// connectionError classifies the failure of a whole request.
+func (c *Client) connectionError(ctx context.Context, address string, err error) error {
 	broker := "Kafka broker " + address
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s: %w", broker, context.Cause(ctx))
 	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
-		// The broker's own words are left out, since they may quote what we sent.
-		return fault.Setupf("%s refused the %s login. Check %s", broker, c.options.SASL.Mechanism, c.options.SASL.credentials())
+		// The broker's message is left out, since it may quote the credentials.
+		return fault.Setupf("%s refused the %s login. Check %s",
+			broker, c.options.SASL.Mechanism, c.options.SASL.settingsToCheck())
 	case errors.Is(err, sarama.ErrUnsupportedSASLMechanism), errors.Is(err, sarama.ErrIllegalSASLState):
 		return fault.Setupf("%s does not offer a %s login on this port. Check kafka.sasl.mechanism and kafka.brokers",
 			broker, c.options.SASL.Mechanism)
@@ -103,8 +76,9 @@ func (c *Client) connectionFault(ctx context.Context, address string, err error)
 	case operation != nil && operation.Op == "remote error":
 		return fault.Setupf("%s refused the TLS connection: %w. Check kafka.tls.cert and kafka.tls.key", broker, err)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		// A broker that is stopping and one that wants TLS or a login look alike.
-		return fmt.Errorf("%s closed the connection (%w). If that lasts, check that the kafka.tls and kafka.sasl keys match this port", broker, err)
+		// A broker that is stopping cannot be told from one that expects TLS or a login, so this stays transient.
+		return fmt.Errorf("%s closed the connection (%w). "+
+			"If that lasts, check that the kafka.tls and kafka.sasl keys match this port", broker, err)
 	default:
 		return fmt.Errorf("%s: %w", broker, err)
 	}

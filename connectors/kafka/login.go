@@ -26,10 +26,10 @@ const (
 	MSKIAM      = "AWS_MSK_IAM"
 )
 
-// tokenTimeout is below attemptTimeout, so that a silent issuer is named as the cause.
+// tokenTimeout is below AttemptTimeout, so that the error names an issuer that does not respond, and not the broker.
 const tokenTimeout = 8 * time.Second
 
-// SASL is a login. Without a Mechanism there is none.
+// SASL says how to log in. If Mechanism is empty, the client does not log in.
 type SASL struct {
 	Mechanism string
 	// User and Password are for Plain and SCRAM.
@@ -44,8 +44,8 @@ type SASL struct {
 	Region string
 }
 
-// credentials names what to check when a broker refuses the login.
-func (s SASL) credentials() string {
+// settingsToCheck names what to check when a broker refuses the login.
+func (s SASL) settingsToCheck() string {
 	switch s.Mechanism {
 	case MSKIAM:
 		return "kafka.sasl.aws.region and the IAM policy of the worker's AWS identity"
@@ -57,18 +57,22 @@ func (s SASL) credentials() string {
 }
 
 func (c *Client) configureLogin(config *sarama.Config, conn *conn) {
-	login, sasl := c.options.SASL, &config.Net.SASL
-	sasl.Enable, sasl.Mechanism = login.Mechanism != "", sarama.SASLMechanism(login.Mechanism)
-	sasl.User, sasl.Password = login.User, login.Password
+	login := c.options.SASL
+	sasl := &config.Net.SASL
+	sasl.Enable = login.Mechanism != ""
+	sasl.Mechanism = sarama.SASLMechanism(login.Mechanism)
+	sasl.User = login.User
+	sasl.Password = login.Password
 	switch login.Mechanism {
 	case ScramSHA256:
 		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: scram.SHA256} }
 	case ScramSHA512:
 		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: scram.SHA512} }
 	case OAuthBearer:
-		sasl.TokenProvider = tokenProvider{conn, login, c.tokens.get}
+		sasl.TokenProvider = tokenProvider{conn: conn, login: login, get: c.tokens.get}
 	case MSKIAM:
-		sasl.Mechanism, sasl.TokenProvider = sarama.SASLTypeOAuth, tokenProvider{conn, login, signForMSK}
+		sasl.Mechanism = sarama.SASLTypeOAuth
+		sasl.TokenProvider = tokenProvider{conn: conn, login: login, get: signForMSK}
 	}
 }
 
@@ -103,33 +107,39 @@ func (p tokenProvider) Token() (*sarama.AccessToken, error) {
 type tokenCache struct{ latest atomic.Pointer[cachedToken] }
 
 type cachedToken struct {
-	value string
-	renew time.Time
+	value   string
+	renewAt time.Time
 }
 
 func (t *tokenCache) get(ctx context.Context, login SASL) (string, error) {
-	if cached := t.latest.Load(); cached != nil && time.Now().Before(cached.renew) {
+	if cached := t.latest.Load(); cached != nil && time.Now().Before(cached.renewAt) {
 		return cached.value, nil
 	}
-	config := clientcredentials.Config{ClientID: login.ClientID, ClientSecret: login.ClientSecret, TokenURL: login.TokenURL, Scopes: login.Scopes}
+	config := clientcredentials.Config{
+		ClientID:     login.ClientID,
+		ClientSecret: login.ClientSecret,
+		TokenURL:     login.TokenURL,
+		Scopes:       login.Scopes,
+	}
 	token, err := config.Token(ctx)
 	if err != nil {
-		return "", tokenFault(err)
+		return "", tokenError(err)
 	}
-	// A broker ends the session with the token, so a connection should not start on an old one.
-	t.latest.Store(&cachedToken{token.AccessToken, time.Now().Add(time.Until(token.Expiry) / 2)})
+	// A broker ends a session when its token expires, so new connections use a token only for half of its lifetime.
+	t.latest.Store(&cachedToken{value: token.AccessToken, renewAt: time.Now().Add(time.Until(token.Expiry) / 2)})
 	return token.AccessToken, nil
 }
 
-// tokenFault leaves out the body of a refusal, which may quote the secret.
-func tokenFault(err error) error {
+// tokenError classifies a failure to get a token. It leaves out the issuer's response, which may quote the secret.
+func tokenError(err error) error {
 	refused, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
 		return &fault.Error{Kind: fault.Transient, Err: fmt.Errorf("no token from kafka.sasl.oauth.url: %w", err)}
 	}
 	status := refused.Response.StatusCode
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
-		return &fault.Error{Kind: fault.Transient, Err: fmt.Errorf("kafka.sasl.oauth.url answered with status %d", status)}
+		err := fmt.Errorf("kafka.sasl.oauth.url answered with status %d", status)
+		return &fault.Error{Kind: fault.Transient, Err: err}
 	}
 	return fault.Setupf("kafka.sasl.oauth.url refused to give a token, with status %d. "+
 		"Check it, kafka.sasl.oauth.client.id, kafka.sasl.oauth.client.secret and kafka.sasl.oauth.scopes", status)
@@ -138,7 +148,8 @@ func tokenFault(err error) error {
 func signForMSK(ctx context.Context, login SASL) (string, error) {
 	token, _, err := signer.GenerateAuthToken(ctx, login.Region)
 	if err != nil {
-		return "", fault.Setupf("no AWS credentials for MSK: %w. Give the worker an IAM role, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err)
+		return "", fault.Setupf("no AWS credentials for MSK: %w. "+
+			"Give the worker an IAM role, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err)
 	}
 	return token, nil
 }

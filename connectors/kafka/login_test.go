@@ -1,4 +1,4 @@
-package kafka
+package kafka_test
 
 import (
 	"crypto/ecdsa"
@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/kafka"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/kafkatest"
 )
@@ -58,17 +59,19 @@ func issuer(t *testing.T, lifetime time.Duration) (url string, issued *atomic.In
 		}
 		issued.Add(1)
 		encode := base64.RawURLEncoding.EncodeToString
-		claims := fmt.Appendf(nil, `{"sub":%q,"scope":%q,"exp":%d}`, r.FormValue("client_id"), r.FormValue("scope"), time.Now().Add(lifetime).Unix())
+		claims := fmt.Appendf(nil, `{"sub":%q,"scope":%q,"exp":%d}`, r.FormValue("client_id"), r.FormValue("scope"),
+			time.Now().Add(lifetime).Unix())
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"access_token":"%s.%s.","expires_in":%d}`, encode([]byte(`{"alg":"none"}`)), encode(claims), int(lifetime.Seconds()))
+		fmt.Fprintf(w, `{"access_token":"%s.%s.","expires_in":%d}`, encode([]byte(`{"alg":"none"}`)), encode(claims),
+			int(lifetime.Seconds()))
 	}))
 	t.Cleanup(server.Close)
 	return server.URL, issued
 }
 
-func login(t *testing.T, options Options) error {
+func login(t *testing.T, options kafka.Options) error {
 	t.Helper()
-	_, err := openWith(t, options).Topics(t.Context(), nil)
+	_, err := kafka.OpenForTest(t, options).Topics(t.Context(), nil)
 	if err != nil && (strings.Contains(err.Error(), password) || strings.Contains(err.Error(), wrongPassword)) {
 		t.Errorf("a secret is in %q", err)
 	}
@@ -82,23 +85,26 @@ func TestTLS(t *testing.T) {
 	brokers := kafkatest.NewFake(t, 1, kfake.TLS(&tls.Config{
 		Certificates: []tls.Certificate{cert}, ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert,
 	})).Addrs
-	with := func(config *tls.Config) error { return login(t, Options{Brokers: brokers, TLS: config}) }
+	with := func(config *tls.Config) error { return login(t, kafka.Options{Brokers: brokers, TLS: config}) }
 	testbed.Must(t, with(&tls.Config{RootCAs: pool, Certificates: []tls.Certificate{cert}}))
-	expectFault(t, with(&tls.Config{RootCAs: x509.NewCertPool()}), fault.Setup, "kafka.tls.ca")
-	expectFault(t, with(&tls.Config{RootCAs: pool, ServerName: "other"}), fault.Setup, "name")
-	expectFault(t, with(&tls.Config{RootCAs: pool}), fault.Setup, "kafka.tls.cert")
-	expectFault(t, with(&tls.Config{RootCAs: pool, Certificates: []tls.Certificate{stranger}}), fault.Setup, "kafka.tls.cert")
-	expectFault(t, with(nil), fault.Transient, "kafka.tls")
+	kafkatest.ExpectFault(t, with(&tls.Config{RootCAs: x509.NewCertPool()}), fault.Setup, "kafka.tls.ca")
+	kafkatest.ExpectFault(t, with(&tls.Config{RootCAs: pool, ServerName: "other"}), fault.Setup, "name")
+	kafkatest.ExpectFault(t, with(&tls.Config{RootCAs: pool}), fault.Setup, "kafka.tls.cert")
+	untrusted := &tls.Config{RootCAs: pool, Certificates: []tls.Certificate{stranger}}
+	kafkatest.ExpectFault(t, with(untrusted), fault.Setup, "kafka.tls.cert")
+	kafkatest.ExpectFault(t, with(nil), fault.Transient, "kafka.tls")
 }
 
 func TestPasswords(t *testing.T) {
 	t.Parallel()
-	for _, mechanism := range []string{Plain, ScramSHA256, ScramSHA512} {
+	for _, mechanism := range []string{kafka.Plain, kafka.ScramSHA256, kafka.ScramSHA512} {
 		brokers := kafkatest.NewFake(t, 1, kfake.EnableSASL(), kfake.Superuser(mechanism, "loader", password)).Addrs
-		testbed.Must(t, login(t, Options{Brokers: brokers, SASL: SASL{Mechanism: mechanism, User: "loader", Password: password}}))
-		err := login(t, Options{Brokers: brokers, SASL: SASL{Mechanism: mechanism, User: "loader", Password: wrongPassword}})
-		expectFault(t, err, fault.Setup, "kafka.sasl.password")
-		expectFault(t, login(t, Options{Brokers: brokers}), fault.Transient, "kafka.sasl")
+		sasl := kafka.SASL{Mechanism: mechanism, User: "loader", Password: password}
+		testbed.Must(t, login(t, kafka.Options{Brokers: brokers, SASL: sasl}))
+		sasl.Password = wrongPassword
+		err := login(t, kafka.Options{Brokers: brokers, SASL: sasl})
+		kafkatest.ExpectFault(t, err, fault.Setup, "kafka.sasl.password")
+		kafkatest.ExpectFault(t, login(t, kafka.Options{Brokers: brokers}), fault.Transient, "kafka.sasl")
 	}
 }
 
@@ -112,7 +118,7 @@ func bearerBroker(t *testing.T) (brokers []string, message *atomic.Value) {
 			return request.ResponseKind(), nil, true
 		}
 		handshake, ok := request.(*kmsg.SASLHandshakeRequest)
-		return request.ResponseKind(), nil, ok && handshake.Mechanism == OAuthBearer
+		return request.ResponseKind(), nil, ok && handshake.Mechanism == kafka.OAuthBearer
 	})
 	return fake.Addrs, message
 }
@@ -121,25 +127,27 @@ func TestOAuth(t *testing.T) {
 	t.Parallel()
 	brokers, message := bearerBroker(t)
 	url, issued := issuer(t, time.Hour)
-	options := Options{Brokers: brokers, SASL: SASL{
-		Mechanism: OAuthBearer, ClientID: "loader", ClientSecret: password, TokenURL: url, Extensions: map[string]string{"logicalCluster": "one"},
+	options := kafka.Options{Brokers: brokers, SASL: kafka.SASL{
+		Mechanism: kafka.OAuthBearer, ClientID: "loader", ClientSecret: password, TokenURL: url,
+		Extensions: map[string]string{"logicalCluster": "one"},
 	}}
-	client := openWith(t, options)
+	client := kafka.OpenForTest(t, options)
+	client.Close() // A closed client keeps no connection, so each request logs in.
 	for range 2 {
-		conn, err := client.dial(t.Context(), brokers[0])
+		_, err := client.ClusterID(t.Context())
 		testbed.Must(t, err)
-		conn.close()
 	}
-	if got := message.Load().(string); issued.Load() != 1 || !strings.Contains(got, "auth=Bearer eyJ") || !strings.Contains(got, "logicalCluster=one") {
+	got := message.Load().(string)
+	if issued.Load() != 1 || !strings.Contains(got, "auth=Bearer eyJ") || !strings.Contains(got, "logicalCluster=one") {
 		t.Errorf("%d tokens for two connections, and the broker got %q", issued.Load(), got)
 	}
 	options.SASL.ClientSecret = wrongPassword
-	expectFault(t, login(t, options), fault.Setup, "kafka.sasl.oauth.url", "401")
+	kafkatest.ExpectFault(t, login(t, options), fault.Setup, "kafka.sasl.oauth.url", "401")
 
 	dead, err := testbed.FreeAddr()
 	testbed.Must(t, err)
 	options.SASL.TokenURL = "http://" + dead
-	expectFault(t, login(t, options), fault.Transient, "kafka.sasl.oauth.url")
+	kafkatest.ExpectFault(t, login(t, options), fault.Transient, "kafka.sasl.oauth.url")
 }
 
 func TestMSKIAM(t *testing.T) {
@@ -151,11 +159,14 @@ func TestMSKIAM(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	brokers, message := bearerBroker(t)
-	testbed.Must(t, login(t, Options{Brokers: brokers, SASL: SASL{Mechanism: MSKIAM, Region: "eu-west-1"}}))
+	sasl := kafka.SASL{Mechanism: kafka.MSKIAM, Region: "eu-west-1"}
+	testbed.Must(t, login(t, kafka.Options{Brokers: brokers, SASL: sasl}))
 	_, token, _ := strings.Cut(message.Load().(string), "auth=Bearer ")
 	signed, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(token, "\x01"))
 	testbed.Must(t, err)
-	for _, want := range []string{"kafka.eu-west-1.", "kafka-cluster%3AConnect", "X-Amz-Credential=EXAMPLEKEY", "X-Amz-Signature="} {
+	for _, want := range []string{
+		"kafka.eu-west-1.", "kafka-cluster%3AConnect", "X-Amz-Credential=EXAMPLEKEY", "X-Amz-Signature=",
+	} {
 		if !strings.Contains(string(signed), want) {
 			t.Errorf("the token %s lacks %s", signed, want)
 		}

@@ -19,102 +19,123 @@ type Topic struct {
 	Partitions int32
 }
 
-// layout is one broker's view of the cluster.
-type layout struct {
-	asked      time.Time
-	clusterID  string
-	controller int32
-	brokers    map[int32]string
+// Metadata is one broker's view of the cluster, and of the topics that were requested.
+type Metadata struct {
+	// RequestedAt is when the request was made, so the view is at least that recent.
+	RequestedAt time.Time
+	// Brokers has the address of each broker id.
+	Brokers      map[int32]string
+	ControllerID int32
+
+	clusterID string
 	// topics have their partitions in order.
 	topics map[string]*sarama.TopicMetadata
 }
 
-// leader says where a partition is served.
-type leader struct {
-	address string
-	epoch   int32
-	topicID string
+// Leader says where a partition is served.
+type Leader struct {
+	Address string
+	Epoch   int32
+	TopicID string
 }
 
-// layoutAt asks one broker about the named topics, or about all if topics is nil.
-func (c *Client) layoutAt(ctx context.Context, address string, topics []string) (layout, error) {
-	request := sarama.NewMetadataRequest(protocol, nil)
+// MetadataFrom queries one broker about the named topics, or about all topics if that is nil.
+func (c *Client) MetadataFrom(ctx context.Context, address string, topics []string) (Metadata, error) {
+	request := sarama.NewMetadataRequest(ProtocolVersion, nil)
 	request.Topics = topics
-	asked := time.Now()
-	response, err := ask(ctx, c, address, (*sarama.Broker).GetMetadata, request)
+	requestedAt := time.Now()
+	response, err := Call(ctx, c, address, (*sarama.Broker).GetMetadata, request)
 	if err != nil {
-		return layout{}, err
+		return Metadata{}, err
 	}
-	l := layout{asked: asked, controller: response.ControllerID, brokers: map[int32]string{}, topics: map[string]*sarama.TopicMetadata{}}
+	m := Metadata{
+		RequestedAt:  requestedAt,
+		Brokers:      map[int32]string{},
+		ControllerID: response.ControllerID,
+		topics:       map[string]*sarama.TopicMetadata{},
+	}
 	if response.ClusterID != nil {
-		l.clusterID = *response.ClusterID
+		m.clusterID = *response.ClusterID
 	}
 	for _, broker := range response.Brokers {
-		l.brokers[broker.ID()] = broker.Addr()
+		m.Brokers[broker.ID()] = broker.Addr()
 	}
-	for _, topic := range response.Topics {
-		slices.SortFunc(topic.Partitions, func(a, b *sarama.PartitionMetadata) int { return cmp.Compare(a.ID, b.ID) })
-		l.topics[topic.Name] = topic
+	for _, t := range response.Topics {
+		slices.SortFunc(t.Partitions, func(a, b *sarama.PartitionMetadata) int { return cmp.Compare(a.ID, b.ID) })
+		m.topics[t.Name] = t
 	}
-	return l, nil
+	return m, nil
 }
 
-// layout asks whichever broker answers.
-func (c *Client) layout(ctx context.Context, topics []string) (l layout, err error) {
+// Metadata is MetadataFrom for whichever broker responds.
+func (c *Client) Metadata(ctx context.Context, topics []string) (m Metadata, err error) {
 	err = c.anyBroker(ctx, func(ctx context.Context, address string) error {
-		if l, err = c.layoutAt(ctx, address, topics); err != nil {
+		if m, err = c.MetadataFrom(ctx, address, topics); err != nil {
 			return err
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.known = slices.Sorted(maps.Values(l.brokers))
+		c.knownBrokers = slices.Sorted(maps.Values(m.Brokers))
 		return nil
 	})
-	return l, err
+	return m, err
 }
 
-// topic returns nil, and no error, for a topic that does not exist.
-func (l layout) topic(name string) (*sarama.TopicMetadata, error) {
-	topic := l.topics[name]
-	if topic == nil || topic.Err == sarama.ErrUnknownTopicOrPartition {
-		return nil, nil
+// HasTopic reports whether a topic exists. It returns an error if the broker would not say.
+func (m Metadata) HasTopic(name string) (bool, error) {
+	t := m.topics[name]
+	if t == nil || t.Err == sarama.ErrUnknownTopicOrPartition {
+		return false, nil
 	}
-	return topic, refusal(topic.Err, "topic "+name, "Describe on the topic")
+	err := ResponseError(t.Err, "topic "+name, "Describe on the topic")
+	return err == nil, err
 }
 
-func (l layout) leader(p topic.Partition) (leader, error) {
-	topic, err := l.topic(p.Topic)
+// Topic describes a topic. If the broker gave no description, the result has no ID and no partitions.
+func (m Metadata) Topic(name string) Topic {
+	described := Topic{Name: name}
+	if t := m.topics[name]; t != nil {
+		described.Partitions = int32(len(t.Partitions))
+		if t.Uuid != (sarama.Uuid{}) {
+			described.ID = t.Uuid.String()
+		}
+	}
+	return described
+}
+
+// Leader returns a partition's leader. If the topic exists, the result has its id even when there is an error.
+func (m Metadata) Leader(p topic.Partition) (Leader, error) {
+	exists, err := m.HasTopic(p.Topic)
 	if err != nil {
-		return leader{}, err
+		return Leader{}, err
 	}
-	if topic == nil {
-		return leader{}, fault.Setupf("topic %s: %w. Create it, or take it out of the connector", p.Topic, sarama.ErrUnknownTopicOrPartition)
+	if !exists {
+		return Leader{}, fault.Setupf("topic %s: %w. Create it, or take it out of the connector",
+			p.Topic, sarama.ErrUnknownTopicOrPartition)
 	}
-	found := leader{topicID: idOf(topic)}
-	at, ok := slices.BinarySearchFunc(topic.Partitions, p.Number, func(m *sarama.PartitionMetadata, n int32) int { return cmp.Compare(m.ID, n) })
-	if !ok {
-		return found, fault.Setupf("%s: %w. The topic has %d partitions: add more, or stop the connector and reset its offsets",
-			p, sarama.ErrUnknownTopicOrPartition, len(topic.Partitions))
+	leader := Leader{TopicID: m.Topic(p.Topic).ID}
+	partitions := m.topics[p.Topic].Partitions
+	i, found := slices.BinarySearchFunc(partitions, p.Number, func(each *sarama.PartitionMetadata, number int32) int {
+		return cmp.Compare(each.ID, number)
+	})
+	if !found {
+		return leader, fault.Setupf(
+			"%s: %w. The topic has %d partitions: add more, or stop the connector and reset its offsets",
+			p, sarama.ErrUnknownTopicOrPartition, len(partitions))
 	}
-	found.epoch = topic.Partitions[at].LeaderEpoch
-	if found.address, ok = l.brokers[topic.Partitions[at].Leader]; !ok {
-		return found, refusal(sarama.ErrLeaderNotAvailable, p, "")
+	leader.Epoch = partitions[i].LeaderEpoch
+	leader.Address, found = m.Brokers[partitions[i].Leader]
+	if !found {
+		return leader, ResponseError(sarama.ErrLeaderNotAvailable, p.String(), "")
 	}
-	return found, nil
+	return leader, nil
 }
 
-func idOf(topic *sarama.TopicMetadata) string {
-	if topic.Uuid == (sarama.Uuid{}) {
-		return ""
-	}
-	return topic.Uuid.String()
-}
-
-// topicsOf names the topics of items, each once. The result is never nil, which would mean all.
-func topicsOf[T any](items []T, topic func(T) string) []string {
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = topic(item)
+// TopicNames names the topics of some partitions, each once. The result is never nil, which would request all topics.
+func TopicNames(parts []topic.Partition) []string {
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		names[i] = p.Topic
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -122,27 +143,27 @@ func topicsOf[T any](items []T, topic func(T) string) []string {
 
 // ClusterID returns the id of the Kafka cluster.
 func (c *Client) ClusterID(ctx context.Context) (string, error) {
-	l, err := c.layout(ctx, []string{})
-	return l.clusterID, err
+	m, err := c.Metadata(ctx, []string{})
+	return m.clusterID, err
 }
 
-// Topics describes those of the named topics that exist, in order of name. If names is nil it
-// describes all but Kafka's internal ones. It never creates a topic.
+// Topics describes those of the named topics that exist, in order of name. If names is nil, it describes all topics
+// but Kafka's internal ones. It never creates a topic.
 func (c *Client) Topics(ctx context.Context, names []string) ([]Topic, error) {
 	var topics []Topic
-	err := settle(ctx, func() error {
+	err := RetryOnLeaderChange(ctx, func() error {
 		topics = nil
-		l, err := c.layout(ctx, names)
+		m, err := c.Metadata(ctx, names)
 		if err != nil {
 			return err
 		}
-		for name := range l.topics {
-			topic, err := l.topic(name)
+		for name, t := range m.topics {
+			exists, err := m.HasTopic(name)
 			if err != nil {
 				return err
 			}
-			if topic != nil && (names != nil || !topic.IsInternal) {
-				topics = append(topics, Topic{Name: name, ID: idOf(topic), Partitions: int32(len(topic.Partitions))})
+			if exists && (names != nil || !t.IsInternal) {
+				topics = append(topics, m.Topic(name))
 			}
 		}
 		return nil

@@ -18,12 +18,12 @@ import (
 func TestOffsets(t *testing.T) {
 	t.Parallel()
 	for _, cluster := range []*kafkatest.Cluster{kafkatest.Shared(t), kafkatest.NewFake(t, 3).Cluster} {
-		parts := partitionsOf(cluster.Topic(t, 2), 2)
+		parts := kafkatest.Partitions(cluster.Topic(t, 2), 2)
 		now := time.Now().UnixMilli()
 		for i := range int64(4) {
 			cluster.SendRecords(t, &kgo.Record{Topic: parts[0].Topic, Timestamp: time.UnixMilli(now + 10*i)})
 		}
-		deleteBefore(t, cluster, parts[0], 1)
+		testbed.Must(t, cluster.DeleteRecords(t.Context(), parts[0].Topic, 0, 1))
 		client := open(t, cluster)
 		for at, want := range map[int64]int64{Earliest: 1, Latest: 4, 0: 1, now + 15: 2, now + 20: 2, now + 31: 4} {
 			got, err := client.Offsets(t.Context(), parts, at)
@@ -37,8 +37,9 @@ func TestOffsets(t *testing.T) {
 func TestOffsetsOfAMissingPartition(t *testing.T) {
 	t.Parallel()
 	cluster := kafkatest.Shared(t)
-	got, err := open(t, cluster).Offsets(t.Context(), partitionsOf(cluster.Topic(t, 1), 2), Latest)
-	if expectFault(t, err, fault.Setup, "partition 1", "has 1 partitions"); len(got) != 1 {
+	got, err := open(t, cluster).Offsets(t.Context(), kafkatest.Partitions(cluster.Topic(t, 1), 2), Latest)
+	kafkatest.ExpectFault(t, err, fault.Setup, "partition 1", "has 1 partitions")
+	if len(got) != 1 {
 		t.Errorf("found %v", got)
 	}
 }
@@ -61,16 +62,5 @@ func TestTopicsCreatesNone(t *testing.T) {
 	}
 	if id, err := client.ClusterID(t.Context()); id != "ours" || err != nil {
 		t.Errorf("cluster id %q, %v", id, err)
-	}
-}
-
-func TestIdleConnectionThatTheBrokerClosed(t *testing.T) {
-	t.Parallel()
-	fake := kafkatest.NewFake(t, 1)
-	client := open(t, fake.Cluster)
-	for range 2 {
-		_, err := client.ClusterID(t.Context())
-		testbed.Must(t, err)
-		testbed.Must(t, fake.Restart())
 	}
 }

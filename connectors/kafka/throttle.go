@@ -2,18 +2,20 @@ package kafka
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"millrace/internal/retry"
 )
 
 // A broker enforces a quota by naming a throttle time in a response, and reading nothing more from
 // that connection until it has passed. Apache Kafka also leaves all partitions out of a throttled fetch.
 
-// throttleMemory is how long after its end a throttle is still reported, which bridges the pauses between them.
-const throttleMemory = 5 * time.Second
+// throttleReportTime is how long a throttle is still reported after it has ended. Without that, the status would
+// flicker between one throttle and the next.
+const throttleReportTime = 5 * time.Second
 
 // requestKind tells apart the requests that have quotas of their own.
 type requestKind string
@@ -24,13 +26,13 @@ const (
 	otherRequests requestKind = "requests"
 )
 
-// route is the requests of one kind to one broker. They wait out a throttle together, and hold up no others.
+// route identifies the requests of one kind to one broker. A throttle delays only the requests of its route.
 type route struct {
 	address string
 	kind    requestKind
 }
 
-// throttle says that a broker holds a client to a quota. It is a passing fault.
+// throttle says that a broker is enforcing a quota on the client. It is a transient fault.
 type throttle struct {
 	route
 	clientID string
@@ -40,7 +42,8 @@ type throttle struct {
 
 func (t throttle) Error() string {
 	return fmt.Sprintf("Kafka is throttling this connector: broker %s last held its %s back for %d ms. "+
-		"To go faster, raise the quota of its user, of client id %q or of the cluster", t.address, t.kind, t.length.Milliseconds(), t.clientID)
+		"To go faster, raise the quota of its user, of client id %q or of the cluster",
+		t.address, t.kind, t.length.Milliseconds(), t.clientID)
 }
 
 // Throttled describes the throttle that ends last, or returns nil if none is in force or has just ended.
@@ -53,27 +56,27 @@ func (c *Client) Throttled() error {
 			last = t
 		}
 	}
-	if time.Since(last.until) > throttleMemory {
+	if time.Since(last.until) > throttleReportTime {
 		return nil
 	}
 	return last
 }
 
-// noteThrottle takes in the throttle time of a connection's last response.
+// noteThrottle records the throttle time of a connection's last response.
 func (c *Client) noteThrottle(to route, conn *conn) {
-	length := conn.socket.throttle
+	length := conn.socket.Throttle
 	if length <= 0 {
 		return
 	}
-	conn.mutedUntil = time.Now().Add(length)
+	conn.throttledUntil = time.Now().Add(length)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if conn.mutedUntil.After(c.throttles[to].until) {
-		c.throttles[to] = throttle{route: to, clientID: c.options.ClientID, length: length, until: conn.mutedUntil}
+	if conn.throttledUntil.After(c.throttles[to].until) {
+		c.throttles[to] = throttle{route: to, clientID: c.options.ClientID, length: length, until: conn.throttledUntil}
 	}
 }
 
-// awaitThrottle waits out a route's throttle, if it has one.
+// awaitThrottle waits until a route's throttle, if it has one, has ended.
 func (c *Client) awaitThrottle(ctx context.Context, to route) error {
 	c.mu.Lock()
 	t := c.throttles[to]
@@ -83,13 +86,19 @@ func (c *Client) awaitThrottle(ctx context.Context, to route) error {
 		return nil
 	}
 	extendTimeouts(ctx, wait)
-	if !sleep(ctx, wait) {
+	if retry.Sleep(ctx, wait) != nil {
 		return fmt.Errorf("%w: %w", context.Cause(ctx), t)
 	}
 	return nil
 }
 
-// throttleOf returns the throttle time of a response to ask. sarama has no exported way to it.
+// AwaitFetchThrottle waits until fetches from a broker are not throttled. Fetch waits too, but a caller can use this to
+// wait before it reserves memory.
+func (c *Client) AwaitFetchThrottle(ctx context.Context, address string) error {
+	return c.awaitThrottle(ctx, route{address, fetches})
+}
+
+// throttleOf returns the throttle time of a response to Call. sarama exports no interface for it.
 func throttleOf(response any) time.Duration {
 	var millis int32
 	switch r := response.(type) {
@@ -117,27 +126,4 @@ func throttleOf(response any) time.Duration {
 		millis = r.ThrottleTime
 	}
 	return time.Duration(millis) * time.Millisecond
-}
-
-// greetingThrottle returns the throttle time in the start of a response to ApiVersions 3, which sarama drops.
-func greetingThrottle(response []byte) time.Duration {
-	// The size, the correlation id and the error come first. Each API has three numbers and an empty list of tags.
-	const codeAt, apisAt, apiBytes = 8, 10, 7
-	if len(response) <= apisAt || binary.BigEndian.Uint16(response[codeAt:]) != 0 {
-		return 0
-	}
-	apisPlusOne, width := binary.Uvarint(response[apisAt:])
-	if apisPlusOne == 0 || apisPlusOne > uint64(len(response)) {
-		return 0
-	}
-	at := apisAt + width
-	for range apisPlusOne - 1 {
-		if at += apiBytes; at > len(response) || response[at-1] != 0 {
-			return 0
-		}
-	}
-	if at+4 > len(response) {
-		return 0
-	}
-	return time.Duration(int32At(response, at)) * time.Millisecond
 }

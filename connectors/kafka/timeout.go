@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// timeout is a context whose deadline can be put off.
+// timeout is a context whose deadline can be postponed.
 type timeout struct {
 	context.Context
+	// outer is the nearest enclosing timeout, or nil.
 	outer *timeout
 
 	mu       sync.Mutex
@@ -19,8 +20,8 @@ type timeout struct {
 
 type timeoutKey struct{}
 
-// WithTimeout is context.WithTimeout, but does not count the time for which the requests made under
-// it wait out a throttle. A long throttle would otherwise fail the same work at each try.
+// WithTimeout is context.WithTimeout, but does not count the time that requests spend waiting for a throttle to end.
+// Otherwise a long throttle would make every attempt at the same work time out.
 func WithTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	outer, _ := ctx.Value(timeoutKey{}).(*timeout)
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -47,7 +48,7 @@ func (t *timeout) Err() error {
 	return err
 }
 
-// extendTimeouts puts off each deadline that ctx has from WithTimeout.
+// extendTimeouts postpones each deadline that ctx has from WithTimeout.
 func extendTimeouts(ctx context.Context, by time.Duration) {
 	for t, _ := ctx.Value(timeoutKey{}).(*timeout); t != nil; t = t.outer {
 		t.mu.Lock()

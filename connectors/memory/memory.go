@@ -2,7 +2,10 @@
 // have more. Nothing here waits, so work that holds memory never waits for other work that does.
 package memory
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // surplus is how much a Meter keeps of what it no longer uses, to spare its Source some calls.
 const surplus = 1 << 20
@@ -24,6 +27,12 @@ type ShortError struct {
 
 func (e *ShortError) Error() string {
 	return fmt.Sprintf("the worker has no %d MiB of memory to spare", e.Need>>20+1)
+}
+
+// IsShort reports whether err comes from a lack of memory.
+func IsShort(err error) bool {
+	_, ok := errors.AsType[*ShortError](err)
+	return ok
 }
 
 // Meter counts what one goroutine's work holds. A nil Meter, or one without a Source, allows anything.

@@ -19,14 +19,18 @@ func (f *Fake) Enforce(allows TopicPolicy) {
 		for _, setting := range topic.Configs {
 			settings[setting.Name] = *setting.Value
 		}
-		refusal := kmsg.CreateTopicsResponseTopic{Topic: topic.Topic, ErrorCode: kerr.PolicyViolation.Code, ErrorMessage: new("the policy forbids it")}
-		response := &kmsg.CreateTopicsResponse{Version: request.GetVersion(), Topics: []kmsg.CreateTopicsResponseTopic{refusal}}
+		rejection := kmsg.CreateTopicsResponseTopic{
+			Topic: topic.Topic, ErrorCode: kerr.PolicyViolation.Code, ErrorMessage: new("the policy forbids it"),
+		}
+		response := &kmsg.CreateTopicsResponse{
+			Version: request.GetVersion(), Topics: []kmsg.CreateTopicsResponseTopic{rejection},
+		}
 		return response, nil, !allows(topic.ReplicationFactor, settings)
 	})
 }
 
 // TakeOnly refuses batches that are compressed with another codec, by its number, and counts them.
-func (f *Fake) TakeOnly(codec uint8, refusal *kerr.Error) *atomic.Int64 {
+func (f *Fake) TakeOnly(codec uint8, rejection *kerr.Error) *atomic.Int64 {
 	var refused atomic.Int64
 	f.Hooks.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		f.Hooks.KeepControl()
@@ -36,10 +40,11 @@ func (f *Fake) TakeOnly(codec uint8, refusal *kerr.Error) *atomic.Int64 {
 			return nil, nil, false
 		}
 		refused.Add(1)
-		answer := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.ProduceResponseTopicPartition{
-			{Partition: topic.Partitions[0].Partition, ErrorCode: refusal.Code},
-		}}
-		return &kmsg.ProduceResponse{Version: request.GetVersion(), Topics: []kmsg.ProduceResponseTopic{answer}}, nil, true
+		result := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+		result.Partitions = []kmsg.ProduceResponseTopicPartition{
+			{Partition: topic.Partitions[0].Partition, ErrorCode: rejection.Code},
+		}
+		return &kmsg.ProduceResponse{Version: request.GetVersion(), Topics: []kmsg.ProduceResponseTopic{result}}, nil, true
 	})
 	return &refused
 }

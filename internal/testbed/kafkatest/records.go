@@ -72,3 +72,15 @@ func (c *Cluster) Read(t testing.TB, topic string, n int) []*kgo.Record {
 	}
 	return records
 }
+
+// ExpectValues checks the values of a topic's committed records.
+func (c *Cluster) ExpectValues(t testing.TB, topic string, want ...string) {
+	t.Helper()
+	var got []string
+	for _, rec := range c.Read(t, topic, len(want)) {
+		got = append(got, string(rec.Value))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the topic holds %.20q, want %q", got, want)
+	}
+}

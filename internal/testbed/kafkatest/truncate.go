@@ -95,5 +95,6 @@ func cutLog(dir string, offset int64) (end int64, err error) {
 	snapshot["segments"], _ = json.Marshal(state.Segments)
 	snapshot["aborted_txns"], _ = json.Marshal(aborted)
 	text, _ = json.Marshal(snapshot)
-	return end, errors.Join(os.Truncate(segment+".dat", size), os.Truncate(segment+".idx", batches*indexEntry), os.WriteFile(path, text, 0o600))
+	return end, errors.Join(os.Truncate(segment+".dat", size), os.Truncate(segment+".idx", batches*indexEntry),
+		os.WriteFile(path, text, 0o600))
 }
