@@ -18,8 +18,11 @@ func putUUID(b *buffer, v *format.Value) error {
 		var err error
 		if v.Kind == format.Bytes && len(v.S) == len(id) {
 			copy(id[:], v.S)
-		} else if id, err = uuid.Parse(unbraced(strings.TrimSpace(v.S))); err != nil || v.Kind != format.Text && !v.IsNumber() {
-			return b.refuse(v, "it is not 16 bytes, or 32 hexadecimal digits, grouped 8-4-4-4-12 or not at all")
+		} else {
+			id, err = uuid.Parse(unbraced(strings.TrimSpace(v.S)))
+			if err != nil || v.Kind != format.Text && !v.IsNumber() {
+				return b.reject(v, "it is not 16 bytes, or 32 hexadecimal digits, grouped 8-4-4-4-12 or not at all")
+			}
 		}
 		high, low = binary.BigEndian.Uint64(id[:]), binary.BigEndian.Uint64(id[8:])
 	}
@@ -27,7 +30,8 @@ func putUUID(b *buffer, v *format.Value) error {
 	return nil
 }
 
-// unbraced strips braces, and spoils other text of that length, whose ends uuid.Parse would ignore.
+// unbraced removes the braces around a UUID. It returns "" for any other text of that length, because uuid.Parse would
+// ignore its first and last characters and accept it.
 func unbraced(s string) string {
 	if len(s) != 38 {
 		return s
@@ -38,6 +42,7 @@ func unbraced(s string) string {
 	return ""
 }
 
+// canonicalUUID is the fast path for the usual 8-4-4-4-12 form.
 func canonicalUUID(s string) (high, low uint64, ok bool) {
 	if len(s) != 36 || s[8] != '-' || s[13] != '-' || s[18] != '-' || s[23] != '-' {
 		return 0, 0, false
@@ -49,6 +54,7 @@ func canonicalUUID(s string) (high, low uint64, ok bool) {
 	return a<<32 | b, c<<32 | d, badA|badB|badC|badD == 0
 }
 
+// These have the lowest and the highest bit of each byte set, for working on eight characters at once.
 const (
 	ones  = 0x0101010101010101
 	highs = 0x8080808080808080
@@ -72,7 +78,7 @@ func putIPv4(b *buffer, v *format.Value) error {
 	}
 	address := b.parseAddress(v).Unmap()
 	if !address.Is4() {
-		return b.refuse(v, "it is not an address such as 192.0.2.1")
+		return b.reject(v, "it is not an address such as 192.0.2.1")
 	}
 	bytes := address.As4()
 	b.appendFixed(uint64(binary.BigEndian.Uint32(bytes[:])))
@@ -82,20 +88,20 @@ func putIPv4(b *buffer, v *format.Value) error {
 func putIPv6(b *buffer, v *format.Value) error {
 	address := b.parseAddress(v)
 	if !address.IsValid() || address.Zone() != "" {
-		return b.refuse(v, "it is not an address such as 2001:db8::1 or 192.0.2.1")
+		return b.reject(v, "it is not an address such as 2001:db8::1 or 192.0.2.1")
 	}
 	bytes := address.As16()
 	b.data = append(b.data, bytes[:]...)
 	return nil
 }
 
-// parseAddress returns the zero Addr if v is none.
+// parseAddress returns the zero Addr if v is not an address.
 func (b *buffer) parseAddress(v *format.Value) (address netip.Addr) {
 	if v.Kind == format.Text {
 		address, _ = netip.ParseAddr(strings.TrimSpace(v.S))
 	} else if v.Kind == format.Bytes && v.Meaning != format.BitField {
 		address, _ = netip.AddrFromSlice([]byte(v.S))
-		b.notes.noteBytes(v)
+		b.state.noteBytes(v)
 	}
 	return address
 }

@@ -10,65 +10,68 @@ import (
 
 // buffer holds the values of one column, or of one part of a composite column, as its shape says.
 type buffer struct {
-	kind  *kind
-	data  []byte
-	ends  []uint32
-	kids  []*buffer
-	notes *notes
-	// offset remembers the zone's offset around the last time that was written.
+	typ      *colType
+	data     []byte
+	ends     []uint32
+	children []*buffer
+	state    *columnState
+	// offset caches the time zone's offset around the last time that was written.
 	offset zoneOffset
-	// fields is a named tuple's scratch space.
+	// fields is scratch space for matching an object's fields to a named tuple.
 	fields []*format.Value
-	// embedded parses composites that come as text.
+	// embedded parses an array or an object that arrives as text.
 	embedded *format.Builder
-	// trials take the values of a JSON column's typed paths.
-	trials map[*kind]*buffer
+	// scratch are scratch buffers, in which the values of a JSON column's typed paths are checked.
+	scratch map[*colType]*buffer
 }
 
-// notes is what all the writers of one column share.
-type notes struct {
+// columnState is shared by all buffers of one column.
+type columnState struct {
 	column string
-	*ledger
-	// key is the map key that is being written, and part the part of a time. Local variables would be allocated.
+	*messageState
+	// key is the map key that is being written, and part is the part of a time. They are here because as local
+	// variables they would escape to the heap.
 	key, part format.Value
 }
 
-func (b *buffer) init(k *kind, n *notes) *buffer {
-	b.kind, b.notes = k, n
-	for _, kid := range k.kids {
-		b.kids = append(b.kids, new(buffer).init(kid, n))
+func (b *buffer) init(typ *colType, state *columnState) *buffer {
+	b.typ = typ
+	b.state = state
+	for _, child := range typ.children {
+		b.children = append(b.children, new(buffer).init(child, state))
 	}
-	if k.shape == dynamicShape {
-		b.kids = []*buffer{{notes: n}} // lends its memory to each value's writer in turn
+	if typ.shape == dynamicShape {
+		// This child takes the type of each value in turn. See dynamicWriter.appendValue.
+		b.children = []*buffer{{state: state}}
 	}
 	return b
 }
 
-// write appends v, or the type's zero if v is blank.
+// write appends v, or the type's zero if v is empty or counts as null.
 func (b *buffer) write(v *format.Value) error {
-	if !b.kind.blank(v) {
-		if err := b.kind.put(b, v); !isAsNull(err) {
+	if !b.typ.isEmpty(v) {
+		if err := b.typ.put(b, v); !isAsNull(err) {
 			return err
 		}
 	}
-	b.pad(1)
+	b.appendZeros(1)
 	return nil
 }
 
 func (b *buffer) len() int {
-	switch b.kind.shape {
+	switch b.typ.shape {
 	case fixedShape:
-		return len(b.data) / b.kind.width
+		return len(b.data) / b.typ.width
 	case nullableShape:
 		return len(b.data)
 	case tupleShape:
-		return b.kids[0].len()
+		return b.children[0].len()
 	default:
 		return len(b.ends)
 	}
 }
 
-// start says where a row of a string or an array begins.
+// start returns where a row begins: in data for a string, or in the child buffer for an array.
 func (b *buffer) start(row int) int {
 	if row == 0 {
 		return 0
@@ -76,18 +79,20 @@ func (b *buffer) start(row int) int {
 	return int(b.ends[row-1])
 }
 
-// bytes returns the encoding of rows of a type without kids.
+// bytes returns the encoded values of some rows. The type must have no children.
 func (b *buffer) bytes(from, to int) []byte {
-	if b.kind.shape == fixedShape {
-		return b.data[from*b.kind.width : to*b.kind.width]
+	if b.typ.shape == fixedShape {
+		return b.data[from*b.typ.width : to*b.typ.width]
 	}
 	return b.data[b.start(from):b.start(to)]
 }
 
 // appendFixed appends the low bytes of n, as many as the type is wide.
 func (b *buffer) appendFixed(n uint64) {
-	b.data = append(b.data, byte(n), byte(n>>8), byte(n>>16), byte(n>>24), byte(n>>32), byte(n>>40), byte(n>>48), byte(n>>56))
-	b.data = b.data[:len(b.data)-8+b.kind.width]
+	// Appending all eight bytes and then dropping some is faster than a loop or a switch on the width.
+	b.data = append(b.data,
+		byte(n), byte(n>>8), byte(n>>16), byte(n>>24), byte(n>>32), byte(n>>40), byte(n>>48), byte(n>>56))
+	b.data = b.data[:len(b.data)-8+b.typ.width]
 }
 
 func (b *buffer) appendString(s string) {
@@ -100,35 +105,35 @@ func (b *buffer) appendString(s string) {
 	b.ends = append(b.ends, uint32(len(b.data)))
 }
 
-// endString completes a string whose text was appended to data from start on.
+// endString completes a string whose text has been appended to data at start, by inserting its length.
 func (b *buffer) endString(start int) {
 	var length [binary.MaxVarintLen32]byte
 	b.data = slices.Insert(b.data, start, binary.AppendUvarint(length[:0], uint64(len(b.data)-start))...)
 	b.ends = append(b.ends, uint32(len(b.data)))
 }
 
-// endArray completes an array of the n elements that were last appended to the kid.
+// endArray completes an array of the n elements that were last appended to the child.
 func (b *buffer) endArray(n int) { b.ends = append(b.ends, uint32(b.start(len(b.ends))+n)) }
 
-// pad appends the type's zero n times.
-func (b *buffer) pad(n int) {
-	k := b.kind
+// appendZeros appends the type's zero n times.
+func (b *buffer) appendZeros(n int) {
+	typ := b.typ
 	switch {
-	case k.shape == fixedShape && k.zero == nil && n == 1 && k.width <= 8:
+	case typ.shape == fixedShape && typ.zero == nil && n == 1 && typ.width <= 8:
 		b.appendFixed(0)
 		return
-	case k.shape == fixedShape && k.zero == nil:
-		b.data = append(b.data, make([]byte, n*k.width)...)
+	case typ.shape == fixedShape && typ.zero == nil:
+		b.data = append(b.data, make([]byte, n*typ.width)...)
 		return
-	case k.shape == tupleShape, k.shape == nullableShape:
-		for _, kid := range b.kids {
-			kid.pad(n)
+	case typ.shape == tupleShape, typ.shape == nullableShape:
+		for _, child := range b.children {
+			child.appendZeros(n)
 		}
 	}
 	for range n {
-		switch k.shape {
+		switch typ.shape {
 		case fixedShape:
-			b.data = append(b.data, k.zero...)
+			b.data = append(b.data, typ.zero...)
 		case stringShape, dynamicShape:
 			b.appendString("") // one zero byte, which is also a Dynamic's NULL
 		case jsonShape:
@@ -136,48 +141,51 @@ func (b *buffer) pad(n int) {
 		case nullableShape:
 			b.data = append(b.data, 1)
 		case arrayShape:
-			if k.length > 0 {
-				b.kids[0].pad(k.length)
+			if typ.length > 0 {
+				b.children[0].appendZeros(typ.length)
 			}
-			b.endArray(k.length)
+			b.endArray(typ.length)
 		case variantShape:
-			b.data, b.ends = append(b.data, nullVariant), append(b.ends, 0)
+			b.data = append(b.data, nullVariant)
+			b.ends = append(b.ends, 0)
 		case tupleShape:
 		}
 	}
 }
 
-// cut keeps the first rows, and drops whatever a failed write left behind them.
-func (b *buffer) cut(rows int) {
-	switch b.kind.shape {
+// truncate keeps the first rows. It drops the others, and anything that a failed write has left after them.
+func (b *buffer) truncate(rows int) {
+	switch b.typ.shape {
 	case fixedShape:
-		b.data = b.data[:rows*b.kind.width]
+		b.data = b.data[:rows*b.typ.width]
 	case stringShape, jsonShape, dynamicShape:
-		b.data, b.ends = b.data[:b.start(rows)], b.ends[:rows]
+		b.data = b.data[:b.start(rows)]
+		b.ends = b.ends[:rows]
 	case nullableShape:
 		b.data = b.data[:rows]
-		b.kids[0].cut(rows)
+		b.children[0].truncate(rows)
 	case arrayShape:
 		b.ends = b.ends[:rows]
-		b.kids[0].cut(b.start(rows))
+		b.children[0].truncate(b.start(rows))
 	case tupleShape:
-		for _, kid := range b.kids {
-			kid.cut(rows)
+		for _, child := range b.children {
+			child.truncate(rows)
 		}
 	case variantShape:
 		for row := len(b.data) - 1; row >= rows; row-- {
 			if b.data[row] != nullVariant {
-				b.kids[b.data[row]].cut(int(b.ends[row]))
+				b.children[b.data[row]].truncate(int(b.ends[row]))
 			}
 		}
-		b.data, b.ends = b.data[:rows], b.ends[:rows]
+		b.data = b.data[:rows]
+		b.ends = b.ends[:rows]
 	}
 }
 
-// refuse explains why v is no value of the buffer's type.
-func (b *buffer) refuse(v *format.Value, why string) error {
-	if v.Kind == format.Bytes && v.Meaning != format.BitField && !b.kind.text {
+// reject returns the error for a value that does not fit the buffer's type.
+func (b *buffer) reject(v *format.Value, why string) error {
+	if v.Kind == format.Bytes && v.Meaning != format.BitField && !b.typ.allowsEmpty {
 		why += "; these are bytes, which are not read as text unless reshape.N says cast FIELD text"
 	}
-	return fmt.Errorf("%s does not fit %.80s: %s", v.String(), b.kind.name, why)
+	return fmt.Errorf("%s does not fit %.80s: %s", v.String(), b.typ.name, why)
 }

@@ -10,40 +10,45 @@ import (
 	"millrace/connectors/format/json"
 )
 
-func nullableKind(inner *kind) *kind {
-	return around(kind{shape: nullableShape, family: inner.family, text: inner.text, nullable: true,
-		put: func(b *buffer, v *format.Value) error {
-			err := inner.put(b.kids[0], v)
-			if err == nil {
-				b.data = append(b.data, 0)
-			}
-			return err
-		}}, inner)
+func nullableType(inner *colType) *colType {
+	typ := compositeType(colType{
+		shape: nullableShape, family: inner.family, allowsEmpty: inner.allowsEmpty, nullable: true,
+	}, inner)
+	typ.put = func(b *buffer, v *format.Value) error {
+		err := inner.put(b.children[0], v)
+		if err == nil {
+			b.data = append(b.data, 0)
+		}
+		return err
+	}
+	return typ
 }
 
-// arrayKind takes a length for a QBit, whose Native layout differs from an array's.
-func arrayKind(element *kind, length int) *kind {
-	return around(kind{shape: arrayShape, family: arrayFamily, length: length, rowWise: length > 0,
-		put: func(b *buffer, v *format.Value) error {
-			if v.Kind != format.Array {
-				return b.putEmbedded(v, "an array")
-			}
-			n, err := b.kids[0].writeEach(v)
-			if err != nil {
-				return err
-			}
-			if length > 0 && n != length {
-				return b.refuse(v, fmt.Sprintf("it has %d elements", n))
-			}
-			b.endArray(n)
-			return nil
-		}}, element)
+// arrayType returns an Array, or a QBit if length is not 0. A QBit has another layout in Native, so it is sent
+// row-wise.
+func arrayType(element *colType, length int) *colType {
+	typ := compositeType(colType{shape: arrayShape, family: arrayFamily, length: length, rowWise: length > 0}, element)
+	typ.put = func(b *buffer, v *format.Value) error {
+		if v.Kind != format.Array {
+			return b.putEmbedded(v, "an array")
+		}
+		n, err := b.children[0].writeEach(v)
+		if err != nil {
+			return err
+		}
+		if length > 0 && n != length {
+			return b.reject(v, fmt.Sprintf("it has %d elements", n))
+		}
+		b.endArray(n)
+		return nil
+	}
+	return typ
 }
 
 // writeEach appends the elements of an array, and counts them.
 func (b *buffer) writeEach(array *format.Value) (int, error) {
 	n := 0
-	if err := b.notes.claim(array.Len() * b.kind.floor); err != nil {
+	if err := b.state.charge(array.Len() * b.typ.zeroSize); err != nil {
 		return 0, err
 	}
 	for element := range array.Children {
@@ -55,12 +60,13 @@ func (b *buffer) writeEach(array *format.Value) (int, error) {
 	return n, nil
 }
 
-// mapKind takes an object, or an array of pairs.
-func mapKind(key, value *kind) *kind {
-	pair := Source{}.tupleKind([]string{"key", "value"}, []*kind{key, value})
+// mapType returns a Map, which accepts an object or an array of pairs.
+func mapType(key, value *colType) *colType {
+	pair := Source{}.tupleType([]string{"key", "value"}, []*colType{key, value})
 	pair.name = "a pair of key and value"
-	return around(kind{shape: arrayShape, family: mapFamily, put: func(b *buffer, v *format.Value) error {
-		pairs := b.kids[0]
+	typ := compositeType(colType{shape: arrayShape, family: mapFamily}, pair)
+	typ.put = func(b *buffer, v *format.Value) error {
+		pairs := b.children[0]
 		if v.Kind == format.Array {
 			n, err := pairs.writeEach(v)
 			b.endArray(n)
@@ -70,7 +76,7 @@ func mapKind(key, value *kind) *kind {
 			return b.putEmbedded(v, "an object")
 		}
 		n := v.Len()
-		if err := b.notes.claim(n * pair.floor); err != nil {
+		if err := b.state.charge(n * pair.zeroSize); err != nil {
 			return err
 		}
 		for field := range v.Children {
@@ -78,11 +84,11 @@ func mapKind(key, value *kind) *kind {
 				n--
 				continue
 			}
-			b.notes.key = format.Value{Kind: format.Text, S: field.Name}
-			err := key.put(pairs.kids[0], &b.notes.key)
-			b.notes.key.S = ""
+			b.state.key = format.Value{Kind: format.Text, S: field.Name}
+			err := key.put(pairs.children[0], &b.state.key)
+			b.state.key.S = ""
 			if err == nil {
-				err = pairs.kids[1].write(field)
+				err = pairs.children[1].write(field)
 			}
 			if err != nil {
 				return fmt.Errorf("key %.80q: %w", field.Name, err)
@@ -90,11 +96,12 @@ func mapKind(key, value *kind) *kind {
 		}
 		b.endArray(n)
 		return nil
-	}}, pair)
+	}
+	return typ
 }
 
-// tupleKind takes an array or, if it has names, an object.
-func (s Source) tupleKind(names []string, elements []*kind) *kind {
+// tupleType returns a Tuple, which accepts an array or, if its elements have names, an object.
+func (s Source) tupleType(names []string, elements []*colType) *colType {
 	hidden := slices.IndexFunc(names, func(name string) bool {
 		return slices.ContainsFunc(s.Hidden, func(h string) bool { return strings.EqualFold(h, name) })
 	})
@@ -102,7 +109,8 @@ func (s Source) tupleKind(names []string, elements []*kind) *kind {
 	for i, name := range names {
 		positions[name] = i
 	}
-	return around(kind{shape: tupleShape, family: tupleFamily, name: "Tuple", names: names, put: func(b *buffer, v *format.Value) error {
+	typ := compositeType(colType{shape: tupleShape, family: tupleFamily, name: "Tuple", names: names}, elements...)
+	typ.put = func(b *buffer, v *format.Value) error {
 		switch {
 		case v.Kind == format.Object && names != nil:
 			return b.putNamed(v, names, positions)
@@ -116,17 +124,18 @@ func (s Source) tupleKind(names []string, elements []*kind) *kind {
 			return fmt.Errorf("a drop or mask cannot find %q in a tuple that comes without names; "+
 				"send an object, or mask the element by its place, [%d], in place of its name", names[hidden], hidden)
 		case v.Len() != len(elements):
-			return b.refuse(v, fmt.Sprintf("it has %d elements, not %d", v.Len(), len(elements)))
+			return b.reject(v, fmt.Sprintf("it has %d elements, not %d", v.Len(), len(elements)))
 		}
 		i := 0
 		for element := range v.Children {
-			if err := b.kids[i].write(element); err != nil {
+			if err := b.children[i].write(element); err != nil {
 				return fmt.Errorf("element %d: %w", i, err)
 			}
 			i++
 		}
 		return nil
-	}}, elements...)
+	}
+	return typ
 }
 
 // putNamed matches fields to elements by exact name, then ignoring letter case.
@@ -135,57 +144,60 @@ func (b *buffer) putNamed(v *format.Value, names []string, positions map[string]
 		b.fields = make([]*format.Value, len(names))
 	}
 	defer clear(b.fields)
-	next, matched := 0, false
+	next := 0 // Fields usually come in the tuple's order, so this element is tried first.
+	matched := false
 	var declared int64
 	for field := range v.Children {
 		i := next
 		if i >= len(names) || names[i] != field.Name {
-			i = position(v, field.Name, names, positions)
+			i = elementIndex(v, field.Name, names, positions)
 		}
 		if i < 0 && field.Meaning == format.Declared {
 			declared++
 			continue
 		}
 		if i < 0 {
-			b.notes.ignored = append(b.notes.ignored, Ignored{b.notes.column, field.Name})
+			b.state.ignored = append(b.state.ignored, Ignored{Column: b.state.column, Field: field.Name})
 			continue
 		}
 		if b.fields[i] != nil {
 			return GivenTwice(field.Name)
 		}
-		b.fields[i], next, matched = field, i+1, true
+		b.fields[i] = field
+		next = i + 1
+		matched = true
 	}
 	if !matched && v.N > declared {
-		return b.refuse(v, "none of its fields is one of "+strings.Join(names, ", "))
+		return b.reject(v, "none of its fields is one of "+strings.Join(names, ", "))
 	}
 	for i, field := range b.fields {
 		if field == nil {
-			b.kids[i].pad(1)
-		} else if err := b.kids[i].write(field); err != nil {
+			b.children[i].appendZeros(1)
+		} else if err := b.children[i].write(field); err != nil {
 			return fmt.Errorf("field %q: %w", names[i], err)
 		}
 	}
 	return nil
 }
 
-// putTimeParts gives a tuple the fields of the Protobuf message that a time stands for.
+// putTimeParts fills a tuple from a time that was decoded from a Protobuf message, with the fields of that message.
 func (b *buffer) putTimeParts(v *format.Value, names []string) error {
 	withHours := slices.Contains(names, "hours")
 	for i, name := range names {
 		n, ok := v.TimePart(name, withHours)
 		if !ok {
-			return b.refuse(v, fmt.Sprintf("it has no part named %q", name))
+			return b.reject(v, fmt.Sprintf("it has no part named %q", name))
 		}
-		b.notes.part = format.OfInt(n)
-		if err := b.kids[i].write(&b.notes.part); err != nil {
+		b.state.part = format.OfInt(n)
+		if err := b.children[i].write(&b.state.part); err != nil {
 			return fmt.Errorf("field %q: %w", name, err)
 		}
 	}
 	return nil
 }
 
-// pointKind takes a pair, an object with x and y such as Debezium's, or GeoJSON.
-func pointKind(pair *kind) *kind {
+// pointType returns a Point, which accepts a pair, an object with x and y such as Debezium's, or GeoJSON.
+func pointType(pair *colType) *colType {
 	point := *pair
 	point.put = func(b *buffer, v *format.Value) error {
 		if v.Kind != format.Object {
@@ -196,15 +208,15 @@ func pointKind(pair *kind) *kind {
 			return pair.put(b, coordinates)
 		}
 		if x == nil || y == nil {
-			return b.refuse(v, `it has neither "x" and "y" nor "coordinates"`)
+			return b.reject(v, `it has neither "x" and "y" nor "coordinates"`)
 		}
-		return errors.Join(b.kids[0].write(x), b.kids[1].write(y))
+		return errors.Join(b.children[0].write(x), b.children[1].write(y))
 	}
 	return &point
 }
 
-// position finds the element that a field of the object feeds, or -1.
-func position(object *format.Value, field string, names []string, positions map[string]int) int {
+// elementIndex returns the index of the tuple element that a field of the object feeds, or -1.
+func elementIndex(object *format.Value, field string, names []string, positions map[string]int) int {
 	if i, ok := positions[field]; ok {
 		return i
 	}
@@ -221,31 +233,33 @@ func GivenTwice(field string) error {
 	return fmt.Errorf("field %.80q is given twice; send it once", field)
 }
 
-// putEmbedded writes a composite that came inside text as JSON or as ClickHouse writes it, as in a header or a CSV cell.
+// putEmbedded writes an array or an object that arrived as text, as it does in a header or a CSV cell. The text may be
+// JSON or a ClickHouse literal. want describes the expected value, for an error.
 func (b *buffer) putEmbedded(v *format.Value, want string) error {
 	text := strings.TrimSpace(v.S)
 	if v.Kind != format.Text || text == "" || !strings.Contains("[{(", text[:1]) {
-		return b.refuse(v, "it is not "+want)
+		return b.reject(v, "it is not "+want)
 	}
 	if b.embedded == nil {
 		b.embedded = new(format.Builder)
 	}
-	if g := b.notes.growth; g != nil {
+	if g := b.state.growth; g != nil {
 		b.embedded.Memory = g.Memory
 	}
 	defer b.embedded.Trim()
 	defer b.embedded.Reset()
 	if err := json.Parse("", text, b.embedded); err != nil {
 		b.embedded.Reset()
-		if b.embedded.Reserve(maxLiteralGrowth*len(text)) != nil || json.Parse("", literalAsJSON(text, b.embedded), b.embedded) != nil {
-			return b.refuse(v, err.Error())
+		if b.embedded.Reserve(maxLiteralGrowth*len(text)) != nil ||
+			json.Parse("", literalAsJSON(text, b.embedded), b.embedded) != nil {
+			return b.reject(v, err.Error())
 		}
 	}
-	known := len(b.notes.ignored)
-	err := b.kind.put(b, b.embedded.Root())
-	for i := known; i < len(b.notes.ignored); i++ {
-		ignored := &b.notes.ignored[i]
-		ignored.Field = strings.Clone(ignored.Field) // it may lie in the builder's scratch space
+	firstNew := len(b.state.ignored)
+	err := b.typ.put(b, b.embedded.Root())
+	for i := firstNew; i < len(b.state.ignored); i++ {
+		ignored := &b.state.ignored[i]
+		ignored.Field = strings.Clone(ignored.Field) // It may point into the builder, which is about to be reset.
 	}
 	return err
 }

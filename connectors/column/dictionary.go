@@ -11,33 +11,37 @@ import (
 	"millrace/connectors/format"
 )
 
-// maxDistinct bounds the values that a dictionary can find again, since each takes up to eight slots.
-// Any others are listed as often as they come, and the server merges them.
+// maxDistinct bounds the values in a dictionary's hash table, since each takes up to eight slots. Further values are
+// added to the dictionary each time that they occur, and the server merges the duplicates.
 const maxDistinct = 1<<15 - 1
 
-// dictionary is the distinct values of some pieces, and an index into them for each row.
+// dictionary is the LowCardinality encoding of some rows: their distinct values, and an index into those for each row.
 type dictionary struct {
 	*distinct
+	// indexes has 1<<widthLog bytes for each row.
 	indexes  []byte
 	widthLog int
 }
 
-// newDictionary gives up, and returns nil, once it has met more than so many values.
-func newDictionary(k *kind, pieces []piece, most int) *dictionary {
-	rows := countRows(pieces)
+// newDictionary returns nil as soon as it finds more than limit distinct values.
+func newDictionary(typ *colType, ranges []rowRange, limit int) *dictionary {
+	rows := countRows(ranges)
 	d := &dictionary{distinct: newDistinct(), indexes: make([]byte, 4*rows), widthLog: 2}
-	if k.shape == nullableShape { // index 0 is NULL, whatever value stands there
-		null := new(buffer).init(k.kids[0], nil)
-		null.pad(1)
-		d.data, d.ends = null.data, append(d.ends, uint32(len(null.data)))
+	if typ.shape == nullableShape { // Index 0 means NULL, so it gets a placeholder value.
+		null := new(buffer).init(typ.children[0], nil)
+		null.appendZeros(1)
+		d.data = null.data
+		d.ends = append(d.ends, uint32(len(null.data)))
 	}
 	indexes, rest := d.indexes, d.indexes
-	for _, p := range pieces {
-		if d.index(p, rest); d.len() > most {
+	for _, r := range ranges {
+		d.index(r, rest)
+		if d.len() > limit {
 			return nil
 		}
-		rest = rest[4*(p.to-p.from):]
+		rest = rest[4*(r.to-r.from):]
 	}
+	// Narrow the indexes in place, if they fit into fewer bytes.
 	if d.len() <= math.MaxUint8 {
 		for i := range rows {
 			indexes[i] = indexes[4*i]
@@ -49,21 +53,22 @@ func newDictionary(k *kind, pieces []piece, most int) *dictionary {
 		}
 		d.widthLog = 1
 	}
-	d.indexes, d.slots = indexes[:rows<<d.widthLog], nil
+	d.indexes = indexes[:rows<<d.widthLog]
+	d.slots = nil
 	return d
 }
 
 // dictionary writes a LowCardinality column.
-func (o *output) dictionary(d *dictionary, places []uint32) {
+func (o *output) dictionary(d *dictionary, dests []uint32) {
 	if len(d.indexes) == 0 {
 		return
 	}
-	const ownKeys = 1<<9 | 1<<10 // the block brings all its keys, and replaces those before
-	o.word(ownKeys | uint64(d.widthLog))
-	o.word(uint64(d.len()))
+	const ownKeys = 1<<9 | 1<<10 // The block has all of its keys, and they replace any earlier ones.
+	o.putUint64(ownKeys | uint64(d.widthLog))
+	o.putUint64(uint64(d.len()))
 	o.share(d.data)
-	o.word(uint64(len(d.indexes) >> d.widthLog))
-	o.fixed(slices.Values([][]byte{d.indexes}), 1<<d.widthLog, places)
+	o.putUint64(uint64(len(d.indexes) >> d.widthLog))
+	o.fixed(slices.Values([][]byte{d.indexes}), 1<<d.widthLog, dests)
 }
 
 // distinct numbers values in the order in which they first appear. It is several times as fast as a
@@ -77,32 +82,39 @@ type distinct struct {
 	salt  [2]uint64
 }
 
-// slot is empty while its size is zero, which no encoded value's is.
+// slot is an entry of the hash table. It is empty if its size is zero, since no encoded value has that size.
+// head and tail are the value itself if it has up to 16 bytes. For a longer value, head is its hash.
 type slot struct {
 	head, tail  uint64
 	size, index uint32
 }
 
 func newDistinct() *distinct {
-	return &distinct{ends: []uint32{0}, slots: make([]slot, 16), seed: maphash.MakeSeed(), salt: [2]uint64{rand.Uint64(), rand.Uint64()}}
+	return &distinct{
+		ends: []uint32{0}, slots: make([]slot, 16), seed: maphash.MakeSeed(), salt: [2]uint64{rand.Uint64(), rand.Uint64()},
+	}
 }
 
 func (d *distinct) len() int { return len(d.ends) - 1 }
 
-// index writes the 32-bit index of each row of the piece into dst, which is zeroed.
-func (d *distinct) index(p piece, dst []byte) {
-	values, nulls := p.buffer, []byte(nil)
-	if p.kind.shape == nullableShape {
-		values, nulls = p.kids[0], p.data
+// index writes the 32-bit index of each row of the range into dst, which must be zeroed.
+func (d *distinct) index(r rowRange, dst []byte) {
+	values := r.buffer
+	var nulls []byte
+	if r.typ.shape == nullableShape {
+		values = r.children[0]
+		nulls = r.data
 	}
-	data, width := format.View(values.data), values.kind.width
-	end := p.from * width
+	data := format.View(values.data)
+	width := values.typ.width // 0 for strings
+	end := r.from * width
 	if width == 0 {
-		end = values.start(p.from)
+		end = values.start(r.from)
 	}
-	for row := p.from; row < p.to; row++ {
+	for row := r.from; row < r.to; row++ {
 		start := end
-		if end += width; width == 0 {
+		end += width
+		if width == 0 {
 			end = int(values.ends[row])
 		}
 		if nulls != nil && nulls[row] != 0 {
@@ -120,7 +132,7 @@ func (d *distinct) index(p piece, dst []byte) {
 			copy(padded[:], data[start:end])
 			key.head, key.tail = binary.LittleEndian.Uint64(padded[:]), binary.LittleEndian.Uint64(padded[8:])
 		}
-		at := d.home(key)
+		at := d.firstSlot(key)
 		for {
 			s := &d.slots[at]
 			if s.head == key.head && s.tail == key.tail && s.size == key.size &&
@@ -134,15 +146,17 @@ func (d *distinct) index(p piece, dst []byte) {
 			}
 			at = (at + 1) & (len(d.slots) - 1)
 		}
-		binary.LittleEndian.PutUint32(dst[4*(row-p.from):], key.index)
+		binary.LittleEndian.PutUint32(dst[4*(row-r.from):], key.index)
 	}
 }
 
-func (d *distinct) home(key slot) int {
+// firstSlot returns the slot at which the search for a key begins.
+func (d *distinct) firstSlot(key slot) int {
 	high, low := bits.Mul64(key.head^d.salt[0], key.tail^d.salt[1])
 	return int((high^low)*0x9e3779b97f4a7c15>>32) & (len(d.slots) - 1)
 }
 
+// add appends a new value, enters it into the empty slot at, and returns its index.
 func (d *distinct) add(at int, key slot, value string) uint32 {
 	key.index = uint32(d.len())
 	d.data = append(d.data, value...)
@@ -151,7 +165,7 @@ func (d *distinct) add(at int, key slot, value string) uint32 {
 		return key.index
 	}
 	d.slots[at] = key
-	// A collision costs a mispredicted branch on every row that meets it, so small tables stay sparse.
+	// A collision costs a mispredicted branch for each row with that value, so small tables are kept sparse.
 	if n := len(d.ends); 2*n > len(d.slots) || 16*n > len(d.slots) && len(d.slots) < 4096 {
 		old := d.slots
 		d.slots = make([]slot, 4*len(old))
@@ -159,7 +173,7 @@ func (d *distinct) add(at int, key slot, value string) uint32 {
 			if s.size == 0 {
 				continue
 			}
-			at := d.home(s)
+			at := d.firstSlot(s)
 			for d.slots[at].size != 0 {
 				at = (at + 1) & (len(d.slots) - 1)
 			}

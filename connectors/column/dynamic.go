@@ -27,40 +27,49 @@ const (
 	jsonCode     = "\x30\x00\x80\x08\x20\x00\x00\x00"
 )
 
-// dynamicWriter gives each value the type of its own kind, and writes it with that type's writer.
-type dynamicWriter map[string]*kind
+// dynamicWriter chooses a ClickHouse type for each value, and writes the value as that type. It is keyed by type code.
+type dynamicWriter map[string]*colType
 
-// dynamicKind is sent row-wise, where each value carries its type and the server sorts them.
-func (r reading) dynamicKind() *kind {
-	utc := reading{zone: time.UTC, wide: r.wide}.withoutOverflow()
+// dynamicType returns Dynamic. It is always sent row-wise, where each value simply follows its type. In Native, the
+// values would have to be grouped by type.
+func (opts typeOptions) dynamicType() *colType {
+	utc := typeOptions{zone: time.UTC, wideTimes: opts.wideTimes}.withoutOverflow()
 	w := dynamicWriter{
-		uint64Code: utc.integerKind(8, false), int64Code: utc.integerKind(8, true), int256Code: utc.integerKind(32, true),
-		float32Code: utc.floatKind(4), float64Code: utc.floatKind(8), date32Code: utc.dateKind(4),
-		stringCode: stringKind(), boolCode: boolKind(), jsonCode: jsonKind(nil),
+		uint64Code:  utc.integerType(8, false),
+		int64Code:   utc.integerType(8, true),
+		int256Code:  utc.integerType(32, true),
+		float32Code: utc.floatType(4),
+		float64Code: utc.floatType(8),
+		date32Code:  utc.dateType(4),
+		stringCode:  stringType(),
+		boolCode:    boolType(),
+		jsonCode:    jsonType(nil),
 	}
 	for precision := range 10 {
-		w[instantCode+string(byte(precision))], _ = utc.instantKind(8, precision, nil)
+		w[instantCode+string(byte(precision))], _ = utc.instantType(8, precision, nil)
 	}
 	for scale := range maxDecimalScale + 1 {
-		w[decimalCode+string(byte(scale))] = utc.decimalKind(76, scale)
+		w[decimalCode+string(byte(scale))] = utc.decimalType(76, scale)
 	}
-	for _, k := range w {
-		k.name = "Dynamic"
+	for _, typ := range w {
+		typ.name = "Dynamic"
 	}
-	return &kind{shape: dynamicShape, text: true, nullable: true, rowWise: true, put: func(b *buffer, v *format.Value) error {
+	typ := &colType{shape: dynamicShape, allowsEmpty: true, nullable: true, rowWise: true}
+	typ.put = func(b *buffer, v *format.Value) error {
 		if err := b.expectText(textSize(v) + 8*v.Span()); err != nil {
 			return err
 		}
 		err := w.appendTyped(b, v)
 		b.ends = append(b.ends, uint32(len(b.data)))
 		return err
-	}}
+	}
+	return typ
 }
 
 const maxDecimalScale = 76
 
 func dynamicCodeOf(v *format.Value) string {
-	if schemaDecimal(v) {
+	if isSchemaDecimal(v) {
 		return decimalCode + string(min(v.Scale, maxDecimalScale))
 	}
 	switch v.Kind {
@@ -108,12 +117,16 @@ func (w dynamicWriter) appendTyped(b *buffer, v *format.Value) error {
 }
 
 func (w dynamicWriter) appendValue(b *buffer, code string, v *format.Value) error {
-	lent := b.kids[0]
-	lent.kind, lent.data, lent.ends = w[code], b.data, lent.ends[:0]
-	err := lent.kind.put(lent, v)
-	b.data, lent.data = lent.data, nil
+	// The child borrows b's data, so the value is appended there without a copy.
+	child := b.children[0]
+	child.typ = w[code]
+	child.data = b.data
+	child.ends = child.ends[:0]
+	err := child.typ.put(child, v)
+	b.data = child.data
+	child.data = nil
 	if isAsNull(err) {
-		return lent.refuse(v, "it is out of range")
+		return child.reject(v, "it is out of range")
 	}
 	return err
 }

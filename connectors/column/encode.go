@@ -34,7 +34,7 @@ func Encode(spans []Span, batchTime time.Time) Body {
 		body.Parts = out.finish()
 		return body
 	}
-	columns, rowWise := choose(spans, body.Rows, batchTime)
+	columns, rowWise := selectColumns(spans, body.Rows, batchTime)
 	for _, c := range columns {
 		body.Columns = append(body.Columns, *c.def)
 	}
@@ -43,7 +43,8 @@ func Encode(spans []Span, batchTime time.Time) Body {
 		out.header(body.Columns)
 		out.rows(spans, columns)
 	} else {
-		body.Format, body.block = Native, newBlock(spans, columns, body.Rows)
+		body.Format = Native
+		body.block = newBlock(spans, columns, body.Rows)
 		out.native(body.block, nil)
 	}
 	body.Parts = out.finish()
@@ -63,74 +64,82 @@ func merge(spans []Span) (merged []Span, rows int) {
 	return merged, rows
 }
 
-// chosen is a column of the block.
-type chosen struct {
-	*compiled
+// selectedColumn is a column that is sent in the block.
+type selectedColumn struct {
+	*compiledColumn
 	index int
-	// filler holds defaults, for the rows whose own buffer does not.
+	// filler holds default values, for the rows that have none in their own buffer.
 	filler *buffer
 }
 
-// choose picks the block's columns, and says whether they must be sent row by row.
-func choose(spans []Span, rows int, batchTime time.Time) (columns []chosen, rowWise bool) {
+// selectColumns picks the block's columns, and says whether they must be sent row by row.
+func selectColumns(spans []Span, rows int, batchTime time.Time) (columns []selectedColumn, rowWise bool) {
 	schema := spans[0].Rows.schema
-	add := func(index, missing, longest int) {
-		c := chosen{compiled: &schema.columns[index], index: index}
+	add := func(index, missing, longestRun int) {
+		c := selectedColumn{compiledColumn: &schema.columns[index], index: index}
 		if missing > 0 {
-			longest = min(longest, max(maxFillerBytes/max(c.floor, 1), 1))
-			c.filler = new(buffer).init(c.kind, &notes{ledger: new(ledger)})
-			if c.fallback == DefaultBatchTime {
-				now := schema.timeValue(c.kind, batchTime)
-				for range longest {
-					if c.kind.put(c.filler, &now) != nil { // only for a clock that is centuries off
-						c.filler.cut(0)
-						c.filler.pad(longest)
-						break
-					}
-				}
-			} else {
-				c.appendDefaults(c.filler, longest)
-			}
+			c.filler = schema.newFiller(c.compiledColumn, longestRun, batchTime)
 		}
 		columns = append(columns, c)
-		rowWise = rowWise || c.kind.rowWise || missing > 0 && c.fallback == DefaultComputed
+		needsServerDefault := missing > 0 && c.fallback == DefaultComputed
+		rowWise = rowWise || c.typ.rowWise || needsServerDefault
 	}
-	spare := -1
+	firstUnused := -1
 	for i, c := range schema.columns {
 		if c.err != nil {
 			continue
 		}
-		missing, longest := 0, 1
+		missing := 0
+		longestRun := 1
 		for _, span := range spans {
-			cells := &span.Rows.columns[i]
-			cells.missing(span.From, span.To, func(from, to int) {
+			data := &span.Rows.columns[i]
+			data.missing(span.From, span.To, func(from, to int) {
 				missing += to - from
-				if from >= cells.rows || c.fallback == DefaultBatchTime {
-					longest = max(longest, min(to-from, maxFiller))
+				if from >= data.rows || c.fallback == DefaultBatchTime {
+					longestRun = max(longestRun, min(to-from, maxFiller))
 				}
 			})
 		}
 		if missing < rows || c.alwaysSent {
-			add(i, missing, longest)
-		} else if spare < 0 {
-			spare = i
+			add(i, missing, longestRun)
+		} else if firstUnused < 0 {
+			firstUnused = i
 		}
 	}
-	if len(columns) == 0 && spare >= 0 { // a block needs a column to have rows
-		add(spare, rows, min(rows, maxFiller))
+	if len(columns) == 0 && firstUnused >= 0 { // A block without any column could not have rows.
+		add(firstUnused, rows, min(rows, maxFiller))
 	}
 	return columns, rowWise
 }
 
-// maxFiller is the most defaults that are built for one column; longer runs repeat them.
+// newFiller returns a buffer of up to n default values of a column.
+func (s *Schema) newFiller(c *compiledColumn, n int, batchTime time.Time) *buffer {
+	n = min(n, max(maxFillerBytes/max(c.defaultSize, 1), 1))
+	filler := new(buffer).init(c.typ, &columnState{messageState: new(messageState)})
+	if c.fallback != DefaultBatchTime {
+		c.appendDefaults(filler, n)
+		return filler
+	}
+	now := s.timeValue(c.typ, batchTime)
+	for range n {
+		if c.typ.put(filler, &now) != nil { // This happens only if the clock is wrong by centuries.
+			filler.truncate(0)
+			filler.appendZeros(n)
+			break
+		}
+	}
+	return filler
+}
+
+// maxFiller bounds the default values that are built for one column. A longer run of rows uses them repeatedly.
 const maxFiller = 4096
 
-// maxFillerBytes makes them fewer for a wide type.
+// maxFillerBytes lowers that bound for a wide type.
 const maxFillerBytes = 16 << 10
 
-// missing calls visit with each run of rows in a range that have no value. No run crosses the end of
-// the buffer.
-func (c *cells) missing(from, to int, visit func(from, to int)) {
+// missing calls visit with each run of rows in a range that have no value. A run is either wholly in the buffer, or
+// wholly after its end.
+func (c *columnData) missing(from, to int, visit func(from, to int)) {
 	for _, g := range c.gapsFrom(from) {
 		if int(g.from) >= to {
 			break
@@ -142,7 +151,8 @@ func (c *cells) missing(from, to int, visit func(from, to int)) {
 	}
 }
 
-func (c *cells) gapsFrom(row int) []gap {
+// gapsFrom returns the gaps that end after a row.
+func (c *columnData) gapsFrom(row int) []gap {
 	return c.gaps[sort.Search(len(c.gaps), func(i int) bool { return int(c.gaps[i].to) > row }):]
 }
 
@@ -150,40 +160,42 @@ func (c *cells) gapsFrom(row int) []gap {
 func (o *output) header(columns []Def) {
 	o.open = binary.AppendUvarint(o.open, uint64(len(columns)))
 	for _, c := range columns {
-		o.text(c.Name)
+		o.putText(c.Name)
 	}
 	for _, c := range columns {
-		o.text(c.Type)
+		o.putText(c.Type)
 	}
 	o.flush()
 }
 
 // rows writes RowBinaryWithDefaults.
-func (o *output) rows(spans []Span, columns []chosen) {
+func (o *output) rows(spans []Span, columns []selectedColumn) {
 	gaps := make([][]gap, len(columns))
 	for _, span := range spans {
 		for i, c := range columns {
 			gaps[i] = span.Rows.columns[c.index].gapsFrom(span.From)
 		}
 		for row := span.From; row < span.To; row++ {
-			o.reserve(sharedBytes)
+			o.reserve(minSharedBytes)
 			dst := o.open
 			for i := range columns {
 				c := &columns[i]
-				cells := &span.Rows.columns[c.index]
-				missing := row >= cells.rows
+				data := &span.Rows.columns[c.index]
+				missing := row >= data.rows
 				if g := gaps[i]; len(g) > 0 && int(g[0].from) <= row {
-					if missing = true; int(g[0].to) == row+1 {
+					missing = true
+					if int(g[0].to) == row+1 {
 						gaps[i] = g[1:]
 					}
 				}
+				// Each value follows a flag, which is 1 if the server is to compute the DEFAULT instead.
 				switch {
 				case !missing:
-					dst = cells.appendRow(append(dst, 0), row)
+					dst = data.encodeRow(append(dst, 0), row)
 				case c.fallback == DefaultComputed:
 					dst = append(dst, 1)
 				default:
-					dst = c.filler.appendRow(append(dst, 0), 0)
+					dst = c.filler.encodeRow(append(dst, 0), 0)
 				}
 			}
 			o.open = dst

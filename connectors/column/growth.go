@@ -6,19 +6,18 @@ import (
 )
 
 const (
-	// sortBytes is the sorter's memory for each row, if no column is wider than a stub.
+	// sortBytes is the sorter's memory for each row, if no column is wider than a stringRef.
 	sortBytes = 20
-	// fewGaps rows without a value are written without a word: each was counted when it ended.
-	fewGaps = 64
+	// Up to this many defaults are written without calling Growth.Expect. EndRow has counted each of them once.
+	maxUncheckedDefaults = 64
 )
 
-// Growth watches the memory of some Rows. Their writers count down what they may add, which costs a
-// subtraction, and only then are the buffers measured.
+// Growth checks that there is memory for some Rows before they grow. Measuring the buffers is slow, so writers only
+// subtract from an allowance, and Check is called when that runs out.
 type Growth struct {
-	// Check makes sure of memory for the next bytes, and returns how many more may follow them before
-	// it is called again.
+	// Check reserves memory for the next bytes, and returns the allowance that may follow them.
 	Check func(next int) (step int, err error)
-	// Memory counts the trees of JSON that comes inside text.
+	// Memory counts what is needed to parse JSON that arrives inside a text value.
 	Memory *memory.Meter
 	left   int
 }
@@ -28,30 +27,33 @@ func (g *Growth) Expect(bytes int) error {
 	if g == nil {
 		return nil
 	}
-	if g.left -= bytes; g.left >= 0 {
+	g.left -= bytes
+	if g.left >= 0 {
 		return nil
 	}
 	return g.check(bytes)
 }
 
+// check is kept out of line so that Expect is small enough to be inlined.
+//
 //go:noinline
 func (g *Growth) check(bytes int) (err error) {
 	g.left, err = g.Check(bytes)
 	return err
 }
 
-// Restart has the next bytes checked.
+// Restart drops the allowance, so that the next write calls Check.
 func (g *Growth) Restart() { g.left = 0 }
 
-// Watch has the rows announce what they write.
-func (r *Rows) Watch(g *Growth) { r.ledger.growth = g }
+// Watch makes the rows report to g what they are about to write.
+func (r *Rows) Watch(g *Growth) { r.message.growth = g }
 
-// expectText announces bytes that do not fit into the buffer's data as it is.
+// expectText calls Growth.Expect if the buffer's data has to grow for so many bytes.
 func (b *buffer) expectText(bytes int) error {
 	if bytes+8 <= cap(b.data)-len(b.data) {
 		return nil
 	}
-	return b.notes.growth.Expect(bytes + cap(b.data)/4)
+	return b.state.growth.Expect(bytes + cap(b.data)/4)
 }
 
 // textSize is about the length of a value as text or as JSON.
@@ -63,15 +65,16 @@ func textSize(v *format.Value) int {
 	n := 0
 	inside := v.Inside()
 	for i := range inside {
-		if n += len(inside[i].Name) + number; inside[i].Kind < format.Array {
+		n += len(inside[i].Name) + number
+		if inside[i].Kind < format.Array {
 			n += len(inside[i].S)
 		}
 	}
 	return n
 }
 
-// Forecast returns the memory that the rows hold once their buffers have made room for more bytes,
-// leaving out those bytes, and the largest buffer that may be copied for that.
+// Forecast predicts the effect of writing more bytes. held is the memory of the rows after their buffers have grown,
+// without those bytes. copied is the size of the largest buffer that may be copied in order to grow.
 func (r *Rows) Forecast(more int) (held, copied int) {
 	held = r.Cap()
 	grow := func(length, capacity int) {
@@ -91,36 +94,40 @@ func (r *Rows) Forecast(more int) (held, copied int) {
 	return held, copied
 }
 
-// EncodingSize returns about the memory that encoding and sorting the rows takes beside them.
+// EncodingSize estimates the additional memory that it takes to encode and sort the rows.
 func (r *Rows) EncodingSize() int {
 	if r.joined != nil {
 		return 0
 	}
-	n, widest, sorted := 0, len(stub{}), true
+	n := 0
+	widest := len(stringRef{})
+	sortable := true
 	for i := range r.columns {
 		c := &r.columns[i]
-		k := c.buffer.kind
-		if k == nil || c.rows == 0 {
+		typ := c.buffer.typ
+		if typ == nil || c.rows == 0 {
 			continue
 		}
-		if k.rowWise || c.fallback == DefaultComputed && (len(c.gaps) > 0 || c.rows < r.Len()) {
+		lacksValues := len(c.gaps) > 0 || c.rows < r.Len()
+		if typ.rowWise || c.fallback == DefaultComputed && lacksValues {
+			// A row-wise block is a copy of all the data, with a flag for each value.
 			return r.Size() + r.Len()*len(r.columns)
 		}
-		sorted = sorted && k.flat()
+		sortable = sortable && typ.flat()
 		c.walk(func(b *buffer) {
 			switch {
-			case b.kind == nil:
-			case b.kind.dictionary:
+			case b.typ == nil:
+			case b.typ.lowCardinality:
 				n += b.size() + 4*b.len()
-			case b.kind.shape == arrayShape:
+			case b.typ.shape == arrayShape:
 				n += 8 * len(b.ends)
 			default:
-				widest = max(widest, b.kind.width)
+				widest = max(widest, b.typ.width)
 			}
 		})
 	}
-	if sorted && r.Len() > 1 {
-		n += r.Len() * (sortBytes + widest - len(stub{}))
+	if sortable && r.Len() > 1 {
+		n += r.Len() * (sortBytes + widest - len(stringRef{}))
 	}
 	return n
 }

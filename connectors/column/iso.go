@@ -12,6 +12,7 @@ func parseISO(s string) (timelayout.Reading, bool) {
 	if len(s) < 10 {
 		return timelayout.Reading{}, false
 	}
+	// These are "00-00-00" and "00:00:00" as little-endian words.
 	const dashes, colons = ones*'0' ^ ('0'^'-')*(1<<16|1<<40), ones*'0' ^ ('0'^':')*(1<<16|1<<40)
 	date, ok := threePairs(format.Word(s, 2) ^ dashes)
 	century := twoDigits(s, 0)
@@ -19,37 +20,41 @@ func parseISO(s string) (timelayout.Reading, bool) {
 	if !ok || !exists || century < 0 {
 		return timelayout.Reading{}, false
 	}
-	m := timelayout.Reading{Wall: days * secondsPerDay}
+	t := timelayout.Reading{Wall: days * secondsPerDay}
 	var clock uint64
 	switch {
 	case len(s) == 10:
-		m.Form = timelayout.DateOnly
-		return m, true
+		t.Form = timelayout.DateOnly
+		return t, true
 	case s[10] != ' ' && s[10]|0x20 != 't', len(s) < 16:
 		return timelayout.Reading{}, false
 	case len(s) >= 19 && s[16] == ':':
 		clock = format.Word(s, 11) ^ colons
-		if s = s[19:]; s != "" {
-			m.Nanos, s = cutFraction(s)
+		s = s[19:]
+		if s != "" {
+			t.Nanos, s = cutFraction(s)
 		}
 	default: // no seconds
-		clock, s = (format.Word(s, 8)>>24^colons)&(1<<40-1), s[16:]
+		clock = (format.Word(s, 8)>>24 ^ colons) & (1<<40 - 1)
+		s = s[16:]
 	}
 	clock, ok = threePairs(clock)
 	hour, minute, second := int64(uint8(clock)), int64(uint8(clock>>24)), int64(uint8(clock>>48))
 	if !ok || hour > 23 || minute > 59 || second > 59 {
 		return timelayout.Reading{}, false
 	}
-	m.Wall += hour*3600 + minute*60 + second
+	t.Wall += hour*3600 + minute*60 + second
 	if s != "" {
-		if m.Form = timelayout.Zoned; s != "Z" {
-			m.Offset, ok = parseOffset(s)
+		t.Form = timelayout.Zoned
+		if s != "Z" {
+			t.Offset, ok = parseOffset(s)
 		}
 	}
-	return m, ok
+	return t, ok
 }
 
-// threePairs reads a word such as "24-01-15", less the bits of "00-00-00", into bytes 0, 3 and 6.
+// threePairs reads three two-digit numbers at once. w is eight characters such as "24-01-15", XORed with "00-00-00".
+// The numbers are in bytes 0, 3 and 6 of the result.
 func threePairs(w uint64) (uint64, bool) {
 	// Adding sets the high bit of a digit above 9, and of a separator that is not the expected one.
 	const limits = ones*(0x80-10) + 9*(1<<16|1<<40)
@@ -84,7 +89,7 @@ func parseOffset(s string) (int32, bool) {
 	if s == "Z" || s == "z" || s == "UTC" || s == "GMT" {
 		return 0, true
 	}
-	// Java adds the zone's name, which says no more than the offset does.
+	// Java appends the zone's name in brackets. The offset before it is enough.
 	if open := strings.IndexByte(s, '['); open > 0 && strings.HasSuffix(s, "]") {
 		return parseOffset(s[:open])
 	}

@@ -2,37 +2,39 @@ package column
 
 import "slices"
 
-// joined describes Rows that each hold one whole message, in a format that the server parses.
+// joined marks Rows in which each row is one whole message. The messages are passed through for the server to parse.
 type joined struct{ format string }
 
-// NewJoined returns empty buffers for whole messages. RowBinary is sent with the types that it was
-// checked against, so that the server refuses it after an ALTER instead of misreading it.
+// NewJoined returns empty Rows for whole messages. RowBinary is sent with the column types that it was checked against,
+// so that after an ALTER the server rejects it instead of misreading it.
 func (s *Schema) NewJoined(format string) *Rows {
 	r := &Rows{schema: s, joined: &joined{format}}
-	messages := buffer{kind: &kind{shape: stringShape}, notes: &notes{ledger: &r.ledger}}
-	r.columns = []cells{{buffer: messages, compiled: &compiled{def: &Def{}}}}
+	messages := buffer{typ: &colType{shape: stringShape}, state: &columnState{messageState: &r.message}}
+	r.columns = []columnData{{buffer: messages, compiledColumn: &compiledColumn{def: &Def{}}}}
 	return r
 }
 
-// ExpectMessage announces a message of so many bytes to joined Rows.
+// ExpectMessage checks that there is memory to append a whole message of so many bytes.
 func (r *Rows) ExpectMessage(bytes int) error { return r.columns[0].expectText(bytes) }
 
-// AppendMessage adds a row to joined Rows: the bytes that frame appends, which must end where a row of
-// the format does.
+// AppendMessage adds a whole message as one row. frame appends its bytes, which must end where a row of the format
+// does.
 func (r *Rows) AppendMessage(origin int64, frame func(block []byte) ([]byte, error)) error {
 	c := &r.columns[0]
 	data, err := frame(c.data)
 	if err != nil {
 		return err
 	}
-	c.data, c.ends = data, append(c.ends, uint32(len(data)))
+	c.data = data
+	c.ends = append(c.ends, uint32(len(data)))
 	c.rows++
 	r.origins = append(r.origins, origin)
 	return nil
 }
 
 func (j *joined) encode(out *output, spans []Span, body *Body) {
-	body.Format, body.Columns = j.format, spans[0].Rows.Table().Columns
+	body.Format = j.format
+	body.Columns = spans[0].Rows.Table().Columns
 	if j.format == "RowBinary" {
 		body.Format = "RowBinaryWithNamesAndTypes"
 		out.header(body.Columns)
@@ -47,7 +49,7 @@ func (j *joined) encode(out *output, spans []Span, body *Body) {
 func (s *Schema) SkipRow(data []byte) ([]byte, bool) {
 	for _, c := range s.columns {
 		var ok bool
-		if data, ok = c.kind.walk(data, nil); !ok {
+		if data, ok = c.typ.scanRowBinary(data, nil); !ok {
 			return nil, false
 		}
 	}
@@ -56,9 +58,10 @@ func (s *Schema) SkipRow(data []byte) ([]byte, bool) {
 
 // CanSkip reports whether the end of a column's value can be found in RowBinary.
 func (s *Schema) CanSkip(column int) bool {
-	return s.columns[column].kind != nil && !s.columns[column].kind.opaque()
+	return s.columns[column].typ != nil && !s.columns[column].typ.opaque()
 }
 
-func (k *kind) opaque() bool {
-	return k.shape == jsonShape || k.shape == dynamicShape || slices.ContainsFunc(k.kids, (*kind).opaque)
+// opaque reports whether the type is or contains JSON or Dynamic, whose RowBinary encoding depends on settings.
+func (typ *colType) opaque() bool {
+	return typ.shape == jsonShape || typ.shape == dynamicShape || slices.ContainsFunc(typ.children, (*colType).opaque)
 }

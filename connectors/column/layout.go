@@ -8,10 +8,10 @@ import (
 	"millrace/connectors/timelayout"
 )
 
-// Layout says how a column's times are written. The zero Layout takes the usual spellings.
+// Layout says how a column's times are written. The zero Layout accepts the usual formats.
 type Layout struct {
 	pattern *timelayout.Layout
-	// changedRule is for Counts: the first release gave every pattern to package time.
+	// changedRule is copied to Counts.ChangedRule. The first release read every pattern as a layout of package time.
 	changedRule bool
 	epoch       bool
 	unit        format.Unit
@@ -33,7 +33,7 @@ func ParseLayout(text string) (Layout, error) {
 	return Layout{pattern: pattern, changedRule: pattern.HasGoPartInText()}, nil
 }
 
-// Check finds a slip in the pattern.
+// Check returns an error if the pattern has a likely mistake.
 func (l Layout) Check() error {
 	if l.pattern == nil {
 		return nil
@@ -41,7 +41,7 @@ func (l Layout) Check() error {
 	return l.pattern.CheckForReading()
 }
 
-// otherPatterns are the spellings in digits, beside those of parseISO, that can be read in only one way.
+// otherPatterns are the numeric formats that are unambiguous, apart from those that parseISO reads.
 var otherPatterns = []*timelayout.Layout{
 	timelayout.MustCompile("%Y%m%dT%H%M%S%z"), timelayout.MustCompile("%Y%m%dT%H%M%S"),
 	timelayout.MustCompile("%F %T %z %Z"),
@@ -49,15 +49,15 @@ var otherPatterns = []*timelayout.Layout{
 	timelayout.MustCompile("%F %T"), timelayout.MustCompile("%F"), timelayout.MustCompile("%FZ"),
 }
 
-// parseText reads a time in one of the usual spellings.
+// parseText reads a time in one of the usual formats.
 func parseText(s string) (timelayout.Reading, bool) {
 	s = strings.TrimSpace(s)
-	if m, ok := parseISO(s); ok {
-		return m, true
+	if t, ok := parseISO(s); ok {
+		return t, true
 	}
 	for _, pattern := range otherPatterns {
-		if m, ok := pattern.Read(s); ok {
-			return m, true
+		if t, ok := pattern.Read(s); ok {
+			return t, true
 		}
 	}
 	return timelayout.ReadNamedMonth(s)
@@ -65,6 +65,6 @@ func parseText(s string) (timelayout.Reading, bool) {
 
 // IsTime reports whether s is a time in ISO 8601, and whether it is a date alone.
 func IsTime(s string) (ok, alone bool) {
-	m, ok := parseISO(s)
-	return ok, m.Form == timelayout.DateOnly
+	t, ok := parseISO(s)
+	return ok, t.Form == timelayout.DateOnly
 }

@@ -7,22 +7,24 @@ import (
 	"millrace/connectors/format"
 )
 
-// maxLiteralGrowth is the most bytes of JSON for one of a literal.
+// maxLiteralGrowth is the most bytes of JSON that one byte of a literal can become.
 const maxLiteralGrowth = 6
 
 var literalEscapes = map[byte]byte{'0': 0, 'a': '\a', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v'}
 
-// literalAsJSON respells an array, map or tuple as ClickHouse writes it, such as {1:('a',NULL)}, in
-// out's scratch space. Anything else comes out as malformed JSON.
+// literalAsJSON converts a ClickHouse literal of an array, a map or a tuple, such as {1:('a',NULL)}, to JSON in out's
+// scratch space. Any other text gives malformed JSON.
 func literalAsJSON(text string, out *format.Builder) string {
-	start, dst := len(out.Scratch), out.Scratch
+	dst := out.Scratch
+	start := len(dst)
 	for i := 0; i < len(text); {
 		length := strings.IndexAny(text[i:], "'()[]{}:, ")
 		switch c := text[i]; {
 		case length < 0:
 			return ""
 		case length > 0:
-			dst = appendLiteralWord(dst, text[i:i+length], strings.HasPrefix(strings.TrimLeft(text[i+length:], " "), ":"))
+			isKey := strings.HasPrefix(strings.TrimLeft(text[i+length:], " "), ":")
+			dst = appendLiteralWord(dst, text[i:i+length], isKey)
 		case c == '\'':
 			dst, length = appendLiteralString(dst, text[i:])
 		case c == '(':

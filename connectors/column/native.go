@@ -6,157 +6,159 @@ import (
 	"math"
 )
 
-// piece is some rows of one buffer.
-type piece struct {
+// rowRange is the consecutive rows of one buffer. It excludes the row to.
+type rowRange struct {
 	*buffer
 	from, to int
 }
 
-func countRows(pieces []piece) (rows int) {
-	for _, p := range pieces {
-		rows += p.to - p.from
+func countRows(ranges []rowRange) (rows int) {
+	for _, r := range ranges {
+		rows += r.to - r.from
 	}
 	return rows
 }
 
-// block is the rows of a Native block, where they lie.
+// block refers to the rows of a Native block in their buffers. It does not copy them.
 type block struct {
 	schema  *Schema
 	rows    int
-	columns []laid
+	columns []blockColumn
 	// dictionaries are made when the block is first written.
-	dictionaries map[*kind]*dictionary
+	dictionaries map[*colType]*dictionary
 }
 
-// laid is one column of a block.
-type laid struct {
-	*compiled
-	pieces []piece
+// blockColumn is one column of a block.
+type blockColumn struct {
+	*compiledColumn
+	ranges []rowRange
 }
 
-func newBlock(spans []Span, columns []chosen, rows int) *block {
-	b := &block{schema: spans[0].Rows.schema, rows: rows, dictionaries: map[*kind]*dictionary{}}
+func newBlock(spans []Span, columns []selectedColumn, rows int) *block {
+	b := &block{schema: spans[0].Rows.schema, rows: rows, dictionaries: map[*colType]*dictionary{}}
 	for _, c := range columns {
-		pieces := make([]piece, 0, len(spans))
+		ranges := make([]rowRange, 0, len(spans))
 		for _, span := range spans {
-			pieces = c.appendPieces(pieces, span)
+			ranges = c.appendRanges(ranges, span)
 		}
-		b.columns = append(b.columns, laid{c.compiled, pieces})
+		b.columns = append(b.columns, blockColumn{c.compiledColumn, ranges})
 	}
 	return b
 }
 
-// native writes a block as HTTP takes it: without block info or serialization flags. With places,
-// each row goes to its own.
-func (o *output) native(b *block, places []uint32) {
+// native writes a block in the form that ClickHouse takes over HTTP, which has no block info or serialization flags.
+// If dests is not nil, row i is written as row dests[i].
+func (o *output) native(b *block, dests []uint32) {
 	o.open = binary.AppendUvarint(binary.AppendUvarint(o.open, uint64(len(b.columns))), uint64(b.rows))
 	for _, c := range b.columns {
-		o.text(c.def.Name)
-		o.text(c.def.Type)
-		o.prefix(c.kind)
-		o.values(b, c.kind, c.pieces, places)
+		o.putText(c.def.Name)
+		o.putText(c.def.Type)
+		o.prefix(c.typ)
+		o.values(b, c.typ, c.ranges, dests)
 	}
 }
 
-func (c chosen) appendPieces(pieces []piece, span Span) []piece {
-	cells := &span.Rows.columns[c.index]
+// appendRanges appends the column's rows of a span. Rows whose default is not in the buffer come from the filler.
+func (c selectedColumn) appendRanges(ranges []rowRange, span Span) []rowRange {
+	data := &span.Rows.columns[c.index]
 	next := span.From
-	if c.filler != nil && (span.To > cells.rows || c.fallback == DefaultBatchTime) {
-		cells.missing(span.From, span.To, func(from, to int) {
-			if from < cells.rows && c.fallback != DefaultBatchTime {
+	if c.filler != nil && (span.To > data.rows || c.fallback == DefaultBatchTime) {
+		data.missing(span.From, span.To, func(from, to int) {
+			if from < data.rows && c.fallback != DefaultBatchTime {
 				return // the buffer holds these defaults itself
 			}
 			if from > next {
-				pieces = append(pieces, piece{&cells.buffer, next, from})
+				ranges = append(ranges, rowRange{&data.buffer, next, from})
 			}
-			for most := c.filler.len(); from < to; from += most {
-				pieces = append(pieces, piece{c.filler, 0, min(to-from, most)})
+			for step := c.filler.len(); from < to; from += step {
+				ranges = append(ranges, rowRange{c.filler, 0, min(to-from, step)})
 			}
 			next = to
 		})
 	}
 	if next < span.To {
-		pieces = append(pieces, piece{&cells.buffer, next, span.To})
+		ranges = append(ranges, rowRange{&data.buffer, next, span.To})
 	}
-	return pieces
+	return ranges
 }
 
 // prefix writes the versions of the encodings within a type, which all precede its data.
-func (o *output) prefix(k *kind) {
+func (o *output) prefix(typ *colType) {
 	const dictionaryPerBlock, jsonAsText, plainDiscriminators = 1, 1, 0
 	switch {
-	case k.dictionary:
-		o.word(dictionaryPerBlock)
-	case k.shape == jsonShape:
-		o.word(jsonAsText)
-	case k.shape == variantShape:
-		o.word(plainDiscriminators)
+	case typ.lowCardinality:
+		o.putUint64(dictionaryPerBlock)
+	case typ.shape == jsonShape:
+		o.putUint64(jsonAsText)
+	case typ.shape == variantShape:
+		o.putUint64(plainDiscriminators)
 	}
-	for _, kid := range k.kids {
-		o.prefix(kid)
+	for _, child := range typ.children {
+		o.prefix(child)
 	}
 }
 
-func (o *output) values(b *block, k *kind, pieces []piece, places []uint32) {
+// values writes the data of a type, and then that of its children.
+func (o *output) values(b *block, typ *colType, ranges []rowRange, dests []uint32) {
 	switch {
-	case k.dictionary:
-		if b.dictionaries[k] == nil {
-			b.dictionaries[k] = newDictionary(k, pieces, math.MaxInt)
+	case typ.lowCardinality:
+		if b.dictionaries[typ] == nil {
+			b.dictionaries[typ] = newDictionary(typ, ranges, math.MaxInt)
 		}
-		o.dictionary(b.dictionaries[k], places)
+		o.dictionary(b.dictionaries[typ], dests)
 		return
-	case k.shape == arrayShape:
+	case typ.shape == arrayShape:
 		total := 0
-		for _, p := range pieces {
-			first := p.start(p.from)
-			for _, end := range p.ends[p.from:p.to] {
-				o.word(uint64(total + int(end) - first))
+		for _, r := range ranges {
+			first := r.start(r.from)
+			for _, end := range r.ends[r.from:r.to] {
+				o.putUint64(uint64(total + int(end) - first))
 			}
-			total += p.start(p.to) - first
+			total += r.start(r.to) - first
 		}
-	case k.shape == nullableShape, k.shape == variantShape:
-		o.fixed(dataOf(pieces, 1), 1, places)
-	case k.shape == fixedShape:
-		o.fixed(dataOf(pieces, k.width), k.width, places)
+	case typ.shape == nullableShape, typ.shape == variantShape:
+		o.fixed(dataOf(ranges, 1), 1, dests)
+	case typ.shape == fixedShape:
+		o.fixed(dataOf(ranges, typ.width), typ.width, dests)
 		return
-	case k.shape != tupleShape:
-		o.strings(pieces, places)
+	case typ.shape != tupleShape:
+		o.strings(ranges, dests)
 		return
 	}
-	inner := make([]piece, len(pieces))
-	for i, kid := range k.kids {
-		for j, p := range pieces {
-			inner[j] = p.inner(i)
+	inner := make([]rowRange, len(ranges))
+	for i, child := range typ.children {
+		for j, r := range ranges {
+			inner[j] = r.childRange(i)
 		}
-		o.values(b, kid, inner, places)
+		o.values(b, child, inner, dests)
 	}
 }
 
-// dataOf yields the data of pieces that have so many bytes of it for each row.
-func dataOf(pieces []piece, width int) iter.Seq[[]byte] {
+// dataOf yields the data of each range, for a type that has width bytes of data in each row.
+func dataOf(ranges []rowRange, width int) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for _, p := range pieces {
-			if !yield(p.data[p.from*width : p.to*width]) {
+		for _, r := range ranges {
+			if !yield(r.data[r.from*width : r.to*width]) {
 				return
 			}
 		}
 	}
 }
 
-// inner returns the rows of a kid that belong to the piece.
-func (p piece) inner(kid int) piece {
-	in := piece{p.kids[kid], p.from, p.to}
-	switch p.kind.shape {
+// childRange returns the rows of a child buffer that belong to the range.
+func (r rowRange) childRange(child int) rowRange {
+	in := rowRange{r.children[child], r.from, r.to}
+	switch r.typ.shape {
 	case arrayShape:
-		in.from, in.to = p.start(p.from), p.start(p.to)
+		in.from, in.to = r.start(r.from), r.start(r.to)
 	case variantShape:
 		in.from, in.to = 0, 0
-		for row := p.from; row < p.to; row++ {
-			if int(p.data[row]) == kid {
+		for row := r.from; row < r.to; row++ {
+			if int(r.data[row]) == child {
 				if in.to == 0 {
-					in.from = int(p.ends[row])
+					in.from = int(r.ends[row])
 				}
-				in.to = int(p.ends[row]) + 1
+				in.to = int(r.ends[row]) + 1
 			}
 		}
 	default:

@@ -2,12 +2,12 @@ package column
 
 import "errors"
 
-// ErrCannotTell is in the chain of every error that says a table cannot show which records it has rows of.
+// ErrCannotTell is wrapped by every error that says that a table cannot show which records its rows came from.
 var ErrCannotTell = errors.New("the table cannot show which records it has")
 
 // Origin names the columns that say which record a row came from.
 type Origin struct {
-	// Topic is empty if the table has no such column, and one topic feeds it.
+	// Topic is empty if the table has no such column, which is allowed when only one topic feeds it.
 	Topic, Partition, Offset string
 }
 

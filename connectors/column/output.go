@@ -6,13 +6,13 @@ import (
 )
 
 const (
-	// sharedBytes is the size from which a buffer is referred to rather than copied.
-	sharedBytes = 2 << 10
-	// chunkBytes is as large as the memory for copies grows; after that it comes in more chunks.
-	chunkBytes = 256 << 10
+	// minSharedBytes is the size from which data becomes a part of its own instead of being copied.
+	minSharedBytes = 2 << 10
+	// maxChunkBytes bounds one allocation for copied data.
+	maxChunkBytes = 256 << 10
 )
 
-// output gathers the parts of a Body or, when it sorts, yields each as soon as it is written.
+// output collects the parts of a Body. With a sorter, it instead yields each part as soon as that is written.
 type output struct {
 	parts [][]byte
 	// open is the part that is being written, and chunk the size of its memory.
@@ -20,7 +20,7 @@ type output struct {
 	chunk int
 
 	sorter *sorter
-	// yield is nil once it has had enough.
+	// yield is set to nil once it has returned false.
 	yield func([]byte) bool
 }
 
@@ -29,8 +29,9 @@ func (o *output) reserve(n int) {
 	if cap(o.open)-len(o.open) >= n {
 		return
 	}
-	if o.flush(); cap(o.open) < max(n, chunkBytes) {
-		o.chunk = min(max(2*o.chunk, 2*sharedBytes), chunkBytes)
+	o.flush()
+	if cap(o.open) < max(n, maxChunkBytes) {
+		o.chunk = min(max(2*o.chunk, 2*minSharedBytes), maxChunkBytes)
 		o.open = make([]byte, 0, max(n, o.chunk))
 	}
 }
@@ -40,8 +41,9 @@ func (o *output) flush() {
 	if n == 0 {
 		return
 	}
-	if o.add(o.open); o.sorter != nil {
-		n = 0 // the memory serves again
+	o.add(o.open)
+	if o.sorter != nil {
+		n = 0 // The part has been consumed, so its memory can be used again.
 	}
 	o.open = o.open[n:n]
 }
@@ -54,9 +56,9 @@ func (o *output) add(part []byte) {
 	}
 }
 
-// share adds bytes that will not change while they are in use.
+// share adds bytes, without copying them if they are many. They must not change while the parts are in use.
 func (o *output) share(b []byte) {
-	if len(b) < sharedBytes {
+	if len(b) < minSharedBytes {
 		o.reserve(len(b))
 		o.open = append(o.open, b...)
 		return
@@ -65,12 +67,12 @@ func (o *output) share(b []byte) {
 	o.add(b)
 }
 
-func (o *output) word(n uint64) {
+func (o *output) putUint64(n uint64) {
 	o.reserve(8)
 	o.open = binary.LittleEndian.AppendUint64(o.open, n)
 }
 
-func (o *output) text(s string) {
+func (o *output) putText(s string) {
 	o.open = append(binary.AppendUvarint(o.open, uint64(len(s))), s...)
 }
 

@@ -16,26 +16,26 @@ const (
 	OverflowNull  Overflow = "null"
 )
 
-// errAsNull is what a writer returns, having written nothing, for a value that is to count as null.
+// errAsNull is returned by put, which has then written nothing, for a value that is to be treated as null.
 var errAsNull = errors.New("it counts as null, which has no place here")
 
 // isAsNull does not unwrap: a wrapped errAsNull is about a part of the value, such as a map's key.
 func isAsNull(err error) bool { return err == errAsNull } //nolint:errorlint // see above
 
-// overflow decides on a value that is out of range. It returns nil if the writer is to clamp it.
-func (r *reading) overflow(b *buffer, v *format.Value, why string) error {
-	switch r.Overflow {
+// overflow applies the column's Overflow to a value that is out of range. It returns nil if the caller must clamp it.
+func (opts *typeOptions) overflow(b *buffer, v *format.Value, why string) error {
+	switch opts.Overflow {
 	case OverflowClamp:
-		b.notes.counts.Overflows++
+		b.state.counts.Overflows++
 		return nil
 	case OverflowNull:
-		b.notes.counts.Overflows++
+		b.state.counts.Overflows++
 		return errAsNull
 	default:
-		if r.Overflow != overflowNotOffered {
-			why += ", or set column." + b.notes.column + ".overflow to clamp or null"
+		if opts.Overflow != overflowNotOffered {
+			why += ", or set column." + b.state.column + ".overflow to clamp or null"
 		}
-		return b.refuse(v, why)
+		return b.reject(v, why)
 	}
 }
 
@@ -43,7 +43,7 @@ func (r *reading) overflow(b *buffer, v *format.Value, why string) error {
 // the column's Overflow does not apply.
 const overflowNotOffered Overflow = "-"
 
-func (r reading) withoutOverflow() reading {
-	r.Overflow = overflowNotOffered
-	return r
+func (opts typeOptions) withoutOverflow() typeOptions {
+	opts.Overflow = overflowNotOffered
+	return opts
 }

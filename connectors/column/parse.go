@@ -18,33 +18,35 @@ var aliases = map[string]string{
 }
 
 // parse compiles a type as the server spells it.
-func (r reading) parse(name string) (*kind, error) {
+func (opts typeOptions) parse(name string) (*colType, error) {
 	name = strings.TrimSpace(name)
-	base, args := name, []string(nil)
+	base := name
+	var args []string
 	if open := strings.IndexByte(name, '('); open > 0 && strings.HasSuffix(name, ")") {
-		base, args = name[:open], splitArguments(name[open+1:len(name)-1])
+		base = name[:open]
+		args = splitArguments(name[open+1 : len(name)-1])
 	}
-	k, err := r.parseScalar(base, args)
-	if k == nil && err == nil {
-		k, err = r.parseComposite(base, args)
+	typ, err := opts.parseScalar(base, args)
+	if typ == nil && err == nil {
+		typ, err = opts.parseComposite(base, args)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if k == nil {
+	if typ == nil {
 		return nil, fmt.Errorf("no message can give a value of type %s", name)
 	}
-	return named(k, name), nil
+	return named(typ, name), nil
 }
 
-func named(k *kind, name string) *kind {
-	k.name = name
-	k.measure()
-	return k
+func named(typ *colType, name string) *colType {
+	typ.name = name
+	typ.setZeroSize()
+	return typ
 }
 
 // parseScalar returns nil for a type that it does not know.
-func (r reading) parseScalar(base string, args []string) (*kind, error) {
+func (opts typeOptions) parseScalar(base string, args []string) (*colType, error) {
 	number := func(i int) int {
 		if i < len(args) {
 			if n, err := strconv.Atoi(args[i]); err == nil {
@@ -54,73 +56,75 @@ func (r reading) parseScalar(base string, args []string) (*kind, error) {
 		return -1
 	}
 	switch base {
-	case "Int8", "Int16", "Int32", "Int64", "Int128", "Int256", "UInt8", "UInt16", "UInt32", "UInt64", "UInt128", "UInt256":
+	case "Int8", "Int16", "Int32", "Int64", "Int128", "Int256",
+		"UInt8", "UInt16", "UInt32", "UInt64", "UInt128", "UInt256":
 		bits, _ := strconv.Atoi(strings.TrimLeft(base, "UInt"))
-		return r.integerKind(bits/8, base[0] == 'I'), nil
+		return opts.integerType(bits/8, base[0] == 'I'), nil
 	case "BFloat16":
-		return r.floatKind(2), nil
+		return opts.floatType(2), nil
 	case "Float32":
-		return r.floatKind(4), nil
+		return opts.floatType(4), nil
 	case "Float64":
-		return r.floatKind(8), nil
+		return opts.floatType(8), nil
 	case "Bool":
-		return boolKind(), nil
+		return boolType(), nil
 	case "Decimal":
-		return r.decimalKind(number(0), number(1)), nil
+		return opts.decimalType(number(0), number(1)), nil
 	case "String":
-		return stringKind(), nil
+		return stringType(), nil
 	case "FixedString":
-		return fixedStringKind(number(0)), nil
+		return fixedStringType(number(0)), nil
 	case "UUID":
-		return &kind{width: 16, order: unsignedOrder, put: putUUID}, nil
+		return &colType{width: 16, order: unsignedOrder, put: putUUID}, nil
 	case "IPv4":
-		return &kind{width: 4, order: unsignedOrder, put: putIPv4}, nil
+		return &colType{width: 4, order: unsignedOrder, put: putIPv4}, nil
 	case "IPv6":
-		return &kind{width: 16, order: byteOrder, put: putIPv6}, nil
+		return &colType{width: 16, order: byteOrder, put: putIPv6}, nil
 	case "Enum8":
-		return enumKind(1, args), nil
+		return enumType(1, args), nil
 	case "Enum16":
-		return enumKind(2, args), nil
+		return enumType(2, args), nil
 	case "Date":
-		return r.dateKind(2), nil
+		return opts.dateType(2), nil
 	case "Date32":
-		return r.dateKind(4), nil
+		return opts.dateType(4), nil
 	case "DateTime":
-		return r.instantKind(4, 0, args)
+		return opts.instantType(4, 0, args)
 	case "DateTime64":
-		return r.instantKind(8, number(0), args[min(1, len(args)):])
+		return opts.instantType(8, number(0), args[min(1, len(args)):])
 	case "Time":
-		return r.clockKind(4, 0), nil
+		return opts.clockType(4, 0), nil
 	case "Time64":
-		return r.clockKind(8, number(0)), nil
+		return opts.clockType(8, number(0)), nil
 	case "JSON":
-		return r.withoutOverflow().parseJSON(args)
+		return opts.withoutOverflow().parseJSON(args)
 	case "Dynamic":
-		return r.dynamicKind(), nil
+		return opts.dynamicType(), nil
 	}
 	if strings.HasPrefix(base, "Interval") {
-		return r.integerKind(8, true), nil
+		return opts.integerType(8, true), nil
 	}
 	return nil, nil
 }
 
 // parseComposite returns nil for a type that it does not know.
-func (r reading) parseComposite(base string, args []string) (*kind, error) {
+func (opts typeOptions) parseComposite(base string, args []string) (*colType, error) {
 	if alias, ok := aliases[base]; ok {
-		return r.parse(alias)
+		return opts.parse(alias)
 	}
 	var names []string
 	length := 0
 	switch {
 	case base == "Point":
-		return pointKind(r.tupleKind(nil, []*kind{named(r.floatKind(8), "Float64"), named(r.floatKind(8), "Float64")})), nil
+		x, y := named(opts.floatType(8), "Float64"), named(opts.floatType(8), "Float64")
+		return pointType(opts.tupleType(nil, []*colType{x, y})), nil
 	case base == "Variant":
-		// What one member cannot hold, the next may.
-		r = r.withoutOverflow()
+		// A value that is out of range for one member must be offered to the next, and not be clamped.
+		opts = opts.withoutOverflow()
 	case base == "Geometry":
 		args = geometries
 	case base == "SimpleAggregateFunction" && len(args) == 2:
-		return r.parse(args[1])
+		return opts.parse(args[1])
 	case base == "QBit" && len(args) == 2:
 		length, _ = strconv.Atoi(args[1])
 		args = args[:1]
@@ -129,45 +133,45 @@ func (r reading) parseComposite(base string, args []string) (*kind, error) {
 	case base == "AggregateFunction", len(args) == 0:
 		return nil, nil
 	}
-	kids := make([]*kind, len(args))
+	children := make([]*colType, len(args))
 	for i, arg := range args {
 		var err error
-		if kids[i], err = r.parse(arg); err != nil {
+		if children[i], err = opts.parse(arg); err != nil {
 			return nil, err
 		}
 	}
 	switch {
-	case len(kids) == 0:
+	case len(children) == 0:
 	case base == "Nullable":
-		return nullableKind(kids[0]), nil
+		return nullableType(children[0]), nil
 	case base == "LowCardinality":
-		kids[0].dictionary = true
-		return kids[0], nil
+		children[0].lowCardinality = true
+		return children[0], nil
 	case base == "Array", base == "QBit":
-		return arrayKind(kids[0], length), nil
-	case base == "Map" && len(kids) == 2:
-		return mapKind(kids[0], kids[1]), nil
+		return arrayType(children[0], length), nil
+	case base == "Map" && len(children) == 2:
+		return mapType(children[0], children[1]), nil
 	case base == "Tuple":
-		return r.tupleKind(names, kids), nil
+		return opts.tupleType(names, children), nil
 	case base == "Nested":
-		return arrayKind(r.tupleKind(names, kids), 0), nil
+		return arrayType(opts.tupleType(names, children), 0), nil
 	case base == "Variant":
-		return variantKind(kids), nil
+		return variantType(children), nil
 	case base == "Geometry":
-		return geometryKind(kids), nil
+		return geometryType(children), nil
 	}
 	return nil, nil
 }
 
-// in returns the reading for the zone that a type's arguments name, if they do.
-func (r reading) in(args []string) (reading, error) {
+// withZone returns the options with the time zone that a type's arguments name, if they name one.
+func (opts typeOptions) withZone(args []string) (typeOptions, error) {
 	if len(args) == 0 {
-		return r, nil
+		return opts, nil
 	}
 	name, _ := unquote(args[0])
 	var err error
-	r.zone, err = time.LoadLocation(name)
-	return r, err
+	opts.zone, err = time.LoadLocation(name)
+	return opts, err
 }
 
 // splitArguments cuts at the commas that are outside quotes and brackets.
@@ -185,7 +189,8 @@ func splitArguments(s string) []string {
 			depth--
 		case ',':
 			if depth == 0 {
-				args, start = append(args, strings.TrimSpace(s[start:i])), i+1
+				args = append(args, strings.TrimSpace(s[start:i]))
+				start = i + 1
 			}
 		}
 	}
@@ -195,14 +200,16 @@ func splitArguments(s string) []string {
 	return args
 }
 
-// splitNames parts a tuple's elements into names, if they have them, and types.
+// splitNames splits a tuple's elements into their names, if they have any, and their types.
 func splitNames(args []string) (names, types []string) {
 	for _, arg := range args {
 		if strings.IndexAny(arg, "`\"") == 0 {
 			name, rest := unquote(arg)
-			names, arg = append(names, name), rest
+			names = append(names, name)
+			arg = rest
 		} else if name, rest, ok := strings.Cut(arg, " "); ok && !strings.Contains(name, "(") {
-			names, arg = append(names, name), rest
+			names = append(names, name)
+			arg = rest
 		}
 		types = append(types, arg)
 	}

@@ -2,26 +2,28 @@ package column
 
 import "encoding/binary"
 
-// appendRow appends one value in RowBinary.
-func (b *buffer) appendRow(dst []byte, row int) []byte {
-	switch b.kind.shape {
+// encodeRow appends one value in RowBinary.
+func (b *buffer) encodeRow(dst []byte, row int) []byte {
+	switch b.typ.shape {
 	case nullableShape:
-		if dst = append(dst, b.data[row]); b.data[row] == 0 {
-			dst = b.kids[0].appendRow(dst, row)
+		dst = append(dst, b.data[row])
+		if b.data[row] == 0 {
+			dst = b.children[0].encodeRow(dst, row)
 		}
 	case arrayShape:
 		from, to := b.start(row), b.start(row+1)
 		dst = binary.AppendUvarint(dst, uint64(to-from))
 		for element := from; element < to; element++ {
-			dst = b.kids[0].appendRow(dst, element)
+			dst = b.children[0].encodeRow(dst, element)
 		}
 	case tupleShape:
-		for _, kid := range b.kids {
-			dst = kid.appendRow(dst, row)
+		for _, child := range b.children {
+			dst = child.encodeRow(dst, row)
 		}
 	case variantShape:
-		if dst = append(dst, b.data[row]); b.data[row] != nullVariant {
-			dst = b.kids[b.data[row]].appendRow(dst, int(b.ends[row]))
+		dst = append(dst, b.data[row])
+		if b.data[row] != nullVariant {
+			dst = b.children[b.data[row]].encodeRow(dst, int(b.ends[row]))
 		}
 	default:
 		dst = append(dst, b.bytes(row, row+1)...)
@@ -29,16 +31,17 @@ func (b *buffer) appendRow(dst []byte, row int) []byte {
 	return dst
 }
 
-// read appends the RowBinary value that src starts with, and returns the rest.
-func (b *buffer) read(src []byte) ([]byte, bool) { return b.kind.walk(src, b) }
+// appendRowBinary appends the RowBinary value that src starts with, and returns the rest.
+func (b *buffer) appendRowBinary(src []byte) ([]byte, bool) { return b.typ.scanRowBinary(src, b) }
 
-// walk passes over one RowBinary value, and appends it to b unless that is nil. It reports false if
-// the value is cut short, or is a JSON or a Dynamic, whose encodings depend on settings.
-func (k *kind) walk(src []byte, b *buffer) ([]byte, bool) {
-	switch k.shape {
+// scanRowBinary returns what follows the first RowBinary value in src, and appends that value to b unless b is nil.
+// It reports false if the value is cut short, or is a JSON or a Dynamic, whose encodings depend on settings.
+func (typ *colType) scanRowBinary(src []byte, b *buffer) ([]byte, bool) {
+	switch typ.shape {
 	case fixedShape, stringShape:
-		size, prefix := uint64(k.width), 0
-		if k.shape == stringShape {
+		size := uint64(typ.width)
+		prefix := 0
+		if typ.shape == stringShape {
 			if size, prefix = binary.Uvarint(src); prefix <= 0 {
 				return nil, false
 			}
@@ -48,21 +51,23 @@ func (k *kind) walk(src []byte, b *buffer) ([]byte, bool) {
 		}
 		end := prefix + int(size)
 		if b != nil {
-			if b.data = append(b.data, src[:end]...); prefix > 0 {
+			b.data = append(b.data, src[:end]...)
+			if prefix > 0 {
 				b.ends = append(b.ends, uint32(len(b.data)))
 			}
 		}
 		return src[end:], true
 	case nullableShape, variantShape:
-		return k.walkChoice(src, b)
+		return typ.scanTagged(src, b)
 	case arrayShape:
 		n, prefix := binary.Uvarint(src)
 		if prefix <= 0 || n > uint64(len(src)) {
 			return nil, false
 		}
-		src, ok := src[prefix:], true
+		src = src[prefix:]
+		ok := true
 		for i := uint64(0); i < n && ok; i++ {
-			src, ok = k.kids[0].walk(src, b.kid(0))
+			src, ok = typ.children[0].scanRowBinary(src, b.child(0))
 		}
 		if b != nil {
 			b.endArray(int(n))
@@ -70,8 +75,8 @@ func (k *kind) walk(src []byte, b *buffer) ([]byte, bool) {
 		return src, ok
 	case tupleShape:
 		ok := true
-		for i := 0; i < len(k.kids) && ok; i++ {
-			src, ok = k.kids[i].walk(src, b.kid(i))
+		for i := 0; i < len(typ.children) && ok; i++ {
+			src, ok = typ.children[i].scanRowBinary(src, b.child(i))
 		}
 		return src, ok
 	default:
@@ -79,32 +84,33 @@ func (k *kind) walk(src []byte, b *buffer) ([]byte, bool) {
 	}
 }
 
-// walkChoice passes over a byte that says NULL or which kid follows.
-func (k *kind) walkChoice(src []byte, b *buffer) ([]byte, bool) {
+// scanTagged is scanRowBinary for a Nullable or a Variant, whose first byte says NULL or which child's value follows.
+func (typ *colType) scanTagged(src []byte, b *buffer) ([]byte, bool) {
 	if len(src) == 0 {
 		return nil, false
 	}
 	choice := int(src[0])
-	if k.shape == nullableShape && choice == 1 || k.shape == variantShape && choice == nullVariant {
+	if typ.shape == nullableShape && choice == 1 || typ.shape == variantShape && choice == nullVariant {
 		if b != nil {
-			b.pad(1)
+			b.appendZeros(1)
 		}
 		return src[1:], true
 	}
-	if choice >= len(k.kids) {
+	if choice >= len(typ.children) {
 		return nil, false
 	}
 	if b != nil {
-		if b.data = append(b.data, src[0]); k.shape == variantShape {
-			b.ends = append(b.ends, uint32(b.kids[choice].len()))
+		b.data = append(b.data, src[0])
+		if typ.shape == variantShape {
+			b.ends = append(b.ends, uint32(b.children[choice].len()))
 		}
 	}
-	return k.kids[choice].walk(src[1:], b.kid(choice))
+	return typ.children[choice].scanRowBinary(src[1:], b.child(choice))
 }
 
-func (b *buffer) kid(i int) *buffer {
+func (b *buffer) child(i int) *buffer {
 	if b == nil {
 		return nil
 	}
-	return b.kids[i]
+	return b.children[i]
 }

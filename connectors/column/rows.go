@@ -9,32 +9,35 @@ import (
 )
 
 // Rows are reusable column buffers for one Table. A row is written with Put, in any order of
-// columns, and finished with EndRow. After an error, Cut back to a row that was finished.
+// columns, and finished with EndRow. After an error, the unfinished row must be dropped.
 type Rows struct {
 	schema  *Schema
-	columns []cells
+	columns []columnData
 	// groups write one element of a Nested column into the buffers of its members.
 	groups  []buffer
 	origins []int64
-	// given counts the values of this row that took the place of a default written here.
+	// given counts the values in the current row of the columns that Schema.filled counts. If it ends up lower than that,
+	// the row has a default that was written here, and defaulted is set.
 	given     int
 	defaulted bool
-	ledger    ledger
-	// joined is set when each row is a whole message for the server to parse.
+
+	message messageState
+	// joined is set if each row is a whole message for the server to parse.
 	joined *joined
 }
 
-// cells are the values of one column. A row that lacks a value costs nothing until a later one has
-// one, so a sparse table is as cheap as a narrow one.
-type cells struct {
+// columnData holds the values of one column. Defaults are written only when a later row has a value, so a table with
+// many unused columns is as cheap as a narrow one.
+type columnData struct {
 	buffer
-	*compiled
+	*compiledColumn
 	// rows counts the rows in the buffer. All later ones lack a value, and so do those in gaps.
 	rows int
 	gaps []gap
 	// weight is 1 if a value counts towards Rows.given.
 	weight int
-	own    notes
+	// ownState is what buffer.state points to.
+	ownState columnState
 }
 
 // gap is a run of rows that hold their default, or a placeholder for it.
@@ -42,21 +45,22 @@ type gap struct{ from, to int32 }
 
 // NewRows returns empty buffers.
 func (s *Schema) NewRows() *Rows {
-	r := &Rows{schema: s, columns: make([]cells, len(s.columns)), groups: make([]buffer, len(s.groups))}
+	r := &Rows{schema: s, columns: make([]columnData, len(s.columns)), groups: make([]buffer, len(s.groups))}
 	for i := range r.columns {
 		c := &r.columns[i]
-		c.compiled, c.own = &s.columns[i], notes{column: s.columns[i].def.Name, ledger: &r.ledger}
+		c.compiledColumn = &s.columns[i]
+		c.ownState = columnState{column: s.columns[i].def.Name, messageState: &r.message}
 		if c.err == nil {
-			c.init(c.compiled.kind, &c.own)
+			c.init(c.compiledColumn.typ, &c.ownState)
 		}
 		if c.fallback != DefaultComputed {
 			c.weight = 1
 		}
 	}
 	for i, g := range s.groups {
-		r.groups[i] = buffer{kind: g.element, notes: &notes{column: g.name, ledger: &r.ledger}}
+		r.groups[i] = buffer{typ: g.element, state: &columnState{column: g.name, messageState: &r.message}}
 		for _, member := range g.members {
-			r.groups[i].kids = append(r.groups[i].kids, r.columns[member].kids[0])
+			r.groups[i].children = append(r.groups[i].children, r.columns[member].children[0])
 		}
 	}
 	return r
@@ -74,47 +78,49 @@ func (r *Rows) Origin(row int) int64 { return r.origins[row] }
 // Put gives a column its value in the current row.
 func (r *Rows) Put(column int, v *format.Value) error {
 	c := &r.columns[column]
-	k := c.buffer.kind
-	if c.rows != len(r.origins) || k == nil {
-		if err := r.reach(c); err != nil {
+	typ := c.buffer.typ
+	if c.rows != len(r.origins) || typ == nil {
+		if err := r.prepareColumn(c); err != nil {
 			return err
 		}
 	}
-	if k.blank(v) {
-		return r.putBlank(c)
+	if typ.isEmpty(v) {
+		return r.putEmpty(c)
 	}
 	c.rows++
 	r.given += c.weight
-	if err := k.put(&c.buffer, v); err != nil {
+	if err := typ.put(&c.buffer, v); err != nil {
 		return r.putFailed(c, err)
 	}
 	return nil
 }
 
-// putFailed returns nil if the value only counts as null.
-func (r *Rows) putFailed(c *cells, err error) error {
+// putFailed handles an error of put. For a value that only counts as null, it writes that and returns nil.
+func (r *Rows) putFailed(c *columnData, err error) error {
 	if !isAsNull(err) {
-		return r.bad(c.def.Name, err)
+		return r.recordError(c.def.Name, err)
 	}
 	c.rows--
 	r.given -= c.weight
-	return r.putBlank(c)
+	return r.putEmpty(c)
 }
 
-// PutFields gives the fields of an object to a column each, or to none where that is negative. It
-// spells out the usual case of Put, to save a call for each.
+// PutFields gives field i of an object to column columns[i], or skips it if that is negative. It repeats the fast path
+// of Put, to save a call for each field.
 func (r *Rows) PutFields(columns []int, object *format.Value) error {
-	inside, at := object.Inside(), 0
+	inside := object.Inside()
+	at := 0
 	for _, column := range columns {
 		v := &inside[at]
-		if at += v.Span(); column < 0 {
+		at += v.Span()
+		if column < 0 {
 			continue
 		}
 		c := &r.columns[column]
-		if k := c.buffer.kind; c.rows == len(r.origins) && k != nil && !k.blank(v) {
+		if typ := c.buffer.typ; c.rows == len(r.origins) && typ != nil && !typ.isEmpty(v) {
 			c.rows++
 			r.given += c.weight
-			if err := k.put(&c.buffer, v); err != nil {
+			if err := typ.put(&c.buffer, v); err != nil {
 				if err := r.putFailed(c, err); err != nil {
 					return err
 				}
@@ -126,38 +132,38 @@ func (r *Rows) PutFields(columns []int, object *format.Value) error {
 	return nil
 }
 
-// reach makes a column ready for its value in the current row.
-func (r *Rows) reach(c *cells) error {
+// prepareColumn prepares a column for its value in the current row, by filling the earlier rows that have none.
+func (r *Rows) prepareColumn(c *columnData) error {
 	switch {
 	case c.err != nil:
 		return &fault.Error{Kind: fault.Setup, Skippable: true, Column: c.def.Name, Err: c.err}
 	case c.rows > r.Len():
-		return r.bad(c.def.Name, errors.New("its field is given twice; send it once"))
-	case r.Len()-c.rows > fewGaps:
-		if err := r.ledger.growth.Expect((r.Len() - c.rows) * c.floor); err != nil {
+		return r.recordError(c.def.Name, errors.New("its field is given twice; send it once"))
+	case r.Len()-c.rows > maxUncheckedDefaults:
+		if err := r.message.growth.Expect((r.Len() - c.rows) * c.defaultSize); err != nil {
 			return err
 		}
 	}
-	c.skipTo(r.Len())
+	c.fillDefaults(r.Len())
 	return nil
 }
 
-func (r *Rows) putBlank(c *cells) error {
+func (r *Rows) putEmpty(c *columnData) error {
 	switch {
 	case c.required:
 		return r.missingTime(c)
-	case c.buffer.kind.nullable:
-		c.pad(1)
+	case c.buffer.typ.nullable:
+		c.appendZeros(1)
 		c.rows++
 		r.given += c.weight
 	default:
-		c.skipTo(c.rows + 1)
+		c.fillDefaults(c.rows + 1)
 	}
 	return nil
 }
 
-// skipTo gives the default to the rows before this one that have no value.
-func (c *cells) skipTo(row int) {
+// fillDefaults writes the default for each row from the end of the buffer up to, but not including, row.
+func (c *columnData) fillDefaults(row int) {
 	if row == c.rows {
 		return
 	}
@@ -170,13 +176,13 @@ func (c *cells) skipTo(row int) {
 	c.rows = row
 }
 
-func (c *compiled) appendDefaults(b *buffer, n int) {
+func (c *compiledColumn) appendDefaults(b *buffer, n int) {
 	if c.fallback != DefaultConstant {
-		b.pad(n)
+		b.appendZeros(n)
 		return
 	}
 	for range n {
-		b.read(c.def.Constant)
+		b.appendRowBinary(c.def.Constant)
 	}
 }
 
@@ -187,33 +193,33 @@ func (r *Rows) EndRow(origin int64) error {
 			return r.missingTime(c)
 		}
 	}
-	for _, pair := range r.schema.either {
-		if c := &r.columns[pair[0]]; !c.has(r.Len()) && !r.columns[pair[1]].has(r.Len()) {
+	for _, pair := range r.schema.eitherRequired {
+		if c := &r.columns[pair[0]]; !c.hasValue(r.Len()) && !r.columns[pair[1]].hasValue(r.Len()) {
 			return r.missingTime(c)
 		}
 	}
 	for i := range r.schema.groups {
-		if err := r.evenOut(&r.schema.groups[i]); err != nil {
+		if err := r.equalizeLengths(&r.schema.groups[i]); err != nil {
 			return err
 		}
 	}
-	if !r.ledger.claimAtOnce(r.schema.floor) {
-		if err := r.ledger.claim(r.schema.floor); err != nil {
-			return r.bad("", err)
+	if !r.message.tryCharge(r.schema.defaultRowSize) {
+		if err := r.message.charge(r.schema.defaultRowSize); err != nil {
+			return r.recordError("", err)
 		}
 	}
-	r.defaulted = r.defaulted || r.given < r.schema.filled
+	r.defaulted = r.defaulted || r.given < r.schema.clientDefaults
 	r.origins = append(r.origins, origin)
 	r.given = 0
 	return nil
 }
 
-func (r *Rows) missingTime(c *cells) error {
-	return r.bad(c.def.Name, errors.New("it has no value, and 1970 would misfile or expire the row, since the "+
+func (r *Rows) missingTime(c *columnData) error {
+	return r.recordError(c.def.Name, errors.New("it has no value, and 1970 would misfile or expire the row, since the "+
 		"partition key or a TTL reads it; send the field, or give the column a DEFAULT"))
 }
 
-func (r *Rows) bad(column string, err error) error {
+func (r *Rows) recordError(column string, err error) error {
 	if errors.Is(err, errBase64Decimal) {
 		return &fault.Error{Kind: fault.Setup, Skippable: true, Column: column, Err: errBase64Decimal}
 	}
@@ -225,7 +231,7 @@ func (r *Rows) PutGroup(index int, array *format.Value) error {
 	g := &r.schema.groups[index]
 	for _, member := range g.members {
 		c := &r.columns[member]
-		if err := r.reach(c); err != nil {
+		if err := r.prepareColumn(c); err != nil {
 			return err
 		}
 		c.rows++
@@ -233,7 +239,7 @@ func (r *Rows) PutGroup(index int, array *format.Value) error {
 	}
 	n, err := r.groups[index].writeEach(array)
 	if err != nil {
-		return r.bad(g.name, err)
+		return r.recordError(g.name, err)
 	}
 	for _, member := range g.members {
 		r.columns[member].endArray(n)
@@ -241,26 +247,28 @@ func (r *Rows) PutGroup(index int, array *format.Value) error {
 	return nil
 }
 
-// evenOut makes the arrays of a Nested column equally long, as the server demands.
-func (r *Rows) evenOut(g *group) error {
-	row, length := r.Len(), -1
+// equalizeLengths makes the arrays of a Nested column equally long in the current row, as the server requires.
+func (r *Rows) equalizeLengths(g *group) error {
+	row := r.Len()
+	length := -1
 	for _, member := range g.members {
-		if c := &r.columns[member]; c.has(row) {
+		if c := &r.columns[member]; c.hasValue(row) {
 			n := c.start(row+1) - c.start(row)
 			if length >= 0 && n != length {
-				return r.bad(c.def.Name, fmt.Errorf("it has %d elements, but another member of %s has %d", n, g.name, length))
+				return r.recordError(c.def.Name,
+					fmt.Errorf("it has %d elements, but another member of %s has %d", n, g.name, length))
 			}
 			length = n
 		}
 	}
 	for _, member := range g.members {
-		if c := &r.columns[member]; length > 0 && !c.has(row) && c.fallback == DefaultZero {
-			if err := r.ledger.claim(length * c.kids[0].kind.floor); err != nil {
-				return r.bad(c.def.Name, err)
+		if c := &r.columns[member]; length > 0 && !c.hasValue(row) && c.fallback == DefaultZero {
+			if err := r.message.charge(length * c.children[0].typ.zeroSize); err != nil {
+				return r.recordError(c.def.Name, err)
 			}
-			c.cutTo(row)
-			c.skipTo(row)
-			c.kids[0].pad(length)
+			c.truncateTo(row)
+			c.fillDefaults(row)
+			c.children[0].appendZeros(length)
 			c.endArray(length)
 			c.rows++
 		}
@@ -268,34 +276,36 @@ func (r *Rows) evenOut(g *group) error {
 	return nil
 }
 
-// has reports whether the last row was given a value.
-func (c *cells) has(row int) bool {
+// hasValue reports whether row, which must be the current one, was given a value.
+func (c *columnData) hasValue(row int) bool {
 	return c.rows > row && (len(c.gaps) == 0 || int(c.gaps[len(c.gaps)-1].to) <= row)
 }
 
 // Cut keeps the first rows, and drops the others and the unfinished one.
 func (r *Rows) Cut(rows int) {
 	for i := range r.columns {
-		r.columns[i].cutTo(rows)
+		r.columns[i].truncateTo(rows)
 	}
-	r.origins, r.given = r.origins[:rows], 0
+	r.origins = r.origins[:rows]
+	r.given = 0
 	r.ForgetIgnored()
 }
 
-func (c *cells) cutTo(rows int) {
+func (c *columnData) truncateTo(rows int) {
 	if c.rows <= rows {
 		return
 	}
-	c.cut(rows)
+	c.truncate(rows)
 	c.rows = rows
 	for last := len(c.gaps) - 1; last >= 0 && int(c.gaps[last].to) > rows; last-- {
-		if c.gaps[last].to = int32(rows); int(c.gaps[last].from) >= rows {
+		c.gaps[last].to = int32(rows)
+		if int(c.gaps[last].from) >= rows {
 			c.gaps = c.gaps[:last]
 		}
 	}
 }
 
-// Defaulted reports whether, since the last call, a row got a default that the server will not check.
+// Defaulted reports whether any row since the last call got a default that was written here, and not by the server.
 func (r *Rows) Defaulted() bool {
 	defaulted := r.defaulted
 	r.defaulted = false

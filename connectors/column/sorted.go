@@ -7,13 +7,14 @@ import (
 	"millrace/connectors/panics"
 )
 
-// leastSorted is the fewest rows that are worth sorting.
-const leastSorted = 256
+// minSortedRows is the fewest rows that are worth sorting.
+const minSortedRows = 256
 
-// Sorted yields the payload in parts, each valid until the next. It has as many bytes as Parts,
-// with the rows in the order of the named columns, which spares the server a quarter of its work.
-// Rows that are equal in those keep their order. A block that is not worth sorting stays as it is.
-// After a panic the payload ends early, and the table's later blocks stay as they are.
+// Sorted yields the payload with its rows sorted by the named columns, which saves the server a quarter of its work.
+// Each part is valid until the next, and together they have as many bytes as Parts. The sort is stable. A block that is
+// not worth sorting is yielded as it is.
+//
+// After a panic the payload ends early, and the table's later blocks are not sorted.
 func (b Body) Sorted(columns []string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		sorted := false
@@ -23,7 +24,7 @@ func (b Body) Sorted(columns []string) iter.Seq[[]byte] {
 		})
 		switch {
 		case err != nil:
-			// A payload that is cut short lands nothing, and the server can sort the next.
+			// The server stores nothing of a payload that is cut short. It can sort the next attempt itself.
 			b.block.schema.unsortable.Store(true)
 		case !sorted:
 			slices.Values(b.Parts)(yield)
@@ -38,30 +39,33 @@ func (b Body) yieldSorted(columns []string, yield func([]byte) bool) bool {
 		return false
 	}
 	s, _ := sorters.Get().(*sorter)
-	if cap(s.places) > 4*b.Rows+leastSorted {
-		s = new(sorter) // The budget counts only what this block needs.
+	if cap(s.dests) > 4*b.Rows+minSortedRows {
+		s = new(sorter) // The memory budget has counted only what this block needs.
 	}
 	moves := s.sort(key, b.Rows)
 	if moves {
 		o := output{sorter: s, yield: yield, open: slices.Concat(b.Parts[:b.leading]...)}
-		o.native(b.block, s.places)
+		o.native(b.block, s.dests)
 		o.flush()
 	}
 	sorters.Put(s)
 	return moves
 }
 
-// key returns nil unless the block can be sorted by the columns.
-func (b *block) key(columns []string) (key []word) {
-	if b == nil || b.rows < leastSorted || b.schema.unsortable.Load() || slices.ContainsFunc(b.columns, func(c laid) bool { return !c.kind.flat() }) {
+// key returns the words of the sorting key, or nil if the block is not to be sorted here.
+func (b *block) key(columns []string) (key []keyWord) {
+	if b == nil || b.rows < minSortedRows || b.schema.unsortable.Load() {
+		return nil
+	}
+	if slices.ContainsFunc(b.columns, func(c blockColumn) bool { return !c.typ.flat() }) {
 		return nil
 	}
 	for _, name := range columns {
-		i := slices.IndexFunc(b.columns, func(c laid) bool { return c.def.Name == name })
+		i := slices.IndexFunc(b.columns, func(c blockColumn) bool { return c.def.Name == name })
 		if i < 0 {
 			return nil
 		}
-		words := b.words(&b.columns[i])
+		words := b.keyWords(&b.columns[i])
 		if words == nil {
 			return nil
 		}
@@ -71,6 +75,9 @@ func (b *block) key(columns []string) (key []word) {
 }
 
 // flat reports whether each of the type's buffers has one value for each row.
-func (k *kind) flat() bool {
-	return k.shape != arrayShape && k.shape != variantShape && !slices.ContainsFunc(k.kids, func(kid *kind) bool { return !kid.flat() })
+func (typ *colType) flat() bool {
+	if typ.shape == arrayShape || typ.shape == variantShape {
+		return false
+	}
+	return !slices.ContainsFunc(typ.children, func(child *colType) bool { return !child.flat() })
 }

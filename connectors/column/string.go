@@ -10,8 +10,9 @@ import (
 	"millrace/connectors/format"
 )
 
-func stringKind() *kind {
-	return &kind{shape: stringShape, family: stringFamily, order: byteOrder, text: true, put: func(b *buffer, v *format.Value) error {
+func stringType() *colType {
+	typ := &colType{shape: stringShape, family: stringFamily, order: byteOrder, allowsEmpty: true}
+	typ.put = func(b *buffer, v *format.Value) error {
 		start, length := len(b.data), len(v.S)
 		if v.Kind != format.Text || length >= 0x80 || length >= cap(b.data)-start {
 			return b.putString(v)
@@ -22,7 +23,8 @@ func stringKind() *kind {
 		b.ends = append(b.ends, uint32(start+1+length))
 		copy(b.data[start+1:], v.S)
 		return nil
-	}}
+	}
+	return typ
 }
 
 func (b *buffer) putString(v *format.Value) error {
@@ -42,43 +44,55 @@ func (b *buffer) putString(v *format.Value) error {
 	return nil
 }
 
-func fixedStringKind(width int) *kind {
+func fixedStringType(width int) *colType {
 	if width < 1 {
 		return nil
 	}
-	return &kind{width: width, order: byteOrder, text: true, put: func(b *buffer, v *format.Value) error {
+	typ := &colType{width: width, order: byteOrder, allowsEmpty: true}
+	typ.put = func(b *buffer, v *format.Value) error {
 		end := len(b.data) + width
-		if b.data = v.AppendText(b.data); len(b.data) > end {
-			return b.refuse(v, fmt.Sprintf("it has %d bytes", len(b.data)-end+width))
+		b.data = v.AppendText(b.data)
+		if len(b.data) > end {
+			return b.reject(v, fmt.Sprintf("it has %d bytes", len(b.data)-end+width))
 		}
 		b.data = append(b.data, make([]byte, end-len(b.data))...)
 		return nil
-	}}
+	}
+	return typ
 }
 
-// enumKind takes members such as 'a' = 1.
-func enumKind(width int, members []string) *kind {
-	byName, numbers, least := map[string]int64{}, map[int64]bool{}, int64(math.MaxInt64)
+// enumType returns an Enum of members such as 'a' = 1, or nil if one is malformed.
+func enumType(width int, members []string) *colType {
+	byName := map[string]int64{}
+	numbers := map[int64]bool{}
+	lowest := int64(math.MaxInt64)
 	for _, member := range members {
 		name, rest := unquote(member)
 		n, err := strconv.ParseInt(strings.TrimLeft(rest, " ="), 10, 8*width)
 		if err != nil {
 			return nil
 		}
-		byName[name], numbers[n], least = n, true, min(least, n)
+		byName[name] = n
+		numbers[n] = true
+		lowest = min(lowest, n)
 	}
-	byFolded, spellings := map[string]int64{}, map[string]int{}
+	// byFolded has the names in lower case, apart from those that would then be ambiguous.
+	byFolded := map[string]int64{}
+	spellings := map[string]int{}
 	for name, n := range byName {
 		lower := strings.ToLower(name)
 		byFolded[lower] = n
-		if spellings[lower]++; spellings[lower] > 1 {
+		spellings[lower]++
+		if spellings[lower] > 1 {
 			delete(byFolded, lower)
 		}
 	}
 	_, hasEmpty := byName[""]
-	zero := binary.LittleEndian.AppendUint64(nil, uint64(least))[:width]
-	return &kind{width: width, family: enumFamily, order: signedOrder, text: hasEmpty, zero: zero, put: func(b *buffer, v *format.Value) error {
-		n, ok := int64(0), false
+	zero := binary.LittleEndian.AppendUint64(nil, uint64(lowest))[:width]
+	typ := &colType{width: width, family: enumFamily, order: signedOrder, allowsEmpty: hasEmpty, zero: zero}
+	typ.put = func(b *buffer, v *format.Value) error {
+		var n int64
+		var ok bool
 		switch v.Kind {
 		case format.Text, format.Symbol:
 			n, ok = byName[v.S]
@@ -91,17 +105,19 @@ func enumKind(width int, members []string) *kind {
 		}
 		// A symbol's number belongs to its own enum, and may mean something else in this one.
 		if !ok && (v.Kind == format.Text || v.IsNumber()) {
-			if e, isNumber := scaled(v, 0); isNumber && !e.inexact && e.within(&wide{1 << 15}, &wide{1 << 15}) {
-				if n = int64(e.size[0]); e.negative {
+			if e, isNumber := scaled(v, 0); isNumber && !e.inexact && e.within(&uint256{1 << 15}, &uint256{1 << 15}) {
+				n = int64(e.magnitude[0])
+				if e.negative {
 					n = -n
 				}
 				ok = numbers[n]
 			}
 		}
 		if !ok {
-			return b.refuse(v, "it is not a member; add it to the enum")
+			return b.reject(v, "it is not a member; add it to the enum")
 		}
 		b.appendFixed(uint64(n))
 		return nil
-	}}
+	}
+	return typ
 }

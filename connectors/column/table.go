@@ -1,5 +1,12 @@
-// Package column holds ClickHouse's types, one writer for each, and the encoding of their buffers
-// as a block. It imports no driver.
+// Package column turns decoded values into the body of a ClickHouse INSERT. It imports no driver.
+//
+//   - Compile makes a Schema of a Table. Each column gets a colType, whose put function checks and encodes a value
+//     (parse.go, and a file for each group of types).
+//   - Rows holds a buffer for each column, and takes values one row at a time (rows.go, buffer.go).
+//   - Encode makes a Body of some rows, in the Native format if it can, and otherwise in RowBinary (encode.go).
+//   - Body.Sorted reorders a Native block by the table's sorting key while it is sent (sorted.go, sorter.go).
+//
+// These are the hottest loops in Millrace. After a change, check with -gcflags=-m that what was inlined still is.
 package column
 
 import (
@@ -12,8 +19,8 @@ import (
 // ErrNoTable is in the chain of every error that says a table does not exist.
 var ErrNoTable = errors.New("no such table")
 
-// Table is what a decoder must know of a target. It never changes: an altered table is a new
-// Table, so two pointers are equal only if rows written for one suit the other.
+// Table is what a decoder must know of a target table. It never changes: an altered table is a new Table, so two
+// pointers are equal only if rows written for one are valid for the other.
 type Table struct {
 	Name dbname.Table
 	// Columns are those that an insert may name, in the table's order.
@@ -38,7 +45,7 @@ type Def struct {
 	Constant []byte
 	// InPartitionKeyOrTTL is set when the partition key or a TTL reads the column.
 	InPartitionKeyOrTTL bool
-	// KeyColumnsDerived names the columns that file rows, and whose DEFAULT is worked out from this one alone.
+	// KeyColumnsDerived names the columns in the partition key or a TTL whose DEFAULT is computed from this one alone.
 	KeyColumnsDerived []string
 	// Role is set for a column of a suggested table that keeps the latest row of each key.
 	Role Role
@@ -78,14 +85,15 @@ type Body struct {
 	// Parts, one after another, are the payload. They may alias the column buffers.
 	Parts [][]byte
 
-	// block is nil unless the format is Native. It follows the first so many Parts.
+	// block is nil unless the format is Native. leading counts the Parts that come before it.
 	block   *block
 	leading int
 }
 
 // After returns the body with some bytes before its payload.
 func (b Body) After(lead []byte) Body {
-	b.Parts, b.leading = append([][]byte{lead}, b.Parts...), b.leading+1
+	b.Parts = append([][]byte{lead}, b.Parts...)
+	b.leading++
 	return b
 }
 

@@ -124,7 +124,9 @@ func TestNumbersAgreeWithTheStandardLibrary(t *testing.T) {
 		return s
 	}
 	for range 20_000 {
-		s := []string{"", "-"}[r.IntN(2)] + digits() + []string{"", "." + digits(), "." + digits(), fmt.Sprint("e", r.IntN(20)-10)}[r.IntN(4)]
+		s := []string{"", "-"}[r.IntN(2)] + digits()
+		endings := []string{"", "." + digits(), "." + digits(), fmt.Sprint("e", r.IntN(20)-10)}
+		s += endings[r.IntN(4)]
 		if r.IntN(4) == 0 { // next to the middle between two float32s, where rounding twice goes wrong
 			low := r.Float32() * 1000
 			s = strconv.FormatFloat((float64(low)+float64(math.Nextafter32(low, 2000)))/2, 'f', 13+r.IntN(4), 64)
@@ -134,7 +136,8 @@ func TestNumbersAgreeWithTheStandardLibrary(t *testing.T) {
 		exact, _ := new(big.Rat).SetString(s)
 		rounded, _ := new(big.Int).SetString(strings.Replace(exact.FloatString(3), ".", "", 1), 10)
 		for typeName, want := range map[string]*big.Int{
-			"Float64": big.NewInt(int64(math.Float64bits(double))), "Float32": big.NewInt(int64(int32(math.Float32bits(float32(single))))),
+			"Float64":        big.NewInt(int64(math.Float64bits(double))),
+			"Float32":        big.NewInt(int64(int32(math.Float32bits(float32(single))))),
 			"Decimal(76, 3)": rounded,
 		} {
 			if got, err := store(typeName, text(s)); err != nil || littleEndian(got).Cmp(want) != 0 {
@@ -166,7 +169,8 @@ func TestUUIDTakesOnlyHexadecimalDigits(t *testing.T) {
 			valid := s[place] == byte(c) || s[place] != '-' && strings.ContainsRune("0123456789abcdefABCDEF", rune(c))
 			s[place] = byte(c)
 			got, err := store("UUID", format.OfText(s))
-			if want, _ := store("UUID", text(strings.ReplaceAll(string(s), "-", ""))); valid != (err == nil) || valid && !bytes.Equal(got, want) {
+			want, _ := store("UUID", text(strings.ReplaceAll(string(s), "-", "")))
+			if valid != (err == nil) || valid && !bytes.Equal(got, want) {
 				t.Fatalf("%q: got %x, %v", s, got, err)
 			}
 		}
@@ -175,7 +179,8 @@ func TestUUIDTakesOnlyHexadecimalDigits(t *testing.T) {
 
 func FuzzTypeNames(f *testing.F) {
 	for _, seed := range []string{
-		"Map(LowCardinality(String), Array(Tuple(`a b` Enum8('x\\'' = 1), c DateTime64(3, 'UTC'))))", "Tuple()", "Decimal(9, 2)", "Variant(Point, Time64(3))",
+		"Map(LowCardinality(String), Array(Tuple(`a b` Enum8('x\\'' = 1), c DateTime64(3, 'UTC'))))", "Tuple()",
+		"Decimal(9, 2)", "Variant(Point, Time64(3))",
 	} {
 		f.Add(seed)
 	}

@@ -11,8 +11,9 @@ import (
 
 const nullVariant = 255
 
-// suited lists, for each kind of value, the families that hold it as what it is.
-var suited = [format.Object + 1][]family{
+// preferredFamilies lists, for each kind of value, the type families that store it without changing its meaning, the
+// best first.
+var preferredFamilies = [format.Object + 1][]family{
 	format.Bool:    {boolFamily},
 	format.Int:     {integerFamily, decimalFamily, floatFamily},
 	format.Uint:    {integerFamily, decimalFamily, floatFamily},
@@ -29,19 +30,20 @@ var suited = [format.Object + 1][]family{
 	format.Object:  {jsonFamily, mapFamily, tupleFamily},
 }
 
-// variantKind gives a value to the first member that takes it: those that suit its kind, widest
-// first, then String, then the rest.
-func variantKind(members []*kind) *kind {
-	var orders [len(suited)][]int
-	for valueKind, families := range suited {
+// variantType returns a Variant. A value goes to the first member that accepts it. The members of its preferred
+// families are tried first, from the widest down, then String, and then the rest.
+func variantType(members []*colType) *colType {
+	var orders [len(preferredFamilies)][]int
+	for valueKind, families := range preferredFamilies {
 		orders[valueKind] = preference(members, families)
 	}
-	// A decimal from a schema is not to become a float.
+	// A decimal that a schema declared should not lose digits by becoming a float.
 	decimalOrder := preference(members, []family{decimalFamily, floatFamily})
-	text := slices.ContainsFunc(members, func(k *kind) bool { return k.text })
-	k := around(kind{shape: variantShape, text: text, nullable: true, put: func(b *buffer, v *format.Value) error {
+	text := slices.ContainsFunc(members, func(typ *colType) bool { return typ.allowsEmpty })
+	typ := compositeType(colType{shape: variantShape, allowsEmpty: text, nullable: true}, members...)
+	typ.put = func(b *buffer, v *format.Value) error {
 		order := orders[v.Kind]
-		if schemaDecimal(v) {
+		if isSchemaDecimal(v) {
 			order = decimalOrder
 		}
 		asNull := false
@@ -55,13 +57,14 @@ func variantKind(members []*kind) *kind {
 		if asNull {
 			return errAsNull
 		}
-		return b.refuse(v, "none of its types takes it")
-	}}, members...)
-	k.bounded = false
-	return k
+		return b.reject(v, "none of its types takes it")
+	}
+	typ.usesOverflow = false
+	return typ
 }
 
-func preference(members []*kind, families []family) []int {
+// preference returns the indexes of the members, in the order in which to try them.
+func preference(members []*colType, families []family) []int {
 	families = append(slices.Clone(families), stringFamily)
 	rank := func(member int) uint { return uint(slices.Index(families, members[member].family)) } // -1 comes last
 	order := make([]int, len(members))
@@ -74,33 +77,38 @@ func preference(members []*kind, families []family) []int {
 	return order
 }
 
-// schemaDecimal tells a decimal that a schema declared from a number that was written with a point.
-func schemaDecimal(v *format.Value) bool {
+// isSchemaDecimal reports whether a schema declared v as a decimal, as opposed to a number that was written with a
+// point.
+func isSchemaDecimal(v *format.Value) bool {
 	return v.Kind == format.Decimal && v.S == "" || v.Kind == format.Number && v.Scale > 0
 }
 
-// putMember writes v as one member, or leaves no trace.
+// putMember writes v as one member of a Variant. After an error, the buffer is as it was before.
 func (b *buffer) putMember(member int, v *format.Value) error {
-	kid := b.kids[member]
-	row, ignored := kid.len(), len(b.notes.ignored)
-	if err := b.notes.claim(kid.kind.floor); err != nil {
+	child := b.children[member]
+	row := child.len()
+	ignored := len(b.state.ignored)
+	if err := b.state.charge(child.typ.zeroSize); err != nil {
 		return err
 	}
-	if err := kid.kind.put(kid, v); err != nil {
-		kid.cut(row)
-		b.notes.ignored = slices.Delete(b.notes.ignored, ignored, len(b.notes.ignored))
+	if err := child.typ.put(child, v); err != nil {
+		child.truncate(row)
+		b.state.ignored = slices.Delete(b.state.ignored, ignored, len(b.state.ignored))
 		return err
 	}
-	b.data, b.ends = append(b.data, byte(member)), append(b.ends, uint32(row))
+	b.data = append(b.data, byte(member))
+	b.ends = append(b.ends, uint32(row))
 	return nil
 }
 
 // geometries are the members of Geometry, in the server's order.
 var geometries = []string{"LineString", "MultiLineString", "MultiPolygon", "Point", "Polygon", "Ring"}
 
-// geometryKind takes GeoJSON, because bare coordinates do not tell a line from a ring.
-func geometryKind(members []*kind) *kind {
-	return around(kind{shape: variantShape, nullable: true, put: func(b *buffer, v *format.Value) error {
+// geometryType returns Geometry. It accepts only GeoJSON, because bare coordinates do not distinguish a line from a
+// ring.
+func geometryType(members []*colType) *colType {
+	typ := compositeType(colType{shape: variantShape, nullable: true}, members...)
+	typ.put = func(b *buffer, v *format.Value) error {
 		if v.Kind != format.Object {
 			return b.putEmbedded(v, `GeoJSON, such as {"type":"Point","coordinates":[1,2]}`)
 		}
@@ -109,6 +117,7 @@ func geometryKind(members []*kind) *kind {
 				return b.putMember(member, coordinates)
 			}
 		}
-		return b.refuse(v, `it needs "coordinates" and a "type" out of `+strings.Join(geometries, ", "))
-	}}, members...)
+		return b.reject(v, `it needs "coordinates" and a "type" out of `+strings.Join(geometries, ", "))
+	}
+	return typ
 }

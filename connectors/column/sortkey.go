@@ -6,55 +6,57 @@ import (
 	"slices"
 )
 
-// order says how the server compares the values of a type in a sorting key.
-type order uint8
+// sortOrder says how the server compares the values of a type in a sorting key.
+type sortOrder uint8
 
 const (
-	// unordered types are not sorted here: floats, whose equal values differ in their bits, and
-	// all that hold others.
-	unordered order = iota
-	// unsignedOrder and signedOrder take a value as one little-endian number, even a UUID.
+	// unordered types are left for the server to sort. They are the composite types, and floats, whose equal values can
+	// differ in their bits.
+	unordered sortOrder = iota
+	// unsignedOrder and signedOrder compare a value as one little-endian number. That holds even for a UUID.
 	unsignedOrder
 	signedOrder
 	byteOrder
 )
 
-func numberOrder(signed bool) order {
+func numberOrder(signed bool) sortOrder {
 	if signed {
 		return signedOrder
 	}
 	return unsignedOrder
 }
 
-// A word is 64 bits of a sorting key. It gives each row's, as numbers that compare like the values.
-type word func(dst []uint64)
+// keyWord is 64 bits of a sorting key. It fills dst with those bits of each row, as numbers that compare like the
+// values.
+type keyWord func(dst []uint64)
 
-// words returns a column's part of a sorting key, the most significant first, or nil if it is
+// keyWords returns a column's part of a sorting key, the most significant first, or nil if it is
 // better left to the server.
-func (b *block) words(c *laid) (words []word) {
-	k := c.kind
-	switch k.order {
+func (b *block) keyWords(c *blockColumn) (words []keyWord) {
+	typ := c.typ
+	switch typ.order {
 	case unsignedOrder, signedOrder:
-		for at := max(k.width-8, 0); at >= 0; at -= 8 {
+		for at := max(typ.width-8, 0); at >= 0; at -= 8 {
 			var sign uint64
-			if k.order == signedOrder && words == nil {
-				sign = 1 << (8*min(k.width, 8) - 1)
+			if typ.order == signedOrder && words == nil {
+				sign = 1 << (8*min(typ.width, 8) - 1)
 			}
 			words = append(words, func(dst []uint64) {
-				for _, p := range c.pieces {
-					loadNumbers(dst[:p.to-p.from], p.bytes(p.from, p.to)[at:], k.width, sign)
-					dst = dst[p.to-p.from:]
+				for _, r := range c.ranges {
+					loadNumbers(dst[:r.to-r.from], r.bytes(r.from, r.to)[at:], typ.width, sign)
+					dst = dst[r.to-r.from:]
 				}
 			})
 		}
 	case byteOrder:
 		// Ranking many different values would take longer than the server's sort.
-		d, most := b.dictionaries[k], min(b.rows/8, maxDistinct)
+		limit := min(b.rows/8, maxDistinct)
+		d := b.dictionaries[typ]
 		if d == nil {
-			d = newDictionary(k, c.pieces, most)
+			d = newDictionary(typ, c.ranges, limit)
 		}
-		if d != nil && d.len() <= most {
-			ranks := d.ranks(k)
+		if d != nil && d.len() <= limit {
+			ranks := d.ranks(typ)
 			words = append(words, func(dst []uint64) {
 				loadNumbers(dst, d.indexes, 1<<d.widthLog, 0)
 				for i, index := range dst {
@@ -83,8 +85,8 @@ func loadNumbers(dst []uint64, data []byte, width int, sign uint64) {
 	}
 }
 
-// ranks gives each value its place among the others, by their bytes.
-func (d *dictionary) ranks(k *kind) []uint32 {
+// ranks returns the rank of each distinct value, when they are sorted by their bytes.
+func (d *dictionary) ranks(typ *colType) []uint32 {
 	type entry struct {
 		text  []byte
 		index int
@@ -92,7 +94,7 @@ func (d *dictionary) ranks(k *kind) []uint32 {
 	entries := make([]entry, d.len())
 	for i := range entries {
 		text := d.data[d.ends[i]:d.ends[i+1]]
-		if k.shape == stringShape {
+		if typ.shape == stringShape {
 			_, n := binary.Uvarint(text)
 			text = text[n:]
 		}
