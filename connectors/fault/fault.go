@@ -7,26 +7,26 @@ import (
 	"fmt"
 )
 
-// Kind says who can mend an error.
+// Kind says what it takes to resolve an error.
 type Kind int
 
 const (
-	// Transient faults mend themselves: a timeout, a broker that is down. An error that nobody
-	// classified is passing, because retrying is the one reaction that cannot lose a record.
+	// Transient faults go away by themselves, as a timeout or a broker's restart does. An error that was not classified
+	// is transient, because retrying is the only reaction that cannot lose a record.
 	Transient Kind = iota
 	// Setup faults need an operator: a missing table, a wrong password.
 	Setup
-	// BadRecord faults belong to one record. They alone may become dead letters.
+	// BadRecord faults are caused by one record. Only such a record may become a dead letter.
 	BadRecord
 )
 
 // Error is an error with its kind.
 type Error struct {
 	Kind Kind
-	// Table and Column say where a bad record was headed, when that is known.
+	// Table and Column say where a bad record was to be stored, if that is known.
 	Table, Column string
-	// Skippable marks a setup fault that one record brought about. No tolerance makes that record a
-	// dead letter, but an operator may skip it.
+	// Skippable marks a setup fault that one record caused. That record never becomes a dead letter by itself, whatever
+	// errors the connector tolerates, but an operator may skip it.
 	Skippable bool
 	Err       error
 }
@@ -48,12 +48,12 @@ func KindOf(err error) Kind {
 	return Transient
 }
 
-// Setupf returns a setup fault. Its text names the cause and the next step.
+// Setupf returns a setup fault. Its text should name the cause and the next step.
 func Setupf(format string, args ...any) error {
 	return &Error{Kind: Setup, Err: Errorf(format, args...)}
 }
 
-// Skippablef returns a setup fault that one record brought about.
+// Skippablef returns a setup fault that one record caused.
 func Skippablef(format string, args ...any) error {
 	return &Error{Kind: Setup, Skippable: true, Err: Errorf(format, args...)}
 }
@@ -64,7 +64,7 @@ func OfRecord(err error) bool {
 	return ok && (e.Kind == BadRecord || e.Skippable)
 }
 
-// Badf returns the fault of one record.
+// Badf returns a BadRecord fault.
 func Badf(format string, args ...any) error {
 	return &Error{Kind: BadRecord, Err: fmt.Errorf(format, args...)}
 }

@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// Withheld stands in for text that may quote a message.
+// Withheld replaces text that may quote a message.
 const Withheld = "[the rest may quote a message; the API shows it to admins]"
 
 // Payload is an error whose text may quote a message.
 type Payload struct {
-	// Safe is what anyone may be told of it, such as an error code. It may be empty.
+	// Safe is what may be shown to anyone, such as an error code. It may be empty.
 	Safe string
 	Err  error
 }
@@ -21,7 +21,7 @@ func (p *Payload) Error() string { return p.Err.Error() }
 
 func (p *Payload) Unwrap() error { return p.Err }
 
-// formatted keeps an error's format and arguments, so that it can be worded again without payload.
+// formatted keeps an error's format and arguments, so that it can be formatted again without the payload.
 type formatted struct {
 	error
 	format string
@@ -30,27 +30,28 @@ type formatted struct {
 
 func (f *formatted) Unwrap() error { return f.error }
 
-// Errorf is fmt.Errorf for an error whose own words Public must keep, though an error among its
-// arguments may quote a message.
+// Errorf is fmt.Errorf, except that Public keeps the text of the format even if an error among the arguments may quote
+// a message.
 func Errorf(format string, args ...any) error {
-	return &formatted{fmt.Errorf(format, args...), format, args}
+	return &formatted{error: fmt.Errorf(format, args...), format: format, args: args}
 }
 
-// Public returns an error's text without anything that may quote a message: each Payload, and the
-// cause of each bad record. It goes by the error's types and never reads its words. So where a plain
-// fmt.Errorf has mixed its words with a payload, those words go too.
+// Public returns an error's text without anything that may quote a message, which is each Payload and the cause of each
+// bad record. It decides by the types in the error's chain, and never by their text. So if a plain fmt.Errorf wraps
+// a payload, the text that it added is removed too.
 func Public(err error) string {
 	text, _ := withoutPayload(err)
 	return text
 }
 
 func withoutPayload(err error) (text string, withheld bool) {
-	switch e := err.(type) { //nolint:errorlint // each link of the chain is worded by itself
+	switch e := err.(type) { //nolint:errorlint // each link of the chain is handled separately
 	case *Payload:
 		return strings.TrimSpace(e.Safe + " " + Withheld), true
 	case *Error:
-		text, withheld = Withheld, true
-		if e.Kind != BadRecord {
+		if e.Kind == BadRecord {
+			text, withheld = Withheld, true
+		} else {
 			text, withheld = withoutPayload(e.Err)
 		}
 		return (&Error{Column: e.Column, Err: errors.New(text)}).Error(), withheld

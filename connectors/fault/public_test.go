@@ -19,7 +19,10 @@ func TestPublicWithholdsPayloadAndNothingElse(t *testing.T) {
 		{Badf("secret"), Withheld},
 		{Errorf("offset %d: %w. Skip it", 7, bad), `offset 7: column "id": ` + Withheld + ". Skip it"},
 		{Setupf("schema 3 does not fit (%v)", bad), `schema 3 does not fit (column "id": ` + Withheld + ")"},
-		{Setupf("%w; mend the view", Errorf("ClickHouse at a: %w", exception)), "ClickHouse at a: Code: 6. " + Withheld + "; mend the view"},
+		{
+			Setupf("%w; fix the view", Errorf("ClickHouse at a: %w", exception)),
+			"ClickHouse at a: Code: 6. " + Withheld + "; fix the view",
+		},
 		{fmt.Errorf("in the key: %w", exception), "Code: 6. " + Withheld},
 		{errors.Join(errors.New("refused"), exception), "refused\nCode: 6. " + Withheld},
 	} {

@@ -11,7 +11,7 @@ func MakeRoom(n int) {
 	if n < 1<<20 {
 		return
 	}
-	// Pools give up their buffers only in a second collection.
+	// A sync.Pool releases its buffers only in the second collection.
 	for range 2 {
 		used, limit := usage()
 		if uint64(n) < limit/64 || used+uint64(n) <= limit {
@@ -30,5 +30,8 @@ func usage() (used, limit uint64) {
 		{Name: "/gc/gomemlimit:bytes"},
 	}
 	metrics.Read(samples)
-	return samples[0].Value.Uint64() - samples[1].Value.Uint64() - samples[2].Value.Uint64(), samples[3].Value.Uint64()
+	total := samples[0].Value.Uint64()
+	released := samples[1].Value.Uint64()
+	free := samples[2].Value.Uint64()
+	return total - released - free, samples[3].Value.Uint64()
 }

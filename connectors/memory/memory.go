@@ -1,5 +1,5 @@
-// Package memory lets a piece of work count memory before it allocates it, and stop if it may not
-// have more. Nothing here waits, so work that holds memory never waits for other work that does.
+// Package memory lets some work count memory before it allocates it, and stop if it may not have more. Nothing here
+// waits, so work that holds memory can never deadlock with other work that does.
 package memory
 
 import (
@@ -7,21 +7,21 @@ import (
 	"fmt"
 )
 
-// surplus is how much a Meter keeps of what it no longer uses, to spare its Source some calls.
-const surplus = 1 << 20
+// maxUnused is how much a Meter keeps of the memory that it has taken and freed, to save calls to its Source.
+const maxUnused = 1 << 20
 
 // Source hands out memory. It is safe for concurrent use.
 type Source interface {
-	// Take books n more bytes for work that has taken so many already, or returns a *ShortError.
+	// Take reserves n more bytes for work that has already taken some, or returns a *ShortError.
 	Take(taken, n int64) error
 	// Give returns bytes that were taken.
 	Give(n int64)
 }
 
-// ShortError says that work stopped for lack of memory. It says nothing about the record in hand,
-// which another attempt or a larger worker may well load.
+// ShortError says that work stopped for lack of memory. It does not mean that the current record is bad: another
+// attempt, or a larger worker, may well load it.
 type ShortError struct {
-	// Need is the least that the work would have held.
+	// Need is a lower bound on the memory that the work needs.
 	Need int64
 }
 
@@ -38,9 +38,11 @@ func IsShort(err error) bool {
 // Meter counts what one goroutine's work holds. A nil Meter, or one without a Source, allows anything.
 type Meter struct {
 	source Source
-	// granted was booked before the work began, and taken since.
-	granted, taken, used int64
-	short                error
+	// granted was reserved before the work began, and taken has been reserved from the source since.
+	granted, taken int64
+	// used is how much of those two is in use.
+	used  int64
+	short error
 }
 
 // NewMeter returns a meter for work that has been granted some bytes, and takes more from a source.
@@ -71,7 +73,7 @@ func (m *Meter) Hold(n int) error {
 	return nil
 }
 
-// Offer is Use for bytes that the work can do without: a refusal does not count for Short.
+// Offer is Use for bytes that the work can do without. If it fails, Short does not report that.
 func (m *Meter) Offer(n int) bool {
 	earlier := m.short
 	err := m.Use(n)
@@ -85,19 +87,20 @@ func (m *Meter) Free(n int) {
 		return
 	}
 	m.used = max(m.used-int64(n), 0)
-	if unused := min(m.taken, m.granted+m.taken-m.used); unused > surplus {
+	if unused := min(m.taken, m.granted+m.taken-m.used); unused > maxUnused {
 		m.taken -= unused
 		m.source.Give(unused)
 	}
 }
 
-// Suits reports whether n bytes from a pool are about as many as the work was granted.
+// Suits reports whether a pooled buffer of n bytes is small enough for this work. One that is much larger than the
+// grant would tie up memory that other work needs.
 func (m *Meter) Suits(n int) bool {
-	return m == nil || m.source == nil || int64(n) <= 4*m.granted+surplus/4
+	return m == nil || m.source == nil || int64(n) <= 4*m.granted+maxUnused/4
 }
 
-// Short returns the refusal since the last call, if there was one. Callers between the one who
-// asked and the one who can try again may have wrapped it or passed over it.
+// Short returns the latest *ShortError since the last call, or nil. It lets the caller that can try again see the error
+// even if code in between has wrapped or ignored it.
 func (m *Meter) Short() error {
 	err := m.short
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package panics turns a panic over some records into an error, so that it ends no worker.
+// Package panics turns a panic in the handling of some records into an error, so that it does not end the worker.
 package panics
 
 import (
@@ -36,7 +36,7 @@ func Guard(work func() error) (err error) {
 	return work()
 }
 
-// Describe names a panic's value. Only the runtime's own errors are spelled out, since any other
+// Describe returns text for a panic's value. It gives the full text only for the runtime's own errors, since any other
 // value may quote a message.
 func Describe(value any) string {
 	if err, ok := value.(runtime.Error); ok {
@@ -45,7 +45,7 @@ func Describe(value any) string {
 	return fmt.Sprintf("a value of type %T", value)
 }
 
-// Stack returns the goroutine's stack without the arguments, whose words may be bytes of a message.
+// Stack returns the goroutine's stack without the values of arguments, which may be bytes of a message.
 func Stack() string {
 	var stack strings.Builder
 	for line := range strings.Lines(string(debug.Stack())) {

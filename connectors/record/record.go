@@ -13,8 +13,8 @@ const MaxMessageBytes = 32 << 20
 // Header is one record header.
 type Header struct{ Key, Value []byte }
 
-// Record is a view of one record. Readers reuse it and its bytes alias a whole fetch, so never
-// append to them, and Clone a record that must outlive the call that it came with.
+// Record is a view of one record. A reader reuses it, and its bytes point into the buffer of a whole fetch. So never
+// append to them, and Clone a record that must outlive the call that delivered it.
 type Record struct {
 	Partition topic.Partition
 	Offset    int64
@@ -27,9 +27,11 @@ type Record struct {
 // Clone copies the record and its bytes. Null keys and values stay null.
 func (r *Record) Clone() Record {
 	c := *r
-	c.Key, c.Value, c.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
+	c.Key = bytes.Clone(r.Key)
+	c.Value = bytes.Clone(r.Value)
+	c.Headers = nil
 	for _, h := range r.Headers {
-		c.Headers = append(c.Headers, Header{bytes.Clone(h.Key), bytes.Clone(h.Value)})
+		c.Headers = append(c.Headers, Header{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)})
 	}
 	return c
 }
