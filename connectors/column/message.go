@@ -15,7 +15,7 @@ const maxMessageGrowth = 8 * record.MaxMessageBytes
 // messageState is what all columns of one Rows record about the current message.
 type messageState struct {
 	ignored []Ignored
-	// charged counts against maxClaim.
+	// charged counts against maxMessageGrowth.
 	charged int
 	growth  *Growth
 	// counts cover the time since TakeCounts, and atStart is their value before the current message.

@@ -16,7 +16,7 @@ const (
 	rowMask = tied - 1
 
 	radixBits = 11
-	// Fewer keys than leastRadix are sorted by comparing them.
+	// Fewer keys than minRadixKeys are sorted by comparing them.
 	minRadixKeys = 256
 )
 
