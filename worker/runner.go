@@ -16,7 +16,6 @@ import (
 	"millrace/internal/retry"
 	"millrace/internal/topic"
 	"millrace/worker/budget"
-	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
@@ -177,7 +176,7 @@ func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
 	g.assignment = r.goal.assignment
 	t := task.New(task.Options{
 		ID: r.id.number, Config: g.local.config, Cluster: g.cluster, Journal: journal, Store: store,
-		Source: scan.Kafka{Client: client}, Budget: r.budget, Metrics: g.local.meter,
+		Source: task.KafkaSource(client), Budget: r.budget, Metrics: g.local.meter,
 		OtherFeeders: func(topic string, table dbname.Table) []coordinator.Feeder {
 			state, _ := r.cluster.State()
 			return state.OtherFeeders(r.id.connector, topic, table)

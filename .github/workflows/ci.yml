@@ -61,7 +61,7 @@ jobs:
           MILLRACE_TEST_CONNECT_KAFKA: 127.0.0.1:9092
           MILLRACE_TEST_CONNECT_CLIENT: ${{ runner.temp }}/connect-client
       - name: Test against its Kafka
-        run: go test -race -count=1 ./connectors/kafka ./internal/e2e
+        run: go test -race -count=1 ./connectors/kafka/... ./internal/e2e
         env:
           MILLRACE_TEST_KAFKA: 127.0.0.1:9092
       - if: failure()

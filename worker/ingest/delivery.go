@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/produce"
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/internal/retry"
@@ -36,7 +37,7 @@ const (
 type delivery struct {
 	*outlet
 	topic   string
-	writer  *kafka.Writer
+	writer  *produce.Writer
 	receipt Receipt
 }
 
@@ -48,7 +49,7 @@ func sendingBytes(text, longest, bad int) int {
 // send writes the dead letters first, so that a failure can name the line from which to send again.
 func (d *delivery) send(ctx context.Context, text []byte, bad []badLine) (err error) {
 	d.writer, err = d.producer.Writer(ctx, d.topic)
-	if errors.Is(err, kafka.ErrNoTopic) && d.config.TopicsRegex != nil {
+	if errors.Is(err, produce.ErrNoTopic) && d.config.TopicsRegex != nil {
 		return api.Errorf(api.Invalid, "topic %s does not exist; create it, or correct the name", d.topic)
 	} else if err != nil {
 		return err
@@ -88,7 +89,7 @@ func (d *delivery) write(ctx context.Context, numbers []int, values [][]byte) er
 	case err == nil:
 		d.receipt.Successful += len(values)
 		return nil
-	case !errors.Is(err, kafka.ErrTooLarge):
+	case !errors.Is(err, produce.ErrTooLarge):
 		return fmt.Errorf("lines %d to %d may or may not be stored; any before them are, and any after them are not: %w",
 			numbers[0], numbers[len(numbers)-1], err)
 	case half > 0:
@@ -118,9 +119,9 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 	}
 	ctx, cancel := kafka.WithTimeout(ctx, letterTime)
 	defer cancel()
-	retention, err := d.client.PrepareDeadLetters(ctx, d.config.DeadLetterTopic)
+	retention, err := d.producer.PrepareDeadLetters(ctx, d.config.DeadLetterTopic)
 	if err == nil {
-		err = d.client.SendDeadLetters(ctx, d.config.DeadLetterTopic, letters)
+		err = d.producer.SendDeadLetters(ctx, d.config.DeadLetterTopic, letters)
 	}
 	if err != nil {
 		return err

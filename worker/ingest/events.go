@@ -11,6 +11,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/produce"
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/worker"
@@ -136,9 +137,9 @@ func refusal(config *connectors.Config, err error) error {
 	switch {
 	case err == nil || worded:
 		return err
-	case errors.Is(err, budget.ErrFull), errors.Is(err, kafka.ErrBusy):
+	case errors.Is(err, budget.ErrFull), errors.Is(err, produce.ErrBusy):
 		return api.Errorf(api.Busy, "%v; nothing was stored, so send it again in a moment", err)
-	case errors.Is(err, kafka.ErrTooLarge):
+	case errors.Is(err, produce.ErrTooLarge):
 		return api.Errorf(api.TooLarge, "%s", config.Redact(err.Error()))
 	}
 	return api.Errorf(api.Unavailable, "%s", config.Redact(err.Error()))

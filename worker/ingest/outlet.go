@@ -7,6 +7,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/produce"
 	"millrace/coordinator"
 	"millrace/internal/topic"
 )
@@ -22,7 +23,7 @@ const (
 type outlet struct {
 	config   *connectors.Config
 	client   *kafka.Client
-	producer *kafka.Producer
+	producer *produce.Producer
 	idle     *time.Timer
 
 	mu        sync.Mutex
@@ -39,7 +40,7 @@ func (in *Handler) outlet(config *connectors.Config) *outlet {
 		return o
 	}
 	client := kafka.Open(config.Kafka)
-	o := &outlet{config: config, client: client, producer: client.NewProducer()}
+	o := &outlet{config: config, client: client, producer: produce.New(client)}
 	o.idle = time.AfterFunc(idleTime, func() {
 		client.Close()
 		in.mu.Lock()

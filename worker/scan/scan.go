@@ -10,6 +10,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/fetch"
 	"millrace/connectors/record"
 	"millrace/internal/topic"
 )
@@ -31,7 +32,7 @@ type Source interface {
 	Throttled() error
 }
 
-// Reader is what a *kafka.Reader does.
+// Reader is what a *fetch.Reader does.
 type Reader interface {
 	Seek(p topic.Partition, at topic.Position, tag uint64)
 	Stop(p topic.Partition)
@@ -41,8 +42,8 @@ type Reader interface {
 // Kafka makes a Source of a client.
 type Kafka struct{ *kafka.Client }
 
-// NewReader returns the client's own reader.
-func (k Kafka) NewReader(c kafka.Consumer) Reader { return k.Client.NewReader(c) }
+// NewReader returns a reader that uses the client.
+func (k Kafka) NewReader(c kafka.Consumer) Reader { return fetch.NewReader(k.Client, c) }
 
 // Range is a partition's offsets from a position up to To, which it leaves out.
 type Range struct {

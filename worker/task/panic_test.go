@@ -24,7 +24,6 @@ import (
 	"millrace/internal/testbed/kafkatest"
 	"millrace/internal/topic"
 	"millrace/worker/budget"
-	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
@@ -91,7 +90,7 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 	first, second := topic.Partition{Topic: topicName}, topic.Partition{Topic: topicName, Number: 1}
 	both, memory, meter := assign.NewSet(first, second), budget.New(64<<20), task.NewMetrics(logger)
 	running := task.New(task.Options{
-		Config: config, Cluster: "cluster", Store: forgetful{}, Source: scan.Kafka{Client: client}, Budget: memory, Metrics: meter,
+		Config: config, Cluster: "cluster", Store: forgetful{}, Source: task.KafkaSource(client), Budget: memory, Metrics: meter,
 		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: {Position: topic.Position{Epoch: -1}}, second: {Position: topic.Position{Epoch: -1}}}},
 		OtherFeeders:  func(string, dbname.Table) []coordinator.Feeder { return nil },
 		CheckUnloaded: func(context.Context, coordinator.Checkpoints) error { return nil },

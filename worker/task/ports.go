@@ -7,6 +7,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/produce"
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
@@ -17,7 +18,7 @@ import (
 
 // The protocol sees the three servers only through these, so that it can be simulated.
 
-// Source is Kafka; scan.Kafka is one.
+// Source is Kafka; KafkaSource returns one.
 type Source interface {
 	scan.Source
 	PrepareDeadLetters(ctx context.Context, topic string) (kafka.Retention, error)
@@ -25,6 +26,14 @@ type Source interface {
 	Group(ctx context.Context, partitions []topic.Partition) (kafka.Group, error)
 	Commits(ctx context.Context, partitions []topic.Partition) (map[topic.Partition]kafka.Commit, error)
 	CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, stamp kafka.CommitMetadata) error
+}
+
+// KafkaSource returns the Source that reads and writes through a client.
+func KafkaSource(client *kafka.Client) Source {
+	return struct {
+		scan.Kafka
+		*produce.Producer
+	}{scan.Kafka{Client: client}, produce.New(client)}
 }
 
 // Sink is ClickHouse; *clickhouse.Client is one.
