@@ -11,6 +11,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/produce"
 	"millrace/connectors/record"
 	"millrace/coordinator"
 	"millrace/worker/api"
@@ -162,9 +163,9 @@ func toAPIError(config *connectors.Config, err error) error {
 	switch {
 	case err == nil || isAPIError:
 		return err
-	case errors.Is(err, budget.ErrFull), errors.Is(err, kafka.ErrBusy):
+	case errors.Is(err, budget.ErrFull), errors.Is(err, produce.ErrBusy):
 		return api.Errorf(api.Busy, "%v; nothing was stored, so send it again in a moment", err)
-	case errors.Is(err, kafka.ErrTooLarge):
+	case errors.Is(err, produce.ErrTooLarge):
 		return api.Errorf(api.TooLarge, "%s", config.Redact(err.Error()))
 	}
 	return api.Errorf(api.Unavailable, "%s", config.Redact(err.Error()))

@@ -7,6 +7,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/produce"
 	"millrace/coordinator"
 	"millrace/internal/topic"
 )
@@ -28,7 +29,7 @@ type producerCache struct {
 type connectorProducer struct {
 	config    *connectors.Config
 	client    *kafka.Client
-	producer  *kafka.Producer
+	producer  *produce.Producer
 	idleTimer *time.Timer
 
 	mu sync.Mutex
@@ -47,7 +48,7 @@ func (c *producerCache) get(config *connectors.Config) *connectorProducer {
 		return p
 	}
 	client := kafka.Open(config.Kafka)
-	p := &connectorProducer{config: config, client: client, producer: client.NewProducer()}
+	p := &connectorProducer{config: config, client: client, producer: produce.New(client)}
 	p.idleTimer = time.AfterFunc(idleTimeout, func() { c.evict(p) })
 	c.byConnector[config.Name] = p
 	return p

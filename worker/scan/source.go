@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/fetch"
 	"millrace/internal/topic"
 )
 
@@ -20,7 +21,7 @@ type Source interface {
 	Throttled() error
 }
 
-// Reader is what a *kafka.Reader does.
+// Reader is what a *fetch.Reader does.
 type Reader interface {
 	Seek(p topic.Partition, at topic.Position, tag uint64)
 	Stop(p topic.Partition)
@@ -31,7 +32,7 @@ type Reader interface {
 type Kafka struct{ *kafka.Client }
 
 // NewReader returns the client's own reader.
-func (k Kafka) NewReader(c kafka.Consumer) Reader { return k.Client.NewReader(c) }
+func (k Kafka) NewReader(c kafka.Consumer) Reader { return fetch.NewReader(k.Client, c) }
 
 // smallFetches is the part of a kafka.Consumer that grants memory. It keeps a scan's fetches within Memory.
 type smallFetches struct{}

@@ -25,7 +25,6 @@ import (
 	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/metrics"
-	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
@@ -99,7 +98,7 @@ func TestAPanicStopsOnlyItsPartitionUntilItIsSkipped(t *testing.T) {
 		Config:        config,
 		Cluster:       "cluster",
 		Store:         nopStore{},
-		Source:        scan.Kafka{Client: client},
+		Source:        task.KafkaSource(client),
 		Budget:        memory,
 		Metrics:       counters,
 		Journal:       coordinator.Journal{Checkpoints: coordinator.Checkpoints{first: start, second: start}},
