@@ -154,6 +154,9 @@ func (u Unit) Split(n int64) (seconds int64, nanos uint32) {
 // Float returns the value of a Float32 or Float64.
 func (v *Value) Float() float64 { return math.Float64frombits(uint64(v.N)) }
 
+// IsContainer reports whether v is an Array or an Object.
+func (v *Value) IsContainer() bool { return v.Kind >= Array }
+
 // Inside returns all the values within an Array or Object, each before its own children.
 func (v *Value) Inside() []Value {
 	if v.Kind < Array {

@@ -6,10 +6,11 @@ import (
 	"millrace/connectors/format"
 )
 
-// maxShapes bounds the shapes whose branches a target remembers.
-const maxShapes = 256
+// maxBranchShapes bounds the shapes whose branches a target remembers.
+const maxBranchShapes = 256
 
-// branchColumn is a column such as to.Address.city, which names a branch of an Avro union as ClickHouse's own parser wants it.
+// branchColumn is a column such as to.Address.city, whose name has the type of one branch of an Avro union in it.
+// That is how ClickHouse's own parser names such columns.
 type branchColumn struct {
 	column int
 	find   func(row *format.Value) *format.Value
@@ -18,7 +19,7 @@ type branchColumn struct {
 func (p *plan) addDotted(byName []int) {
 	for _, i := range byName {
 		if name := p.table.Columns[i].Name; strings.Contains(name, ".") {
-			p.dotted = append(p.dotted, namedColumn{name, i})
+			p.dotted = append(p.dotted, namedColumn{name: name, column: i})
 		}
 	}
 }
@@ -30,10 +31,10 @@ func (t *target) branchesOf(shape *format.Shape) []branchColumn {
 	}
 	for _, c := range t.dotted {
 		if find := shape.Finder(c.name); find != nil {
-			columns = append(columns, branchColumn{c.column, find})
+			columns = append(columns, branchColumn{column: c.column, find: find})
 		}
 	}
-	if t.branches == nil || len(t.branches) == maxShapes {
+	if t.branches == nil || len(t.branches) == maxBranchShapes {
 		t.branches = map[*format.Shape][]branchColumn{}
 	}
 	t.branches[shape] = columns
@@ -44,7 +45,7 @@ func (t *target) placeBranches(shape *format.Shape, row *format.Value) error {
 	if shape == nil || shape.Finder == nil {
 		return nil
 	}
-	defer t.forgetNested()
+	defer t.resetNested()
 	for _, c := range t.branchesOf(shape) {
 		v := c.find(row)
 		if v == nil || t.rows.Given(c.column) {
@@ -57,11 +58,11 @@ func (t *target) placeBranches(shape *format.Shape, row *format.Value) error {
 			return err
 		}
 	}
-	t.dropTaken()
+	t.dropTakenFromUnknown()
 	return nil
 }
 
-// takeWithin takes v whole, and in part each object that leads to it. It reports whether there is v in outer.
+// takeWithin marks v as taken whole, and each object around it as taken in part. It reports whether v is in outer.
 func (f *fitter) takeWithin(outer, v *format.Value) bool {
 	for inner := range outer.Children {
 		if inner == v || inner.Kind == format.Object && f.takeWithin(inner, v) {

@@ -8,63 +8,87 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"millrace/connectors/column"
+	"millrace/connectors/format"
+	"millrace/connectors/transform"
 )
 
-// Check lists what keeps the options from feeding a table as the user means them to.
-func (m *Mapper) Check(t *column.Table) []error {
-	p := m.compile(t)
-	var problems []error
-	if p.problem != nil {
-		problems = append(problems, p.problem)
+// maxTypos is the most edits between a mistyped name and the column that is suggested for it.
+const maxTypos = 2
+
+// CheckReshape lists the reshape.N keys that can never apply.
+func (m *Mapper) CheckReshape() []error {
+	input := transform.Input{Debezium: m.debezium, RecordColumns: m.sources.RecordColumns}
+	if fixed, ok := m.formats.Value.(format.Fixed); ok {
+		input.Fields = fixed.FieldNames()
 	}
+	return m.transforms.Check(input)
+}
+
+// Check lists the reasons why the options cannot feed a table as the user means them to.
+func (m *Mapper) Check(t *column.Table) []error {
+	var problems []error
+	add := func(err error) {
+		if err != nil {
+			problems = append(problems, err)
+		}
+	}
+	p := m.compile(t)
+	add(p.problem)
 	if m.joined != nil {
 		return problems
 	}
-	for i, def := range t.Columns {
-		_, sourced := m.from[def.Name]
-		_, laidOut := m.layouts[def.Name]
-		switch err := p.schema.Problem(i); {
-		case err != nil && (sourced || def.Default != column.DefaultComputed):
-			problems = append(problems, fmt.Errorf("column %q of %s cannot be fed: %w; compute it in a DEFAULT, "+
-				"or in a materialized view over a Null table", def.Name, t.Name, err))
-		case laidOut && !p.schema.Timed(i):
-			problems = append(problems, fmt.Errorf("%s: the column is %s, which reads no such layout", layoutKey(def.Name), def.Type))
-		case m.options.Overflow[def.Name] != "" && !p.schema.Bounded(i):
-			problems = append(problems, fmt.Errorf("%s: the column is %s, and this key is for times and numbers", overflowKey(def.Name), def.Type))
-		}
+	for i := range t.Columns {
+		add(m.checkColumn(p, i))
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.from)) {
-		problems = append(problems, m.checkName(t, fromKey(name), name)...)
+	for _, name := range slices.Sorted(maps.Keys(m.sources.From)) {
+		add(keyError(fromKey(name), m.checkColumnName(t, name)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.layouts)) {
-		problems = append(problems, m.checkName(t, layoutKey(name), name)...)
-		if err := m.layouts[name].Check(); err != nil {
-			problems = append(problems, ofKey(layoutKey(name), err))
-		}
+		add(keyError(layoutKey(name), m.checkColumnName(t, name)))
+		add(keyError(layoutKey(name), m.layouts[name].Check()))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.options.Overflow)) {
-		problems = append(problems, m.checkName(t, overflowKey(name), name)...)
+		add(keyError(overflowKey(name), m.checkColumnName(t, name)))
 	}
 	return problems
 }
 
-// checkName makes sure that a key names a column.
-func (m *Mapper) checkName(t *column.Table, key, name string) []error {
-	if slices.Contains(t.Derived, name) {
-		return []error{fmt.Errorf("%s: the column is MATERIALIZED or ALIAS in %s, and is never sent", key, t.Name)}
+// checkColumn checks that a column's type can be written, and goes with the column's keys.
+func (m *Mapper) checkColumn(p *plan, i int) error {
+	def := p.table.Columns[i]
+	_, hasSource := m.sources.From[def.Name]
+	_, hasLayout := m.layouts[def.Name]
+	leftToServer := def.Default == column.DefaultComputed && !hasSource
+	switch err := p.schema.Problem(i); {
+	case err != nil && !leftToServer:
+		return fmt.Errorf("column %q of %s cannot be fed: %w; compute it in a DEFAULT, "+
+			"or in a materialized view over a Null table", def.Name, p.table.Name, err)
+	case hasLayout && !p.schema.Timed(i):
+		return fmt.Errorf("%s: the column is %s, which reads no such layout", layoutKey(def.Name), def.Type)
+	case m.options.Overflow[def.Name] != "" && !p.schema.Bounded(i):
+		return fmt.Errorf("%s: the column is %s, and this key is for times and numbers", overflowKey(def.Name), def.Type)
 	}
-	nearest, distance := "", 3
+	return nil
+}
+
+// checkColumnName checks that the NAME of a column.NAME.* key is a column that can be written.
+func (m *Mapper) checkColumnName(t *column.Table, name string) error {
+	if slices.Contains(t.Derived, name) {
+		return fmt.Errorf("the column is MATERIALIZED or ALIAS in %s, and is never sent", t.Name)
+	}
+	nearest, distance := "", maxTypos+1
 	for _, def := range t.Columns {
 		if d := levenshtein.ComputeDistance(name, def.Name); d < distance {
 			nearest, distance = def.Name, d
 		}
 	}
-	// Of several tables, only some may have the column; and table.evolve adds it.
-	if distance == 0 || m.options.Evolve || m.route.byMessage() || len(m.options.TableMap) > 0 {
+	// A key may be meant for another of the connector's tables, or for a column that table.evolve will add.
+	feedsSeveralTables := m.tableName.dependsOnMessage() || len(m.options.TableMap) > 0
+	switch {
+	case distance == 0, feedsSeveralTables, m.options.Evolve:
 		return nil
+	case nearest != "":
+		return fmt.Errorf("%s has no such column; did you mean %q?", t.Name, nearest)
 	}
-	if nearest != "" {
-		return []error{fmt.Errorf("%s: %s has no such column; did you mean %q?", key, t.Name, nearest)}
-	}
-	return []error{fmt.Errorf("%s: %s has no such column; add it, or drop the key", key, t.Name)}
+	return fmt.Errorf("%s has no such column; add it, or drop the key", t.Name)
 }

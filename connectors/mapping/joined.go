@@ -7,52 +7,52 @@ import (
 	"slices"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/format/joined"
 )
 
-// useJoined sets the mapper up for a format that the server parses, and refuses the keys that need
-// a message's fields.
-func (m *Mapper) useJoined(name string) error {
-	f, err := joined.Lookup(name)
-	if err != nil {
-		return fmt.Errorf("format: %w", err)
-	}
-	m.value, m.joined = f, f
+// With format=clickhouse:<Format>, the messages are joined into a block as they are, and the server parses them.
+
+// checkJoinedKeys refuses the keys that need a message's fields.
+func (m *Mapper) checkJoinedKeys() error {
 	o := m.options
-	used := map[string]bool{
-		"filter": o.Filter != "", "envelope": o.Envelope != "", "fields.unknown": o.RejectUnknown,
-		"table.create": o.Create, "table.evolve": o.Evolve,
-		"clickhouse.table": m.route.needsFields(),
+	needsFields := map[string]bool{
+		"filter":           o.Filter != "",
+		"envelope":         o.Envelope != "",
+		"fields.unknown":   o.RejectUnknown,
+		"table.create":     o.Create,
+		"table.evolve":     o.Evolve,
+		"clickhouse.table": m.tableName.needsDecoder(),
 	}
 	for _, r := range m.renames {
-		used[r.key] = r.template.needsFields()
+		needsFields[r.key] = r.template.needsDecoder()
 	}
-	for _, e := range m.edits {
-		used[e.key] = true
+	for _, e := range m.transforms.Edits() {
+		needsFields[e.Key] = true
 	}
 	for column := range o.From {
-		used[fromKey(column)] = true
+		needsFields[fromKey(column)] = true
 	}
 	for column := range o.Layout {
-		used[layoutKey(column)] = true
+		needsFields[layoutKey(column)] = true
 	}
 	for column := range o.Overflow {
-		used[overflowKey(column)] = true
+		needsFields[overflowKey(column)] = true
 	}
-	problems := []error{o.Unused(o.Format)}
-	for _, key := range slices.Sorted(maps.Keys(used)) {
-		if used[key] {
-			problems = append(problems, fmt.Errorf("%s: this needs a format that Millrace decodes, such as json; with %s only the server does", key, o.Format))
+	var problems []error
+	for _, key := range slices.Sorted(maps.Keys(needsFields)) {
+		if needsFields[key] {
+			problems = append(problems, fmt.Errorf(
+				"%s: this needs a format that Millrace decodes, such as json; with %s only the server does", key, o.Format))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-func (m *Mapper) checkJoined(p *plan) error {
+// checkJoinedTable returns a setup fault if joined messages cannot be loaded into a plan's table.
+func (m *Mapper) checkJoinedTable(p *plan) error {
 	for _, def := range p.table.Columns {
-		if _, ok := m.sourceOf(def.Name); ok {
-			return fault.Setupf("format: column %q of %s cannot be filled with %s; drop it, or use a format that Millrace decodes",
-				def.Name, p.table.Name, m.options.Format)
+		if _, hasSource := m.sources.Of(def.Name); hasSource {
+			return fault.Setupf("format: column %q of %s cannot be filled with %s; "+
+				"drop it, or use a format that Millrace decodes", def.Name, p.table.Name, m.options.Format)
 		}
 	}
 	if err := m.joined.Check(p.table, p.schema); err != nil {
@@ -62,13 +62,14 @@ func (m *Mapper) checkJoined(p *plan) error {
 }
 
 func (t *target) writeJoined(message string, origin int64) error {
-	t.unsure = true // the insert names the columns, so the server would pass over a new one
+	// The insert names its columns, so the server would silently leave out one that was added since.
+	t.schemaSensitive = true
 	if err := t.rows.ExpectMessage(len(message)); err != nil {
 		return err
 	}
 	err := t.rows.AppendMessage(origin, func(block []byte) ([]byte, error) { return t.framer.Frame(block, message) })
 	if err != nil {
-		return t.bad("", err)
+		return t.badRecord("", err)
 	}
 	return nil
 }

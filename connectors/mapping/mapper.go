@@ -1,8 +1,3 @@
-// Package mapping turns records into rows of tables: it picks the table, filters, finds each
-// column's value, and undoes a bad record.
-//
-// It sees messages only as the trees of package format, so all of that is the same for every
-// format. A format is added in formats.go.
 package mapping
 
 import (
@@ -12,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,38 +14,22 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/format/csv"
+	"millrace/connectors/format/debezium"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/format/joined"
+	"millrace/connectors/transform"
 	"millrace/internal/dbname"
 )
 
 const (
-	formatJSON = "json"
-	formatRaw  = "raw"
-
-	// maxTables bounds the tables that a connector has fed within tableMemory.
-	maxTables   = 1000
-	tableMemory = time.Hour
+	// maxTables bounds the tables that a connector feeds.
+	maxTables = 1000
+	// tableIdleTimeout is how long a table without rows still counts towards maxTables.
+	tableIdleTimeout = time.Hour
 )
 
-// Options are the keys that decide what becomes of a record.
-type Options struct {
-	// Table is the template of clickhouse.table, for tables in Database.
-	Database, Table string
-	TableMap        map[string]dbname.Table
-	Format          string
-	// From, Layout and Overflow hold column.NAME.from, column.NAME.format and column.NAME.overflow, by NAME.
-	From, Layout, Overflow        map[string]string
-	RejectUnknown, Create, Evolve bool
-	Filter, Envelope              string
-	// Reshape, ReshapeIf and Renames hold reshape.N, reshape.N.if and topic.rename.N, by N.
-	Reshape, ReshapeIf, Renames map[int]string
-	TopicSplit                  string
-	// PlainNames makes _topic and its like columns as any other.
-	PlainNames bool
-	FormatOptions
-}
-
-// Catalog knows the tables.
+// Catalog describes, creates and alters tables.
 type Catalog interface {
 	// Table is cached and cheap. It wraps column.ErrNoTable for a table that is missing.
 	Table(context.Context, dbname.Table) (*column.Table, error)
@@ -63,134 +41,152 @@ type Catalog interface {
 
 // Mapper is the compiled Options of one connector. It is safe for concurrent use.
 type Mapper struct {
-	options    Options
-	value, key format.Format
-	route      route
-	from       map[string]source
-	layouts    map[string]column.Layout
-	filter     *filter
-	edits      []edit
-	renames    Renames
+	options Options
+
+	format  formats.Info
+	formats formats.Formats
 	// joined is set when the server parses the messages.
 	joined *joined.Format
-	// readsKey is set when a column or the filter has a path into the key.
-	readsKey bool
+	// debezium is set when the rows come out of Debezium's envelope.
+	debezium   bool
+	transforms *transform.Program
 
-	// usualSize is that of the sheet that was noted last.
+	tableName template
+	renames   Renames
+
+	sources transform.ColumnSources
+	layouts map[string]column.Layout
+
+	// usualSize is the Size of the RowWriter whose NoteSize was called last.
 	usualSize atomic.Int64
 
 	mu    sync.Mutex
-	plans map[dbname.Table]*usedPlan
+	plans map[dbname.Table]*cachedPlan
 }
 
-type usedPlan struct {
+type cachedPlan struct {
 	*plan
-	used time.Time
+	lastUsed time.Time
 }
 
 // New checks and compiles the options, without I/O. Each problem starts with its key.
 func New(o Options) (*Mapper, error) {
-	o.Database, o.Table, o.Format = cmp.Or(o.Database, "default"), cmp.Or(o.Table, "{topic}"), cmp.Or(o.Format, formatJSON)
-	m := &Mapper{options: o, from: map[string]source{}, layouts: map[string]column.Layout{}, plans: map[dbname.Table]*usedPlan{}}
-	var problems []error
-	note := func(key string, err error) {
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", key, err))
-		}
+	o.Database = cmp.Or(o.Database, "default")
+	o.Table = cmp.Or(o.Table, "{topic}")
+	o.Format = cmp.Or(o.Format, formats.JSON)
+	m := &Mapper{
+		options:  o,
+		debezium: o.Envelope == formats.EnvelopeDebezium,
+		plans:    map[dbname.Table]*cachedPlan{},
 	}
-	var err error
-	m.route, err = parseRoute(o.Table)
-	note("clickhouse.table", err)
-	for _, name := range slices.Sorted(maps.Keys(o.From)) {
-		m.from[name], err = parseSource(o.From[name])
-		note(fromKey(name), err)
-		m.readsKey = m.readsKey || m.from[name].part == keyPath
-	}
-	for _, name := range slices.Sorted(maps.Keys(o.Layout)) {
-		m.layouts[name], err = column.ParseLayout(o.Layout[name])
-		note(layoutKey(name), err)
-	}
-	if o.Filter != "" {
-		m.filter, err = compileFilter(o.Filter)
-		note("filter", err)
-		m.readsKey = m.readsKey || err == nil && m.filter.readsKey()
-	}
-	m.edits, err = compileEdits(o.Reshape, o.ReshapeIf, m.naming())
-	m.readsKey = m.readsKey || slices.ContainsFunc(m.edits, func(e edit) bool { return e.readsKey })
-	problems = append(problems, err)
-	m.renames, err = ParseRenames(o.Renames)
-	m.readsKey = m.readsKey || m.routesByKey()
-	problems = append(problems, err)
-	if name, ok := strings.CutPrefix(o.Format, joined.Prefix); ok {
-		err = m.useJoined(name)
-	} else {
-		m.value, m.key, err = newFormats(o)
-	}
-	if err := errors.Join(append(problems, err)...); err != nil {
+	m.format, _ = formats.Lookup(o.Format) // buildFormats reports an unknown one
+
+	var tableErr, transformErr, renameErr error
+	m.tableName, tableErr = parseTemplate(o.Table)
+	columnErr := m.parseColumnKeys()
+	m.transforms, transformErr = transform.Compile(transform.Options{
+		Filter:         o.Filter,
+		Reshape:        o.Reshape,
+		ReshapeIf:      o.ReshapeIf,
+		NameSeparators: m.format.NameSeparators(),
+	})
+	m.renames, renameErr = ParseRenames(o.Renames)
+	formatErr := m.buildFormats()
+
+	err := errors.Join(keyError("clickhouse.table", tableErr), columnErr, transformErr, renameErr, formatErr)
+	if err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
-func fromKey(column string) string     { return "column." + column + ".from" }
-func layoutKey(column string) string   { return "column." + column + ".format" }
-func overflowKey(column string) string { return "column." + column + ".overflow" }
-
-// naming is how the names of columns, and those in reshape.N, stand for nested fields.
-func (m *Mapper) naming() naming {
-	if m.options.Format == formatProtobuf {
-		return naming{separators: "._"}
+// parseColumnKeys sets sources and layouts.
+func (m *Mapper) parseColumnKeys() error {
+	o := m.options
+	m.sources = transform.ColumnSources{From: map[string]transform.Source{}, RecordColumns: !o.PlainNames}
+	m.layouts = map[string]column.Layout{}
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(o.From)) {
+		src, err := transform.ParseSource(o.From[name])
+		m.sources.From[name] = src
+		problems = append(problems, keyError(fromKey(name), err))
 	}
-	return naming{separators: "."}
+	for _, name := range slices.Sorted(maps.Keys(o.Layout)) {
+		layout, err := column.ParseLayout(o.Layout[name])
+		m.layouts[name] = layout
+		problems = append(problems, keyError(layoutKey(name), err))
+	}
+	return errors.Join(problems...)
 }
 
-// Target returns the table of a topic, or false when each message chooses its own.
-func (m *Mapper) Target(topic string) (dbname.Table, bool) {
-	if m.renames.byMessage(topic) {
-		return dbname.Table{}, false
-	}
-	routed := m.Route(topic)
-	if name, ok := m.options.TableMap[routed.Name]; ok {
-		if name.Database == m.options.Database {
-			name.Database = routed.Database
+// buildFormats sets formats and joined, and refuses the keys that do not go with the format.
+func (m *Mapper) buildFormats() error {
+	o := m.options
+	var err error
+	m.formats, err = formats.New(formats.Config{Options: o.FormatOptions, Format: o.Format, Envelope: o.Envelope})
+	switch value := m.formats.Value.(type) {
+	case *joined.Format:
+		m.joined = value
+		return errors.Join(err, m.checkJoinedKeys())
+	case csv.InTableOrder:
+		if m.RoutesByField() {
+			return errors.New("format.columns: with *, the table names the cells, " +
+				"so no cell can choose the table; name the cells")
 		}
-		return name, true
 	}
-	if m.route.byMessage() {
-		return dbname.Table{}, false
+	if o.Create && m.debezium && m.format.CanHoldDebezium {
+		return errors.Join(err, fmt.Errorf("table.create: a table for Debezium must be ordered by the source's "+
+			"primary key; create the ReplacingMergeTree(%s, %s) that `millrace preview -f FILE` suggests, "+
+			"and let table.evolve add columns", debezium.Version, debezium.Deleted))
 	}
-	name, _ := m.route.appendName(nil, routed.Name, nil)
-	return dbname.Table{Database: routed.Database, Name: string(name)}, true
+	return err
 }
 
-// plan returns the compiled form of a table, which sheets share.
-func (m *Mapper) plan(t *column.Table) *plan {
+// UseFormat replaces the format of values by one that no config can name. Call it before NewRowWriter.
+func (m *Mapper) UseFormat(value format.Format) { m.formats.Value = value }
+
+// readsKey reports whether a column, a transform or a table's name needs the decoded key.
+func (m *Mapper) readsKey() bool {
+	for _, src := range m.sources.From {
+		if src.Part == transform.KeyPath {
+			return true
+		}
+	}
+	return m.transforms.ReadsKey() || m.routesBy(transform.KeyPath)
+}
+
+// rowIsWholeMessage reports whether the rows that reach a table are the messages' bytes, without fields.
+func (m *Mapper) rowIsWholeMessage() bool {
+	return m.format.WholeMessage && len(m.transforms.Edits()) == 0
+}
+
+// planFor returns the plan of a table, which all RowWriters share.
+func (m *Mapper) planFor(t *column.Table) *plan {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.plans[t.Name]
 	if p == nil || p.table != t {
-		p = &usedPlan{plan: m.compile(t)}
+		p = &cachedPlan{plan: m.compile(t)}
 		m.plans[t.Name] = p
 	}
-	p.used = time.Now()
+	p.lastUsed = time.Now()
 	return p.plan
 }
 
-// admit refuses a table beyond the limit. That is a setup fault, because the record that happens to
-// meet the limit is no worse than those before it.
-func (m *Mapper) admit(name dbname.Table) error {
+// checkTableLimit refuses a table beyond maxTables. That is a setup fault and not a bad record, because the record
+// that happens to reach the limit is no worse than those before it.
+func (m *Mapper) checkTableLimit(name dbname.Table) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.plans) < maxTables || m.plans[name] != nil {
 		return nil
 	}
-	maps.DeleteFunc(m.plans, func(_ dbname.Table, p *usedPlan) bool { return time.Since(p.used) > tableMemory })
+	maps.DeleteFunc(m.plans, func(_ dbname.Table, p *cachedPlan) bool {
+		return time.Since(p.lastUsed) > tableIdleTimeout
+	})
 	if len(m.plans) < maxTables {
 		return nil
 	}
 	return fault.Skippablef("table %s would be one more than the %d that a connector may feed; split the connector, "+
 		"or route by something with fewer values", name, maxTables)
 }
-
-// UseFormat has the mapper decode values with a format that no config names. It must precede the first sheet.
-func (m *Mapper) UseFormat(value format.Format) { m.value = value }

@@ -1,136 +1,20 @@
 package mapping
 
 import (
-	"math/bits"
 	"strconv"
-	"strings"
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 )
 
-const (
-	// maxLearnedBytes bounds what a matcher remembers between rows, and fieldBytes is a field's share
-	// beside its name.
-	maxLearnedBytes, fieldBytes = 1 << 20, 160
-	// maxUnknown is the most unknown fields of one row that are told apart.
-	maxUnknown = 2000
-	// Names that share a slot of recent take turns in it, so it is kept sparse.
-	slotsPerField, maxRecent = 16, 1 << 14
-)
+// To place a value is to write it, and what is in it, to the columns that the plan has for its place in the row.
 
-// matcher is what one sheet has learned about the values at one node.
-type matcher struct {
-	*node
-	// path is the prefix of its fields' names in reports. covered is set when a column takes this
-	// value, or one around it, whole.
-	path    string
-	covered bool
-	seen    map[string]*field
-	learned int
-	// recent spares most names the map.
-	recent []*field
-	// objects numbers the objects that were matched.
-	objects uint64
-	inner   map[*node]*matcher
-}
-
-// field is one spelling of a field's name.
-type field struct {
-	name   string
-	sketch sketch
-	// object is the last one that had it.
-	object uint64
-	// column, unless negative, is the one column that takes the value, with nothing more to do.
-	column int
-	// to is nil for an unknown field. exact is set for one that matches only when case is ignored.
-	to    *matcher
-	exact *field
-	in    *matcher
-	// feeds are the columns that it may feed by Protobuf's further names, and parts names what those leave of it.
-	feeds []namedColumn
-	parts *matcher
-	// ignored counts for the tally.
-	ignored int
-}
-
-// found is a field of the current row.
-type found struct {
-	*field
-	value *format.Value
-}
-
-func (m *matcher) child(n *node, name string) *matcher {
-	if m.inner == nil {
-		m.inner = map[*node]*matcher{}
-	}
-	if m.inner[n] == nil {
-		m.inner[n] = &matcher{node: n, path: m.path + name + ".", covered: m.covered || len(n.columns) > 0}
-	}
-	return m.inner[n]
-}
-
-// find is learn, by way of recent.
-func (m *matcher) find(name string, room bool) *field {
-	if slots := slotsPerField * len(m.seen); len(m.recent) <= min(slots, maxRecent-1) {
-		m.recent = make([]*field, 1<<bits.Len(uint(min(slots, maxRecent-1))))
-	}
-	s := sketchOf(name)
-	slot := &m.recent[s.slot(len(m.recent))]
-	if f := *slot; f != nil && f.sketch == s && (len(name) <= sketchBytes || f.name == name) {
-		return f
-	}
-	*slot = m.learn(name, room)
-	return *slot
-}
-
-// learn returns the field of a name. Without room, it returns nil for an unknown one that is new.
-func (m *matcher) learn(name string, room bool) *field {
-	if f := m.seen[name]; f != nil {
-		return f
-	}
-	n, exact := m.fields[name]
-	if !exact {
-		n = m.folded[strings.ToLower(name)]
-	}
-	if n == nil && !room {
-		return nil
-	}
-	f := &field{sketch: sketchOf(name), column: -1, in: m, feeds: m.mayFeed(name)}
-	switch {
-	case exact && n.leaf() && len(n.columns) == 1 && !n.fitted && f.feeds == nil:
-		f.name, f.column = n.name, n.columns[0]
-	case exact:
-		f.name, f.to = n.name, m.child(n, n.name)
-	case n != nil:
-		f.name, f.to, f.exact = strings.Clone(name), m.child(n, n.name), m.learn(n.name, true)
-	default:
-		f.name = strings.Clone(name)
-	}
-	if m.seen == nil {
-		m.seen = make(map[string]*field, len(m.fields))
-	}
-	m.seen[f.name] = f
-	m.learned += fieldBytes + len(name)
-	return f
-}
-
-// capacity estimates the bytes of memory held.
-func (m *matcher) capacity() int {
-	n := m.learned + 8*len(m.recent)
-	for _, inner := range m.inner {
-		n += inner.capacity()
-	}
-	return n
-}
-
-// place gives v to all that want it or something in it. It reports whether there were any.
-func (t *target) place(m *matcher, v *format.Value) (bool, error) {
+// place places v at the node of a matcher. It reports whether the plan has any use for such a value.
+func (t *target) place(m *matcher, v *format.Value) (used bool, err error) {
 	for _, c := range m.columns {
 		t.fed = t.fed || !v.Aside
-		var err error
-		if m.fitted {
+		if m.needsFitting {
 			err = t.putFitted(c, v)
 		} else {
 			err = t.rows.Put(c, v)
@@ -142,13 +26,14 @@ func (t *target) place(m *matcher, v *format.Value) (bool, error) {
 	switch {
 	case v.Kind == format.Object && m.fields != nil:
 		return true, t.placeFields(m, v)
-	case v.Kind == format.Array && (m.group >= 0 || m.elements != nil || m.gathered):
+	case v.Kind == format.Array && m.readsElements():
 		return true, t.placeElements(m, v)
 	case v.Kind == format.Null, v.Kind == format.Text && v.S == "":
+		// An empty value in place of an object or an array leaves the columns within it at their defaults.
 		t.fed = t.fed || m != &t.root
 		return true, nil
-	case m.group >= 0 && len(m.columns) == 0 && !t.hasParts(v):
-		return true, t.bad(m.name, fault.Badf("%s is not an array", v))
+	case m.group >= 0 && len(m.columns) == 0 && !t.hasProtobufParts(v):
+		return true, t.badRecord(m.name, fault.Badf("%s is not an array", v))
 	}
 	return len(m.columns) > 0, nil
 }
@@ -160,18 +45,19 @@ func (t *target) placeElements(m *matcher, array *format.Value) error {
 			return err
 		}
 	}
-	index, left := 0, len(m.elements)
+	index := 0
+	wanted := len(m.elements)
 	for element := range array.Children {
-		if left == 0 {
+		if wanted == 0 {
 			break
 		}
 		if n := m.elements[index]; n != nil {
-			left--
-			inner := m.inner[n]
-			if inner == nil {
-				inner = m.child(n, strconv.Itoa(index))
+			wanted--
+			child := m.children[n]
+			if child == nil {
+				child = m.child(n, strconv.Itoa(index))
 			}
-			if _, err := t.place(inner, element); err != nil {
+			if _, err := t.place(child, element); err != nil {
 				return err
 			}
 		}
@@ -181,74 +67,76 @@ func (t *target) placeElements(m *matcher, array *format.Value) error {
 }
 
 func (t *target) placeFields(m *matcher, object *format.Value) error {
-	if m.learned > maxLearnedBytes+fieldBytes*len(m.fields) {
-		m.seen, m.recent, m.learned = nil, nil, 0
-	}
-	m.objects++
-	waiting, inside := len(t.folded), object.Inside()
+	m.forgetIfLarge()
+	m.objectNumber++
+	firstOtherCase := len(t.otherCase)
+	inside := object.Inside()
 	for i := 0; i < len(inside); i += inside[i].Span() {
 		v := &inside[i]
 		f := m.find(v.Name, len(t.unknown) < maxUnknown)
 		if f == nil {
 			continue
 		}
-		twice := f.object == m.objects
-		f.object = m.objects
+		twice := f.lastObject == m.objectNumber
+		f.lastObject = m.objectNumber
 		var err error
 		switch {
 		case f.column >= 0 && !twice:
 			t.fed = t.fed || !v.Aside
 			err = t.rows.Put(f.column, v)
 		case f.column >= 0:
-			err = t.bad(t.table.Columns[f.column].Name, column.GivenTwice(f.name))
-		case f.to == nil && len(t.unknown) >= maxUnknown:
+			err = t.badRecord(t.table.Columns[f.column].Name, column.GivenTwice(f.name))
+		case f.matcher == nil && len(t.unknown) >= maxUnknown:
+			// The field is unknown, and the row has too many of those to record it.
 		case twice:
-			err = t.bad("", column.GivenTwice(m.path+f.name))
+			err = t.badRecord("", column.GivenTwice(m.path+f.name))
 		case f.exact != nil:
-			t.folded = append(t.folded, found{f, v})
+			t.otherCase = append(t.otherCase, fieldValue{f, v})
 		default:
-			err = t.placeField(found{f, v})
+			err = t.placeField(fieldValue{f, v})
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if len(t.folded) > waiting {
-		return t.placeFolded(m, waiting)
+	if len(t.otherCase) > firstOtherCase {
+		return t.placeOtherCase(m, firstOtherCase)
 	}
 	return nil
 }
 
-func (t *target) placeField(f found) error {
-	if f.feeds != nil {
+// placeField places a field that does not simply go to one column, or records it as unknown.
+func (t *target) placeField(f fieldValue) (err error) {
+	if f.mayFeed != nil {
 		t.nested = append(t.nested, f)
 	}
-	wanted, err := false, error(nil)
-	if f.to != nil {
-		wanted, err = t.place(f.to, f.value)
+	used := false
+	if f.matcher != nil {
+		used, err = t.place(f.matcher, f.value)
 	}
 	switch {
-	case wanted, f.value.Meaning == format.Declared:
+	case used, f.value.Meaning == format.Declared:
 	case f.value.Meaning == format.Oneof && f.value.Kind == format.Object:
-		return t.placeMember(f)
+		return t.placeOneofMember(f)
 	default:
 		t.unknown = append(t.unknown, f)
 	}
 	return err
 }
 
-// placeFolded places the fields that differ in case from their columns, now that it is known
-// whether the object also has the exact names.
-func (t *target) placeFolded(m *matcher, from int) error {
-	t.unsure = true // a column of the exact name may have been added
-	for i := from; i < len(t.folded); i++ {
-		if f := t.folded[i]; f.exact.object == m.objects {
+// placeOtherCase places the fields of an object that differ in letter case from their columns. It runs at the end
+// of the object, because such a field is unknown if the object also has the exact name.
+func (t *target) placeOtherCase(m *matcher, first int) error {
+	t.schemaSensitive = true // a column of the field's own spelling may have been added
+	for i := first; i < len(t.otherCase); i++ {
+		f := t.otherCase[i]
+		if f.exact.lastObject == m.objectNumber {
 			t.unknown = append(t.unknown, f)
 		} else if err := t.placeField(f); err != nil {
 			return err
 		}
 	}
-	clear(t.folded[from:])
-	t.folded = t.folded[:from]
+	clear(t.otherCase[first:])
+	t.otherCase = t.otherCase[:first]
 	return nil
 }

@@ -8,138 +8,154 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format/debezium"
+	"millrace/connectors/transform"
 )
 
 // plan says where each column of one table gets its value. It never changes.
 type plan struct {
 	table  *column.Table
 	schema *column.Schema
-	// row holds the columns that the row feeds, and outside those that the rest of the record does.
-	row     *node
-	outside []outsideColumn
-	// keepsAll is set when a column takes the whole message, so that no field is lost.
-	keepsAll bool
-	// lacking names the columns that have a column.NAME.from but are not in the table.
-	lacking []string
-	// problem is a setup fault that keeps every record out.
+	// row is the tree of the places in a row that feed columns.
+	row *node
+	// lookups are the columns whose values are found by their sources, because they are at no single place in the
+	// row: they come from another part of the record, or from every element of an array.
+	lookups []lookupColumn
+	// storesWholeRow is set when a column takes the whole message or row, so that no field is lost.
+	storesWholeRow bool
+	// missingColumns names the columns that have a column.NAME.from but are not in the table.
+	missingColumns []string
+	// problem, unless nil, is a setup fault that keeps every record out of the table.
 	problem error
-	// protobuf is set for that format, whose fields feed columns of further names.
+	// protobuf is set for that format, in which more column names lead to a field.
 	protobuf *protobufPlan
 	// dotted are the columns whose names may lead through a branch of an Avro union.
 	dotted []namedColumn
-	// separated is set for CSV and TSV.
-	separated bool
+	// delimited is set for CSV and TSV.
+	delimited bool
 }
 
-type outsideColumn struct {
+type lookupColumn struct {
 	column int
-	source source
+	source transform.Source
 }
 
-// node is a place in a row.
-type node struct {
-	name string
-	// columns take the value at this place; group, unless negative, is a Nested column that does.
-	columns []int
-	group   int
-	// gathered is set for an array into which an outside column looks.
-	gathered bool
-	// fitted is set if one of columns may need a Protobuf value in another shape.
-	fitted bool
-	// byName is set in a Protobuf row's own node: the columns that go by their names.
-	byName []namedColumn
-	// folded holds the fields by their lower-case names, and nil for a name that two of them share.
-	fields, folded map[string]*node
-	elements       map[int]*node
+type namedColumn struct {
+	name   string
+	column int
 }
 
 func (m *Mapper) compile(t *column.Table) *plan {
-	sources := map[string]column.Source{}
-	for _, def := range t.Columns {
-		_, apart := m.sourceOf(def.Name)
-		sources[def.Name] = column.Source{
-			Layout: m.layouts[def.Name], Overflow: column.Overflow(m.options.Overflow[def.Name]),
-			Debezium: m.options.Envelope == EnvelopeDebezium, Apart: apart, Hidden: m.hiddenMembers(def.Name),
-		}
-	}
-	p := &plan{table: t, schema: column.Compile(t, sources), row: &node{group: -1}}
+	p := &plan{table: t, schema: m.compileSchema(t), row: newNode(""), delimited: m.format.Delimited}
 	if m.joined != nil {
-		p.problem = m.checkJoined(p)
+		p.problem = m.checkJoinedTable(p)
 		return p
 	}
+	// byName are the columns that are fed by the field of their own name.
 	var byName []int
 	for i, def := range t.Columns {
-		switch src, ok := m.sourceOf(def.Name); {
-		case !ok:
+		if src, ok := m.sources.Of(def.Name); ok {
+			p.addSource(i, src)
+		} else {
 			byName = append(byName, i)
-		case src.part == rowPath:
-			p.row.at(src.path...).feed(i)
-			p.keepsAll = p.keepsAll || len(src.path) == 0
-		default:
-			p.outside = append(p.outside, outsideColumn{i, src})
-			p.keepsAll = p.keepsAll || src.part == wholeValue
-			if src.part == eachPath {
-				p.row.at(src.path[:slices.Index(src.path, everyElement)]...).gathered = true
-			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.from)) {
-		if _, present := sources[name]; !present && !slices.Contains(t.Derived, name) {
-			p.lacking = append(p.lacking, name)
+	for _, name := range slices.Sorted(maps.Keys(m.sources.From)) {
+		inTable := slices.ContainsFunc(t.Columns, func(d column.Def) bool { return d.Name == name })
+		if !inTable && !slices.Contains(t.Derived, name) {
+			p.missingColumns = append(p.missingColumns, name)
 		}
 	}
-	if m.isRaw() {
-		p.placeRaw(byName)
+	if m.rowIsWholeMessage() {
+		p.addWholeMessage(byName)
 	} else {
-		p.placeByName(byName)
+		p.addByName(byName)
 	}
-	if m.options.Format == formatProtobuf {
-		p.addProtobuf(byName, m.edits)
+	if m.format.ProtobufNames {
+		p.addProtobuf(byName, m.transforms.Edits())
 	}
-	if m.options.Format == formatAvro {
+	if m.format.UnionBranches {
 		p.addDotted(byName)
 	}
-	p.separated = m.options.Format == formatCSV || m.options.Format == formatTSV
-	if m.options.Envelope != "" && !p.keepsAll && p.row.folded[debezium.Deleted] == nil && !m.filter.reads(debezium.Deleted) {
-		p.problem = fault.Setupf("envelope: no column of %s takes %s, so deletes would be stored as live rows; add %[2]s UInt8, "+
-			"set column.NAME.from=$.%[2]s, or drop deletes with filter=!%[2]s", t.Name, debezium.Deleted)
+	if m.debezium && !m.handlesDeletes(p) {
+		p.problem = fault.Setupf("envelope: no column of %s takes %s, so deletes would be stored as live rows; "+
+			"add %[2]s UInt8, set column.NAME.from=$.%[2]s, or drop deletes with filter=!%[2]s", t.Name, debezium.Deleted)
 	}
 	return p
 }
 
-// sourceOf returns the source of a column that is not fed by the field of its name.
-func (m *Mapper) sourceOf(name string) (source, bool) {
-	if src, ok := m.from[name]; ok {
-		return src, true
-	}
-	p, ok := recordColumns[name]
-	return source{part: p}, ok && !m.options.PlainNames
+// handlesDeletes reports whether a column or the filter reads the flag that marks Debezium's deletes.
+func (m *Mapper) handlesDeletes(p *plan) bool {
+	return p.storesWholeRow || p.row.lowerFields[debezium.Deleted] != nil || m.transforms.FilterReads(debezium.Deleted)
 }
 
-// isRaw reports whether a row is the message's bytes.
-func (m *Mapper) isRaw() bool { return m.options.Format == formatRaw && m.edits == nil }
+func (m *Mapper) compileSchema(t *column.Table) *column.Schema {
+	sources := map[string]column.Source{}
+	for _, def := range t.Columns {
+		_, hasSource := m.sources.Of(def.Name)
+		sources[def.Name] = column.Source{
+			Layout:   m.layouts[def.Name],
+			Overflow: column.Overflow(m.options.Overflow[def.Name]),
+			Debezium: m.debezium,
+			Apart:    hasSource,
+			Hidden:   m.hiddenMembers(def.Name),
+		}
+	}
+	return column.Compile(t, sources)
+}
 
-// placeByName lets a column named a.b take the field "a.b", or the field b of the object a.
-func (p *plan) placeByName(columns []int) {
+// hiddenMembers returns the names that a drop or a mask may be meant to find within a column. The column refuses
+// a value that gives such a member by position, since the edit could not find it there.
+func (m *Mapper) hiddenMembers(column string) (names []string) {
+	_, hasSource := m.sources.From[column]
+	for _, e := range m.transforms.Edits() {
+		if !e.Hides() {
+			continue
+		}
+		for _, path := range e.Paths() {
+			_, startsAtColumn := cutField(column, path[0].Name)
+			if len(path) > 1 && (startsAtColumn || hasSource) {
+				names = append(names, path[len(path)-1].Name)
+			}
+		}
+	}
+	return names
+}
+
+// addSource feeds a column from a source.
+func (p *plan) addSource(column int, src transform.Source) {
+	if src.Part == transform.RowPath {
+		p.row.at(src.Path).addColumn(column)
+		p.storesWholeRow = p.storesWholeRow || len(src.Path) == 0
+		return
+	}
+	p.lookups = append(p.lookups, lookupColumn{column: column, source: src})
+	p.storesWholeRow = p.storesWholeRow || src.Part == transform.WholeValue
+	if src.Part == transform.EachPath {
+		p.row.at(src.Path.BeforeEveryElement()).readByLookup = true
+	}
+}
+
+// addByName feeds each column from the field of its name. A column a.b also takes the field b of the object a.
+func (p *plan) addByName(columns []int) {
 	for _, i := range columns {
 		name := p.table.Columns[i].Name
-		p.row.at(step{name, -1}).feed(i)
+		p.row.field(name).addColumn(i)
 		if strings.Contains(name, ".") {
 			n := p.row
 			for field := range strings.SplitSeq(name, ".") {
-				n = n.at(step{field, -1})
+				n = n.field(field)
 			}
-			n.feed(i)
+			n.addColumn(i)
 		}
 	}
 	for i, name := range p.schema.Groups() {
-		p.row.at(step{name, -1}).group = i
+		p.row.field(name).group = i
 	}
 }
 
-// placeRaw gives the message to the one String column, not counting those that have a DEFAULT.
-func (p *plan) placeRaw(columns []int) {
-	if p.keepsAll {
+// addWholeMessage gives the message to the one String column. If there are several, those with a DEFAULT do not count.
+func (p *plan) addWholeMessage(columns []int) {
+	if p.storesWholeRow {
 		return
 	}
 	columns = slices.DeleteFunc(columns, func(i int) bool { return !p.schema.IsString(i) })
@@ -151,49 +167,6 @@ func (p *plan) placeRaw(columns []int) {
 			"name one with column.NAME.from=value", p.table.Name)
 		return
 	}
-	p.row.feed(columns[0])
-	p.keepsAll = true
+	p.row.addColumn(columns[0])
+	p.storesWholeRow = true
 }
-
-func (n *node) feed(column int) { n.columns = append(n.columns, column) }
-
-// at returns the node at a path, and makes it if need be.
-func (n *node) at(path ...step) *node {
-	for _, s := range path {
-		if s.index >= 0 {
-			n = n.element(s.index)
-		} else {
-			n = n.field(s.name)
-		}
-	}
-	return n
-}
-
-func (n *node) element(index int) *node {
-	if n.elements == nil {
-		n.elements = map[int]*node{}
-	}
-	if n.elements[index] == nil {
-		n.elements[index] = &node{group: -1}
-	}
-	return n.elements[index]
-}
-
-func (n *node) field(name string) *node {
-	if n.fields == nil {
-		n.fields, n.folded = map[string]*node{}, map[string]*node{}
-	}
-	if n.fields[name] == nil {
-		n.fields[name] = &node{name: name, group: -1}
-		lower := strings.ToLower(name)
-		if _, shared := n.folded[lower]; shared {
-			n.folded[lower] = nil
-		} else {
-			n.folded[lower] = n.fields[name]
-		}
-	}
-	return n.fields[name]
-}
-
-// leaf reports whether nothing looks inside the node's value.
-func (n *node) leaf() bool { return n.fields == nil && n.elements == nil && n.group < 0 && !n.gathered }

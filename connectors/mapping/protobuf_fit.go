@@ -2,23 +2,25 @@ package mapping
 
 import (
 	"slices"
-	"strings"
 
 	"millrace/connectors/column"
 	"millrace/connectors/format"
+	"millrace/connectors/transform"
 )
 
-// fitter copies a Protobuf value in the shape of its column's type.
+// fitter copies a Protobuf value into the shape of its column's type, where the two differ. For example, a map
+// becomes an array of tuples, and a repeated message becomes an array of one of its fields.
 type fitter struct {
-	in  *scope
+	in  *transform.Scope
 	out *format.Builder
-	// taken holds the row's values that were copied whole, as true, or in part.
+	// taken holds the row's values that were copied: true if whole, and false if only in part.
 	taken map[*format.Value]bool
-	// renamed is set once the copy has a oneof, or a part of a map or a well-known message, under a name that the row lacks.
+	// renamed is set once the copy has a name that the row lacks: that of a oneof, or of a part of a map or of
+	// a well-known message.
 	renamed bool
 }
 
-func (f *fitter) start(in *scope) { f.in, f.out = in, &in.made }
+func (f *fitter) start(in *transform.Scope) { f.in, f.out = in, &in.Scratch }
 
 // reset begins a copy.
 func (f *fitter) reset() {
@@ -33,99 +35,13 @@ func (f *fitter) take(v *format.Value, whole bool) {
 	f.taken[v] = whole || f.taken[v]
 }
 
-// fits reports whether a column takes v as it is, with all that its names stand for.
-func fits(v *format.Value, want *column.Outline) bool {
-	switch {
-	case want.Element != nil && onlyList(v) != nil:
-		return false
-	case want.Plain:
-		return true
-	case want.Variant:
-		return v.Meaning != format.Oneof
-	case want.Names != nil && v.Meaning == format.Wrapped:
-		return !slices.ContainsFunc(want.Names, func(name string) bool { return isNamed(name, "value") })
-	case want.Names != nil:
-		return !isMessage(v) || fitsTuple(v, want)
-	case want.Element != nil && isMap(v):
-		return want.Element.Names == nil
-	}
-	inner := elementOf(want)
-	for element := range v.Children {
-		if !fits(element, inner) {
-			return false
-		}
-	}
-	return true
-}
-
-// onlyList returns the field of a message that has nothing but one repeated field, which is how
-// Protobuf holds an array within an array.
-func onlyList(v *format.Value) *format.Value {
-	if inside := v.Inside(); isMessage(v) && len(inside) > 0 && inside[0].Kind == format.Array && inside[0].Span() == len(inside) {
-		return &inside[0]
-	}
-	return nil
-}
-
-func elementOf(want *column.Outline) *column.Outline {
-	if want.Element != nil {
-		return want.Element
-	}
-	return want.Value
-}
-
-func fitsTuple(message *format.Value, want *column.Outline) bool {
-	next, matched := 0, 0
-	for v := range message.Children {
-		if next == len(want.Names) || want.Names[next] != v.Name {
-			i := slices.IndexFunc(want.Names, func(name string) bool { return strings.EqualFold(name, v.Name) })
-			if i < 0 && (v.Meaning == format.Oneof || v.Kind >= format.Array && isHollow(v) && startsAny(want.Names, v.Name)) {
-				return false
-			}
-			if i < 0 {
-				continue
-			}
-			next = i
-		}
-		if !fits(v, want.Members[next]) {
-			return false
-		}
-		next++
-		matched++
-	}
-	if matched == len(want.Names) {
-		return true
-	}
-	for i, name := range want.Names {
-		if v, _ := fieldFor(message, name, want.Members[i]); v != nil && !isUnset(v) && !strings.EqualFold(v.Name, name) {
-			return false
-		}
-	}
-	return matched > 0 || !mayLack(message, want.Names)
-}
-
-// mayLack reports whether a message has none of some names only because of what is unset in it.
-// A tuple refuses any other such message as a mistake.
-func mayLack(message *format.Value, names []string) bool {
-	for v := range message.Children {
-		if message.Meaning == format.Sparse && v.Meaning != format.Declared || hasInside(v) && startsAny(names, v.Name) {
-			return true
-		}
-	}
-	return message.Meaning == format.Oneof
-}
-
-func startsAny(names []string, field string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { _, ok := cutField(name, field); return ok })
-}
-
-// add copies v.
+// add copies v into the shape that is wanted, under the name in as.
 func (f *fitter) add(as string, v *format.Value, want *column.Outline) error {
 	switch {
 	case fits(v, want):
 		return f.out.Copy(as, v)
-	case want.Element != nil && onlyList(v) != nil:
-		return f.add(as, onlyList(v), want)
+	case want.Element != nil && wrappedList(v) != nil:
+		return f.add(as, wrappedList(v), want)
 	case want.Variant:
 		return f.addMember(as, v.Inside(), want)
 	case want.Names != nil:
@@ -133,9 +49,12 @@ func (f *fitter) add(as string, v *format.Value, want *column.Outline) error {
 	case want.Element != nil && isMap(v):
 		return f.addEach(as, format.Array, v, func(entry *format.Value) error { return f.addEntry(entry, want.Element) })
 	}
-	return f.addEach(as, v.Kind, v, func(element *format.Value) error { return f.add(element.Name, element, elementOf(want)) })
+	return f.addEach(as, v.Kind, v, func(element *format.Value) error {
+		return f.add(element.Name, element, elementOf(want))
+	})
 }
 
+// addEach adds an array or an object, and calls add for each child of list to fill it.
 func (f *fitter) addEach(as string, kind format.Kind, list *format.Value, add func(*format.Value) error) error {
 	mark, err := f.out.Open(as, kind)
 	inside := list.Inside()
@@ -154,7 +73,7 @@ func (f *fitter) addTuple(as string, v *format.Value, want *column.Outline) erro
 		err = f.addPart(want.Names[i], v, want.Names[i], want.Members[i])
 	}
 	for field := range v.Children {
-		if err == nil && f.hasLeft(field) && !slices.Contains(want.Names, field.Name) {
+		if err == nil && f.hasLeftovers(field) && !slices.Contains(want.Names, field.Name) {
 			err = f.out.Add(field.Name, format.Value{})
 		}
 	}
@@ -172,6 +91,7 @@ func (f *fitter) addEntry(entry *format.Value, want *column.Outline) error {
 	return err
 }
 
+// addEntryPart adds the part of a map's entry that a name such as key, value or value.city stands for, or null.
 func (f *fitter) addEntryPart(as string, entry *format.Value, name string, want *column.Outline) error {
 	f.renamed = true
 	if rest, isValue := cutField(name, "value"); isValue {
@@ -201,9 +121,11 @@ func (f *fitter) addPart(as string, v *format.Value, name string, want *column.O
 		})
 	case v.Kind == format.Array && want.Element != nil:
 		f.take(v, false)
-		return f.addEach(as, format.Array, v, func(element *format.Value) error { return f.addPart("", element, name, want.Element) })
+		return f.addEach(as, format.Array, v, func(element *format.Value) error {
+			return f.addPart("", element, name, want.Element)
+		})
 	default:
-		if part, ok := partOf(v, name); ok {
+		if part, ok := wellKnownPart(v, name); ok {
 			f.take(v, true)
 			f.renamed = true
 			return f.out.Add(as, part)
@@ -212,6 +134,7 @@ func (f *fitter) addPart(as string, v *format.Value, name string, want *column.O
 	return f.out.Add(as, format.Value{})
 }
 
+// addField adds the part of a message that a name stands for, or null. It also looks within the message's oneofs.
 func (f *fitter) addField(as string, message *format.Value, name string, want *column.Outline) error {
 	field, rest := fieldFor(message, name, want)
 	switch {
@@ -261,14 +184,14 @@ func (f *fitter) addFlatOneof(as string, member *format.Value, want *column.Outl
 	return err
 }
 
-// hasLeft reports whether some of v has not been taken.
-func (f *fitter) hasLeft(v *format.Value) bool {
+// hasLeftovers reports whether some of v has not been taken.
+func (f *fitter) hasLeftovers(v *format.Value) bool {
 	whole, touched := f.taken[v]
 	if whole || !touched {
-		return !whole && !isHollow(v)
+		return !whole && !hasNoValues(v)
 	}
 	for inner := range v.Children {
-		if f.hasLeft(inner) {
+		if f.hasLeftovers(inner) {
 			return true
 		}
 	}

@@ -12,13 +12,17 @@ import (
 
 func isSeparator(c byte) bool { return c == '.' || c == '_' }
 
+// sameLetter ignores ASCII letter case, and takes the two separators as equal.
 func sameLetter(a, b byte) bool {
-	return a == b || a|0x20 == b|0x20 && a|0x20 >= 'a' && a|0x20 <= 'z' || isSeparator(a) && isSeparator(b)
+	lower := a | 0x20
+	return a == b || lower == b|0x20 && lower >= 'a' && lower <= 'z' || isSeparator(a) && isSeparator(b)
 }
 
-// cutField returns what follows a field's name in a column's, which is nothing if the two are the same.
+// cutField reports whether a column's name is a field's name, or starts with that and a separator. It returns the
+// rest after the separator.
 func cutField(name, field string) (rest string, ok bool) {
-	if len(field) > len(name) || len(field) < len(name) && !isSeparator(name[len(field)]) || len(field) == len(name)-1 {
+	// After the field's name comes nothing, or a separator and at least one more byte.
+	if len(name) != len(field) && (len(name) < len(field)+2 || !isSeparator(name[len(field)])) {
 		return "", false
 	}
 	for i := range len(field) {
@@ -51,27 +55,27 @@ func isUnset(v *format.Value) bool { return v.Meaning == format.Declared && v.N 
 // isFlatOneof reports whether v declares a oneof whose member is a field beside it.
 func isFlatOneof(v *format.Value) bool { return v.Meaning == format.Declared && v.N == 1 }
 
-// isHollow reports whether v is a message, or a list of them, with no value in it.
-func isHollow(v *format.Value) bool {
+// hasNoValues reports whether v is a message, or a list of them, with no value in it.
+func hasNoValues(v *format.Value) bool {
 	for inner := range v.Children {
-		if !isHollow(inner) {
+		if !hasNoValues(inner) {
 			return false
 		}
 	}
-	return v.Kind >= format.Array || v.Meaning == format.Declared
+	return v.IsContainer() || v.Meaning == format.Declared
 }
 
-// hasInside reports whether a name can lead into v.
-func hasInside(v *format.Value) bool {
-	return v.Kind >= format.Array || v.IsTime() || v.Meaning == format.Wrapped
+// hasParts reports whether a name can lead into v.
+func hasParts(v *format.Value) bool {
+	return v.IsContainer() || v.IsTime() || v.Meaning == format.Wrapped
 }
 
 func takesOneof(want *column.Outline) bool {
 	return want.TakesObject || want.Variant || want.Names != nil
 }
 
-// fieldFor returns the field of a message that a name stands for, or else the one with the longest
-// name into which the rest of it leads, or nil.
+// fieldFor returns the field of a message that a name stands for. Failing that, it returns a field whose name
+// starts the name, and the rest, which leads into that field. Of several the longest wins. It returns nil for none.
 func fieldFor(message *format.Value, name string, want *column.Outline) (best *format.Value, bestRest string) {
 	for v := range message.Children {
 		rest, ok := cutField(name, schemaName(v))
@@ -93,7 +97,7 @@ func leadsInto(v *format.Value, name string, want *column.Outline) bool {
 	case isMessage(v):
 		field, _ := fieldFor(v, name, want)
 		return field != nil
-	case v.Kind >= format.Array && want.Element == nil:
+	case v.IsContainer() && want.Element == nil:
 		return false
 	case isMap(v):
 		rest, isValue := cutField(name, "value")
@@ -107,7 +111,7 @@ func leadsInto(v *format.Value, name string, want *column.Outline) bool {
 			}
 		}
 	}
-	_, ok := partOf(v, name)
+	_, ok := wellKnownPart(v, name)
 	return ok
 }
 
@@ -120,8 +124,8 @@ func leadsIntoAny(list *format.Value, name string, want *column.Outline) bool {
 	return list.N == 0
 }
 
-// partOf returns a field of the well-known message that v stands for.
-func partOf(v *format.Value, name string) (format.Value, bool) {
+// wellKnownPart returns a field of the well-known message that v stands for.
+func wellKnownPart(v *format.Value, name string) (format.Value, bool) {
 	if v.Meaning == format.Wrapped {
 		return *v, isNamed(name, "value")
 	}

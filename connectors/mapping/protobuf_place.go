@@ -6,19 +6,15 @@ import (
 
 	"millrace/connectors/column"
 	"millrace/connectors/format"
+	"millrace/connectors/transform"
 )
 
 // protobufPlan is what a plan needs to feed columns as ClickHouse's parser of Protobuf does.
 type protobufPlan struct {
-	// columns and groups hold the outline of each.
+	// columns and groups hold the structure of each column and of each Nested column, by index.
 	columns, groups []*column.Outline
-	// hiding are the changes that drop or mask fields.
-	hiding []edit
-}
-
-type namedColumn struct {
-	name   string
-	column int
+	// hiding are the edits that drop or mask fields.
+	hiding []*transform.Edit
 }
 
 // takes reports whether the column's name leads to a field that another column's tuple has no place for.
@@ -28,7 +24,7 @@ func (c namedColumn) takes(field column.Ignored) bool {
 	return within && ok
 }
 
-func (p *plan) addProtobuf(byName []int, edits []edit) {
+func (p *plan) addProtobuf(byName []int, edits []*transform.Edit) {
 	p.protobuf = &protobufPlan{}
 	for i := range p.table.Columns {
 		p.protobuf.columns = append(p.protobuf.columns, p.schema.Outline(i))
@@ -37,38 +33,39 @@ func (p *plan) addProtobuf(byName []int, edits []edit) {
 		p.protobuf.groups = append(p.protobuf.groups, p.schema.GroupOutline(i))
 	}
 	for _, i := range byName {
-		p.row.byName = append(p.row.byName, namedColumn{p.table.Columns[i].Name, i})
+		p.row.byName = append(p.row.byName, namedColumn{name: p.table.Columns[i].Name, column: i})
 	}
 	for _, e := range edits {
-		if e.hides() {
+		if e.Hides() {
 			p.protobuf.hiding = append(p.protobuf.hiding, e)
 		}
 	}
-	p.protobuf.markFitted(p.row)
+	p.protobuf.markNeedsFitting(p.row)
 }
 
-func (p *protobufPlan) markFitted(n *node) {
-	n.fitted = slices.ContainsFunc(n.columns, func(i int) bool { return !p.columns[i].Plain })
+func (p *protobufPlan) markNeedsFitting(n *node) {
+	n.needsFitting = slices.ContainsFunc(n.columns, func(i int) bool { return !p.columns[i].Plain })
 	for _, inner := range n.fields {
-		p.markFitted(inner)
+		p.markNeedsFitting(inner)
 	}
 	for _, inner := range n.elements {
-		p.markFitted(inner)
+		p.markNeedsFitting(inner)
 	}
 }
 
-// mayFeed returns the columns whose names start with a field's, or spell it otherwise.
-func (n *node) mayFeed(field string) (columns []namedColumn) {
+// columnsStartingWith returns the columns whose names start with a field's name, or spell it with other separators.
+func (n *node) columnsStartingWith(field string) (columns []namedColumn) {
 	for _, c := range n.byName {
-		if _, ok := cutField(c.name, strings.TrimPrefix(field, format.DeclaredPrefix)); ok && !strings.EqualFold(c.name, field) {
+		_, starts := cutField(c.name, strings.TrimPrefix(field, format.DeclaredPrefix))
+		if starts && !strings.EqualFold(c.name, field) {
 			columns = append(columns, c)
 		}
 	}
 	return columns
 }
 
-// hasParts reports whether placeNested may find a use for a value that is neither an array nor an object.
-func (t *target) hasParts(v *format.Value) bool { return t.protobuf != nil && hasInside(v) }
+// hasProtobufParts reports whether placeNested may find a use for a value that is neither an array nor an object.
+func (t *target) hasProtobufParts(v *format.Value) bool { return t.protobuf != nil && hasParts(v) }
 
 func (t *target) putFitted(c int, v *format.Value) error {
 	v, err := t.fitted(t.table.Columns[c].Name, v, t.protobuf.columns[c])
@@ -80,7 +77,8 @@ func (t *target) putFitted(c int, v *format.Value) error {
 
 func (t *target) putGroup(group int, array *format.Value) (err error) {
 	if t.protobuf != nil && !fits(array, t.protobuf.groups[group]) {
-		if array, err = t.fitted(t.schema.Groups()[group], array, t.protobuf.groups[group]); array == nil {
+		array, err = t.fitted(t.schema.Groups()[group], array, t.protobuf.groups[group])
+		if array == nil {
 			return err
 		}
 	}
@@ -94,12 +92,14 @@ func (t *target) fitted(name string, v *format.Value, want *column.Outline) (*fo
 	}
 	t.rows.NoteChangedRule()
 	defer func() { clear(t.fitter.taken) }()
-	return t.copied(name, func() error { return t.fitter.add(name, v, want) })
+	return t.buildValue(name, func() error { return t.fitter.add(name, v, want) })
 }
 
-// copied returns the value that add makes for a column. Reshaping has not seen the names of oneofs and
-// of a map's or a time's parts, so what drops or masks those names is applied here, whatever its condition.
-func (t *target) copied(name string, add func() error) (*format.Value, error) {
+// buildValue returns the value that add builds for a column.
+//
+// That value may have names that the row did not: those of oneofs, and of the parts of a map or a time. A drop or
+// a mask of such a name found nothing in the row, so it is applied here, whatever its condition.
+func (t *target) buildValue(name string, add func() error) (*format.Value, error) {
 	f := &t.fitter
 	f.reset()
 	mark, err := f.out.Open("", format.Object)
@@ -111,48 +111,49 @@ func (t *target) copied(name string, add func() error) (*format.Value, error) {
 		err = f.apply(t.protobuf.hiding[i])
 	}
 	if err != nil {
-		return nil, t.bad(name, err)
+		return nil, t.badRecord(name, err)
 	}
 	return f.out.Root().Field(name), nil
 }
 
-// apply replaces the copy by what a change makes of it.
-func (f *fitter) apply(e edit) error {
+// apply replaces the copy by what an edit makes of it.
+func (f *fitter) apply(e *transform.Edit) error {
 	changed := format.Builder{Memory: f.out.Memory}
 	defer changed.Release()
-	if _, err := e.apply(f.out.Root(), f.in, &changed); err != nil {
+	if _, err := e.Apply(f.out.Root(), f.in, &changed); err != nil {
 		return err
 	}
 	f.out.Reset()
 	return f.out.Copy("", changed.Root())
 }
 
-// placeMember gives the member of a oneof that has no column to the column of its own name.
-func (t *target) placeMember(oneof found) error {
+// placeOneofMember handles a oneof that has no column. Its member goes to the column of the member's name.
+func (t *target) placeOneofMember(oneof fieldValue) error {
 	for v := range oneof.value.Children {
-		f := oneof.in.find(v.Name, true)
+		f := oneof.parent.find(v.Name, true)
 		if f.column >= 0 {
 			t.fed = true
 			return t.rows.Put(f.column, v)
 		}
-		if f.to != nil || f.feeds != nil {
-			return t.placeField(found{f, v})
+		if f.matcher != nil || f.mayFeed != nil {
+			return t.placeField(fieldValue{f, v})
 		}
 	}
 	t.unknown = append(t.unknown, oneof)
 	return nil
 }
 
-// placeNested feeds the columns that the row has no field for from the insides of its fields.
+// placeNested feeds the columns that have no value yet from the insides of the row's fields.
 func (t *target) placeNested(row *format.Value) error {
-	defer t.forgetNested()
+	defer t.resetNested()
 	for _, f := range t.nested {
-		if isHollow(f.value) {
+		if hasNoValues(f.value) {
 			t.fed = t.fed || f.value.Meaning != format.Declared
 			t.fitter.take(f.value, true)
 		}
-		for _, c := range f.feeds {
-			if t.rows.Given(c.column) || len(c.name) > len(f.name) && !hasInside(f.value) {
+		for _, c := range f.mayFeed {
+			leadsIntoField := len(c.name) > len(f.name)
+			if t.rows.Given(c.column) || leadsIntoField && !hasParts(f.value) {
 				continue
 			}
 			if err := t.placeByProtobufName(row, c); err != nil {
@@ -160,25 +161,25 @@ func (t *target) placeNested(row *format.Value) error {
 			}
 		}
 	}
-	t.dropTaken()
+	t.dropTakenFromUnknown()
 	return nil
 }
 
-// dropTaken leaves those of the unknown fields, or their parts, that no column has taken since.
-func (t *target) dropTaken() {
+// dropTakenFromUnknown replaces each unknown field by those of its parts that no column has taken after all.
+func (t *target) dropTakenFromUnknown() {
 	if len(t.fitter.taken) == 0 {
 		return
 	}
 	before := len(t.unknown)
 	for i := range before {
-		t.noteLeft(t.unknown[i])
+		t.noteLeftovers(t.unknown[i])
 	}
 	t.unknown = slices.Delete(t.unknown, 0, before)
 }
 
 func (t *target) placeByProtobufName(row *format.Value, c namedColumn) error {
 	want := t.protobuf.columns[c.column]
-	v, err := t.copied(c.name, func() error { return t.fitter.addField(c.name, row, c.name, want) })
+	v, err := t.buildValue(c.name, func() error { return t.fitter.addField(c.name, row, c.name, want) })
 	if v == nil || v.Kind == format.Null {
 		return err
 	}
@@ -188,30 +189,31 @@ func (t *target) placeByProtobufName(row *format.Value, c namedColumn) error {
 	return t.rows.Put(c.column, v)
 }
 
-// noteLeft adds what no column has taken of a field to the unknown ones.
-func (t *target) noteLeft(f found) {
+// noteLeftovers adds what no column has taken of a field to the unknown ones.
+func (t *target) noteLeftovers(f fieldValue) {
 	whole, touched := t.fitter.taken[f.value]
 	switch {
-	case whole, f.in != &t.root && isHollow(f.value):
+	case whole, f.parent != &t.root && hasNoValues(f.value):
 	case !touched:
 		t.unknown = append(t.unknown, f)
 	case f.value.Kind == format.Array:
 		for element := range f.value.Children {
-			t.noteLeft(found{f.field, element})
+			t.noteLeftovers(fieldValue{f.field, element})
 		}
 	default:
-		if f.parts == nil {
-			f.parts = &matcher{node: &node{group: -1}, path: f.in.path + f.name + ".", covered: f.in.covered}
+		if f.leftovers == nil {
+			f.leftovers = &matcher{node: newNode(""), path: f.parent.path + f.name + ".", storedWhole: f.parent.storedWhole}
 		}
 		for v := range f.value.Children {
-			if inner := f.parts.find(v.Name, len(f.parts.seen) < maxUnknown); inner != nil && len(t.unknown) < maxUnknown {
-				t.noteLeft(found{inner, v})
+			inner := f.leftovers.find(v.Name, len(f.leftovers.seen) < maxUnknown)
+			if inner != nil && len(t.unknown) < maxUnknown {
+				t.noteLeftovers(fieldValue{inner, v})
 			}
 		}
 	}
 }
 
-func (t *target) forgetNested() {
+func (t *target) resetNested() {
 	if len(t.fitter.taken) > 0 {
 		clear(t.fitter.taken)
 	}

@@ -9,22 +9,23 @@ import (
 	"strconv"
 	"strings"
 
-	"millrace/internal/dbname"
+	"millrace/connectors/transform"
 )
 
-// Renames are the topic.rename.N keys, in order.
+// Renames are the topic.rename.N keys, in order. They change the name by which a topic finds its table.
 type Renames []topicRename
 
+// topicRename has either a pattern and its replacement, or a template.
 type topicRename struct {
 	key string
-	// whole decides whether the topic is renamed, and first finds the text to replace.
-	whole, first *regexp.Regexp
-	replacement  string
-	// template, unless nil, gives the whole new name in their place.
-	template route
-	// guard, unless nil, must match the topic, or with unless must not.
-	guard  *regexp.Regexp
-	unless bool
+	// wholePattern must match the whole topic for the rename to apply. The first match of pattern is replaced.
+	wholePattern, pattern *regexp.Regexp
+	replacement           string
+	// template, unless nil, gives the whole new name.
+	template template
+	// condition, unless nil, must match the topic. If negated is set, it must not.
+	condition *regexp.Regexp
+	negated   bool
 }
 
 // ParseRenames reads the keys, by N. Each problem starts with its key.
@@ -33,7 +34,7 @@ func ParseRenames(texts map[int]string) (renames Renames, problems error) {
 		r, err := parseRename(texts[n])
 		r.key = "topic.rename." + strconv.Itoa(n)
 		if err != nil {
-			problems = errors.Join(problems, ofKey(r.key, err))
+			problems = errors.Join(problems, keyError(r.key, err))
 		} else {
 			renames = append(renames, r)
 		}
@@ -41,50 +42,60 @@ func ParseRenames(texts map[int]string) (renames Renames, problems error) {
 	return renames, problems
 }
 
-var groupReference = regexp.MustCompile(`\\.|\$(\d|\{\w+\})?`)
-
 func parseRename(text string) (r topicRename, err error) {
-	words, err := splitWords(text)
+	words, err := transform.SplitWords(text)
 	if err != nil {
 		return r, err
 	}
 	if n := len(words) - 2; n > 0 && (words[n] == "if" || words[n] == "unless") {
-		if r.guard, err = matchWhole(words[n+1]); err != nil {
+		if r.condition, err = compileAnchored(words[n+1]); err != nil {
 			return r, err
 		}
-		r.unless = words[n] == "unless"
+		r.negated = words[n] == "unless"
 		words = words[:n]
 	}
 	switch {
 	case len(words) == 1 && strings.Contains(words[0], "{"):
-		r.template, err = parseRoute(words[0])
+		r.template, err = parseTemplate(words[0])
 		return r, err
 	case len(words) != 2:
-		return r, errors.New(`give a pattern and its replacement, such as prod\.(.*) $1, or a name such as {topic}_{timestamp:yyyyMM}, ` +
-			`and perhaps "if PATTERN" or "unless PATTERN"`)
+		return r, errors.New(`give a pattern and its replacement, such as prod\.(.*) $1, ` +
+			`or a name such as {topic}_{timestamp:yyyyMM}, and perhaps "if PATTERN" or "unless PATTERN"`)
 	}
-	if r.first, err = regexp.Compile(words[0]); err != nil {
+	if r.pattern, err = regexp.Compile(words[0]); err != nil {
 		return r, err
 	}
-	// Package regexp would read $1_raw as a group named 1_raw.
-	r.replacement = groupReference.ReplaceAllStringFunc(words[1], func(ref string) string {
-		if ref[0] == '\\' {
-			return strings.ReplaceAll(ref[1:], "$", "$$")
-		}
-		name := strings.Trim(ref, "${}")
-		if n, notNumber := strconv.Atoi(name); r.first.SubexpIndex(name) < 0 && (notNumber != nil || n > r.first.NumSubexp()) {
-			err = fmt.Errorf("%s is not a group of the pattern", ref)
-		}
-		return "${" + name + "}"
-	})
-	if err != nil {
+	if r.replacement, err = goReplacement(words[1], r.pattern); err != nil {
 		return r, err
 	}
-	r.whole, err = matchWhole(words[0])
+	r.wholePattern, err = compileAnchored(words[0])
 	return r, err
 }
 
-func matchWhole(pattern string) (*regexp.Regexp, error) {
+// escapeOrGroup matches an escaped character, or a reference to a group such as $1 or ${name}.
+var escapeOrGroup = regexp.MustCompile(`\\.|\$(\d|\{\w+\})?`)
+
+// goReplacement rewrites a replacement from Java's syntax to that of package regexp, which would read $1_raw as
+// a group named 1_raw.
+func goReplacement(replacement string, pattern *regexp.Regexp) (rewritten string, err error) {
+	rewritten = escapeOrGroup.ReplaceAllStringFunc(replacement, func(match string) string {
+		if match[0] == '\\' {
+			return strings.ReplaceAll(match[1:], "$", "$$")
+		}
+		group := strings.Trim(match, "${}")
+		number, numberErr := strconv.Atoi(group)
+		isNumbered := numberErr == nil && number <= pattern.NumSubexp()
+		if !isNumbered && pattern.SubexpIndex(group) < 0 {
+			err = fmt.Errorf("%s is not a group of the pattern", match)
+		}
+		return "${" + group + "}"
+	})
+	return rewritten, err
+}
+
+// compileAnchored compiles a pattern that must match the whole text.
+func compileAnchored(pattern string) (*regexp.Regexp, error) {
+	// On its own first, so that an error quotes the pattern as the user wrote it.
 	if _, err := regexp.Compile(pattern); err != nil {
 		return nil, err
 	}
@@ -92,66 +103,56 @@ func matchWhole(pattern string) (*regexp.Regexp, error) {
 }
 
 func (r *topicRename) appliesTo(topic string) bool {
-	return (r.template != nil || r.whole.MatchString(topic)) && (r.guard == nil || r.guard.MatchString(topic) != r.unless)
+	if r.template == nil && !r.wholePattern.MatchString(topic) {
+		return false
+	}
+	return r.condition == nil || r.condition.MatchString(topic) != r.negated
 }
 
-// apply returns the name that a topic goes by for the row that a sheet has in scope. Without a sheet,
-// the name has anyText wherever a message decides.
-func (rs Renames) apply(topic string, sheet *RowWriter) (string, error) {
+// apply returns a topic's new name for the current row of a scope. With a nil scope it cannot fail, and the name
+// has a wildcard wherever a message decides.
+func (rs Renames) apply(topic string, in *transform.Scope) (string, error) {
 	for i := range rs {
-		switch r := &rs[i]; {
-		case sheet == nil && strings.Contains(topic, anyText) && (r.template == nil || r.guard != nil):
-			return anyText, nil
+		r := &rs[i]
+		usesPattern := r.template == nil || r.condition != nil
+		switch {
+		case in == nil && usesPattern && strings.Contains(topic, wildcard):
+			// Whether a pattern matches is not known without the message, so the name could be anything.
+			return wildcard, nil
 		case !r.appliesTo(topic):
 		case r.template != nil:
-			name, err := r.template.appendName(nil, topic, sheet)
+			name, err := r.template.appendName(nil, topic, in)
 			if err != nil {
 				return "", err
 			}
 			topic = string(name)
 		default:
-			at := r.first.FindStringSubmatchIndex(topic)
-			topic = topic[:at[0]] + string(r.first.ExpandString(nil, r.replacement, topic, at)) + topic[at[1]:]
+			match := r.pattern.FindStringSubmatchIndex(topic)
+			topic = topic[:match[0]] + string(r.pattern.ExpandString(nil, r.replacement, topic, match)) + topic[match[1]:]
 		}
 	}
 	return topic, nil
 }
 
-// Apply returns the name that a topic goes by when its table is chosen, less the renames that need a message.
+// Apply returns a topic's new name. It skips the renames that need a message.
 func (rs Renames) Apply(topic string) string {
 	for i := range rs {
-		if !rs[i].template.byMessage() {
-			topic, _ = rs[i:i+1].apply(topic, nil) // only a message can fail
+		if !rs[i].template.dependsOnMessage() {
+			topic, _ = rs[i:i+1].apply(topic, nil)
 		}
 	}
 	return topic
 }
 
-// byMessage reports whether a topic's new name depends on its messages.
-func (rs Renames) byMessage(topic string) bool {
-	if !slices.ContainsFunc(rs, func(r topicRename) bool { return r.template.byMessage() }) {
+// dependOnMessage reports whether a topic's new name depends on its messages.
+func (rs Renames) dependOnMessage(topic string) bool {
+	if !slices.ContainsFunc(rs, func(r topicRename) bool { return r.template.dependsOnMessage() }) {
 		return false
 	}
-	name, _ := rs.apply(topic, nil) // only a message can fail
-	return strings.Contains(name, anyText)
+	name, _ := rs.apply(topic, nil)
+	return strings.Contains(name, wildcard)
 }
 
-func (rs Renames) read(p part) bool {
-	return slices.ContainsFunc(rs, func(r topicRename) bool { return r.template.reads(p) })
-}
-
-// routesByKey reports whether a table's name needs the decoded key.
-func (m *Mapper) routesByKey() bool { return m.route.reads(keyPath) || m.renames.read(keyPath) }
-
-// Route returns the database of a topic, and the name that {topic} and clickhouse.table.map know it by,
-// unless its messages rename it.
-func (m *Mapper) Route(topic string) dbname.Table { return m.split(m.renames.Apply(topic)) }
-
-func (m *Mapper) split(topic string) dbname.Table {
-	if m.options.TopicSplit != "" {
-		if parts := strings.Split(topic, m.options.TopicSplit); len(parts) == 2 {
-			return dbname.Table{Database: parts[0], Name: parts[1]}
-		}
-	}
-	return dbname.Table{Database: m.options.Database, Name: topic}
+func (rs Renames) read(part transform.Part) bool {
+	return slices.ContainsFunc(rs, func(r topicRename) bool { return r.template.reads(part) })
 }

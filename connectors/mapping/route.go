@@ -1,137 +1,71 @@
 package mapping
 
 import (
-	"bytes"
-	"fmt"
-	"slices"
 	"strings"
-	"time"
-	"unicode"
-	"unicode/utf8"
 
-	"millrace/connectors/fault"
-	"millrace/connectors/format"
-	"millrace/connectors/timelayout"
+	"millrace/connectors/column"
+	"millrace/connectors/transform"
+	"millrace/internal/dbname"
 )
 
-// maxNameBytes bounds a table's or a column's name that a message gives.
-const maxNameBytes = 200
+// This file has what the config alone says about a topic's tables. route_rows.go routes each row.
 
-// route is the template of a table's name, or of a topic's new one. It gives no database, so no
-// message can choose one.
-type route []segment
+// Route returns the database of a topic, and the name by which {topic} and clickhouse.table.map know it, unless
+// its messages rename it.
+func (m *Mapper) Route(topic string) dbname.Table { return m.splitTopic(m.renames.Apply(topic)) }
 
-// segment is literal text, or the placeholder that the text spells.
-type segment struct {
-	text   string
-	source *source
-	// layout writes the record's timestamp.
-	layout *timelayout.Layout
-	// original is set for a path in the row as it was before any reshape.N.
-	original bool
-	// orTopic has the topic stand in for a value that is absent, null or blank.
-	orTopic bool
-}
-
-func parseRoute(template string) (route, error) {
-	var r route
-	for rest := template; rest != ""; {
-		literal, after, opened := strings.Cut(rest, "{")
-		inner, after, closed := strings.Cut(after, "}")
-		if opened != closed || strings.Contains(literal, "}") {
-			return nil, fmt.Errorf("the braces of %q do not match", template)
-		}
-		if rest = after; literal != "" {
-			r = append(r, segment{text: literal})
-		}
-		if !opened {
-			break
-		}
-		s, err := parsePlaceholder(inner)
-		if err != nil {
-			return nil, err
-		}
-		r = append(r, s)
-	}
-	return r, nil
-}
-
-func parsePlaceholder(inner string) (s segment, err error) {
-	s.text = "{" + inner + "}"
-	if pattern, ok := strings.CutPrefix(inner, "timestamp:"); ok {
-		s.source = &source{part: timeInMillis}
-		s.layout, err = timelayout.Compile(pattern)
-		return s, err
-	}
-	inner, s.orTopic = strings.CutSuffix(inner, "|topic")
-	s.original = strings.HasPrefix(inner, "value")
-	path, isField := strings.CutPrefix(inner, "field")
-	if isField {
-		inner = "$" + path
-	}
-	src := source{part: keyPath}
-	if inner != DecodedKey {
-		src, err = parseSource(inner)
-	}
-	isPath := (isField || s.original) && src.part == rowPath && len(src.path) > 0
-	if err != nil || !isPath && !slices.Contains([]part{topicName, oneHeader, wholeKey, keyPath}, src.part) {
-		return s, fmt.Errorf("%s is not {topic}, {header.NAME}, {field.PATH}, {value.PATH}, {key}, {key.PATH} or {timestamp:LAYOUT}", s.text)
-	}
-	s.source = &src
-	return s, nil
-}
-
-// byMessage reports whether the name depends on more than the topic.
-func (r route) byMessage() bool {
-	return slices.ContainsFunc(r, func(s segment) bool { return s.source != nil && s.source.part != topicName })
-}
-
-func (r route) reads(p part) bool {
-	return slices.ContainsFunc(r, func(s segment) bool { return s.source != nil && s.source.part == p })
-}
-
-// needsFields reports whether the name has a part that only a decoder can give.
-func (r route) needsFields() bool { return r.reads(rowPath) || r.reads(keyPath) }
-
-// appendName writes the name for the row that a sheet has in scope. Without a sheet, it writes
-// anyText for what a message gives.
-func (r route) appendName(dst []byte, topic string, sheet *RowWriter) (_ []byte, err error) {
-	for i := 0; i < len(r) && err == nil; i++ {
-		switch s := &r[i]; {
-		case s.source == nil:
-			dst = append(dst, s.text...)
-		case s.source.part == topicName:
-			dst = append(dst, topic...)
-		case sheet == nil:
-			dst = append(dst, anyText...)
-		default:
-			dst, err = s.appendValue(dst, topic, sheet)
+// splitTopic takes a database from a topic's name, if the config asks for that and the name has one.
+func (m *Mapper) splitTopic(topic string) dbname.Table {
+	if m.options.TopicSplit != "" {
+		if parts := strings.Split(topic, m.options.TopicSplit); len(parts) == 2 {
+			return dbname.Table{Database: parts[0], Name: parts[1]}
 		}
 	}
-	return dst, err
+	return dbname.Table{Database: m.options.Database, Name: topic}
 }
 
-func (s *segment) appendValue(dst []byte, topic string, sheet *RowWriter) ([]byte, error) {
-	v, err := sheet.find(s.source)
-	if s.original {
-		v = follow(sheet.valueOut.Root(), s.source.path)
+// Target returns the table of a topic, or false when each message chooses its own.
+func (m *Mapper) Target(topic string) (dbname.Table, bool) {
+	if m.renames.dependOnMessage(topic) {
+		return dbname.Table{}, false
 	}
-	switch isAbsent := v == nil || v.Kind == format.Null; {
-	case err != nil:
-		return dst, err
-	case s.orTopic && (isAbsent || v.Kind == format.Text && strings.TrimSpace(v.S) == ""):
-		return append(dst, topic...), nil
-	case isAbsent:
-		return dst, fault.Badf("it has no %s to name its table; send one, or drop such records with a filter", s.text)
-	case s.layout != nil:
-		return s.layout.AppendUTC(dst, time.UnixMilli(sheet.rec.Millis)), nil
-	case v.Kind >= format.Array || len(v.S) > maxNameBytes:
-		return dst, fault.Badf("%s is %s, which cannot be part of a table's name", s.text, v)
+	routed := m.Route(topic)
+	if name, ok := m.options.TableMap[routed.Name]; ok {
+		if name.Database == m.options.Database {
+			name.Database = routed.Database
+		}
+		return name, true
 	}
-	return v.AppendText(dst), nil
+	if m.tableName.dependsOnMessage() {
+		return dbname.Table{}, false
+	}
+	name, _ := m.tableName.appendName(nil, routed.Name, nil)
+	return dbname.Table{Database: routed.Database, Name: string(name)}, true
 }
 
-// plausibleName reports whether text from a message may name a table or a column.
-func plausibleName(name []byte) bool {
-	return len(name) > 0 && len(name) <= maxNameBytes && utf8.Valid(name) && !bytes.ContainsFunc(name, unicode.IsControl)
+// Pattern returns the table of a topic, or what is known of the tables that its messages choose.
+func (m *Mapper) Pattern(topic string) column.TablePattern {
+	if name, fixed := m.Target(topic); fixed {
+		return column.TablePattern{Database: name.Database, Name: name.Name}
+	}
+	database := m.Route(topic).Database
+	renamed, _ := m.renames.apply(topic, nil)
+	routed := m.splitTopic(renamed)
+	text, _ := m.tableName.appendName(nil, routed.Name, nil)
+	name := string(text)
+	mayBeMapped := strings.Contains(renamed, wildcard) && len(m.options.TableMap) > 0
+	if routed.Database != database || mayBeMapped {
+		name = wildcard
+	}
+	prefix, _, _ := strings.Cut(name, wildcard)
+	suffix := name[strings.LastIndex(name, wildcard)+1:]
+	return column.TablePattern{Database: database, Name: prefix, ByMessage: true, Suffix: suffix}
+}
+
+// RoutesByField reports whether a field of the row chooses the table: whether clickhouse.table or a topic.rename.N
+// has {field.PATH} or {value.PATH}. Only then can the rows of one message go to different tables.
+func (m *Mapper) RoutesByField() bool { return m.routesBy(transform.RowPath) }
+
+func (m *Mapper) routesBy(part transform.Part) bool {
+	return m.tableName.reads(part) || m.renames.read(part)
 }

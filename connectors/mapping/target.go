@@ -4,91 +4,112 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/joined"
+	"millrace/connectors/transform"
 )
 
-// target is one table of a sheet.
+// target is one table of a RowWriter: its column buffers, and what the writer has learned about matching for it.
 type target struct {
 	*plan
-	rows  *column.Rows
-	root  matcher
-	known []known
-	// strangers counts the rows whose shape found no room in known.
-	strangers uint
+	rows   *column.Rows
+	root   matcher
+	shapes shapeCache
+	// branches holds the columns that name a branch of an Avro union, for each shape.
+	branches map[*format.Shape][]branchColumn
 	// framer is set when the server parses the messages.
 	framer *joined.Framer
-	// record is the last of the sheet's records that came here; the rows before it end at mark.
-	record uint64
-	mark   int
-	// fed is set once a field of the current row has fed a column.
+	// schemaSensitive is for RowStats.SchemaSensitive.
+	schemaSensitive bool
+
+	// lastRecord is the number of the last record that had a row here. Its rows start at undoMark.
+	lastRecord uint64
+	undoMark   int
+
+	// The rest is about the current row. fed is set once one of its fields has fed a column.
 	fed bool
-	// unknown are the current row's fields that feed nothing, and folded those that wait for the
-	// end of their object.
-	unknown, folded []found
-	unsure          bool
-	// nested are the current row's fields that may feed further columns, by way of fitter.
-	nested []found
+	// unknown are the fields that feed nothing.
+	unknown []fieldValue
+	// otherCase are the fields that match a column only in another letter case. They wait for the end of their
+	// object, which may also have the exact name.
+	otherCase []fieldValue
+	// nested are the Protobuf fields whose insides may feed further columns, by way of fitter.
+	nested []fieldValue
 	fitter fitter
-	// branches holds the columns that name a union's branch, for each shape.
-	branches map[*format.Shape][]branchColumn
 }
 
-// write adds the row that is in scope, and leaves its unknown fields for the caller.
-func (t *target) write(in *scope, shape *format.Shape, origin int64) error {
-	if t.framer != nil {
-		return t.writeJoined(in.row.S, origin)
+// newTarget returns an empty target. serverFormat is nil unless the server parses the messages.
+func newTarget(p *plan, serverFormat *joined.Format) *target {
+	t := &target{plan: p, root: matcher{node: p.row, storedWhole: p.storesWholeRow}}
+	if serverFormat == nil {
+		t.rows = p.schema.NewRows()
+		return t
 	}
-	t.fed = t.keepsAll
+	t.rows = p.schema.NewJoined(serverFormat.Name)
+	t.framer = serverFormat.NewFramer(p.table, p.schema)
+	return t
+}
+
+// capacity counts the bytes of memory held.
+func (t *target) capacity() int { return t.rows.Cap() + t.root.capacity() }
+
+// write adds the current row of a scope. It leaves the row's unknown fields for the caller to handle.
+func (t *target) write(in *transform.Scope, origin int64) error {
+	if t.framer != nil {
+		return t.writeJoined(in.Row.S, origin)
+	}
+	t.fed = t.storesWholeRow
 	if t.protobuf != nil {
 		t.fitter.start(in)
 	}
+	shape := in.Decoded.Shape
 	var err error
-	switch k := t.recall(shape); {
-	case k != nil && k.usable:
-		t.fed = t.fed || k.feeds
-		if err = t.rows.PutFields(k.columns, in.row); err == nil && k.others != nil {
-			err = t.placeOthers(k, in.row)
+	switch cached := t.shapes.find(shape); {
+	case cached != nil && cached.usable:
+		t.fed = t.fed || cached.feeds
+		err = t.rows.PutFields(cached.columns, in.Row)
+		if err == nil && cached.fields != nil {
+			err = t.placeOtherFields(cached, in.Row)
 		}
-	case in.row.Kind == format.Object && t.root.columns == nil:
-		if err = t.placeFields(&t.root, in.row); err == nil && shape != nil && k == nil {
-			t.remember(shape, in.row)
+	case in.Row.Kind == format.Object && t.root.columns == nil:
+		err = t.placeFields(&t.root, in.Row)
+		if err == nil && shape != nil && cached == nil {
+			t.cacheShape(shape, in.Row)
 		}
 	default:
-		_, err = t.place(&t.root, in.row)
+		_, err = t.place(&t.root, in.Row)
 	}
 	if t.dotted != nil && err == nil {
-		err = t.placeBranches(shape, in.row)
+		err = t.placeBranches(shape, in.Row)
 	}
 	if len(t.nested) > 0 && err == nil {
-		err = t.placeNested(in.row)
+		err = t.placeNested(in.Row)
 	}
 	if err != nil {
 		return err
 	}
-	if t.separated && bytes.HasSuffix(in.rec.Value, []byte{0}) {
-		t.rows.NoteChangedRule() // the first release kept it in the last cell
+	if t.delimited && bytes.HasSuffix(in.Record.Value, []byte{0}) {
+		t.rows.NoteChangedRule() // the first release kept the zero byte in the last cell
 	}
-	if !t.fed && !t.root.leaf() {
-		return t.bad("", t.unfed(in.row))
+	if !t.fed && !t.root.isLeaf() {
+		return t.badRecord("", t.explainNoMatch(in.Row))
 	}
-	for i := range t.outside {
-		if err := t.writeOutside(in, &t.outside[i]); err != nil {
+	for i := range t.lookups {
+		if err := t.writeLookup(in, &t.lookups[i]); err != nil {
 			return err
 		}
 	}
 	return t.rows.EndRow(origin)
 }
 
-func (t *target) writeOutside(in *scope, c *outsideColumn) error {
-	v, err := in.find(&c.source)
+func (t *target) writeLookup(in *transform.Scope, c *lookupColumn) error {
+	v, err := in.Find(&c.source)
 	if err != nil {
-		return t.bad(t.table.Columns[c.column].Name, err)
+		return t.badRecord(t.table.Columns[c.column].Name, err)
 	}
 	if v == nil {
 		return nil
@@ -96,23 +117,24 @@ func (t *target) writeOutside(in *scope, c *outsideColumn) error {
 	return t.rows.Repeat(c.column, v)
 }
 
-// forget drops what is noted about the current row.
-func (t *target) forget() {
+// resetRow drops what is noted about the current row, and with it the references to the message.
+func (t *target) resetRow() {
 	clear(t.unknown)
-	clear(t.folded)
-	t.unknown, t.folded = t.unknown[:0], t.folded[:0]
+	clear(t.otherCase)
+	t.unknown = t.unknown[:0]
+	t.otherCase = t.otherCase[:0]
 	t.rows.ForgetIgnored()
 	if t.protobuf != nil {
-		t.forgetNested()
+		t.resetNested()
 	}
 }
 
-func (t *target) bad(column string, err error) error {
+func (t *target) badRecord(column string, err error) error {
 	return &fault.Error{Kind: fault.BadRecord, Table: t.table.Name.String(), Column: column, Err: err}
 }
 
-// unfed says what a row looks like, none of whose fields feeds a column.
-func (t *target) unfed(row *format.Value) error {
+// explainNoMatch returns the error for a row none of whose fields feeds a column, with the likely cause.
+func (t *target) explainNoMatch(row *format.Value) error {
 	has := func(name string) bool { return row.Field(name) != nil }
 	start := "none of its fields feeds a column of " + t.table.Name.String()
 	switch {
@@ -125,31 +147,26 @@ func (t *target) unfed(row *format.Value) error {
 	case has("schema") && has("payload"):
 		return errors.New(start + ": it looks like Kafka Connect's envelope; set format=connect-json")
 	}
-	const most = 8
-	var names []string
+	const maxExamples = 8
+	var fields []string
 	for field := range row.Children {
 		for inner := range field.Children {
-			if t.root.folded[strings.ToLower(inner.Name)] != nil {
+			if t.root.lowerFields[strings.ToLower(inner.Name)] != nil {
 				return fmt.Errorf("%s: it looks like an envelope around %.80q; set keys such as %s=$.%.80s.%s",
 					start, field.Name, fromKey(inner.Name), field.Name, inner.Name)
 			}
 		}
-		if len(names) < most && field.Meaning != format.Declared {
-			names = append(names, fmt.Sprintf("%.40q", field.Name))
+		if len(fields) < maxExamples && field.Meaning != format.Declared {
+			fields = append(fields, fmt.Sprintf("%.40q", field.Name))
 		}
 	}
-	if len(names) == 0 {
+	if len(fields) == 0 {
 		return errors.New(start + ": it is empty")
 	}
 	var columns []string
-	for _, def := range t.table.Columns[:min(most, len(t.table.Columns))] {
+	for _, def := range t.table.Columns[:min(maxExamples, len(t.table.Columns))] {
 		columns = append(columns, def.Name)
 	}
 	return fmt.Errorf("%s: it looks like the wrong table, with fields such as %s for columns such as %s; "+
-		"set clickhouse.table or column.NAME.from", start, strings.Join(names, ", "), strings.Join(columns, ", "))
-}
-
-// derived reports whether a field is named like a column that is never sent.
-func (t *target) derived(f found) bool {
-	return f.in == &t.root && slices.Contains(t.table.Derived, f.name)
+		"set clickhouse.table or column.NAME.from", start, strings.Join(fields, ", "), strings.Join(columns, ", "))
 }

@@ -10,15 +10,12 @@ import (
 	"millrace/connectors/record"
 )
 
-// JSON returns a format of JSON that also takes messages in a registry's framing. JSON describes
-// itself and never starts with a zero byte, so that needs neither a registry nor a setting.
-// For values it is also Proving, with a message in a binary framing as the misfit.
-func JSON(f format.Format, ofKeys bool) format.Format {
-	if ofKeys {
-		return jsonFormat{inner: f}
-	}
-	return jsonFormat{f, new(proofs)}
-}
+// JSONKeys makes a format of JSON also take messages in a registry's framing. JSON describes itself and never
+// starts with a zero byte, so that needs neither a registry nor a setting.
+func JSONKeys(f format.Format) format.Format { return jsonFormat{inner: f} }
+
+// JSONValues is JSONKeys and Proving in one. A message in a binary framing is a misfit.
+func JSONValues(f format.Format) format.Format { return jsonFormat{inner: f, proofs: new(proofs)} }
 
 type jsonFormat struct {
 	inner  format.Format

@@ -1,4 +1,4 @@
-package mapping
+package infer
 
 import (
 	"slices"
@@ -14,23 +14,35 @@ const (
 	typeString  = "String"
 	typeInt     = "Int64"
 	typeUint    = "UInt64"
+	typeWide    = "Int128"
 	typeFloat   = "Float64"
 	typeDate    = "Date32"
 	typeInstant = "DateTime64(6, 'UTC')"
 )
 
+// textMode says what is guessed for text that looks like a date or a time.
+type textMode int
+
+const (
+	textIsString textMode = iota
+	detectTimes
+)
+
 // guess is the type that holds all the values of a field that were seen.
 type guess struct {
 	// scalar is empty while only nulls were seen, and when element is set.
-	scalar   string
+	scalar string
+	// element is the guess for the elements of an array.
 	element  *guess
 	nullable bool
+	// negative is set once a negative integer was seen, which rules out UInt64.
 	negative bool
-	count    int
+	// count counts the values, with nulls.
+	count int
 }
 
-// see widens the guess. With times unset, text is always a String.
-func (g *guess) see(v *format.Value, times bool) {
+// add widens the guess so that it holds v too.
+func (g *guess) add(v *format.Value, mode textMode) {
 	g.count++
 	switch {
 	case v.Kind == format.Null:
@@ -40,13 +52,15 @@ func (g *guess) see(v *format.Value, times bool) {
 			g.element = &guess{}
 		}
 		for element := range v.Children {
-			g.element.see(element, times)
+			g.element.add(element, mode)
 		}
 	case g.element != nil:
+		// Only a String holds both arrays and other values.
 		g.scalar, g.element = typeString, nil
 	default:
-		g.negative = g.negative || v.Kind == format.Int && v.N < 0 || v.Kind == format.Number && strings.HasPrefix(v.S, "-")
-		g.widen(scalarType(v, times))
+		isNegative := v.Kind == format.Int && v.N < 0 || v.Kind == format.Number && strings.HasPrefix(v.S, "-")
+		g.negative = g.negative || isNegative
+		g.widen(scalarType(v, mode))
 	}
 }
 
@@ -55,8 +69,8 @@ func (g *guess) widen(other string) {
 	switch {
 	case g.scalar == "" || g.scalar == other:
 		g.scalar = other
-	case both(typeInt, typeUint, "Int128") && g.negative:
-		g.scalar = "Int128"
+	case both(typeInt, typeUint, typeWide) && g.negative:
+		g.scalar = typeWide
 	case both(typeInt, typeUint):
 		g.scalar = typeUint
 	case both(typeInt, typeFloat):
@@ -68,7 +82,7 @@ func (g *guess) widen(other string) {
 	}
 }
 
-func scalarType(v *format.Value, times bool) string {
+func scalarType(v *format.Value, mode textMode) string {
 	switch v.Kind {
 	case format.Bool:
 		return "Bool"
@@ -80,7 +94,7 @@ func scalarType(v *format.Value, times bool) string {
 		if strings.ContainsAny(v.S, ".eE") {
 			return typeFloat
 		}
-		if _, err := strconv.ParseInt(v.S, 10, 64); err == nil { // the least Int64, or -0
+		if _, err := strconv.ParseInt(v.S, 10, 64); err == nil { // the smallest Int64, or -0
 			return typeInt
 		}
 	case format.Decimal, format.Float32, format.Float64:
@@ -90,7 +104,7 @@ func scalarType(v *format.Value, times bool) string {
 	case format.Date:
 		return typeDate
 	case format.Text:
-		if isTime, dateOnly := column.IsTime(v.S); times && isTime {
+		if isTime, dateOnly := column.IsTime(v.S); isTime && mode == detectTimes {
 			if dateOnly {
 				return typeDate
 			}
@@ -101,8 +115,8 @@ func scalarType(v *format.Value, times bool) string {
 	return typeString
 }
 
-// settled reports whether any value has shown the type.
-func (g *guess) settled() bool { return g.scalar != "" || g.element != nil && g.element.settled() }
+// hasType reports whether any value has shown the type.
+func (g *guess) hasType() bool { return g.scalar != "" || g.element != nil && g.element.hasType() }
 
 func (g *guess) typeName() string {
 	if g.element != nil {

@@ -1,4 +1,4 @@
-package mapping
+package csv
 
 import (
 	"regexp"
@@ -7,9 +7,12 @@ import (
 
 var (
 	// literalType matches the types that ClickHouse writes in CSV and TSV as it does in SQL: ['a'], {'k':(1,NULL)}.
-	literalType = regexp.MustCompile(`^(SimpleAggregateFunction\(\w+, )?(Array|Map|Tuple|Nested|Point|Ring|(Multi)?(Polygon|LineString))\b`)
-	typeToken   = regexp.MustCompile("(?s)'(?:[^'\\\\]|\\\\.)*'|`(?:[^`\\\\]|\\\\.)*`|.")
-	memberName  = regexp.MustCompile("^(?:\\w+|`(?:[^`\\\\]|\\\\.)*`) ")
+	literalType = regexp.MustCompile(
+		`^(SimpleAggregateFunction\(\w+, )?(Array|Map|Tuple|Nested|Point|Ring|(Multi)?(Polygon|LineString))\b`)
+	// typeToken matches a quoted string, a quoted name, or any one character.
+	typeToken = regexp.MustCompile("(?s)'(?:[^'\\\\]|\\\\.)*'|`(?:[^`\\\\]|\\\\.)*`|.")
+	// memberName matches the name before the type of a tuple's member.
+	memberName = regexp.MustCompile("^(?:\\w+|`(?:[^`\\\\]|\\\\.)*`) ")
 )
 
 // tupleMembers returns the types in a tuple, or nil for another type.
