@@ -1,6 +1,7 @@
 package format
 
 import (
+	"math"
 	"math/big"
 	"strconv"
 	"unsafe"
@@ -14,17 +15,17 @@ const (
 	MaxDepth = 128
 	// MaxValues bounds the values of one row, and so the memory that a small message can claim.
 	MaxValues = 1 << 21
-	// keptBytes is the most memory that a Builder holds on to between messages.
-	keptBytes  = 1 << 20
-	valueBytes = int(unsafe.Sizeof(Value{}))
+	// maxKeptBytes is the most memory that a Builder holds on to between messages.
+	maxKeptBytes = 1 << 20
+	valueBytes   = int(unsafe.Sizeof(Value{}))
 	// maxDecimalBytes is twice the width of the widest column, to allow for padding.
 	maxDecimalBytes = 64
 )
 
-// Shape stands for a list of fields, by its address.
+// Shape identifies a list of fields. Two rows have the same Shape if the pointers are equal.
 type Shape struct {
-	// Finder, unless nil, tells the columns whose names mean more to the schema than a path of fields.
-	// It returns what finds such a column's value in a row, and nil for any other.
+	// Finder, unless nil, handles column names that only the schema can resolve, such as one that names a branch
+	// of a union. For such a column it returns a function that finds its value in a row, and for others nil.
 	Finder func(column string) func(row *Value) *Value
 }
 
@@ -32,25 +33,25 @@ type Shape struct {
 type Builder struct {
 	// Row receives each finished row, which is valid until it returns.
 	Row func(*Value) error
-	// Schema offers columns for the top-level fields of the row. A decoder sets it before EndRow,
+	// Schema suggests columns for the top-level fields of the row. A decoder sets it before EndRow,
 	// to a slice that it built once for the schema. Without one, types are inferred from values.
 	Schema []Column
 	// Shape may be set before EndRow, to spare the row the matching of its fields with columns. All
-	// rows of one Shape are Objects with the same names, in the same order, and the same Aside.
+	// rows of one Shape are Objects with the same names, in the same order, and the same Synthetic.
 	Shape *Shape
 	// Scratch holds text that is not in the message as it stands. Append to it and refer to the
 	// new part; it is emptied after each row. Call Reserve before appending more than a number's text.
 	Scratch []byte
 	// Memory counts what the Builder allocates, unless it is nil. A decoder hands it on to Builders
-	// of its own, and tells it of any other memory that grows with the message.
+	// of its own, and counts in it any other memory that grows with the message.
 	Memory *memory.Meter
 
 	values []Value
 	// outgrown counts the bytes of earlier Scratch, to which the row may still refer.
 	outgrown int
-	// earlier counts the row's text in it.
-	earlier int
-	depth   int
+	// outgrownText counts the bytes of the current row's text in that earlier Scratch.
+	outgrownText int
+	depth        int
 }
 
 // Next adds a Null and returns it to be filled in, or nil if the Builder must Grow first. It is the
@@ -71,7 +72,7 @@ func (b *Builder) Grow() error {
 		return fault.Badf("the row has more than %d values; send smaller rows", MaxValues)
 	}
 	if n == 0 {
-		// This is too little to count, and so a row always has its Root.
+		// The first few values are not counted, so this cannot fail, and a row always has its Root.
 		b.values = make([]Value, 0, 16)
 		return nil
 	}
@@ -81,27 +82,27 @@ func (b *Builder) Grow() error {
 	}
 	b.values = append(make([]Value, 0, size), b.values...)
 	b.Memory.Free(n * valueBytes)
-	// Twice the values may well bring twice the text of numbers.
+	// Decoders append the text of numbers without calling Reserve, so count the memory for more of it here.
 	return b.Reserve(min(len(b.Scratch), n*valueBytes))
 }
 
-// Reserve makes room for n more bytes in Scratch, which may start anew for that.
+// Reserve makes room for n more bytes in Scratch, for which it may replace Scratch by an empty one.
 func (b *Builder) Reserve(n int) error {
 	if n <= cap(b.Scratch)-len(b.Scratch) {
 		return nil
 	}
-	size := max(n, 2*min(cap(b.Scratch), keptBytes)+cap(b.Scratch)/8)
+	size := max(n, 2*min(cap(b.Scratch), maxKeptBytes)+cap(b.Scratch)/8)
 	if err := b.Memory.Use(size); err != nil {
 		return err
 	}
 	b.outgrown += cap(b.Scratch)
-	b.earlier += len(b.Scratch)
+	b.outgrownText += len(b.Scratch)
 	b.Scratch = make([]byte, 0, size)
 	return nil
 }
 
 // TextSize counts the bytes that the row has put into Scratch.
-func (b *Builder) TextSize() int { return b.earlier + len(b.Scratch) }
+func (b *Builder) TextSize() int { return b.outgrownText + len(b.Scratch) }
 
 // Add adds a value that has no children. The name is empty outside an Object.
 func (b *Builder) Add(name string, v Value) error {
@@ -110,9 +111,10 @@ func (b *Builder) Add(name string, v Value) error {
 			return err
 		}
 	}
-	// Field by field, because wide loads of what the caller has just stored in parts would stall.
+	// The fields are copied one by one. The caller has just stored them that way, and a wider load of those stores
+	// would stall the processor.
 	to := b.Next()
-	to.Kind, to.Scale, to.Aside, to.Meaning = v.Kind, v.Scale, v.Aside, v.Meaning
+	to.Kind, to.Scale, to.Synthetic, to.Meaning = v.Kind, v.Scale, v.Synthetic, v.Meaning
 	to.Nanos, to.N, to.S, to.Name = v.Nanos, v.N, v.S, name
 	return nil
 }
@@ -137,12 +139,14 @@ func (b *Builder) AddDecimal(name string, unscaled []byte, scale int) error {
 	if negative {
 		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
 	}
-	v, start := Value{Kind: Number}, len(b.Scratch)
+	v := Value{Kind: Number}
+	start := len(b.Scratch)
 	b.Scratch = n.Append(b.Scratch, 10)
-	if v.Scale = uint8(scale); int(v.Scale) == scale {
+	if scale >= 0 && scale <= math.MaxUint8 {
+		v.Scale = uint8(scale)
 		b.Scratch = placePoint(b.Scratch, start, scale)
 	} else {
-		v.Scale, b.Scratch = 0, strconv.AppendInt(append(b.Scratch, 'e'), -int64(scale), 10)
+		b.Scratch = strconv.AppendInt(append(b.Scratch, 'e'), -int64(scale), 10)
 	}
 	v.S = View(b.Scratch[start:])
 	return b.Add(name, v)
@@ -158,10 +162,11 @@ func (b *Builder) Copy(name string, v *Value) error {
 	return err
 }
 
-// Open starts an Array or an Object, and returns the mark for Close. After an error the mark
-// is harmless, and the row is good for nothing.
+// Open starts an Array or an Object, and returns the mark for Close. After an error it is
+// still safe to call Close with the mark, but the row must be dropped.
 func (b *Builder) Open(name string, kind Kind) (int, error) {
-	if b.depth++; b.depth > MaxDepth {
+	b.depth++
+	if b.depth > MaxDepth {
 		return 0, fault.Badf("the message is nested more than %d levels deep; flatten it", MaxDepth)
 	}
 	mark := len(b.values)
@@ -196,13 +201,16 @@ func (b *Builder) EndRow() error {
 // Reset drops the row, and with it every reference to the message.
 func (b *Builder) Reset() {
 	clear(b.values)
-	b.values, b.Scratch, b.depth, b.Shape = b.values[:0], b.Scratch[:0], 0, nil
-	b.earlier = 0
+	b.values = b.values[:0]
+	b.Scratch = b.Scratch[:0]
+	b.depth = 0
+	b.Shape = nil
+	b.outgrownText = 0
 }
 
 // Trim gives back the memory that an unusually large message took. Call it between messages.
 func (b *Builder) Trim() {
-	if b.Cap()+b.outgrown > keptBytes {
+	if b.Cap()+b.outgrown > maxKeptBytes {
 		b.Release()
 	}
 }
@@ -210,7 +218,8 @@ func (b *Builder) Trim() {
 // Release gives back all memory.
 func (b *Builder) Release() {
 	b.Memory.Free(b.Cap() + b.outgrown)
-	b.values, b.Scratch, b.outgrown = nil, nil, 0
+	b.values, b.Scratch = nil, nil
+	b.outgrown = 0
 }
 
 // Cap counts the bytes of memory held.

@@ -1,4 +1,5 @@
-// Package format is what message formats build on.
+// Package format defines what every message format produces: rows, each a tree of typed values. The formats
+// themselves are in its subpackages, and package formats has the table of them.
 //
 // # Writing a format
 //
@@ -36,20 +37,20 @@ type Format interface {
 
 // Decoder reads messages, on one goroutine at a time.
 type Decoder interface {
-	// Decode gives out the rows of rec.Value, which is nil for a tombstone; a message without rows
+	// Decode emits the rows of rec.Value, which is nil for a tombstone; a message without rows
 	// counts as blank. It returns the errors of out as they are, and marks its own with package
-	// fault. After an error, the rows that it has already given are undone. It keeps no reference
+	// fault. After an error, the rows that it has already emitted are undone. It keeps no reference
 	// to rec's bytes.
 	Decode(ctx context.Context, rec *record.Record, out *Builder) error
 }
 
 // Fixed is a Format whose config names every field that a row can have.
 type Fixed interface {
-	// FieldNames returns the top-level fields, or nil if they are not known after all.
+	// FieldNames returns the top-level fields, or nil if they are not known.
 	FieldNames() []string
 }
 
-// Column offers a column for one top-level field of a schema.
+// Column is the column that a schema suggests for one of its top-level fields.
 type Column struct {
 	Name string
 	// Type is a ClickHouse type that holds every value of the field.

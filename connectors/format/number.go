@@ -18,20 +18,23 @@ func ScanNumber(s string, v *Value) int {
 	for ; i < len(s) && s[i]-'0' <= 9; i++ {
 		n = n*10 + uint64(s[i]-'0')
 	}
-	kind, digits, scale := Int, i-first, 0
+	kind := Int
+	digits, scale := i-first, 0
 	if i < len(s) && s[i] == '.' {
 		for i++; i < len(s) && s[i]-'0' <= 9; i++ {
 			n = n*10 + uint64(s[i]-'0')
 			scale++
 		}
-		kind, digits = Decimal, digits+scale
+		kind = Decimal
+		digits += scale
 	}
 	if digits == 0 {
 		return 0
 	}
 	if i < len(s) && s[i]|0x20 == 'e' {
 		if end := exponentEnd(s, i+1); end > 0 {
-			kind, i = Number, end
+			kind = Number
+			i = end
 		}
 	}
 	v.S = s[:i]
@@ -54,6 +57,7 @@ func ScanNumber(s string, v *Value) int {
 	return i
 }
 
+// exponentEnd returns the index after the exponent that starts at i, or 0 if it has no digits.
 func exponentEnd(s string, i int) int {
 	if i < len(s) && (s[i] == '-' || s[i] == '+') {
 		i++

@@ -23,7 +23,7 @@ func (v *Value) AppendText(dst []byte) []byte {
 	case Local:
 		return time.Unix(v.N, int64(v.Nanos)).UTC().AppendFormat(dst, "2006-01-02T15:04:05.999999999")
 	case Date:
-		return time.Unix(v.N*86400, 0).UTC().AppendFormat(dst, time.DateOnly)
+		return time.Unix(v.N*secondsPerDay, 0).UTC().AppendFormat(dst, time.DateOnly)
 	case Clock:
 		return v.appendClock(dst)
 	case Float32:
@@ -65,14 +65,14 @@ func (v *Value) AppendJSON(dst []byte) []byte {
 
 // String shows the start of v, for an error.
 func (v *Value) String() string {
-	const most = 80
+	const maxBytes = 80
 	text := v.S
 	if text == "" {
 		text = string(v.AppendText(nil))
 	}
 	more := ""
-	if len(text) > most {
-		text, more = text[:most], "..."
+	if len(text) > maxBytes {
+		text, more = text[:maxBytes], "..."
 	}
 	if v.Kind == Text || v.Kind == Bytes {
 		return strconv.Quote(text) + more
@@ -121,12 +121,14 @@ func appendFloat(dst []byte, f float64, bits int) []byte {
 func (v *Value) appendClock(dst []byte) []byte {
 	seconds, nanos := v.N, int64(v.Nanos)
 	if seconds < 0 {
-		dst, seconds = append(dst, '-'), -seconds
+		dst = append(dst, '-')
+		seconds = -seconds
 		if nanos > 0 {
 			seconds, nanos = seconds-1, 1e9-nanos
 		}
 	}
-	return time.Unix(seconds%3600, nanos).UTC().AppendFormat(fmt.Appendf(dst, "%02d", seconds/3600), ":04:05.999999999")
+	dst = fmt.Appendf(dst, "%02d", seconds/3600) // a duration may have more than 23 hours
+	return time.Unix(seconds%3600, nanos).UTC().AppendFormat(dst, ":04:05.999999999")
 }
 
 func (v *Value) appendChildren(dst []byte, open, end byte) []byte {

@@ -2,35 +2,48 @@ package format
 
 import "time"
 
+const secondsPerDay = 24 * 60 * 60
+
 // IsTime reports whether v is of one of the kinds of time.
 func (v *Value) IsTime() bool { return v.Kind >= Instant && v.Kind <= Date }
 
-// TimePart returns a field of the Protobuf message that a time stands for: a Timestamp, a Duration,
-// a Date or, with ofDay, a TimeOfDay.
+// TimePart returns a field of the Protobuf message that a time stands for: a Timestamp, a Duration, a Date or,
+// with ofDay, a TimeOfDay.
 func (v *Value) TimePart(name string, ofDay bool) (int64, bool) {
-	parts := [...]struct {
-		name  string
-		value int64
-	}{{"seconds", v.N}, {"nanos", int64(v.Nanos)}, {}, {}}
-	switch {
-	case v.Kind == Date:
-		year, month, day := time.Unix(v.N*86400, 0).UTC().Date()
-		parts[0].name, parts[0].value = "year", int64(year)
-		parts[1].name, parts[1].value = "month", int64(month)
-		parts[2].name, parts[2].value = "day", int64(day)
-	case v.Kind == Clock && ofDay:
-		parts[0].value = v.N % 60
-		parts[2].name, parts[2].value = "minutes", v.N/60%60
-		parts[3].name, parts[3].value = "hours", v.N/3600
-	case v.Kind == Clock && v.N < 0 && v.Nanos > 0:
-		// Both parts of a negative duration are negative.
-		parts[0].value++
-		parts[1].value -= int64(time.Second)
+	if v.Kind == Date {
+		return datePart(v.N, name)
 	}
-	for _, part := range parts {
-		if part.name == name && name != "" {
-			return part.value, true
-		}
+	seconds, nanos := v.N, int64(v.Nanos)
+	isTimeOfDay := v.Kind == Clock && ofDay
+	if isTimeOfDay {
+		seconds %= 60
+	} else if v.Kind == Clock && seconds < 0 && nanos > 0 {
+		// Both parts of a negative duration are negative.
+		seconds++
+		nanos -= int64(time.Second)
+	}
+	switch {
+	case name == "seconds":
+		return seconds, true
+	case name == "nanos":
+		return nanos, true
+	case name == "minutes" && isTimeOfDay:
+		return v.N / 60 % 60, true
+	case name == "hours" && isTimeOfDay:
+		return v.N / 3600, true
+	}
+	return 0, false
+}
+
+func datePart(days int64, name string) (int64, bool) {
+	year, month, day := time.Unix(days*secondsPerDay, 0).UTC().Date()
+	switch name {
+	case "year":
+		return int64(year), true
+	case "month":
+		return int64(month), true
+	case "day":
+		return int64(day), true
 	}
 	return 0, false
 }

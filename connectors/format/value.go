@@ -2,7 +2,6 @@ package format
 
 import (
 	"math"
-	"strings"
 	"unsafe"
 )
 
@@ -49,9 +48,9 @@ const (
 	Sparse
 	// Oneof is an Object whose one field is the member of a Protobuf oneof that is set.
 	Oneof
-	// Declared is a Null that is no field of its Object, but says that the schema has the name after
-	// DeclaredPrefix. If N is 1, that is a oneof whose member S is set. Else it is an unset field, and S
-	// lists the fields of its message with spaces between them.
+	// Declared is a Null that is not a real field. It says that the Protobuf schema declares the name that
+	// follows DeclaredPrefix. If N is 1, that is the name of a oneof, and S names the member that is set.
+	// Otherwise it is a field that is unset, and S lists the fields of its type, with spaces between them.
 	Declared
 )
 
@@ -72,20 +71,20 @@ const (
 	Nanos   Unit = 9
 )
 
-// Value is one node of a row. The children of an Array or Object lie behind it in their Builder, so
-// these two are made only by Builder.Open and passed only by pointer. Name and S may alias the
+// Value is one node of a row. The children of an Array or Object follow it in their Builder, so
+// those kinds are made only by Builder.Open and passed only by pointer. Name and S may alias the
 // message: clone what must outlive the row.
 type Value struct {
 	Kind  Kind
 	Scale uint8
-	// Aside marks a top-level field that an envelope added. It feeds a column of its name, but is
-	// not unknown when there is none.
-	Aside   bool
-	Meaning Meaning
-	Nanos   uint32
-	N       int64
-	S       string
-	Name    string
+	// Synthetic marks a field that is not in the message, but was added by an envelope or a decoder. It feeds
+	// a column of its name, and does not count as an unknown field when there is no such column.
+	Synthetic bool
+	Meaning   Meaning
+	Nanos     uint32
+	N         int64
+	S         string
+	Name      string
 }
 
 // View returns b as a string without copying it, for a name or text that lives as long as the row.
@@ -153,79 +152,3 @@ func (u Unit) Split(n int64) (seconds int64, nanos uint32) {
 
 // Float returns the value of a Float32 or Float64.
 func (v *Value) Float() float64 { return math.Float64frombits(uint64(v.N)) }
-
-// IsContainer reports whether v is an Array or an Object.
-func (v *Value) IsContainer() bool { return v.Kind >= Array }
-
-// Inside returns all the values within an Array or Object, each before its own children.
-func (v *Value) Inside() []Value {
-	if v.Kind < Array {
-		return nil
-	}
-	return unsafe.Slice(v, v.N+1)[1:]
-}
-
-// Span counts v and the values within it.
-func (v *Value) Span() int {
-	if v.Kind < Array {
-		return 1
-	}
-	return int(v.N) + 1
-}
-
-// Children yields the elements of an Array or the fields of an Object.
-func (v *Value) Children(yield func(*Value) bool) {
-	inside := v.Inside()
-	for i := 0; i < len(inside); i += inside[i].Span() {
-		if !yield(&inside[i]) {
-			return
-		}
-	}
-}
-
-// Len counts the children.
-func (v *Value) Len() int {
-	n := 0
-	for range v.Children {
-		n++
-	}
-	return n
-}
-
-// Field returns an Object's field of exactly this name, else one that differs in letter case, else
-// nil. v may be nil.
-func (v *Value) Field(name string) *Value {
-	if v == nil || v.Kind != Object {
-		return nil
-	}
-	for field := range v.Children {
-		if field.Name == name {
-			return field
-		}
-	}
-	for field := range v.Children {
-		if !differAtOnce(field.Name, name) && strings.EqualFold(field.Name, name) {
-			return field
-		}
-	}
-	return nil
-}
-
-// differAtOnce reports whether two names start with ASCII characters that differ in more than case.
-func differAtOnce(a, b string) bool {
-	return a != "" && b != "" && a[0]|b[0] < 0x80 && a[0]|0x20 != b[0]|0x20
-}
-
-// Element returns an Array's element, or nil. v may be nil.
-func (v *Value) Element(index int) *Value {
-	if v == nil || v.Kind != Array {
-		return nil
-	}
-	for element := range v.Children {
-		if index == 0 {
-			return element
-		}
-		index--
-	}
-	return nil
-}

@@ -1,5 +1,7 @@
 package format
 
+// These helpers let a scanner test eight bytes of text at once, in one uint64.
+
 const (
 	ones  = 0x0101010101010101
 	highs = 0x8080808080808080

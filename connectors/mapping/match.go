@@ -13,7 +13,7 @@ import (
 // place places v at the node of a matcher. It reports whether the plan has any use for such a value.
 func (t *target) place(m *matcher, v *format.Value) (used bool, err error) {
 	for _, c := range m.columns {
-		t.fed = t.fed || !v.Aside
+		t.fed = t.fed || !v.Synthetic
 		if m.needsFitting {
 			err = t.putFitted(c, v)
 		} else {
@@ -82,7 +82,7 @@ func (t *target) placeFields(m *matcher, object *format.Value) error {
 		var err error
 		switch {
 		case f.column >= 0 && !twice:
-			t.fed = t.fed || !v.Aside
+			t.fed = t.fed || !v.Synthetic
 			err = t.rows.Put(f.column, v)
 		case f.column >= 0:
 			err = t.badRecord(t.table.Columns[f.column].Name, column.GivenTwice(f.name))

@@ -23,7 +23,7 @@ func (w *RowWriter) handleUnknownFields(t *target) error {
 	t.schemaSensitive = true
 	options := &w.mapper.options
 	for _, f := range t.unknown {
-		if f.parent.storedWhole || f.value.Aside {
+		if f.parent.storedWhole || f.value.Synthetic {
 			continue
 		}
 		// table.evolve will add a column for a field that is null, as soon as a value shows its type.

@@ -45,7 +45,7 @@ func (e *Edit) differsFromFirstRelease(row *format.Value, names naming) bool {
 			_, matches := names.enterField(field.Name, named.path)
 			return matches && field.Name != named.written
 		}
-		keptForEnvelope := field.Aside && e.verb == verbKeep
+		keptForEnvelope := field.Synthetic && e.verb == verbKeep
 		if slices.ContainsFunc(fields, matchesInexactly) || field.Meaning == format.Oneof || keptForEnvelope {
 			return true
 		}

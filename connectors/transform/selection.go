@@ -62,7 +62,7 @@ func (s *selection) add(name string, v *format.Value, paths []Path, out *format.
 		return s.addSelected(name, v, out)
 	case len(paths) > 0 && (v.IsContainer() || holdsJSON(v)):
 		return s.addChildren(name, v, paths, out)
-	case v.Aside:
+	case v.Synthetic:
 		// A keep leaves the fields that an envelope added. Without them a delete would be stored as a live row.
 	case s.dropsOthers && (len(paths) == 0 || v.Kind != format.Null):
 		return nil

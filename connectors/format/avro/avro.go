@@ -1,7 +1,7 @@
 // Package avro reads Avro: bare, as single objects, in a schema registry's framing, or as container files.
 //
-// Each message is read with the schema that it was written with, and its fields meet the columns
-// by name, so versions of a schema mix freely.
+// Each message is read with the schema that it was written with, and its fields are matched with
+// columns by name, so versions of a schema mix freely.
 package avro
 
 import (
@@ -16,7 +16,7 @@ import (
 )
 
 // Raw returns the format whose messages are each one value of a schema. Here and below, within
-// names the field whose columns are offered in place of the row's, if there is such a field.
+// is as for logical.Type.Columns.
 func Raw(schema, within string) (format.Format, error) {
 	root, err := compile(registry.Source{Text: schema}, within)
 	return raw{root}, err
@@ -41,7 +41,9 @@ func (f raw) Decode(_ context.Context, rec *record.Record, out *format.Builder) 
 
 // Registered returns the format whose messages name their schema in a registry.
 func Registered(o registry.Options, framing registry.Framing, within string) (format.Format, error) {
-	schemas, err := registry.NewSchemas(o, registry.Avro, func(s registry.Source) (*node, error) { return compile(s, within) })
+	schemas, err := registry.NewSchemas(o, registry.Avro, func(s registry.Source) (*node, error) {
+		return compile(s, within)
+	})
 	return registered{schemas, framing}, err
 }
 
@@ -74,7 +76,7 @@ func (d *registeredDecoder) Decode(ctx context.Context, rec *record.Record, out 
 	if err = readWhole(root, body, out); err == nil {
 		err = endRow(out)
 	}
-	return d.schemas.Judge(err)
+	return d.schemas.Classify(err)
 }
 
 func readWhole(root *node, data []byte, out *format.Builder) error {
@@ -85,7 +87,7 @@ func readWhole(root *node, data []byte, out *format.Builder) error {
 	return r.end()
 }
 
-// endRow skips a row that is null.
+// endRow emits the row, unless it is null.
 func endRow(out *format.Builder) error {
 	if out.Root().Kind == format.Null {
 		out.Reset()
@@ -94,18 +96,20 @@ func endRow(out *format.Builder) error {
 	return out.EndRow()
 }
 
-// advise adds to a misfit's error the other framing that the record shows the signs of, or else the fallback.
+// advise adds to a mismatch's error the other framing that the record shows the signs of, or else the fallback.
 func advise(err error, rec *record.Record, framing, fallback string) error {
 	advice := registry.Advice(rec, framing)
 	if advice == "" && bytes.HasPrefix(rec.Value, []byte(`{"`)) {
 		advice = "it starts like JSON: set format=json"
 	}
-	if advice = cmp.Or(advice, fallback); advice == "" || !format.IsMisfit(err) {
+	advice = cmp.Or(advice, fallback)
+	if advice == "" || !format.IsMismatch(err) {
 		return err
 	}
 	return fmt.Errorf("%w; %s", err, advice)
 }
 
 func wrongFraming(problem string, rec *record.Record, framing string) error {
-	return advise(format.Misfitf("the message %s", problem), rec, framing, "if it is bare Avro, set format.framing=raw and format.schema")
+	err := format.Mismatchf("the message %s", problem)
+	return advise(err, rec, framing, "if it is bare Avro, set format.framing=raw and format.schema")
 }

@@ -19,9 +19,11 @@ func (n *node) finder(column string) func(*format.Value) *format.Value {
 	var path []step
 	for name := range strings.SplitSeq(column, ".") {
 		if i := slices.IndexFunc(n.fields, func(f field) bool { return f.name == name }); i >= 0 {
-			path, n = append(path, step{field: name}), n.fields[i].node
+			path = append(path, step{field: name})
+			n = n.fields[i].node
 		} else if i := slices.IndexFunc(n.branches, func(b *node) bool { return b.name == name }); i >= 0 {
-			path, n = append(path, step{branch: n.branches[i]}), n.branches[i]
+			n = n.branches[i]
+			path = append(path, step{branch: n})
 		} else {
 			return nil
 		}

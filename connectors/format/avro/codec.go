@@ -17,8 +17,8 @@ import (
 	"millrace/connectors/record"
 )
 
-// keptBytes is the largest buffer that an inflater holds on to between messages.
-const keptBytes = 1 << 20
+// maxKeptBytes is the largest buffer that an inflater holds on to between messages.
+const maxKeptBytes = 1 << 20
 
 var errTooLarge = errors.New("too large")
 
@@ -28,7 +28,7 @@ type inflater struct {
 	plain  []byte
 	flate  io.Reader
 	zstd   *zstd.Decoder
-	// memory counts plain, and window for what zstd keeps.
+	// memory counts plain and window, which is the bytes that the zstd decoder keeps.
 	memory *memory.Meter
 	window int
 }
@@ -36,7 +36,8 @@ type inflater struct {
 // inflate returns at most room bytes, which are valid until the next call.
 func (f *inflater) inflate(codec string, packed []byte, room int) ([]byte, error) {
 	var err error
-	switch f.packed.Reset(packed); codec {
+	f.packed.Reset(packed)
+	switch codec {
 	case "", "null":
 		return packed, nil
 	case "deflate":
@@ -46,13 +47,15 @@ func (f *inflater) inflate(codec string, packed []byte, room int) ([]byte, error
 	case "zstandard":
 		err = f.zstandard(packed, room)
 	case "bzip2":
-		err = f.drain(bzip2.NewReader(&f.packed), room)
+		err = f.readAll(bzip2.NewReader(&f.packed), room)
 	default:
-		return nil, fault.Badf("the container file's codec is %.40q; write it with deflate, snappy, zstandard or bzip2", codec)
+		return nil, fault.Badf("the container file's codec is %.40q; "+
+			"write it with deflate, snappy, zstandard or bzip2", codec)
 	}
 	switch {
 	case errors.Is(err, errTooLarge):
-		return nil, fault.Badf("the container file holds more than %d MiB, decompressed; send smaller files", record.MaxMessageBytes>>20)
+		return nil, fault.Badf("the container file holds more than %d MiB, decompressed; send smaller files",
+			record.MaxMessageBytes>>20)
 	case err != nil:
 		return nil, fault.Badf("a %s block of the container file is damaged: %w", codec, err)
 	}
@@ -65,7 +68,7 @@ func (f *inflater) deflate(room int) error {
 	} else if err := f.flate.(flate.Resetter).Reset(&f.packed, nil); err != nil {
 		return err
 	}
-	return f.drain(f.flate, room)
+	return f.readAll(f.flate, room)
 }
 
 func (f *inflater) zstandard(packed []byte, room int) (err error) {
@@ -87,7 +90,7 @@ func (f *inflater) zstandard(packed []byte, room int) (err error) {
 	if err := f.zstd.Reset(&f.packed); err != nil {
 		return err
 	}
-	return f.drain(f.zstd, room)
+	return f.readAll(f.zstd, room)
 }
 
 func (f *inflater) snappy(packed []byte, room int) error {
@@ -101,7 +104,7 @@ func (f *inflater) snappy(packed []byte, room int) error {
 		return err
 	case size > room:
 		return errTooLarge
-	case size > 32*len(packed): // its best is 64 bytes from 3
+	case size > 32*len(packed): // snappy expands 3 bytes to 64 at most
 		return snappy.ErrCorrupt
 	}
 	f.plain = f.plain[:0]
@@ -117,7 +120,7 @@ func (f *inflater) snappy(packed []byte, room int) error {
 	return nil
 }
 
-func (f *inflater) drain(from io.Reader, room int) error {
+func (f *inflater) readAll(from io.Reader, room int) error {
 	for f.plain = f.plain[:0]; ; {
 		if len(f.plain) == cap(f.plain) {
 			if err := f.grow(min(2*len(f.plain)+4096, room+1)); err != nil {
@@ -125,7 +128,8 @@ func (f *inflater) drain(from io.Reader, room int) error {
 			}
 		}
 		n, err := from.Read(f.plain[len(f.plain):cap(f.plain)])
-		switch f.plain = f.plain[:len(f.plain)+n]; {
+		f.plain = f.plain[:len(f.plain)+n]
+		switch {
 		case len(f.plain) > room:
 			return errTooLarge
 		case errors.Is(err, io.EOF):
@@ -150,9 +154,10 @@ func (f *inflater) grow(size int) error {
 	return nil
 }
 
-// release lets go of the message, and of what a large one made grow.
+// release lets go of the message, and of the buffers if a large one made them grow.
 func (f *inflater) release() {
-	if f.packed.Reset(nil); cap(f.plain) > keptBytes || f.window > 4*keptBytes {
+	f.packed.Reset(nil)
+	if cap(f.plain) > maxKeptBytes || f.window > 4*maxKeptBytes {
 		f.memory.Free(cap(f.plain) + f.window)
 		*f = inflater{}
 	}

@@ -50,7 +50,9 @@ func (d *containerDecoder) Decode(_ context.Context, rec *record.Record, out *fo
 	}
 	d.inflater.memory = out.Memory
 	defer d.inflater.release()
-	room, free := record.MaxMessageBytes, freeAtStart
+	// Both limits are for the whole file, so each block gets what the earlier ones have left.
+	room := record.MaxMessageBytes
+	emptyBudget := emptyValuesAtStart
 	for file.left() > 0 {
 		count, packed := file.long(), file.bytes()
 		if !bytes.Equal(file.take(syncBytes), sync) || count < 0 {
@@ -61,11 +63,12 @@ func (d *containerDecoder) Decode(_ context.Context, rec *record.Record, out *fo
 		if err != nil {
 			return err
 		}
-		block := reader{data: data, free: free + freePerByte*len(data)}
+		block := reader{data: data, emptyBudget: emptyBudget + emptyValuesPerByte*len(data)}
 		if err := block.rows(root, count, out); err != nil {
 			return err
 		}
-		room, free = room-len(data), block.free
+		room -= len(data)
+		emptyBudget = block.emptyBudget
 	}
 	return nil
 }
@@ -107,8 +110,10 @@ func (d *containerDecoder) schema(text []byte) (*node, error) {
 	if err != nil {
 		return nil, fault.Badf("the container file's schema cannot be read: %w", err)
 	}
-	if d.schemaBytes += len(text); d.schemas == nil || d.schemaBytes > maxSchemaBytes {
-		d.schemas, d.schemaBytes = map[string]*node{}, len(text)
+	d.schemaBytes += len(text)
+	if d.schemas == nil || d.schemaBytes > maxSchemaBytes {
+		d.schemas = map[string]*node{}
+		d.schemaBytes = len(text)
 	}
 	d.schemas[string(text)] = root
 	return root, nil

@@ -2,39 +2,37 @@ package avro
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"math"
 
 	"millrace/connectors/format"
 )
 
-var durationParts = [...]string{"months", "days", "milliseconds"}
-
-// reader walks Avro's binary encoding. After a failure it stands at the end and reads zeros.
+// reader walks Avro's binary encoding. After a failure it stays at the end and reads zeros.
 type reader struct {
 	data []byte
 	at   int
 	err  error
-	// free counts down the values that take no bytes, of which a short message could claim any number.
-	free int
+	// emptyBudget counts down the values that take no bytes, of which a short message could claim any number.
+	emptyBudget int
 }
 
-const freeAtStart, freePerByte = 1 << 16, 8
+const emptyValuesAtStart, emptyValuesPerByte = 1 << 16, 8
 
 func newReader(data []byte) reader {
-	return reader{data: data, free: freeAtStart + freePerByte*len(data)}
+	return reader{data: data, emptyBudget: emptyValuesAtStart + emptyValuesPerByte*len(data)}
 }
 
 func (r *reader) left() int { return len(r.data) - r.at }
 
 func (r *reader) failf(text string, args ...any) {
-	r.fail(format.Misfitf("malformed Avro: "+text, args...))
+	r.fail(format.Mismatchf("malformed Avro: "+text, args...))
 }
 
 func (r *reader) fail(err error) {
 	if r.err == nil && err != nil {
-		r.err, r.at = err, len(r.data)
+		r.err = err
+		r.at = len(r.data)
 	}
 }
 
@@ -73,8 +71,9 @@ func (r *reader) index(n int, of string) (int, bool) {
 	return int(i), r.err == nil
 }
 
-func (r *reader) spend() {
-	if r.free--; r.free < 0 {
+func (r *reader) countEmpty() {
+	r.emptyBudget--
+	if r.emptyBudget < 0 {
 		r.failf("it claims far more values than it has bytes")
 	}
 }
@@ -90,7 +89,7 @@ func (r *reader) resolve(n *node) *node {
 	return nil
 }
 
-// row reads one value, and offers its columns.
+// row reads one value, and sets the row's Schema and Shape.
 func (r *reader) row(root *node, out *format.Builder) error {
 	if n := r.resolve(root); n != nil {
 		out.Schema, out.Shape = n.columns, n.shape
@@ -117,7 +116,8 @@ func (r *reader) value(name string, n *node, out *format.Builder) {
 	}
 	v := out.Next()
 	if v == nil {
-		if r.fail(out.Grow()); r.err != nil {
+		r.fail(out.Grow())
+		if r.err != nil {
 			return
 		}
 		v = out.Next()
@@ -131,7 +131,8 @@ func (r *reader) value(name string, n *node, out *format.Builder) {
 		n.time.Set(v, r.long())
 	case opBool:
 		if b := r.take(1); b != nil {
-			if v.Kind, v.N = format.Bool, int64(b[0]); b[0] > 1 {
+			v.Kind, v.N = format.Bool, int64(b[0])
+			if b[0] > 1 {
 				r.failf("%d is not a boolean", b[0])
 			}
 		}
@@ -148,7 +149,7 @@ func (r *reader) value(name string, n *node, out *format.Builder) {
 			v.Kind, v.S, v.N = format.Symbol, n.symbols[i], int64(i)
 		}
 	default:
-		r.spend()
+		r.countEmpty()
 	}
 	v.Name = name
 }
@@ -168,7 +169,8 @@ func (r *reader) compound(name string, n *node, out *format.Builder) {
 		return
 	}
 	mark, err := out.Open(name, kind)
-	if r.fail(err); r.err != nil {
+	r.fail(err)
+	if r.err != nil {
 		return
 	}
 	if n.op == opRecord {
@@ -180,35 +182,36 @@ func (r *reader) compound(name string, n *node, out *format.Builder) {
 }
 
 func (r *reader) fields(n *node, out *format.Builder) {
-	r.spend()
+	r.countEmpty()
 	for i := 0; i < len(n.fields) && r.err == nil; i++ {
-		if r.value(n.fields[i].name, n.fields[i].node, out); r.err != nil {
+		r.value(n.fields[i].name, n.fields[i].node, out)
+		if r.err != nil {
 			r.err = inField(n.fields[i].name, r.err)
 		}
 	}
 }
 
-// located is an error that names its field already.
-type located struct{ error }
+// fieldError is an error that names its field already.
+type fieldError struct{ error }
 
-func (l located) Unwrap() error { return l.error }
+func (l fieldError) Unwrap() error { return l.error }
 
 func inField(name string, err error) error {
-	if _, ok := err.(located); ok { //nolint:errorlint // nothing wraps it on the way out of a record
+	if _, ok := err.(fieldError); ok { //nolint:errorlint // nothing wraps it on the way out of a record
 		return err
 	}
-	return located{fmt.Errorf("field %q: %w", name, err)}
+	return fieldError{fmt.Errorf("field %q: %w", name, err)}
 }
 
 // blockCount reads the number of items in the next block of an array or a map, which is 0 at its end.
-// Each item takes a byte or spends, so a false count soon fails.
+// Each item takes a byte or some of emptyBudget, so a false count soon fails.
 func (r *reader) blockCount() int64 {
 	count := r.long()
 	if count < 0 {
 		count = -count
 		r.long() // the block's size
 	}
-	if uint64(count) > uint64(r.left()+r.free) {
+	if uint64(count) > uint64(r.left()+r.emptyBudget) {
 		r.failf("it claims %d items, where %d bytes are left", uint64(count), r.left())
 	}
 	if r.err != nil {
@@ -227,55 +230,4 @@ func (r *reader) items(n *node, out *format.Builder) {
 			r.value(key, n.element, out)
 		}
 	}
-}
-
-func (r *reader) binary(name string, n *node, out *format.Builder) error {
-	size := int64(n.size)
-	if size < 0 {
-		size = r.long()
-	} else if size == 0 {
-		r.spend()
-	}
-	b := r.take(size)
-	if r.err != nil {
-		return r.err
-	}
-	switch n.op {
-	case opDecimal:
-		return out.AddDecimal(name, b, n.scale)
-	case opBigDecimal:
-		inner := newReader(b)
-		unscaled, scale := inner.bytes(), inner.long()
-		if err := inner.end(); err != nil {
-			return err
-		}
-		return out.AddDecimal(name, unscaled, int(scale))
-	case opUUID:
-		start := len(out.Scratch)
-		out.Scratch = appendUUID(out.Scratch, b)
-		return out.Add(name, format.OfText(out.Scratch[start:]))
-	case opDuration:
-		return addDuration(name, b, out)
-	default:
-		return out.Add(name, format.Value{Kind: format.Bytes, Meaning: n.meaning, S: format.View(b)})
-	}
-}
-
-func addDuration(name string, b []byte, out *format.Builder) error {
-	mark, err := out.Open(name, format.Object)
-	for i := 0; i < len(durationParts) && err == nil; i++ {
-		err = out.Add(durationParts[i], format.OfInt(int64(binary.LittleEndian.Uint32(b[4*i:]))))
-	}
-	if err == nil {
-		out.Close(mark)
-	}
-	return err
-}
-
-func appendUUID(dst, id []byte) []byte {
-	dst = hex.AppendEncode(dst, id[:4])
-	for i := 4; i < 10; i += 2 {
-		dst = hex.AppendEncode(append(dst, '-'), id[i:i+2])
-	}
-	return hex.AppendEncode(append(dst, '-'), id[10:])
 }

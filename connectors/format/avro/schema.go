@@ -50,7 +50,7 @@ type node struct {
 	branches    []*node
 	element     *node
 	column      logical.Type
-	// columns and shape are offered when the node is a whole row.
+	// columns and shape are the row's Schema and Shape when the node is a whole row.
 	shape   *format.Shape
 	columns []format.Column
 }
@@ -76,13 +76,17 @@ var primitives = map[string]struct {
 	op     op
 	column string
 }{
-	"null": {opNull, "Nullable(String)"}, "boolean": {opBool, "Bool"}, "int": {opLong, "Int32"}, "long": {opLong, "Int64"},
-	"float": {opFloat, "Float32"}, "double": {opDouble, "Float64"},
+	"null":    {opNull, "Nullable(String)"},
+	"boolean": {opBool, "Bool"},
+	"int":     {opLong, "Int32"},
+	"long":    {opLong, "Int64"},
+	"float":   {opFloat, "Float32"},
+	"double":  {opDouble, "Float64"},
 }
 
 // compile reads a schema. within is as for logical.Type.Columns.
 func compile(source registry.Source, within string) (*node, error) {
-	// Producers in other languages than Java let names pass that the specification does not.
+	// Producers in other languages than Java allow names that the specification does not.
 	anyName := avro.WithLaxNames(nil)
 	var known avro.SchemaCache
 	for _, ref := range source.References {
@@ -96,7 +100,7 @@ func compile(source registry.Source, within string) (*node, error) {
 	}
 	c := compiler{definitions: map[string]*avro.SchemaNode{}, nodes: map[*avro.SchemaNode]*node{}}
 	tree := schema.Root()
-	c.gather(tree)
+	c.findDefinitions(tree)
 	root := c.node(tree, "")
 	for _, row := range append([]*node{root}, root.branches...) {
 		row.columns = row.column.Columns(within)
@@ -117,21 +121,21 @@ func fullName(namespace, name string) string {
 	return namespace + "." + name
 }
 
-// gather finds the named types, which a schema may use before it defines them.
-func (c *compiler) gather(s *avro.SchemaNode) {
+// findDefinitions finds the named types, which a schema may use before it defines them.
+func (c *compiler) findDefinitions(s *avro.SchemaNode) {
 	switch s.Type {
 	case "record", "error", "enum", "fixed":
 		c.definitions[fullName(s.Namespace, s.Name)] = s
 		for i := range s.Fields {
-			c.gather(&s.Fields[i].Type)
+			c.findDefinitions(&s.Fields[i].Type)
 		}
 	case "array":
-		c.gather(s.Items)
+		c.findDefinitions(s.Items)
 	case "map":
-		c.gather(s.Values)
+		c.findDefinitions(s.Values)
 	case "union":
 		for i := range s.Branches {
-			c.gather(&s.Branches[i])
+			c.findDefinitions(&s.Branches[i])
 		}
 	}
 }
@@ -142,7 +146,8 @@ func (c *compiler) node(s *avro.SchemaNode, namespace string) *node {
 	}
 	n := &node{size: -1, column: logical.Text()}
 	c.nodes[s] = n
-	if n.name = s.Type; s.Name != "" {
+	n.name = s.Type
+	if s.Name != "" {
 		n.name = s.Name[strings.LastIndexByte(s.Name, '.')+1:]
 	}
 	connectName, _ := s.Props["connect.name"].(string)
@@ -151,7 +156,8 @@ func (c *compiler) node(s *avro.SchemaNode, namespace string) *node {
 	case "null", "boolean", "int", "long", "float", "double":
 		n.setPrimitive(s, connectName)
 	case "string":
-		if n.op, n.column = opString, logical.ConnectText(connectName); s.LogicalType == "uuid" {
+		n.op, n.column = opString, logical.ConnectText(connectName)
+		if s.LogicalType == "uuid" {
 			n.column = logical.Scalar("UUID")
 		}
 	case "bytes", "fixed":
@@ -193,7 +199,8 @@ func (n *node) setPrimitive(s *avro.SchemaNode, connectName string) {
 }
 
 func (n *node) setBytes(s *avro.SchemaNode) {
-	if n.op = opBytes; s.Type == "fixed" {
+	n.op = opBytes
+	if s.Type == "fixed" {
 		n.size = s.Size
 	}
 	switch {
@@ -221,7 +228,8 @@ func (c *compiler) union(n *node, s *avro.SchemaNode, namespace string) {
 			members = append(members, n.branches[i].column)
 		}
 	}
-	if n.column = logical.Union(members); len(members) < len(n.branches) {
+	n.column = logical.Union(members)
+	if len(members) < len(n.branches) {
 		n.column = logical.Nullable(n.column)
 	}
 }
@@ -233,9 +241,11 @@ func (c *compiler) record(n *node, s *avro.SchemaNode) {
 	var fields []logical.Field
 	for i := range s.Fields {
 		f := field{s.Fields[i].Name, c.node(&s.Fields[i].Type, namespace)}
-		n.fields, fields = append(n.fields, f), append(fields, logical.Field{Name: f.name, Type: f.column})
+		n.fields = append(n.fields, f)
+		fields = append(fields, logical.Field{Name: f.name, Type: f.column})
 	}
-	if name == logical.VariableDecimal && len(fields) == 2 && n.fields[0].op == opLong && s.Fields[1].Type.Type == "bytes" {
+	hasScaleAndValue := len(fields) == 2 && n.fields[0].op == opLong && s.Fields[1].Type.Type == "bytes"
+	if name == logical.VariableDecimal && hasScaleAndValue {
 		n.op = opVariableDecimal
 		return
 	}

@@ -44,9 +44,10 @@ func (f singleObject) Decode(_ context.Context, rec *record.Record, out *format.
 		return wrongFraming("does not start with C3 01 and a schema's fingerprint", rec, registry.FramingSingleObject)
 	}
 	if fingerprint := binary.LittleEndian.Uint64(rest); fingerprint != f.fingerprint {
-		// However many records have fitted: a producer that has a new schema writes all further ones with it.
-		return fault.Skippablef("%s offset %d was written with the schema whose fingerprint is %016x, and that of format.schema is %016x; "+
-			"set format.schema to the producer's, or skip the record", rec.Partition, rec.Offset, fingerprint, f.fingerprint)
+		// This is never a bad record, because a producer with a new schema writes all further records with it.
+		return fault.Skippablef("%s offset %d was written with the schema whose fingerprint is %016x, "+
+			"and that of format.schema is %016x; set format.schema to the producer's, or skip the record",
+			rec.Partition, rec.Offset, fingerprint, f.fingerprint)
 	}
 	if err := readWhole(f.root, rest[8:], out); err != nil {
 		return err

@@ -17,7 +17,7 @@ const maxSchemas, maxSchemaBytes = 64, 1 << 20
 type Format struct {
 	// Optional lets plain JSON through too.
 	Optional bool
-	// Within names the field whose columns are offered in place of the row's, if there is such a field.
+	// Within is as for logical.Type.Columns.
 	Within string
 }
 
@@ -32,7 +32,7 @@ type decoder struct {
 	Format
 	schemas     []*schema
 	schemaBytes int
-	none        schema
+	noSchema    schema
 	json        json.Decoder
 	parsed      format.Builder
 	out         *format.Builder
@@ -47,20 +47,21 @@ type schema struct {
 
 // Decode implements format.Decoder.
 func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
-	d.out, d.parsed.Memory = out, out.Memory
+	d.out = out
+	d.parsed.Memory = out.Memory
 	defer d.parsed.Trim()
 	defer d.parsed.Reset()
 	text := format.View(rec.Value)
 	if s, payload := d.recognise(text); s != nil {
 		if json.Parse("", payload, &d.parsed) == nil {
-			return d.give(s, d.parsed.Root())
+			return d.emit(s, d.parsed.Root())
 		}
-		d.parsed.Reset() // the long way explains what is wrong
+		d.parsed.Reset() // parsing the whole message gives a better error
 	}
 	return d.json.Rows(text, &d.parsed)
 }
 
-// recognise finds a schema that is known by its bytes alone. It is most of each message.
+// recognise finds a cached schema by comparing bytes. The schema is most of each message, so this saves parsing it.
 func (d *decoder) recognise(text string) (s *schema, payload string) {
 	text, starts := strings.CutPrefix(text, `{"schema":`)
 	text, ends := strings.CutSuffix(text, "}")
@@ -79,13 +80,14 @@ func (d *decoder) envelope(v *format.Value) error {
 	enveloped := described != nil && payload != nil && v.Len() == 2
 	switch {
 	case enveloped && described.Kind == format.Null:
-		return d.give(&d.none, payload)
+		return d.emit(&d.noSchema, payload)
 	case enveloped && described.Field("type") != nil:
-		return d.give(d.schema(described), payload)
+		return d.emit(d.schema(described), payload)
 	case d.Optional:
-		return d.give(&d.none, v)
+		return d.emit(&d.noSchema, v)
 	}
-	return format.Misfitf(`%s is not Kafka Connect's object of "schema" and "payload"; for plain JSON set format=json`, v)
+	return format.Mismatchf(`%s is not Kafka Connect's object of "schema" and "payload"; `+
+		`for plain JSON set format=json`, v)
 }
 
 func (d *decoder) schema(v *format.Value) *schema {
@@ -96,8 +98,10 @@ func (d *decoder) schema(v *format.Value) *schema {
 	}
 	root, column := compile(v)
 	s := &schema{text: strings.Clone(v.S), root: root, columns: column.Columns(d.Within)}
-	if d.schemaBytes += len(s.text); len(d.schemas) == maxSchemas || d.schemaBytes > maxSchemaBytes {
-		d.schemas, d.schemaBytes = nil, len(s.text)
+	d.schemaBytes += len(s.text)
+	if len(d.schemas) == maxSchemas || d.schemaBytes > maxSchemaBytes {
+		d.schemas = nil
+		d.schemaBytes = len(s.text)
 	}
 	if len(s.text) <= maxSchemaBytes {
 		d.schemas = append(d.schemas, s)
@@ -105,9 +109,10 @@ func (d *decoder) schema(v *format.Value) *schema {
 	return s
 }
 
-// give skips a payload that is null.
-func (d *decoder) give(s *schema, payload *format.Value) error {
-	switch d.out.Schema = s.columns; {
+// emit converts a payload and emits it as a row, unless it is null.
+func (d *decoder) emit(s *schema, payload *format.Value) error {
+	d.out.Schema = s.columns
+	switch {
 	case payload.Kind == format.Null:
 		return nil
 	case s.root == nil:

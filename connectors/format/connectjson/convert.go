@@ -40,10 +40,10 @@ func (n *node) convert(name string, v *format.Value, out *format.Builder) error 
 func (n *node) convertChildren(name string, v *format.Value, out *format.Builder) error {
 	mark, err := out.Open(name, v.Kind)
 	inside := v.Inside()
-	for i, place := 0, 0; i < len(inside) && err == nil; i, place = i+inside[i].Span(), place+1 {
+	for i, index := 0, 0; i < len(inside) && err == nil; i, index = i+inside[i].Span(), index+1 {
 		switch child := &inside[i]; {
-		case n.op == opStruct && place < len(n.fields) && n.fields[place].name == child.Name:
-			err = n.fields[place].node.convert(child.Name, child, out)
+		case n.op == opStruct && index < len(n.fields) && n.fields[index].name == child.Name:
+			err = n.fields[index].node.convert(child.Name, child, out)
 		case n.op == opStruct:
 			err = n.byName[child.Name].convert(child.Name, child, out)
 		case n.op == opMap && v.Kind == format.Array && child.Kind == format.Array && child.Len() == 2:

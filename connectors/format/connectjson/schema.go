@@ -21,7 +21,7 @@ const (
 	opMap
 )
 
-// node says how to convert a value. It is nil where the JSON means just what it says.
+// node says how to convert a value. It is nil where the JSON value needs no conversion.
 type node struct {
 	op      op
 	time    logical.Time
@@ -111,7 +111,8 @@ func compileStruct(list *format.Value) (*node, logical.Type) {
 		name := strings.Clone(text(declared, "field"))
 		inner, column := compile(declared)
 		n.fields = append(n.fields, field{name, inner})
-		if columns = append(columns, logical.Field{Name: name, Type: column}); inner != nil {
+		columns = append(columns, logical.Field{Name: name, Type: column})
+		if inner != nil {
 			n.byName[name] = inner
 		}
 	}

@@ -11,10 +11,12 @@ import (
 func ParseColumns(list string) ([]string, error) {
 	var names []string
 	for name := range strings.SplitSeq(list, ",") {
-		if name = strings.Trim(name, " \t\r\n\"`"); name != "" && slices.Contains(names, name) {
+		name = strings.Trim(name, " \t\r\n\"`")
+		if name != "" && slices.Contains(names, name) {
 			return nil, fmt.Errorf("%q is there twice; leave the name of one cell empty to drop it", name)
 		}
-		if names = append(names, name); len(names) > maxNames {
+		names = append(names, name)
+		if len(names) > maxNames {
 			return nil, fmt.Errorf("has more than %d names", maxNames)
 		}
 	}

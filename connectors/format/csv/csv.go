@@ -44,7 +44,7 @@ type decoder struct {
 	delimiter byte
 	names     []string
 	shape     *format.Shape
-	// header is the last header line, and headerDelimiter the one that it showed.
+	// header is the last header line, and headerDelimiter the delimiter that was found in it.
 	header          string
 	headerDelimiter byte
 }
@@ -52,7 +52,7 @@ type decoder struct {
 // Decode implements format.Decoder.
 func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
 	text := strings.TrimPrefix(format.View(rec.Value), json.ByteOrderMark)
-	if strings.HasSuffix(text, "\x00") { // as a producer in C may end it
+	if strings.HasSuffix(text, "\x00") { // a producer written in C may send the end of its string
 		text = strings.TrimRight(text, "\x00")
 	}
 	if !utf8.ValidString(text) || isUTF16(text, len(rec.Value)) {
@@ -97,7 +97,9 @@ func isUTF16(text string, size int) bool {
 
 // row adds the cells of one line. Empty cells may follow those that have names.
 func (s *scanner) row(names []string, out *format.Builder) error {
-	start, count, extra := s.at, 0, false
+	start := s.at
+	count := 0
+	hasExtra := false
 	mark, err := out.Open("", format.Object)
 	for more := err == nil; more; more = s.nextCell() {
 		var dropped format.Value
@@ -115,13 +117,15 @@ func (s *scanner) row(names []string, out *format.Builder) error {
 			return err
 		}
 		count++
-		extra = extra || count > len(names) && v.S != ""
+		hasExtra = hasExtra || count > len(names) && v.S != ""
 	}
 	if err != nil {
 		return err
 	}
-	if extra || count < len(names) && slices.ContainsFunc(names[count:], func(name string) bool { return name != "" }) {
-		return fmt.Errorf("it has %d cells for the %d columns %.200s%s", count, len(names), strings.Join(names, ", "), s.otherDelimiter(start))
+	lacksSome := count < len(names) && slices.ContainsFunc(names[count:], func(name string) bool { return name != "" })
+	if hasExtra || lacksSome {
+		return fmt.Errorf("it has %d cells for the %d columns %.200s%s",
+			count, len(names), strings.Join(names, ", "), s.delimiterAdvice(start))
 	}
 	out.Close(mark)
 	return nil

@@ -36,11 +36,11 @@ func TestReadsWhatTheServerWrites(t *testing.T) {
 
 func TestZeroBytesAtTheEnd(t *testing.T) {
 	l := ft.NewLoader(t, "id Int32, name String", ft.Keys{"format": "csv", "format.columns": "name, id"})
-	if l.Add(ft.Record("a\x00b,1")); l.Tally().ChangedRule {
+	if l.Add(ft.Record("a\x00b,1")); l.TakeStats().ChangedRule {
 		t.Error("a plain message is read by a changed rule")
 	}
 	l.Add(ft.Record("c,2\x00"), ft.Record("d,3\n\x00"), ft.Record("e,\"4\"\x00\x00"))
-	if !l.Tally().ChangedRule {
+	if !l.TakeStats().ChangedRule {
 		t.Error("no changed rule was noted")
 	}
 	l.Refuse(ft.Record("f\x00,\x005\x00"), "UTF-16")

@@ -18,32 +18,41 @@ const (
 func (d *decoder) readHeader(s *scanner, out *format.Builder) error {
 	start := s.at
 	if end := start + len(d.header); d.header != "" && strings.HasPrefix(s.text[start:], d.header) && s.endsLine(end) {
-		s.at, s.delimiter = end, d.headerDelimiter
+		s.at = end
+		s.delimiter = d.headerDelimiter
 		return nil
 	}
 	if d.Delimiter == 0 {
-		s.adoptDelimiter()
+		s.detectDelimiter()
 	}
 	names, err := s.names(out)
-	if out.Reset(); err != nil {
+	out.Reset()
+	if err != nil {
 		return fault.Badf("in the header line: %w", err)
 	}
-	if advice := s.otherDelimiter(start); len(names) == 1 && advice != "" {
+	if advice := s.delimiterAdvice(start); len(names) == 1 && advice != "" {
 		return fault.Badf("the header line is a single name, %.80q%s", names[0], advice)
 	}
-	if d.header, d.headerDelimiter = strings.Clone(s.text[start:s.at]), s.delimiter; d.Columns == nil {
-		d.names, d.shape = names, new(format.Shape)
+	d.header = strings.Clone(s.text[start:s.at])
+	d.headerDelimiter = s.delimiter
+	if d.Columns == nil {
+		d.names = names
+		d.shape = new(format.Shape)
 	}
 	return nil
 }
 
-// adoptDelimiter takes the common delimiter of the next line, if it has just one.
-func (s *scanner) adoptDelimiter() {
+// detectDelimiter switches to the delimiter of the next line, if that has exactly one of the common ones.
+func (s *scanner) detectDelimiter() {
 	line := s.text[s.at:]
 	if end := strings.IndexAny(line, "\r\n"); end >= 0 {
 		line = line[:end]
 	}
-	if i := strings.IndexAny(line, commonDelimiters); i >= 0 && !strings.ContainsAny(line, strings.Replace(commonDelimiters, line[i:i+1], "", 1)) {
+	i := strings.IndexAny(line, commonDelimiters)
+	if i < 0 {
+		return
+	}
+	if others := strings.Replace(commonDelimiters, line[i:i+1], "", 1); !strings.ContainsAny(line, others) {
 		s.delimiter = line[i]
 	}
 }
@@ -63,19 +72,23 @@ func (s *scanner) names(out *format.Builder) ([]string, error) {
 		} else {
 			named = len(names) + 1
 		}
-		if names = append(names, name); len(names) > maxNames {
+		names = append(names, name)
+		if len(names) > maxNames {
 			return nil, fault.Badf("it has more than %d names", maxNames)
 		}
 	}
 	return names[:named], nil
 }
 
-// endRow skips a line that repeats the names: the header of a file that is sent line by line.
+// endRow emits the row, unless its line repeats the names, as does the header of a file that is sent line by line.
 func endRow(names []string, out *format.Builder) error {
-	cells, ordered := out.Root().Inside(), true
+	cells := out.Root().Inside()
+	ordered := true
 	for i := range cells {
 		cell := strings.TrimSpace(cells[i].S)
-		isName := slices.ContainsFunc(names, func(name string) bool { return len(name) == len(cell) && strings.EqualFold(name, cell) })
+		isName := slices.ContainsFunc(names, func(name string) bool {
+			return len(name) == len(cell) && strings.EqualFold(name, cell)
+		})
 		if !isName || cell == "" || slices.ContainsFunc(cells[:i], func(v format.Value) bool { return v.S == cells[i].S }) {
 			return out.EndRow()
 		}
@@ -85,19 +98,21 @@ func endRow(names []string, out *format.Builder) error {
 	case len(cells) < 2: // one value may well equal its name
 		return out.EndRow()
 	case !ordered:
-		return fault.Badf("a line names the columns in another order than %.200s; correct format.columns", strings.Join(names, ", "))
+		return fault.Badf("a line names the columns in another order than %.200s; correct format.columns",
+			strings.Join(names, ", "))
 	}
 	out.Reset()
 	return nil
 }
 
-// otherDelimiter returns advice if the line from start on holds another common delimiter more often than ours.
-func (s *scanner) otherDelimiter(start int) string {
+// delimiterAdvice returns advice if the line from start on holds another common delimiter more often than ours.
+func (s *scanner) delimiterAdvice(start int) string {
 	line, advice := s.text[start:s.at], ""
-	most := strings.Count(line, string(rune(s.delimiter)))
+	maxCount := strings.Count(line, string(rune(s.delimiter)))
 	for _, other := range strings.Split(commonDelimiters, "") {
-		if n := strings.Count(line, other); n > most {
-			most, advice = n, "; it looks like another delimiter: set format.delimiter="+strings.ReplaceAll(other, "\t", "tab")
+		if n := strings.Count(line, other); n > maxCount {
+			maxCount = n
+			advice = "; it looks like another delimiter: set format.delimiter=" + strings.ReplaceAll(other, "\t", "tab")
 		}
 	}
 	return advice

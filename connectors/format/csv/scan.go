@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// null is how ClickHouse, MySQL and PostgreSQL write it.
+	// null is how ClickHouse, MySQL and PostgreSQL write a null.
 	null = `\N`
 	ones = 0x0101010101010101
 )
@@ -66,7 +66,8 @@ func (s *scanner) cell(v *format.Value, out *format.Builder) error {
 	if s.escaped {
 		return s.escapedCell(v, out)
 	}
-	if s.skipSpace(); s.at < len(s.text) && s.text[s.at] == '"' {
+	s.skipSpace()
+	if s.at < len(s.text) && s.text[s.at] == '"' {
 		return s.quotedCell(v, out)
 	}
 	start := s.at
@@ -81,11 +82,12 @@ func (s *scanner) cell(v *format.Value, out *format.Builder) error {
 	return nil
 }
 
-// find returns the end of the cell from i on, or the first other byte before that.
+// find returns the index of the end of the cell that i is in, or of the byte other if that comes first.
 func (s *scanner) find(i int, other byte) int {
 	for ; i+8 <= len(s.text); i += 8 {
 		w := format.Word(s.text, i)
-		// Only the first mark counts, so a borrow may spoil later ones. Line breaks are among the bytes below 14.
+		// This marks the delimiter, other, and all bytes below 14, among which are the line breaks. A borrow may
+		// mark later bytes wrongly, but only the first mark is used.
 		a, b := w^ones*uint64(s.delimiter), w^ones*uint64(other)
 		if found := ((a-ones)&^a | (b-ones)&^b | (w-ones*14)&^w) & (ones << 7); found != 0 {
 			i += bits.TrailingZeros64(found) / 8
@@ -104,33 +106,37 @@ func (s *scanner) quotedCell(v *format.Value, out *format.Builder) error {
 	if end < from {
 		return errOpenQuote
 	}
-	if v.Kind, v.S = format.Text, text[from:end]; strings.HasPrefix(text[end:], `""`) {
+	v.Kind, v.S = format.Text, text[from:end]
+	if strings.HasPrefix(text[end:], `""`) {
 		// The rest of the text bounds the value. Spare room lets words be copied whole.
 		if err := out.Reserve(len(text) - from + 8); err != nil {
 			return err
 		}
-		if v.S, end = undouble(text, from, out); end < 0 {
+		if v.S, end = unquote(text, from, out); end < 0 {
 			return errOpenQuote
 		}
 	}
 	s.at = end + 1
-	if s.skipSpace(); !s.endsCell(s.at) {
+	s.skipSpace()
+	if !s.endsCell(s.at) {
 		after := s.at
 		s.at = s.find(s.at, s.delimiter)
-		return fmt.Errorf("%.20q follows a closing quote; write a quote within quotes twice%s", text[after:s.at], s.otherDelimiter(after))
+		return fmt.Errorf("%.20q follows a closing quote; write a quote within quotes twice%s",
+			text[after:s.at], s.delimiterAdvice(after))
 	}
 	return nil
 }
 
 var errOpenQuote = errors.New("a quote is not closed; a value with a line break must come in one message")
 
-// undouble copies quoted text to out's scratch space, and returns it with the index of the closing quote, or -1.
-func undouble(text string, i int, out *format.Builder) (string, int) {
+// unquote copies quoted text to out's scratch space, and returns it with the index of the closing quote, or -1.
+func unquote(text string, i int, out *format.Builder) (string, int) {
 	start := len(out.Scratch)
 	dst := out.Scratch[:cap(out.Scratch)]
-	i, n := copyDoubled(dst, text, i, start)
+	i, n := unquoteWords(dst, text, i, start)
 	for ; i < len(text); i, n = i+1, n+1 {
-		if dst[n] = text[i]; text[i] == '"' {
+		dst[n] = text[i]
+		if text[i] == '"' {
 			if i+1 == len(text) || text[i+1] != '"' {
 				out.Scratch = dst[:n]
 				return format.View(dst[start:n]), i
@@ -141,8 +147,8 @@ func undouble(text string, i int, out *format.Builder) (string, int) {
 	return "", -1
 }
 
-// copyDoubled copies whole words from i to n while their quotes come in pairs, and keeps one of each.
-func copyDoubled(dst []byte, text string, i, n int) (int, int) {
+// unquoteWords copies whole words from i to n while their quotes come in pairs, and keeps one of each.
+func unquoteWords(dst []byte, text string, i, n int) (int, int) {
 	var carry uint64 // marks the first byte, after a word that ended in the first of a pair
 	for ; i+8 <= len(text); i += 8 {
 		w := format.Word(text, i)
@@ -169,7 +175,8 @@ var escapes = map[byte]byte{
 
 func (s *scanner) escapedCell(v *format.Value, out *format.Builder) error {
 	from := s.at
-	if s.at = s.find(from, '\\'); s.endsCell(s.at) {
+	s.at = s.find(from, '\\')
+	if s.endsCell(s.at) {
 		v.Kind, v.S = format.Text, s.text[from:s.at]
 		return nil
 	}

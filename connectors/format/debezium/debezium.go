@@ -17,12 +17,13 @@ const (
 	Version = "_version"
 	// Deleted is the field that is true for a row that no longer exists.
 	Deleted = "_deleted"
-	// After is the field of an event whose columns the format of values should offer.
+	// After is the field of an event whose columns the format of values should setSchema.
 	After = "after"
 )
 
-// Format gives the row after each change, and the row before it as deleted. So the old row goes
-// whichever of its columns the table is ordered by, and else the new row's version wins.
+// Format gives two rows for an update: the old row, marked as deleted, and then the new row. If the update changed
+// a column that the table is ordered by, the first one removes the old row. If not, the higher version of the
+// second one replaces it.
 type Format struct {
 	Value, Key format.Format
 	// KeepPlaceholders lets the placeholder for an unchanged large value through.
@@ -40,24 +41,29 @@ type decoder struct {
 	values, keys     format.Decoder
 	keepPlaceholders bool
 	event, key       format.Builder
-	// columns are offered for rows whose own format offers inner.
+	// inner is the last Schema of the wrapped format, and columns is that with Version and Deleted.
 	inner, columns []format.Column
 
 	// The rest is about the record that is being decoded.
-	out          *format.Builder
-	keyRecord    record.Record
-	offset       int64
-	events       int
-	byKey, keyed bool
+	out       *format.Builder
+	keyRecord record.Record
+	offset    int64
+	events    int
+	// needsKey is set for a delete without "before", and deletedByKey once the key has given its row.
+	needsKey, deletedByKey bool
 }
 
 // Decode implements format.Decoder.
 func (d *decoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) error {
-	d.out, d.offset, d.events, d.byKey, d.keyed = out, rec.Offset, 0, false, false
+	d.out = out
+	d.offset = rec.Offset
+	d.events = 0
+	d.needsKey, d.deletedByKey = false, false
 	d.event.Memory, d.key.Memory = out.Memory, out.Memory
 	err := d.values.Decode(ctx, rec, &d.event)
 	d.event.Reset()
-	if d.event.Trim(); err != nil || d.events > 0 && !d.byKey {
+	d.event.Trim()
+	if err != nil || d.events > 0 && !d.needsKey {
 		return err
 	}
 	// A tombstone deletes too, since compaction may have removed the event before it.
@@ -66,24 +72,27 @@ func (d *decoder) Decode(ctx context.Context, rec *record.Record, out *format.Bu
 	err = d.keys.Decode(ctx, &d.keyRecord, &d.key)
 	d.key.Reset()
 	d.key.Trim()
-	switch d.keyRecord = (record.Record{}); {
-	case d.keyed, err != nil && fault.KindOf(err) != fault.BadRecord:
+	d.keyRecord = record.Record{}
+	switch {
+	case d.deletedByKey, err != nil && fault.KindOf(err) != fault.BadRecord:
 		return err
-	case d.byKey:
+	case d.needsKey:
 		return fault.Badf(`the delete has neither "before" nor a key with fields; give the source table a primary key`)
 	}
 	return nil
 }
 
 func (d *decoder) change(event *format.Value) error {
-	if d.events++; d.events > 1 {
+	d.events++
+	if d.events > 1 {
 		return fault.Badf("the message holds several changes, which would share a version; send one in each")
 	}
 	op, before, after := event.Field("op"), object(event.Field("before")), object(event.Field(After))
 	if op == nil {
-		return fault.Badf(`%s is not a Debezium change, since it has no "op"; if Debezium unwraps its events, drop the envelope key`, event)
+		return fault.Badf(`%s is not a Debezium change, since it has no "op"; `+
+			`if Debezium unwraps its events, drop the envelope key`, event)
 	}
-	d.offer(d.event.Schema)
+	d.setSchema(d.event.Schema)
 	switch op.S {
 	case "c", "r", "u":
 		if after == nil {
@@ -96,7 +105,8 @@ func (d *decoder) change(event *format.Value) error {
 		}
 		return d.row(after, before, false)
 	case "d":
-		if d.byKey = before == nil; d.byKey {
+		if before == nil {
+			d.needsKey = true
 			return nil
 		}
 		return d.row(before, nil, true)
@@ -119,23 +129,25 @@ func (d *decoder) deleteKey(key *format.Value) error {
 	if object(key) == nil {
 		return nil
 	}
-	d.keyed = true
-	d.offer(d.key.Schema)
+	d.deletedByKey = true
+	d.setSchema(d.key.Schema)
 	return d.row(key, nil, true)
 }
 
-func (d *decoder) offer(inner []format.Column) {
+func (d *decoder) setSchema(inner []format.Column) {
 	switch {
 	case len(inner) == 0:
 		d.inner, d.columns = nil, nil
 	case len(d.inner) == 0 || &inner[0] != &d.inner[0]:
 		d.inner = inner
-		d.columns = append(slices.Clip(inner), format.Column{Name: Version, Type: "UInt64"}, format.Column{Name: Deleted, Type: "UInt8"})
+		d.columns = append(slices.Clip(inner),
+			format.Column{Name: Version, Type: "UInt64"},
+			format.Column{Name: Deleted, Type: "UInt8"})
 	}
 	d.out.Schema = d.columns
 }
 
-// row gives out one state of a row. before, which may be nil, supplies what that leaves out as unchanged.
+// row emits one state of a row. before, which may be nil, supplies the values that state has placeholders for.
 func (d *decoder) row(state, before *format.Value, deleted bool) error {
 	mark, err := d.out.Open("", format.Object)
 	inside := state.Inside()
@@ -147,9 +159,10 @@ func (d *decoder) row(state, before *format.Value, deleted bool) error {
 			err = d.unchanged(field, before.Field(field.Name))
 		}
 	}
-	version, gone := format.OfInt(2*d.offset+2), format.OfBool(deleted)
-	version.N -= gone.N
-	version.Aside, gone.Aside = true, true
+	// Each offset has two versions, so that an update's new row wins over its deleted old row.
+	gone := format.OfBool(deleted)
+	version := format.OfInt(2*d.offset + 2 - gone.N)
+	version.Synthetic, gone.Synthetic = true, true
 	if err := cmp.Or(err, d.out.Add(Version, version), d.out.Add(Deleted, gone)); err != nil {
 		return err
 	}
@@ -164,6 +177,7 @@ func (d *decoder) unchanged(field, before *format.Value) error {
 	case d.keepPlaceholders:
 		return d.out.Copy(field.Name, field)
 	}
-	return fault.Badf("field %q holds Debezium's placeholder for an unchanged large value, not the value; set REPLICA IDENTITY FULL "+
-		"on the source table, or let such records in with envelope.placeholders=keep", field.Name)
+	return fault.Badf("field %q holds Debezium's placeholder for an unchanged large value, not the value; "+
+		"set REPLICA IDENTITY FULL on the source table, or let such records in with envelope.placeholders=keep",
+		field.Name)
 }

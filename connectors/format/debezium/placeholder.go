@@ -35,8 +35,8 @@ func isPlaceholder(v *format.Value) bool {
 	return true
 }
 
-// isLarge tells a value that could have been left out from the null or the empty one that stands
-// for a column which the database did not log.
+// isLarge reports whether a value in "before" can be the large value that a placeholder stands for. A null or an
+// empty one cannot: that is what Debezium sends for a column which the database did not log.
 func isLarge(v *format.Value) bool {
 	if v.Kind >= format.Array {
 		return v.N > 0

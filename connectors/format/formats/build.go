@@ -129,5 +129,5 @@ func delimitedValues(c Config, f csv.Format) (format.Format, error) {
 			"or set format.header=true if each message starts with their names")
 	}
 	f.Columns = c.Columns
-	return registry.Text(f), nil
+	return registry.ConfirmingText(f), nil
 }

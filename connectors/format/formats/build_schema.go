@@ -12,11 +12,11 @@ import (
 
 // This file builds Avro and Protobuf, whose schemas come from the config, from a registry or from the message.
 
-// proving wraps the format that build returns in registry.Proving.
-func proving(build func(Config) (format.Format, error)) func(Config) (format.Format, error) {
+// confirming wraps the format that build returns in registry.Confirming.
+func confirming(build func(Config) (format.Format, error)) func(Config) (format.Format, error) {
 	return func(c Config) (format.Format, error) {
 		f, err := build(c)
-		return registry.Proving(f), err
+		return registry.Confirming(f), err
 	}
 }
 

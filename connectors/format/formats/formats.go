@@ -80,7 +80,7 @@ var table = []Info{
 		UnionBranches:   true,
 		keys:            []string{keySchema},
 		framings:        []string{FramingRegistry, FramingApicurio, FramingContainer, FramingSingleObject},
-		newValues:       proving(avroValues),
+		newValues:       confirming(avroValues),
 		newKeys:         avroKeys,
 	},
 	{
@@ -90,7 +90,7 @@ var table = []Info{
 		ProtobufNames:   true,
 		keys:            []string{keySchema, keyMessage, keyOneof, keyWrapper},
 		framings:        []string{FramingRegistry, FramingApicurio, FramingLengthPrefixed},
-		newValues:       proving(protobufValues),
+		newValues:       confirming(protobufValues),
 		newKeys:         protobufKeys,
 	},
 	{

@@ -48,16 +48,17 @@ func WantRows(t testing.TB, d format.Decoder, rec *record.Record, want string) {
 func WantFault(t testing.TB, d format.Decoder, rec *record.Record, kind fault.Kind, phrases ...string) {
 	t.Helper()
 	_, err := Rows(t.Context(), d, rec)
-	if err := mismatch(err, kind, phrases); err != nil {
+	if err := checkFault(err, kind, phrases); err != nil {
 		t.Errorf("%.200q: %v", rec.Value, err)
 	}
 }
 
-func mismatch(err error, kind fault.Kind, phrases []string) error {
+func checkFault(err error, kind fault.Kind, phrases []string) error {
 	if err == nil {
 		return errors.New("no error")
 	}
-	if fault.KindOf(err) != kind || slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(err.Error(), p) }) {
+	isMissing := func(phrase string) bool { return !strings.Contains(err.Error(), phrase) }
+	if fault.KindOf(err) != kind || slices.ContainsFunc(phrases, isMissing) {
 		return fmt.Errorf("got %w (kind %d), want kind %d with %q", err, fault.KindOf(err), kind, phrases)
 	}
 	return nil

@@ -33,7 +33,7 @@ type Loader struct {
 	*chtest.DB
 	t      testing.TB
 	client *clickhouse.Client
-	sheet  *mapping.RowWriter
+	writer *mapping.RowWriter
 	offset int64
 }
 
@@ -54,17 +54,17 @@ func NewLoader(t testing.TB, columns string, keys Keys) *Loader {
 	testbed.Must(t, err)
 	client := clickhouse.Open(config.ClickHouse)
 	t.Cleanup(client.Close)
-	return &Loader{DB: db, t: t, client: client, sheet: config.Mapper.NewRowWriter(client)}
+	return &Loader{DB: db, t: t, client: client, writer: config.Mapper.NewRowWriter(client)}
 }
 
-// Try gives the record the next offset, and afterwards spoils the bytes, which nothing may keep.
+// Try gives the record the next offset, and afterwards overwrites its bytes, to show that nothing keeps them.
 func (l *Loader) Try(rec *record.Record) error {
 	own := rec.Clone()
 	own.Offset = l.offset
 	l.offset++
 	defer clear(own.Value)
 	defer clear(own.Key)
-	return l.sheet.Append(l.t.Context(), &own, own.Offset)
+	return l.writer.Append(l.t.Context(), &own, own.Offset)
 }
 
 // Add takes records that must be good.
@@ -80,32 +80,32 @@ func (l *Loader) Add(records ...*record.Record) {
 // Refuse takes a record that must be bad, for a cause that has all the phrases.
 func (l *Loader) Refuse(rec *record.Record, phrases ...string) {
 	l.t.Helper()
-	if err := mismatch(l.Try(rec), fault.BadRecord, phrases); err != nil {
+	if err := checkFault(l.Try(rec), fault.BadRecord, phrases); err != nil {
 		l.t.Errorf("%.200q: %v", rec.Value, err)
 	}
 }
 
-// Tally returns the sheet's counts since the last call.
-func (l *Loader) Tally() mapping.RowStats { return l.sheet.TakeStats() }
+// TakeStats returns the writer's counts since the last call.
+func (l *Loader) TakeStats() mapping.RowStats { return l.writer.TakeStats() }
 
 // Flush inserts what was added.
 func (l *Loader) Flush() {
 	l.t.Helper()
-	for _, rows := range l.sheet.Rows() {
+	for _, rows := range l.writer.Rows() {
 		if rows.Len() == 0 {
 			continue
 		}
-		look, err := l.client.InspectNow(l.t.Context(), rows.Table().Name)
+		state, err := l.client.InspectNow(l.t.Context(), rows.Table().Name)
 		testbed.Must(l.t, err)
-		_, err = l.client.Insert(l.t.Context(), clickhouse.Insert{State: look, Token: testbed.Unique("token"),
+		_, err = l.client.Insert(l.t.Context(), clickhouse.Insert{State: state, Token: testbed.Unique("token"),
 			Body:  column.Encode([]column.Span{{Rows: rows, To: rows.Len()}}, time.Now()),
 			Fence: func(context.Context) error { return nil }})
 		testbed.Must(l.t, err)
 	}
-	l.sheet.Reset()
+	l.writer.Reset()
 }
 
-// Want flushes, and compares a query's lines, whose values it parts with spaces.
+// Want flushes, and compares a query's lines, whose values it separates with spaces.
 func (l *Loader) Want(query string, lines ...string) {
 	l.t.Helper()
 	l.Flush()
@@ -117,7 +117,8 @@ func (l *Loader) Want(query string, lines ...string) {
 // WantColumns checks the table's columns, each as its name and type.
 func (l *Loader) WantColumns(columns ...string) {
 	l.t.Helper()
-	l.Want("SELECT name, type FROM system.columns WHERE database = currentDatabase() AND table = 't' ORDER BY position", columns...)
+	l.Want("SELECT name, type FROM system.columns "+
+		"WHERE database = currentDatabase() AND table = 't' ORDER BY position", columns...)
 }
 
 // WantAsServer has the server read the same data into a copy of the table, and compares the two by
@@ -138,7 +139,8 @@ func (l *Loader) WantAsServer(clause string, data []byte) {
 				from++
 			}
 			from = max(from-100, 0)
-			l.t.Fatalf("in row %d we read\n%.300s\nand the server\n%.300s\n%s", i, ours[i][from:], theirs[i][from:], l.Text("SHOW CREATE TABLE t"))
+			l.t.Fatalf("in row %d we read\n%.300s\nand the server\n%.300s\n%s",
+				i, ours[i][from:], theirs[i][from:], l.Text("SHOW CREATE TABLE t"))
 		}
 	}
 }

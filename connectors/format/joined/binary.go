@@ -6,7 +6,7 @@ import (
 	"millrace/connectors/fault"
 )
 
-// frameRows takes a message that skip can cross in whole rows.
+// frameRows accepts a message that consists of whole rows. skip returns the bytes after the first row.
 func (f *Framer) frameRows(message string, skip func([]byte) ([]byte, bool)) error {
 	start := len(f.bytes)
 	f.bytes = append(f.bytes, message...)
@@ -47,13 +47,15 @@ func frameMsgPack(f *Framer, message string) error {
 			if size > int64(len(b)) {
 				return nil, false
 			}
-			b, values = b[size:], values+inner
+			b = b[size:]
+			values += inner
 		}
 		return b, true
 	})
 }
 
-// msgPackHead returns the size of the value that b starts with, less the inner values that it counts.
+// msgPackHead returns the size of the value that b starts with. For an array or a map, that is the size of its
+// header, and inner counts the values that follow.
 func msgPackHead(b []byte) (size, inner int64) {
 	counted := func(widthLog byte) (head, count int64) {
 		head = 1 + 1<<widthLog

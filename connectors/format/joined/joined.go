@@ -28,14 +28,18 @@ type Format struct {
 	rule
 }
 
+// rule says how the messages of one of the server's formats are checked.
 type rule struct {
 	// frame checks a message and adds it to the Framer's bytes, ready to be followed by another.
-	frame  func(f *Framer, message string) error
+	frame func(f *Framer, message string) error
+	// binary is set if spaces and a byte-order mark are data like any other.
 	binary bool
 	// flat is set when the server would read an unclosed array or tuple past the end of its line.
 	flat bool
 	// named is set when each field starts with its name.
 	named bool
+	// skipsByType is set when the end of a row is found from the types of the columns.
+	skipsByType bool
 }
 
 var rules = map[string]rule{
@@ -56,7 +60,7 @@ var rules = map[string]rule{
 	"TabSeparatedRaw":           {frame: frameTabs, flat: true},
 	"LineAsString":              {frame: frameLines},
 	"Regexp":                    {frame: frameLines},
-	"RowBinary":                 {frame: frameRowBinary, binary: true},
+	"RowBinary":                 {frame: frameRowBinary, binary: true, skipsByType: true},
 	"MsgPack":                   {frame: frameMsgPack, binary: true},
 	"BSONEachRow":               {frame: frameBSON, binary: true},
 }
@@ -65,7 +69,7 @@ var rules = map[string]rule{
 func Lookup(name string) (*Format, error) {
 	for known, r := range rules {
 		if strings.EqualFold(name, known) {
-			return &Format{known, r}, nil
+			return &Format{Name: known, rule: r}, nil
 		}
 	}
 	for _, own := range []string{"avro", "protobuf", "csv", "tsv"} {
@@ -86,7 +90,7 @@ func (f *Format) Check(t *column.Table, schema *column.Schema) error {
 				"could repeat rows; use a format that Millrace decodes, or drop the DEFAULT", def.Name)
 		case f.flat && schema.IsComposite(i):
 			return fmt.Errorf("an unclosed value for column %q could swallow the next message; use format=tsv", def.Name)
-		case f.Name == "RowBinary" && !schema.CanSkip(i):
+		case f.skipsByType && !schema.CanSkip(i):
 			return fmt.Errorf("the end of a value for column %q cannot be found in RowBinary; use another format", def.Name)
 		}
 	}
@@ -110,7 +114,7 @@ func (f *Format) NewFramer(t *column.Table, schema *column.Schema) *Framer {
 	return framer
 }
 
-// CountIn has a meter count the memory that checking a message takes.
+// CountIn makes a meter count the memory that checking a message takes.
 func (f *Framer) CountIn(meter *memory.Meter) { f.scanned.Memory = meter }
 
 // Frame appends a message to a block, or returns a bad record.
@@ -119,7 +123,8 @@ func (f *Framer) Frame(block []byte, message string) ([]byte, error) {
 	err := f.frame(f, message)
 	f.scanned.Reset()
 	f.scanned.Trim()
-	block, f.bytes = f.bytes, nil
+	block = f.bytes
+	f.bytes = nil
 	return block, err
 }
 
@@ -130,7 +135,7 @@ func (f *Format) NewDecoder() format.Decoder { return f }
 func (f *Format) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
 	message := format.View(rec.Value)
 	if !f.binary {
-		// The server would skip the mark, but only in a block's first message.
+		// The server would skip a byte-order mark, but only in a block's first message.
 		for strings.HasPrefix(message, json.ByteOrderMark) {
 			message = message[len(json.ByteOrderMark):]
 		}

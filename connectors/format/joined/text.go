@@ -49,12 +49,13 @@ func (f *Framer) addLines(message, end string) {
 // cutOffTime matches a time that stops just before a separator.
 var cutOffTime = regexp.MustCompile(`^\d{4}(\D\d\d?|\D\d\d\D\d\d(\D\d\d){1,2})?$`)
 
-// frameTabs looks at the last field, because the server takes any character for a time's separator,
+// frameTabs checks the last field, because the server takes any character for a time's separator,
 // and so reads "2024-01" and a next message "15" as one date.
 func frameTabs(f *Framer, message string) error {
 	line := strings.Trim(message, "\r\n")
 	line = line[strings.LastIndexByte(line, '\n')+1:]
-	field, index := line[strings.LastIndexByte(line, '\t')+1:], strings.Count(line, "\t")
+	field := line[strings.LastIndexByte(line, '\t')+1:]
+	index := strings.Count(line, "\t")
 	if f.named {
 		var name string
 		name, field, _ = strings.Cut(field, "=")
@@ -71,12 +72,15 @@ func frameCSV(f *Framer, message string) error {
 	for i := 0; ; {
 		open := strings.IndexByte(message[i:], '"')
 		if open < 0 {
-			f.addLines(message, "\r\n") // one character could pass for a date's separator; two cannot
+			// The server could take a single character for the separator in a date, but not two.
+			f.addLines(message, "\r\n")
 			return nil
 		}
 		doubled := open == 0 && i > 0
 		open += i
-		if before := strings.TrimRight(message[:open], " \t"); !doubled && before != "" && !strings.ContainsAny(before[len(before)-1:], ",\n") {
+		before := strings.TrimRight(message[:open], " \t")
+		startsField := before == "" || strings.ContainsAny(before[len(before)-1:], ",\n")
+		if !doubled && !startsField {
 			return fault.Badf("byte %d is a quote inside a field; quote the whole field, and double the quotes in it", open+1)
 		}
 		length := strings.IndexByte(message[open+1:], '"')
@@ -87,7 +91,7 @@ func frameCSV(f *Framer, message string) error {
 	}
 }
 
-// frameEscaped refuses the escapes that would take the line break after the message for their own.
+// frameEscaped refuses the escapes that would swallow the line break after the message.
 func frameEscaped(f *Framer, message string) error {
 	for rest := strings.TrimRight(message, "\r\n"); ; rest = rest[1:] {
 		var escaped bool

@@ -2,6 +2,9 @@
 //
 // Beyond RFC 8259 it takes a byte-order mark, the zero bytes that end a string in C, and bare words
 // for NaN and infinity, as Python and printf write them.
+//
+// The scanner is our own because it is 3 to 5 times as fast as jx, and scanning is a large part of the work for
+// each row. It builds the value tree directly, and learns the text between a row's values (see rowTemplate).
 package json
 
 import (
@@ -22,8 +25,8 @@ type Format struct{}
 // NewDecoder implements format.Format.
 func (Format) NewDecoder() format.Decoder { return new(Decoder) }
 
-// Decoder reads rows, and grows faster at those that have the same fields. The zero Decoder is ready.
-type Decoder struct{ outline outline }
+// Decoder reads rows, and is fastest when they all have the same fields. The zero Decoder is ready.
+type Decoder struct{ template rowTemplate }
 
 // Decode implements format.Decoder.
 func (d *Decoder) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
@@ -33,13 +36,13 @@ func (d *Decoder) Decode(_ context.Context, rec *record.Record, out *format.Buil
 // Rows is Decoder.Rows for a caller that keeps no Decoder.
 func Rows(text string, out *format.Builder) error { return (*Decoder)(nil).Rows(text, out) }
 
-// Rows gives out each value of the text as a row, and each element of an array. It skips null.
+// Rows emits each value of the text as a row, and each element of an array. It skips null.
 func (d *Decoder) Rows(text string, out *format.Builder) error {
 	for i := skipSpace(text, 0); i < len(text); i = skipSpace(text, i) {
 		var err error
 		switch {
 		case text[i] == '{' && d != nil:
-			if i, err = d.outline.scanRow(text, i, out); err == nil {
+			if i, err = d.template.scanRow(text, i, out); err == nil {
 				err = out.EndRow()
 			}
 		case text[i] == '[':
@@ -58,10 +61,13 @@ func (d *Decoder) Rows(text string, out *format.Builder) error {
 	return nil
 }
 
+// isClosingBracket reports whether c is } or ], which differ in one bit.
+func isClosingBracket(c byte) bool { return c|0x20 == '}' }
+
 // isPadding reports whether only zero bytes follow a whole object or array.
 func isPadding(text string, i int) bool {
 	before := strings.TrimSpace(text[:i])
-	return before != "" && before[len(before)-1]|0x20 == '}' && strings.Trim(text[i:], "\x00 \t\r\n") == ""
+	return before != "" && isClosingBracket(before[len(before)-1]) && strings.Trim(text[i:], "\x00 \t\r\n") == ""
 }
 
 // Parse adds the one value that the text holds.
@@ -81,7 +87,7 @@ func Scan(name, text string, from int, out *format.Builder) (int, error) {
 
 func (d *Decoder) row(text string, i int, out *format.Builder) (_ int, err error) {
 	if peek(text, i) == '{' && d != nil {
-		i, err = d.outline.scanRow(text, i, out)
+		i, err = d.template.scanRow(text, i, out)
 	} else {
 		i, err = scanValue("", text, i, out)
 	}
@@ -96,7 +102,8 @@ func (d *Decoder) row(text string, i int, out *format.Builder) (_ int, err error
 }
 
 func (d *Decoder) arrayRows(text string, i int, out *format.Builder) (int, error) {
-	if i = skipSpace(text, i+1); peek(text, i) == ']' {
+	i = skipSpace(text, i+1)
+	if peek(text, i) == ']' {
 		return i + 1, nil
 	}
 	for {
@@ -104,7 +111,8 @@ func (d *Decoder) arrayRows(text string, i int, out *format.Builder) (int, error
 		if i, err = d.row(text, i, out); err != nil {
 			return 0, err
 		}
-		switch i = skipSpace(text, i); peek(text, i) {
+		i = skipSpace(text, i)
+		switch peek(text, i) {
 		case ']':
 			return i + 1, nil
 		case ',':
@@ -115,19 +123,33 @@ func (d *Decoder) arrayRows(text string, i int, out *format.Builder) (int, error
 	}
 }
 
+// looksLikeUTF16 reports whether text starts with a byte-order mark of UTF-16, or with two ASCII characters in it.
+func looksLikeUTF16(text string) bool {
+	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
+		return true
+	}
+	if len(text) < 4 || text[0] == text[1] {
+		return false
+	}
+	bigEndian := text[0]|text[2] == 0 && text[3] != 0 && text[1] >= '['
+	littleEndian := text[1]|text[3] == 0
+	return bigEndian || littleEndian
+}
+
+// unexpected returns the error for the text at i, with a hint at the likely cause.
 func unexpected(text string, i int, want string) error {
 	switch {
-	case strings.HasPrefix(text, "\xff\xfe"), strings.HasPrefix(text, "\xfe\xff"),
-		len(text) > 3 && text[0] != text[1] && (text[0]|text[2] == 0 && text[3] != 0 && text[1] >= '[' || text[1]|text[3] == 0):
+	case looksLikeUTF16(text):
 		return fault.Badf("not JSON: the message looks like UTF-16; send UTF-8")
 	case len(text) > 5 && text[0] == 0:
-		return fault.Badf("not JSON: the message starts with a zero byte, as a schema registry's do; set format and schema.registry.url")
+		return fault.Badf("not JSON: the message starts with a zero byte, as a schema registry's do; " +
+			"set format and schema.registry.url")
 	case i >= len(text):
 		return fault.Badf("malformed JSON: it is cut off after %d bytes, where %s should follow", len(text), want)
 	}
 	hint := ""
 	switch c := text[i]; {
-	case c|0x20 == '}' && strings.HasSuffix(strings.TrimSpace(text[:i]), ","):
+	case isClosingBracket(c) && strings.HasSuffix(strings.TrimSpace(text[:i]), ","):
 		hint = "; drop the comma before it"
 	case c == '/' || c == '#':
 		hint = "; JSON has no comments"

@@ -34,7 +34,7 @@ func scanValue(name, text string, i int, out *format.Builder) (end int, err erro
 		i = skipSpace(text, i)
 		c = peek(text, i)
 	}
-	if c|0x20 == '{' {
+	if c|0x20 == '{' { // { or [
 		return scanChildren(name, text, i, out)
 	}
 	v := out.Next()
@@ -54,6 +54,8 @@ func scanValue(name, text string, i int, out *format.Builder) (end int, err erro
 		v.S, end, err = scanString(text, i, out)
 		return end, err
 	}
+	// An integer of up to eight digits is read in one word: find the first byte that is no digit, shift the rest
+	// out, and add up neighbouring digits in pairs, then in fours, then all eight.
 	if c-'1' <= 8 && i+8 <= len(text) {
 		w := format.Word(text, i) ^ ones*'0'
 		length := bits.TrailingZeros64((w+ones*(0x80-10)|w)&highs) / 8
@@ -86,8 +88,8 @@ func scanChildren(name, text string, start int, out *format.Builder) (int, error
 	return i + 1, nil
 }
 
-// scanMembers reads on from the opening bracket, if first, or else from the end of a member. It
-// returns the index of the closing bracket.
+// scanMembers reads the rest of an array or an object. i is at its opening bracket if first is set, and otherwise
+// at the end of a member. It returns the index of the closing bracket.
 func scanMembers(text string, i int, first bool, kind format.Kind, out *format.Builder) (_ int, err error) {
 	closer := byte('}')
 	if kind == format.Array {
@@ -100,7 +102,8 @@ func scanMembers(text string, i int, first bool, kind format.Kind, out *format.B
 	}
 	for ; ; first = false {
 		if !first && peek(text, i) != ',' {
-			if i = skipSpace(text, i); peek(text, i) == closer {
+			i = skipSpace(text, i)
+			if peek(text, i) == closer {
 				return i, nil
 			}
 			if peek(text, i) != ',' {
@@ -109,7 +112,8 @@ func scanMembers(text string, i int, first bool, kind format.Kind, out *format.B
 		}
 		name := ""
 		if kind == format.Object {
-			if i = skipSpace(text, i+1); peek(text, i) != '"' {
+			i = skipSpace(text, i+1)
+			if peek(text, i) != '"' {
 				return 0, unexpected(text, i, "a field name in double quotes")
 			}
 			if end := plainEnd(text, i+1); peek(text, end) == '"' {
@@ -117,7 +121,8 @@ func scanMembers(text string, i int, first bool, kind format.Kind, out *format.B
 			} else if name, i, err = scanString(text, i, out); err != nil {
 				return 0, err
 			}
-			if i = skipSpace(text, i); peek(text, i) != ':' {
+			i = skipSpace(text, i)
+			if peek(text, i) != ':' {
 				return 0, unexpected(text, i, "a colon")
 			}
 		}

@@ -14,8 +14,8 @@ import (
 
 var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
-// A string with escapes is read in windows of as many bytes as a mask has bits. Finding all of a
-// window's escapes first means that no step waits for the one before.
+// A string with escapes is read in windows of 64 bytes, with one bit of a mask for each byte. All escapes of a
+// window are found first, so that the processor can overlap the copying between them.
 const windowBytes = 64
 
 // window has room after its bytes, so that runs of any length are copied in whole strides.
@@ -30,7 +30,7 @@ func (w *window) specials() uint64 {
 	return bitsOf(0) | bitsOf(8) | bitsOf(16) | bitsOf(24) | bitsOf(32) | bitsOf(40) | bitsOf(48) | bitsOf(56)
 }
 
-// stride copies 16 bytes from an index of w on, to that of dst less behind.
+// stride copies 16 bytes from index i of w to index i-behind of dst.
 func (w *window) stride(i uint, dst *window, behind uint) {
 	*(*[16]byte)(dst[(i-behind)%windowBytes:]) = *(*[16]byte)(w[i%windowBytes:])
 }
@@ -38,8 +38,8 @@ func (w *window) stride(i uint, dst *window, behind uint) {
 // unescape copies from byte i of the window on, to byte n of dst, and undoes the escapes of one letter.
 // It stops at the end of the window, or at any other byte that the mask has.
 func (w *window) unescape(mask uint64, i uint, dst *window, n uint) (uint, uint) {
-	behind := i - n
-	_, _ = w[0], dst[0]
+	behind := i - n     // grows with each escape, which takes two bytes and gives one
+	_, _ = w[0], dst[0] // checks for nil once, outside the loop
 	for ; mask != 0; behind++ {
 		at := uint(bits.TrailingZeros64(mask)) % windowBytes
 		for w.stride(i, dst, behind); i+16 < at; w.stride(i, dst, behind) {
@@ -50,7 +50,8 @@ func (w *window) unescape(mask uint64, i uint, dst *window, n uint) (uint, uint)
 			return at, at - behind
 		}
 		dst[(at-behind)%windowBytes] = letter
-		i, mask = at+2, mask&^(mask&-mask*3)
+		i = at + 2
+		mask &^= mask & -mask * 3 // clears the bits of both bytes of the escape
 	}
 	end := max(i, windowBytes)
 	for ; i < windowBytes; i += 16 {
@@ -65,7 +66,8 @@ func moveString(start []byte, rest string, out *format.Builder) ([]byte, error) 
 	const long = 64 << 10
 	more := 0
 	for len(start) > long && more < len(rest) && rest[more] != '"' {
-		if more++; rest[more-1] == '\\' {
+		more++
+		if rest[more-1] == '\\' {
 			more++
 		}
 	}
@@ -86,7 +88,7 @@ func scanString(text string, start int, out *format.Builder) (string, int, error
 		} else {
 			clear(last[copy(last[:], rest):])
 		}
-		if cap(all)-int(length) < len(w) { // no escape grows
+		if cap(all)-int(length) < len(w) { // no escape is shorter than what it stands for
 			var err error
 			if all, err = moveString(all[first:length], text[from:], out); err != nil {
 				return "", 0, err

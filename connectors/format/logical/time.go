@@ -14,7 +14,8 @@ type Time struct {
 
 // Set makes v, which is Null, the time that n stands for.
 func (t Time) Set(v *format.Value, n int64) {
-	if v.Kind, v.N = t.Kind, n; t.Kind != format.Date {
+	v.Kind, v.N = t.Kind, n
+	if t.Kind != format.Date {
 		v.N, v.Nanos = t.Unit.Split(n)
 		v.Scale = uint8(t.Unit)
 	}

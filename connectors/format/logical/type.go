@@ -94,6 +94,7 @@ func Record(fields []Field) Type {
 // members it might confuse, so anything but one number beside String and Bool is text.
 func Union(members []Type) Type {
 	var names []string
+	// others counts the members apart from String and Bool. One that is no number counts twice, to rule it out.
 	others := 0
 	for _, t := range members {
 		if slices.Contains(names, t.name) {
@@ -125,8 +126,8 @@ func composite(name string) Type {
 	return Type{name: name, composite: true}
 }
 
-// Columns offers a column for each field of a record or, if it has a field named within, for
-// each field of that one. Other types offer none.
+// Columns returns a column for each field of a record, and none for other types. within is empty, or names the
+// field in which an envelope holds the row. If the record has that field, the columns are for the fields in it.
 func (t Type) Columns(within string) []format.Column {
 	var columns []format.Column
 	for _, f := range t.fields {

@@ -16,35 +16,44 @@ const maxDepth = 3 * format.MaxDepth
 
 // row adds the message that data holds.
 func (r *reader) row(m *message, data []byte, out *format.Builder) error {
-	r.data, r.out, r.slots, r.depth, r.unknown = data, out, r.slots[:0], 0, 0
+	r.data = data
+	r.out = out
+	r.slots = r.slots[:0]
+	r.depth = 0
+	r.unknown = 0
 	r.declaring = false
-	r.pieces = append(r.pieces[:0], piece{}, piece{bits: span(0, len(data))})
+	r.occurrences = append(r.occurrences[:0], occurrence{}, occurrence{bits: span(0, len(data))})
 	out.Schema = m.columns
 	err := r.addMessage("", m, 1, 1)
-	if r.data = nil; cap(r.pieces)+cap(r.slots) > keptPieces {
-		r.pieces, r.slots = nil, nil
+	r.data = nil
+	if cap(r.occurrences)+cap(r.slots) > maxKeptEntries {
+		r.occurrences, r.slots = nil, nil
 	}
 	return err
 }
 
-// addMessage adds the message that a chain of pieces makes up.
+// addMessage adds the message that a chain of occurrences makes up.
 func (r *reader) addMessage(name string, m *message, first, last int32) error {
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		return fault.Badf("the message is nested more than %d levels deep; flatten it", format.MaxDepth)
 	}
-	base, pieces := r.open(m), len(r.pieces)
-	for p := first; p != 0 && p <= last; p = r.pieces[p].next {
-		if err := r.scan(m, base, r.pieces[p].bits); err != nil {
+	base := r.open(m)
+	occurrences := len(r.occurrences)
+	for p := first; p != 0 && p <= last; p = r.occurrences[p].next {
+		if err := r.scan(m, base, r.occurrences[p].bits); err != nil {
 			return err
 		}
 	}
 	var err error
-	if m.known == ordinary {
+	if m.wellKnown == ordinary {
 		err = r.addObject(name, m, base)
 	} else {
-		err = r.addKnown(name, m, base)
+		err = r.addWellKnown(name, m, base)
 	}
-	r.slots, r.pieces, r.depth = r.slots[:base], r.pieces[:pieces], r.depth-1
+	r.slots = r.slots[:base]
+	r.occurrences = r.occurrences[:occurrences]
+	r.depth--
 	return err
 }
 
@@ -60,7 +69,7 @@ func (r *reader) addObject(name string, m *message, base int) error {
 		case s.first == 0 && !f.repeated && f.unset.Kind == format.Null:
 			absent++
 			if f.shadows || r.declaring {
-				err = r.out.Add(f.declared, format.Value{Meaning: format.Declared, Aside: true, S: f.inner})
+				err = r.out.Add(f.declared, format.Value{Meaning: format.Declared, Synthetic: true, S: f.inner})
 			}
 		default:
 			err = r.addField(f.name, f, s)
@@ -81,7 +90,8 @@ func (r *reader) addObject(name string, m *message, base int) error {
 // addMember adds the member of a oneof that is set.
 func (r *reader) addMember(o *oneof, f *field, s slot) error {
 	if o.group == "" {
-		if err := r.out.Add(o.declared, format.Value{Meaning: format.Declared, Aside: true, N: 1, S: f.name}); err != nil {
+		declared := format.Value{Meaning: format.Declared, Synthetic: true, N: 1, S: f.name}
+		if err := r.out.Add(o.declared, declared); err != nil {
 			return err
 		}
 		return r.addField(f.name, f, s)
@@ -96,8 +106,8 @@ func (r *reader) addMember(o *oneof, f *field, s slot) error {
 	return err
 }
 
-// finishRow shows a field that the schema lacks by its number, so that it counts as unknown. And a
-// row with nothing set gets nulls, since one without fields would pass for that of another table.
+// finishRow adds a field that the schema lacks under its number, so that it counts as an unknown field. It gives
+// nulls to a row with nothing set, because a row without fields would be refused as meant for another table.
 func (r *reader) finishRow(m *message, absent int) error {
 	if r.unknown != 0 {
 		start := len(r.out.Scratch)
@@ -137,20 +147,21 @@ func (r *reader) addField(name string, f *field, s slot) error {
 }
 
 func (r *reader) addList(name string, f *field, first int32) error {
-	kind, meaning, declaring := format.Array, format.Meaning(0), r.declaring
+	declaring := r.declaring
+	kind, meaning := format.Array, format.Meaning(0)
 	if f.isMap {
 		kind, meaning = format.Object, format.Entries
 	}
 	mark, err := r.out.Open(name, kind)
-	for p := first; p != 0 && err == nil; p = r.pieces[p].next {
-		switch bits := r.pieces[p].bits; {
+	for p := first; p != 0 && err == nil; p = r.occurrences[p].next {
+		switch bits := r.occurrences[p].bits; {
 		case f.isMap:
 			err = r.addEntry(f.message, bits)
 		case f.message != nil:
 			r.declaring = p == first
 			err = r.addMessage("", f.message, p, p)
 			r.declaring = declaring
-		case r.pieces[p].packed:
+		case r.occurrences[p].packed:
 			err = r.addPacked(f, r.bytes(bits))
 		default:
 			err = r.addScalar("", f, bits)
@@ -176,13 +187,15 @@ func (r *reader) addPacked(f *field, data []byte) (err error) {
 // addEntry adds a map's value under the text of its key.
 func (r *reader) addEntry(entry *message, within uint64) error {
 	r.depth++
-	base, pieces := r.open(entry), len(r.pieces)
+	base := r.open(entry)
+	occurrences := len(r.occurrences)
 	err := r.scan(entry, base, within)
 	if err != nil {
 		return err
 	}
 	var key format.Value
-	if r.scalar(&key, &entry.fields[0], r.slots[base].bits); key.Kind != format.Text {
+	r.scalar(&key, &entry.fields[0], r.slots[base].bits)
+	if key.Kind != format.Text {
 		start := len(r.out.Scratch)
 		r.out.Scratch = key.AppendText(r.out.Scratch)
 		key.S = format.View(r.out.Scratch[start:])
@@ -192,7 +205,9 @@ func (r *reader) addEntry(entry *message, within uint64) error {
 	} else {
 		err = r.addField(key.S, value, s)
 	}
-	r.slots, r.pieces, r.depth = r.slots[:base], r.pieces[:pieces], r.depth-1
+	r.slots = r.slots[:base]
+	r.occurrences = r.occurrences[:occurrences]
+	r.depth--
 	return err
 }
 
@@ -233,7 +248,8 @@ func (r *reader) scalar(v *format.Value, f *field, bits uint64) {
 	case protoreflect.DoubleKind:
 		v.Kind = format.Float64
 	case protoreflect.EnumKind:
-		if v.N, v.S = int64(int32(bits)), f.symbols[int32(bits)]; v.S != "" {
+		v.N, v.S = int64(int32(bits)), f.symbols[int32(bits)]
+		if v.S != "" {
 			v.Kind = format.Symbol
 		}
 	default:

@@ -53,7 +53,7 @@ func (f framing) fits(value []byte) bool {
 	return true
 }
 
-// advise makes a misfit of a bad record that another framing would fit, and names that.
+// advise turns a bad record into a mismatch if another framing would fit it, and names that framing.
 func (f framed) advise(err error, rec *record.Record) error {
 	if fault.KindOf(err) != fault.BadRecord {
 		return err
@@ -63,15 +63,15 @@ func (f framed) advise(err error, rec *record.Record) error {
 		current = f.ids.Name()
 	}
 	if advice := registry.Advice(rec, current); advice != "" {
-		return format.Misfitf("%w; %s", err, advice)
+		return format.Mismatchf("%w; %s", err, advice)
 	}
 	for _, other := range []framing{lengthFraming, rawFraming} {
 		if other != f.framing && other.fits(rec.Value) {
-			return format.Misfitf("%w; it looks like another framing: set format.framing=%s", err, other)
+			return format.Mismatchf("%w; it looks like another framing: set format.framing=%s", err, other)
 		}
 	}
 	if bytes.HasPrefix(rec.Value, []byte(`{"`)) {
-		return format.Misfitf("%w; it starts like JSON: set format=json", err)
+		return format.Mismatchf("%w; it starts like JSON: set format=json", err)
 	}
 	return err
 }

@@ -214,7 +214,7 @@ func TestChangedRule(t *testing.T) {
 		"inner Tuple(id Int32, body String)":                            true,
 	} {
 		l := ft.NewLoader(t, "id Int32, "+columns, ft.Keys{"format": "protobuf", "format.schema": withOneof})
-		if l.Add(ft.Record(withPoint)); l.Tally().ChangedRule != want {
+		if l.Add(ft.Record(withPoint)); l.TakeStats().ChangedRule != want {
 			t.Errorf("%s: ChangedRule is not %v", columns, want)
 		}
 	}

@@ -17,7 +17,7 @@ type Schema struct{ file *message }
 
 // Options say what the rows of a schema look like.
 type Options struct {
-	// Within names the field whose columns are offered in place of the row's, if there is such a field.
+	// Within is as for logical.Type.Columns.
 	Within string
 	Oneofs Oneofs
 	// KeepWrapper makes a message that is itself a wrapper a row with the field "value", and not that value.
@@ -74,7 +74,9 @@ func (s Schema) Registered(ids registry.Framing) format.Format {
 
 // Registered returns the format whose messages name their schema in a registry.
 func Registered(at registry.Options, ids registry.Framing, o Options) (format.Format, error) {
-	schemas, err := registry.NewSchemas(at, registry.Protobuf, func(s registry.Source) (*message, error) { return compile(s, o) })
+	schemas, err := registry.NewSchemas(at, registry.Protobuf, func(s registry.Source) (*message, error) {
+		return compile(s, o)
+	})
 	return framed{framing: registryFraming, ids: ids, schemas: schemas}, err
 }
 
@@ -142,7 +144,8 @@ func (d *decoder) raw(rec *record.Record, out *format.Builder) error {
 	return out.EndRow()
 }
 
-// prefixedRow reports whether a value reads better after a length, which can pass for an unknown field.
+// prefixedRow reports whether a value is a length and a message without unknown fields. Read as a bare message,
+// such a value can look like one unknown field.
 func (d *decoder) prefixedRow(value []byte, out *format.Builder) bool {
 	body, rest, ok := cutPrefixed(value)
 	var trial reader
@@ -158,7 +161,8 @@ func (d *decoder) lengthPrefixed(rec *record.Record, out *format.Builder) error 
 			return d.advise(malformed("a length claims more than the %d bytes that are left", len(rest)), rec)
 		}
 		if len(body) == 0 {
-			if empty++; empty > maxEmptyRows {
+			empty++
+			if empty > maxEmptyRows {
 				return malformed("it has more than %d rows without a byte", maxEmptyRows)
 			}
 		}
@@ -166,7 +170,7 @@ func (d *decoder) lengthPrefixed(rec *record.Record, out *format.Builder) error 
 			return d.advise(err, rec)
 		}
 		switch err := out.EndRow(); {
-		case err != nil && len(body) == 0: // the zeros that start a registry's framing pass for empty rows
+		case err != nil && len(body) == 0: // the zeros that start a registry's framing look like empty rows
 			return d.advise(err, rec)
 		case err != nil:
 			return err

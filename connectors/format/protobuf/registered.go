@@ -9,14 +9,15 @@ import (
 	"millrace/connectors/record"
 )
 
-// registered takes an empty value as a row only if a header names its schema.
+// registered reads a message in a registry's framing. It takes an empty value as a row only if a header
+// names its schema.
 func (d *decoder) registered(ctx context.Context, rec *record.Record, out *format.Builder) error {
 	id, body, ok := d.ids.Cut(rec)
 	if !ok && len(rec.Value) == 0 {
 		return nil
 	}
 	if !ok {
-		return d.advise(format.Misfitf("the message does not start with a schema's id"), rec)
+		return d.advise(format.Mismatchf("the message does not start with a schema's id"), rec)
 	}
 	file := d.root
 	var err error
@@ -33,7 +34,7 @@ func (d *decoder) registered(ctx context.Context, rec *record.Record, out *forma
 		err = out.EndRow()
 	}
 	if d.files != nil {
-		err = d.files.Judge(err)
+		err = d.files.Classify(err)
 	}
 	return err
 }
@@ -60,7 +61,8 @@ func cutIndexes(file *message, body []byte) (*message, []byte, error) {
 	if size <= 0 || count < 0 {
 		return nil, nil, malformed("no message index follows the schema's id")
 	}
-	if body = body[size:]; count == 0 {
+	body = body[size:]
+	if count == 0 {
 		return file.nested[0], body, nil
 	}
 	m := file
@@ -69,13 +71,14 @@ func cutIndexes(file *message, body []byte) (*message, []byte, error) {
 		if size <= 0 || uint64(i) >= uint64(len(m.nested)) {
 			return nil, nil, malformed("the message index after the schema's id names no message of the schema")
 		}
-		m, body = m.nested[i], body[size:]
+		m = m.nested[i]
+		body = body[size:]
 	}
 	return m, body, nil
 }
 
-// cutTypeName reads the name of a message of the file. Apicurio's serializers put it before the message,
-// as field 1 of a short one after its length, or in a header, or nowhere for the first.
+// cutTypeName reads the name of a message of the file. Apicurio's serializers put it either in a header,
+// or in field 1 of a short length-prefixed message before the real one. Without a name, the file's first is meant.
 func cutTypeName(file *message, body []byte, inHeader string) (*message, []byte, error) {
 	if ref, rest, ok := cutPrefixed(body); ok && len(ref) > 0 && ref[0] == 1<<3|2 {
 		if name, left, ok := cutPrefixed(ref[1:]); ok && len(left) == 0 {

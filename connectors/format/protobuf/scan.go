@@ -10,18 +10,18 @@ import (
 	"millrace/connectors/format"
 )
 
-// keptPieces is the most pieces, or slots, that a reader holds on to between messages.
-const keptPieces = 1 << 16
+// maxKeptEntries is the most occurrences, or slots, that a reader holds on to between messages.
+const maxKeptEntries = 1 << 16
 
 // reader decodes each message in two steps, because the wire may give fields in any order, split a
-// list or a message, and repeat a field: scan sorts it into slots, and add gives those out.
+// list or a message, and repeat a field: scan sorts it into slots, and the add methods turn those into values.
 type reader struct {
 	data []byte
 	out  *format.Builder
-	// slots and pieces are stacks, with a part for each message that is open.
-	slots  []slot
-	pieces []piece
-	depth  int
+	// slots and occurrences are stacks, with a part for each message that is open.
+	slots       []slot
+	occurrences []occurrence
+	depth       int
 	// unknown is the number of the row's first field that the schema lacks, or 0.
 	unknown uint64
 	// declaring is set within the first element of a list. Its unset fields are declared, so that a
@@ -33,17 +33,18 @@ type reader struct {
 type slot struct {
 	// bits is the last value: a number, or a span of the data.
 	bits uint64
-	// first is 0 for a field that is not on the wire. For a list or a message, first and last are pieces.
+	// first is 0 for a field that is not on the wire. For a list or a message, first and last are occurrences.
 	first, last int32
 }
 
-// piece is one occurrence of a list or a message. Piece 0 is unused, and ends each chain.
-type piece struct {
+// occurrence is one appearance of a list or a message on the wire. Occurrence 0 is unused, and ends each chain.
+type occurrence struct {
 	bits   uint64
 	next   int32
 	packed bool
 }
 
+// span packs a range of the data into one number, and bounds unpacks it.
 func span(from, to int) uint64 { return uint64(from)<<32 | uint64(to) }
 
 func bounds(span uint64) (from, to int) { return int(span >> 32), int(uint32(span)) }
@@ -54,7 +55,7 @@ func (r *reader) bytes(span uint64) []byte {
 }
 
 func malformed(text string, args ...any) error {
-	return format.Misfitf("malformed Protobuf: "+text, args...)
+	return format.Mismatchf("malformed Protobuf: "+text, args...)
 }
 
 // open pushes the slots of a message, and returns where they start.
@@ -71,7 +72,8 @@ func (r *reader) scan(m *message, base int, within uint64) error {
 	data, slots := r.data[:end], r.slots[base:]
 	for at < end {
 		tag := uint64(data[at])
-		if at++; tag >= 0x80 {
+		at++
+		if tag >= 0x80 {
 			tag, at = varint(data, at-1)
 		}
 		number, wire := tag>>3, protowire.Type(tag&7)
@@ -95,8 +97,10 @@ func (r *reader) scan(m *message, base int, within uint64) error {
 			}
 			continue
 		case wire != f.wire && (wire != protowire.BytesType || !f.repeated || f.message != nil):
-			return malformed("field %q of %s is not a %s on the wire, so it was written with another schema", f.name, m.name, f.kind)
+			return malformed("field %q of %s is not a %s on the wire, so it was written with another schema",
+				f.name, m.name, f.kind)
 		case f.oneof != 0:
+			// The last member on the wire wins.
 			if chosen := int(slots[f.oneof].first) - 1; chosen >= 0 && chosen != f.slot {
 				slots[chosen] = slot{}
 			}
@@ -104,22 +108,24 @@ func (r *reader) scan(m *message, base int, within uint64) error {
 		}
 		if !f.repeated && f.message == nil {
 			slots[f.slot] = slot{bits: bits, first: 1}
-		} else if err := r.chain(&slots[f.slot], piece{bits: bits, packed: wire != f.wire}); err != nil {
+		} else if err := r.chain(&slots[f.slot], occurrence{bits: bits, packed: wire != f.wire}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *reader) chain(s *slot, p piece) error {
-	n := int32(len(r.pieces))
+// chain appends an occurrence to those of a slot.
+func (r *reader) chain(s *slot, p occurrence) error {
+	n := int32(len(r.occurrences))
 	if n > format.MaxValues {
 		return fault.Badf("the row has more than %d values; send smaller rows", format.MaxValues)
 	}
-	if r.pieces = append(r.pieces, p); s.first == 0 {
+	r.occurrences = append(r.occurrences, p)
+	if s.first == 0 {
 		s.first = n
 	} else {
-		r.pieces[s.last].next = n
+		r.occurrences[s.last].next = n
 	}
 	s.last = n
 	return nil

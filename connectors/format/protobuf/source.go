@@ -18,17 +18,22 @@ const mainFile = "schema"
 
 // builtIn are the files that a registry expects its clients to have, beside google/protobuf.
 var builtIn = map[string]string{
-	"confluent/type/decimal.proto": "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-	"google/type/date.proto":       "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-	"google/type/decimal.proto":    "package google.type; message Decimal { string value = 1; }",
-	"google/type/latlng.proto":     "package google.type; message LatLng { double latitude = 1; double longitude = 2; }",
-	"google/type/money.proto":      "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
+	"confluent/type/decimal.proto": "package confluent.type; " +
+		"message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
+	"google/type/date.proto": "package google.type; " +
+		"message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
+	"google/type/decimal.proto": "package google.type; " +
+		"message Decimal { string value = 1; }",
+	"google/type/latlng.proto": "package google.type; " +
+		"message LatLng { double latitude = 1; double longitude = 2; }",
+	"google/type/money.proto": "package google.type; " +
+		"message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
 	"google/type/timeofday.proto": "package google.type; " +
 		"message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
 }
 
 // link compiles the text of a .proto file. Custom options do not bear on the wire, so they are
-// dropped, and an import that is not at hand counts as empty: it matters only if a type is missed.
+// dropped, and an import that is not available counts as empty: that is an error only if a type from it is used.
 func link(source registry.Source) (protoreflect.FileDescriptor, error) {
 	texts := map[string]string{}
 	for _, ref := range source.References {

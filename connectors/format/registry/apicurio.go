@@ -20,7 +20,7 @@ import (
 var apicurioPath = regexp.MustCompile(`/apis/(ccompat|registry)/v\d+$`)
 
 // coreURLs returns the addresses of Apicurio's own API, or nil for another registry. Its
-// Confluent-compatible API will not do: that takes a global id for the id of some content.
+// Confluent-compatible API cannot be used, because it reads a global id as a content id.
 func coreURLs(urls []string) (core []string) {
 	for _, address := range urls {
 		match := apicurioPath.FindStringSubmatch(address)
@@ -35,10 +35,10 @@ func coreURLs(urls []string) (core []string) {
 	return core
 }
 
-// anyReply lifts the demand for Confluent's media type, which Apicurio's own API does not serve.
-type anyReply struct{ http.RoundTripper }
+// anyMediaType removes the request for Confluent's media type, which Apicurio's own API does not serve.
+type anyMediaType struct{ http.RoundTripper }
 
-func (a anyReply) RoundTrip(request *http.Request) (*http.Response, error) {
+func (a anyMediaType) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("Accept", "*/*")
 	request.Header.Del("Content-Type")
@@ -52,7 +52,7 @@ type artifact struct {
 	Version string `json:"version"`
 }
 
-// noSuchArtifact tells Apicurio's own answer from the 404 of a wrong path or of another server.
+// noSuchArtifact distinguishes Apicurio's own answer from the 404 of a wrong path or of another server.
 func noSuchArtifact(err error) bool {
 	reply, ok := errors.AsType[*sr.ResponseError](err)
 	var body struct{ Name string }
@@ -60,19 +60,19 @@ func noSuchArtifact(err error) bool {
 		strings.HasSuffix(body.Name, "NotFoundException") && body.Name != "NotFoundException"
 }
 
-// fetchApicurio asks Apicurio's own API.
+// fetchApicurio queries Apicurio's own API.
 func (c *client) fetchApicurio(ctx context.Context, id ID) (*registered, error) {
 	path := "/ids/globalIds/" + id.String()
 	if id.kind == apicurioContentID {
 		path = "/ids/contentIds/" + id.String()
 	}
 	var text []byte
-	err := patiently(ctx, noSuchArtifact, func() error { return c.core.Do(ctx, http.MethodGet, path, nil, &text) })
+	err := retryIfMissing(ctx, noSuchArtifact, func() error { return c.core.Do(ctx, http.MethodGet, path, nil, &text) })
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case noSuchArtifact(err):
-		return nil, stray{fmt.Errorf("%s has no schema %s", c.address, id)}
+		return nil, unknownIDError{fmt.Errorf("%s has no schema %s", c.address, id)}
 	case err != nil:
 		return nil, c.classify("schema "+id.String(), err)
 	}
@@ -82,7 +82,7 @@ func (c *client) fetchApicurio(ctx context.Context, id ID) (*registered, error) 
 	}
 	links, err := c.artifactLinks(ctx, path)
 	if err == nil {
-		r.References, err = gather(ctx, links, c.artifactVersion)
+		r.References, err = fetchReferences(ctx, links, c.artifactVersion)
 	}
 	return r, err
 }
@@ -93,7 +93,8 @@ func (c *client) artifactLinks(ctx context.Context, path string) (links []link[a
 		Name string `json:"name"`
 	}
 	// Early releases have no references, and no such path.
-	if err := c.core.Do(ctx, http.MethodGet, path+"/references", nil, &listed); err != nil && statusOf(err) != http.StatusNotFound {
+	err = c.core.Do(ctx, http.MethodGet, path+"/references", nil, &listed)
+	if err != nil && statusOf(err) != http.StatusNotFound {
 		return nil, c.classify("a schema's references", err)
 	}
 	for _, ref := range listed {

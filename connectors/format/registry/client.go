@@ -1,4 +1,6 @@
-// Package registry reads schemas from a Confluent-compatible registry or from Apicurio, and tells the framings of messages apart.
+// Package registry finds the schema of a message. It reads the framings in which messages name their schemas,
+// fetches those from a Confluent-compatible registry or from Apicurio, and decides whether a message that does not
+// match is a bad record or a sign of a wrong config.
 package registry
 
 import (
@@ -9,12 +11,14 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
+
+	"millrace/internal/retry"
 )
 
 const (
 	requestTimeout = 10 * time.Second
-	// catchUp is the time that a replica of the registry gets to learn of a schema that is brand new.
-	catchUp = 500 * time.Millisecond
+	// replicaLag is the time that a replica of the registry gets to learn of a schema that is brand new.
+	replicaLag = 500 * time.Millisecond
 	// maxSchemaBytes bounds one reply, and a schema with all that it refers to.
 	maxSchemaBytes = 16 << 20
 	maxReferences  = 1000
@@ -41,13 +45,13 @@ type Reference struct{ Name, Text string }
 type registered struct {
 	Source
 	kind sr.SchemaType
-	// subjects is empty if the registry does not tell.
+	// subjects is empty if the registry does not list them.
 	subjects []string
 }
 
 type client struct {
 	api *sr.Client
-	// core is set for Apicurio's own API, in which contentPath follows that of an artifact's version.
+	// core is set for Apicurio's own API. There, the path of an artifact's version and contentPath lead to its text.
 	core        *sr.Client
 	contentPath string
 	// address names the registry in errors.
@@ -56,13 +60,17 @@ type client struct {
 
 func newClient(o Options) (c *client, err error) {
 	// Requests are rare, and without idle connections there is nothing to close.
-	transport := bounded{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, DisableKeepAlives: true}}
+	transport := limitedTransport{&http.Transport{
+		Proxy:             http.ProxyFromEnvironment,
+		TLSClientConfig:   o.TLS,
+		DisableKeepAlives: true,
+	}}
 	c = &client{address: "the schema registry at " + strings.Join(o.URLs, ", ")}
 	if urls := coreURLs(o.URLs); urls != nil {
 		if !strings.HasSuffix(urls[0], "/v2") {
 			c.contentPath = "/content"
 		}
-		if c.core, err = newAPI(o, urls, anyReply{transport}); err != nil {
+		if c.core, err = newAPI(o, urls, anyMediaType{transport}); err != nil {
 			return nil, err
 		}
 	}
@@ -84,10 +92,10 @@ func newAPI(o Options, urls []string, transport http.RoundTripper) (*sr.Client, 
 	return sr.NewClient(options...)
 }
 
-// bounded cuts replies off at maxSchemaBytes.
-type bounded struct{ http.RoundTripper }
+// limitedTransport cuts replies off at maxSchemaBytes.
+type limitedTransport struct{ http.RoundTripper }
 
-func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
+func (b limitedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := b.RoundTripper.RoundTrip(request)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxSchemaBytes)
@@ -95,13 +103,13 @@ func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// lookup is what a schema is asked for by. subject is empty for an id that needs none.
+// lookup identifies a schema in a request. subject is empty for an id that needs none.
 type lookup struct {
 	id      ID
 	subject string
 }
 
-// fetch returns a stray error if the registry has no such id.
+// fetch returns an unknownIDError if the registry has no such id.
 func (c *client) fetch(ctx context.Context, l lookup) (*registered, error) {
 	if c.core != nil && (l.id.kind == apicurioGlobalID || l.id.kind == apicurioContentID) {
 		return c.fetchApicurio(ctx, l.id)
@@ -109,15 +117,13 @@ func (c *client) fetch(ctx context.Context, l lookup) (*registered, error) {
 	return c.fetchConfluent(ctx, l)
 }
 
-// patiently asks again for a schema that is missing, since it may be brand new.
-func patiently(ctx context.Context, missing func(error) bool, ask func() error) error {
-	if err := ask(); !missing(err) {
+// retryIfMissing repeats a request once if the schema is missing, since it may have been registered just now.
+func retryIfMissing(ctx context.Context, isMissing func(error) bool, request func() error) error {
+	if err := request(); !isMissing(err) {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(catchUp):
+	if err := retry.Sleep(ctx, replicaLag); err != nil {
+		return err
 	}
-	return ask()
+	return request()
 }

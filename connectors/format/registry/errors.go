@@ -13,16 +13,16 @@ import (
 	"millrace/connectors/fault"
 )
 
-// stray says that an id names no schema of the connector's format. Reader decides whose fault that is.
-type stray struct{ error }
+// unknownIDError says that an id names no schema of the connector's format. Reader decides whose fault that is.
+type unknownIDError struct{ error }
 
-// noSuchSchema tells the registry's own answer from the 404 of a wrong path or of another server.
+// noSuchSchema distinguishes the registry's own answer from the 404 of a wrong path or of another server.
 func noSuchSchema(err error) bool {
 	reply, ok := errors.AsType[*sr.ResponseError](err)
 	return ok && reply.ErrorCode == sr.ErrSchemaNotFound.Code
 }
 
-// statusOf returns the HTTP status of a refusal, or 0.
+// statusOf returns the HTTP status of an error reply, or 0.
 func statusOf(err error) int {
 	if reply, ok := errors.AsType[*sr.ResponseError](err); ok {
 		return reply.StatusCode
@@ -30,13 +30,15 @@ func statusOf(err error) int {
 	return 0
 }
 
-// classify never makes a bad record. It quotes no reply, since a proxy's may repeat the login.
+// classify turns the error of a request into a setup fault or a transient one, but never into a bad record.
+// It quotes no reply, since that of a proxy may repeat the login.
 func (c *client) classify(what string, err error) error {
 	if reply, ok := errors.AsType[*sr.ResponseError](err); ok {
 		status := fmt.Sprintf("%d %s", reply.StatusCode, http.StatusText(reply.StatusCode))
 		switch code := reply.StatusCode; {
 		case code == http.StatusUnauthorized, code == http.StatusForbidden:
-			return fault.Setupf("%s refuses to show %s (%s); check schema.registry.user and .password, or .token", c.address, what, status)
+			return fault.Setupf("%s refuses to show %s (%s); check schema.registry.user and .password, or .token",
+				c.address, what, status)
 		case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
 			return fmt.Errorf("%s answers %s when asked for %s", c.address, status, what)
 		case reply.ErrorCode == sr.ErrSubjectNotFound.Code, reply.ErrorCode == sr.ErrVersionNotFound.Code:

@@ -14,22 +14,26 @@ import (
 // starts with a zero byte, so that needs neither a registry nor a setting.
 func JSONKeys(f format.Format) format.Format { return jsonFormat{inner: f} }
 
-// JSONValues is JSONKeys and Proving in one. A message in a binary framing is a misfit.
-func JSONValues(f format.Format) format.Format { return jsonFormat{inner: f, proofs: new(proofs)} }
+// JSONValues is JSONKeys and Confirming in one. A message in a binary framing is a mismatch.
+func JSONValues(f format.Format) format.Format {
+	return jsonFormat{inner: f, confirmed: new(confirmedTopics)}
+}
 
 type jsonFormat struct {
-	inner  format.Format
-	proofs *proofs
+	inner format.Format
+	// confirmed is nil for keys.
+	confirmed *confirmedTopics
 }
 
 func (f jsonFormat) NewDecoder() format.Decoder {
-	return &jsonDecoder{inner: f.inner.NewDecoder(), prover: prover{proofs: f.proofs}}
+	return &jsonDecoder{inner: f.inner.NewDecoder(), confirmer: confirmer{confirmedTopics: f.confirmed}}
 }
 
 type jsonDecoder struct {
 	inner format.Decoder
-	bare  record.Record
-	prover
+	// bare is the current record without its framing.
+	bare record.Record
+	confirmer
 }
 
 func (d *jsonDecoder) Decode(ctx context.Context, rec *record.Record, out *format.Builder) (err error) {
@@ -38,13 +42,13 @@ func (d *jsonDecoder) Decode(ctx context.Context, rec *record.Record, out *forma
 	} else {
 		err = d.inner.Decode(ctx, rec, out)
 	}
-	if d.proofs == nil {
+	if d.confirmedTopics == nil {
 		return err
 	}
 	if err != nil {
-		err = asMisfit(rec, err)
+		err = asJSONMismatch(rec, err)
 	}
-	return d.judge(rec, err)
+	return d.classify(rec, err)
 }
 
 func (d *jsonDecoder) decodeFramed(ctx context.Context, rec *record.Record, out *format.Builder) error {
@@ -70,19 +74,19 @@ func startsAsJSON(text []byte) bool {
 	return len(text) >= 2 && (text[0] == '{' || text[0] == '[') && text[1] != 0
 }
 
-// asMisfit marks the fault of a message that is binary, and holds no JSON.
-func asMisfit(rec *record.Record, err error) error {
+// asJSONMismatch turns the error of a bad record into a mismatch, if the message is binary and holds no JSON.
+func asJSONMismatch(rec *record.Record, err error) error {
 	if _, framed := framedJSON(rec.Value); framed || startsAsJSON(rec.Value) || fault.KindOf(err) != fault.BadRecord {
 		return err
 	}
 	if advice := Advice(rec, ""); advice != "" {
-		return format.Misfitf("the message is not JSON; if it is Avro or Protobuf, set format to that; %s", advice)
+		return format.Mismatchf("the message is not JSON; if it is Avro or Protobuf, set format to that; %s", advice)
 	}
 	if isGlue(rec.Value) {
-		return format.Misfitf("the message is not JSON")
+		return format.Mismatchf("the message is not JSON")
 	}
 	if isBinary(rec.Value) {
-		return format.Misfitf("%w", err)
+		return format.Mismatchf("%w", err)
 	}
 	return err
 }
@@ -90,22 +94,8 @@ func asMisfit(rec *record.Record, err error) error {
 // isBinary reports whether a message has a control character that no text has, and does not start as JSON.
 func isBinary(message []byte) bool {
 	text := bytes.TrimSpace(bytes.TrimPrefix(message, []byte(json.ByteOrderMark)))
-	return !startsAsJSON(text) && bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' })
-}
-
-// Text returns a format of text that is Proving, with a message in a binary framing as the misfit.
-func Text(f format.Format) format.Format { return proving{inner: f, proofs: new(proofs), isText: true} }
-
-// asTextMisfit marks the fault of a message that is in a binary framing.
-func asTextMisfit(rec *record.Record, err error) error {
-	switch advice := Advice(rec, ""); {
-	case fault.KindOf(err) != fault.BadRecord:
-	case advice != "":
-		return format.Misfitf("the message is not text; if it is Avro, Protobuf or JSON, set format to that; %s", advice)
-	case isGlue(rec.Value):
-		return format.Misfitf("the message is not text")
-	}
-	return err
+	isControl := func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
+	return !startsAsJSON(text) && bytes.ContainsFunc(text, isControl)
 }
 
 // Either reads messages in a registry's framing with one format, and all others with another.
@@ -116,7 +106,7 @@ type Either struct {
 
 // NewDecoder implements format.Format.
 func (f Either) NewDecoder() format.Decoder {
-	return eitherDecoder{f.Framing, f.Framed.NewDecoder(), f.Other.NewDecoder()}
+	return eitherDecoder{framing: f.Framing, framed: f.Framed.NewDecoder(), other: f.Other.NewDecoder()}
 }
 
 type eitherDecoder struct {

@@ -15,7 +15,7 @@ import (
 type ID struct {
 	kind   idKind
 	number int64
-	// high is the first half of a GUID, and number the second. As an array it would not fit in registers.
+	// high is the first half of a GUID, and number the second. With an array, an ID would not be passed in registers.
 	high uint64
 }
 
@@ -54,7 +54,7 @@ func (f Framing) Name() string {
 	return FramingRegistry
 }
 
-// Cut returns the id that a record names, and the message after it. A header counts before the
+// Cut returns the id that a record names, and the message after it. A header wins over the
 // message's first bytes, as in the registries' own clients.
 func (f Framing) Cut(rec *record.Record) (id ID, body []byte, ok bool) {
 	if len(rec.Headers) > 0 {
@@ -68,7 +68,7 @@ func (f Framing) Cut(rec *record.Record) (id ID, body []byte, ok bool) {
 	return cutConfluent(rec.Value)
 }
 
-// cutConfluent splits a zero byte and an id in four from the rest.
+// cutConfluent splits a zero byte and a four-byte id from the rest.
 func cutConfluent(message []byte) (id ID, rest []byte, ok bool) {
 	if len(message) < 5 || message[0] != 0 {
 		return id, nil, false
@@ -77,8 +77,8 @@ func cutConfluent(message []byte) (id ID, rest []byte, ok bool) {
 	return id, message[5:], id.number > 0
 }
 
-// cutApicurio splits a zero byte and an id in eight from the rest. No registry has given out 2^32 ids,
-// and that tells this framing from Confluent's.
+// cutApicurio splits a zero byte and an eight-byte id from the rest. No registry has given out 2^32 ids,
+// which distinguishes this framing from Confluent's.
 func cutApicurio(message []byte) (id ID, rest []byte, ok bool) {
 	if len(message) < 9 || message[0] != 0 {
 		return id, nil, false
@@ -126,7 +126,7 @@ func (f Framing) header(rec *record.Record, ofKey, ofValue string) (value []byte
 	return value
 }
 
-// The values of format.framing that Advice can tell.
+// The values of format.framing that Advice can recognise.
 const (
 	FramingRegistry     = "registry"
 	FramingApicurio     = "apicurio"

@@ -13,16 +13,19 @@ type link[P comparable] struct {
 	place P
 }
 
-// references gathers the schemas that one needs.
+// readSchema returns the text of the schema at a place, and its own references.
+type readSchema[P comparable] func(context.Context, P) (string, []link[P], error)
+
+// references collects the schemas that one needs.
 type references[P comparable] struct {
-	// read returns the text of a schema and its own references.
-	read  func(context.Context, P) (string, []link[P], error)
+	read  readSchema[P]
 	seen  map[link[P]]bool
 	found []Reference
 	bytes int
 }
 
-func gather[P comparable](ctx context.Context, links []link[P], read func(context.Context, P) (string, []link[P], error)) ([]Reference, error) {
+// fetchReferences returns the schemas that some links lead to, directly or not, each after those that it needs.
+func fetchReferences[P comparable](ctx context.Context, links []link[P], read readSchema[P]) ([]Reference, error) {
 	walk := references[P]{read: read, seen: map[link[P]]bool{}}
 	err := walk.add(ctx, links)
 	return walk.found, err
@@ -38,7 +41,8 @@ func (w *references[P]) add(ctx context.Context, links []link[P]) error {
 		if err != nil {
 			return err
 		}
-		if w.bytes += len(text); w.bytes > maxSchemaBytes || len(w.seen) > maxReferences {
+		w.bytes += len(text)
+		if w.bytes > maxSchemaBytes || len(w.seen) > maxReferences {
 			return fault.Skippablef("a schema refers to more than %d others, or %d MiB of them; register a smaller one",
 				maxReferences, maxSchemaBytes>>20)
 		}

@@ -15,10 +15,10 @@ import (
 const (
 	// maxCached bounds the schemas, and the topics, that are remembered.
 	maxCached = 2000
-	// errorLife is how long a failure is repeated without asking again.
-	errorLife = time.Second
-	// strayLife is the same for an id that the registry lacks, which is slow to establish.
-	strayLife = 5 * time.Second
+	// errorTTL is how long a failure is cached.
+	errorTTL = time.Second
+	// unknownIDTTL is the same for an id that the registry lacks, because finding that out takes two requests and a wait.
+	unknownIDTTL = 5 * time.Second
 )
 
 // The kinds of schema.
@@ -35,7 +35,7 @@ type Schemas[S any] struct {
 
 	mu      sync.Mutex
 	entries map[lookup]*entry[S]
-	topics  map[string]*standing
+	topics  map[string]*topicEvidence
 }
 
 // entry is the outcome for one id. Its other fields are set when done is closed.
@@ -51,13 +51,19 @@ type entry[S any] struct {
 // NewSchemas does no I/O.
 func NewSchemas[S any](o Options, kind sr.SchemaType, compile func(Source) (S, error)) (*Schemas[S], error) {
 	c, err := newClient(o)
-	return &Schemas[S]{client: c, kind: kind, compile: compile, entries: map[lookup]*entry[S]{}, topics: map[string]*standing{}}, err
+	return &Schemas[S]{
+		client:  c,
+		kind:    kind,
+		compile: compile,
+		entries: map[lookup]*entry[S]{},
+		topics:  map[string]*topicEvidence{},
+	}, err
 }
 
 func (s *Schemas[S]) get(ctx context.Context, l lookup) (*entry[S], error) {
 	for {
-		e, mine := s.claim(l)
-		if mine {
+		e, mustLoad := s.claim(l)
+		if mustLoad {
 			s.load(ctx, l, e)
 			return e, e.err
 		}
@@ -99,27 +105,30 @@ func (s *Schemas[S]) load(ctx context.Context, l lookup, e *entry[S]) {
 	switch {
 	case err != nil:
 	case r.kind != s.kind:
-		err = stray{fmt.Errorf("schema %s in %s is for format=%s", l.id, s.client.address, strings.ToLower(r.kind.String()))}
+		itsFormat := strings.ToLower(r.kind.String())
+		err = unknownIDError{fmt.Errorf("schema %s in %s is for format=%s", l.id, s.client.address, itsFormat)}
 	default:
 		e.subjects = r.subjects
 		if e.schema, err = s.compile(r.Source); err != nil {
 			err = fault.Skippablef("schema %s in %s cannot be read: %w", l.id, s.client.address, err)
 		}
 	}
-	switch e.err = err; {
-	case ctx.Err() != nil: // no concern of the other callers
-	case is[stray](err):
-		e.expires = time.Now().Add(strayLife)
+	e.err = err
+	switch {
+	case ctx.Err() != nil:
+		// Only this caller was cancelled. The entry has expired already, so the others load it again.
+	case is[unknownIDError](err):
+		e.expires = time.Now().Add(unknownIDTTL)
 	default:
-		e.expires = time.Now().Add(errorLife)
+		e.expires = time.Now().Add(errorTTL)
 	}
 }
 
-func (s *Schemas[S]) standing(topic string) *standing {
+func (s *Schemas[S]) evidenceFor(topic string) *topicEvidence {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.topics[topic] == nil {
-		remember(s.topics, topic, &standing{})
+		remember(s.topics, topic, &topicEvidence{})
 	}
 	return s.topics[topic]
 }

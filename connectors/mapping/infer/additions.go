@@ -30,7 +30,7 @@ func (a *Additions) AddConfigured(name string) {
 
 // AddField considers a top-level field that feeds no column.
 func (a *Additions) AddField(name string, v *format.Value) {
-	if v.Aside || len(a.Columns) > MaxColumns || !a.Config.getsColumn(name) {
+	if v.Synthetic || len(a.Columns) > MaxColumns || !a.Config.getsColumn(name) {
 		return
 	}
 	a.add(name, transform.Source{Part: transform.RowPath, Path: transform.Path{transform.Field(name)}}, v)

@@ -9,11 +9,11 @@ import (
 	"millrace/connectors/format/logical"
 )
 
-// known says which single value a well-known message stands for.
-type known uint8
+// wellKnownType says which single value a well-known message stands for.
+type wellKnownType uint8
 
 const (
-	ordinary known = iota
+	ordinary wellKnownType = iota
 	wrapper
 	jsonValue
 	timestamp
@@ -23,8 +23,8 @@ const (
 	decimal
 )
 
-// wellKnown holds the kinds of each message's fields too, since a schema may reuse a name.
-var wellKnown = map[string]known{
+// wellKnownTypes is keyed by a message's name and the kinds of its fields, since a schema may reuse a name.
+var wellKnownTypes = map[string]wellKnownType{
 	"google.protobuf.DoubleValue double":                            wrapper,
 	"google.protobuf.FloatValue float":                              wrapper,
 	"google.protobuf.Int64Value int64":                              wrapper,
@@ -51,12 +51,14 @@ func (m *message) recognise(columns []logical.Field) bool {
 	var signature strings.Builder
 	signature.WriteString(m.name)
 	for _, f := range m.fields {
-		if signature.WriteByte(' '); f.repeated {
+		signature.WriteByte(' ')
+		if f.repeated {
 			signature.WriteString("[]")
 		}
 		signature.WriteString(f.kind.String())
 	}
-	switch m.known = wellKnown[signature.String()]; m.known {
+	m.wellKnown = wellKnownTypes[signature.String()]
+	switch m.wellKnown {
 	case wrapper:
 		if m.fields[0].message == nil {
 			m.column = columns[0].Type
@@ -69,14 +71,14 @@ func (m *message) recognise(columns []logical.Field) bool {
 		m.column = logical.Time{Kind: format.Date}.Type()
 	default:
 	}
-	return m.known != ordinary
+	return m.wellKnown != ordinary
 }
 
-// addKnown adds the value of a well-known message whose slots start at base.
-func (r *reader) addKnown(name string, m *message, base int) error {
+// addWellKnown adds the value of a well-known message whose slots start at base.
+func (r *reader) addWellKnown(name string, m *message, base int) error {
 	slots := r.slots[base:]
 	small := func(i int) int { return int(int32(slots[i].bits)) }
-	switch m.known {
+	switch m.wellKnown {
 	case wrapper:
 		if f := &m.fields[0]; !f.repeated && f.message == nil {
 			v := format.Value{Meaning: format.Wrapped}
@@ -109,7 +111,8 @@ func (r *reader) addTime(name string, v format.Value, seconds int64, nanos int) 
 	// Ten thousand years, the most that either type is defined for.
 	const maxSeconds = 315_576_000_000
 	if nanos <= -1e9 || nanos >= 1e9 || seconds < -maxSeconds || seconds > maxSeconds {
-		return fault.Badf("field %q: %d seconds and %d nanoseconds are not a valid time; check the producer's units", name, seconds, nanos)
+		return fault.Badf("field %q: %d seconds and %d nanoseconds are not a valid time; check the producer's units",
+			name, seconds, nanos)
 	}
 	if nanos < 0 {
 		seconds, nanos = seconds-1, nanos+1e9
