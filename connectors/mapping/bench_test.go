@@ -91,11 +91,11 @@ func (w workload) records(n int) []*record.Record {
 	return records
 }
 
-func fill(t testing.TB, sheet *mapping.RowWriter, records []*record.Record) {
+func fill(t testing.TB, writer *mapping.RowWriter, records []*record.Record) {
 	ctx := t.Context()
-	sheet.Reset()
+	writer.Reset()
 	for _, rec := range records {
-		if err := sheet.Append(ctx, rec, 0); err != nil && fault.KindOf(err) != fault.BadRecord {
+		if err := writer.Append(ctx, rec, 0); err != nil && fault.KindOf(err) != fault.BadRecord {
 			t.Fatal(err)
 		}
 	}
@@ -103,9 +103,9 @@ func fill(t testing.TB, sheet *mapping.RowWriter, records []*record.Record) {
 
 func TestNoAllocationForEachRecord(t *testing.T) {
 	for _, w := range []workload{{name: "narrow", catalog: narrowTable, message: narrowMessage}, telemetry(), wide("wide", 50)} {
-		sheet, records := newMapper(t, w.options).NewRowWriter(w.catalog), w.records(1000)
-		if n := testing.AllocsPerRun(2, func() { fill(t, sheet, records) }); n > 100 || sheet.Rows()[0].Len() != len(records) {
-			t.Errorf("%s: %v allocations for %d rows", w.name, n, sheet.Rows()[0].Len())
+		writer, records := newMapper(t, w.options).NewRowWriter(w.catalog), w.records(1000)
+		if n := testing.AllocsPerRun(2, func() { fill(t, writer, records) }); n > 100 || writer.Rows()[0].Len() != len(records) {
+			t.Errorf("%s: %v allocations for %d rows", w.name, n, writer.Rows()[0].Len())
 		}
 	}
 }
@@ -131,11 +131,11 @@ func BenchmarkRow(b *testing.B) {
 		{"narrow, routed", narrowTable, mapping.Options{Table: "{field.event}"}, narrowMessage},
 	} {
 		b.Run(w.name, func(b *testing.B) {
-			sheet := newMapper(b, w.options).NewRowWriter(w.catalog)
+			writer := newMapper(b, w.options).NewRowWriter(w.catalog)
 			records := w.records(2 << 20 / len(w.records(1)[0].Value))
 			for b.Loop() {
-				fill(b, sheet, records)
-				for _, rows := range sheet.Rows() {
+				fill(b, writer, records)
+				for _, rows := range writer.Rows() {
 					whole(rows)
 				}
 			}
@@ -145,22 +145,22 @@ func BenchmarkRow(b *testing.B) {
 }
 
 func BenchmarkSmall(b *testing.B) {
-	b.Run("a new sheet with one row of 500 columns", func(b *testing.B) {
+	b.Run("a new writer with one row of 500 columns", func(b *testing.B) {
 		w := wide("", 500)
 		m, rec := newMapper(b, w.options), w.records(1)[0]
 		for b.Loop() {
-			sheet := m.NewRowWriter(w.catalog)
-			testbed.Must(b, sheet.Append(b.Context(), rec, 0))
-			whole(sheet.Rows()[0])
+			writer := m.NewRowWriter(w.catalog)
+			testbed.Must(b, writer.Append(b.Context(), rec, 0))
+			whole(writer.Rows()[0])
 		}
 	})
 	b.Run("2,000 spans of one row", func(b *testing.B) {
 		w := telemetry()
-		sheet := newMapper(b, w.options).NewRowWriter(w.catalog)
-		fill(b, sheet, w.records(2000))
+		writer := newMapper(b, w.options).NewRowWriter(w.catalog)
+		fill(b, writer, w.records(2000))
 		var spans []column.Span
 		for _, row := range rand.Perm(2000) {
-			spans = append(spans, column.Span{Rows: sheet.Rows()[0], From: row, To: row + 1})
+			spans = append(spans, column.Span{Rows: writer.Rows()[0], From: row, To: row + 1})
 		}
 		for b.Loop() {
 			column.Encode(spans, batchTime)

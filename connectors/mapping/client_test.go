@@ -20,17 +20,17 @@ func TestWithTheClient(t *testing.T) {
 		"j JSON, items Nested(a UInt8, b String)) ENGINE MergeTree PARTITION BY toDate(at) ORDER BY id " + chtest.Window)
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{s.URL}, Database: s.Name, User: "default"})
 	defer client.Close()
-	sheet := newMapper(t, mapping.Options{Database: s.Name, Evolve: true}).NewRowWriter(client)
+	writer := newMapper(t, mapping.Options{Database: s.Name, Evolve: true}).NewRowWriter(client)
 	for _, text := range []string{
 		`[{"id": 1, "j": {"a": 1}, "c": "y", "added": true}, {"id": 2, "items": [{"a": 1}]}]`,
 		`[{"id": 3, "j": {"a": 2}, "c": "y", "n": 0}, {"id": 4}]`,
 	} {
-		sheet.Reset()
-		addText(t, sheet, text)
-		look, err := client.InspectNow(t.Context(), dbname.Table{Database: s.Name, Name: "t"})
+		writer.Reset()
+		addText(t, writer, text)
+		state, err := client.InspectNow(t.Context(), dbname.Table{Database: s.Name, Name: "t"})
 		testbed.Must(t, err)
-		body := whole(sheet.Rows()[len(sheet.Rows())-1])
-		_, err = client.Insert(t.Context(), clickhouse.Insert{State: look, Token: body.Format, Body: body, Fence: func(context.Context) error { return nil }})
+		body := whole(writer.Rows()[len(writer.Rows())-1])
+		_, err = client.Insert(t.Context(), clickhouse.Insert{State: state, Token: body.Format, Body: body, Fence: func(context.Context) error { return nil }})
 		testbed.Must(t, err)
 	}
 	s.want("SELECT * FROM t ORDER BY id",

@@ -30,8 +30,8 @@ type generator struct{ *rand.Rand }
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
-func (g generator) list(most int, item func(i int) string) string {
-	items := make([]string, g.IntN(most+1))
+func (g generator) list(maxLen int, item func(i int) string) string {
+	items := make([]string, g.IntN(maxLen+1))
 	for i := range items {
 		items[i] = item(i)
 	}
@@ -58,8 +58,8 @@ func (g generator) integer(bits int, signed bool) string {
 	return n.String()
 }
 
-func (g generator) digits(most int) string {
-	return strings.ReplaceAll(g.list(most, func(int) string { return fmt.Sprint(g.IntN(10)) }), ",", "")
+func (g generator) digits(maxLen int) string {
+	return strings.ReplaceAll(g.list(maxLen, func(int) string { return fmt.Sprint(g.IntN(10)) }), ",", "")
 }
 
 func (g generator) time(layouts ...string) string {
@@ -162,7 +162,7 @@ func (g generator) sample(depth int) sample {
 var timeType = regexp.MustCompile(`\bTime`)
 
 // Each round loads the same rows into two tables, through us and through the server's JSONEachRow.
-// Ours go into several sheets, between bad records, and leave in shuffled spans.
+// Ours go into several writers, between bad records, and leave in shuffled spans.
 func TestSameAsTheServersJSON(t *testing.T) {
 	s := newServer(t)
 	formats := map[string]int{}
@@ -179,7 +179,7 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		}
 		s.table("theirs", columns)
 		s.table("t", columns)
-		sheets := []*mapping.RowWriter{s.sheet(mapping.Options{}), s.sheet(mapping.Options{})}
+		writers := []*mapping.RowWriter{s.newWriter(mapping.Options{}), s.newWriter(mapping.Options{})}
 		var lines []string
 		for id := range pick(g, 4, 40, 400) {
 			fields := []string{fmt.Sprintf(`"id":%d`, id)}
@@ -192,16 +192,16 @@ func TestSameAsTheServersJSON(t *testing.T) {
 				}
 			}
 			g.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
-			row, sheet := "{"+strings.Join(fields, ","), sheets[id%2]
+			row, writer := "{"+strings.Join(fields, ","), writers[id%2]
 			if g.IntN(4) == 0 {
-				refuse(t, sheet, message(pick(g, "", row+"}")+row+`,"last":300}`), "300")
+				refuse(t, writer, message(pick(g, "", row+"}")+row+`,"last":300}`), "300")
 			}
-			addText(t, sheet, row+"}")
+			addText(t, writer, row+"}")
 			lines = append(lines, row+"}")
 		}
 		var spans []column.Span
-		for _, sheet := range sheets {
-			for rows, from := sheet.Rows()[0], 0; from < rows.Len(); from = spans[len(spans)-1].To {
+		for _, writer := range writers {
+			for rows, from := writer.Rows()[0], 0; from < rows.Len(); from = spans[len(spans)-1].To {
 				spans = append(spans, column.Span{Rows: rows, From: from, To: min(rows.Len(), from+pick(g, 0, 1, 3, 150))})
 			}
 		}
@@ -229,11 +229,11 @@ func TestDictionariesOfEachIndexWidth(t *testing.T) {
 	s := newServer(t)
 	for _, distinct := range []int{254, 255, 256, 65_534, 65_535, 65_536} {
 		s.table("t", "id UInt32, v LowCardinality(Nullable(String))")
-		sheet := s.sheet(mapping.Options{})
+		writer := s.newWriter(mapping.Options{})
 		for id := range distinct + 10 {
-			addText(t, sheet, fmt.Sprintf(`{"id": %d, "v": "%s%d"}`, id, strings.Repeat("-", id%distinct%20), id%distinct))
+			addText(t, writer, fmt.Sprintf(`{"id": %d, "v": "%s%d"}`, id, strings.Repeat("-", id%distinct%20), id%distinct))
 		}
-		s.insert(sheet)
+		s.insert(writer)
 		s.want(fmt.Sprintf("SELECT countIf(v = repeat('-', id %% %[1]d %% 20) || toString(id %% %[1]d)) FROM t", distinct), fmt.Sprint(distinct+10))
 	}
 }

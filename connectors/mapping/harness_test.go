@@ -122,31 +122,31 @@ func declare(defs []column.Def, prefix string) string {
 }
 
 func (s *server) send(table string, body column.Body) error {
-	look, err := s.client.InspectNow(s.t.Context(), dbname.Table{Database: s.Name, Name: table})
+	state, err := s.client.InspectNow(s.t.Context(), dbname.Table{Database: s.Name, Name: table})
 	if err != nil {
 		return err
 	}
-	_, err = s.client.Insert(s.t.Context(), clickhouse.Insert{State: look, Token: testbed.Unique("block"), Body: body})
+	_, err = s.client.Insert(s.t.Context(), clickhouse.Insert{State: state, Token: testbed.Unique("block"), Body: body})
 	return err
 }
 
-// insert sends all of a sheet's rows.
-func (s *server) insert(sheet *mapping.RowWriter) {
+// insert sends all of a writer's rows.
+func (s *server) insert(writer *mapping.RowWriter) {
 	s.t.Helper()
-	for _, rows := range sheet.Rows() {
+	for _, rows := range writer.Rows() {
 		if rows.Len() > 0 {
 			testbed.Must(s.t, s.send(rows.Table().Name.Name, whole(rows)))
 		}
 	}
 }
 
-func (s *server) sheet(o mapping.Options) *mapping.RowWriter {
+func (s *server) newWriter(o mapping.Options) *mapping.RowWriter {
 	s.t.Helper()
 	o.Database = s.Name
 	return newMapper(s.t, o).NewRowWriter(s)
 }
 
-// want compares a query's lines, whose values it parts with spaces.
+// want compares a query's lines, whose values it separates with spaces.
 func (s *server) want(query string, lines ...string) {
 	s.t.Helper()
 	if got, want := strings.ReplaceAll(s.run(query+" FORMAT TSVRaw"), "\t", " "), strings.Join(lines, "\n"); got != want {
@@ -170,12 +170,12 @@ func message(value string) *record.Record {
 	return &record.Record{Partition: topic.Partition{Topic: "t"}, Millis: -1, Value: []byte(value)}
 }
 
-// add appends records that must be good, and then spoils their bytes, which the sheet must not keep.
-func add(t testing.TB, sheet *mapping.RowWriter, records ...*record.Record) {
+// add appends records that must be good, and then overwrites their bytes, which the writer must not keep.
+func add(t testing.TB, writer *mapping.RowWriter, records ...*record.Record) {
 	t.Helper()
 	for _, rec := range records {
 		own := rec.Clone()
-		if err := sheet.Append(t.Context(), &own, rec.Offset); err != nil {
+		if err := writer.Append(t.Context(), &own, rec.Offset); err != nil {
 			t.Errorf("%.200s: %v", rec.Value, err)
 		}
 		clear(own.Value)
@@ -183,17 +183,17 @@ func add(t testing.TB, sheet *mapping.RowWriter, records ...*record.Record) {
 	}
 }
 
-func addText(t testing.TB, sheet *mapping.RowWriter, values ...string) {
+func addText(t testing.TB, writer *mapping.RowWriter, values ...string) {
 	t.Helper()
 	for _, value := range values {
-		add(t, sheet, message(value))
+		add(t, writer, message(value))
 	}
 }
 
 // refuse appends a record that must be bad, for a cause that mentions each of the phrases.
-func refuse(t testing.TB, sheet *mapping.RowWriter, rec *record.Record, phrases ...string) {
+func refuse(t testing.TB, writer *mapping.RowWriter, rec *record.Record, phrases ...string) {
 	t.Helper()
-	wantError(t, sheet.Append(t.Context(), rec, 0), fault.BadRecord, fmt.Sprintf("%.200s", rec.Value), phrases...)
+	wantError(t, writer.Append(t.Context(), rec, 0), fault.BadRecord, fmt.Sprintf("%.200s", rec.Value), phrases...)
 }
 
 func wantError(t testing.TB, err error, kind fault.Kind, subject string, phrases ...string) {

@@ -25,23 +25,23 @@ func TestJoinedMessagesStayApart(t *testing.T) {
 	}
 	for _, name := range []string{"JSONEachRow", "JSONCompactEachRow", "CSV", "TSV", "TSKV", "RowBinary", "MsgPack", "BSONEachRow"} {
 		text := s.run(`SELECT 300::UInt16 AS n, 'a"\n\\,' AS s, '2024-01-15'::Date AS d FORMAT ` + name)
-		sheet := s.sheet(mapping.Options{Format: "clickhouse:" + name})
-		addText(t, sheet, text, "", text)
+		writer := s.newWriter(mapping.Options{Format: "clickhouse:" + name})
+		addText(t, writer, text, "", text)
 		const row = "300\ta\"\\n\\\\,\t2024-01-15"
-		if got, _ := load(whole(sheet.Rows()[0])); got != row+"\n"+row {
+		if got, _ := load(whole(writer.Rows()[0])); got != row+"\n"+row {
 			t.Errorf("%s: two whole messages give %q", name, got)
 		}
 		for cut := 1; cut < len(text); cut++ {
 			for skip := range 2 { // the line break between them may stand in for a byte
-				sheet.Reset()
-				if err := sheet.Append(t.Context(), message(text[:cut]), 0); err != nil {
+				writer.Reset()
+				if err := writer.Append(t.Context(), message(text[:cut]), 0); err != nil {
 					wantError(t, err, fault.BadRecord, name)
 					continue
 				}
-				if sheet.Append(t.Context(), message(text[cut+skip:]), 1) != nil || sheet.Rows()[0].Len() < 2 {
+				if writer.Append(t.Context(), message(text[cut+skip:]), 1) != nil || writer.Rows()[0].Len() < 2 {
 					continue
 				}
-				rows := sheet.Rows()[0]
+				rows := writer.Rows()[0]
 				together, taken := load(whole(rows))
 				if !taken {
 					continue
@@ -60,22 +60,22 @@ func TestJoinedMessagesStayApart(t *testing.T) {
 func TestJoinedCSV(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "n UInt8, s String")
-	sheet := s.sheet(mapping.Options{Format: "clickhouse:csv"})
-	addText(t, sheet, "1,a")
-	refuse(t, sheet, message(`2,"open`), "never closed")
-	refuse(t, sheet, message(`2,a"b,"c`), "inside a field")
-	addText(t, sheet, `3,"x,y"`, "\xef\xbb\xbf4, \"\"\"q\"\"\"\r\n5,\"\"\r\n")
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{Format: "clickhouse:csv"})
+	addText(t, writer, "1,a")
+	refuse(t, writer, message(`2,"open`), "never closed")
+	refuse(t, writer, message(`2,a"b,"c`), "inside a field")
+	addText(t, writer, `3,"x,y"`, "\xef\xbb\xbf4, \"\"\"q\"\"\"\r\n5,\"\"\r\n")
+	s.insert(writer)
 	s.want("SELECT * FROM t", "1 a", "3 x,y", `4 "q"`, "5 ")
 }
 
 func TestJoinedRowBinaryIsRefusedAfterAnAlter(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "n UInt32")
-	sheet := s.sheet(mapping.Options{Format: "clickhouse:RowBinary"})
-	addText(t, sheet, "\x07\x00\x00\x00")
+	writer := s.newWriter(mapping.Options{Format: "clickhouse:RowBinary"})
+	addText(t, writer, "\x07\x00\x00\x00")
 	s.table("t", "n Float32")
-	if s.send("t", whole(sheet.Rows()[0])) == nil {
+	if s.send("t", whole(writer.Rows()[0])) == nil {
 		t.Error("the server read an integer as a float")
 	}
 }

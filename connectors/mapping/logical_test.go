@@ -259,8 +259,8 @@ func TestEveryLogicalTypeIntoEveryColumnType(t *testing.T) {
 			for _, name := range slices.Sorted(maps.Keys(columnTypes)) {
 				value, isGood := c.stored[name]
 				if !isGood {
-					sheet := newMapper(t, c.options).NewRowWriter(describe("v " + columnTypes[name]))
-					wantError(t, sheet.Append(t.Context(), message(c.message), 0), fault.BadRecord, "into "+columnTypes[name], `column "v"`)
+					writer := newMapper(t, c.options).NewRowWriter(describe("v " + columnTypes[name]))
+					wantError(t, writer.Append(t.Context(), message(c.message), 0), fault.BadRecord, "into "+columnTypes[name], `column "v"`)
 					continue
 				}
 				if !s.has(columnTypes[name]) {
@@ -274,9 +274,9 @@ func TestEveryLogicalTypeIntoEveryColumnType(t *testing.T) {
 			}
 			s.table("t", strings.Join(columns, ", "))
 			c.options.From = from
-			sheet := s.sheet(c.options)
-			addText(t, sheet, c.message)
-			s.insert(sheet)
+			writer := s.newWriter(c.options)
+			addText(t, writer, c.message)
+			s.insert(writer)
 			s.want("SELECT "+strings.Join(selected, ", ")+" FROM t SETTINGS output_format_json_quote_64bit_integers = 0", strings.Join(want, " "))
 		})
 	}
@@ -295,16 +295,16 @@ func TestBytesThatAreEmptyOrBits(t *testing.T) {
 		{connect("bytes io.debezium.data.Bits", `"AQ=="`, nil), "Bool", "true"},
 	} {
 		s.table("t", "v "+c.column)
-		sheet := s.sheet(c.options)
-		addText(t, sheet, c.message)
-		s.insert(sheet)
+		writer := s.newWriter(c.options)
+		addText(t, writer, c.message)
+		s.insert(writer)
 		s.want("SELECT v FROM t", c.want)
 	}
 	text := proto("bytes", delimited(1, "12"), nil)
 	text.options.Reshape = numbered("cast v text")
 	s.table("t", "v UInt8")
-	sheet := s.sheet(text.options)
-	addText(t, sheet, text.message)
-	s.insert(sheet)
+	writer := s.newWriter(text.options)
+	addText(t, writer, text.message)
+	s.insert(writer)
 	s.want("SELECT v FROM t", "12")
 }

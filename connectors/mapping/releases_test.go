@@ -38,18 +38,18 @@ func (l loader) problems() error {
 func (l loader) load(o mapping.Options, messages ...string) error {
 	l.t.Helper()
 	o.Database = l.name.Database
-	sheet := newMapper(l.t, o).NewRowWriter(l.Client)
-	addText(l.t, sheet, messages...)
-	look, err := l.InspectNow(l.t.Context(), l.name)
+	writer := newMapper(l.t, o).NewRowWriter(l.Client)
+	addText(l.t, writer, messages...)
+	state, err := l.InspectNow(l.t.Context(), l.name)
 	testbed.Must(l.t, err)
-	body := whole(sheet.Rows()[len(sheet.Rows())-1])
-	if _, err := l.Insert(l.t.Context(), clickhouse.Insert{State: look, Token: testbed.Unique("block"), Body: body}); err != nil {
+	body := whole(writer.Rows()[len(writer.Rows())-1])
+	if _, err := l.Insert(l.t.Context(), clickhouse.Insert{State: state, Token: testbed.Unique("block"), Body: body}); err != nil {
 		return err
 	}
-	if refused, err := l.DryRun(l.t.Context(), look, body); refused != nil || err != nil {
+	if refused, err := l.DryRun(l.t.Context(), state, body); refused != nil || err != nil {
 		l.t.Errorf("the dry run of a block that landed gives %v, %v", refused, err)
 	}
-	if _, err := l.Show(l.t.Context(), look, body); err != nil {
+	if _, err := l.Show(l.t.Context(), state, body); err != nil {
 		l.t.Errorf("a block that landed cannot be shown: %v", err)
 	}
 	return nil

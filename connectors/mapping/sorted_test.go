@@ -69,7 +69,7 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 
 		var spans []column.Span
 		for seq := 0; seq < rows; {
-			sheet := s.sheet(mapping.Options{})
+			writer := s.newWriter(mapping.Options{})
 			for end := min(seq+2+r.IntN(rows), rows); seq < end; seq++ {
 				text := fmt.Sprintf(`{"seq":%d,"pair":[%d,"%d"]`, seq, int8(seq), seq)
 				for i, pool := range pools {
@@ -78,9 +78,9 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 				if r.IntN(3) > 0 {
 					text += fmt.Sprintf(`,"f":%d.5,"few":"%d","long":"%s"`, seq, seq%300, strings.Repeat("x", 3000>>r.IntN(13)))
 				}
-				addText(t, sheet, text+"}")
+				addText(t, writer, text+"}")
 			}
-			spans = append(spans, column.Span{Rows: sheet.Rows()[0], From: r.IntN(2), To: sheet.Rows()[0].Len()})
+			spans = append(spans, column.Span{Rows: writer.Rows()[0], From: r.IntN(2), To: writer.Rows()[0].Len()})
 		}
 		body := column.Encode(spans, batchTime)
 		testbed.Must(t, s.send("t", body))
@@ -102,11 +102,11 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 func TestBlocksThatAreLeftToTheServer(t *testing.T) {
 	table := describe("id UInt32", "name String", "f Float64", "n Nullable(Int8)", "absent Int8", "list Array(Int8)")
 	for key, extra := range map[string]string{"name": "", "f": "", "n": "", "absent": "", "unknown": "", "id": `,"list":[1]`} {
-		sheet := newMapper(t, mapping.Options{}).NewRowWriter(table)
+		writer := newMapper(t, mapping.Options{}).NewRowWriter(table)
 		for i := 1000; i > 0; i-- {
-			addText(t, sheet, fmt.Sprintf(`{"id":%[1]d,"name":"%[1]d","f":%[1]d,"n":%d%s}`, i, i%100, extra))
+			addText(t, writer, fmt.Sprintf(`{"id":%[1]d,"name":"%[1]d","f":%[1]d,"n":%d%s}`, i, i%100, extra))
 		}
-		body := whole(sheet.Rows()[0])
+		body := whole(writer.Rows()[0])
 		var payload []byte
 		for part := range body.Sorted([]string{key}) {
 			payload = append(payload, part...)

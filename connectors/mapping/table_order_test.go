@@ -3,11 +3,12 @@ package mapping_test
 import (
 	"testing"
 
+	"millrace/connectors/format/formats"
 	"millrace/connectors/mapping"
 )
 
 func inTableOrder(format string) mapping.Options {
-	return mapping.Options{Format: format, FormatOptions: mapping.FormatOptions{Columns: []string{mapping.TableOrder}}}
+	return mapping.Options{Format: format, FormatOptions: mapping.FormatOptions{Columns: []string{formats.TableOrder}}}
 }
 
 func TestCellsInTheTablesOrderReadAsTheServerWritesThem(t *testing.T) {
@@ -21,9 +22,9 @@ func TestCellsInTheTablesOrderReadAsTheServerWritesThem(t *testing.T) {
 		`(2, '', 5, [], [], (0, ('2024-01-01', [])), {}, (0, 0), '2024-01-01 00:00:00', [], [])`)
 	for format, name := range map[string]string{"csv": "CSV", "tsv": "TSV"} {
 		s.table("t", columns)
-		sheet := s.sheet(inTableOrder(format))
-		addText(t, sheet, s.run("SELECT * FROM source FORMAT "+name), "")
-		s.insert(sheet)
+		writer := s.newWriter(inTableOrder(format))
+		addText(t, writer, s.run("SELECT * FROM source FORMAT "+name), "")
+		s.insert(writer)
 		if got, want := s.run("SELECT * FROM t"), s.run("SELECT * FROM source"); got != want {
 			t.Errorf("%s gives\n%s\nwant\n%s", format, got, want)
 		}
@@ -33,12 +34,12 @@ func TestCellsInTheTablesOrderReadAsTheServerWritesThem(t *testing.T) {
 func TestCellsInTheTablesOrderAreChecked(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, _offset UInt64, a Array(UInt8)")
-	sheet := s.sheet(inTableOrder("csv"))
-	refuse(t, sheet, message("300,[]"), "id", "300")
-	refuse(t, sheet, message("1,[300]"), "300")
-	refuse(t, sheet, message(`1,"[1,"`))
-	refuse(t, sheet, message("1"), "1 cells for the 2 columns id, a")
-	addText(t, sheet, "id,a\n1,\"[2, 3]\"", "4,")
-	s.insert(sheet)
+	writer := s.newWriter(inTableOrder("csv"))
+	refuse(t, writer, message("300,[]"), "id", "300")
+	refuse(t, writer, message("1,[300]"), "300")
+	refuse(t, writer, message(`1,"[1,"`))
+	refuse(t, writer, message("1"), "1 cells for the 2 columns id, a")
+	addText(t, writer, "id,a\n1,\"[2, 3]\"", "4,")
+	s.insert(writer)
 	s.want("SELECT id, a FROM t", "1 [2,3]", "4 []")
 }

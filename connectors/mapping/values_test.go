@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
@@ -435,19 +436,19 @@ func TestValues(t *testing.T) {
 				t.Skip("the type needs a later release of ClickHouse")
 			}
 			s.table("t", "id UInt32, v "+typeName)
-			sheet := s.sheet(o)
+			writer := s.newWriter(o)
 			var want []string
 			for id, line := range lines[1:] {
 				input, result, _ := strings.Cut(line, " =>")
 				rec := message(fmt.Sprintf(`{"id": %d, "v": %s}`, id, input))
 				if cause, bad := strings.CutPrefix(result, " ! "); bad {
-					refuse(t, sheet, rec, cause)
+					refuse(t, writer, rec, cause)
 					continue
 				}
-				add(t, sheet, rec)
+				add(t, writer, rec)
 				want = append(want, strings.TrimPrefix(result, " "))
 			}
-			s.insert(sheet)
+			s.insert(writer)
 			s.want("SELECT v FROM t ORDER BY id", want...)
 		})
 	}
@@ -457,9 +458,9 @@ func TestTimesWithoutZoneFollowTheServer(t *testing.T) {
 	s := newServer(t)
 	table := s.table("t", "at DateTime")
 	table.Zone = mustZone(t, "America/New_York")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet, `{"at": "2024-07-01 12:00:00"}`, `{"at": "2024-11-03 01:30:00"}`, `{"at": "2024-11-03 02:00:00"}`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer, `{"at": "2024-07-01 12:00:00"}`, `{"at": "2024-11-03 01:30:00"}`, `{"at": "2024-11-03 02:00:00"}`)
+	s.insert(writer)
 	s.want("SELECT toTimeZone(at, 'UTC') FROM t", "2024-07-01 16:00:00", "2024-11-03 05:30:00", "2024-11-03 07:00:00")
 }
 
@@ -473,9 +474,9 @@ func TestVariantsKeepTheKindOfTheValue(t *testing.T) {
 	s := newServer(t)
 	s.Needs(t, "24.10", "Dynamic")
 	s.table("t", "v Variant(Int32, String, Float64), d Dynamic")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)
+	s.insert(writer)
 	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64", "Float64 Float64")
 }
 
@@ -492,10 +493,10 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 	options := mapping.Options{Overflow: map[string]string{"a": "clamp", "b": "null", "s": "clamp"}}
 	table := describe("a UInt8", "b Array(UInt8)", "c UInt8", "s String")
 	mapper := newMapper(t, options)
-	sheet := mapper.NewRowWriter(table)
-	addText(t, sheet, `{"a": 300, "b": [300, 1, -1]}`, `{"a": 1}`+"\x00")
-	refuse(t, sheet, message(`{"a": 300} {"c": 300}`), "column.c.overflow")
-	if got := sheet.TakeStats().Overflows; got != 3 {
+	writer := mapper.NewRowWriter(table)
+	addText(t, writer, `{"a": 300, "b": [300, 1, -1]}`, `{"a": 1}`+"\x00")
+	refuse(t, writer, message(`{"a": 300} {"c": 300}`), "column.c.overflow")
+	if got := writer.TakeStats().Overflows; got != 3 {
 		t.Errorf("%d overflows were counted", got)
 	}
 	if problems := fmt.Sprint(mapper.Check(table.table)); !strings.Contains(problems, "column.s.overflow: the column is String") {
@@ -506,16 +507,16 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 func TestABase64DecimalFailsTheTask(t *testing.T) {
 	table := describe("price Decimal(9, 2)", "_version UInt64", "_deleted UInt8")
 	change := func(price string) *record.Record { return message(`{"op": "c", "after": {"price": ` + price + `}}`) }
-	sheet := newMapper(t, mapping.Options{Envelope: mapping.EnvelopeDebezium}).NewRowWriter(table)
+	writer := newMapper(t, mapping.Options{Envelope: formats.EnvelopeDebezium}).NewRowWriter(table)
 	for _, price := range []string{`"B88="`, `"0e12"`, `"AYag"`, `"+123"`, `{"scale": 2, "value": "B88="}`} {
-		wantError(t, sheet.Append(t.Context(), change(price), 0), fault.Setup, price, "decimal.handling.mode")
+		wantError(t, writer.Append(t.Context(), change(price), 0), fault.Setup, price, "decimal.handling.mode")
 	}
-	add(t, sheet, change(`"19.99"`), change(`"1234"`), change(`"-123"`), change(`19.99`))
+	add(t, writer, change(`"19.99"`), change(`"1234"`), change(`"-123"`), change(`19.99`))
 
 	// Without the envelope, a word is only a bad record.
-	sheet = newMapper(t, mapping.Options{}).NewRowWriter(table)
-	wantError(t, sheet.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
-	refuse(t, sheet, message(`{"price": "none"}`), "not a number")
+	writer = newMapper(t, mapping.Options{}).NewRowWriter(table)
+	wantError(t, writer.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
+	refuse(t, writer, message(`{"price": "none"}`), "not a number")
 }
 
 func TestALayoutWithASlipOfLetterCaseIsRefused(t *testing.T) {
@@ -540,9 +541,9 @@ func TestALayoutWithASlipOfLetterCaseIsRefused(t *testing.T) {
 func TestNumbersThatAreNoEpochInTheColumnsUnit(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "at DateTime64(6, 'UTC'), day Nullable(Date32)")
-	sheet := s.sheet(mapping.Options{Overflow: map[string]string{"at": "clamp", "day": "clamp"}})
-	refuse(t, sheet, message(`{"at": 20240506102030}`), "a layout of digits")
-	addText(t, sheet, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`, `{"at": "infinity", "day": -719162}`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{Overflow: map[string]string{"at": "clamp", "day": "clamp"}})
+	refuse(t, writer, message(`{"at": 20240506102030}`), "a layout of digits")
+	addText(t, writer, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`, `{"at": "infinity", "day": -719162}`)
+	s.insert(writer)
 	s.want("SELECT countIf(at > '2299-01-01'), countIf(day = '2299-12-31'), countIf(day IS NULL) FROM t", "3 2 1")
 }

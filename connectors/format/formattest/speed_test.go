@@ -110,11 +110,11 @@ func (c telemetry) Table(context.Context, dbname.Table) (*column.Table, error) {
 	return c.table, nil
 }
 
-// filler returns a function that fills a sheet with so many rows.
+// filler returns a function that fills a writer with so many rows.
 func (w workload) filler(t testing.TB, rows int) func() {
 	config, err := ft.Parse(w.keys)
 	testbed.Must(t, err)
-	sheet := config.Mapper.NewRowWriter(telemetry{table: &column.Table{Zone: time.UTC, Columns: []column.Def{
+	writer := config.Mapper.NewRowWriter(telemetry{table: &column.Table{Zone: time.UTC, Columns: []column.Def{
 		{Name: "id", Type: "UUID"}, {Name: "tenant", Type: "LowCardinality(String)"}, {Name: "name", Type: "LowCardinality(String)"},
 		{Name: "properties", Type: "String"}, {Name: "value", Type: "Float32"}, {Name: "at", Type: "DateTime64(3)"}, {Name: "_deleted", Type: "UInt8"},
 	}}})
@@ -127,13 +127,13 @@ func (w workload) filler(t testing.TB, rows int) func() {
 	}
 	ctx := t.Context()
 	return func() {
-		sheet.Reset()
+		writer.Reset()
 		for _, rec := range records {
-			if err := sheet.Append(ctx, rec, 0); err != nil {
+			if err := writer.Append(ctx, rec, 0); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if got := sheet.Rows()[0].Len(); got != rows {
+		if got := writer.Rows()[0].Len(); got != rows {
 			t.Fatalf("%d rows of %d", got, rows)
 		}
 	}

@@ -81,8 +81,8 @@ func FuzzSameAsEncodingJSON(f *testing.F) {
 	})
 }
 
-// A decoder that has learned one row's outline must read any other as a fresh one does.
-func FuzzOutline(f *testing.F) {
+// A decoder that has learned one row's template must read any other as a fresh one does.
+func FuzzRowTemplate(f *testing.F) {
 	const row = `{"id":1, "a rather long name" : [2],"s\n":"x"}`
 	for _, seed := range []string{row, row + row, `{"id":1}`, `{"id": 1, "b":2}`, `{}`, `{"id":1,}`, row[:len(row)-1] + `,"z":0}`, row[:30]} {
 		f.Add(row, seed)
@@ -120,11 +120,11 @@ func FuzzOutline(f *testing.F) {
 // Strings are read in words and windows, so each special character is tried at each place in them.
 func TestSpecialCharactersAtEveryPlace(t *testing.T) {
 	pieces := []string{`\"`, `\\`, `\n`, `\u0041`, `"`, `\`, "\n", "é", "!", "#", "]"}
-	for lead := range 2*64 + 2 {
+	for padding := range 2*64 + 2 {
 		for _, gap := range []int{0, 1, 2, 5, 21} {
 			for _, first := range pieces {
 				for _, second := range pieces {
-					text := `["` + strings.Repeat("a", lead) + first + strings.Repeat(`\"b`, gap) + second + `",1234567890123456]`
+					text := `["` + strings.Repeat("a", padding) + first + strings.Repeat(`\"b`, gap) + second + `",1234567890123456]`
 					var b format.Builder
 					if err := json.Parse("", text, &b); reference.Valid([]byte(text)) != (err == nil) ||
 						err == nil && !reflect.DeepEqual(plain(b.Root()), decode(t, text)) {

@@ -148,7 +148,7 @@ func TestSingleObject(t *testing.T) {
 	l.Want("SELECT * FROM t", "7")
 }
 
-func TestAMisfitFailsTheTaskUntilARecordHasFitted(t *testing.T) {
+func TestAMismatchFailsTheTaskUntilARecordIsDecoded(t *testing.T) {
 	registered := ft.Keys{"format": "avro", "schema.registry.url": ft.NewRegistry(t, sr.TypeAvro, schema).URL()}
 	rawAvro := ft.Keys{"format": "avro", "format.schema": schema}
 	rawProtobuf := ft.Keys{"format": "protobuf", "format.schema": twoMessages, "format.message": "B"}

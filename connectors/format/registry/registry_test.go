@@ -88,7 +88,7 @@ func TestToken(t *testing.T) {
 	l.Want("SELECT id FROM t", "7")
 }
 
-func TestOutagePasses(t *testing.T) {
+func TestAnOutageIsTransient(t *testing.T) {
 	fake := ft.NewRegistry(t, sr.TypeAvro, schema, `"int"`)
 	proxy := testbed.NewProxy(t, strings.TrimPrefix(fake.URL(), "http://"))
 	d := open(t, "http://"+proxy.Addr).NewDecoder()

@@ -18,10 +18,10 @@ import (
 )
 
 // fixedMemory is a source of so many bytes.
-type fixedMemory struct{ most, taken int64 }
+type fixedMemory struct{ limit, taken int64 }
 
 func (m *fixedMemory) Take(_, n int64) error {
-	if m.taken+n > m.most {
+	if m.taken+n > m.limit {
 		return &memory.ShortError{Need: m.taken + n}
 	}
 	m.taken += n
@@ -48,7 +48,7 @@ func tableOf(types ...string) *oneTable {
 	return o
 }
 
-func TestASheetAsksForMemoryBeforeItGrows(t *testing.T) {
+func TestAWriterAsksForMemoryBeforeItGrows(t *testing.T) {
 	t.Parallel()
 	const small, large = 2 << 20, 256 << 20
 	digits := "[" + strings.Repeat("1,", 100_000) + "1]"
@@ -88,20 +88,20 @@ func TestASheetAsksForMemoryBeforeItGrows(t *testing.T) {
 			if c.options.Envelope != "" {
 				catalog.table.Columns = append(catalog.table.Columns, column.Def{Name: "_deleted", Type: "UInt8"})
 			}
-			sheet, source := mapper.NewRowWriter(catalog), &fixedMemory{most: small}
-			sheet.Limit(source, 0)
+			writer, source := mapper.NewRowWriter(catalog), &fixedMemory{limit: small}
+			writer.Limit(source, 0)
 			rec := &record.Record{Partition: topic.Partition{Topic: "t"}, Value: []byte(c.message)}
-			err = sheet.Append(t.Context(), rec, 0)
-			if _, short := errors.AsType[*memory.ShortError](err); !short || sheet.Size() > 0 || sheet.Cap() > small {
-				t.Fatalf("with little memory: %d bytes of rows in %d, and %.200v", sheet.Size(), sheet.Cap(), err)
+			err = writer.Append(t.Context(), rec, 0)
+			if _, short := errors.AsType[*memory.ShortError](err); !short || writer.Size() > 0 || writer.Cap() > small {
+				t.Fatalf("with little memory: %d bytes of rows in %d, and %.200v", writer.Size(), writer.Cap(), err)
 			}
-			sheet.Unlimit()
-			sheet, source.most = mapper.NewRowWriter(catalog), large
-			sheet.Limit(source, 0)
-			if err := sheet.Append(t.Context(), rec, 0); err != nil || sheet.Size() == 0 || int64(sheet.Cap()+sheet.EncodingSize()) > source.taken+1<<10 {
-				t.Fatalf("with enough: %d bytes held, %d taken, and %.200v", sheet.Cap(), source.taken, err)
+			writer.Unlimit()
+			writer, source.limit = mapper.NewRowWriter(catalog), large
+			writer.Limit(source, 0)
+			if err := writer.Append(t.Context(), rec, 0); err != nil || writer.Size() == 0 || int64(writer.Cap()+writer.EncodingSize()) > source.taken+1<<10 {
+				t.Fatalf("with enough: %d bytes held, %d taken, and %.200v", writer.Cap(), source.taken, err)
 			}
-			if sheet.Unlimit(); source.taken != 0 {
+			if writer.Unlimit(); source.taken != 0 {
 				t.Errorf("%d bytes are not given back", source.taken)
 			}
 		})
@@ -119,16 +119,16 @@ func (brokenFormat) Decode(_ context.Context, rec *record.Record, _ *format.Buil
 	return nil
 }
 
-func TestASheetTakesNothingAfterAPanic(t *testing.T) {
+func TestAWriterTakesNothingAfterAPanic(t *testing.T) {
 	t.Parallel()
 	mapper, err := mapping.New(mapping.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	mapper.UseFormat(brokenFormat{})
-	sheet := mapper.NewRowWriter(tableOf("UInt8"))
+	writer := mapper.NewRowWriter(tableOf("UInt8"))
 	for _, value := range []string{"secret", ""} {
-		err := sheet.Append(t.Context(), &record.Record{Offset: int64(len(value)), Value: []byte(value)}, 0)
+		err := writer.Append(t.Context(), &record.Record{Offset: int64(len(value)), Value: []byte(value)}, 0)
 		if !panics.Is(err) || !strings.Contains(err.Error(), "offset 6") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v", err)
 		}

@@ -33,12 +33,12 @@ func TestDefaults(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newServer(t)
 			s.table("t", columns)
-			sheet := s.sheet(mapping.Options{})
-			addText(t, sheet, c.messages...)
-			if got := whole(sheet.Rows()[0]).Format; got != c.format {
+			writer := s.newWriter(mapping.Options{})
+			addText(t, writer, c.messages...)
+			if got := whole(writer.Rows()[0]).Format; got != c.format {
 				t.Errorf("the block is %s, want %s", got, c.format)
 			}
-			s.insert(sheet)
+			s.insert(writer)
 			s.want("SELECT * FROM t", c.want...)
 		})
 	}
@@ -47,10 +47,10 @@ func TestDefaults(t *testing.T) {
 func TestLongRunsOfDefaults(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt32, c LowCardinality(String) DEFAULT 'x', at DateTime('UTC') DEFAULT now()")
-	sheet := s.sheet(mapping.Options{})
+	writer := s.newWriter(mapping.Options{})
 	run := strings.Repeat(`{"id": 1}`, 10_000)
-	addText(t, sheet, run, `{"c": "y", "at": 0}`, run)
-	s.insert(sheet)
+	addText(t, writer, run, `{"c": "y", "at": 0}`, run)
+	s.insert(writer)
 	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY id", "0 y 1970-01-01 00:00:00 1", "1 x 2026-03-04 23:30:00 20000")
 }
 
@@ -58,9 +58,9 @@ func TestRowsOfNothingButDefaults(t *testing.T) {
 	for _, columns := range []string{"a UInt8 DEFAULT 6", "a UInt8 DEFAULT 2 * 3"} {
 		s := newServer(t)
 		s.table("t", columns)
-		sheet := s.sheet(mapping.Options{})
-		addText(t, sheet, `{"a": null}`, `{"a": ""}`)
-		s.insert(sheet)
+		writer := s.newWriter(mapping.Options{})
+		addText(t, writer, `{"a": null}`, `{"a": ""}`)
+		s.insert(writer)
 		s.want("SELECT * FROM t", "6", "6")
 	}
 }
@@ -68,29 +68,29 @@ func TestRowsOfNothingButDefaults(t *testing.T) {
 func TestDerivedAndEphemeralColumns(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "raw UInt8 EPHEMERAL 1, twice UInt8 DEFAULT raw * 2, m UInt8 MATERIALIZED 9")
-	sheet := s.sheet(mapping.Options{RejectUnknown: true})
-	addText(t, sheet, `{"raw": 4, "m": 1}`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{RejectUnknown: true})
+	addText(t, writer, `{"raw": 4, "m": 1}`)
+	s.insert(writer)
 	s.want("SELECT twice, m FROM t", "8 9")
 }
 
 func TestTimeThatFilesTheRowIsRequired(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, at DateTime COMMENT 'files'")
-	sheet := s.sheet(mapping.Options{})
+	writer := s.newWriter(mapping.Options{})
 	for _, text := range []string{`{"id": 1}`, `{"id": 1, "at": null}`, `{"id": 1, "at": ""}`} {
-		refuse(t, sheet, message(text), `column "at"`, "1970")
+		refuse(t, writer, message(text), `column "at"`, "1970")
 	}
 }
 
 func TestTimeThatFilesTheRowThroughADefault(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, at DateTime('UTC'), day Date DEFAULT toDate(at) + 0 * id").Columns[1].KeyColumnsDerived = []string{"day"}
-	sheet := s.sheet(mapping.Options{})
-	refuse(t, sheet, message(`{"id": 1}`), `column "at"`, "1970")
-	refuse(t, sheet, message(`{"id": 1, "at": "", "day": null}`), `column "at"`, "1970")
-	addText(t, sheet, `[{"id": 2, "at": "2024-01-15"}, {"id": 3, "day": "2024-01-16"}]`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{})
+	refuse(t, writer, message(`{"id": 1}`), `column "at"`, "1970")
+	refuse(t, writer, message(`{"id": 1, "at": "", "day": null}`), `column "at"`, "1970")
+	addText(t, writer, `[{"id": 2, "at": "2024-01-15"}, {"id": 3, "day": "2024-01-16"}]`)
+	s.insert(writer)
 	s.want("SELECT id, day FROM t ORDER BY id", "2 2024-01-15", "3 2024-01-16")
 }
 
@@ -98,9 +98,9 @@ func TestAnAbsentDate32DoesNotDependOnItsBlock(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, a Date32, b Tuple(Date32, UInt8)")
 	for _, text := range []string{`{"id": 1}`, `[{"id": 2}, {"id": 3, "a": "2024-01-15", "b": ["2024-01-15", 1]}]`} {
-		sheet := s.sheet(mapping.Options{})
-		addText(t, sheet, text)
-		s.insert(sheet)
+		writer := s.newWriter(mapping.Options{})
+		addText(t, writer, text)
+		s.insert(writer)
 	}
 	s.want("SELECT a, b.1 FROM t WHERE id < 3", "1970-01-01 1970-01-01", "1970-01-01 1970-01-01")
 }
@@ -108,17 +108,17 @@ func TestAnAbsentDate32DoesNotDependOnItsBlock(t *testing.T) {
 func TestNested(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, items Nested(sku String, n UInt8), `geo.city` String")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet, `{"id": 1, "items": [{"n": 2, "sku": "a"}, {"sku": "b", "x": 1}], "geo": {"city": "c", "zip": 1}}`,
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer, `{"id": 1, "items": [{"n": 2, "sku": "a"}, {"sku": "b", "x": 1}], "geo": {"city": "c", "zip": 1}}`,
 		`{"id": 2, "items.sku": ["d"], "items.n": [3], "geo.city": "e"}`)
-	refuse(t, sheet, message(`{"items": [{"sku": "z", "n": 1}, {"sku": "z", "n": 300}]}`), `column "items"`, "300")
-	refuse(t, sheet, message(`{"items.sku": ["z"], "items.n": [1, 2]}`), "2 elements")
-	refuse(t, sheet, message(`{"id": 9, "items": 1}`), "not an array")
-	refuse(t, sheet, message(`{"geo.city": "a", "geo": {"city": "b"}}`), "twice")
-	addText(t, sheet, `{"id": 3}`, `{"id": 4, "items": {"n": [4, 5], "sku": null}}`, `{"id": 5, "items": null}`)
-	s.insert(sheet)
+	refuse(t, writer, message(`{"items": [{"sku": "z", "n": 1}, {"sku": "z", "n": 300}]}`), `column "items"`, "300")
+	refuse(t, writer, message(`{"items.sku": ["z"], "items.n": [1, 2]}`), "2 elements")
+	refuse(t, writer, message(`{"id": 9, "items": 1}`), "not an array")
+	refuse(t, writer, message(`{"geo.city": "a", "geo": {"city": "b"}}`), "twice")
+	addText(t, writer, `{"id": 3}`, `{"id": 4, "items": {"n": [4, 5], "sku": null}}`, `{"id": 5, "items": null}`)
+	s.insert(writer)
 	s.want("SELECT * FROM t", "1 ['a','b'] [2,0] c", "2 ['d'] [3] e", "3 [] [] ", "4 ['',''] [4,5] ", "5 [] [] ")
-	if got := sheet.TakeStats().Ignored; !maps.Equal(got, map[string]int{"items.x": 1, "geo.zip": 1}) {
+	if got := writer.TakeStats().Ignored; !maps.Equal(got, map[string]int{"items.x": 1, "geo.zip": 1}) {
 		t.Errorf("ignored %v", got)
 	}
 }
@@ -126,12 +126,12 @@ func TestNested(t *testing.T) {
 func TestMessages(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "id UInt8, userName String")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet,
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer,
 		"\xef\xbb\xbf{\r\n\t\"userName\" : {\r\n\t\t\"a b\": [ 1 ]\r\n\t},\r\n\t\"id\": 1\r\n}\r\n",
 		"{\"id\": 2}\r\n\r\n{\"\\u0069d\": 3}\n", `[{"ID": 4, "USERNAME": "u"}, {"ID": 9, "id": 5}]`,
 		"", " \n", "null", "[]")
-	add(t, sheet, &record.Record{Partition: topic.Partition{Topic: "t"}})
+	add(t, writer, &record.Record{Partition: topic.Partition{Topic: "t"}})
 	for text, cause := range map[string]string{
 		`{"id": 1, "id": 1}`:                   "twice",
 		`{"id": null, "id": 1}`:                "twice",
@@ -155,12 +155,12 @@ func TestMessages(t *testing.T) {
 		"{\x00\"\x00i\x00":                "UTF-16",
 		`{"id": 1, "x": ` + strings.Repeat("[", 1<<20): "128 levels",
 	} {
-		refuse(t, sheet, message(text), cause)
+		refuse(t, writer, message(text), cause)
 	}
-	s.insert(sheet)
+	s.insert(writer)
 	s.want("SELECT * FROM t", `1 {"a b":[1]}`, "2 ", "3 ", "4 u", "5 ")
-	if tally := sheet.TakeStats(); tally.Blank != 5 || !maps.Equal(tally.Ignored, map[string]int{"ID": 1}) {
-		t.Errorf("tally %+v", tally)
+	if stats := writer.TakeStats(); stats.Blank != 5 || !maps.Equal(stats.Ignored, map[string]int{"ID": 1}) {
+		t.Errorf("stats %+v", stats)
 	}
 }
 
@@ -168,30 +168,30 @@ func TestMessages(t *testing.T) {
 func TestRepeatedRowsGiveWhatTheFirstDoes(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "a UInt8 DEFAULT 7, b String, `o.c` UInt8")
-	sheet := s.sheet(mapping.Options{})
+	writer := s.newWriter(mapping.Options{})
 	for _, text := range []string{`{"a":1,"b":"x"}`, `{"b":[1],"a":null}`, `{"x":{"a":9},"o":{"c":3,"y":0},"a":2}`, `{"A":4}`} {
 		for range 600 {
-			addText(t, sheet, text)
-			refuse(t, sheet, message(text[:len(text)-1]), "cut off")
+			addText(t, writer, text)
+			refuse(t, writer, message(text[:len(text)-1]), "cut off")
 		}
 	}
 	for range 600 {
-		refuse(t, sheet, message(`{"a":1,"a":2}`), "twice")
+		refuse(t, writer, message(`{"a":1,"a":2}`), "twice")
 	}
 	for range 600 {
-		refuse(t, sheet, message(`{"z":1}`), "none of its fields")
+		refuse(t, writer, message(`{"z":1}`), "none of its fields")
 	}
-	s.insert(sheet)
+	s.insert(writer)
 	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY a", "1 x 0 600", "2  3 600", "4  0 600", "7 [1] 0 600")
-	if got := sheet.TakeStats().Ignored; !maps.Equal(got, map[string]int{"x": 600, "o.y": 600}) {
+	if got := writer.TakeStats().Ignored; !maps.Equal(got, map[string]int{"x": 600, "o.y": 600}) {
 		t.Errorf("ignored %v", got)
 	}
 }
 
 func TestBadRecordNamesTableAndColumn(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8"))
+	writer := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8"))
 	for text, name := range map[string]string{`{"n": 300}`: "n", `{"n"`: ""} {
-		e, ok := errors.AsType[*fault.Error](sheet.Append(t.Context(), message(text), 0))
+		e, ok := errors.AsType[*fault.Error](writer.Append(t.Context(), message(text), 0))
 		if !ok || e.Table != "default.t" || e.Column != name {
 			t.Errorf("%s: got %#v", text, e)
 		}
@@ -199,63 +199,63 @@ func TestBadRecordNamesTableAndColumn(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("s String", "_key String"))
+	writer := newMapper(t, mapping.Options{}).NewRowWriter(describe("s String", "_key String"))
 	nested := func(depth int) string {
 		return `{"s": ` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}"
 	}
-	addText(t, sheet, nested(128))
-	refuse(t, sheet, message(nested(129)), "128 levels")
-	refuse(t, sheet, message(strings.Repeat(" ", record.MaxMessageBytes+1)), "32 MiB")
-	refuse(t, sheet, message(`{"s": [`+strings.Repeat("1,", 1<<21)+`1]}`), "2097152 values")
-	if held := sheet.Cap(); held > 1<<20 {
-		t.Errorf("the sheet holds on to %d bytes", held)
+	addText(t, writer, nested(128))
+	refuse(t, writer, message(nested(129)), "128 levels")
+	refuse(t, writer, message(strings.Repeat(" ", record.MaxMessageBytes+1)), "32 MiB")
+	refuse(t, writer, message(`{"s": [`+strings.Repeat("1,", 1<<21)+`1]}`), "2097152 values")
+	if held := writer.Cap(); held > 1<<20 {
+		t.Errorf("the writer holds on to %d bytes", held)
 	}
-	if n := sheet.Rows()[0].Len(); n != 1 {
+	if n := writer.Rows()[0].Len(); n != 1 {
 		t.Errorf("%d rows are left", n)
 	}
 }
 
 func TestSmallMessagesCannotClaimMuchMemory(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "f FixedString(100000)", "a Array(FixedString(100000))"))
-	refuse(t, sheet, message(strings.Repeat(`{"n": 1}`, 10_000)+`{"f": 1}`), "256 MiB")
-	refuse(t, sheet, message(`{"a": [`+strings.Repeat("1,", 10_000)+`1]}`), "256 MiB")
-	if addText(t, sheet, `{"n": 1}`); sheet.Size() < 100_000 || sheet.Cap() > 1<<20 {
-		t.Errorf("the size is %d, and %d bytes are held", sheet.Size(), sheet.Cap())
+	writer := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "f FixedString(100000)", "a Array(FixedString(100000))"))
+	refuse(t, writer, message(strings.Repeat(`{"n": 1}`, 10_000)+`{"f": 1}`), "256 MiB")
+	refuse(t, writer, message(`{"a": [`+strings.Repeat("1,", 10_000)+`1]}`), "256 MiB")
+	if addText(t, writer, `{"n": 1}`); writer.Size() < 100_000 || writer.Cap() > 1<<20 {
+		t.Errorf("the size is %d, and %d bytes are held", writer.Size(), writer.Cap())
 	}
 	rec := message(strings.Repeat(`{"n": 1}`, 1000))
 	rec.Key = []byte(strings.Repeat(" ", 1<<20) + "1")
 	refuse(t, newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "_key UInt8")), rec, "256 MiB")
 }
 
-func TestTally(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{}).NewRowWriter(describe("a UInt8", "b UInt8"))
+func TestStats(t *testing.T) {
+	writer := newMapper(t, mapping.Options{}).NewRowWriter(describe("a UInt8", "b UInt8"))
 	for _, c := range []struct {
 		text   string
 		unsure bool
 	}{{`{"a": 1, "b": 1, "c": 1}`, true}, {`{"b": 1, "a": 1}`, false}, {`{"a": 1}`, true}, {`{"a": 1, "b": 1}`, false}} {
-		if addText(t, sheet, c.text); sheet.TakeStats().SchemaSensitive != c.unsure {
+		if addText(t, writer, c.text); writer.TakeStats().SchemaSensitive != c.unsure {
 			t.Errorf("%s: Unsure is not %v", c.text, c.unsure)
 		}
 	}
 	const names = 30_000
 	for i := range names {
-		addText(t, sheet, fmt.Sprintf(`{"a": 1, "same": 1, "f%d": 1}`, i))
+		addText(t, writer, fmt.Sprintf(`{"a": 1, "same": 1, "f%d": 1}`, i))
 	}
-	ignored, sum := sheet.TakeStats().Ignored, 0
+	ignored, sum := writer.TakeStats().Ignored, 0
 	for _, n := range ignored {
 		sum += n
 	}
-	if len(ignored) != 101 || ignored["same"] != names || sum != 2*names || sheet.Cap() > 2<<20 {
-		t.Errorf("%d names, same %d, sum %d, %d bytes held", len(ignored), ignored["same"], sum, sheet.Cap())
+	if len(ignored) != 101 || ignored["same"] != names || sum != 2*names || writer.Cap() > 2<<20 {
+		t.Errorf("%d names, same %d, sum %d, %d bytes held", len(ignored), ignored["same"], sum, writer.Cap())
 	}
 }
 
 func TestRejectUnknown(t *testing.T) {
-	sheet := newMapper(t, mapping.Options{RejectUnknown: true}).NewRowWriter(describe("a UInt8", "p Array(Tuple(x UInt8))"))
-	refuse(t, sheet, message(`{"a": 1, "b": 2}`), `field "b"`, "fields.unknown")
-	refuse(t, sheet, message(`{"p": [{"x": 1, "y": 2}]}`), `field "p.y"`)
-	addText(t, sheet, `{"a": 1, "p": [{"x": 1}]}`)
-	if n := sheet.Rows()[0].Len(); n != 1 {
+	writer := newMapper(t, mapping.Options{RejectUnknown: true}).NewRowWriter(describe("a UInt8", "p Array(Tuple(x UInt8))"))
+	refuse(t, writer, message(`{"a": 1, "b": 2}`), `field "b"`, "fields.unknown")
+	refuse(t, writer, message(`{"p": [{"x": 1, "y": 2}]}`), `field "p.y"`)
+	addText(t, writer, `{"a": 1, "p": [{"x": 1}]}`)
+	if n := writer.Rows()[0].Len(); n != 1 {
 		t.Errorf("%d rows", n)
 	}
 }
@@ -263,21 +263,21 @@ func TestRejectUnknown(t *testing.T) {
 func TestResetFollowsTheTable(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "a UInt8")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet, `{"a": 1, "b": 2}`)
-	first := sheet.Rows()[0]
-	sheet.Reset()
-	if sheet.Size() != 0 || len(sheet.Rows()) != 0 {
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer, `{"a": 1, "b": 2}`)
+	first := writer.Rows()[0]
+	writer.Reset()
+	if writer.Size() != 0 || len(writer.Rows()) != 0 {
 		t.Fatal("Reset left rows")
 	}
 	rec := message(`{"a": 3}`)
 	rec.Offset = 42
-	if add(t, sheet, rec); sheet.Rows()[0] != first || first.Len() != 1 || first.Origin(0) != 42 {
+	if add(t, writer, rec); writer.Rows()[0] != first || first.Len() != 1 || first.Origin(0) != 42 {
 		t.Error("the buffers do not serve again")
 	}
 	s.table("t", "a UInt16, b UInt8")
-	sheet.Reset()
-	addText(t, sheet, `{"a": 300, "b": 2}`)
-	s.insert(sheet)
+	writer.Reset()
+	addText(t, writer, `{"a": 300, "b": 2}`)
+	s.insert(writer)
 	s.want("SELECT * FROM t", "300 2")
 }

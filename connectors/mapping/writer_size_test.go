@@ -8,7 +8,7 @@ import (
 	"millrace/connectors/mapping"
 )
 
-func TestNewSheetsStartWithTheUsualRoom(t *testing.T) {
+func TestNewWritersStartWithTheUsualRoom(t *testing.T) {
 	const size = 1 << 20
 	text := strings.Repeat("x", size)
 	catalog, mapper := describe("any Dynamic", "a String", "b String"), newMapper(t, mapping.Options{})
@@ -21,29 +21,29 @@ func TestNewSheetsStartWithTheUsualRoom(t *testing.T) {
 	before := next.Cap()
 	addText(t, next, `{"any":1,"a":"`+text+`"}`)
 	if before < size || next.Cap() > before+size/2 {
-		t.Errorf("the sheet had %d bytes, and grew to %d", before, next.Cap())
+		t.Errorf("the writer had %d bytes, and grew to %d", before, next.Cap())
 	}
 }
 
-// The backlogs of many topics fill a sheet each. Once they are worked off, one sheet meets them all.
-func TestASheetOfManyTablesTakesNoBacklogsRoomForEach(t *testing.T) {
+// The backlogs of many topics fill a writer each. Once they are worked off, one writer meets them all.
+func TestAWriterOfManyTablesTakesNoBacklogsRoomForEach(t *testing.T) {
 	const tables, size = 50, 1 << 20
 	catalog, mapper := describe("a String"), newMapper(t, mapping.Options{})
-	addTo := func(sheet *mapping.RowWriter, table, size int) {
+	addTo := func(writer *mapping.RowWriter, table, size int) {
 		rec := message(`{"a":"` + strings.Repeat("x", size) + `"}`)
 		rec.Partition.Topic = fmt.Sprint("t", table)
-		add(t, sheet, rec)
+		add(t, writer, rec)
 	}
 	for table := range tables {
-		sheet := mapper.NewRowWriter(catalog)
-		addTo(sheet, table, size)
-		sheet.NoteSize()
+		writer := mapper.NewRowWriter(catalog)
+		addTo(writer, table, size)
+		writer.NoteSize()
 	}
-	sheet := mapper.NewRowWriter(catalog)
+	writer := mapper.NewRowWriter(catalog)
 	for table := range tables {
-		addTo(sheet, table, 1)
+		addTo(writer, table, 1)
 	}
-	if len(sheet.Rows()) != tables || sheet.Cap() > 4*size {
-		t.Errorf("a row for each of %d tables holds %d MiB", len(sheet.Rows()), sheet.Cap()>>20)
+	if len(writer.Rows()) != tables || writer.Cap() > 4*size {
+		t.Errorf("a row for each of %d tables holds %d MiB", len(writer.Rows()), writer.Cap()>>20)
 	}
 }
