@@ -71,3 +71,15 @@ func TestRoutesByField(t *testing.T) {
 		}
 	}
 }
+
+// Connect's JSON without logical types reaches the writer in the decoder's own Builder.
+func TestRoutingByTheOriginalRowOfConnectJSON(t *testing.T) {
+	for _, edits := range []map[int]string{nil, {1: "drop to"}} {
+		options := mapping.Options{Format: "connect-json", Table: "{value.to}", Reshape: edits}
+		writer := newMapper(t, options).NewRowWriter(describe("id UInt8"))
+		addText(t, writer, `{"schema": null, "payload": {"id": 1, "to": "orders"}}`)
+		if rows := writer.Rows(); len(rows) != 1 || rows[0].Table().Name.Name != "orders" || rows[0].Len() != 1 {
+			t.Errorf("with edits %v, the row did not reach table orders", edits)
+		}
+	}
+}

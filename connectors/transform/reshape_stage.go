@@ -44,6 +44,7 @@ func (s *reshapeStage) process(row *format.Value) error {
 	p := s.pipeline
 	// Conditions and the source of a set see the row as it was before the first edit.
 	p.Row = row
+	p.original = row
 	// What the decoder said about the row's fields does not hold for the edited row.
 	p.Decoded.Schema, p.Decoded.Shape = nil, nil
 	row, err := s.reshape(row)
@@ -89,6 +90,7 @@ func (s *reshapeStage) reshape(row *format.Value) (*format.Value, error) {
 }
 
 func (s *reshapeStage) endRecord() {
+	s.pipeline.original = nil
 	for i := range s.edits {
 		s.edits[i].out.Reset()
 		s.edits[i].out.Trim()

@@ -15,6 +15,9 @@ type Scope struct {
 	// Scratch holds the last value that Find had to build. Others may use it until the next call of Find.
 	Scratch format.Builder
 
+	// original is the row before any reshape.N, or nil if there is none. It need not be in Decoded, because
+	// a decoder may emit a row from a Builder of its own.
+	original *format.Value
 	// key is the decoded key, or nil.
 	key *format.Value
 	// keyErr says why the key could not be decoded. It matters only to a row that needs the key.
@@ -22,7 +25,12 @@ type Scope struct {
 }
 
 // OriginalRow returns the current row as it was before any reshape.N.
-func (s *Scope) OriginalRow() *format.Value { return s.Decoded.Root() }
+func (s *Scope) OriginalRow() *format.Value {
+	if s.original != nil {
+		return s.original
+	}
+	return s.Row
+}
 
 // Find returns a source's value, or nil if it is absent. The value is valid until the next call.
 func (s *Scope) Find(src *Source) (*format.Value, error) {
