@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
+	"millrace/connectors/format/csv"
 	"millrace/connectors/mapping/infer"
 	"millrace/connectors/memory"
 	"millrace/connectors/record"
@@ -30,6 +31,9 @@ func (m *Mapper) SuggestWithin(
 ) ([]column.Def, error) {
 	if m.format.ServerParses {
 		return nil, fmt.Errorf("format: only the server reads %s, so create the table by hand", m.format.Name)
+	}
+	if _, ok := m.formats.Value.(csv.InTableOrder); ok {
+		return nil, errors.New("format.columns: with *, the table names the cells, so create the table by hand")
 	}
 	// The records take the same way as when they are loaded, but their rows end in a sample instead of a table.
 	sample := infer.NewSample(m.inferConfig())

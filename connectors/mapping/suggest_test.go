@@ -31,3 +31,8 @@ func TestSuggestedTableTakesItsMessages(t *testing.T) {
 	_, err = m.Suggest(t.Context(), []record.Record{*message(`{"broken`)})
 	wantError(t, err, fault.BadRecord, "only bad records", "cut off")
 }
+
+func TestNoTableIsSuggestedForCellsInTheTablesOrder(t *testing.T) {
+	_, err := newMapper(t, inTableOrder("csv")).Suggest(t.Context(), []record.Record{*message("1,a")})
+	wantError(t, err, fault.Transient, "Suggest", "format.columns: ", "create the table by hand")
+}
