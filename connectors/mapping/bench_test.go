@@ -38,13 +38,15 @@ func narrowMessage(g generator) string {
 }
 
 func telemetry() workload {
-	return workload{name: "telemetry", catalog: describe("id UUID", "tenant LowCardinality(String)", "name LowCardinality(String)",
+	return workload{name: "telemetry", catalog: describe("id UUID", "tenant LowCardinality(String)",
+		"name LowCardinality(String)",
 		"payload String", "value Float32", "time DateTime64(3)"),
 		message: func(g generator) string {
 			payload := fmt.Sprintf(`{"path":"/products/%d","referrer":"%s","browser":"%s","country":"DE","session":%d}`,
 				g.IntN(1e5), g.event(), pick(g, "firefox", "chrome", "safari"), g.IntN(1e9))
 			return fmt.Sprintf(`{"id":"%s","tenant":"tenant-%d","name":"%s","payload":%q,"value":%.3f,"time":"%s"}`,
-				uuid.NewMD5(uuid.Nil, []byte(payload)), g.IntN(200), g.event(), payload, g.Float64()*1000, g.recent("2006-01-02 15:04:05.000"))
+				uuid.NewMD5(uuid.Nil, []byte(payload)), g.IntN(200), g.event(), payload, g.Float64()*1000,
+				g.recent("2006-01-02 15:04:05.000"))
 		}}
 }
 
@@ -63,7 +65,9 @@ func wide(name string, fields int) workload {
 		{"Array(UInt16)", func(g generator) string {
 			return "[" + g.list(8, func(int) string { return fmt.Sprint(g.IntN(1e4)) }) + "]"
 		}},
-		{"Tuple(city String, zip UInt32)", func(g generator) string { return fmt.Sprintf(`{"city":"%s","zip":%d}`, g.event(), g.IntN(1e5)) }},
+		{"Tuple(city String, zip UInt32)", func(g generator) string {
+			return fmt.Sprintf(`{"city":"%s","zip":%d}`, g.event(), g.IntN(1e5))
+		}},
 		{"Map(String, String)", func(g generator) string {
 			return "{" + g.list(4, func(i int) string { return fmt.Sprintf(`"key%d":"%s"`, i, g.event()) }) + "}"
 		}},
@@ -102,9 +106,11 @@ func fill(t testing.TB, writer *mapping.RowWriter, records []*record.Record) {
 }
 
 func TestNoAllocationForEachRecord(t *testing.T) {
-	for _, w := range []workload{{name: "narrow", catalog: narrowTable, message: narrowMessage}, telemetry(), wide("wide", 50)} {
+	narrow := workload{name: "narrow", catalog: narrowTable, message: narrowMessage}
+	for _, w := range []workload{narrow, telemetry(), wide("wide", 50)} {
 		writer, records := newMapper(t, w.options).NewRowWriter(w.catalog), w.records(1000)
-		if n := testing.AllocsPerRun(2, func() { fill(t, writer, records) }); n > 100 || writer.Rows()[0].Len() != len(records) {
+		n := testing.AllocsPerRun(2, func() { fill(t, writer, records) })
+		if n > 100 || writer.Rows()[0].Len() != len(records) {
 			t.Errorf("%s: %v allocations for %d rows", w.name, n, writer.Rows()[0].Len())
 		}
 	}
@@ -126,7 +132,8 @@ func BenchmarkRow(b *testing.B) {
 		{name: "narrow, epoch", catalog: narrowTable, message: func(g generator) string {
 			return fmt.Sprintf(`{"user_id":%d,"event":"%s","time":%d}`, g.IntN(1e6), g.event(), 1700000000000+g.Int64N(3e9))
 		}},
-		{"narrow, offsets", describe("user_id UInt64", "event String", "time DateTime", "_partition UInt32", "_offset UInt64"), mapping.Options{}, narrowMessage},
+		{"narrow, offsets", describe("user_id UInt64", "event String", "time DateTime", "_partition UInt32",
+			"_offset UInt64"), mapping.Options{}, narrowMessage},
 		{"narrow, filtered", narrowTable, mapping.Options{Filter: `event != "view" && user_id > 10`}, narrowMessage},
 		{"narrow, routed", narrowTable, mapping.Options{Table: "{field.event}"}, narrowMessage},
 	} {

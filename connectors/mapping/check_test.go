@@ -27,7 +27,8 @@ func TestNewNamesEachProblem(t *testing.T) {
 		{mapping.Options{Filter: `1 + 2`}, []string{"not true or false"}},
 		{mapping.Options{Format: "clickhouse:Parquet"}, []string{"format: ", "joined"}},
 		{mapping.Options{Format: "clickhouse:CSVWithNames"}, []string{"format=csv"}},
-		{mapping.Options{Format: "clickhouse:CSV", Filter: "a", From: one("key"), Table: "{field.a}"}, []string{"filter: ", "column.a.from: ", "clickhouse.table: "}},
+		{mapping.Options{Format: "clickhouse:CSV", Filter: "a", From: one("key"), Table: "{field.a}"},
+			[]string{"filter: ", "column.a.from: ", "clickhouse.table: "}},
 	} {
 		_, err := mapping.New(c.options)
 		wantError(t, err, fault.Transient, fmt.Sprintf("%+v", c.options), c.want...)
@@ -37,9 +38,11 @@ func TestNewNamesEachProblem(t *testing.T) {
 func TestCheck(t *testing.T) {
 	catalog := describe("name String", "n UInt8", "u AggregateFunction(uniq, String)")
 	catalog.table.Derived = []string{"m"}
-	m := newMapper(t, mapping.Options{From: map[string]string{"names": "$.x", "m": "$.y"}, Layout: map[string]string{"n": "epoch-s"}})
+	m := newMapper(t, mapping.Options{From: map[string]string{"names": "$.x", "m": "$.y"},
+		Layout: map[string]string{"n": "epoch-s"}})
 	wantError(t, errors.Join(m.Check(catalog.table)...), fault.Transient, "Check",
-		`column "u"`, `column.names.from: default.t has no such column; did you mean "name"?`, "column.m.from: ", "column.n.format: ")
+		`column "u"`, `column.names.from: default.t has no such column; did you mean "name"?`,
+		"column.m.from: ", "column.n.format: ")
 	writer := m.NewRowWriter(catalog)
 	addText(t, writer, `{"n": 1}`)
 	wantError(t, writer.Append(t.Context(), message(`{"u": 1}`), 0), fault.Setup, "a value for u", `column "u"`)

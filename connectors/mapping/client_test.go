@@ -16,7 +16,8 @@ import (
 func TestWithTheClient(t *testing.T) {
 	s := newServer(t)
 	s.Needs(t, "24.10", "JSON")
-	s.Exec("CREATE TABLE t (id UInt8, n UInt16 DEFAULT id * 2, c LowCardinality(String) DEFAULT 'x', at DateTime('UTC') DEFAULT now(), " +
+	s.Exec("CREATE TABLE t (id UInt8, n UInt16 DEFAULT id * 2, c LowCardinality(String) DEFAULT 'x', " +
+		"at DateTime('UTC') DEFAULT now(), " +
 		"j JSON, items Nested(a UInt8, b String)) ENGINE MergeTree PARTITION BY toDate(at) ORDER BY id " + chtest.Window)
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{s.URL}, Database: s.Name, User: "default"})
 	defer client.Close()
@@ -30,7 +31,8 @@ func TestWithTheClient(t *testing.T) {
 		state, err := client.InspectNow(t.Context(), dbname.Table{Database: s.Name, Name: "t"})
 		testbed.Must(t, err)
 		body := whole(writer.Rows()[len(writer.Rows())-1])
-		_, err = client.Insert(t.Context(), clickhouse.Insert{State: state, Token: body.Format, Body: body, Fence: func(context.Context) error { return nil }})
+		fence := func(context.Context) error { return nil }
+		_, err = client.Insert(t.Context(), clickhouse.Insert{State: state, Token: body.Format, Body: body, Fence: fence})
 		testbed.Must(t, err)
 	}
 	s.want("SELECT * FROM t ORDER BY id",

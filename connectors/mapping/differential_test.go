@@ -78,8 +78,12 @@ func (g generator) scalar() sample {
 	instant := func() string { return g.time(time.RFC3339, time.RFC3339Nano, time.DateTime, "2006-01-02 15:04:05.000") }
 	day := func() string { return g.time(time.DateOnly) }
 	return pick(g,
-		sample{fmt.Sprint(map[bool]string{true: "Int", false: "UInt"}[signed], bits), func() string { return maybeQuoted(g.integer(bits, signed)) }, true, true},
-		sample{pick(g, "Float32", "Float64"), func() string { return maybeQuoted(fmt.Sprint(float64(g.IntN(1<<16)-1<<15) / 8)) }, false, true},
+		sample{fmt.Sprint(map[bool]string{true: "Int", false: "UInt"}[signed], bits), func() string {
+			return maybeQuoted(g.integer(bits, signed))
+		}, true, true},
+		sample{pick(g, "Float32", "Float64"), func() string {
+			return maybeQuoted(fmt.Sprint(float64(g.IntN(1<<16)-1<<15) / 8))
+		}, false, true},
 		sample{fmt.Sprintf("Decimal(%d, %d)", precision, scale), func() string {
 			return maybeQuoted(strings.TrimSuffix(pick(g, "", "-")+"9"+g.digits(precision-scale-1)+"."+g.digits(scale), "."))
 		}, false, false},
@@ -90,7 +94,9 @@ func (g generator) scalar() sample {
 		sample{"UUID", func() string { return `"` + uuid.NewMD5(uuid.Nil, []byte(g.digits(3))).String() + `"` }, true, true},
 		sample{"IPv4", func() string { return fmt.Sprintf(`"10.%d.0.%d"`, g.IntN(256), g.IntN(256)) }, true, true},
 		sample{"IPv6", func() string { return fmt.Sprintf(`"2001:db8::%x"`, g.IntN(1<<16)) }, true, true},
-		sample{pick(g, "Enum8", "Enum16") + "('a' = 0, 'b,c' = 3)", func() string { return pick(g, `"a"`, `"b,c"`) }, true, false},
+		sample{pick(g, "Enum8", "Enum16") + "('a' = 0, 'b,c' = 3)", func() string {
+			return pick(g, `"a"`, `"b,c"`)
+		}, true, false},
 		sample{pick(g, "Date", "Date32"), day, true, true},
 		sample{pick(g, "DateTime", "DateTime('Europe/Berlin')"), instant, false, true},
 		sample{fmt.Sprintf("DateTime64(%d, 'Europe/Berlin')", g.IntN(10)), instant, false, false},
@@ -120,7 +126,9 @@ func (g generator) sample(depth int) sample {
 		return s
 	case choice < 5:
 		element := g.sample(depth - 1)
-		return sample{name: "Array(" + element.name + ")", value: func() string { return "[" + g.list(3, func(int) string { return element.value() }) + "]" }}
+		return sample{name: "Array(" + element.name + ")", value: func() string {
+			return "[" + g.list(3, func(int) string { return element.value() }) + "]"
+		}}
 	case choice < 7:
 		key, value := g.scalar(), g.sample(depth-1)
 		for !key.key {
@@ -137,7 +145,9 @@ func (g generator) sample(depth int) sample {
 		}}
 	case choice < 8:
 		a, b := g.sample(depth-1), g.sample(depth-1)
-		return sample{name: "Tuple(" + a.name + ", " + b.name + ")", value: func() string { return "[" + a.value() + "," + b.value() + "]" }}
+		return sample{name: "Tuple(" + a.name + ", " + b.name + ")", value: func() string {
+			return "[" + a.value() + "," + b.value() + "]"
+		}}
 	case choice < 10:
 		a, b := g.sample(depth-1), g.sample(depth-1)
 		return sample{name: "Tuple(a " + a.name + ", `b c` " + b.name + ")", value: func() string {
@@ -151,11 +161,15 @@ func (g generator) sample(depth int) sample {
 		}}
 	}
 	return pick(g,
-		sample{name: "JSON", value: func() string { return `{"a":` + g.text() + `,"b":{"c":[` + g.integer(32, true) + `]}}` }},
+		sample{name: "JSON", value: func() string {
+			return `{"a":` + g.text() + `,"b":{"c":[` + g.integer(32, true) + `]}}`
+		}},
 		sample{name: "Dynamic", value: func() string {
 			return pick(g, "null", "true", "1.5", g.text(), g.integer(64, true), "[1,null]")
 		}},
-		sample{name: "Ring", value: func() string { return "[" + g.list(3, func(i int) string { return fmt.Sprintf("[%d,-0.5]", i) }) + "]" }},
+		sample{name: "Ring", value: func() string {
+			return "[" + g.list(3, func(i int) string { return fmt.Sprintf("[%d,-0.5]", i) }) + "]"
+		}},
 	)
 }
 
@@ -209,8 +223,10 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		body := column.Encode(spans, batchTime)
 		formats[body.Format]++
 		testbed.Must(t, s.send("t", body))
-		s.run("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow\n" + strings.Join(lines, "\n"))
-		ours, theirs := s.Lines("SELECT * FROM t ORDER BY id FORMAT TSV"), s.Lines("SELECT * FROM theirs ORDER BY id FORMAT TSV")
+		s.run("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow\n" +
+			strings.Join(lines, "\n"))
+		ours := s.Lines("SELECT * FROM t ORDER BY id FORMAT TSV")
+		theirs := s.Lines("SELECT * FROM theirs ORDER BY id FORMAT TSV")
 		if len(ours) != len(lines) {
 			t.Fatalf("seed %d: %d rows of %d", seed, len(ours), len(lines))
 		}
@@ -234,6 +250,7 @@ func TestDictionariesOfEachIndexWidth(t *testing.T) {
 			addText(t, writer, fmt.Sprintf(`{"id": %d, "v": "%s%d"}`, id, strings.Repeat("-", id%distinct%20), id%distinct))
 		}
 		s.insert(writer)
-		s.want(fmt.Sprintf("SELECT countIf(v = repeat('-', id %% %[1]d %% 20) || toString(id %% %[1]d)) FROM t", distinct), fmt.Sprint(distinct+10))
+		s.want(fmt.Sprintf("SELECT countIf(v = repeat('-', id %% %[1]d %% 20) || toString(id %% %[1]d)) FROM t", distinct),
+			fmt.Sprint(distinct+10))
 	}
 }

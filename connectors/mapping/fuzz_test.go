@@ -47,7 +47,8 @@ func FuzzValues(f *testing.F) {
 func FuzzRows(f *testing.F) {
 	const good = `{"a":1,"n":[{"x":1,"y":"s"}],"t":{"v":[1,"a"],"m":{"k":null}},"o":{"p":[0,{"q":2}]}}`
 	m := newMapper(f, mapping.Options{From: map[string]string{"q": "$.o.p[1].q"}, Filter: "a != 2"})
-	catalog := describe("a Nullable(UInt8)", "n.x Array(UInt8)", "n.y Array(LowCardinality(String))", "q Int8", "o.r String",
+	catalog := describe("a Nullable(UInt8)", "n.x Array(UInt8)", "n.y Array(LowCardinality(String))", "q Int8",
+		"o.r String",
 		"t Tuple(v Array(Variant(String, Tuple(UInt8, UInt8), UInt8)), m Map(String, Nullable(Date)))")
 	f.Add(good)
 	f.Add(`[` + good + `,{"N":{"x":[1,2]},"o.r":1,"t":{"v":[[1,2],[1,"x"]],"m":{"k":"x"}}}]`)
@@ -56,7 +57,8 @@ func FuzzRows(f *testing.F) {
 
 func FuzzJoined(f *testing.F) {
 	formats := [][2]string{
-		{"JSONEachRow", `{"n":1}`}, {"JSONCompactEachRow", `[1,"a"]`}, {"CSV", `1,"a""b"`}, {"TSV", "1\ta\\x41"}, {"TSKV", "n=1"},
+		{"JSONEachRow", `{"n":1}`}, {"JSONCompactEachRow", `[1,"a"]`}, {"CSV", `1,"a""b"`}, {"TSV", "1\ta\\x41"},
+		{"TSKV", "n=1"},
 		{"RowBinary", "\x01\x00\x01a"}, {"MsgPack", "\x01\x92\xd9\x01a\xc0"}, {"BSONEachRow", "\x05\x00\x00\x00\x00"},
 	}
 	for i, format := range formats {
@@ -72,7 +74,12 @@ func FuzzJoined(f *testing.F) {
 func FuzzOptions(f *testing.F) {
 	f.Add("$.a['b'][0]", "%d/%m/%Y", "x_{field.a}", `a.b[0] == _key.c`)
 	f.Fuzz(func(t *testing.T, from, layout, table, filter string) {
-		for _, o := range []mapping.Options{{From: map[string]string{"a": from}}, {Layout: map[string]string{"a": layout}}, {Table: table}, {Filter: filter}} {
+		for _, o := range []mapping.Options{
+			{From: map[string]string{"a": from}},
+			{Layout: map[string]string{"a": layout}},
+			{Table: table},
+			{Filter: filter},
+		} {
 			if m, err := mapping.New(o); err == nil {
 				if err := m.NewRowWriter(describe("a Date")).Append(t.Context(), full("{}", `{"a": "1"}`, "h=1"), 0); err != nil {
 					wantError(t, err, fault.BadRecord, "a record")

@@ -35,7 +35,8 @@ type server struct {
 func newServer(t testing.TB) *server {
 	db := chtest.NewDB(t).AnyType()
 	db.Settings.Set("print_pretty_type_names", "0")
-	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default", AtLeastOnce: true})
+	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default",
+		AtLeastOnce: true})
 	t.Cleanup(client.Close)
 	return &server{db, t, map[dbname.Table]*column.Table{}, client}
 }
@@ -45,7 +46,8 @@ func (s *server) try(query string) (string, error) { return s.Query(context.Back
 // has reports whether the release can load a type.
 func (s *server) has(typeName string) bool {
 	for part, release := range map[string]string{
-		"JSON": "24.10", "Dynamic": "24.10", "BFloat16": "24.11", `Time(64)?`: "25.6", "QBit": "25.10", "Geometry": "25.11", `Nullable\((Tuple|Point)`: "26.1",
+		"JSON": "24.10", "Dynamic": "24.10", "BFloat16": "24.11", `Time(64)?`: "25.6", "QBit": "25.10", "Geometry": "25.11",
+		`Nullable\((Tuple|Point)`: "26.1",
 	} {
 		if regexp.MustCompile(`\b`+part+`\b`).MatchString(typeName) && !s.AtLeast(s.t, release) {
 			return false
@@ -76,9 +78,11 @@ func (s *server) Table(_ context.Context, name dbname.Table) (*column.Table, err
 	if table := s.tables[name]; table != nil {
 		return table, nil
 	}
-	table := &column.Table{Name: name, Zone: time.UTC, BasicTimes: !s.AtLeast(s.t, "26.5"), WideTimes: s.AtLeast(s.t, "26.7")}
-	for line := range strings.Lines(s.run(fmt.Sprintf("SELECT name, type, default_kind, default_expression, comment FROM system.columns "+
-		"WHERE database = '%s' AND table = unhex('%x') ORDER BY position FORMAT TSVRaw", name.Database, name.Name))) {
+	table := &column.Table{Name: name, Zone: time.UTC, BasicTimes: !s.AtLeast(s.t, "26.5"),
+		WideTimes: s.AtLeast(s.t, "26.7")}
+	query := fmt.Sprintf("SELECT name, type, default_kind, default_expression, comment FROM system.columns "+
+		"WHERE database = '%s' AND table = unhex('%x') ORDER BY position FORMAT TSVRaw", name.Database, name.Name)
+	for line := range strings.Lines(s.run(query)) {
 		f := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
 		def := column.Def{Name: f[0], Type: f[1], InPartitionKeyOrTTL: f[4] != ""}
 		switch expression := f[3]; {
@@ -91,7 +95,8 @@ func (s *server) Table(_ context.Context, name dbname.Table) (*column.Table, err
 			def.Default = column.DefaultComputed
 		case expression != "":
 			def.Default = column.DefaultConstant
-			def.Constant, _ = hex.DecodeString(s.run("SELECT hex(formatRow('RowBinary', CAST(" + expression + " AS " + def.Type + ")))"))
+			def.Constant, _ = hex.DecodeString(s.run("SELECT hex(formatRow('RowBinary', CAST(" + expression + " AS " +
+				def.Type + ")))"))
 		}
 		table.Columns = append(table.Columns, def)
 	}

@@ -23,7 +23,10 @@ func TestJoinedMessagesStayApart(t *testing.T) {
 		}
 		return s.run("SELECT * FROM t ORDER BY ALL FORMAT TSV"), true
 	}
-	for _, name := range []string{"JSONEachRow", "JSONCompactEachRow", "CSV", "TSV", "TSKV", "RowBinary", "MsgPack", "BSONEachRow"} {
+	names := []string{
+		"JSONEachRow", "JSONCompactEachRow", "CSV", "TSV", "TSKV", "RowBinary", "MsgPack", "BSONEachRow",
+	}
+	for _, name := range names {
 		text := s.run(`SELECT 300::UInt16 AS n, 'a"\n\\,' AS s, '2024-01-15'::Date AS d FORMAT ` + name)
 		writer := s.newWriter(mapping.Options{Format: "clickhouse:" + name})
 		addText(t, writer, text, "", text)
@@ -84,10 +87,12 @@ func TestJoinedTablesThatAreRefused(t *testing.T) {
 	filed := describe("at DateTime")
 	filed.table.Columns[0].Default = column.DefaultBatchTime
 	for name, catalog := range map[string]described{
-		"TSV": describe("a Array(String)"), "RowBinary": describe("a Array(JSON)"), "CSV": describe("_offset UInt64"), "JSONEachRow": filed,
+		"TSV": describe("a Array(String)"), "RowBinary": describe("a Array(JSON)"), "CSV": describe("_offset UInt64"),
+		"JSONEachRow": filed,
 	} {
 		m := newMapper(t, mapping.Options{Format: "clickhouse:" + name})
-		if problems := m.Check(catalog.table); len(problems) != 1 || !strings.Contains(problems[0].Error(), catalog.table.Columns[0].Name) {
+		problems := m.Check(catalog.table)
+		if len(problems) != 1 || !strings.Contains(problems[0].Error(), catalog.table.Columns[0].Name) {
 			t.Errorf("%s: Check gives %v", name, problems)
 		}
 		wantError(t, m.NewRowWriter(catalog).Append(t.Context(), message("x"), 0), fault.Setup, name)

@@ -12,7 +12,8 @@ import (
 
 // full is a record with all its parts; headers are name=value.
 func full(key, value string, headers ...string) *record.Record {
-	rec := &record.Record{Partition: topic.Partition{Topic: "t", Number: 3}, Offset: 42, Millis: 1700000000123, Key: []byte(key), Value: []byte(value)}
+	rec := &record.Record{Partition: topic.Partition{Topic: "t", Number: 3}, Offset: 42, Millis: 1700000000123,
+		Key: []byte(key), Value: []byte(value)}
 	for _, header := range headers {
 		name, text, _ := strings.Cut(header, "=")
 		rec.Headers = append(rec.Headers, record.Header{Key: []byte(name), Value: []byte(text)})
@@ -40,9 +41,11 @@ func TestPaths(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "a UInt8 DEFAULT 9, b String, dotted UInt8, k UInt8, kk String, h UInt8, ms UInt64, row String")
 	writer := s.newWriter(mapping.Options{From: map[string]string{
-		"a": "$.x.list[1].n", "b": "$.x", "dotted": "$['p.q']", "k": "key.id", "kk": "key", "h": "header.trace.id", "ms": "timestamp", "row": "$",
+		"a": "$.x.list[1].n", "b": "$.x", "dotted": "$['p.q']", "k": "key.id", "kk": "key", "h": "header.trace.id",
+		"ms": "timestamp", "row": "$",
 	}})
-	add(t, writer, full(`{"id":5}`, `{"x":{"list":[0,{"N":2}]},"p.q":3}`, "trace.id=1", "trace.id=7"), full("", `[{"a":1},{"x":4}]`))
+	add(t, writer, full(`{"id":5}`, `{"x":{"list":[0,{"N":2}]},"p.q":3}`, "trace.id=1", "trace.id=7"),
+		full("", `[{"a":1},{"x":4}]`))
 	refuse(t, writer, full("plain", `{"x": 1}`), `column "k"`, "in the key")
 	refuse(t, writer, full(`{"id":5}{"id":6}`, `{"x": 1}`), "more than one row")
 	add(t, writer, full("plain", ""))

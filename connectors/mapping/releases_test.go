@@ -43,7 +43,8 @@ func (l loader) load(o mapping.Options, messages ...string) error {
 	state, err := l.InspectNow(l.t.Context(), l.name)
 	testbed.Must(l.t, err)
 	body := whole(writer.Rows()[len(writer.Rows())-1])
-	if _, err := l.Insert(l.t.Context(), clickhouse.Insert{State: state, Token: testbed.Unique("block"), Body: body}); err != nil {
+	insert := clickhouse.Insert{State: state, Token: testbed.Unique("block"), Body: body}
+	if _, err := l.Insert(l.t.Context(), insert); err != nil {
 		return err
 	}
 	if refused, err := l.DryRun(l.t.Context(), state, body); refused != nil || err != nil {
@@ -58,7 +59,8 @@ func (l loader) load(o mapping.Options, messages ...string) error {
 // Each block of such a table is tried first, in a query that names the types of its columns.
 func TestEveryTypeInATableWhoseBlocksAreTried(t *testing.T) {
 	s := newServer(t)
-	sections := append(s.valueSections(), "Nullable(Tuple(a UInt8))\n[1] => (1)\nnull => \\N", "Array(Nullable(Point))\n[[1, 2]] => [(1,2)]")
+	sections := append(s.valueSections(), "Nullable(Tuple(a UInt8))\n[1] => (1)\nnull => \\N",
+		"Array(Nullable(Point))\n[[1, 2]] => [(1,2)]")
 	s.Settings.Set("flatten_nested", "0")
 	sections = append(sections, "Nested(a UInt8)\n[{\"a\": 1}] => [(1)]")
 	for _, section := range sections {
@@ -67,7 +69,8 @@ func TestEveryTypeInATableWhoseBlocksAreTried(t *testing.T) {
 		if strings.Contains(typeName, " | ") || !s.has(typeName) {
 			continue
 		}
-		s.run("CREATE OR REPLACE TABLE t (id UInt8, ver UInt8 DEFAULT id + 1, gone UInt8, v " + typeName + ", unsent " + typeName + ") " +
+		s.run("CREATE OR REPLACE TABLE t (id UInt8, ver UInt8 DEFAULT id + 1, gone UInt8, v " + typeName + ", unsent " +
+			typeName + ") " +
 			"ENGINE ReplacingMergeTree(ver, gone) PARTITION BY id % 2 ORDER BY id " + chtest.Window)
 		l := newLoader(t, s.DB, clickhouse.Options{})
 		var messages, want []string
@@ -84,7 +87,8 @@ func TestEveryTypeInATableWhoseBlocksAreTried(t *testing.T) {
 				t.Fatalf("%s: %v", typeName, err)
 			}
 			s.want("SELECT v FROM t WHERE id < 255 ORDER BY id", want...)
-			wantError(t, l.load(mapping.Options{}, append(block, `{"id": 254, "gone": 2}`)...), fault.BadRecord, typeName, "is_deleted")
+			wantError(t, l.load(mapping.Options{}, append(block, `{"id": 254, "gone": 2}`)...), fault.BadRecord, typeName,
+				"is_deleted")
 		}
 	}
 }
@@ -94,7 +98,8 @@ func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
 	var profile string
 	for name, value := range map[string]string{
 		"date_time_input_format": "best_effort_us", "input_format_null_as_default": "0", "input_format_json_max_depth": "1",
-		"input_format_try_infer_dates": "0", "input_format_json_try_infer_numbers_from_strings": "1", "json_type_escape_dots_in_keys": "1",
+		"input_format_try_infer_dates": "0", "input_format_json_try_infer_numbers_from_strings": "1",
+		"json_type_escape_dots_in_keys":           "1",
 		"input_format_json_read_bools_as_numbers": "0", "use_json_alias_for_old_object_type": "1",
 		"format_binary_max_string_size": "5000", "format_binary_max_array_size": "1", "data_type_default_nullable": "1",
 		"input_format_try_infer_variants": "1",
@@ -107,7 +112,8 @@ func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
 		Profiles: "<odd>" + profile + "</odd><bound>" + bound + "</bound>",
 		Users:    "<odd><password/><profile>odd</profile></odd><bound><password/><profile>bound</profile></bound>",
 	}).NewDB(t)
-	db.Exec("CREATE TABLE t (id UInt8, n UInt8 DEFAULT id, list Array(String), j JSON(a.at DateTime('Asia/Tokyo'), n UInt8, b UInt8)) " +
+	db.Exec("CREATE TABLE t (id UInt8, n UInt8 DEFAULT id, list Array(String), j JSON(a.at DateTime('Asia/Tokyo'), " +
+		"n UInt8, b UInt8)) " +
 		"ENGINE MergeTree ORDER BY id " + chtest.Window)
 	stored := func(o clickhouse.Options) string {
 		t.Helper()
@@ -125,8 +131,10 @@ func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
 		}
 	}
 
-	wantError(t, newLoader(t, db, clickhouse.Options{User: "bound"}).problems(), fault.Setup, "a constraint", "input_format_try_infer_dates")
-	own := map[string]string{"input_format_try_infer_dates": "0", "input_format_try_infer_datetimes": "0", "date_time_input_format": "basic"}
+	wantError(t, newLoader(t, db, clickhouse.Options{User: "bound"}).problems(), fault.Setup, "a constraint",
+		"input_format_try_infer_dates")
+	own := map[string]string{"input_format_try_infer_dates": "0", "input_format_try_infer_datetimes": "0",
+		"date_time_input_format": "basic"}
 	if got := stored(clickhouse.Options{User: "bound", Settings: own}); got != strings.Replace(want, "Date", "String", 1) {
 		t.Errorf("with the connector's own settings, it stores %q", got)
 	}
@@ -135,11 +143,14 @@ func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
 func TestTimesAtTypedPaths(t *testing.T) {
 	db := chtest.NewDB(t)
 	db.Needs(t, "25.3", "JSON")
-	db.Exec("CREATE TABLE t (id UInt8, j JSON(s DateTime('Europe/Berlin'), us Nullable(DateTime64(6, 'Europe/Berlin')))) " +
+	db.Exec("CREATE TABLE t (id UInt8, j JSON(s DateTime('Europe/Berlin'), " +
+		"us Nullable(DateTime64(6, 'Europe/Berlin')))) " +
 		"ENGINE MergeTree ORDER BY id " + chtest.Window)
 	// In Berlin, the clocks show 02:30 at both of the times in October.
-	seconds := []string{"1970-01-01 00:00:00", "1970-01-01 00:00:05", "2024-10-27 00:30:00", "2024-10-27 01:30:00", "2106-02-07 06:28:15"}
-	micros := []string{"1950-01-01 00:00:00.500000", "1969-12-31 23:59:59.999000", "1970-01-01 00:00:00.000001", "2024-10-27 01:30:00.050000", "2299-12-31 12:00:00.250000"}
+	seconds := []string{"1970-01-01 00:00:00", "1970-01-01 00:00:05", "2024-10-27 00:30:00", "2024-10-27 01:30:00",
+		"2106-02-07 06:28:15"}
+	micros := []string{"1950-01-01 00:00:00.500000", "1969-12-31 23:59:59.999000", "1970-01-01 00:00:00.000001",
+		"2024-10-27 01:30:00.050000", "2299-12-31 12:00:00.250000"}
 	var messages, want []string
 	for i := range seconds {
 		messages = append(messages, fmt.Sprintf(`{"id": %d, "j": {"s": "%sZ", "us": "%sZ"}}`, i, seconds[i], micros[i]))
@@ -148,7 +159,8 @@ func TestTimesAtTypedPaths(t *testing.T) {
 	for _, settings := range []map[string]string{nil, {"date_time_input_format": "basic"}} {
 		db.Exec("TRUNCATE t")
 		testbed.Must(t, newLoader(t, db, clickhouse.Options{Settings: settings}).load(mapping.Options{}, messages...))
-		if got := db.Lines("SELECT toTimeZone(j.s, 'UTC'), toTimeZone(j.us, 'UTC') FROM t ORDER BY id"); !slices.Equal(got, want) {
+		got := db.Lines("SELECT toTimeZone(j.s, 'UTC'), toTimeZone(j.us, 'UTC') FROM t ORDER BY id")
+		if !slices.Equal(got, want) {
 			t.Errorf("with the settings %v:\n got %q\nwant %q", settings, got, want)
 		}
 	}
@@ -172,8 +184,12 @@ func TestTheProfileAppliesWhereTheServerParses(t *testing.T) {
 
 func TestJSONLoadsOrNamesItsRelease(t *testing.T) {
 	s := newServer(t)
-	for typeName, value := range map[string]string{"JSON": `{"a": 1}`, "Dynamic": `{"a": 1}`, "Array(Tuple(j JSON))": `[{"j": {"a": 1}}]`} {
-		s.run("CREATE OR REPLACE TABLE t (id UInt8, plain Tuple(JSON String), v " + typeName + ") ENGINE MergeTree ORDER BY id " + chtest.Window)
+	examples := map[string]string{
+		"JSON": `{"a": 1}`, "Dynamic": `{"a": 1}`, "Array(Tuple(j JSON))": `[{"j": {"a": 1}}]`,
+	}
+	for typeName, value := range examples {
+		s.run("CREATE OR REPLACE TABLE t (id UInt8, plain Tuple(JSON String), v " + typeName +
+			") ENGINE MergeTree ORDER BY id " + chtest.Window)
 		l := newLoader(t, s.DB, clickhouse.Options{})
 		testbed.Must(t, l.load(mapping.Options{}, `{"id": 1, "plain": ["x"]}`))
 		for _, err := range []error{l.problems(), l.load(mapping.Options{}, `{"id": 2, "v": `+value+`}`)} {
@@ -188,7 +204,8 @@ func TestJSONLoadsOrNamesItsRelease(t *testing.T) {
 
 func TestAUnionMakesAColumnOnEveryRelease(t *testing.T) {
 	const union = `["null", "long", "string"]`
-	const schema = `{"type": "record", "name": "r", "fields": [{"name": "id", "type": "int"}, {"name": "u", "type": ` + union + `},
+	const schema = `{"type": "record", "name": "r", "fields": [{"name": "id", "type": "int"},
+		{"name": "u", "type": ` + union + `},
 		{"name": "list", "type": {"type": "array", "items": ` + union + `}}]}`
 	// The id 1, the long 7, and a list of "x" and null.
 	const record = "\x02" + "\x02\x0e" + "\x04\x04\x02x\x00\x00"

@@ -30,7 +30,8 @@ func TestKeepLeavesADeleteADelete(t *testing.T) {
 func TestAnEditReachesAOneofsMemberByEachOfItsNames(t *testing.T) {
 	s := newServer(t)
 	for _, oneofs := range []string{"flat", "named"} {
-		for _, edit := range []string{"drop email", "mask email", "drop body", "drop body.email", "mask body_email", "keep id"} {
+		edits := []string{"drop email", "mask email", "drop body", "drop body.email", "mask body_email", "keep id"}
+		for _, edit := range edits {
 			for _, column := range []string{"email", "body", "body_email"} {
 				// In a flat row the member is a field of its own, and no part of the oneof.
 				if oneofs == "flat" && column == "email" && strings.Contains(edit, "body") {

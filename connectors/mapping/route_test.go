@@ -14,12 +14,14 @@ func TestRouting(t *testing.T) {
 	for _, name := range []string{"e_t_a", "e_t_b.c", "mapped"} {
 		s.table(name, "id UInt8")
 	}
-	o := mapping.Options{Table: "e_{topic}_{field.to.name}", TableMap: map[string]dbname.Table{"m": {Database: s.Name, Name: "mapped"}}}
+	o := mapping.Options{Table: "e_{topic}_{field.to.name}",
+		TableMap: map[string]dbname.Table{"m": {Database: s.Name, Name: "mapped"}}}
 	writer := s.newWriter(o)
 	mapped := message(`{"id": 3}`)
 	mapped.Partition.Topic = "m"
 	add(t, writer, mapped, message(`[{"id": 1, "to": {"name": "a"}}, {"id": 2, "to": {"name": "b.c"}}]`), mapped)
-	refuse(t, writer, message(`[{"id": 9, "to": {"name": "a"}}, {"id": 9, "to": {"name": "b.c"}}, {"id": 9, "to": {"name": "z"}}]`), `"e_t_z"`)
+	refuse(t, writer, message(`[{"id": 9, "to": {"name": "a"}}, {"id": 9, "to": {"name": "b.c"}}, `+
+		`{"id": 9, "to": {"name": "z"}}]`), `"e_t_z"`)
 	refuse(t, writer, message(`{"id": 9}`), "{field.to.name}")
 	refuse(t, writer, message(`{"id": 9, "to": {"name": []}}`), "cannot be part")
 	s.insert(writer)
@@ -31,8 +33,10 @@ func TestRouting(t *testing.T) {
 		refuse(t, writer, full("", `{"id": 1}`, "to="+name), "asks for table")
 	}
 
-	wantError(t, s.newWriter(mapping.Options{}).Append(t.Context(), message(`{"id": 1}`), 0), fault.Setup, "a topic's missing table")
-	if name, ok := newMapper(t, mapping.Options{Database: "d", Table: "x_{topic}"}).Target("a.b"); !ok || name.Database != "d" || name.Name != "x_a.b" {
+	wantError(t, s.newWriter(mapping.Options{}).Append(t.Context(), message(`{"id": 1}`), 0), fault.Setup,
+		"a topic's missing table")
+	byTopic := newMapper(t, mapping.Options{Database: "d", Table: "x_{topic}"})
+	if name, ok := byTopic.Target("a.b"); !ok || name.Database != "d" || name.Name != "x_a.b" {
 		t.Errorf("Target gives %v, %v", name, ok)
 	}
 	if _, ok := newMapper(t, o).Target("t"); ok {

@@ -49,7 +49,8 @@ var keyTypes = []struct {
 
 func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 	s := newServer(t)
-	const others = ", seq UInt32, f Nullable(Float32), long String DEFAULT 'none', few LowCardinality(Nullable(String)), pair Tuple(Int8, String)"
+	const others = ", seq UInt32, f Nullable(Float32), long String DEFAULT 'none', " +
+		"few LowCardinality(Nullable(String)), pair Tuple(Int8, String)"
 	for seed := range 3 * len(keyTypes) {
 		r := rand.New(rand.NewPCG(uint64(seed), 0))
 		rows := 300 + r.IntN(3000)
@@ -61,7 +62,8 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 			for j := range pool {
 				pool[j] = typ.value(int64(r.Uint64()) >> (r.IntN(3) * 25))
 			}
-			key, declared, pools = append(key, fmt.Sprint("k", i)), append(declared, fmt.Sprint("k", i, " ", typ.name)), append(pools, pool)
+			key, declared, pools = append(key, fmt.Sprint("k", i)), append(declared,
+				fmt.Sprint("k", i, " ", typ.name)), append(pools, pool)
 		}
 		columns := strings.Join(declared, ", ") + others
 		s.table("sorted", columns)
@@ -101,7 +103,8 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 
 func TestBlocksThatAreLeftToTheServer(t *testing.T) {
 	table := describe("id UInt32", "name String", "f Float64", "n Nullable(Int8)", "absent Int8", "list Array(Int8)")
-	for key, extra := range map[string]string{"name": "", "f": "", "n": "", "absent": "", "unknown": "", "id": `,"list":[1]`} {
+	extraFields := map[string]string{"name": "", "f": "", "n": "", "absent": "", "unknown": "", "id": `,"list":[1]`}
+	for key, extra := range extraFields {
 		writer := newMapper(t, mapping.Options{}).NewRowWriter(table)
 		for i := 1000; i > 0; i-- {
 			addText(t, writer, fmt.Sprintf(`{"id":%[1]d,"name":"%[1]d","f":%[1]d,"n":%d%s}`, i, i%100, extra))

@@ -12,7 +12,8 @@ import (
 func TestSuggestedTableTakesItsMessages(t *testing.T) {
 	texts := []string{
 		`{"id": 1, "at": "2024-01-15", "n": 1, "tags": [], "mixed": 1, "big": 18446744073709551615, "o": {"a": 1}}`,
-		`{"id": -9223372036854775808, "at": "2024-01-15T10:00:00Z", "n": 1.5, "tags": ["a", null], "mixed": [1], "big": -1, "ok": true, "none": null}`,
+		`{"id": -9223372036854775808, "at": "2024-01-15T10:00:00Z", "n": 1.5, "tags": ["a", null], "mixed": [1], ` +
+			`"big": -1, "ok": true, "none": null}`,
 	}
 	m := newMapper(t, mapping.Options{})
 	defs, err := m.Suggest(t.Context(), []record.Record{*message(texts[0]), *message(`{"broken`), *message(texts[1])})

@@ -12,12 +12,15 @@ func inTableOrder(format string) mapping.Options {
 }
 
 func TestCellsInTheTablesOrderReadAsTheServerWritesThem(t *testing.T) {
-	const columns = "id UInt8, s String, n Nullable(Int32), m UInt8 MATERIALIZED 1, a Array(Nullable(String)), f Array(Float64), " +
-		"t Tuple(x Int8, `y, z` Tuple(Date, Array(Enum8('a)' = 1)))), kv Map(UInt8, Tuple(String, Bool)), p Point, d DateTime('UTC'), " +
+	const columns = "id UInt8, s String, n Nullable(Int32), m UInt8 MATERIALIZED 1, a Array(Nullable(String)), " +
+		"f Array(Float64), " +
+		"t Tuple(x Int8, `y, z` Tuple(Date, Array(Enum8('a)' = 1)))), kv Map(UInt8, Tuple(String, Bool)), " +
+		"p Point, d DateTime('UTC'), " +
 		"g Nested(k String, v Decimal(9, 2))"
 	s := newServer(t)
 	s.table("source", columns)
-	s.run(`INSERT INTO source VALUES (1, 'a,"b"\t\\ \'', NULL, ['it\'s', 'a\',\'b', NULL, '\\b\n"', '(:'], [1.5, -inf, nan, 1e30], ` +
+	s.run(`INSERT INTO source VALUES (1, 'a,"b"\t\\ \'', NULL, ['it\'s', 'a\',\'b', NULL, '\\b\n"', '(:'], [1.5, ` +
+		`-inf, nan, 1e30], ` +
 		`(-1, ('2024-05-06', ['a)'])), {7: ('x', true)}, (1.5, 2), '2024-05-06 07:08:09', ['k'], [1.25]), ` +
 		`(2, '', 5, [], [], (0, ('2024-01-01', [])), {}, (0, 0), '2024-01-01 00:00:00', [], [])`)
 	for format, name := range map[string]string{"csv": "CSV", "tsv": "TSV"} {

@@ -61,7 +61,8 @@ NaN => ! not a number
 -170141183460469231731687303715884105728 => -170141183460469231731687303715884105728
 170141183460469231731687303715884105728 => ! out of range
 # UInt256
-115792089237316195423570985008687907853269984665640564039457584007913129639935 => 115792089237316195423570985008687907853269984665640564039457584007913129639935
+115792089237316195423570985008687907853269984665640564039457584007913129639935 => ` +
+	`115792089237316195423570985008687907853269984665640564039457584007913129639935
 115792089237316195423570985008687907853269984665640564039457584007913129639936 => ! out of range
 -1 => ! out of range
 # Decimal(9, 2)
@@ -79,7 +80,8 @@ NaN => ! not a number
 "99999999999.99" => ! column "v"
 "1,5" => ! not a number
 # Decimal(76, 38)
--12345678901234567890123456789012345678.12345678901234567890123456789012345678 => -12345678901234567890123456789012345678.12345678901234567890123456789012345678
+-12345678901234567890123456789012345678.12345678901234567890123456789012345678 => ` +
+	`-12345678901234567890123456789012345678.12345678901234567890123456789012345678
 0.1 => 0.1
 1e38 => ! out of range
 # Float64
@@ -388,7 +390,8 @@ null => {}
 {"n": 1.5} => ! path n: 1.5
 {"a": {"at": "1961-04-12"}} => ! path a.at
 # JSON(l Array(Tuple(d Nullable(Date32), m Map(String, Decimal(9, 2)), t DateTime64(2, 'UTC'))))
-{"l": [{"d": -1, "m": {"k": -1.005}, "t": 1700000000.129}]} => {"l":[{"d":"1969-12-31","m":{"k":-1.01},"t":"2023-11-14 22:13:20.12"}]}
+{"l": [{"d": -1, "m": {"k": -1.005}, "t": 1700000000.129}]} => ` +
+	`{"l":[{"d":"1969-12-31","m":{"k":-1.01},"t":"2023-11-14 22:13:20.12"}]}
 # Polygon
 [[[0, 0], [1.5, 2]]] => [[(0,0),(1.5,2)]]
 [[[0]]] => ! not 2
@@ -475,9 +478,11 @@ func TestVariantsKeepTheKindOfTheValue(t *testing.T) {
 	s.Needs(t, "24.10", "Dynamic")
 	s.table("t", "v Variant(Int32, String, Float64), d Dynamic")
 	writer := s.newWriter(mapping.Options{})
-	addText(t, writer, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)
+	addText(t, writer, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`,
+		`{"v": 7.0, "d": 7.0}`)
 	s.insert(writer)
-	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64", "Float64 Float64")
+	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64",
+		"Float64 Float64")
 }
 
 func TestTheClientKnowsTheServersRangeForDateTime64(t *testing.T) {
@@ -499,7 +504,8 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 	if got := writer.TakeStats().Overflows; got != 3 {
 		t.Errorf("%d overflows were counted", got)
 	}
-	if problems := fmt.Sprint(mapper.Check(table.table)); !strings.Contains(problems, "column.s.overflow: the column is String") {
+	problems := fmt.Sprint(mapper.Check(table.table))
+	if !strings.Contains(problems, "column.s.overflow: the column is String") {
 		t.Error(problems)
 	}
 }
@@ -515,7 +521,8 @@ func TestABase64DecimalFailsTheTask(t *testing.T) {
 
 	// Without the envelope, a word is only a bad record.
 	writer = newMapper(t, mapping.Options{}).NewRowWriter(table)
-	wantError(t, writer.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
+	wantError(t, writer.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped",
+		"decimal.handling.mode")
 	refuse(t, writer, message(`{"price": "none"}`), "not a number")
 }
 
@@ -543,7 +550,8 @@ func TestNumbersThatAreNoEpochInTheColumnsUnit(t *testing.T) {
 	s.table("t", "at DateTime64(6, 'UTC'), day Nullable(Date32)")
 	writer := s.newWriter(mapping.Options{Overflow: map[string]string{"at": "clamp", "day": "clamp"}})
 	refuse(t, writer, message(`{"at": 20240506102030}`), "a layout of digits")
-	addText(t, writer, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`, `{"at": "infinity", "day": -719162}`)
+	addText(t, writer, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`,
+		`{"at": "infinity", "day": -719162}`)
 	s.insert(writer)
 	s.want("SELECT countIf(at > '2299-01-01'), countIf(day = '2299-12-31'), countIf(day IS NULL) FROM t", "3 2 1")
 }

@@ -195,7 +195,7 @@ func (w *RowWriter) Size() int {
 	return n
 }
 
-// Reset drops the rows and the stats. The writer keeps the buffers of the tables that it last held, but asks the
+// Reset drops the rows and the stats. The writer keeps the buffers of the tables that it last held, but queries the
 // Catalog for each table again.
 func (w *RowWriter) Reset() {
 	w.TakeStats()

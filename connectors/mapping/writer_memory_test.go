@@ -62,22 +62,27 @@ func TestAWriterAsksForMemoryBeforeItGrows(t *testing.T) {
 		types   []string
 		message string
 	}{
-		"a long array":       {types: []string{"Array(UInt8)"}, message: `{"c0":` + digits + `}`},
-		"an ignored array":   {types: []string{"UInt8"}, message: `{"c0":1,"other":` + digits + `}`},
-		"an array in text":   {types: []string{"Array(UInt8)"}, message: `{"c0":"` + digits + `"}`},
-		"a long string":      {types: []string{"String"}, message: `{"c0":"` + text + `"}`},
-		"ignored escapes":    {types: []string{"UInt8"}, message: `{"c0":1,"other":"\n` + text + `"}`},
-		"sparse rows":        {types: strings.Fields(strings.Repeat("UInt64 ", 50)), message: sparse.String()},
-		"late values":        {types: []string{"UInt8", "FixedString(256)"}, message: strings.Repeat(`{"c0":1}`, 20_000) + `{"c1":"a"}`},
-		"wide elements":      {types: []string{"Array(FixedString(4096))"}, message: `{"c0":[` + strings.Repeat("1,", 1000) + `1]}`},
-		"a variant":          {types: []string{"Variant(String, Array(UInt8))"}, message: `{"c0":"` + text + `"}`},
-		"a dynamic":          {types: []string{"Dynamic"}, message: `{"c0":"` + text + `"}`},
-		"a JSON column":      {types: []string{"JSON"}, message: `{"c0":{"a":"` + text + `"}}`},
-		"a dictionary":       {types: []string{"LowCardinality(String)"}, message: `{"c0":"` + text[:1200<<10] + `"}`},
-		"raw":                {mapping.Options{Format: "raw"}, []string{"String"}, text},
-		"parsed by a server": {mapping.Options{Format: "clickhouse:JSONEachRow"}, []string{"UInt8"}, `{"c0":1,"other":` + digits + `}`},
-		"Connect's envelope": {mapping.Options{Format: "connect-json"}, []string{"UInt8"}, `{"schema":null,"payload":{"c0":1,"other":` + digits + `}}`},
-		"Debezium's":         {mapping.Options{Envelope: "debezium"}, []string{"UInt8"}, `{"op":"c","after":{"c0":1},"source":` + digits + `}`},
+		"a long array":     {types: []string{"Array(UInt8)"}, message: `{"c0":` + digits + `}`},
+		"an ignored array": {types: []string{"UInt8"}, message: `{"c0":1,"other":` + digits + `}`},
+		"an array in text": {types: []string{"Array(UInt8)"}, message: `{"c0":"` + digits + `"}`},
+		"a long string":    {types: []string{"String"}, message: `{"c0":"` + text + `"}`},
+		"ignored escapes":  {types: []string{"UInt8"}, message: `{"c0":1,"other":"\n` + text + `"}`},
+		"sparse rows":      {types: strings.Fields(strings.Repeat("UInt64 ", 50)), message: sparse.String()},
+		"late values": {types: []string{"UInt8", "FixedString(256)"},
+			message: strings.Repeat(`{"c0":1}`, 20_000) + `{"c1":"a"}`},
+		"wide elements": {types: []string{"Array(FixedString(4096))"},
+			message: `{"c0":[` + strings.Repeat("1,", 1000) + `1]}`},
+		"a variant":     {types: []string{"Variant(String, Array(UInt8))"}, message: `{"c0":"` + text + `"}`},
+		"a dynamic":     {types: []string{"Dynamic"}, message: `{"c0":"` + text + `"}`},
+		"a JSON column": {types: []string{"JSON"}, message: `{"c0":{"a":"` + text + `"}}`},
+		"a dictionary":  {types: []string{"LowCardinality(String)"}, message: `{"c0":"` + text[:1200<<10] + `"}`},
+		"raw":           {mapping.Options{Format: "raw"}, []string{"String"}, text},
+		"parsed by a server": {mapping.Options{Format: "clickhouse:JSONEachRow"}, []string{"UInt8"},
+			`{"c0":1,"other":` + digits + `}`},
+		"Connect's envelope": {mapping.Options{Format: "connect-json"}, []string{"UInt8"},
+			`{"schema":null,"payload":{"c0":1,"other":` + digits + `}}`},
+		"Debezium's": {mapping.Options{Envelope: "debezium"}, []string{"UInt8"},
+			`{"op":"c","after":{"c0":1},"source":` + digits + `}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			mapper, err := mapping.New(c.options)
@@ -98,7 +103,8 @@ func TestAWriterAsksForMemoryBeforeItGrows(t *testing.T) {
 			writer.Unlimit()
 			writer, source.limit = mapper.NewRowWriter(catalog), large
 			writer.Limit(source, 0)
-			if err := writer.Append(t.Context(), rec, 0); err != nil || writer.Size() == 0 || int64(writer.Cap()+writer.EncodingSize()) > source.taken+1<<10 {
+			if err := writer.Append(t.Context(), rec, 0); err != nil || writer.Size() == 0 ||
+				int64(writer.Cap()+writer.EncodingSize()) > source.taken+1<<10 {
 				t.Fatalf("with enough: %d bytes held, %d taken, and %.200v", writer.Cap(), source.taken, err)
 			}
 			if writer.Unlimit(); source.taken != 0 {

@@ -13,7 +13,7 @@ import (
 
 // This file opens the tables of a RowWriter, and creates and extends them for table.create and table.evolve.
 
-// openTable returns a table's target. It asks the Catalog if the writer has none yet.
+// openTable returns a table's target. It queries the Catalog if the writer has none yet.
 func (w *RowWriter) openTable(name dbname.Table) (*target, error) {
 	if t := w.byName[name]; t != nil {
 		return t, nil

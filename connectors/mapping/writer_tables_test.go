@@ -27,9 +27,11 @@ func TestEvolve(t *testing.T) {
 	refuse(t, second, message("{"+many.String()+`"id": 5}`), "1000 columns")
 	s.insert(first)
 	s.insert(second)
-	s.want("SELECT name, type FROM system.columns WHERE database = currentDatabase() AND position > 2", "n Nullable(Int64)",
+	s.want("SELECT name, type FROM system.columns WHERE database = currentDatabase() AND position > 2",
+		"n Nullable(Int64)",
 		"s Nullable(String)", "list Array(Float64)", "o Nullable(String)", "env Nullable(String)", "later Nullable(Bool)")
-	s.want("SELECT * FROM t ORDER BY id", `1 \N \N [] \N \N \N`, `2 \N \N [] \N \N \N`, `3 1 2024-01-15 [1.5,2] {"a": 1} \N \N`, `4 2 \N [] \N x true`)
+	s.want("SELECT * FROM t ORDER BY id", `1 \N \N [] \N \N \N`, `2 \N \N [] \N \N \N`,
+		`3 1 2024-01-15 [1.5,2] {"a": 1} \N \N`, `4 2 \N [] \N x true`)
 }
 
 func TestEvolveMeetsNamesThatMeanMoreToTheServer(t *testing.T) {
@@ -43,7 +45,8 @@ func TestEvolveMeetsNamesThatMeanMoreToTheServer(t *testing.T) {
 
 func TestCreate(t *testing.T) {
 	s := newServer(t)
-	wantError(t, s.newWriter(mapping.Options{Create: true}).Append(t.Context(), message(`{"id": 1}`), 0), fault.Setup, "JSON", "preview")
+	wantError(t, s.newWriter(mapping.Options{Create: true}).Append(t.Context(), message(`{"id": 1}`), 0), fault.Setup,
+		"JSON", "preview")
 	writer := s.newWriter(mapping.Options{Create: true, Format: "raw", From: map[string]string{"at": "timestamp"}})
 	add(t, writer, full("", "x"))
 	s.insert(writer)

@@ -25,10 +25,13 @@ func TestDefaults(t *testing.T) {
 		want         []string
 	}{
 		{"no row has them", column.Native, []string{`{"id": 4}`}, []string{"4  " + fmt.Sprintf(absent, 8, "-1")}},
-		{"every row has the computed one", column.Native, []string{`{"id": 4, "n": 1}`, given, `{"id": 6, "n": 2, "c": null, "at": "", "o": null}`},
-			[]string{"4  " + fmt.Sprintf(absent, 1, "-1"), "5 a [] 0 2020-01-01 00:00:00.000 2020-01-01 3", "6  " + fmt.Sprintf(absent, 2, `\N`)}},
+		{"every row has the computed one", column.Native,
+			[]string{`{"id": 4, "n": 1}`, given, `{"id": 6, "n": 2, "c": null, "at": "", "o": null}`},
+			[]string{"4  " + fmt.Sprintf(absent, 1, "-1"), "5 a [] 0 2020-01-01 00:00:00.000 2020-01-01 3",
+				"6  " + fmt.Sprintf(absent, 2, `\N`)}},
 		{"some rows lack the computed one", column.RowWise, []string{`{"id": 4}`, given, `{"id": 6, "n": null}`},
-			[]string{"4  " + fmt.Sprintf(absent, 8, "-1"), "5 a [] 0 2020-01-01 00:00:00.000 2020-01-01 3", "6  " + fmt.Sprintf(absent, 12, "-1")}},
+			[]string{"4  " + fmt.Sprintf(absent, 8, "-1"), "5 a [] 0 2020-01-01 00:00:00.000 2020-01-01 3",
+				"6  " + fmt.Sprintf(absent, 12, "-1")}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newServer(t)
@@ -51,7 +54,8 @@ func TestLongRunsOfDefaults(t *testing.T) {
 	run := strings.Repeat(`{"id": 1}`, 10_000)
 	addText(t, writer, run, `{"c": "y", "at": 0}`, run)
 	s.insert(writer)
-	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY id", "0 y 1970-01-01 00:00:00 1", "1 x 2026-03-04 23:30:00 20000")
+	s.want("SELECT *, count() FROM t GROUP BY ALL ORDER BY id", "0 y 1970-01-01 00:00:00 1",
+		"1 x 2026-03-04 23:30:00 20000")
 }
 
 func TestRowsOfNothingButDefaults(t *testing.T) {
@@ -85,7 +89,8 @@ func TestTimeThatFilesTheRowIsRequired(t *testing.T) {
 
 func TestTimeThatFilesTheRowThroughADefault(t *testing.T) {
 	s := newServer(t)
-	s.table("t", "id UInt8, at DateTime('UTC'), day Date DEFAULT toDate(at) + 0 * id").Columns[1].KeyColumnsDerived = []string{"day"}
+	table := s.table("t", "id UInt8, at DateTime('UTC'), day Date DEFAULT toDate(at) + 0 * id")
+	table.Columns[1].KeyColumnsDerived = []string{"day"}
 	writer := s.newWriter(mapping.Options{})
 	refuse(t, writer, message(`{"id": 1}`), `column "at"`, "1970")
 	refuse(t, writer, message(`{"id": 1, "at": "", "day": null}`), `column "at"`, "1970")
@@ -169,7 +174,8 @@ func TestRepeatedRowsGiveWhatTheFirstDoes(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "a UInt8 DEFAULT 7, b String, `o.c` UInt8")
 	writer := s.newWriter(mapping.Options{})
-	for _, text := range []string{`{"a":1,"b":"x"}`, `{"b":[1],"a":null}`, `{"x":{"a":9},"o":{"c":3,"y":0},"a":2}`, `{"A":4}`} {
+	texts := []string{`{"a":1,"b":"x"}`, `{"b":[1],"a":null}`, `{"x":{"a":9},"o":{"c":3,"y":0},"a":2}`, `{"A":4}`}
+	for _, text := range texts {
 		for range 600 {
 			addText(t, writer, text)
 			refuse(t, writer, message(text[:len(text)-1]), "cut off")
@@ -216,7 +222,8 @@ func TestLimits(t *testing.T) {
 }
 
 func TestSmallMessagesCannotClaimMuchMemory(t *testing.T) {
-	writer := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "f FixedString(100000)", "a Array(FixedString(100000))"))
+	writer := newMapper(t, mapping.Options{}).NewRowWriter(describe("n UInt8", "f FixedString(100000)",
+		"a Array(FixedString(100000))"))
 	refuse(t, writer, message(strings.Repeat(`{"n": 1}`, 10_000)+`{"f": 1}`), "256 MiB")
 	refuse(t, writer, message(`{"a": [`+strings.Repeat("1,", 10_000)+`1]}`), "256 MiB")
 	if addText(t, writer, `{"n": 1}`); writer.Size() < 100_000 || writer.Cap() > 1<<20 {
@@ -251,7 +258,8 @@ func TestStats(t *testing.T) {
 }
 
 func TestRejectUnknown(t *testing.T) {
-	writer := newMapper(t, mapping.Options{RejectUnknown: true}).NewRowWriter(describe("a UInt8", "p Array(Tuple(x UInt8))"))
+	writer := newMapper(t, mapping.Options{RejectUnknown: true}).NewRowWriter(describe("a UInt8",
+		"p Array(Tuple(x UInt8))"))
 	refuse(t, writer, message(`{"a": 1, "b": 2}`), `field "b"`, "fields.unknown")
 	refuse(t, writer, message(`{"p": [{"x": 1, "y": 2}]}`), `field "p.y"`)
 	addText(t, writer, `{"a": 1, "p": [{"x": 1}]}`)

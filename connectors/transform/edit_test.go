@@ -8,7 +8,8 @@ import (
 
 func TestReshapeByPathAndInAnyLetterCase(t *testing.T) {
 	for _, c := range []struct{ edits, message, want string }{
-		{"drop context.ip", `{"context": {"IP": "1", "os": "x"}, "context.ip": "2", "ip": "3"}`, `{"context":{"os":"x"},"ip":"3"}`},
+		{"drop context.ip", `{"context": {"IP": "1", "os": "x"}, "context.ip": "2", "ip": "3"}`,
+			`{"context":{"os":"x"},"ip":"3"}`},
 		{"drop email", `{"Email": "a", "email": "b", "id": 1}`, `{"id":1}`},
 		{"drop email, phone,fax", `{"email": "a", "phone": "b", "fax": "c", "id": 1}`, `{"id":1}`},
 		{`drop "a,b" $['c.d']`, `{"a,b": 1, "a": 2, "c.d": 3, "c": {"d": 4}}`, `{"a":2,"c":{"d": 4}}`},
@@ -19,18 +20,21 @@ func TestReshapeByPathAndInAnyLetterCase(t *testing.T) {
 		{"drop log.email", `{"log": "[INFO] started"}`, `{"log":"[INFO] started"}`},
 		{"keep ID user.name", `{"id": 1, "user": {"Name": "a", "email": "b"}, "ip": "c"}`, `{"id":1,"user":{"Name":"a"}}`},
 		{"keep id user.name", `{"id": 1, "user": "a@example.com"}`, `{"id":1}`},
-		{"mask user.email n ok tags o none", `{"user": {"EMAIL": "a"}, "n": 1.5, "ok": true, "tags": [1], "o": {"a": 1}, "none": null}`,
+		{"mask user.email n ok tags o none",
+			`{"user": {"EMAIL": "a"}, "n": 1.5, "ok": true, "tags": [1], "o": {"a": 1}, "none": null}`,
 			`{"user":{"EMAIL":""},"n":0.0,"ok":false,"tags":[],"o":{},"none":null}`},
 		{"mask-with -1 n s", `{"n": 7, "s": "x"}`, `{"n":-1,"s":"-1"}`},
 		{"mask-with a,b n, s,t", `{"n": "x", "s": "x", "t": "x"}`, `{"n":"a,b","s":"a,b","t":"a,b"}`},
 		{"drop u.email", `{"u": [["Email", "a"], {"value": "b", "key": "email"}, ["n", "email"]]}`, `{"u":[["n","email"]]}`},
 		{"mask u.user.email", `{"u": [{"key": "user.email", "value": "a"}, ["user", {"email": "b"}]]}`,
 			`{"u":[{"key":"user.email","value":""},["user",{"email":""}]]}`},
-		{"keep u.n", `{"u": [["n", "a"], ["e", "x"], {"key": "e", "value": "x"}, {"key": "n", "value": "b"}]}`, `{"u":[["n","a"],{"key":"n","value":"b"}]}`},
+		{"keep u.n", `{"u": [["n", "a"], ["e", "x"], {"key": "e", "value": "x"}, {"key": "n", "value": "b"}]}`,
+			`{"u":[["n","a"],{"key":"n","value":"b"}]}`},
 		{"drop p.email", `{"p": "\ufeff{\"email\": \"a\"}"}`, `{"p":"{}"}`},
 		{"cast A.n int32", `{"a": {"n": "7"}}`, `{"a":{"n":7}}`},
 		{"read-time w epoch-ms %Y-%m-%d; write-time w Monday", `{"w": "2024-03-15"}`, `{"w":"Friday"}`},
-		{`read-time w epoch-ms "dd.MM.yyyy HH:mm"; write-time w "Q1 %Y%m%d %H"`, `{"w": "15.03.2024 10:20"}`, `{"w":"Q1 20240315 10"}`},
+		{`read-time w epoch-ms "dd.MM.yyyy HH:mm"; write-time w "Q1 %Y%m%d %H"`, `{"w": "15.03.2024 10:20"}`,
+			`{"w":"Q1 20240315 10"}`},
 	} {
 		wantRow(t, c.edits, c.message, c.want)
 	}

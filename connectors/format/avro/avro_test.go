@@ -48,8 +48,10 @@ const money = `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`
 
 func TestIntoColumns(t *testing.T) {
 	chtest.NewDB(t).Needs(t, "25.3", "Variant")
-	l := ft.NewLoader(t, "ts DateTime64(9, 'UTC'), price Decimal(9, 2), v Variant(Int32, String), _offset UInt64", ft.Keys{"format": "avro",
-		"format.schema": recordOf("R", "ts", logical("long", "timestamp-millis"), "price", money, "v", `["null","string","int"]`)})
+	l := ft.NewLoader(t, "ts DateTime64(9, 'UTC'), price Decimal(9, 2), v Variant(Int32, String), _offset UInt64",
+		ft.Keys{"format": "avro",
+			"format.schema": recordOf("R", "ts", logical("long", "timestamp-millis"), "price", money, "v",
+				`["null","string","int"]`)})
 	start := long(1700000000123) + text("\xff\x6a")
 	l.Add(ft.Record(start+long(0)), ft.Record(start+long(1)+text("7")), ft.Record(start+long(2)+long(7)))
 	l.Refuse(ft.Record(long(0)+text("\x7f\xff\xff\xff")+long(0)), `column "price"`, "out of range")
@@ -66,16 +68,22 @@ func TestTypes(t *testing.T) {
 		{logical("long", "timestamp-nanos"), long(1), `"1970-01-01T00:00:00.000000001Z"`, "DateTime64(9, 'UTC')"},
 		{logical("long", "local-timestamp-millis"), long(1), `"1970-01-01T00:00:00.001"`, "DateTime64(3, 'UTC')"},
 		{logical("long", "unheard-of"), long(5), `5`, "Int64"},
-		{`{"type":"long","connect.name":"io.debezium.time.MicroTimestamp"}`, long(1), `"1970-01-01T00:00:00.000001Z"`, "DateTime64(6, 'UTC')"},
+		{`{"type":"long","connect.name":"io.debezium.time.MicroTimestamp"}`, long(1), `"1970-01-01T00:00:00.000001Z"`,
+			"DateTime64(6, 'UTC')"},
 		{logical("bytes", "big-decimal"), text(text("\x07\xcf") + long(3)), `1.999`, "String"},
-		{`{"type":"fixed","name":"F","size":16,"logicalType":"uuid"}`, "0123456789abcdef", `"30313233-3435-3637-3839-616263646566"`, "UUID"},
-		{`{"type":"fixed","name":"F","size":9,"logicalType":"decimal","precision":21,"scale":1}`, "\x01" + strings.Repeat("\x00", 8),
+		{`{"type":"fixed","name":"F","size":16,"logicalType":"uuid"}`, "0123456789abcdef",
+			`"30313233-3435-3637-3839-616263646566"`, "UUID"},
+		{`{"type":"fixed","name":"F","size":9,"logicalType":"decimal","precision":21,"scale":1}`,
+			"\x01" + strings.Repeat("\x00", 8),
 			`1844674407370955161.6`, "Decimal(21, 1)"},
 		{`{"type":"fixed","name":"F","size":12,"logicalType":"duration"}`, "\x01\x00\x00\x00\x02\x00\x00\x00\x03\x00\x00\x00",
 			`{"months":1,"days":2,"milliseconds":3}`, "Tuple(months UInt32, days UInt32, milliseconds UInt32)"},
-		{recordOf("io.debezium.data.VariableScaleDecimal", "scale", `"int"`, "value", `"bytes"`), long(2) + text("\x07\xcf"), `19.99`, "String"},
-		{`{"type":"array","items":"int"}`, long(-2) + long(2) + long(1) + long(2) + long(1) + long(3) + long(0), `[1,2,3]`, "Array(Int32)"},
-		{`["null",{"type":"enum","name":"E","symbols":["a","b"]}]`, long(1) + long(1), `"b"`, "LowCardinality(Nullable(String))"},
+		{recordOf("io.debezium.data.VariableScaleDecimal", "scale", `"int"`, "value", `"bytes"`),
+			long(2) + text("\x07\xcf"), `19.99`, "String"},
+		{`{"type":"array","items":"int"}`, long(-2) + long(2) + long(1) + long(2) + long(1) + long(3) + long(0), `[1,2,3]`,
+			"Array(Int32)"},
+		{`["null",{"type":"enum","name":"E","symbols":["a","b"]}]`, long(1) + long(1), `"b"`,
+			"LowCardinality(Nullable(String))"},
 		{`["string","null","long"]`, long(2) + long(1), `1`, "Variant(Int64, String)"},
 		{`["int","long"]`, long(1) + long(1), `1`, "String"},
 		{recordOf("a.List", "n", `"int"`, "next", `["null","List"]`), long(1) + long(1) + long(2) + long(0),
@@ -96,13 +104,16 @@ func TestVersionsAndReferences(t *testing.T) {
 	registry := ft.NewRegistry(t, sr.TypeAvro, recordOf("R", "id", `"int"`))
 	registry.SeedSchema("place", 1, 10, sr.Schema{Schema: recordOf("geo.Place", "city", `"string"`)})
 	place := []sr.SchemaReference{{Name: "geo.Place", Subject: "place", Version: 1}}
-	registry.SeedSchema("trip", 1, 11, sr.Schema{Schema: recordOf("Trip", "id", `"long"`, "to", `"geo.Place"`), References: place})
+	registry.SeedSchema("trip", 1, 11, sr.Schema{Schema: recordOf("Trip", "id", `"long"`, "to", `"geo.Place"`),
+		References: place})
 	registry.SeedSchema("t-value", 2, 2, sr.Schema{Schema: recordOf("R", "note", `["null","string"]`, "id", `"long"`)})
 	registry.SeedSchema("t-value", 3, 3, sr.Schema{Schema: `["geo.Place","Trip"]`,
 		References: append(place, sr.SchemaReference{Name: "Trip", Subject: "trip", Version: 1})})
-	l := ft.NewLoader(t, "id Int64", ft.Keys{"format": "avro", "schema.registry.url": registry.URL(), "table.evolve": "true"})
+	l := ft.NewLoader(t, "id Int64", ft.Keys{"format": "avro", "schema.registry.url": registry.URL(),
+		"table.evolve": "true"})
 	for _, message := range [][]byte{
-		ft.Framed(1, long(1)), ft.Framed(2, long(1)+text("x")+long(2)), ft.Framed(1, long(3)), ft.Framed(3, long(1)+long(4)+text("Oslo")),
+		ft.Framed(1, long(1)), ft.Framed(2, long(1)+text("x")+long(2)), ft.Framed(1, long(3)),
+		ft.Framed(3, long(1)+long(4)+text("Oslo")),
 	} {
 		l.Add(ft.Record(message))
 		l.Flush()
@@ -130,7 +141,8 @@ func container(t testing.TB, schema string, codec ocf.Codec, rows ...any) []byte
 }
 
 func codecs() map[string]ocf.Codec {
-	return map[string]ocf.Codec{"deflate": ocf.DeflateCodec(1), "snappy": ocf.SnappyCodec(), "zstandard": ocf.MustZstdCodec(nil, nil)}
+	return map[string]ocf.Codec{"deflate": ocf.DeflateCodec(1), "snappy": ocf.SnappyCodec(),
+		"zstandard": ocf.MustZstdCodec(nil, nil)}
 }
 
 // file lays out a container file by hand, with the same block over and over.
@@ -147,7 +159,8 @@ func TestContainerFiles(t *testing.T) {
 		ft.WantRows(t, d, ft.Record(whole), `"a" "b" "c"`)
 		ft.WantFault(t, d, ft.Record(whole[:len(whole)-1]), fault.BadRecord, "malformed Avro")
 	}
-	const bzipped = "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\xf7\xde\xde\xad\x00\x00\x00\x41\x00\x10\x00\x20\x00\x20\x00\x21\x00\x82\xb1\x77\x24\x53\x85\x09\x0f\x7d\xed\xea\xd0"
+	const bzipped = "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\xf7\xde\xde\xad\x00\x00\x00\x41" +
+		"\x00\x10\x00\x20\x00\x20\x00\x21\x00\x82\xb1\x77\x24\x53\x85\x09\x0f\x7d\xed\xea\xd0"
 	ft.WantRows(t, d, ft.Record(file(`"string"`, "bzip2", 1, bzipped, 2)), `"a" "a"`)
 	ft.WantFault(t, d, ft.Record(file(`"int"`, "xz", 1, "x", 1)), fault.BadRecord, `"xz"`, "deflate")
 	ft.WantFault(t, d, ft.Record(file(`"int"`, "null", 1, long(1)+long(2), 1)), fault.BadRecord, "left over")
@@ -160,14 +173,16 @@ func TestCompressionBombs(t *testing.T) {
 		testbed.Must(t, err)
 		var rows int
 		out := format.Builder{Row: func(*format.Value) error { rows++; return nil }}
-		err = avro.Container("").NewDecoder().Decode(t.Context(), ft.Record(file(`"string"`, name, 1, string(megabyte), 100)), &out)
+		err = avro.Container("").NewDecoder().Decode(t.Context(),
+			ft.Record(file(`"string"`, name, 1, string(megabyte), 100)), &out)
 		if fault.KindOf(err) != fault.BadRecord || !strings.Contains(err.Error(), "32 MiB") || rows != 31 {
 			t.Errorf("%s: %v after %d rows", name, err, rows)
 		}
 	}
 	block, err := ocf.DeflateCodec(1).Compress(make([]byte, record.MaxMessageBytes+1))
 	testbed.Must(t, err)
-	ft.WantFault(t, avro.Container("").NewDecoder(), ft.Record(file(`"int"`, "deflate", 1, string(block), 1)), fault.BadRecord, "32 MiB")
+	ft.WantFault(t, avro.Container("").NewDecoder(), ft.Record(file(`"int"`, "deflate", 1, string(block), 1)),
+		fault.BadRecord, "32 MiB")
 }
 
 func TestFalseClaimsCostLittle(t *testing.T) {
@@ -202,9 +217,11 @@ func TestFalseClaimsCostLittle(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	schema := recordOf("R", "id", `"long"`, "price", money, "tags", `{"type":"map","values":{"type":"array","items":["null","float","string"]}}`,
+	schema := recordOf("R", "id", `"long"`, "price", money, "tags",
+		`{"type":"map","values":{"type":"array","items":["null","float","string"]}}`,
 		"big", logical("bytes", "big-decimal"), "next", `["null","R",{"type":"enum","name":"E","symbols":["a"]}]`)
-	row := long(1) + text("\x07") + long(1) + text("k") + long(1) + long(2) + text("v") + long(0) + long(0) + text(text("\x01")+long(1)) + long(0)
+	row := long(1) + text("\x07") + long(1) + text("k") + long(1) + long(2) + text("v") + long(0) + long(0) +
+		text(text("\x01")+long(1)) + long(0)
 	seeds := [][]byte{[]byte(row), []byte(file(schema, "null", 1, row, 2))}
 	for _, codec := range codecs() {
 		seeds = append(seeds, container(f, `"string"`, codec, "a", "b", "c"))

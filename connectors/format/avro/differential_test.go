@@ -37,14 +37,22 @@ func (g *generator) scalar() sample {
 		sample{`"double"`, func() any { return g.NormFloat64() * float64(g.Bits()) }},
 		sample{`"string"`, func() any { return g.Text() }},
 		sample{`"bytes"`, func() any { return []byte(g.Text() + "\x00") }},
-		sample{`{"type":"fixed","name":"` + g.name() + `","size":3}`, func() any { return []byte{0, 'a', byte(g.IntN(128))} }},
-		sample{`{"type":"enum","name":"` + g.name() + `","symbols":["x","y","z"]}`, func() any { return ft.Pick(g.Random, "x", "y", "z") }},
+		sample{`{"type":"fixed","name":"` + g.name() + `","size":3}`, func() any {
+			return []byte{0, 'a', byte(g.IntN(128))}
+		}},
+		sample{`{"type":"enum","name":"` + g.name() + `","symbols":["x","y","z"]}`, func() any {
+			return ft.Pick(g.Random, "x", "y", "z")
+		}},
 		sample{logical("int", "date"), instant},
 		sample{logical("long", "timestamp-millis"), instant},
 		sample{logical("long", "timestamp-micros"), instant},
-		sample{logical("string", "uuid"), func() any { return fmt.Sprintf("%08x-0000-4000-8000-%012x", g.Uint32(), g.Int64N(1<<48)) }},
+		sample{logical("string", "uuid"), func() any {
+			return fmt.Sprintf("%08x-0000-4000-8000-%012x", g.Uint32(), g.Int64N(1<<48))
+		}},
 		sample{money, func() any { return big.NewRat(g.Bits()%1e9, 100) }},
-		sample{`{"type":"bytes","logicalType":"decimal","precision":38,"scale":10}`, func() any { return big.NewRat(g.Bits(), 100) }},
+		sample{`{"type":"bytes","logicalType":"decimal","precision":38,"scale":10}`, func() any {
+			return big.NewRat(g.Bits(), 100)
+		}},
 	)
 }
 
@@ -52,7 +60,9 @@ func (g *generator) sample(depth int) sample {
 	switch choice := g.IntN(7); {
 	case choice == 0:
 		inner := g.scalar()
-		return sample{ft.Pick(g.Random, `["null",`+inner.schema+`]`, `[`+inner.schema+`,"null"]`), func() any { return ft.Pick(g.Random, nil, inner.value()) }}
+		return sample{ft.Pick(g.Random, `["null",`+inner.schema+`]`, `[`+inner.schema+`,"null"]`), func() any {
+			return ft.Pick(g.Random, nil, inner.value())
+		}}
 	case depth == 0 || choice > 3:
 		return g.scalar()
 	case choice == 1:

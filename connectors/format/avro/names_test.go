@@ -10,10 +10,13 @@ import (
 
 // Records spread over dotted columns, at any depth and through the branches of unions. An underscore leads into none.
 func TestNamesAsServer(t *testing.T) {
-	item := recordOf("Item", "sku", `"string"`, "unit_price", `"long"`, "size", recordOf("Size", "w", `"int"`, "h", `"int"`))
-	head := recordOf("Head", "no", `"string"`, "tags", `{"type":"array","items":"string"}`, "by", recordOf("By", "user_id", `["null","long"]`))
+	item := recordOf("Item", "sku", `"string"`, "unit_price", `"long"`, "size",
+		recordOf("Size", "w", `"int"`, "h", `"int"`))
+	head := recordOf("Head", "no", `"string"`, "tags", `{"type":"array","items":"string"}`, "by",
+		recordOf("By", "user_id", `["null","long"]`))
 	schema := recordOf("Row", "id", `"int"`, "head", head, "items", `{"type":"array","items":`+item+`}`,
-		"extra", `["null",`+recordOf("Extra", "note", `"string"`)+`]`, "first_name", `"string"`, "any", `["null","long","string"]`)
+		"extra", `["null",`+recordOf("Extra", "note", `"string"`)+
+			`]`, "first_name", `"string"`, "any", `["null","long","string"]`)
 	choices := [][]string{
 		{"`head.no` String", "head_no String"},
 		{"`head.tags` Array(String)", "head_tags Array(String)"},
@@ -35,9 +38,11 @@ func TestNamesAsServer(t *testing.T) {
 				for i := range items {
 					items[i] = map[string]any{"sku": r.Text(), "unit_price": r.Bits(), "size": map[string]any{"w": i, "h": id}}
 				}
-				rows = append(rows, map[string]any{"id": id, "items": items, "first_name": r.Text(), "any": ft.Pick[any](r, nil, r.Bits(), r.Text()),
+				rows = append(rows, map[string]any{"id": id, "items": items, "first_name": r.Text(),
+					"any":   ft.Pick[any](r, nil, r.Bits(), r.Text()),
 					"extra": ft.Pick[any](r, nil, map[string]any{"note": r.Text()}),
-					"head":  map[string]any{"no": r.Text(), "tags": []any{r.Text(), "t"}, "by": map[string]any{"user_id": ft.Pick[any](r, nil, r.Bits())}}})
+					"head": map[string]any{"no": r.Text(), "tags": []any{r.Text(), "t"},
+						"by": map[string]any{"user_id": ft.Pick[any](r, nil, r.Bits())}}})
 			}
 			file := container(t, schema, nil, rows...)
 			l := ft.NewLoader(t, strings.Join(columns, ", "), ft.Keys{"format": "avro", "format.framing": "container"})

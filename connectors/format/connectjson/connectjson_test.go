@@ -10,14 +10,17 @@ import (
 )
 
 const (
-	price  = `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2","connect.decimal.precision":"9"}`
+	price = `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal",` +
+		`"parameters":{"scale":"2","connect.decimal.precision":"9"}`
 	day    = `"type":"int32","name":"org.apache.kafka.connect.data.Date"`
-	schema = `{"type":"struct","fields":[{"field":"id","type":"int16"},{"field":"price",` + price + `},{"field":"day",` + day + `,"optional":true},` +
+	schema = `{"type":"struct","fields":[{"field":"id","type":"int16"},{"field":"price",` + price + `},{"field":"day",` +
+		day + `,"optional":true},` +
 		`{"field":"at","type":"int64","name":"org.apache.kafka.connect.data.Timestamp"},{"field":"blob","type":"bytes"},` +
 		`{"field":"history","type":"map","keys":{` + day + `},"values":{"type":"array","items":{` + price + `}}},` +
 		`{"field":"any","type":"struct","name":"io.debezium.data.VariableScaleDecimal"}]}`
-	payload = `{"id":1,"price":"B88=","day":-3186,"at":1000,"blob":"aGk=","history":[[1,["/2o="]]],"any":{"scale":3,"value":"B88="}}`
-	plain   = `{"type":"struct","fields":[{"field":"id","type":"int32"}]}`
+	payload = `{"id":1,"price":"B88=","day":-3186,"at":1000,"blob":"aGk=",` +
+		`"history":[[1,["/2o="]]],"any":{"scale":3,"value":"B88="}}`
+	plain = `{"type":"struct","fields":[{"field":"id","type":"int32"}]}`
 )
 
 func message(schema, payload string) string {
@@ -27,11 +30,13 @@ func message(schema, payload string) string {
 func TestLogicalTypes(t *testing.T) {
 	l := ft.NewLoader(t, "", ft.Keys{"format": "connect-json", "table.create": "true"})
 	l.Add(ft.Record(message(schema, payload)), ft.Record(message(schema, payload)))
-	l.Add(ft.Record("{\n \"payload\": "+payload+",\n \"schema\": "+schema+"\n}"), ft.Record(ft.Framed(1, message(schema, payload))))
+	l.Add(ft.Record("{\n \"payload\": "+payload+",\n \"schema\": "+schema+"\n}"),
+		ft.Record(ft.Framed(1, message(schema, payload))))
 	l.Refuse(ft.Record(message(schema, `{"price":"1.5"}`)), `field "price"`, "base64")
 	l.WantColumns("id Int16", "price Decimal(9, 2)", "day Nullable(Date32)", "at DateTime64(3, 'UTC')", "blob String",
 		"history Map(Date32, Array(Decimal(9, 2)))", "any String")
-	l.Want("SELECT count(), * FROM t GROUP BY ALL", "4 1 19.99 1961-04-12 1970-01-01 00:00:01.000 hi {'1970-01-02':[-1.5]} 1.999")
+	l.Want("SELECT count(), * FROM t GROUP BY ALL",
+		"4 1 19.99 1961-04-12 1970-01-01 00:00:01.000 hi {'1970-01-02':[-1.5]} 1.999")
 }
 
 func TestMessages(t *testing.T) {

@@ -97,9 +97,11 @@ func TestSameAsServer(t *testing.T) {
 	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "'", `\'`)
 	for id := range 500 {
 		// The dots keep spaces from the ends of cells, which the library does not always quote.
-		cells := []string{fmt.Sprint(id), r.Text() + ".", ft.Pick(r, `\N`, fmt.Sprint(r.Bits())), r.Text() + ".", "2026-01-02 03:04:05"}
+		cells := []string{fmt.Sprint(id), r.Text() + ".", ft.Pick(r, `\N`, fmt.Sprint(r.Bits())), r.Text() + ".",
+			"2026-01-02 03:04:05"}
 		testbed.Must(t, w.Write(cells))
-		fmt.Fprintf(&escaped, "%s\t%s\t%s\t%s\t%s\n", cells[0], escape.Replace(cells[1]), cells[2], escape.Replace(cells[3]), cells[4])
+		fmt.Fprintf(&escaped, "%s\t%s\t%s\t%s\t%s\n", cells[0], escape.Replace(cells[1]), cells[2],
+			escape.Replace(cells[3]), cells[4])
 	}
 	w.Flush()
 	for name, data := range map[string][]byte{"csv": quoted.Bytes(), "tsv": escaped.Bytes()} {

@@ -12,8 +12,10 @@ import (
 // The server writes random rows, and then both read them.
 func TestReadsWhatTheServerWrites(t *testing.T) {
 	db := chtest.NewDB(t)
-	const columns = "id UInt32, user_id Int64, `head.no` String, head_no Nullable(String), tags Array(String), counts Array(Nullable(Int32)), " +
-		"labels Map(String, Array(UInt8)), by_number Map(Int16, String), pairs Array(Tuple(Int8, String)), days Array(Date), " +
+	const columns = "id UInt32, user_id Int64, `head.no` String, head_no Nullable(String), tags Array(String), " +
+		"counts Array(Nullable(Int32)), " +
+		"labels Map(String, Array(UInt8)), by_number Map(Int16, String), pairs Array(Tuple(Int8, String)), " +
+		"days Array(Date), " +
 		"ok Array(Bool), ratio Float64, price Decimal(9, 2), `items.sku` Array(String), `items.n` Array(UInt8)"
 	for seed := range 6 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -22,10 +24,12 @@ func TestReadsWhatTheServerWrites(t *testing.T) {
 			var rows []string
 			for id := range 15 {
 				rows = append(rows, fmt.Sprintf("(%d, %d, %s, %s, [%s, %s], [%d, NULL], map(%s, [1, 2]), map(-3, %s), [(-1, %s)], "+
-					"[toDate(%d)], [true, false], %g, '%d.25', [%s], [7])", id, r.Bits(), text(), ft.Pick(r, "NULL", text()), text(), text(),
+					"[toDate(%d)], [true, false], %g, '%d.25', [%s], [7])", id, r.Bits(), text(), ft.Pick(r, "NULL", text()), text(),
+					text(),
 					int32(r.Bits()), text(), text(), text(), r.IntN(30000), r.NormFloat64(), r.IntN(1000), text()))
 			}
-			db.Exec("CREATE OR REPLACE TABLE source ("+columns+") ENGINE Memory", "INSERT INTO source VALUES "+strings.Join(rows, ", "))
+			db.Exec("CREATE OR REPLACE TABLE source ("+columns+") ENGINE Memory",
+				"INSERT INTO source VALUES "+strings.Join(rows, ", "))
 			data := db.Text("SELECT * FROM source FORMAT CSVWithNames") + "\n"
 			l := ft.NewLoader(t, columns, ft.Keys{"format": "csv", "format.header": "true"})
 			l.Add(ft.Record(data))

@@ -16,7 +16,8 @@ import (
 	"millrace/internal/testbed"
 )
 
-const table = "id Int32, name String, _version UInt64, _deleted UInt8 ENGINE ReplacingMergeTree(_version, _deleted) ORDER BY "
+const table = "id Int32, name String, _version UInt64, _deleted UInt8 " +
+	"ENGINE ReplacingMergeTree(_version, _deleted) ORDER BY "
 
 type row struct {
 	ID   int32  `avro:"id"`
@@ -62,15 +63,18 @@ func jsonConverter(name string, schemas bool) converter {
 	const id = `{"field":"id","type":"int32"}`
 	return converter{ft.Keys{"format": name}, func(e event) []byte {
 		return wrap(`{"field":"after","type":"struct","optional":true,"fields":[`+id+`,{"field":"name","type":"string"}]}`,
-			fmt.Sprintf(`{"before":%s,"after":%s,"source":{"ts_ms":%[4]d},"op":%[3]q,"ts_ms":%[4]d}`, jsonRow(e.Before), jsonRow(e.After), e.Op, e.Millis))
+			fmt.Sprintf(`{"before":%s,"after":%s,"source":{"ts_ms":%[4]d},"op":%[3]q,"ts_ms":%[4]d}`, jsonRow(e.Before),
+				jsonRow(e.After), e.Op, e.Millis))
 	}, func(n int32) []byte { return wrap(id, fmt.Sprintf(`{"id":%d}`, n)) }}
 }
 
 func avroConverter(t *testing.T) converter {
 	const envelope = `{"type":"record","name":"Envelope","namespace":"db.t","fields":[
-		{"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"int"},{"name":"name","type":"string"}]}]},
+		{"name":"before","type":["null",{"type":"record","name":"Value",
+			"fields":[{"name":"id","type":"int"},{"name":"name","type":"string"}]}]},
 		{"name":"after","type":["null","Value"]},{"name":"op","type":"string"},{"name":"ts_ms","type":"long"}]}`
-	registry := ft.NewRegistry(t, sr.TypeAvro, envelope, `{"type":"record","name":"Key","fields":[{"name":"id","type":"int"}]}`)
+	registry := ft.NewRegistry(t, sr.TypeAvro, envelope,
+		`{"type":"record","name":"Key","fields":[{"name":"id","type":"int"}]}`)
 	return converter{ft.Keys{"format": "avro", "schema.registry.url": registry.URL()}, func(e event) []byte {
 		body, err := avro.MustParse(envelope).Encode(&e)
 		testbed.Must(t, err)
@@ -80,13 +84,15 @@ func avroConverter(t *testing.T) converter {
 
 func protobufConverter(t *testing.T) converter {
 	registry := ft.NewRegistry(t, sr.TypeProtobuf,
-		`syntax = "proto3"; message Envelope { Value before = 1; Value after = 2; string op = 4; message Value { int32 id = 1; string name = 2; } }`,
+		`syntax = "proto3"; message Envelope { Value before = 1; Value after = 2; string op = 4; `+
+			`message Value { int32 id = 1; string name = 2; } }`,
 		`syntax = "proto3"; message Key { int32 id = 1; }`)
 	return converter{ft.Keys{"format": "protobuf", "schema.registry.url": registry.URL()}, func(e event) []byte {
 		body := []byte{0}
 		for i, r := range []*row{e.Before, e.After} {
 			if r != nil {
-				body = append(append(body, byte((i+1)<<3|2), byte(4+len(r.Name)), 0x08, byte(r.ID), 0x12, byte(len(r.Name))), r.Name...)
+				body = append(append(body, byte((i+1)<<3|2), byte(4+len(r.Name)), 0x08, byte(r.ID), 0x12, byte(len(r.Name))),
+					r.Name...)
 			}
 		}
 		return ft.Framed(1, append(body, 0x22, 1, e.Op[0]))
@@ -100,8 +106,9 @@ func (c converter) loader(t *testing.T, columns string) *ft.Loader {
 
 func converters(t *testing.T) map[string]converter {
 	return map[string]converter{
-		"json": jsonConverter("json", false), "json with schemas": jsonConverter("json", true), "connect-json": jsonConverter("connect-json", true),
-		"avro": avroConverter(t), "protobuf": protobufConverter(t),
+		"json": jsonConverter("json", false), "json with schemas": jsonConverter("json", true),
+		"connect-json": jsonConverter("connect-json", true),
+		"avro":         avroConverter(t), "protobuf": protobufConverter(t),
 	}
 }
 
@@ -192,5 +199,6 @@ func TestOtherEvents(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	ft.Fuzz(f, []format.Format{plain}, []byte(`{"op":"u","before":{"a":[1]},"after":{"a":["__debezium_unavailable_value"]}}`))
+	ft.Fuzz(f, []format.Format{plain},
+		[]byte(`{"op":"u","before":{"a":[1]},"after":{"a":["__debezium_unavailable_value"]}}`))
 }

@@ -31,7 +31,8 @@ type event struct {
 func (e event) texts() []string { return []string{e.id, e.tenant, e.name, e.properties} }
 
 func (e event) json(at string) string {
-	return fmt.Sprintf(`{"id":%q,"tenant":%q,"name":%q,"properties":%q,"value":%.2f,"at":%s}`, e.id, e.tenant, e.name, e.properties, e.value, at)
+	return fmt.Sprintf(`{"id":%q,"tenant":%q,"name":%q,"properties":%q,"value":%.2f,"at":%s}`, e.id, e.tenant, e.name,
+		e.properties, e.value, at)
 }
 
 func (e event) time() string { return e.at.Format(time.DateTime + ".000") }
@@ -49,7 +50,8 @@ func (e event) protobuf() []byte {
 	for i, text := range e.texts() {
 		b = protowire.AppendString(append(b, byte(i+1)<<3|2), text)
 	}
-	at := binary.AppendUvarint(append(binary.AppendUvarint([]byte{1 << 3}, uint64(e.at.Unix())), 2<<3), uint64(e.at.Nanosecond()))
+	at := binary.AppendUvarint(append(binary.AppendUvarint([]byte{1 << 3}, uint64(e.at.Unix())), 2<<3),
+		uint64(e.at.Nanosecond()))
 	return protowire.AppendBytes(append(protowire.AppendFixed32(append(b, 5<<3|5), math.Float32bits(e.value)), 6<<3|2), at)
 }
 
@@ -58,10 +60,13 @@ const (
 {"name":"name","type":"string"},{"name":"properties","type":"string"},{"name":"value","type":"float"},
 {"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}}%s]}`
 	protoEvent = `syntax = "proto3"; import "google/protobuf/timestamp.proto";
-message Event { string id = 1; string tenant = 2; string name = 3; string properties = 4; float value = 5; google.protobuf.Timestamp at = 6; }`
-	connectEvent = `{"type":"struct","fields":[{"type":"string","optional":false,"field":"id"},{"type":"string","optional":false,"field":"tenant"},` +
+message Event { string id = 1; string tenant = 2; string name = 3; string properties = 4;
+  float value = 5; google.protobuf.Timestamp at = 6; }`
+	connectEvent = `{"type":"struct","fields":[{"type":"string","optional":false,"field":"id"},` +
+		`{"type":"string","optional":false,"field":"tenant"},` +
 		`{"type":"string","optional":false,"field":"name"},{"type":"string","optional":false,"field":"properties"},` +
-		`{"type":"float","optional":false,"field":"value"},{"type":"int64","name":"org.apache.kafka.connect.data.Timestamp","field":"at"}]}`
+		`{"type":"float","optional":false,"field":"value"},` +
+		`{"type":"int64","name":"org.apache.kafka.connect.data.Timestamp","field":"at"}]}`
 )
 
 type workload struct {
@@ -86,7 +91,8 @@ func workloads(t testing.TB) []workload {
 		{"protobuf", ft.Keys{"format": "protobuf", registry: ft.NewRegistry(t, sr.TypeProtobuf, protoEvent).URL()},
 			func(e event) []byte { return append(ft.Framed(1, "\x00"), e.protobuf()...) }},
 		{"csv", ft.Keys{"format": "csv", "format.columns": columns}, func(e event) []byte {
-			return fmt.Appendf(nil, `%s,%s,%s,"%s",%.2f,%s`, e.id, e.tenant, e.name, strings.ReplaceAll(e.properties, `"`, `""`), e.value, e.time())
+			return fmt.Appendf(nil, `%s,%s,%s,"%s",%.2f,%s`, e.id, e.tenant, e.name,
+				strings.ReplaceAll(e.properties, `"`, `""`), e.value, e.time())
 		}},
 		{"tsv", ft.Keys{"format": "tsv", "format.columns": columns}, func(e event) []byte {
 			return fmt.Appendf(nil, "%s\t%.2f\t%s", strings.Join(e.texts(), "\t"), e.value, e.time())
@@ -115,15 +121,24 @@ func (w workload) filler(t testing.TB, rows int) func() {
 	config, err := ft.Parse(w.keys)
 	testbed.Must(t, err)
 	writer := config.Mapper.NewRowWriter(telemetry{table: &column.Table{Zone: time.UTC, Columns: []column.Def{
-		{Name: "id", Type: "UUID"}, {Name: "tenant", Type: "LowCardinality(String)"}, {Name: "name", Type: "LowCardinality(String)"},
-		{Name: "properties", Type: "String"}, {Name: "value", Type: "Float32"}, {Name: "at", Type: "DateTime64(3)"}, {Name: "_deleted", Type: "UInt8"},
+		{Name: "id", Type: "UUID"}, {Name: "tenant", Type: "LowCardinality(String)"},
+		{Name: "name", Type: "LowCardinality(String)"},
+		{Name: "properties", Type: "String"}, {Name: "value", Type: "Float32"}, {Name: "at", Type: "DateTime64(3)"},
+		{Name: "_deleted", Type: "UInt8"},
 	}}})
 	r, records := ft.NewRandom(1), make([]*record.Record, rows)
 	for i := range records {
-		properties := fmt.Sprintf(`{"path":"/api/v2/invoices/%06d","status":200,"region":"eu-west-1","session":"%016x","latency_ms":%d}`,
+		properties := fmt.Sprintf(`{"path":"/api/v2/invoices/%06d","status":200,"region":"eu-west-1",`+
+			`"session":"%016x","latency_ms":%d}`,
 			r.IntN(1e6), r.Uint64(), r.IntN(1000))
-		records[i] = ft.Record(w.encode(event{uuid.NewMD5(uuid.Nil, []byte(properties)).String(), fmt.Sprint("tenant-", r.IntN(200)),
-			ft.Pick(r, "view", "click", "checkout"), properties, float32(r.IntN(1e5)) / 100, time.UnixMilli(1700000000000 + r.Int64N(3e9)).UTC()}))
+		records[i] = ft.Record(w.encode(event{
+			id:         uuid.NewMD5(uuid.Nil, []byte(properties)).String(),
+			tenant:     fmt.Sprint("tenant-", r.IntN(200)),
+			name:       ft.Pick(r, "view", "click", "checkout"),
+			properties: properties,
+			value:      float32(r.IntN(1e5)) / 100,
+			at:         time.UnixMilli(1700000000000 + r.Int64N(3e9)).UTC(),
+		}))
 	}
 	ctx := t.Context()
 	return func() {

@@ -55,14 +55,17 @@ func FuzzSameAsEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		`{"a": [1, -0.5e+3, true, false, null], "b\n": {"": "\ud83d\ude00 \ud83d \u00e9\/"}}`, "[\n\t\"a \\\" b\" ,\r\n{ } ]",
 		`{"props":"{\"a\":\"b\",\"c\":\"\\\"d\\\\\",\"long enough to fill words\":[\"\",\"\"]}","n":1}`,
-		`[1,12,1234567,12345678,123456789,10:]`, `[1,12,1234567,12345678,123456789,10]`, `01`, `-`, `1.`, `1.e1`, `1e`, `.5`, `+1`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `[1}`, `"\x"`, `"\u12"`, `"\u+123"`, "\"a\tb\"", `"open`, `tru`, `1 2`, ``,
+		`[1,12,1234567,12345678,123456789,10:]`, `[1,12,1234567,12345678,123456789,10]`, `01`, `-`, `1.`, `1.e1`, `1e`,
+		`.5`, `+1`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `[1}`, `"\x"`, `"\u12"`, `"\u+123"`, "\"a\tb\"", `"open`, `tru`, `1 2`,
+		``,
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var b format.Builder
 		err := json.Parse("", text, &b)
-		if strings.Contains(text, "NaN") || strings.Contains(text, "Infinity") || strings.Count(text, "[")+strings.Count(text, "{") > format.MaxDepth {
+		mayBeTooDeep := strings.Count(text, "[")+strings.Count(text, "{") > format.MaxDepth
+		if strings.Contains(text, "NaN") || strings.Contains(text, "Infinity") || mayBeTooDeep {
 			return
 		}
 		if valid := reference.Valid([]byte(text)); valid != (err == nil) {
@@ -84,7 +87,10 @@ func FuzzSameAsEncodingJSON(f *testing.F) {
 // A decoder that has learned one row's template must read any other as a fresh one does.
 func FuzzRowTemplate(f *testing.F) {
 	const row = `{"id":1, "a rather long name" : [2],"s\n":"x"}`
-	for _, seed := range []string{row, row + row, `{"id":1}`, `{"id": 1, "b":2}`, `{}`, `{"id":1,}`, row[:len(row)-1] + `,"z":0}`, row[:30]} {
+	seeds := []string{
+		row, row + row, `{"id":1}`, `{"id": 1, "b":2}`, `{}`, `{"id":1,}`, row[:len(row)-1] + `,"z":0}`, row[:30],
+	}
+	for _, seed := range seeds {
 		f.Add(row, seed)
 		f.Add(seed, row)
 	}
@@ -119,11 +125,11 @@ func FuzzRowTemplate(f *testing.F) {
 
 // Strings are read in words and windows, so each special character is tried at each place in them.
 func TestSpecialCharactersAtEveryPlace(t *testing.T) {
-	pieces := []string{`\"`, `\\`, `\n`, `\u0041`, `"`, `\`, "\n", "é", "!", "#", "]"}
+	fragments := []string{`\"`, `\\`, `\n`, `\u0041`, `"`, `\`, "\n", "é", "!", "#", "]"}
 	for padding := range 2*64 + 2 {
 		for _, gap := range []int{0, 1, 2, 5, 21} {
-			for _, first := range pieces {
-				for _, second := range pieces {
+			for _, first := range fragments {
+				for _, second := range fragments {
 					text := `["` + strings.Repeat("a", padding) + first + strings.Repeat(`\"b`, gap) + second + `",1234567890123456]`
 					var b format.Builder
 					if err := json.Parse("", text, &b); reference.Valid([]byte(text)) != (err == nil) ||

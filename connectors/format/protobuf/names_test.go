@@ -20,7 +20,8 @@ import (
 func wantAsServer(t *testing.T, l *ft.Loader, schema string, data []byte) {
 	t.Helper()
 	if l.AtLeast(t, "26.7") {
-		l.WantAsServer("SETTINGS format_schema_source = 'string', format_schema_message_name = 'Row', format_schema = '"+schema+"' FORMAT Protobuf", data)
+		l.WantAsServer("SETTINGS format_schema_source = 'string', format_schema_message_name = 'Row', format_schema = '"+
+			schema+"' FORMAT Protobuf", data)
 		return
 	}
 	// These releases read only files, and keep the types of all of them in one namespace.
@@ -70,9 +71,11 @@ func (g *generator) columns(d protoreflect.MessageDescriptor, dots bool) (column
 		var parts []namedType
 		switch {
 		case field.IsMap() && g.IntN(2) == 0:
-			parts = []namedType{{name + "_key", "Array(" + g.typeOf(field.MapKey()) + ")"}, {name + "_value", "Array(" + g.typeOf(field.MapValue()) + ")"}}
+			parts = []namedType{{name + "_key", "Array(" + g.typeOf(field.MapKey()) + ")"},
+				{name + "_value", "Array(" + g.typeOf(field.MapValue()) + ")"}}
 		case field.IsMap():
-			parts = []namedType{{name, fmt.Sprintf(ft.Pick(g.Random, "Map(%s, %s)", "Array(Tuple(key %s, value %s))"), g.typeOf(field.MapKey()), g.typeOf(field.MapValue()))}}
+			parts = []namedType{{name, fmt.Sprintf(ft.Pick(g.Random, "Map(%s, %s)", "Array(Tuple(key %s, value %s))"),
+				g.typeOf(field.MapKey()), g.typeOf(field.MapValue()))}}
 		case field.Message() != nil && g.IntN(4) > 0:
 			for _, inner := range g.columns(field.Message(), false) {
 				separator := "_"
@@ -121,8 +124,9 @@ func TestNamesAsServer(t *testing.T) {
 			g.declare("Row", "int32 id = 1; ", 10, 3)
 			schema := proto3 + "enum Color { RED = 0; GREEN = 1; BLUE = 2; } " + g.schema.String()
 			row, data := g.rows(t, schema)
-			l := ft.NewLoader(t, declared(g.columns(row, true)), ft.Keys{"format": "protobuf", "format.framing": "length-prefixed",
-				"format.schema": schema, "format.message": "Row", "fields.unknown": "reject"})
+			l := ft.NewLoader(t, declared(g.columns(row, true)),
+				ft.Keys{"format": "protobuf", "format.framing": "length-prefixed",
+					"format.schema": schema, "format.message": "Row", "fields.unknown": "reject"})
 			l.Add(ft.Record(data))
 			wantAsServer(t, l, schema, data)
 		})
@@ -131,19 +135,23 @@ func TestNamesAsServer(t *testing.T) {
 
 func TestAmbiguousNamesAsServer(t *testing.T) {
 	const schema = proto3 + `message H { string no = 1; string b_c = 2; string b_d = 3; } message B { string c = 1; }
-		message T { int64 seconds = 1; } message Row { int32 id = 1; H head = 2; optional string head_no = 3; H a = 4; B a_b = 5;
+		message T { int64 seconds = 1; }
+		message Row { int32 id = 1; H head = 2; optional string head_no = 3; H a = 4; B a_b = 5;
 		string user_name = 6; int32 price = 7; map<string, string> labels = 8; }`
 	g := &generator{Random: ft.NewRandom(1), sparse: true}
 	_, data := g.rows(t, schema)
-	l := ft.NewLoader(t, "id Int32, head_no String, a_b_c String, a_b_d String, `user.name` String, price_value Int32, head_other String DEFAULT 'd'",
+	l := ft.NewLoader(t, "id Int32, head_no String, a_b_c String, a_b_d String, `user.name` String, "+
+		"price_value Int32, head_other String DEFAULT 'd'",
 		ft.Keys{"format": "protobuf", "format.framing": "length-prefixed", "format.schema": schema, "format.message": "Row"})
 	l.Add(ft.Record(data))
 	wantAsServer(t, l, schema, data)
 }
 
 func TestPartsOfWellKnownTypes(t *testing.T) {
-	l := ft.NewLoader(t, "at_seconds Int64, `at.nanos` Int32, took Tuple(seconds Int64, nanos Int32), took_nanos Int32, zero Tuple(value Int32), "+
-		"zero_value Int32, unset_value String DEFAULT 'none', day_year UInt16, opens_hours UInt8, opens_seconds UInt8, more_at_seconds Array(Int64)",
+	l := ft.NewLoader(t, "at_seconds Int64, `at.nanos` Int32, took Tuple(seconds Int64, nanos Int32), "+
+		"took_nanos Int32, zero Tuple(value Int32), "+
+		"zero_value Int32, unset_value String DEFAULT 'none', day_year UInt16, opens_hours UInt8, opens_seconds UInt8, "+
+		"more_at_seconds Array(Int64)",
 		ft.Keys{"format": "protobuf", "format.schema": wellKnown})
 	l.Add(ft.Record(wellKnownMessage + nested(3, number(1, 4)) + nested(9) + nested(9, nested(1, number(1, 8)))))
 	l.Want("SELECT * FROM t", "1700000000 5 (-1,-500000000) -500000000 (4) 4 none 1961 9 0 [0,8]")
@@ -179,19 +187,23 @@ func TestOneof(t *testing.T) {
 		{"", "", "body JSON", `{"text":"hi"}|{"point":{"email":"a@b","x":5}}|{}`},
 	} {
 		t.Run(c.oneof+" "+c.columns, func(t *testing.T) {
-			l := ft.NewLoader(t, "", ft.Keys{"format": "protobuf", "format.schema": withOneof, "format.oneof": c.oneof, "reshape.1": c.reshape})
+			l := ft.NewLoader(t, "", ft.Keys{"format": "protobuf", "format.schema": withOneof, "format.oneof": c.oneof,
+				"reshape.1": c.reshape})
 			if strings.Contains(c.columns, "JSON") {
 				l.Needs(t, "25.8", "JSON")
 			}
-			l.AnyType().Exec("CREATE TABLE t (id Int32, " + c.columns + ") ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000")
+			l.AnyType().Exec("CREATE TABLE t (id Int32, " + c.columns +
+				") ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000")
 			l.Add(ft.Record(withText), ft.Record(withPoint), ft.Record(number(1, 3)))
-			l.Want("SELECT * EXCEPT id FROM t ORDER BY id SETTINGS output_format_json_quote_64bit_integers = 0", strings.Split(c.want, "|")...)
+			l.Want("SELECT * EXCEPT id FROM t ORDER BY id SETTINGS output_format_json_quote_64bit_integers = 0",
+				strings.Split(c.want, "|")...)
 		})
 	}
 }
 
 func TestColumnsMadeForOneofs(t *testing.T) {
-	l := ft.NewLoader(t, "", ft.Keys{"format": "protobuf", "format.schema": withOneof, "format.oneof": "indexed", "table.create": "true"})
+	l := ft.NewLoader(t, "", ft.Keys{"format": "protobuf", "format.schema": withOneof, "format.oneof": "indexed",
+		"table.create": "true"})
 	l.Add(ft.Record(withText))
 	l.Want("SELECT id, body_0.text FROM t", "1 hi")
 }

@@ -52,9 +52,12 @@ func wantFailure(t *testing.T, l *ft.Loader, rec *record.Record, phrase string) 
 
 func TestGUIDInHeaders(t *testing.T) {
 	fake := ft.NewRegistry(t, sr.TypeAvro, schema)
-	fake.SeedSchema("t-key", 1, 2, sr.Schema{Schema: `{"type":"record","name":"K","fields":[{"name":"name","type":"string"}]}`})
-	l := ft.NewLoader(t, "id Int32, name String", ft.Keys{"format": "avro", "schema.registry.url": fake.URL(), "column.name.from": "key.name"})
-	rec := withHeaders("\x0e", "__value_schema_id", guidOf(t, fake.URL(), "t-value"), "__key_schema_id", guidOf(t, fake.URL(), "t-key"))
+	const keySchema = `{"type":"record","name":"K","fields":[{"name":"name","type":"string"}]}`
+	fake.SeedSchema("t-key", 1, 2, sr.Schema{Schema: keySchema})
+	l := ft.NewLoader(t, "id Int32, name String",
+		ft.Keys{"format": "avro", "schema.registry.url": fake.URL(), "column.name.from": "key.name"})
+	rec := withHeaders("\x0e", "__value_schema_id", guidOf(t, fake.URL(), "t-value"), "__key_schema_id",
+		guidOf(t, fake.URL(), "t-key"))
 	rec.Key = []byte("\x02k")
 	l.Add(rec, withHeaders("\x10", "__value_schema_id", "\x00\x00\x00\x00\x01"), ft.Record(ft.Framed(1, "\x12")))
 	l.Refuse(withHeaders("\x0e", "__value_schema_id", "\x010123456789abcdef"), "no schema 30313233-")
@@ -77,7 +80,8 @@ func TestContexts(t *testing.T) {
 	fake.SeedSchema("place", 1, 2, sr.Schema{Schema: fmt.Sprintf(place, "wrong")})
 	fake.SeedSchema("shop.NamedAfterItsRecord", 1, 3, sr.Schema{Schema: `"int"`})
 	fake.SeedSchema(":.eu:place", 1, 2, sr.Schema{Schema: fmt.Sprintf(place, "zip")})
-	fake.SeedSchema(":.eu:t-value", 1, 1, sr.Schema{Schema: outer, References: []sr.SchemaReference{{Name: "Place", Subject: "place", Version: 1}}})
+	fake.SeedSchema(":.eu:t-value", 1, 1,
+		sr.Schema{Schema: outer, References: []sr.SchemaReference{{Name: "Place", Subject: "place", Version: 1}}})
 	d := open(t, fake.URL()).NewDecoder()
 	ft.WantRows(t, d, seven(1, 0), `{"to":{"zip":7}}`)
 	ft.WantRows(t, d, seven(3, 0), `7`)
@@ -106,13 +110,15 @@ func serveApicurio(t *testing.T, base string, replies map[string]string) string 
 
 func TestApicurio(t *testing.T) {
 	for _, c := range []struct{ given, served, content string }{
-		{"/apis/registry/v2", "/apis/registry/v2", ""}, {"/apis/ccompat/v7", "/apis/registry/v2", ""}, {"/apis/registry/v3", "/apis/registry/v3", "/content"},
+		{"/apis/registry/v2", "/apis/registry/v2", ""}, {"/apis/ccompat/v7", "/apis/registry/v2", ""},
+		{"/apis/registry/v3", "/apis/registry/v3", "/content"},
 	} {
 		url := serveApicurio(t, c.served, map[string]string{
-			"/ids/globalIds/7":                                       `{"type":"record","name":"R","fields":[{"name":"to","type":"Place"}]}`,
-			"/ids/globalIds/7/references":                            `[{"groupId":null,"artifactId":"place","version":"1","name":"Place"}]`,
-			"/groups/default/artifacts/place/versions/1" + c.content: `{"type":"record","name":"Place","fields":[{"name":"zip","type":"int"}]}`,
-			"/ids/contentIds/7":                                      schema,
+			"/ids/globalIds/7":            `{"type":"record","name":"R","fields":[{"name":"to","type":"Place"}]}`,
+			"/ids/globalIds/7/references": `[{"groupId":null,"artifactId":"place","version":"1","name":"Place"}]`,
+			"/groups/default/artifacts/place/versions/1" + c.content: `{"type":"record","name":"Place",` +
+				`"fields":[{"name":"zip","type":"int"}]}`,
+			"/ids/contentIds/7": schema,
 		})
 		l := ft.NewLoader(t, "id Int32, `to.zip` Int32, keyed Int32", ft.Keys{"format": "avro", "format.framing": "apicurio",
 			"schema.registry.url": url + c.given, "column.keyed.from": "key.id"})
@@ -123,7 +129,8 @@ func TestApicurio(t *testing.T) {
 	}
 
 	url := serveApicurio(t, "/apis/registry/v2", map[string]string{"/ids/globalIds/7": twoMessages})
-	l := ft.NewLoader(t, "id Int32, s String", ft.Keys{"format": "protobuf", "format.framing": "apicurio", "schema.registry.url": url + "/apis/registry/v2"})
+	l := ft.NewLoader(t, "id Int32, s String",
+		ft.Keys{"format": "protobuf", "format.framing": "apicurio", "schema.registry.url": url + "/apis/registry/v2"})
 	wantFailure(t, l, withHeaders("\x08\x01", "apicurio.value.globalId", strings.Repeat("\x00", 7)+"\x09"), "no schema 9")
 	l.Add(ft.Record("\x00"+apicurioID+"\x03\x0a\x01B\x08\x01"), ft.Record("\x00"+apicurioID+"\x0a\x01x"),
 		withHeaders("\x08\x02", "apicurio.value.globalId", apicurioID, "apicurio.protobuf.type", "B"))
@@ -142,7 +149,8 @@ func singleObject(t *testing.T, text string, value any) *record.Record {
 
 func TestSingleObject(t *testing.T) {
 	spelledOut := strings.Replace(schema, `"type":"int"`, `"doc": "any", "type": {"type": "int"}`, 1)
-	l := ft.NewLoader(t, "id Int32", ft.Keys{"format": "avro", "format.framing": "single-object", "format.schema": spelledOut})
+	l := ft.NewLoader(t, "id Int32", ft.Keys{"format": "avro", "format.framing": "single-object",
+		"format.schema": spelledOut})
 	l.Add(singleObject(t, schema, map[string]any{"id": 7}))
 	wantFailure(t, l, singleObject(t, `"int"`, 7), "fingerprint is 7275d51a3f395c8f")
 	l.Want("SELECT * FROM t", "7")
@@ -166,7 +174,8 @@ func TestAMismatchFailsTheTaskUntilARecordIsDecoded(t *testing.T) {
 		{ft.Keys{"format": "json"}, ft.Record(`{"id":7}`), seven(1, 0), "schema.registry.url"},
 		{ft.Keys{"format": "json"}, ft.Record(`{"id":7}`), ft.Record("\x08\x07"), "set format"},
 		{ft.Keys{"format": "json"}, ft.Record(`{"id":7}`), ft.Record("\x1f\x8b\x08\x00"), "set format"},
-		{ft.Keys{"format": "connect-json"}, ft.Record(`{"schema":null,"payload":{"id":7}}`), ft.Record(`{"id":7}`), "format=json"},
+		{ft.Keys{"format": "connect-json"}, ft.Record(`{"schema":null,"payload":{"id":7}}`), ft.Record(`{"id":7}`),
+			"format=json"},
 		{ft.Keys{"format": "csv", "format.columns": "id"}, ft.Record("7"), seven(1, 0), "schema.registry.url"},
 	} {
 		l := ft.NewLoader(t, "id Int32", c.keys)

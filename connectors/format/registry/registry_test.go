@@ -73,7 +73,8 @@ func TestLoginTLSAndPath(t *testing.T) {
 		switch text := fmt.Sprint(err); {
 		case c.cause == "" && (len(columns) != 1 || columns[0].Type != "Int32"):
 			t.Errorf("%s: got %v, %v", c.url, columns, err)
-		case c.cause != "" && (fault.KindOf(err) != fault.Setup || !strings.Contains(text, c.cause) || strings.Contains(text, "s3cret")):
+		case c.cause != "" && (fault.KindOf(err) != fault.Setup || !strings.Contains(text, c.cause) ||
+			strings.Contains(text, "s3cret")):
 			t.Errorf("%s: got %v, want a setup fault with %q", c.url, err, c.cause)
 		}
 	}
@@ -83,7 +84,8 @@ func TestToken(t *testing.T) {
 	fake := srfake.New(srfake.WithAuth("Bearer abc"))
 	defer fake.Close()
 	fake.SeedSchema("t-value", 1, 1, sr.Schema{Schema: schema})
-	l := ft.NewLoader(t, "id Int32", ft.Keys{"format": "avro", "schema.registry.url": fake.URL(), "schema.registry.token": "abc"})
+	l := ft.NewLoader(t, "id Int32", ft.Keys{"format": "avro", "schema.registry.url": fake.URL(),
+		"schema.registry.token": "abc"})
 	l.Add(seven(1, 0))
 	l.Want("SELECT id FROM t", "7")
 }
