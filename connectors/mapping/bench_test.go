@@ -38,13 +38,15 @@ func narrowMessage(g generator) string {
 }
 
 func telemetry() workload {
-	return workload{name: "telemetry", catalog: describe("id UUID", "tenant LowCardinality(String)", "name LowCardinality(String)",
+	return workload{name: "telemetry", catalog: describe("id UUID", "tenant LowCardinality(String)",
+		"name LowCardinality(String)",
 		"payload String", "value Float32", "time DateTime64(3)"),
 		message: func(g generator) string {
 			payload := fmt.Sprintf(`{"path":"/products/%d","referrer":"%s","browser":"%s","country":"DE","session":%d}`,
 				g.IntN(1e5), g.event(), pick(g, "firefox", "chrome", "safari"), g.IntN(1e9))
 			return fmt.Sprintf(`{"id":"%s","tenant":"tenant-%d","name":"%s","payload":%q,"value":%.3f,"time":"%s"}`,
-				uuid.NewMD5(uuid.Nil, []byte(payload)), g.IntN(200), g.event(), payload, g.Float64()*1000, g.recent("2006-01-02 15:04:05.000"))
+				uuid.NewMD5(uuid.Nil, []byte(payload)), g.IntN(200), g.event(), payload, g.Float64()*1000,
+				g.recent("2006-01-02 15:04:05.000"))
 		}}
 }
 
@@ -63,7 +65,9 @@ func wide(name string, fields int) workload {
 		{"Array(UInt16)", func(g generator) string {
 			return "[" + g.list(8, func(int) string { return fmt.Sprint(g.IntN(1e4)) }) + "]"
 		}},
-		{"Tuple(city String, zip UInt32)", func(g generator) string { return fmt.Sprintf(`{"city":"%s","zip":%d}`, g.event(), g.IntN(1e5)) }},
+		{"Tuple(city String, zip UInt32)", func(g generator) string {
+			return fmt.Sprintf(`{"city":"%s","zip":%d}`, g.event(), g.IntN(1e5))
+		}},
 		{"Map(String, String)", func(g generator) string {
 			return "{" + g.list(4, func(i int) string { return fmt.Sprintf(`"key%d":"%s"`, i, g.event()) }) + "}"
 		}},
@@ -91,21 +95,23 @@ func (w workload) records(n int) []*record.Record {
 	return records
 }
 
-func fill(t testing.TB, sheet *mapping.RowWriter, records []*record.Record) {
+func fill(t testing.TB, writer *mapping.RowWriter, records []*record.Record) {
 	ctx := t.Context()
-	sheet.Reset()
+	writer.Reset()
 	for _, rec := range records {
-		if err := sheet.Append(ctx, rec, 0); err != nil && fault.KindOf(err) != fault.BadRecord {
+		if err := writer.Append(ctx, rec, 0); err != nil && fault.KindOf(err) != fault.BadRecord {
 			t.Fatal(err)
 		}
 	}
 }
 
 func TestNoAllocationForEachRecord(t *testing.T) {
-	for _, w := range []workload{{name: "narrow", catalog: narrowTable, message: narrowMessage}, telemetry(), wide("wide", 50)} {
-		sheet, records := newMapper(t, w.options).NewRowWriter(w.catalog), w.records(1000)
-		if n := testing.AllocsPerRun(2, func() { fill(t, sheet, records) }); n > 100 || sheet.Rows()[0].Len() != len(records) {
-			t.Errorf("%s: %v allocations for %d rows", w.name, n, sheet.Rows()[0].Len())
+	narrow := workload{name: "narrow", catalog: narrowTable, message: narrowMessage}
+	for _, w := range []workload{narrow, telemetry(), wide("wide", 50)} {
+		writer, records := newMapper(t, w.options).NewRowWriter(w.catalog), w.records(1000)
+		n := testing.AllocsPerRun(2, func() { fill(t, writer, records) })
+		if n > 100 || writer.Rows()[0].Len() != len(records) {
+			t.Errorf("%s: %v allocations for %d rows", w.name, n, writer.Rows()[0].Len())
 		}
 	}
 }
@@ -126,16 +132,17 @@ func BenchmarkRow(b *testing.B) {
 		{name: "narrow, epoch", catalog: narrowTable, message: func(g generator) string {
 			return fmt.Sprintf(`{"user_id":%d,"event":"%s","time":%d}`, g.IntN(1e6), g.event(), 1700000000000+g.Int64N(3e9))
 		}},
-		{"narrow, offsets", describe("user_id UInt64", "event String", "time DateTime", "_partition UInt32", "_offset UInt64"), mapping.Options{}, narrowMessage},
+		{"narrow, offsets", describe("user_id UInt64", "event String", "time DateTime", "_partition UInt32",
+			"_offset UInt64"), mapping.Options{}, narrowMessage},
 		{"narrow, filtered", narrowTable, mapping.Options{Filter: `event != "view" && user_id > 10`}, narrowMessage},
 		{"narrow, routed", narrowTable, mapping.Options{Table: "{field.event}"}, narrowMessage},
 	} {
 		b.Run(w.name, func(b *testing.B) {
-			sheet := newMapper(b, w.options).NewRowWriter(w.catalog)
+			writer := newMapper(b, w.options).NewRowWriter(w.catalog)
 			records := w.records(2 << 20 / len(w.records(1)[0].Value))
 			for b.Loop() {
-				fill(b, sheet, records)
-				for _, rows := range sheet.Rows() {
+				fill(b, writer, records)
+				for _, rows := range writer.Rows() {
 					whole(rows)
 				}
 			}
@@ -145,22 +152,22 @@ func BenchmarkRow(b *testing.B) {
 }
 
 func BenchmarkSmall(b *testing.B) {
-	b.Run("a new sheet with one row of 500 columns", func(b *testing.B) {
+	b.Run("a new writer with one row of 500 columns", func(b *testing.B) {
 		w := wide("", 500)
 		m, rec := newMapper(b, w.options), w.records(1)[0]
 		for b.Loop() {
-			sheet := m.NewRowWriter(w.catalog)
-			testbed.Must(b, sheet.Append(b.Context(), rec, 0))
-			whole(sheet.Rows()[0])
+			writer := m.NewRowWriter(w.catalog)
+			testbed.Must(b, writer.Append(b.Context(), rec, 0))
+			whole(writer.Rows()[0])
 		}
 	})
 	b.Run("2,000 spans of one row", func(b *testing.B) {
 		w := telemetry()
-		sheet := newMapper(b, w.options).NewRowWriter(w.catalog)
-		fill(b, sheet, w.records(2000))
+		writer := newMapper(b, w.options).NewRowWriter(w.catalog)
+		fill(b, writer, w.records(2000))
 		var spans []column.Span
 		for _, row := range rand.Perm(2000) {
-			spans = append(spans, column.Span{Rows: sheet.Rows()[0], From: row, To: row + 1})
+			spans = append(spans, column.Span{Rows: writer.Rows()[0], From: row, To: row + 1})
 		}
 		for b.Loop() {
 			column.Encode(spans, batchTime)

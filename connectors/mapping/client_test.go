@@ -16,21 +16,23 @@ import (
 func TestWithTheClient(t *testing.T) {
 	s := newServer(t)
 	s.Needs(t, "24.10", "JSON")
-	s.Exec("CREATE TABLE t (id UInt8, n UInt16 DEFAULT id * 2, c LowCardinality(String) DEFAULT 'x', at DateTime('UTC') DEFAULT now(), " +
+	s.Exec("CREATE TABLE t (id UInt8, n UInt16 DEFAULT id * 2, c LowCardinality(String) DEFAULT 'x', " +
+		"at DateTime('UTC') DEFAULT now(), " +
 		"j JSON, items Nested(a UInt8, b String)) ENGINE MergeTree PARTITION BY toDate(at) ORDER BY id " + chtest.Window)
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{s.URL}, Database: s.Name, User: "default"})
 	defer client.Close()
-	sheet := newMapper(t, mapping.Options{Database: s.Name, Evolve: true}).NewRowWriter(client)
+	writer := newMapper(t, mapping.Options{Database: s.Name, Evolve: true}).NewRowWriter(client)
 	for _, text := range []string{
 		`[{"id": 1, "j": {"a": 1}, "c": "y", "added": true}, {"id": 2, "items": [{"a": 1}]}]`,
 		`[{"id": 3, "j": {"a": 2}, "c": "y", "n": 0}, {"id": 4}]`,
 	} {
-		sheet.Reset()
-		addText(t, sheet, text)
-		look, err := client.InspectNow(t.Context(), dbname.Table{Database: s.Name, Name: "t"})
+		writer.Reset()
+		addText(t, writer, text)
+		state, err := client.InspectNow(t.Context(), dbname.Table{Database: s.Name, Name: "t"})
 		testbed.Must(t, err)
-		body := whole(sheet.Rows()[len(sheet.Rows())-1])
-		_, err = client.Insert(t.Context(), clickhouse.Insert{State: look, Token: body.Format, Body: body, Fence: func(context.Context) error { return nil }})
+		body := whole(writer.Rows()[len(writer.Rows())-1])
+		fence := func(context.Context) error { return nil }
+		_, err = client.Insert(t.Context(), clickhouse.Insert{State: state, Token: body.Format, Body: body, Fence: fence})
 		testbed.Must(t, err)
 	}
 	s.want("SELECT * FROM t ORDER BY id",

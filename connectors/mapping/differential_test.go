@@ -30,8 +30,8 @@ type generator struct{ *rand.Rand }
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
-func (g generator) list(most int, item func(i int) string) string {
-	items := make([]string, g.IntN(most+1))
+func (g generator) list(maxLen int, item func(i int) string) string {
+	items := make([]string, g.IntN(maxLen+1))
 	for i := range items {
 		items[i] = item(i)
 	}
@@ -58,8 +58,8 @@ func (g generator) integer(bits int, signed bool) string {
 	return n.String()
 }
 
-func (g generator) digits(most int) string {
-	return strings.ReplaceAll(g.list(most, func(int) string { return fmt.Sprint(g.IntN(10)) }), ",", "")
+func (g generator) digits(maxLen int) string {
+	return strings.ReplaceAll(g.list(maxLen, func(int) string { return fmt.Sprint(g.IntN(10)) }), ",", "")
 }
 
 func (g generator) time(layouts ...string) string {
@@ -78,8 +78,12 @@ func (g generator) scalar() sample {
 	instant := func() string { return g.time(time.RFC3339, time.RFC3339Nano, time.DateTime, "2006-01-02 15:04:05.000") }
 	day := func() string { return g.time(time.DateOnly) }
 	return pick(g,
-		sample{fmt.Sprint(map[bool]string{true: "Int", false: "UInt"}[signed], bits), func() string { return maybeQuoted(g.integer(bits, signed)) }, true, true},
-		sample{pick(g, "Float32", "Float64"), func() string { return maybeQuoted(fmt.Sprint(float64(g.IntN(1<<16)-1<<15) / 8)) }, false, true},
+		sample{fmt.Sprint(map[bool]string{true: "Int", false: "UInt"}[signed], bits), func() string {
+			return maybeQuoted(g.integer(bits, signed))
+		}, true, true},
+		sample{pick(g, "Float32", "Float64"), func() string {
+			return maybeQuoted(fmt.Sprint(float64(g.IntN(1<<16)-1<<15) / 8))
+		}, false, true},
 		sample{fmt.Sprintf("Decimal(%d, %d)", precision, scale), func() string {
 			return maybeQuoted(strings.TrimSuffix(pick(g, "", "-")+"9"+g.digits(precision-scale-1)+"."+g.digits(scale), "."))
 		}, false, false},
@@ -90,7 +94,9 @@ func (g generator) scalar() sample {
 		sample{"UUID", func() string { return `"` + uuid.NewMD5(uuid.Nil, []byte(g.digits(3))).String() + `"` }, true, true},
 		sample{"IPv4", func() string { return fmt.Sprintf(`"10.%d.0.%d"`, g.IntN(256), g.IntN(256)) }, true, true},
 		sample{"IPv6", func() string { return fmt.Sprintf(`"2001:db8::%x"`, g.IntN(1<<16)) }, true, true},
-		sample{pick(g, "Enum8", "Enum16") + "('a' = 0, 'b,c' = 3)", func() string { return pick(g, `"a"`, `"b,c"`) }, true, false},
+		sample{pick(g, "Enum8", "Enum16") + "('a' = 0, 'b,c' = 3)", func() string {
+			return pick(g, `"a"`, `"b,c"`)
+		}, true, false},
 		sample{pick(g, "Date", "Date32"), day, true, true},
 		sample{pick(g, "DateTime", "DateTime('Europe/Berlin')"), instant, false, true},
 		sample{fmt.Sprintf("DateTime64(%d, 'Europe/Berlin')", g.IntN(10)), instant, false, false},
@@ -120,7 +126,9 @@ func (g generator) sample(depth int) sample {
 		return s
 	case choice < 5:
 		element := g.sample(depth - 1)
-		return sample{name: "Array(" + element.name + ")", value: func() string { return "[" + g.list(3, func(int) string { return element.value() }) + "]" }}
+		return sample{name: "Array(" + element.name + ")", value: func() string {
+			return "[" + g.list(3, func(int) string { return element.value() }) + "]"
+		}}
 	case choice < 7:
 		key, value := g.scalar(), g.sample(depth-1)
 		for !key.key {
@@ -137,7 +145,9 @@ func (g generator) sample(depth int) sample {
 		}}
 	case choice < 8:
 		a, b := g.sample(depth-1), g.sample(depth-1)
-		return sample{name: "Tuple(" + a.name + ", " + b.name + ")", value: func() string { return "[" + a.value() + "," + b.value() + "]" }}
+		return sample{name: "Tuple(" + a.name + ", " + b.name + ")", value: func() string {
+			return "[" + a.value() + "," + b.value() + "]"
+		}}
 	case choice < 10:
 		a, b := g.sample(depth-1), g.sample(depth-1)
 		return sample{name: "Tuple(a " + a.name + ", `b c` " + b.name + ")", value: func() string {
@@ -151,18 +161,22 @@ func (g generator) sample(depth int) sample {
 		}}
 	}
 	return pick(g,
-		sample{name: "JSON", value: func() string { return `{"a":` + g.text() + `,"b":{"c":[` + g.integer(32, true) + `]}}` }},
+		sample{name: "JSON", value: func() string {
+			return `{"a":` + g.text() + `,"b":{"c":[` + g.integer(32, true) + `]}}`
+		}},
 		sample{name: "Dynamic", value: func() string {
 			return pick(g, "null", "true", "1.5", g.text(), g.integer(64, true), "[1,null]")
 		}},
-		sample{name: "Ring", value: func() string { return "[" + g.list(3, func(i int) string { return fmt.Sprintf("[%d,-0.5]", i) }) + "]" }},
+		sample{name: "Ring", value: func() string {
+			return "[" + g.list(3, func(i int) string { return fmt.Sprintf("[%d,-0.5]", i) }) + "]"
+		}},
 	)
 }
 
 var timeType = regexp.MustCompile(`\bTime`)
 
 // Each round loads the same rows into two tables, through us and through the server's JSONEachRow.
-// Ours go into several sheets, between bad records, and leave in shuffled spans.
+// Ours go into several writers, between bad records, and leave in shuffled spans.
 func TestSameAsTheServersJSON(t *testing.T) {
 	s := newServer(t)
 	formats := map[string]int{}
@@ -179,7 +193,7 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		}
 		s.table("theirs", columns)
 		s.table("t", columns)
-		sheets := []*mapping.RowWriter{s.sheet(mapping.Options{}), s.sheet(mapping.Options{})}
+		writers := []*mapping.RowWriter{s.newWriter(mapping.Options{}), s.newWriter(mapping.Options{})}
 		var lines []string
 		for id := range pick(g, 4, 40, 400) {
 			fields := []string{fmt.Sprintf(`"id":%d`, id)}
@@ -192,16 +206,16 @@ func TestSameAsTheServersJSON(t *testing.T) {
 				}
 			}
 			g.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
-			row, sheet := "{"+strings.Join(fields, ","), sheets[id%2]
+			row, writer := "{"+strings.Join(fields, ","), writers[id%2]
 			if g.IntN(4) == 0 {
-				refuse(t, sheet, message(pick(g, "", row+"}")+row+`,"last":300}`), "300")
+				refuse(t, writer, message(pick(g, "", row+"}")+row+`,"last":300}`), "300")
 			}
-			addText(t, sheet, row+"}")
+			addText(t, writer, row+"}")
 			lines = append(lines, row+"}")
 		}
 		var spans []column.Span
-		for _, sheet := range sheets {
-			for rows, from := sheet.Rows()[0], 0; from < rows.Len(); from = spans[len(spans)-1].To {
+		for _, writer := range writers {
+			for rows, from := writer.Rows()[0], 0; from < rows.Len(); from = spans[len(spans)-1].To {
 				spans = append(spans, column.Span{Rows: rows, From: from, To: min(rows.Len(), from+pick(g, 0, 1, 3, 150))})
 			}
 		}
@@ -209,8 +223,10 @@ func TestSameAsTheServersJSON(t *testing.T) {
 		body := column.Encode(spans, batchTime)
 		formats[body.Format]++
 		testbed.Must(t, s.send("t", body))
-		s.run("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow\n" + strings.Join(lines, "\n"))
-		ours, theirs := s.Lines("SELECT * FROM t ORDER BY id FORMAT TSV"), s.Lines("SELECT * FROM theirs ORDER BY id FORMAT TSV")
+		s.run("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow\n" +
+			strings.Join(lines, "\n"))
+		ours := s.Lines("SELECT * FROM t ORDER BY id FORMAT TSV")
+		theirs := s.Lines("SELECT * FROM theirs ORDER BY id FORMAT TSV")
 		if len(ours) != len(lines) {
 			t.Fatalf("seed %d: %d rows of %d", seed, len(ours), len(lines))
 		}
@@ -229,11 +245,12 @@ func TestDictionariesOfEachIndexWidth(t *testing.T) {
 	s := newServer(t)
 	for _, distinct := range []int{254, 255, 256, 65_534, 65_535, 65_536} {
 		s.table("t", "id UInt32, v LowCardinality(Nullable(String))")
-		sheet := s.sheet(mapping.Options{})
+		writer := s.newWriter(mapping.Options{})
 		for id := range distinct + 10 {
-			addText(t, sheet, fmt.Sprintf(`{"id": %d, "v": "%s%d"}`, id, strings.Repeat("-", id%distinct%20), id%distinct))
+			addText(t, writer, fmt.Sprintf(`{"id": %d, "v": "%s%d"}`, id, strings.Repeat("-", id%distinct%20), id%distinct))
 		}
-		s.insert(sheet)
-		s.want(fmt.Sprintf("SELECT countIf(v = repeat('-', id %% %[1]d %% 20) || toString(id %% %[1]d)) FROM t", distinct), fmt.Sprint(distinct+10))
+		s.insert(writer)
+		s.want(fmt.Sprintf("SELECT countIf(v = repeat('-', id %% %[1]d %% 20) || toString(id %% %[1]d)) FROM t", distinct),
+			fmt.Sprint(distinct+10))
 	}
 }

@@ -49,7 +49,8 @@ var keyTypes = []struct {
 
 func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 	s := newServer(t)
-	const others = ", seq UInt32, f Nullable(Float32), long String DEFAULT 'none', few LowCardinality(Nullable(String)), pair Tuple(Int8, String)"
+	const others = ", seq UInt32, f Nullable(Float32), long String DEFAULT 'none', " +
+		"few LowCardinality(Nullable(String)), pair Tuple(Int8, String)"
 	for seed := range 3 * len(keyTypes) {
 		r := rand.New(rand.NewPCG(uint64(seed), 0))
 		rows := 300 + r.IntN(3000)
@@ -61,7 +62,8 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 			for j := range pool {
 				pool[j] = typ.value(int64(r.Uint64()) >> (r.IntN(3) * 25))
 			}
-			key, declared, pools = append(key, fmt.Sprint("k", i)), append(declared, fmt.Sprint("k", i, " ", typ.name)), append(pools, pool)
+			key, declared, pools = append(key, fmt.Sprint("k", i)), append(declared,
+				fmt.Sprint("k", i, " ", typ.name)), append(pools, pool)
 		}
 		columns := strings.Join(declared, ", ") + others
 		s.table("sorted", columns)
@@ -69,7 +71,7 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 
 		var spans []column.Span
 		for seq := 0; seq < rows; {
-			sheet := s.sheet(mapping.Options{})
+			writer := s.newWriter(mapping.Options{})
 			for end := min(seq+2+r.IntN(rows), rows); seq < end; seq++ {
 				text := fmt.Sprintf(`{"seq":%d,"pair":[%d,"%d"]`, seq, int8(seq), seq)
 				for i, pool := range pools {
@@ -78,9 +80,9 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 				if r.IntN(3) > 0 {
 					text += fmt.Sprintf(`,"f":%d.5,"few":"%d","long":"%s"`, seq, seq%300, strings.Repeat("x", 3000>>r.IntN(13)))
 				}
-				addText(t, sheet, text+"}")
+				addText(t, writer, text+"}")
 			}
-			spans = append(spans, column.Span{Rows: sheet.Rows()[0], From: r.IntN(2), To: sheet.Rows()[0].Len()})
+			spans = append(spans, column.Span{Rows: writer.Rows()[0], From: r.IntN(2), To: writer.Rows()[0].Len()})
 		}
 		body := column.Encode(spans, batchTime)
 		testbed.Must(t, s.send("t", body))
@@ -101,12 +103,13 @@ func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
 
 func TestBlocksThatAreLeftToTheServer(t *testing.T) {
 	table := describe("id UInt32", "name String", "f Float64", "n Nullable(Int8)", "absent Int8", "list Array(Int8)")
-	for key, extra := range map[string]string{"name": "", "f": "", "n": "", "absent": "", "unknown": "", "id": `,"list":[1]`} {
-		sheet := newMapper(t, mapping.Options{}).NewRowWriter(table)
+	extraFields := map[string]string{"name": "", "f": "", "n": "", "absent": "", "unknown": "", "id": `,"list":[1]`}
+	for key, extra := range extraFields {
+		writer := newMapper(t, mapping.Options{}).NewRowWriter(table)
 		for i := 1000; i > 0; i-- {
-			addText(t, sheet, fmt.Sprintf(`{"id":%[1]d,"name":"%[1]d","f":%[1]d,"n":%d%s}`, i, i%100, extra))
+			addText(t, writer, fmt.Sprintf(`{"id":%[1]d,"name":"%[1]d","f":%[1]d,"n":%d%s}`, i, i%100, extra))
 		}
-		body := whole(sheet.Rows()[0])
+		body := whole(writer.Rows()[0])
 		var payload []byte
 		for part := range body.Sorted([]string{key}) {
 			payload = append(payload, part...)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/connectors/fault"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
 	"millrace/internal/testbed"
@@ -60,7 +61,8 @@ NaN => ! not a number
 -170141183460469231731687303715884105728 => -170141183460469231731687303715884105728
 170141183460469231731687303715884105728 => ! out of range
 # UInt256
-115792089237316195423570985008687907853269984665640564039457584007913129639935 => 115792089237316195423570985008687907853269984665640564039457584007913129639935
+115792089237316195423570985008687907853269984665640564039457584007913129639935 => ` +
+	`115792089237316195423570985008687907853269984665640564039457584007913129639935
 115792089237316195423570985008687907853269984665640564039457584007913129639936 => ! out of range
 -1 => ! out of range
 # Decimal(9, 2)
@@ -78,7 +80,8 @@ NaN => ! not a number
 "99999999999.99" => ! column "v"
 "1,5" => ! not a number
 # Decimal(76, 38)
--12345678901234567890123456789012345678.12345678901234567890123456789012345678 => -12345678901234567890123456789012345678.12345678901234567890123456789012345678
+-12345678901234567890123456789012345678.12345678901234567890123456789012345678 => ` +
+	`-12345678901234567890123456789012345678.12345678901234567890123456789012345678
 0.1 => 0.1
 1e38 => ! out of range
 # Float64
@@ -387,7 +390,8 @@ null => {}
 {"n": 1.5} => ! path n: 1.5
 {"a": {"at": "1961-04-12"}} => ! path a.at
 # JSON(l Array(Tuple(d Nullable(Date32), m Map(String, Decimal(9, 2)), t DateTime64(2, 'UTC'))))
-{"l": [{"d": -1, "m": {"k": -1.005}, "t": 1700000000.129}]} => {"l":[{"d":"1969-12-31","m":{"k":-1.01},"t":"2023-11-14 22:13:20.12"}]}
+{"l": [{"d": -1, "m": {"k": -1.005}, "t": 1700000000.129}]} => ` +
+	`{"l":[{"d":"1969-12-31","m":{"k":-1.01},"t":"2023-11-14 22:13:20.12"}]}
 # Polygon
 [[[0, 0], [1.5, 2]]] => [[(0,0),(1.5,2)]]
 [[[0]]] => ! not 2
@@ -435,19 +439,19 @@ func TestValues(t *testing.T) {
 				t.Skip("the type needs a later release of ClickHouse")
 			}
 			s.table("t", "id UInt32, v "+typeName)
-			sheet := s.sheet(o)
+			writer := s.newWriter(o)
 			var want []string
 			for id, line := range lines[1:] {
 				input, result, _ := strings.Cut(line, " =>")
 				rec := message(fmt.Sprintf(`{"id": %d, "v": %s}`, id, input))
 				if cause, bad := strings.CutPrefix(result, " ! "); bad {
-					refuse(t, sheet, rec, cause)
+					refuse(t, writer, rec, cause)
 					continue
 				}
-				add(t, sheet, rec)
+				add(t, writer, rec)
 				want = append(want, strings.TrimPrefix(result, " "))
 			}
-			s.insert(sheet)
+			s.insert(writer)
 			s.want("SELECT v FROM t ORDER BY id", want...)
 		})
 	}
@@ -457,9 +461,9 @@ func TestTimesWithoutZoneFollowTheServer(t *testing.T) {
 	s := newServer(t)
 	table := s.table("t", "at DateTime")
 	table.Zone = mustZone(t, "America/New_York")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet, `{"at": "2024-07-01 12:00:00"}`, `{"at": "2024-11-03 01:30:00"}`, `{"at": "2024-11-03 02:00:00"}`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer, `{"at": "2024-07-01 12:00:00"}`, `{"at": "2024-11-03 01:30:00"}`, `{"at": "2024-11-03 02:00:00"}`)
+	s.insert(writer)
 	s.want("SELECT toTimeZone(at, 'UTC') FROM t", "2024-07-01 16:00:00", "2024-11-03 05:30:00", "2024-11-03 07:00:00")
 }
 
@@ -473,10 +477,12 @@ func TestVariantsKeepTheKindOfTheValue(t *testing.T) {
 	s := newServer(t)
 	s.Needs(t, "24.10", "Dynamic")
 	s.table("t", "v Variant(Int32, String, Float64), d Dynamic")
-	sheet := s.sheet(mapping.Options{})
-	addText(t, sheet, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`, `{"v": 7.0, "d": 7.0}`)
-	s.insert(sheet)
-	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64", "Float64 Float64")
+	writer := s.newWriter(mapping.Options{})
+	addText(t, writer, `{"v": null, "d": [1]}`, `{"v": "7", "d": "2024-01-15"}`, `{"v": 7, "d": 7}`,
+		`{"v": 7.0, "d": 7.0}`)
+	s.insert(writer)
+	s.want("SELECT variantType(v), dynamicType(d) FROM t", "None Array(Nullable(Int64))", "String String", "Int32 Int64",
+		"Float64 Float64")
 }
 
 func TestTheClientKnowsTheServersRangeForDateTime64(t *testing.T) {
@@ -492,13 +498,14 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 	options := mapping.Options{Overflow: map[string]string{"a": "clamp", "b": "null", "s": "clamp"}}
 	table := describe("a UInt8", "b Array(UInt8)", "c UInt8", "s String")
 	mapper := newMapper(t, options)
-	sheet := mapper.NewRowWriter(table)
-	addText(t, sheet, `{"a": 300, "b": [300, 1, -1]}`, `{"a": 1}`+"\x00")
-	refuse(t, sheet, message(`{"a": 300} {"c": 300}`), "column.c.overflow")
-	if got := sheet.TakeStats().Overflows; got != 3 {
+	writer := mapper.NewRowWriter(table)
+	addText(t, writer, `{"a": 300, "b": [300, 1, -1]}`, `{"a": 1}`+"\x00")
+	refuse(t, writer, message(`{"a": 300} {"c": 300}`), "column.c.overflow")
+	if got := writer.TakeStats().Overflows; got != 3 {
 		t.Errorf("%d overflows were counted", got)
 	}
-	if problems := fmt.Sprint(mapper.Check(table.table)); !strings.Contains(problems, "column.s.overflow: the column is String") {
+	problems := fmt.Sprint(mapper.Check(table.table))
+	if !strings.Contains(problems, "column.s.overflow: the column is String") {
 		t.Error(problems)
 	}
 }
@@ -506,16 +513,17 @@ func TestOverflowsAreCountedForGoodRecords(t *testing.T) {
 func TestABase64DecimalFailsTheTask(t *testing.T) {
 	table := describe("price Decimal(9, 2)", "_version UInt64", "_deleted UInt8")
 	change := func(price string) *record.Record { return message(`{"op": "c", "after": {"price": ` + price + `}}`) }
-	sheet := newMapper(t, mapping.Options{Envelope: mapping.EnvelopeDebezium}).NewRowWriter(table)
+	writer := newMapper(t, mapping.Options{Envelope: formats.EnvelopeDebezium}).NewRowWriter(table)
 	for _, price := range []string{`"B88="`, `"0e12"`, `"AYag"`, `"+123"`, `{"scale": 2, "value": "B88="}`} {
-		wantError(t, sheet.Append(t.Context(), change(price), 0), fault.Setup, price, "decimal.handling.mode")
+		wantError(t, writer.Append(t.Context(), change(price), 0), fault.Setup, price, "decimal.handling.mode")
 	}
-	add(t, sheet, change(`"19.99"`), change(`"1234"`), change(`"-123"`), change(`19.99`))
+	add(t, writer, change(`"19.99"`), change(`"1234"`), change(`"-123"`), change(`19.99`))
 
 	// Without the envelope, a word is only a bad record.
-	sheet = newMapper(t, mapping.Options{}).NewRowWriter(table)
-	wantError(t, sheet.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped", "decimal.handling.mode")
-	refuse(t, sheet, message(`{"price": "none"}`), "not a number")
+	writer = newMapper(t, mapping.Options{}).NewRowWriter(table)
+	wantError(t, writer.Append(t.Context(), message(`{"price": "B88="}`), 0), fault.Setup, "unwrapped",
+		"decimal.handling.mode")
+	refuse(t, writer, message(`{"price": "none"}`), "not a number")
 }
 
 func TestALayoutWithASlipOfLetterCaseIsRefused(t *testing.T) {
@@ -540,9 +548,10 @@ func TestALayoutWithASlipOfLetterCaseIsRefused(t *testing.T) {
 func TestNumbersThatAreNoEpochInTheColumnsUnit(t *testing.T) {
 	s := newServer(t)
 	s.table("t", "at DateTime64(6, 'UTC'), day Nullable(Date32)")
-	sheet := s.sheet(mapping.Options{Overflow: map[string]string{"at": "clamp", "day": "clamp"}})
-	refuse(t, sheet, message(`{"at": 20240506102030}`), "a layout of digits")
-	addText(t, sheet, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`, `{"at": "infinity", "day": -719162}`)
-	s.insert(sheet)
+	writer := s.newWriter(mapping.Options{Overflow: map[string]string{"at": "clamp", "day": "clamp"}})
+	refuse(t, writer, message(`{"at": 20240506102030}`), "a layout of digits")
+	addText(t, writer, `{"at": 253402300799000, "day": 2932896}`, `{"at": 253402214400000, "day": 253402300799}`,
+		`{"at": "infinity", "day": -719162}`)
+	s.insert(writer)
 	s.want("SELECT countIf(at > '2299-01-01'), countIf(day = '2299-12-31'), countIf(day IS NULL) FROM t", "3 2 1")
 }
