@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"millrace/connectors/fault"
@@ -50,24 +49,19 @@ func (a *auditor) readChunk(ctx context.Context, b *bucket, chunk kafka.Chunk) e
 // records and tries once more.
 func (a *auditor) decode(ctx context.Context, b *bucket, rec *record.Record) error {
 	err := a.writer.Append(ctx, rec, rec.Offset)
-	if isOutOfMemory(err) {
+	if memory.IsShort(err) {
 		if err := a.freeWriter(ctx, b); err != nil {
 			return err
 		}
 		err = a.writer.Append(ctx, rec, rec.Offset)
 	}
 	switch {
-	case isOutOfMemory(err):
+	case memory.IsShort(err):
 		return fault.Errorf("%s offset %d: the message has %d bytes: %w", rec.Partition, rec.Offset, rec.Size(), err)
 	case err == nil && a.writer.Booked() > maxWriterBytes:
 		return a.freeWriter(ctx, b)
 	}
 	return err
-}
-
-func isOutOfMemory(err error) bool {
-	_, short := errors.AsType[*memory.ShortError](err)
-	return short
 }
 
 func (a *auditor) openWriter() {

@@ -82,7 +82,7 @@ func (d *Decoder) Decode(ctx context.Context, chunk kafka.Chunk, rules Rules) (s
 	if replay := rules.Replay; replay != nil {
 		var err error
 		rules.repeats, err = d.config.Repeats.find(ctx, d.source, chunk.Partition.Topic, d.config.Connector, replay.Until)
-		if IsOutOfMemory(err) {
+		if memory.IsShort(err) {
 			return d.Fail(chunk, OutOfMemoryBefore(chunk.From, err))
 		}
 		if err != nil {
@@ -144,7 +144,7 @@ func (d *Decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, rules Ru
 		if err == nil {
 			continue
 		}
-		if IsOutOfMemory(err) {
+		if memory.IsShort(err) {
 			err = &MemoryError{error: err, Offset: rec.Offset, Size: rec.Size(), First: d.records == recordsBefore+1}
 		}
 		s.Err = err

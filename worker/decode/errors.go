@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/memory"
 	"millrace/internal/topic"
 )
 
@@ -39,12 +38,6 @@ func OutOfMemoryBefore(offset int64, cause error) *MemoryError {
 }
 
 func (e *MemoryError) Unwrap() error { return e.error }
-
-// IsOutOfMemory reports whether an error, of fetching or of decoding, is due to a limit on memory.
-func IsOutOfMemory(err error) bool {
-	_, ok := errors.AsType[*memory.ShortError](err)
-	return ok
-}
 
 // PanicError is a panic while one record was decoded or encoded. That is a bug in Millrace and not a bad record,
 // so errors.tolerance does not make the record a dead letter.

@@ -6,10 +6,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 
 	"millrace/connectors"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/kafka"
 	"millrace/connectors/kafka/produce"
 	"millrace/connectors/record"
@@ -19,9 +19,6 @@ import (
 )
 
 const maxBodyBytes = 64 << 20
-
-// jsonFormats are the values of a connector's format that can read a JSON object.
-var jsonFormats = []string{"json", "connect-json", "clickhouse:JSONEachRow"}
 
 // Worker is what a Handler needs of the worker that it runs in.
 type Worker interface {
@@ -129,10 +126,11 @@ func (h *Handler) deliver(ctx context.Context, d *delivery, r Request) error {
 func checkRequest(config *connectors.Config, state *coordinator.State, r Request) error {
 	target := state.Connectors[r.Connector].Target
 	mayStartAfterEvents := !state.Ledgers[r.Connector].Started && config.StartFrom != kafka.Earliest
+	format, _ := formats.Lookup(config.Mapping.Format)
 	switch {
 	case target == coordinator.Deleted:
 		return api.NoConnector(r.Connector)
-	case !slices.Contains(jsonFormats, config.Mapping.Format):
+	case !format.AcceptsJSONLines:
 		return api.Errorf(api.Invalid, "connector %s has format=%s, and events are JSON; use a connector with format=json",
 			r.Connector, config.Redact(config.Mapping.Format))
 	case config.Mapping.Envelope != "":

@@ -41,7 +41,7 @@ func (p *previewer) decode(ctx context.Context) (again bool, err error) {
 			p.panicked[i] = err
 			p.writer.Unlimit()
 			return true, nil
-		case isOutOfMemory(err):
+		case memory.IsShort(err):
 			return false, tooLarge(rec, err)
 		case needsTable:
 			p.addToMissingTable(*tables.missing, rec)
@@ -59,11 +59,6 @@ func (p *previewer) addToMissingTable(name dbname.Table, rec *record.Record) {
 		p.missingTables = append(p.missingTables, name)
 	}
 	p.recordsFor[name] = append(p.recordsFor[name], *rec)
-}
-
-func isOutOfMemory(err error) bool {
-	_, short := errors.AsType[*memory.ShortError](err)
-	return short
 }
 
 // tooLarge names the record for which memory ran out.

@@ -14,6 +14,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
+	"millrace/connectors/memory"
 	"millrace/connectors/panics"
 	"millrace/connectors/record"
 	"millrace/internal/dbname"
@@ -112,7 +113,7 @@ func (p *previewer) suggestTable(ctx context.Context, name dbname.Table) error {
 		columns, err = p.client.Creatable(ctx, columns)
 	}
 	switch {
-	case isOutOfMemory(err):
+	case memory.IsShort(err):
 		return err
 	case err != nil:
 		problem := "no columns can be suggested for " + name.String() + ": " + err.Error()

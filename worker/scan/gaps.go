@@ -86,8 +86,7 @@ func (f *gapFinder) checkChunk(chunk kafka.Chunk) {
 	}
 	// A record batch that is corrupt or too large still shows that the log continues at the position.
 	_, unreadable := errors.AsType[*kafka.UnreadableError](chunk.Err)
-	_, tooLarge := errors.AsType[*memory.ShortError](chunk.Err)
-	if chunk.Err == nil || isGap || unreadable || tooLarge {
+	if chunk.Err == nil || isGap || unreadable || memory.IsShort(chunk.Err) {
 		delete(f.pending, chunk.Partition)
 		f.reader.Stop(chunk.Partition)
 		f.ended = len(f.pending) == 0

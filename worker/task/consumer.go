@@ -113,7 +113,7 @@ func (c *consumer) decodeChunks(ctx context.Context, chunks []kafka.Chunk) (*dec
 	for _, chunk := range chunks {
 		var rules decode.Rules
 		var until int64
-		if !decode.IsOutOfMemory(chunk.Err) {
+		if !memory.IsShort(chunk.Err) {
 			var ok bool
 			if rules, until, ok = c.admit(chunk); !ok {
 				continue
@@ -134,7 +134,7 @@ func (c *consumer) decodeChunks(ctx context.Context, chunks []kafka.Chunk) (*dec
 			segments = decoder.Decode(ctx, scan.Clip(chunk, until), rules)
 		}
 		decoded = append(decoded, decodedChunk{segments: segments, tag: chunk.Tag})
-		if err := segments.Last().Err; err != nil && (decode.IsOutOfMemory(err) || decoder.Buffer().Broken()) {
+		if err := segments.Last().Err; err != nil && (memory.IsShort(err) || decoder.Buffer().Broken()) {
 			bufferUnusable = true
 		}
 	}
@@ -160,7 +160,7 @@ func (c *consumer) measureExpansion(decoded []decodedChunk, records int) {
 // confirmStop makes sure that a table definition at which decoding stopped is still current. If that cannot be
 // shown, the segment gets an error that does not blame the record.
 func (c *consumer) confirmStop(ctx context.Context, s *decode.Segment) {
-	if s.Err == nil || decode.IsOutOfMemory(s.Err) || errors.Is(s.Err, errSchemaChanged) || isFinal(s.Err) {
+	if s.Err == nil || memory.IsShort(s.Err) || errors.Is(s.Err, errSchemaChanged) || isFinal(s.Err) {
 		return
 	}
 	if err := checkSchemasCurrent(ctx, c.task.sink, decode.Segments{s}); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -104,8 +103,7 @@ func (f *firstAttempt) prepare(ctx context.Context) ([]*blockAttempt, error) {
 
 // hasMultiTableRecord reports whether a record has rows in several tables, which only routing by a field can cause.
 func (f *firstAttempt) hasMultiTableRecord() bool {
-	routesByField := strings.Contains(f.task.Config.Mapping.Table, "{field")
-	if !routesByField {
+	if !f.task.Config.Mapper.RoutesByField() {
 		return false
 	}
 	return slices.ContainsFunc(f.segments, func(s *decode.Segment) bool { return len(s.MultiTableOffsets()) > 0 })
