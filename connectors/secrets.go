@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"millrace/connectors/migrate"
+	"millrace/connectors/migrate/connect"
 )
 
 // Hidden stands for a literal secret in replies. Writing it back keeps the stored secret.
@@ -98,16 +98,16 @@ func Hide(config map[string]string) map[string]string {
 func secrecyOf(name string) (secret bool, sentTo []string) {
 	key, _, known := Lookup(name)
 	// An unknown key may be a mistyped secret.
-	return !known && migrate.MayBeSecret(name) || key.Type == Password, migrate.SentTo(name, strings.Fields(key.SentTo))
+	return !known && connect.MayBeSecret(name) || key.Type == Password, connect.SentTo(name, strings.Fields(key.SentTo))
 }
 
 func hide(name, written string) string {
 	switch secret, _ := secrecyOf(name); {
-	case migrate.IsOpenLogin(name, written):
+	case connect.IsLoginOfReferences(name, written):
 	// One PEM text often holds a certificate and its key.
 	case secret || strings.Contains(written, "PRIVATE KEY-----"):
 		return hideLiteral(written)
-	case strings.HasSuffix(name, ".url"), name == migrate.DriverProperties:
+	case strings.HasSuffix(name, ".url"), name == connect.DriverProperties:
 		return urlSecret.ReplaceAllStringFunc(written, func(found string) string {
 			m := urlSecret.FindStringSubmatch(found)
 			return m[1] + m[4] + hideLiteral(m[2]+m[5]) + m[3]

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"millrace/connectors/migrate"
+	"millrace/connectors/migrate/connect"
 )
 
 // translate returns the config in our own keys, and the defaults that apply to it. All else, Frozen
@@ -12,11 +12,11 @@ import (
 func (c *Config) translate(config map[string]string) (own map[string]string, env Environment, problems Problems) {
 	env = c.env
 	env.Defaults = maps.Clone(env.Defaults)
-	maps.DeleteFunc(env.Defaults, func(name, _ string) bool { return migrate.IsConverterKey(name) })
-	if !migrate.IsConnect(config) {
+	maps.DeleteFunc(env.Defaults, func(name, _ string) bool { return connect.IsConverterKey(name) })
+	if !connect.IsSinkConfig(config) {
 		return config, env, nil
 	}
-	t := migrate.Connect(config, c.env.Defaults, func(written string) (string, error) {
+	t := connect.Translate(config, c.env.Defaults, func(written string) (string, error) {
 		text, secrets, err := env.resolve(written)
 		c.borrowed = append(c.borrowed, secrets...)
 		return text, err
@@ -34,7 +34,7 @@ func (c *Config) knownNames() (names []string) {
 		names = append(names, key.Name)
 	}
 	if c.origin != nil {
-		names = append(names, migrate.ConnectKeys()...)
+		names = append(names, connect.Keys()...)
 	}
 	return names
 }

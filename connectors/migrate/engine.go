@@ -5,199 +5,149 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/sqltext"
+	"millrace/connectors/migrate/ddl"
+	"millrace/connectors/migrate/translate"
 	"millrace/internal/dbname"
 )
 
-// window makes a table that is not replicated remember the tokens of its blocks.
-const window = "non_replicated_deduplication_window = 10000"
-
-// virtualColumn is a column of the Kafka engine that its statement does not list.
-type virtualColumn struct {
-	name, typ string
-	// from is the part of the record that holds its value, as column.NAME.from spells it.
-	from string
+// kafkaTable is a Kafka engine table that is being translated into a connector.
+type kafkaTable struct {
+	*ddl.Table
+	*translate.Translator
+	// views are the materialized views that read it.
+	views []*ddl.Table
+	// wholeColumn names the column that takes each message whole, in the formats that have one.
+	wholeColumn string
 }
 
-var virtualColumns = []virtualColumn{
-	{"_topic", "LowCardinality(String)", "topic"}, {"_key", "String", "key"}, {"_offset", "UInt64", "offset"}, {"_partition", "UInt64", "partition"},
-	{"_timestamp", "Nullable(DateTime)", "timestamp"}, {"_timestamp_ms", "Nullable(DateTime64(3))", "timestamp"},
-	{"_headers.name", "Array(String)", "headers"}, {"_headers.value", "Array(String)", "headers"},
-}
-
-// hidden returns the definitions that keep the column out of SELECT *, as a virtual one is. The
-// connector feeds the first, which is named fed, and the second takes its value.
-func (v virtualColumn) hidden() (fed string, definitions []string) {
-	fed = "_record" + strings.ReplaceAll(v.name, ".", "_")
-	typ, value := v.typ, quoteName(fed)
-	switch v.name {
-	case "_headers.name":
-		typ, value = "Map(String, String)", "mapKeys("+value+")"
-	case "_headers.value":
-		typ, value = "Map(String, String)", "mapValues("+value+")"
-	}
-	return fed, []string{quoteName(fed) + " " + typ + " EPHEMERAL", quoteName(v.name) + " " + v.typ + " MATERIALIZED " + value}
-}
-
-// queue is a Kafka engine table on its way to a connector.
-type queue struct {
-	*table
-	*translator
-	views []*table
-	// whole names the column that takes each row whole, if the format has one.
-	whole string
-}
-
-func (im *importer) engines() {
-	im.checkViews()
-	var done []queue
-	for _, t := range im.catalog.tables {
-		if t.engine != "Kafka" {
+// importKafkaTables makes a connector for each Kafka engine table that a view reads.
+func (im *importer) importKafkaTables() {
+	im.checkViewSources()
+	var imported []*kafkaTable
+	for _, table := range im.catalog.Tables {
+		if table.Engine != "Kafka" {
 			continue
 		}
-		q := queue{table: t, translator: newTranslator(map[string]string{}), views: im.catalog.viewsOf(t.name)}
-		if len(q.views) == 0 {
-			im.note("%s is left as it is: no materialized view in these files reads it.", t.name)
+		k := &kafkaTable{Table: table, Translator: translate.New(nil), views: im.catalog.ViewsOf(table.Name)}
+		if len(k.views) == 0 {
+			im.note("%s is left as it is: no materialized view in these files reads it.", k.Name)
 			continue
 		}
-		im.readEngine(&q)
-		for _, part := range append([]*table{t}, q.views...) {
-			if part.detached {
-				q.refuse("DETACH", "%s is detached by a later statement; remove that statement, or both if it is no longer used", part.name)
-			}
-		}
-		// Tables of one group share its partitions, but connectors would each load them all.
-		if i := slices.IndexFunc(done, q.sharesGroup); i >= 0 {
-			if q.Config["topics"] != done[i].Config["topics"] || q.work() != done[i].work() {
-				q.refuse("kafka_group_name", "%s reads a topic in the same group, for other views; give each its own group", done[i].name)
-			}
-			im.detach(q)
-			im.note("%s shares a group with %s, whose connector does the work of both.", t.name, done[i].name)
-			im.fail(t.place+": "+t.name.String(), q.Problems)
+		im.translateEngineSettings(k)
+		k.refuseDetached()
+		where := k.Location + ": " + k.Name.String()
+		// Tables in one consumer group divide its partitions among them, but two connectors would each load them all.
+		if i := slices.IndexFunc(imported, k.sharesGroupWith); i >= 0 {
+			im.mergeInto(imported[i], k)
+			im.failEach(where, k.Problems)
 			continue
 		}
-		done = append(done, q)
-		if !im.loadDirectly(q) {
-			im.loadThroughNull(q)
+		imported = append(imported, k)
+		if !im.loadDirectly(k) {
+			im.loadThroughNull(k)
 		}
-		for _, view := range q.views {
-			im.prepare(q, view.name, nil)
+		for _, view := range k.views {
+			im.enableDeduplication(k, view.Name, nil)
 		}
-		im.add(t.name, q.translator, t.place+": "+t.name.String())
+		im.addConnector(k.Name, k.Translator, where)
 	}
 }
 
-// checkViews reports each view whose source the files lack. If that is a Kafka table under another
-// name, the view would get no more rows.
-func (im *importer) checkViews() {
-	for _, view := range im.catalog.tables {
-		if view.source.Name == "" || im.catalog.find(view.source) != nil {
+// checkViewSources reports each view whose source table is not in the files. It is an error if the source looks like
+// one of the Kafka tables under another name, because that view would silently get no more rows.
+func (im *importer) checkViewSources() {
+	for _, view := range im.catalog.Tables {
+		if view.Source.Name == "" || im.catalog.Find(view.Source) != nil {
 			continue
 		}
-		i := slices.IndexFunc(im.catalog.tables, func(t *table) bool {
-			return t.engine == "Kafka" && (strings.EqualFold(t.name.Name, view.source.Name) || view.query.mentions(t.name.Name))
+		i := slices.IndexFunc(im.catalog.Tables, func(t *ddl.Table) bool {
+			return t.Engine == "Kafka" && (strings.EqualFold(t.Name.Name, view.Source.Name) || view.Query.Mentions(t.Name.Name))
 		})
 		if i < 0 {
-			im.note("%s: %s is left as it is: it reads %s, which is not in these files.", view.place, view.name, view.source)
+			im.note("%s: %s is left as it is: it reads %s, which is not in these files.", view.Location, view.Name, view.Source)
 			continue
 		}
-		im.fail(view.place, []Problem{{view.name.String(), fmt.Sprintf("it reads %s, which is not in these files, though the Kafka table %s is; "+
-			"write the name in full, set --database, or give that table too", view.source, im.catalog.tables[i].name)}})
+		message := fmt.Sprintf("it reads %s, which is not in these files, though the Kafka table %s is; "+
+			"write the name in full, set --database, or give that table too", view.Source, im.catalog.Tables[i].Name)
+		im.fail(view.Location, view.Name.String(), message)
 	}
 }
 
-func (q queue) sharesGroup(other queue) bool {
-	same := func(key string) bool { return q.Config[key] == other.Config[key] }
-	topics := strings.Split(other.Config["topics"], ",")
-	return same("kafka.brokers") && same("kafka.group") && same("topics.regex") &&
-		slices.ContainsFunc(strings.Split(q.Config["topics"], ","), func(topic string) bool { return slices.Contains(topics, topic) })
-}
-
-// work says what the views do, whatever the table is called.
-func (q queue) work() string {
-	var views []string
-	for _, view := range q.views {
-		views = append(views, view.sink.String()+" "+strings.ReplaceAll(view.query.String(), q.name.Name, ""))
-	}
-	return fmt.Sprint(slices.Sorted(slices.Values(views)))
-}
-
-func (im *importer) detach(q queue) {
-	im.statement("DETACH TABLE %s%s PERMANENTLY SYNC", tableSQL(q.name), q.cluster)
-}
-
-// loadThroughNull puts a Null table in the queue's place. Views follow a name, so they all go on as they are.
-func (im *importer) loadThroughNull(q queue) {
-	var columns []string
-	for _, c := range q.columns {
-		columns = append(columns, c.String())
-	}
-	mentioned := func(name string) bool {
-		root, _, _ := strings.Cut(name, ".")
-		_, declared := q.column(name)
-		return !declared && slices.ContainsFunc(q.views, func(v *table) bool { return v.query.mentions(name) || v.query.mentions(root) })
-	}
-	add := func(name string, definitions ...string) {
-		columns = append(columns, definitions...)
-		if strings.HasPrefix(q.Config["format"], serverFormat) {
-			q.refuse("kafka_format", "a view reads %s, which cannot be filled in a format that only the server parses", name)
+func (k *kafkaTable) refuseDetached() {
+	for _, table := range append([]*ddl.Table{k.Table}, k.views...) {
+		if table.Detached {
+			k.Refuse("DETACH", "%s is detached by a later statement; "+
+				"remove that statement, or both if it is no longer used", table.Name)
 		}
 	}
-	selectsAll := slices.ContainsFunc(q.views, func(v *table) bool { return v.query.selectsAll() })
-	for _, virtual := range virtualColumns {
-		switch {
-		case !mentioned(virtual.name):
-		case selectsAll:
-			fed, definitions := virtual.hidden()
-			q.Config["column."+fed+".from"] = virtual.from
-			add(virtual.name, definitions...)
-		default:
-			add(virtual.name, quoteName(virtual.name)+" "+virtual.typ)
-		}
-	}
-	// The first two exist with kafka_handle_error_mode = 'stream'. All are MATERIALIZED, or a
-	// message's field of that name would fill them.
-	for _, constant := range [][2]string{{"_error", ""}, {"_raw_message", ""}, {"_table", q.name.Name}} {
-		if name, value := constant[0], constant[1]; mentioned(name) {
-			add(name, quoteName(name)+" String MATERIALIZED "+quoteWith("'", value))
-		}
-	}
-	// The engine gives such a column the message's field.
-	for _, c := range q.columns {
-		if isVirtual(c.name) && c.name != q.whole && !c.derived() {
-			q.set("column."+c.name+".from", "$"+fieldStep(c.name), c.name)
-		}
-	}
-	if slices.ContainsFunc(q.views, func(v *table) bool { return v.altered }) {
-		q.refuse("ALTER", "a view of it is changed by a later statement; give the output of SHOW CREATE for that view")
-	}
-	q.aim(q.name)
-	im.statement("DROP TABLE IF EXISTS %s%s SYNC", tableSQL(q.name), q.cluster)
-	im.statement("CREATE TABLE %s%s\n(\n    %s\n)\nENGINE = Null", tableSQL(q.name), q.cluster, strings.Join(columns, ",\n    "))
 }
 
-func (t *translator) aim(name dbname.Table) {
-	t.Config["clickhouse.database"], t.Config["clickhouse.table"] = name.Database, name.Name
+// sharesGroupWith reports whether two tables read a topic in the same consumer group.
+func (k *kafkaTable) sharesGroupWith(other *kafkaTable) bool {
+	same := func(key string) bool { return k.Config[key] == other.Config[key] }
+	otherReads := func(topic string) bool { return slices.Contains(strings.Split(other.Config["topics"], ","), topic) }
+	sharesTopic := slices.ContainsFunc(strings.Split(k.Config["topics"], ","), otherReads)
+	return same("kafka.brokers") && same("kafka.group") && same("topics.regex") && sharesTopic
 }
 
-// prepare gives a window to each table at and after name that needs one. What the files do not
-// show is left to table.prepare.
-func (im *importer) prepare(q queue, name dbname.Table, above []dbname.Table) {
-	t := im.catalog.find(name)
-	switch {
-	case slices.Contains(above, name):
+// mergeInto has the connector of first do the work of k too, which is possible only if both do the same.
+func (im *importer) mergeInto(first, k *kafkaTable) {
+	if k.Config["topics"] != first.Config["topics"] || !slices.Equal(k.viewDefinitions(), first.viewDefinitions()) {
+		k.Refuse("kafka_group_name", "%s reads a topic in the same group, for other views; give each its own group",
+			first.Name)
+	}
+	im.detach(k)
+	im.note("%s shares a group with %s, whose connector does the work of both.", k.Name, first.Name)
+}
+
+// viewDefinitions returns the target and query of each view without the Kafka table's name, to compare two tables by.
+func (k *kafkaTable) viewDefinitions() (definitions []string) {
+	for _, view := range k.views {
+		query := strings.ReplaceAll(view.Query.String(), k.Name.Name, "")
+		definitions = append(definitions, view.Target.String()+" "+query)
+	}
+	slices.Sort(definitions)
+	return definitions
+}
+
+func (im *importer) detach(k *kafkaTable) {
+	im.addStatement("DETACH TABLE %s%s PERMANENTLY SYNC", sqltext.TableSQL(k.Name), k.OnCluster)
+}
+
+// A MergeTree table that is not replicated remembers the tokens of its blocks only with this setting.
+const (
+	windowSetting = "non_replicated_deduplication_window"
+	windowSize    = "10000"
+	setWindow     = windowSetting + " = " + windowSize
+)
+
+// enableDeduplication adds an ALTER for each table that needs a deduplication window, from name on through all the
+// views that it triggers. Tables that the files do not show are left to table.prepare. path holds the tables that led
+// to name, so that a cycle of views ends.
+func (im *importer) enableDeduplication(k *kafkaTable, name dbname.Table, path []dbname.Table) {
+	if slices.Contains(path, name) {
 		return
-	case t == nil, t.engine == "", t.engine == "Distributed", t.query != nil:
-		if t != nil && t.sink.Name != "" {
-			im.prepare(q, t.sink, append(above, name))
-			return
-		}
-		q.Config["table.prepare"] = "true"
-	case strings.HasSuffix(t.engine, "MergeTree") && !strings.HasPrefix(t.engine, "Replicated") && !strings.HasPrefix(t.engine, "Shared"):
-		if len(t.settings["non_replicated_deduplication_window"]) < len("10000") {
-			im.preparations = append(im.preparations, fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s", tableSQL(name), t.cluster, window))
-		}
 	}
-	for _, view := range im.catalog.viewsOf(name) {
-		im.prepare(q, view.name, append(above, name))
+	path = append(path, name)
+	t := im.catalog.Find(name)
+	switch {
+	case t != nil && t.Target.Name != "":
+		im.enableDeduplication(k, t.Target, path)
+		return
+	case t == nil, t.Engine == "", t.Engine == "Distributed", t.Query != nil:
+		k.Config["table.prepare"] = "true"
+	case isUnreplicatedMergeTree(t.Engine) && len(t.Settings[windowSetting]) < len(windowSize):
+		// A number with fewer digits is a smaller window.
+		alter := fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s", sqltext.TableSQL(name), t.OnCluster, setWindow)
+		im.preparations = append(im.preparations, alter)
 	}
+	for _, view := range im.catalog.ViewsOf(name) {
+		im.enableDeduplication(k, view.Name, path)
+	}
+}
+
+func isUnreplicatedMergeTree(engine string) bool {
+	replicated := strings.HasPrefix(engine, "Replicated") || strings.HasPrefix(engine, "Shared")
+	return strings.HasSuffix(engine, "MergeTree") && !replicated
 }

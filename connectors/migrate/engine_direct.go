@@ -6,96 +6,103 @@ import (
 	"strings"
 
 	"millrace/connectors/mapping"
+	"millrace/connectors/migrate/ddl"
+	"millrace/connectors/migrate/translate"
 )
 
-// copied returns, for a view that only copies, the source of each column that it gives.
-func (q queue) copied(view *table) (sources map[string]string, only bool) {
-	query := view.query
-	if n := len(query); query.at(n - 2).is("COMMENT") {
-		query = query[:n-2]
+// loadDirectly has the connector load the view's target itself, if the Kafka table has one view and that only copies
+// columns. It reports whether that was possible.
+func (im *importer) loadDirectly(k *kafkaTable) bool {
+	view := k.views[0]
+	sources, onlyCopies := view.CopiedColumns(k.Table)
+	if len(k.views) > 1 || !onlyCopies || view.Altered || view.Target.Name == "" {
+		return false
 	}
-	from := query.from(query.find("FROM") + 1)
-	if _, rest := from.dotted(); !query.at(0).is("SELECT") || !from.at(0).isName() || len(rest) > 0 {
-		return nil, false
+	target := im.catalog.Find(view.Target)
+	if target == nil {
+		im.note("With the CREATE TABLE of %s among the files, it might be loaded without a view.", view.Target)
+		return false
 	}
-	sources = map[string]string{}
-	for _, item := range query[1:query.find("FROM")].split() {
-		switch source, rest := item.dotted(); {
-		case len(item) == 1 && item[0].is("*"):
-			for _, c := range q.columns {
-				if !c.derived() {
-					sources[c.name] = c.name
-				}
-			}
-		case item[0].isName() && len(rest) == 0:
-			sources[source] = source
-		case item[0].isName() && len(rest) == 2 && rest[0].is("AS"):
-			sources[rest[1].text] = source
-		default:
-			return nil, false
-		}
+	keys, ok := k.directKeys(target, sources)
+	if !ok || target.Altered {
+		return false
 	}
-	// In ClickHouse an alias hides the column of its name.
-	for _, source := range sources {
-		if hiding, ok := sources[source]; ok && hiding != source {
-			return nil, false
-		}
-	}
-	return sources, true
+	delete(k.Config, "column."+k.wholeColumn+".from")
+	maps.Copy(k.Config, keys)
+	setTable(k.Config, target.Name)
+	im.detach(k)
+	return true
 }
 
-// recordSources are the virtual columns that column.NAME.from can give another name.
-var recordSources = map[string]string{"_topic": "topic", "_key": "key", "_offset": "offset", "_partition": "partition"}
-
-func isVirtual(name string) bool {
-	return slices.ContainsFunc(virtualColumns, func(v virtualColumn) bool { return v.name == name })
-}
-
-// directKeys returns the keys with which the target gets what the view gave it, if there are any.
-func (q queue) directKeys(target *table, sources map[string]string) (keys map[string]string, ok bool) {
-	keys, dropped := map[string]string{}, []string{"drop"}
+// directKeys returns the keys with which a connector gives the target the same rows as the view did, if there are
+// such keys. sources holds the source column of each column that the view gives.
+func (k *kafkaTable) directKeys(target *ddl.Table, sources map[string]string) (keys map[string]string, ok bool) {
+	keys = map[string]string{}
 	for name, source := range sources {
-		to, present := target.column(name)
-		from, inMessage := q.column(source)
-		switch {
-		case !present, to.derived(), inMessage && (!to.holds(from) || isVirtual(name)):
-			return nil, false
-		case inMessage && source == q.whole:
-			keys["column."+name+".from"] = q.Config["column."+source+".from"]
-		case inMessage && name != source && !strings.Contains(source, "."):
-			keys["column."+name+".from"] = "$" + fieldStep(source)
-		case recordSources[source] != "" && name != source:
-			keys["column."+name+".from"] = recordSources[source]
-		case name != source, !inMessage && !isVirtual(name), name == "_timestamp" && strings.Contains(to.typ.String(), "DateTime64"):
+		if !k.addSourceKey(keys, target, name, source) {
 			return nil, false
 		}
 	}
-	// A column that the view leaves to its default must not start to take a field of its name.
-	for _, c := range target.columns {
-		if _, given := sources[c.name]; given || c.derived() {
+	// A column that the view left to its default must not start to take the message's field of the same name.
+	var dropped []string
+	for _, c := range target.Columns {
+		if _, given := sources[c.Name]; given || c.IsComputed() {
 			continue
 		}
-		if !q.canDrop(c.name, sources) {
+		if !k.canDrop(c.Name, sources) {
 			return nil, false
 		}
-		if q.mayHaveField(c.name) {
-			dropped = append(dropped, exactField(c.name))
+		if k.mayHaveField(c.Name) {
+			dropped = append(dropped, translate.ExactField(c.Name))
 		}
 	}
-	if len(dropped) > 1 {
-		keys["reshape.1"] = mapping.JoinWords(dropped...)
+	if len(dropped) > 0 {
+		keys["reshape.1"] = mapping.JoinWords(append([]string{"drop"}, dropped...)...)
 	}
-	sameOrder := slices.EqualFunc(q.columns, target.columns, func(a, b columnDef) bool { return a.name == b.name })
-	if strings.HasPrefix(q.Config["format"], serverFormat) || q.Config["format.columns"] == mapping.TableOrder {
-		return keys, sameOrder && len(keys) == 0
+	// With these keys, how a message is read depends on the table's columns, so both tables must have the same ones.
+	if k.ServerParses() || k.Config["format.columns"] == mapping.TableOrder || k.Config["fields.unknown"] != "" {
+		sameColumns := slices.EqualFunc(k.Columns, target.Columns, func(a, b ddl.Column) bool { return a.Name == b.Name })
+		return keys, sameColumns && len(keys) == 0
 	}
-	return keys, q.Config["fields.unknown"] == "" || sameOrder && len(keys) == 0
+	return keys, true
 }
 
-// canDrop reports whether a drop would keep a column empty, and take nothing from those that the view fills.
-func (q queue) canDrop(name string, sources map[string]string) bool {
-	// In Protobuf a_b also stands for a nested field, and a drop must name one that the schema has.
-	if isVirtual(name) || q.whole != "" || strings.Contains(name, ".") || q.Config["format"] == "protobuf" {
+// renamableVirtuals holds the column.NAME.from of each virtual column that can fill a column of another name.
+var renamableVirtuals = map[string]string{
+	"_topic": "topic", "_key": "key", "_offset": "offset", "_partition": "partition",
+}
+
+// addSourceKey adds the key, if one is needed, that fills the target's column name as the view's copy of source did.
+// It reports false if no key can do that.
+func (k *kafkaTable) addSourceKey(keys map[string]string, target *ddl.Table, name, source string) bool {
+	to, exists := target.Column(name)
+	from, inMessage := k.Column(source)
+	key := "column." + name + ".from"
+	switch {
+	case !exists, to.IsComputed():
+		return false
+	case inMessage && (!to.StoresSameAs(from) || isVirtual(name)):
+		return false
+	case inMessage && source == k.wholeColumn:
+		keys[key] = k.Config["column."+source+".from"]
+	case inMessage && name != source && !strings.Contains(source, "."):
+		keys[key] = "$" + translate.PathStep(source)
+	case renamableVirtuals[source] != "" && name != source:
+		keys[key] = renamableVirtuals[source]
+	case name != source, !inMessage && !isVirtual(name):
+		return false
+	case name == "_timestamp" && strings.Contains(to.Type.String(), "DateTime64"):
+		// The engine's _timestamp has whole seconds, but a connector would also store the milliseconds.
+		return false
+	}
+	return true
+}
+
+// canDrop reports whether dropping a field would keep the column of that name empty, and take nothing from the columns
+// that the view fills.
+func (k *kafkaTable) canDrop(name string, sources map[string]string) bool {
+	// In Protobuf, a_b may also stand for a nested field, and a drop may only name a field that the schema has.
+	if isVirtual(name) || k.wholeColumn != "" || strings.Contains(name, ".") || k.Config["format"] == "protobuf" {
 		return false
 	}
 	for _, source := range sources {
@@ -106,31 +113,11 @@ func (q queue) canDrop(name string, sources map[string]string) bool {
 	return true
 }
 
-// mayHaveField is false only where the format names all the fields of a row.
-func (q queue) mayHaveField(name string) bool {
-	cells := q.Config["format.columns"]
-	return cells == "" || cells == mapping.TableOrder || slices.ContainsFunc(strings.Split(cells, ","), func(cell string) bool { return strings.EqualFold(cell, name) })
-}
-
-// loadDirectly aims the connector at the target of a lone view that only copies.
-func (im *importer) loadDirectly(q queue) bool {
-	view := q.views[0]
-	target := im.catalog.find(view.sink)
-	sources, only := q.copied(view)
-	if len(q.views) > 1 || !only || view.altered || view.sink.Name == "" {
-		return false
+// mayHaveField reports whether a message may have a field. Only format.columns can rule that out.
+func (k *kafkaTable) mayHaveField(name string) bool {
+	listed := k.Config["format.columns"]
+	if listed == "" || listed == mapping.TableOrder {
+		return true
 	}
-	if target == nil {
-		im.note("With the CREATE TABLE of %s among the files, it might be loaded without a view.", view.sink)
-		return false
-	}
-	keys, ok := q.directKeys(target, sources)
-	if !ok || target.altered {
-		return false
-	}
-	delete(q.Config, "column."+q.whole+".from")
-	maps.Copy(q.Config, keys)
-	q.aim(target.name)
-	im.detach(q)
-	return true
+	return slices.ContainsFunc(strings.Split(listed, ","), func(cell string) bool { return strings.EqualFold(cell, name) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/migrate"
+	mt "millrace/connectors/migrate/migratetest"
 )
 
 const (
@@ -33,7 +34,7 @@ func imported(t *testing.T, pairs ...string) migrate.Imported {
 		t.Fatal(err)
 	}
 	for name, config := range result.Connectors {
-		parse(t, worker, with(config, "name", name))
+		mt.Parse(t, mt.Worker, mt.With(config, "name", name))
 	}
 	return result
 }
@@ -41,7 +42,7 @@ func imported(t *testing.T, pairs ...string) migrate.Imported {
 func has(t *testing.T, config map[string]string, pairs ...string) {
 	t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
-		equal(t, pair[0], config[pair[0]], pair[1])
+		mt.Equal(t, pair[0], config[pair[0]], pair[1])
 	}
 }
 
@@ -109,7 +110,7 @@ func TestOnlyAViewThatCopiesIsLeftOut(t *testing.T) {
 		got := imported(t, "a.sql", queue+"CREATE TABLE d.t ("+c.columns+") ENGINE ReplicatedMergeTree ORDER BY (); CREATE MATERIALIZED VIEW d.v TO d.t AS "+c.query)
 		if c.keys == nil {
 			c.keys = []string{"clickhouse.table", "q"}
-			equal(t, c.query, strings.Contains(got.SQL[1], "ENGINE = Null"), true)
+			mt.Equal(t, c.query, strings.Contains(got.SQL[1], "ENGINE = Null"), true)
 		}
 		has(t, got.Connectors["q"], c.keys...)
 	}
@@ -141,12 +142,12 @@ func TestTwoQueuesFeedOneTable(t *testing.T) {
 	got := imported(t, "a.sql", queue+target+view+strings.Replace(second, "'a'", "'b'", 1))
 	has(t, got.Connectors["q"], "topics", "a", "clickhouse.table", "t")
 	has(t, got.Connectors["q2"], "topics", "b", "clickhouse.table", "t")
-	equal(t, "the last statement", got.SQL[2], "DETACH TABLE `d`.`q2` ON CLUSTER '{cluster}' PERMANENTLY SYNC")
+	mt.Equal(t, "the last statement", got.SQL[2], "DETACH TABLE `d`.`q2` ON CLUSTER '{cluster}' PERMANENTLY SYNC")
 
 	// In one group and on one topic, they shared the work.
 	got = imported(t, "a.sql", queue+target+view+second)
-	equal(t, "connectors", len(got.Connectors), 1)
-	equal(t, "statements", len(got.SQL), 3)
+	mt.Equal(t, "connectors", len(got.Connectors), 1)
+	mt.Equal(t, "statements", len(got.SQL), 3)
 }
 
 func TestTinybirdSecretsAndIncludes(t *testing.T) {
@@ -157,13 +158,13 @@ func TestTinybirdSecretsAndIncludes(t *testing.T) {
 		"k.incl", "KAFKA_BOOTSTRAP_SERVERS {{ tb_secret(\"SERVERS\", \"localhost:9092\") }}\nKAFKA_KEY ${USER}\nKAFKA_SECRET {{tb_secret('KEY')}}\n")
 	has(t, got.Connectors["raw"], "kafka.brokers", "${env:MILLRACE_SECRET_SERVERS}", "kafka.sasl.user", "${env:MILLRACE_SECRET_USER}",
 		"kafka.sasl.mechanism", "PLAIN", "kafka.tls.enabled", "true", "format", "raw", "column.__value.from", "value", "start.from", "latest")
-	equal(t, "the note", got.Notes[0], "Set these variables on every worker: MILLRACE_SECRET_KEY, MILLRACE_SECRET_SERVERS, MILLRACE_SECRET_USER.")
+	mt.Equal(t, "the note", got.Notes[0], "Set these variables on every worker: MILLRACE_SECRET_KEY, MILLRACE_SECRET_SERVERS, MILLRACE_SECRET_USER.")
 }
 
 func TestALoginThatIsNotUsedNeedsNoVariable(t *testing.T) {
 	got := imported(t, "a.datasource", "SCHEMA >\n  id UInt8\nKAFKA_TOPIC a\nKAFKA_GROUP_ID g\nKAFKA_BOOTSTRAP_SERVERS k:1\n"+
 		"KAFKA_SECURITY_PROTOCOL PLAINTEXT\nKAFKA_KEY {{ tb_secret('UNSET', 'key') }}\nKAFKA_SECRET {{ tb_secret('UNSET', 'secret') }}")
-	equal(t, "the notes", strings.Join(got.Notes, " "), "")
+	mt.Equal(t, "the notes", strings.Join(got.Notes, " "), "")
 }
 
 func TestWorkerProperties(t *testing.T) {
@@ -186,8 +187,8 @@ plugin.path=/usr/share/java
 	if err := env.Check(); err != nil {
 		t.Error(err)
 	}
-	c := parse(t, env, with(got.Connectors["sink"], "name", "sink"))
-	equal(t, "the consumer", strings.Join(append(c.Kafka.Brokers, c.Kafka.Group, c.Kafka.SASL.User, c.Kafka.SASL.Password, c.Mapping.Format), " "),
+	c := mt.Parse(t, env, mt.With(got.Connectors["sink"], "name", "sink"))
+	mt.Equal(t, "the consumer", strings.Join(append(c.Kafka.Brokers, c.Kafka.Group, c.Kafka.SASL.User, c.Kafka.SASL.Password, c.Mapping.Format), " "),
 		"k1:9092 k2:9092 connect-sink u p json")
 }
 
@@ -224,4 +225,11 @@ func FuzzImport(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheEnginesCSVWithAnArrayIsReadInTheTablesOrder(t *testing.T) {
+	sql := strings.NewReplacer("JSONEachRow", "CSV", "s String", "s Array(String)", "s LowCardinality(String)", "s Array(String)").Replace(queue + target + view)
+	has(t, imported(t, "a.sql", sql).Connectors["q"], "format.columns", "*", "clickhouse.table", "t")
+	reordered := strings.Replace(sql, "d.t (id UInt64, s Array(String))", "d.t (s Array(String), id UInt64)", 1)
+	has(t, imported(t, "a.sql", reordered).Connectors["q"], "format.columns", "*", "clickhouse.table", "q")
 }

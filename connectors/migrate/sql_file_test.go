@@ -3,6 +3,8 @@ package migrate_test
 import (
 	"strings"
 	"testing"
+
+	mt "millrace/connectors/migrate/migratetest"
 )
 
 const secondView = "CREATE MATERIALIZED VIEW d.v2 TO d.t2 AS SELECT id FROM d.q;\n"
@@ -81,7 +83,7 @@ func TestAStatementThatIsPassedOverIsNoted(t *testing.T) {
 		ALTER TABLE d.other ADD COLUMN n UInt8;
 		CREATE MATERIALIZED VIEW d.v3 TO d.t3 AS SELECT * FROM d.other;
 		CREATE MATERIALIZED VIEW d.daily REFRESH EVERY 1 DAY TO d.t3 AS SELECT * FROM d.t`)
-	equal(t, "the notes", strings.Join(got.Notes, "\n"), `a.sql:7: ALTER TABLE d.other ADD is passed over: no earlier statement creates what it names.
+	mt.Equal(t, "the notes", strings.Join(got.Notes, "\n"), `a.sql:7: ALTER TABLE d.other ADD is passed over: no earlier statement creates what it names.
 a.sql: passed over, since they define no table or materialized view: CREATE USER at line 5, GRANT at line 6.
 a.sql:8: d.v3 is left as it is: it reads d.other, which is not in these files.`)
 }
@@ -114,7 +116,7 @@ func TestFormatsThatOnlyTheServerParsesAreNoted(t *testing.T) {
 	got := imported(t, "a.sql", strings.Replace(queue, "JSONEachRow", "JSONStringsEachRow", 1)+target+view)
 	has(t, got.Connectors["q"], "format", "json")
 	got = imported(t, "a.sql", strings.Replace(queue, "JSONEachRow", "TSKV", 1)+target+view)
-	equal(t, "the note", strings.Contains(got.Notes[0], "values are not checked"), true)
+	mt.Equal(t, "the note", strings.Contains(got.Notes[0], "values are not checked"), true)
 }
 
 func TestAMigrationsRollbackIsNotFollowed(t *testing.T) {
@@ -140,7 +142,7 @@ func TestTwoViewsOfOneNameAreReported(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	got := imported(t, "a.sql", queue+target+view+strings.Replace(twin, "VIEW", "VIEW IF NOT EXISTS", 1))
-	equal(t, "the note", strings.Contains(strings.Join(got.Notes, "\n"), "is passed over: an earlier statement creates a view"), true)
+	mt.Equal(t, "the note", strings.Contains(strings.Join(got.Notes, "\n"), "is passed over: an earlier statement creates a view"), true)
 	// Each server of a cluster shows the same view.
 	imported(t, "a.sql", queue+target+view+view)
 	imported(t, "a.sql", queue+target+view+strings.Replace(twin, "CREATE", "CREATE OR REPLACE", 1))

@@ -1,4 +1,4 @@
-package migrate_test
+package connect_test
 
 import (
 	"crypto/tls"
@@ -10,62 +10,34 @@ import (
 	"testing"
 
 	"millrace/connectors"
+	mt "millrace/connectors/migrate/migratetest"
 	"millrace/internal/dbname"
 )
 
 const smt = "org.apache.kafka.connect.transforms."
 
-var worker = connectors.Environment{Defaults: map[string]string{"kafka.brokers": "broker:9092"}}
-
-func with(config map[string]string, pairs ...string) map[string]string {
-	config = maps.Clone(config)
-	for pair := range slices.Chunk(pairs, 2) {
-		config[pair[0]] = pair[1]
-	}
-	return config
-}
-
 func official(pairs ...string) map[string]string {
-	return with(map[string]string{
+	return mt.With(map[string]string{
 		"name": "sink", "connector.class": "com.clickhouse.kafka.connect.ClickHouseSinkConnector", "topics": "a", "hostname": "house",
 	}, pairs...)
 }
 
-func parse(t *testing.T, env connectors.Environment, config map[string]string) *connectors.Config {
-	t.Helper()
-	c, problems := env.Parse(config)
-	if len(problems) > 0 {
-		t.Fatal(problems)
-	}
-	if idle := c.Mapper.CheckReshape(); len(idle) > 0 {
-		t.Fatal(idle)
-	}
-	return c
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
-
 func TestTheSinksDefaults(t *testing.T) {
-	c := parse(t, worker, official())
-	equal(t, "the address", c.ClickHouse.URLs[0], "http://house:8443")
-	equal(t, "at least once", c.ClickHouse.AtLeastOnce, true)
-	equal(t, "the state table", c.StateTable, "")
-	equal(t, "the group", c.Kafka.Group, "connect-sink")
+	c := mt.Parse(t, mt.Worker, official())
+	mt.Equal(t, "the address", c.ClickHouse.URLs[0], "http://house:8443")
+	mt.Equal(t, "at least once", c.ClickHouse.AtLeastOnce, true)
+	mt.Equal(t, "the state table", c.StateTable, "")
+	mt.Equal(t, "the group", c.Kafka.Group, "connect-sink")
 }
 
 func TestClientKeysThatConnectPassesOver(t *testing.T) {
 	config := official("security.protocol", "SSL", "ssl.truststore.location", "/a.jks", "consumer.group.id", "g", "sasl.jaas.config", "marker",
 		"ssl.truststore.password", "marker")
-	c := parse(t, worker, config)
-	equal(t, "TLS", c.Kafka.TLS, (*tls.Config)(nil))
-	equal(t, "the group", c.Kafka.Group, "connect-sink")
-	hidden := with(config, "sasl.jaas.config", connectors.Hidden, "ssl.truststore.password", connectors.Hidden)
-	equal(t, "only secrets are hidden", maps.Equal(connectors.Hide(config), hidden), true)
+	c := mt.Parse(t, mt.Worker, config)
+	mt.Equal(t, "TLS", c.Kafka.TLS, (*tls.Config)(nil))
+	mt.Equal(t, "the group", c.Kafka.Group, "connect-sink")
+	hidden := mt.With(config, "sasl.jaas.config", connectors.Hidden, "ssl.truststore.password", connectors.Hidden)
+	mt.Equal(t, "only secrets are hidden", maps.Equal(connectors.Hide(config), hidden), true)
 }
 
 func TestAConfigWithLogins(t *testing.T) {
@@ -73,7 +45,7 @@ func TestAConfigWithLogins(t *testing.T) {
 	server.Close()
 	onOneLine := strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), "\n", " ")
 	t.Setenv("MILLRACE_SECRET_REGISTRY", "key:se:cret")
-	c := parse(t, worker, official("hostname", "::1", "port", "9", "ssl", "TRUE", "username", "u", "password", " p ", "exactlyOnce", "true",
+	c := mt.Parse(t, mt.Worker, official("hostname", "::1", "port", "9", "ssl", "TRUE", "username", "u", "password", " p ", "exactlyOnce", "true",
 		"jdbcConnectionProperties", "?sslmode=STRICT", "clickhouseSettings", "async_insert=1, date_time_input_format=best_effort,insert_quorum=2",
 		"consumer.override.bootstrap.servers", "SASL_SSL://k:1", "consumer.override.group.id", "g", "consumer.override.security.protocol", "SASL_SSL",
 		"consumer.override.sasl.mechanism", "SCRAM-SHA-512", "consumer.override.ssl.truststore.certificates", onOneLine,
@@ -81,42 +53,42 @@ func TestAConfigWithLogins(t *testing.T) {
 		"value.converter", "io.confluent.connect.avro.AvroConverter", "value.converter.schema.registry.url", "https://registry",
 		"value.converter.basic.auth.credentials.source", "USER_INFO", "value.converter.basic.auth.user.info", "${env:MILLRACE_SECRET_REGISTRY}",
 		"rate.max.rows", "5", "transforms.unlisted.type", "anything"))
-	equal(t, "the address", c.ClickHouse.URLs[0], "https://[::1]:9")
-	equal(t, "the login", c.ClickHouse.User+c.ClickHouse.Password, "up")
-	equal(t, "the settings", maps.Equal(c.ClickHouse.Settings, map[string]string{"insert_quorum": "2"}), true)
-	equal(t, "the state table", c.StateTable, "connect_state")
-	equal(t, "Kafka", c.Kafka.Brokers[0]+" "+c.Kafka.Group+" "+c.Kafka.SASL.User+" "+c.Kafka.SASL.Password, `k:1 g me a"b; c=d`)
-	equal(t, "a private CA", c.Kafka.TLS.RootCAs != nil, true)
-	equal(t, "the format", c.Mapping.Format+" "+c.Mapping.Registry.Password, "avro se:cret")
-	equal(t, "our own key", c.RateRows, 5)
+	mt.Equal(t, "the address", c.ClickHouse.URLs[0], "https://[::1]:9")
+	mt.Equal(t, "the login", c.ClickHouse.User+c.ClickHouse.Password, "up")
+	mt.Equal(t, "the settings", maps.Equal(c.ClickHouse.Settings, map[string]string{"insert_quorum": "2"}), true)
+	mt.Equal(t, "the state table", c.StateTable, "connect_state")
+	mt.Equal(t, "Kafka", c.Kafka.Brokers[0]+" "+c.Kafka.Group+" "+c.Kafka.SASL.User+" "+c.Kafka.SASL.Password, `k:1 g me a"b; c=d`)
+	mt.Equal(t, "a private CA", c.Kafka.TLS.RootCAs != nil, true)
+	mt.Equal(t, "the format", c.Mapping.Format+" "+c.Mapping.Registry.Password, "avro se:cret")
+	mt.Equal(t, "our own key", c.RateRows, 5)
 }
 
 func TestAPlainConsumerDropsTheWorkersLogin(t *testing.T) {
-	env := connectors.Environment{Defaults: with(worker.Defaults, "kafka.tls.enabled", "true", "kafka.sasl.mechanism", "PLAIN", "kafka.sasl.user", "u", "kafka.sasl.password", "p")}
-	c := parse(t, env, official("consumer.override.security.protocol", "PLAINTEXT"))
-	equal(t, "TLS", c.Kafka.TLS, (*tls.Config)(nil))
-	equal(t, "the mechanism", c.Kafka.SASL.Mechanism, "")
+	env := connectors.Environment{Defaults: mt.With(mt.Worker.Defaults, "kafka.tls.enabled", "true", "kafka.sasl.mechanism", "PLAIN", "kafka.sasl.user", "u", "kafka.sasl.password", "p")}
+	c := mt.Parse(t, env, official("consumer.override.security.protocol", "PLAINTEXT"))
+	mt.Equal(t, "TLS", c.Kafka.TLS, (*tls.Config)(nil))
+	mt.Equal(t, "the mechanism", c.Kafka.SASL.Mechanism, "")
 }
 
 func TestTheWorkersConverterIsForTheSinksConfigsAlone(t *testing.T) {
-	env := connectors.Environment{Defaults: with(worker.Defaults, "value.converter", "org.apache.kafka.connect.json.JsonConverter")}
+	env := connectors.Environment{Defaults: mt.With(mt.Worker.Defaults, "value.converter", "org.apache.kafka.connect.json.JsonConverter")}
 	if err := env.Check(); err != nil {
 		t.Error(err)
 	}
-	equal(t, "without a class", parse(t, env, official("value.converter.schemas.enable", "false")).Mapping.Format, "connect-json")
-	equal(t, "with one", parse(t, env, official("value.converter", "JsonConverter", "value.converter.schemas.enable", "false")).Mapping.Format, "json")
-	equal(t, "ours", parse(t, env, map[string]string{"name": "n", "topics": "a", "clickhouse.url": "house"}).Mapping.Format, "json")
+	mt.Equal(t, "without a class", mt.Parse(t, env, official("value.converter.schemas.enable", "false")).Mapping.Format, "connect-json")
+	mt.Equal(t, "with one", mt.Parse(t, env, official("value.converter", "JsonConverter", "value.converter.schemas.enable", "false")).Mapping.Format, "json")
+	mt.Equal(t, "ours", mt.Parse(t, env, map[string]string{"name": "n", "topics": "a", "clickhouse.url": "house"}).Mapping.Format, "json")
 }
 
 func TestTablesOfRoutedTopics(t *testing.T) {
-	c := parse(t, worker, official("topics", "", "topics.regex", ".*", "database", "main", "topic2TableMap", "x=y, dotted=a.b",
+	c := mt.Parse(t, mt.Worker, official("topics", "", "topics.regex", ".*", "database", "main", "topic2TableMap", "x=y, dotted=a.b",
 		"enableDbTopicSplit", "true", "dbTopicSplitChar", ".",
 		"transforms", "r", "transforms.r.type", "RegexRouter", "transforms.r.regex", `pg\.(?<rest>.*)`, "transforms.r.replacement", "${rest}"))
 	for topic, want := range map[string][2]string{
 		"plain": {"main", "plain"}, "pg.shop.orders": {"shop", "orders"}, "pg.shop.x": {"shop", "y"}, "a.b.c": {"main", "a.b.c"}, "dotted": {"main", "a.b"},
 	} {
 		got, _ := c.Mapper.Target(topic)
-		equal(t, topic, got, dbname.Table{Database: want[0], Name: want[1]})
+		mt.Equal(t, topic, got, dbname.Table{Database: want[0], Name: want[1]})
 	}
 }
 
@@ -161,7 +133,7 @@ func TestWhatWouldChangeTheRowsIsRefusedByItsKey(t *testing.T) {
 		{"transforms.a.type", "KeyToValue", then(smt+"ValueToKey", "KeyToValue", "key.converter", "StringConverter")},
 		{"transforms.a.type", "headers", then(smt+"DropHeaders", smt+"Filter", "transforms.b.predicate", "p", "predicates.p.type", "HasHeaderKey", "predicates.p.name", "h")},
 	} {
-		_, problems := worker.Parse(official(c.pairs...))
+		_, problems := mt.Worker.Parse(official(c.pairs...))
 		if len(problems) != 1 || problems[0].Key != c.key || !strings.Contains(problems[0].Message, c.words) || strings.Contains(problems.Error(), "marker") {
 			t.Errorf("%q gives %v, want one problem of %s with %q", c.pairs, problems, c.key, c.words)
 		}
@@ -169,7 +141,7 @@ func TestWhatWouldChangeTheRowsIsRefusedByItsKey(t *testing.T) {
 }
 
 func TestAFieldThatIsGoneIsNotNamedAgain(t *testing.T) {
-	c := parse(t, worker, official("transforms", "a,b,c",
+	c := mt.Parse(t, mt.Worker, official("transforms", "a,b,c",
 		"transforms.a.type", smt+"ReplaceField$Value", "transforms.a.exclude", "x,a.b,*", "transforms.a.include", "id,x,y", "transforms.a.renames", "y:z",
 		"transforms.b.type", smt+"MaskField$Value", "transforms.b.fields", "y,z,other",
 		"transforms.c.type", smt+"ReplaceField$Value", "transforms.c.exclude", "x"))
@@ -180,7 +152,7 @@ func TestAFieldThatIsGoneIsNotNamedAgain(t *testing.T) {
 }
 
 func TestOwnReshapeKeysMayFollowAnInsertedTimestamp(t *testing.T) {
-	c := parse(t, worker, official("transforms", "a", "transforms.a.type", smt+"InsertField$Value", "transforms.a.timestamp.field", "at",
+	c := mt.Parse(t, mt.Worker, official("transforms", "a", "transforms.a.type", smt+"InsertField$Value", "transforms.a.timestamp.field", "at",
 		"reshape.2", "drop a", "reshape.2.if", "id == 1", "reshape.3", "drop b"))
 	want := map[int]string{1: "set at timestamp", 2: "write-time at epoch-ms", 3: "drop a", 4: "drop b"}
 	if !maps.Equal(c.Mapping.Reshape, want) || !maps.Equal(c.Mapping.ReshapeIf, map[int]string{3: "id == 1"}) {
@@ -190,7 +162,7 @@ func TestOwnReshapeKeysMayFollowAnInsertedTimestamp(t *testing.T) {
 
 func TestADatePatternMayHaveABareT(t *testing.T) {
 	convert := func(pattern string) map[int]string {
-		return parse(t, worker, official("transforms", "a", "transforms.a.type", smt+"TimestampConverter$Value",
+		return mt.Parse(t, mt.Worker, official("transforms", "a", "transforms.a.type", smt+"TimestampConverter$Value",
 			"transforms.a.field", "at", "transforms.a.target.type", "Timestamp", "transforms.a.format", pattern)).Mapping.Reshape
 	}
 	if bare, quoted := convert("yyyy-MM-ddTHH:mm 'UTC'"), convert("yyyy-MM-dd'T'HH:mm 'UTC'"); !maps.Equal(bare, quoted) {
@@ -200,15 +172,15 @@ func TestADatePatternMayHaveABareT(t *testing.T) {
 
 func TestAPendingBatchKeepsItsTransforms(t *testing.T) {
 	flatten := official("transforms", "a", "transforms.a.type", smt+"Flatten$Value", "password", "marker")
-	frozen := parse(t, worker, flatten).Frozen()
-	thawed, err := parse(t, worker, official("hostname", "moved", "topic2TableMap", "a=b")).Thaw(frozen)
+	frozen := mt.Parse(t, mt.Worker, flatten).Frozen()
+	thawed, err := mt.Parse(t, mt.Worker, official("hostname", "moved", "topic2TableMap", "a=b")).Thaw(frozen)
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "the transform", thawed.Mapping.Reshape[1], "flatten .")
-	equal(t, "the tables", len(thawed.Mapping.TableMap), 0)
-	equal(t, "the address", thawed.ClickHouse.URLs[0], "http://moved:8443")
-	equal(t, "a frozen secret", slices.Contains(slices.Collect(maps.Values(frozen)), "marker"), false)
+	mt.Equal(t, "the transform", thawed.Mapping.Reshape[1], "flatten .")
+	mt.Equal(t, "the tables", len(thawed.Mapping.TableMap), 0)
+	mt.Equal(t, "the address", thawed.ClickHouse.URLs[0], "http://moved:8443")
+	mt.Equal(t, "a frozen secret", slices.Contains(slices.Collect(maps.Values(frozen)), "marker"), false)
 }
 
 func TestALoginOfReferencesShowsAsWritten(t *testing.T) {
@@ -228,7 +200,7 @@ func TestALoginOfReferencesShowsAsWritten(t *testing.T) {
 		{userInfo, "me:marker:${env:A}", false},
 		{"password", "marker:${env:A}", false},
 	} {
-		equal(t, c.written+" is shown", connectors.Hide(official(c.key, c.written))[c.key] == c.written, c.shown)
+		mt.Equal(t, c.written+" is shown", connectors.Hide(official(c.key, c.written))[c.key] == c.written, c.shown)
 	}
 }
 
@@ -240,15 +212,15 @@ func TestSecretsAreHiddenAndFollowNoAddress(t *testing.T) {
 	} {
 		stored := official(secret, "marker", "transforms.a.type", "Filter", "value.converter", "AvroConverter", "consumer.override.group.id", "g")
 		shown := connectors.Hide(stored)
-		equal(t, secret+" alone is hidden", maps.Equal(shown, with(stored, secret, connectors.Hidden)), true)
+		mt.Equal(t, secret+" alone is hidden", maps.Equal(shown, mt.With(stored, secret, connectors.Hidden)), true)
 		whole, _ := connectors.Unhide(shown, stored)
-		equal(t, secret, whole[secret], "marker")
-		_, problems := connectors.Unhide(with(shown, address, "elsewhere"), stored)
-		equal(t, "problems when "+address+" changes", len(problems), 1)
+		mt.Equal(t, secret, whole[secret], "marker")
+		_, problems := connectors.Unhide(mt.With(shown, address, "elsewhere"), stored)
+		mt.Equal(t, "problems when "+address+" changes", len(problems), 1)
 	}
-	equal(t, "a mistyped key", connectors.Hide(official("pwd", "marker"))["pwd"], connectors.Hidden)
+	mt.Equal(t, "a mistyped key", connectors.Hide(official("pwd", "marker"))["pwd"], connectors.Hidden)
 
-	env := connectors.Environment{Defaults: with(worker.Defaults, "clickhouse.url", "ours:8123", "clickhouse.password", "marker")}
+	env := connectors.Environment{Defaults: mt.With(mt.Worker.Defaults, "clickhouse.url", "ours:8123", "clickhouse.password", "marker")}
 	if _, problems := env.Parse(official()); len(problems) != 1 {
 		t.Errorf("the worker's password would go to another host: %v", problems)
 	}

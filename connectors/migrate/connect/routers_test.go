@@ -1,10 +1,11 @@
-package migrate_test
+package connect_test
 
 import (
 	"strings"
 	"testing"
 
 	"millrace/connectors/column"
+	mt "millrace/connectors/migrate/migratetest"
 )
 
 func TestWhatIsKnownOfTablesThatMessagesChoose(t *testing.T) {
@@ -22,9 +23,9 @@ func TestWhatIsKnownOfTablesThatMessagesChoose(t *testing.T) {
 		{"a", []string{"transforms", "a,b", "transforms.b.type", "RegexRouter", "transforms.b.regex", "a-(.*)", "transforms.b.replacement", "b$1"}, anyTable},
 		{"a", []string{"transforms.a.predicate", "p", "predicates.p.type", "TopicNameMatches", "predicates.p.pattern", "b"}, column.TablePattern{Database: "default", Name: "a"}},
 	} {
-		config := parse(t, worker, with(byTime, c.pairs...))
-		equal(t, strings.Join(c.pairs, " "), config.Mapper.Pattern(c.topic), c.want)
-		equal(t, "the state table", config.StateTable, "")
+		config := mt.Parse(t, mt.Worker, mt.With(byTime, c.pairs...))
+		mt.Equal(t, strings.Join(c.pairs, " "), config.Mapper.Pattern(c.topic), c.want)
+		mt.Equal(t, "the state table", config.StateTable, "")
 	}
 }
 
@@ -40,7 +41,7 @@ func TestRoutersThatCannotGiveTheSinksRowsAreRefused(t *testing.T) {
 		"only the server does":         {"format", "clickhouse:TSKV"},
 		"no cell can choose the table": {"value.converter", "StringConverter", "insertFormat", "CSV"},
 	} {
-		if _, problems := worker.Parse(with(extract, pairs...)); len(problems) != 1 || !strings.Contains(problems.Error(), words) {
+		if _, problems := mt.Worker.Parse(mt.With(extract, pairs...)); len(problems) != 1 || !strings.Contains(problems.Error(), words) {
 			t.Errorf("%q gives %v, want %q", pairs, problems, words)
 		}
 	}

@@ -1,8 +1,10 @@
-package migrate_test
+package connect_test
 
 import (
 	"strings"
 	"testing"
+
+	mt "millrace/connectors/migrate/migratetest"
 )
 
 func TestProtobufConverterOptions(t *testing.T) {
@@ -19,11 +21,11 @@ func TestProtobufConverterOptions(t *testing.T) {
 		{[]string{"format.oneof", "flat"}, "flat", false},
 		{[]string{"value.converter", "io.confluent.connect.avro.AvroConverter", "value.converter.flatten.unions", "true"}, "", false},
 	} {
-		if got := parse(t, worker, with(base, c.keys...)).Mapping; got.Oneofs != c.oneofs || got.KeepWrapper != c.keepWrapper {
+		if got := mt.Parse(t, mt.Worker, mt.With(base, c.keys...)).Mapping; got.Oneofs != c.oneofs || got.KeepWrapper != c.keepWrapper {
 			t.Errorf("%v: got oneofs %q and KeepWrapper %v", c.keys, got.Oneofs, got.KeepWrapper)
 		}
 	}
-	if _, problems := worker.Parse(with(base, "value.converter.flatten.unions", "maybe")); len(problems) != 1 || !strings.Contains(problems.Err().Error(), "flatten.unions") {
+	if _, problems := mt.Worker.Parse(mt.With(base, "value.converter.flatten.unions", "maybe")); len(problems) != 1 || !strings.Contains(problems.Err().Error(), "flatten.unions") {
 		t.Errorf("got %v", problems)
 	}
 }
