@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// goElements are the parts of package time's reference time, each before any that is a prefix of it.
+// goElements are the parts of package time's reference time. The first match is used, so a token comes before any that
+// is a prefix of it.
 var goElements = []struct {
 	token string
 	element
@@ -13,11 +14,13 @@ var goElements = []struct {
 	{"January", element{field: monthName}}, {"Jan", element{field: monthName, width: 3}},
 	{"Monday", element{field: weekdayName}}, {"Mon", element{field: weekdayName, width: 3}},
 	{"MST", spelled(zoneName, "UTC")}, {"PM", spelled(halfDay, "AM")}, {"pm", spelled(halfDay, "am")},
-	{"2006", zeroPadded(year, 4)}, {"002", zeroPadded(dayOfYear, 3)}, {"__2", element{field: dayOfYear, width: 3, pad: ' '}},
+	{"2006", zeroPadded(year, 4)}, {"002", zeroPadded(dayOfYear, 3)},
+	{"__2", element{field: dayOfYear, width: 3, pad: ' '}},
 	{"_2", element{field: day, width: 2, pad: ' '}}, {"15", zeroPadded(hour, 2)},
 	{"01", zeroPadded(month, 2)}, {"02", zeroPadded(day, 2)}, {"03", zeroPadded(hourOfHalfDay, 2)},
 	{"04", zeroPadded(minute, 2)}, {"05", zeroPadded(second, 2)}, {"06", zeroPadded(shortYear, 2)},
-	{"1", unpadded(month)}, {"2", unpadded(day)}, {"3", unpadded(hourOfHalfDay)}, {"4", unpadded(minute)}, {"5", unpadded(second)},
+	{"1", unpadded(month)}, {"2", unpadded(day)}, {"3", unpadded(hourOfHalfDay)},
+	{"4", unpadded(minute)}, {"5", unpadded(second)},
 }
 
 var (

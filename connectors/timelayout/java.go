@@ -6,14 +6,16 @@ import (
 	"strings"
 )
 
-// javaElements are the runs of letters that SimpleDateFormat and DateTimeFormatter both read alike, and the latter's u, x and VV.
+// javaElements are the runs of letters that mean the same to SimpleDateFormat and to DateTimeFormatter, and also the
+// u, x and VV of DateTimeFormatter.
 var javaElements = map[string]element{
 	"y": zeroPadded(year, 4), "yyy": zeroPadded(year, 4), "yyyy": zeroPadded(year, 4), "uuuu": zeroPadded(year, 4),
 	"yy": zeroPadded(shortYear, 2), "uu": zeroPadded(shortYear, 2),
 	"M": unpadded(month), "MM": zeroPadded(month, 2), "MMM": {field: monthName, width: 3}, "MMMM": {field: monthName},
 	"d": unpadded(day), "dd": zeroPadded(day, 2), "DDD": zeroPadded(dayOfYear, 3),
-	"E": {field: weekdayName, width: 3}, "EE": {field: weekdayName, width: 3}, "EEE": {field: weekdayName, width: 3}, "EEEE": {field: weekdayName},
-	"H": unpadded(hour), "HH": zeroPadded(hour, 2), "h": unpadded(hourOfHalfDay), "hh": zeroPadded(hourOfHalfDay, 2),
+	"E": {field: weekdayName, width: 3}, "EE": {field: weekdayName, width: 3}, "EEE": {field: weekdayName, width: 3},
+	"EEEE": {field: weekdayName},
+	"H":    unpadded(hour), "HH": zeroPadded(hour, 2), "h": unpadded(hourOfHalfDay), "hh": zeroPadded(hourOfHalfDay, 2),
 	"a": spelled(halfDay, "AM"), "aa": spelled(halfDay, "AM"),
 	"m": unpadded(minute), "mm": zeroPadded(minute, 2), "s": unpadded(second), "ss": zeroPadded(second, 2),
 	"Z": spelled(offset, "+0000"), "ZZ": spelled(offset, "+0000"), "ZZZ": spelled(offset, "+0000"),
@@ -30,7 +32,8 @@ var javaHints = map[byte]string{
 }
 
 func (l *Layout) addJava(pattern string) error {
-	for quoted := false; pattern != ""; {
+	quoted := false
+	for pattern != "" {
 		token := pattern[:1]
 		switch first := pattern[0]; {
 		case strings.HasPrefix(pattern, "''"):
@@ -53,9 +56,10 @@ func (l *Layout) addJava(pattern string) error {
 			}
 			l.add(e)
 		}
-		if pattern = pattern[len(token):]; pattern == "" && quoted {
-			return errors.New("a quote is not closed")
-		}
+		pattern = pattern[len(token):]
+	}
+	if quoted {
+		return errors.New("a quote is not closed")
 	}
 	return nil
 }

@@ -37,11 +37,11 @@ const (
 // element is one field of a layout, or literal text.
 type element struct {
 	field field
-	// width is the digits of a number, or the letters of a name with 0 for all of them.
+	// width is how many digits a number has, or how many letters a name has. 0 stands for the whole name.
 	width int
 	// pad fills a number up to its width, unless it is 0. A fraction without it is written without trailing zeros.
 	pad byte
-	// text is the literal, the separator before a fraction, or how a zone or AM is written.
+	// text is the literal text, the separator before a fraction, or how UTC or AM is written.
 	text string
 }
 
@@ -59,10 +59,10 @@ type Layout struct {
 	elements []element
 }
 
-// javaLetters are pairs with which no ordinary word begins.
+// javaLetters recognizes a Java pattern by a doubled letter with which no ordinary word begins.
 var javaLetters = regexp.MustCompile(`(^|[^A-Za-z])(yy|YY|uu|MM|dd|DD|HH|hh|mm|ss|EE)`)
 
-// Compile tells the notation by the pattern itself.
+// Compile compiles a pattern, and works out from the pattern itself which notation it is in.
 func Compile(pattern string) (*Layout, error) {
 	l := &Layout{pattern: pattern}
 	var err error
@@ -80,7 +80,8 @@ func Compile(pattern string) (*Layout, error) {
 		err = errors.New("it names no part of a time")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%q is no layout: %w; write one like %%d/%%m/%%Y %%H:%%M, dd/MM/yyyy HH:mm or 02/01/2006 15:04", pattern, err)
+		return nil, fmt.Errorf("%q is no layout: %w; "+
+			"write one like %%d/%%m/%%Y %%H:%%M, dd/MM/yyyy HH:mm or 02/01/2006 15:04", pattern, err)
 	}
 	return l, nil
 }
@@ -101,7 +102,7 @@ func (l *Layout) HasDate() bool {
 	return l.has(year, shortYear) && (l.has(dayOfYear) || l.has(month, monthName) && l.has(day))
 }
 
-// CheckForReading finds the slips of letter case with which a layout would read some times wrongly.
+// CheckForReading finds the mistakes in letter case, such as HH:MM for HH:mm, that would misread some times.
 func (l *Layout) CheckForReading() error {
 	hourAt := slices.IndexFunc(l.elements, func(e element) bool { return e.field == hour || e.field == hourOfHalfDay })
 	afterHour := l.elements[hourAt+1:]
@@ -122,7 +123,9 @@ var goPartInText = regexp.MustCompile(`\d|Jan|Mon|MST|PM|pm`)
 
 // HasGoPartInText reports whether package time would take some of the literal text for a part of the time.
 func (l *Layout) HasGoPartInText() bool {
-	return slices.ContainsFunc(l.elements, func(e element) bool { return e.field == literal && goPartInText.MatchString(e.text) })
+	return slices.ContainsFunc(l.elements, func(e element) bool {
+		return e.field == literal && goPartInText.MatchString(e.text)
+	})
 }
 
 func (l *Layout) has(fields ...field) bool {
@@ -137,7 +140,8 @@ func (l *Layout) addText(text string) {
 	}
 }
 
-// add takes the point or comma before a fraction into it, since a time may lack both.
+// add appends an element. The point or comma before a fraction becomes part of the fraction's element, because a time
+// that has no fraction lacks that separator too.
 func (l *Layout) add(e element) {
 	last := len(l.elements) - 1
 	if e.field == fraction && last >= 0 && l.elements[last].field == literal {

@@ -2,18 +2,23 @@ package timelayout
 
 import "strings"
 
-// ReadNamedMonth reads a date that names its month in English and has a year of four digits. Such a
-// date has one meaning in whichever order it is written. A weekday, a time and a zone may come with it.
+// ReadNamedMonth reads a date that names its month in English and has a year of four digits. Such a date needs no
+// layout, since it has one meaning in whichever order it is written. A weekday, a time and a zone may come with it.
 func ReadNamedMonth(text string) (Reading, bool) {
-	const longest = 100
+	const maxBytes = 100
+	if len(text) > maxBytes {
+		return Reading{}, false
+	}
 	p := parts{rest: text}
-	for ok := len(text) <= longest; ok; ok = p.readToken() {
-		if p.rest == "" {
-			r, ok := p.reading()
-			return r, ok && p.given[year] && p.given[month] && p.given[day] && (p.given[hour] || !p.given[halfDay])
+	for p.rest != "" {
+		if !p.readToken() {
+			return Reading{}, false
 		}
 	}
-	return Reading{}, false
+	r, ok := p.reading()
+	hasDate := p.given[year] && p.given[month] && p.given[day]
+	halfDayWithoutHour := p.given[halfDay] && !p.given[hour]
+	return r, ok && hasDate && !halfDayWithoutHour
 }
 
 func (p *parts) readToken() bool {
@@ -25,7 +30,7 @@ func (p *parts) readToken() bool {
 	case isLetter(first):
 		return p.readWord()
 	case first == '(' && p.given[offset] && strings.HasSuffix(p.rest, ")"):
-		// JavaScript and mail add the zone's name.
+		// JavaScript and e-mail headers add the zone's name in brackets after the offset.
 		p.rest = ""
 		return true
 	}

@@ -24,7 +24,7 @@ func (l *Layout) ReadPrefix(text string) (r Reading, rest string, ok bool) {
 	return r, p.rest, ok
 }
 
-// read takes any spelling of a field that cannot be mistaken, such as 3 for 03 and Sep for September.
+// read reads one element. It accepts any spelling that is unambiguous, such as 3 for 03 and Sep for September.
 func (p *parts) read(e, next element) bool {
 	switch e.field {
 	case literal:
@@ -54,18 +54,19 @@ func (p *parts) read(e, next element) bool {
 }
 
 func (p *parts) readNumber(e, next element) bool {
-	least := 1
+	minDigits := 1
 	switch {
 	case e.pad == ' ':
 		p.rest = strings.TrimLeft(p.rest, " ")
 	case e.field == year, e.field == shortYear, e.pad == '0' && (next.isNumber() || p.afterNumber):
-		// Where nothing parts two numbers, only their widths can.
-		least = e.width
+		// Two numbers with nothing between them can be told apart only by their widths.
+		minDigits = e.width
 	}
-	n, ok := p.digits(least, e.width)
+	n, ok := p.digits(minDigits, e.width)
 	p.afterNumber = next.isNumber()
-	// Seconds may have a fraction that the layout does not show.
-	if e.field == second && next.field != fraction && !strings.HasPrefix(next.text, ".") && !strings.HasPrefix(next.text, ",") {
+	// Seconds may have a fraction that the layout does not show, unless the layout has its own use for the separator.
+	separatorFollows := func() bool { return strings.HasPrefix(next.text, ".") || strings.HasPrefix(next.text, ",") }
+	if e.field == second && next.field != fraction && !separatorFollows() {
 		p.readOptionalFraction()
 	}
 	return ok && p.set(e.field, n)

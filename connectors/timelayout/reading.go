@@ -9,10 +9,10 @@ const maxFractionDigits = 9
 
 // Reading is a time as it was written.
 type Reading struct {
-	// Wall is what the clock showed, in seconds since 1970 on that clock.
+	// Wall is the local date and time as written, in seconds since 1970-01-01 00:00:00 and without regard to any zone.
 	Wall  int64
 	Nanos uint32
-	// Offset is the clock's from UTC, in seconds, if the Form is Zoned.
+	// Offset is how many seconds the local time is ahead of UTC, if the Form is Zoned.
 	Offset int32
 	Form   Form
 }
@@ -20,14 +20,14 @@ type Reading struct {
 // Form says how much of a time was given.
 type Form uint8
 
-// The forms.
+// A time has a time of day but no zone, has a zone, or is only a date.
 const (
 	Unzoned Form = iota
 	Zoned
 	DateOnly
 )
 
-// Time takes a reading without a zone to be in UTC.
+// Time returns the instant. A reading without a zone is taken to be in UTC.
 func (r Reading) Time() time.Time { return time.Unix(r.Wall-int64(r.Offset), int64(r.Nanos)).UTC() }
 
 // parts collects the fields of one time from its text.
@@ -36,30 +36,31 @@ type parts struct {
 	rest   string
 	values [zoneName + 1]int
 	given  [zoneName + 1]bool
-	// otherZone is set for a zone's name other than UTC, which says too little without an offset.
+	// otherZone is set for a zone's name other than UTC. Names such as CST are ambiguous, so an offset is needed too.
 	otherZone bool
 	// afterNumber is set while the next number follows another with nothing between.
 	afterNumber bool
 }
 
-// set refuses a field that comes twice with different values.
+// set stores a field. It reports false if the field has already been given another value.
 func (p *parts) set(f field, value int) bool {
 	agrees := !p.given[f] || p.values[f] == value
-	p.values[f], p.given[f] = value, true
+	p.values[f] = value
+	p.given[f] = true
 	return agrees
 }
 
-// digits reads so many digits, and as many as there are between the two.
-func (p *parts) digits(least, most int) (n int, ok bool) {
+// digits reads a number of up to maxDigits digits, and reports whether it had at least minDigits.
+func (p *parts) digits(minDigits, maxDigits int) (n int, ok bool) {
 	count := 0
-	for ; count < min(most, len(p.rest)) && isDigit(p.rest[count]); count++ {
+	for ; count < min(maxDigits, len(p.rest)) && isDigit(p.rest[count]); count++ {
 		n = 10*n + int(p.rest[count]-'0')
 	}
 	p.rest = p.rest[count:]
-	return n, count >= least
+	return n, count >= minDigits
 }
 
-// skip passes a prefix in any letter case, if it is there.
+// skip consumes a prefix in any letter case, and reports whether it was there.
 func (p *parts) skip(prefix string) bool {
 	if len(p.rest) < len(prefix) || !strings.EqualFold(p.rest[:len(prefix)], prefix) {
 		return false
@@ -95,10 +96,11 @@ func (p *parts) readHalfDay() bool {
 	return (p.skip("pm") || p.skip("p.m.")) && p.set(halfDay, 12)
 }
 
-// readFraction reads up to so many digits as a fraction, and drops those beyond nanoseconds.
-func (p *parts) readFraction(most int) bool {
-	nanos, unit, count := 0, int(time.Second), 0
-	for ; count < min(most, len(p.rest)) && isDigit(p.rest[count]); count++ {
+// readFraction reads up to maxDigits digits as a fraction, and drops those beyond nanoseconds.
+func (p *parts) readFraction(maxDigits int) bool {
+	var nanos, count int
+	unit := int(time.Second)
+	for ; count < min(maxDigits, len(p.rest)) && isDigit(p.rest[count]); count++ {
 		unit /= 10
 		nanos += unit * int(p.rest[count]-'0')
 	}
@@ -160,8 +162,8 @@ func (p *parts) atOffset() bool {
 	return len(p.rest) > 1 && (p.rest[0] == '+' || p.rest[0] == '-') && isDigit(p.rest[1])
 }
 
-// reading reports false for a time that does not exist, or whose zone is unclear. What was not given
-// is that of 1970-01-01 00:00:00.
+// reading puts the fields together, and takes those that were not given from 1970-01-01 00:00:00.
+// It reports false for a time that does not exist, or whose zone is ambiguous.
 func (p *parts) reading() (Reading, bool) {
 	midnight, ok := p.date()
 	h := p.values[hour]
@@ -173,7 +175,9 @@ func (p *parts) reading() (Reading, bool) {
 		ok = ok && (h <= 12 || p.values[halfDay] == 12 && h < 24)
 		h = h%12 + p.values[halfDay]
 	}
-	ok = ok && h < 24 && p.values[minute] < 60 && p.values[second] < 60 && (p.given[offset] || !p.otherZone)
+	clockIsValid := h < 24 && p.values[minute] < 60 && p.values[second] < 60
+	zoneIsClear := p.given[offset] || !p.otherZone
+	ok = ok && clockIsValid && zoneIsClear
 	r := Reading{
 		Wall:   midnight.Unix() + int64(3600*h+60*p.values[minute]+p.values[second]),
 		Nanos:  uint32(p.values[fraction]),
@@ -187,6 +191,7 @@ func (p *parts) reading() (Reading, bool) {
 	return r, ok
 }
 
+// date returns the start of the day, and reports whether that day exists.
 func (p *parts) date() (time.Time, bool) {
 	valueOr := func(f field, otherwise int) int {
 		if p.given[f] {
@@ -200,6 +205,7 @@ func (p *parts) date() (time.Time, bool) {
 	if p.given[dayOfYear] {
 		midnight = time.Date(y, time.January, p.values[dayOfYear], 0, 0, 0, 0, time.UTC)
 	}
+	// time.Date turns a day such as February 30 into another, which then differs from what was given.
 	gotYear, gotMonth, gotDay := midnight.Date()
 	return midnight, gotYear == y && int(gotMonth) == valueOr(month, int(gotMonth)) && gotDay == valueOr(day, gotDay)
 }

@@ -14,7 +14,8 @@ var (
 
 	strftimeElements = map[string]element{
 		"Y": zeroPadded(year, 4), "y": zeroPadded(shortYear, 2),
-		"m": zeroPadded(month, 2), "b": {field: monthName, width: 3}, "h": {field: monthName, width: 3}, "B": {field: monthName},
+		"m": zeroPadded(month, 2), "b": {field: monthName, width: 3}, "h": {field: monthName, width: 3},
+		"B": {field: monthName},
 		"d": zeroPadded(day, 2), "e": {field: day, width: 2, pad: ' '}, "j": zeroPadded(dayOfYear, 3),
 		"a": {field: weekdayName, width: 3}, "A": {field: weekdayName},
 		"H": zeroPadded(hour, 2), "k": {field: hour, width: 2, pad: ' '},
@@ -27,7 +28,8 @@ var (
 
 	// mySQLElements replace the others in a pattern whose minutes are %i, as in MySQL and ClickHouse.
 	mySQLElements = map[string]element{
-		"s": zeroPadded(second, 2), "M": {field: monthName}, "c": unpadded(month), "h": zeroPadded(hourOfHalfDay, 2), "W": {field: weekdayName},
+		"s": zeroPadded(second, 2), "M": {field: monthName}, "c": unpadded(month),
+		"h": zeroPadded(hourOfHalfDay, 2), "W": {field: weekdayName},
 	}
 )
 

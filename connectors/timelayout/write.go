@@ -45,8 +45,8 @@ func (e element) shorten(name string) string {
 }
 
 func (e element) appendNumber(dst []byte, n int) []byte {
-	var room [20]byte
-	digits := strconv.AppendInt(room[:0], int64(n), 10)
+	var buf [20]byte
+	digits := strconv.AppendInt(buf[:0], int64(n), 10)
 	for i := len(digits); i < e.width && e.pad != 0; i++ {
 		dst = append(dst, e.pad)
 	}
@@ -54,8 +54,8 @@ func (e element) appendNumber(dst []byte, n int) []byte {
 }
 
 func (e element) appendFraction(dst []byte, nanos int) []byte {
-	var room [maxFractionDigits]byte
-	digits := zeroPadded(fraction, maxFractionDigits).appendNumber(room[:0], nanos)[:e.width]
+	var buf [maxFractionDigits]byte
+	digits := zeroPadded(fraction, maxFractionDigits).appendNumber(buf[:0], nanos)[:e.width]
 	if e.pad == 0 {
 		digits = bytes.TrimRight(digits, "0")
 	}
