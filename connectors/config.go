@@ -1,11 +1,10 @@
 // Package connectors defines a connector's config: its keys, defaults, secrets and validation.
+// Each key is defined once, as a Key in one of the keys_*.go files.
 package connectors
 
 import (
 	"maps"
 	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	"millrace/connectors/clickhouse"
@@ -30,24 +29,26 @@ type Config struct {
 	// Exactly one of Topics and TopicsRegex is set.
 	Topics      []string
 	TopicsRegex *regexp.Regexp
-	// TasksMax is 0 for no cap.
+	// TasksMax is 0 for no limit.
 	TasksMax int
 	// StartFrom is kafka.Earliest, kafka.Latest or a time in milliseconds.
 	StartFrom int64
-	// StartConnector, if set, names the connector whose offsets come before StartFrom.
+	// StartConnector, if set, names the connector whose offsets are used in preference to StartFrom.
 	StartConnector string
-	// AllowOverlap lets the connector load what another loads or has loaded.
+	// AllowOverlap lets the connector load a topic into a table into which another connector has loaded it.
 	AllowOverlap bool
-	// StateTable, if set, names the official sink's table in the connector's database.
+	// StateTable, if set, names the table in the connector's database in which the official sink kept its offsets.
 	StateTable string
-	SkipGaps   bool
+	// SkipGaps has a partition continue after records that were deleted before they were loaded.
+	SkipGaps bool
 
 	BatchRows  int
 	BatchBytes int
 	BatchWait  time.Duration
-	// RateRows is 0 for no cap.
+	// RateRows is the most rows to load in a second, or 0 for no limit.
 	RateRows int
 
+	// Tolerant has a bad record become a dead letter. Otherwise it stops its partition.
 	Tolerant        bool
 	DeadLetterTopic string
 
@@ -61,17 +62,19 @@ type Config struct {
 	kafkaTLSEnabled         bool
 
 	env Environment
-	// written is the config with the worker's defaults, and resolved the same with references replaced.
-	written, resolved map[string]string
-	// borrowed holds what references put into keys that are no secrets, where errors may quote it.
-	borrowed []string
-	// origin names, in a config for the official sink, the key from which each of ours was translated.
+	// written is the config in Millrace's keys, with the worker's defaults added.
+	written map[string]string
+	// resolved holds the values of written that are not empty, with their references replaced.
+	resolved map[string]string
+	// toRedact holds what references put into keys that are not of type Password. Errors may quote such a value.
+	toRedact []string
+	// origin holds the sink's key that each of Millrace's was translated from. It is nil for a config in Millrace's keys.
 	origin map[string]string
 }
 
 // Environment is what a worker adds to a connector's config.
 type Environment struct {
-	// Defaults apply where a connector is silent.
+	// Defaults apply to the keys that a connector's config does not have.
 	Defaults map[string]string
 	// SecretsDir is the only folder that ${file:...} may read.
 	SecretsDir string
@@ -79,37 +82,28 @@ type Environment struct {
 	Servers *clickhouse.Servers
 }
 
-// Subscribes reports whether the connector loads a topic.
-func (c *Config) Subscribes(topic string) bool {
-	if c.TopicsRegex == nil {
-		return slices.Contains(c.Topics, topic)
-	}
-	internal := strings.HasPrefix(topic, "__") || topic == "_schemas" || strings.HasPrefix(topic, "_confluent")
-	deadLetters := strings.HasPrefix(topic, deadLetterPrefix) || topic == c.DeadLetterTopic
-	return !internal && !deadLetters && c.TopicsRegex.MatchString(topic)
-}
-
-// Equal reports whether two configs say the same, secrets included, so a rotated file shows.
+// Equal reports whether two configs have the same values. It compares what references resolve to, so a config whose
+// secret file has been rotated is not equal to the one before.
 func (c *Config) Equal(o *Config) bool { return maps.Equal(c.resolved, o.resolved) }
 
-// Frozen returns the keys that decide which rows a record gives, as written. A pending batch is
-// resent under those that it was cut with.
+// Frozen returns the keys that decide which rows a record gives, with their values as written. They are stored with a
+// pending batch, so that a resend has the same rows even if the config has changed since.
 func (c *Config) Frozen() map[string]string {
-	frozen := maps.Clone(c.written)
-	maps.DeleteFunc(frozen, func(name, _ string) bool { return !isFrozen(name) })
-	return frozen
+	rowKeys := maps.Clone(c.written)
+	maps.DeleteFunc(rowKeys, func(name, _ string) bool { return !decidesRows(name) })
+	return rowKeys
 }
 
-// Thaw returns the config with its frozen keys replaced by those of an earlier Frozen.
-func (c *Config) Thaw(frozen map[string]string) (*Config, error) {
+// Thaw returns a config in which the keys that decide the rows are replaced by those stored with a pending batch.
+func (c *Config) Thaw(rowKeys map[string]string) (*Config, error) {
 	written := maps.Clone(c.written)
-	maps.DeleteFunc(written, func(name, _ string) bool { return isFrozen(name) })
-	maps.Copy(written, frozen)
-	thawed, problems := Environment{SecretsDir: c.env.SecretsDir}.Parse(written)
-	return thawed, problems.Err()
+	maps.DeleteFunc(written, func(name, _ string) bool { return decidesRows(name) })
+	maps.Copy(written, rowKeys)
+	config, problems := Environment{SecretsDir: c.env.SecretsDir}.Parse(written)
+	return config, problems.Err()
 }
 
-func isFrozen(name string) bool {
+func decidesRows(name string) bool {
 	key, _, ok := Lookup(name)
-	return ok && key.Frozen
+	return ok && key.DecidesRows
 }

@@ -22,29 +22,34 @@ func (env Environment) Check() (err error) {
 	return err
 }
 
-// strayDefaults refuses to send a secret of the defaults to another server than the one they name.
-func (env Environment) strayDefaults(config map[string]string) (problems Problems) {
+// misdirectedSecrets returns a problem for each default secret that a config would send to a server which the defaults
+// do not name. Otherwise anyone who may create a connector could have the secret sent to a server of their own.
+func (env Environment) misdirectedSecrets(config map[string]string) (problems Problems) {
 	for _, name := range slices.Sorted(maps.Keys(env.Defaults)) {
-		if _, own := config[name]; own || env.Defaults[name] == "" {
+		if _, overridden := config[name]; overridden || env.Defaults[name] == "" {
 			continue
 		}
-		_, sentTo := secrecyOf(name)
-		for _, key := range sentTo {
-			ours := env.addresses(env.Defaults[key])
-			if len(ours) > 0 && slices.ContainsFunc(env.addresses(config[key]), func(a string) bool { return !slices.Contains(ours, a) }) {
-				problems.add(name, fmt.Errorf(`the worker's default is for another %s; give this connector its own, or "" for none`, key))
+		for _, key := range sentTo(name) {
+			allowed := env.addresses(env.Defaults[key])
+			isOther := func(address string) bool { return !slices.Contains(allowed, address) }
+			if len(allowed) > 0 && slices.ContainsFunc(env.addresses(config[key]), isOther) {
+				problems.Add(name, fmt.Errorf("the worker's default is for another %s; "+
+					`give this connector its own, or "" for none`, key))
 			}
 		}
 	}
 	return problems
 }
 
+// addresses returns the addresses in a value, spelled so that they can be compared.
 func (env Environment) addresses(written string) []string {
 	// A reference that cannot be read is reported under its own key.
 	text, _, _ := env.resolve(written)
 	list := value{text: strings.ToLower(text)}.list()
 	for i, address := range list {
-		list[i] = strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(address, "plaintext://"), "http://"), "/")
+		address = strings.TrimPrefix(address, "plaintext://")
+		address = strings.TrimPrefix(address, "http://")
+		list[i] = strings.TrimSuffix(address, "/")
 	}
 	return list
 }

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxKeyBytes also ends a YAML alias that holds itself.
+// maxKeyBytes limits the name of a nested key. That also stops the recursion into a YAML alias that contains itself.
 const maxKeyBytes = 1000
 
 // ReadDocuments returns the documents of a YAML or JSON file that are not empty.
@@ -24,7 +24,8 @@ func ReadDocuments(text []byte) (documents []*yaml.Node, err error) {
 	if err := cmp.Or(CheckText(text), checkComments(text)); err != nil && !isUTF16 {
 		return nil, err
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text))); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(text)))
+	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -46,7 +47,8 @@ var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 // one value after another, as jq prints them. Any other text stays as it is.
 func jsonAsYAML(text []byte) []byte {
 	var values [][]byte
-	for decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))); ; {
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF"))))
+	for {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return bytes.Join(values, []byte("\n--- "))
@@ -55,7 +57,7 @@ func jsonAsYAML(text []byte) []byte {
 		}
 		values = append(values, jsonString.ReplaceAllFunc(value, func(quoted []byte) []byte {
 			var s string
-			_ = json.Unmarshal(quoted, &s) // the decoder has checked it
+			_ = json.Unmarshal(quoted, &s) // The decoder has already checked it.
 			return strconv.AppendQuote(nil, s)
 		}))
 	}
@@ -90,8 +92,7 @@ func flatten(config map[string]string, prefix string, node *yaml.Node) error {
 		if v.Alias != nil {
 			v = v.Alias
 		}
-		// {topic} without quotes is a mapping in YAML.
-		if v.Kind == yaml.MappingNode && len(v.Content) > 0 && (v.Style != yaml.FlowStyle || v.Content[1].ShortTag() != "!!null") {
+		if holdsNestedKeys(v) {
 			if err := flatten(config, name+".", v); err != nil {
 				return err
 			}
@@ -110,16 +111,31 @@ func flatten(config map[string]string, prefix string, node *yaml.Node) error {
 	return nil
 }
 
-// textOf is not ok where YAML has read part of a value as its own syntax.
+// holdsNestedKeys reports whether a value is a mapping that the user meant as one. To YAML, a placeholder such as
+// {topic} without quotes is a mapping too, in which the key has no value.
+func holdsNestedKeys(v *yaml.Node) bool {
+	if v.Kind != yaml.MappingNode || len(v.Content) == 0 {
+		return false
+	}
+	isPlaceholder := v.Style == yaml.FlowStyle && v.Content[1].ShortTag() == "!!null"
+	return !isPlaceholder
+}
+
+// textOf returns a value as text. It reports false if YAML has taken part of the value for its own syntax, as it does
+// with a password that starts with !, & or [.
 func textOf(name string, v *yaml.Node) (text string, ok bool) {
 	if v.Kind == yaml.ScalarNode {
-		return v.Value, strings.HasPrefix(v.ShortTag(), "!!") && (v.Anchor == "" || v.Value != "")
+		hasCustomTag := !strings.HasPrefix(v.ShortTag(), "!!")
+		isOnlyAnchor := v.Anchor != "" && v.Value == ""
+		return v.Value, !hasCustomTag && !isOnlyAnchor
 	}
 	var list []string
 	if v.Decode(&list) != nil {
 		return "", false
 	}
-	if text = strings.Join(list, ","); "["+text+"]" == Hidden {
+	text = strings.Join(list, ",")
+	// Without quotes, Hidden is a list to YAML.
+	if "["+text+"]" == Hidden {
 		return Hidden, true
 	}
 	key, _, _ := Lookup(name)

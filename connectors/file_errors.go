@@ -11,11 +11,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// No error about a file quotes a value, which may be a secret. Those of the YAML parser can.
+// yamlSyntax matches those errors of the YAML parser that are safe to show. Its others may quote a value, which may be
+// a secret.
 var yamlSyntax = regexp.MustCompile(`^yaml: line \d+: .*`)
 
-// slips are what copying and typing leave in a file, and the parser does not name.
-var slips = []struct {
+// commonMistakes come from copying or typing a file. The parser's errors do not say that they are the cause.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
@@ -25,9 +26,9 @@ var slips = []struct {
 }
 
 func syntaxError(text []byte, err error) error {
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			return fmt.Errorf("not YAML or JSON: line %d %s", lineAt(text, at[0]), slip.advice)
+	for _, mistake := range commonMistakes {
+		if at := mistake.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("not YAML or JSON: line %d %s", lineAt(text, at[0]), mistake.advice)
 		}
 	}
 	if yamlSyntax.MatchString(err.Error()) {
@@ -53,8 +54,8 @@ func CheckText(text []byte) error {
 
 var (
 	jsonStart = regexp.MustCompile(`^\x{FEFF}?\s*([{\[]|/[/*])`)
-	// slashComment has a group for the start of a comment, and passes over what may hold its like: quoted
-	// text, YAML's comments, and words such as http://host.
+	// slashComment has a group for the // or /* that starts a comment. Its other alternatives skip the places where
+	// those characters start none: quoted text, YAML's comments, and words such as http://host.
 	slashComment = regexp.MustCompile(`(/[/*])|"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[A-Za-z][^\s,"]*:/[^\s,"]*`)
 )
 
@@ -65,7 +66,8 @@ func checkComments(text []byte) error {
 	}
 	for _, found := range slashComment.FindAllSubmatchIndex(text, -1) {
 		if at := found[2]; at >= 0 {
-			return fmt.Errorf("line %d: JSON has no %s comments; remove it, or start it with #", lineAt(text, at), text[at:found[3]])
+			return fmt.Errorf("line %d: JSON has no %s comments; remove it, or start it with #",
+				lineAt(text, at), text[at:found[3]])
 		}
 	}
 	return nil

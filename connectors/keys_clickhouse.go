@@ -13,37 +13,64 @@ import (
 
 func clickHouseKeys() []Key {
 	return group("ClickHouse", slices.Concat([]Key{
-		{Name: "clickhouse.user", Type: String, Default: "default", Doc: "The user to log in as.",
-			set: text(func(c *Config) *string { return &c.ClickHouse.User })},
-		{Name: "clickhouse.password", Type: Password, SentTo: "clickhouse.url", Doc: "The user's password.",
-			set: text(func(c *Config) *string { return &c.ClickHouse.Password })},
-		{Name: "clickhouse.login", Type: String, Default: "password", Choices: []string{"password", "certificate"},
-			Doc: "`certificate` has ClickHouse know the user by the client certificate of the `clickhouse.tls` keys.",
-			set: is("certificate", func(c *Config) *bool { return &c.ClickHouse.CertificateLogin })},
-		// After the login, which an address may hold too.
-		{Name: "clickhouse.url", Type: List, Required: true, set: setURLs,
-			Doc: "One or more HTTP addresses, such as `http://localhost:8123`."},
-		{Name: "clickhouse.database", Type: String, Default: "default", Frozen: true, Doc: "The database of the tables.",
-			set: text(func(c *Config) *string { return &c.ClickHouse.Database })},
-		{Name: "clickhouse.settings.*", Type: String, Frozen: true, set: setSetting,
-			Doc: "A setting for each insert. One that would break the guarantee is refused."},
-		{Name: "delivery", Type: String, Default: "exactly-once", Choices: []string{"exactly-once", "at-least-once"},
-			Doc: "`at-least-once` accepts any table, and resends a block in doubt as new.",
-			set: is("at-least-once", func(c *Config) *bool { return &c.ClickHouse.AtLeastOnce })},
-		{Name: "table.prepare", Type: Boolean, Default: "false", Doc: "Run the `ALTER`s that a table needs to deduplicate.",
-			set: flag(func(c *Config) *bool { return &c.ClickHouse.Prepare })},
-	}, tlsKeys("clickhouse.tls", "clickhouse.url", func(c *Config) *tlsValues { return &c.clickHouseTLS }))...)
+		{
+			Name: "clickhouse.user", Type: String, Default: "default",
+			Doc: "The ClickHouse user to log in as.",
+			set: setText(func(c *Config) *string { return &c.ClickHouse.User }),
+		},
+		{
+			Name: "clickhouse.password", Type: Password,
+			SentTo: []string{"clickhouse.url"},
+			Doc:    "The password of the ClickHouse user.",
+			set:    setText(func(c *Config) *string { return &c.ClickHouse.Password }),
+		},
+		{
+			Name: "clickhouse.login", Type: String, Default: "password",
+			Choices: []string{"password", "certificate"},
+			Doc: "How to log in to ClickHouse: with `clickhouse.password`, or with the client certificate in " +
+				"`clickhouse.tls.cert`.",
+			set: setIfChosen("certificate", func(c *Config) *bool { return &c.ClickHouse.CertificateLogin }),
+		},
+		// This key is parsed after the user and the password, so that a login in an address can be compared with them.
+		{
+			Name: "clickhouse.url", Type: List, Required: true,
+			Doc: "The address of ClickHouse's HTTP interface, such as `http://localhost:8123`. Separate the addresses of " +
+				"several servers by commas.",
+			set: setURLs,
+		},
+		{
+			Name: "clickhouse.database", Type: String, Default: "default", DecidesRows: true,
+			Doc: "The ClickHouse database that holds the tables to load.",
+			set: setText(func(c *Config) *string { return &c.ClickHouse.Database }),
+		},
+		{
+			Name: "clickhouse.settings.*", Type: String, DecidesRows: true,
+			Doc: "A ClickHouse setting to send with every insert. `*` is its name. A setting that would break the " +
+				"delivery guarantee is refused.",
+			set: setSetting,
+		},
+		{
+			Name: "delivery", Type: String, Default: "exactly-once",
+			Choices: []string{"exactly-once", "at-least-once"},
+			Doc: "The delivery guarantee. `exactly-once` needs tables that deduplicate inserts. `at-least-once` accepts " +
+				"any table, but may store rows twice when the outcome of an insert is unknown.",
+			set: setIfChosen("at-least-once", func(c *Config) *bool { return &c.ClickHouse.AtLeastOnce }),
+		},
+		{
+			Name: "table.prepare", Type: Boolean, Default: "false",
+			Doc: "Whether the connector may run the `ALTER TABLE` statements that a table needs in order to deduplicate " +
+				"inserts.",
+			set: setBool(func(c *Config) *bool { return &c.ClickHouse.Prepare }),
+		},
+	}, tlsKeys("ClickHouse", "clickhouse.tls", "clickhouse.url", clickHouseTLS)))
 }
 
 // setURLs quotes no address in its errors, since one may hold a password.
 func setURLs(c *Config, v value) error {
 	for _, address := range v.list() {
-		if !strings.Contains(address, "://") {
-			address = "http://" + address
-		}
-		u, err := url.Parse(address)
+		u, err := parseAddress(address)
 		switch {
-		case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		case err != nil || !isHTTP(u):
 			return errors.New("give ClickHouse's HTTP address, such as http://localhost:8123 or https://host:8443")
 		case u.RawQuery != "":
 			return errors.New("an address takes no parameters; use clickhouse.database, .user, .password and .settings.NAME")
@@ -61,6 +88,17 @@ func setURLs(c *Config, v value) error {
 	return nil
 }
 
+// parseAddress parses a URL whose scheme may be left out, and then is http.
+func parseAddress(address string) (*url.URL, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	return url.Parse(address)
+}
+
+func isHTTP(u *url.URL) bool { return u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") }
+
+// takeLogin uses the login that an address holds, unless it contradicts clickhouse.user or clickhouse.password.
 func (c *Config) takeLogin(login *url.Userinfo) error {
 	password, hasPassword := login.Password()
 	otherUser := c.resolved["clickhouse.user"] != "" && c.ClickHouse.User != login.Username()
@@ -79,8 +117,8 @@ func setSetting(c *Config, v value) error {
 	if c.ClickHouse.Settings == nil {
 		c.ClickHouse.Settings = map[string]string{}
 	}
-	c.ClickHouse.Settings[v.star] = v.text
-	return clickhouse.CheckSetting(v.star, v.text)
+	c.ClickHouse.Settings[v.wildcard] = v.text
+	return clickhouse.CheckSetting(v.wildcard, v.text)
 }
 
 func (c *Config) finishClickHouse(problems *Problems) {
@@ -88,11 +126,11 @@ func (c *Config) finishClickHouse(problems *Problems) {
 	c.ClickHouse.ServerParses = strings.HasPrefix(c.Mapping.Format, joined.Prefix)
 	c.ClickHouse.TLS = c.clickHouseTLS.config("clickhouse.tls", problems)
 	if tls := c.ClickHouse.TLS; c.ClickHouse.CertificateLogin && (tls == nil || len(tls.Certificates) == 0) {
-		problems.add("clickhouse.login", errors.New("needs a client certificate in the clickhouse.tls keys"))
+		problems.Add("clickhouse.login", errors.New("needs a client certificate in the clickhouse.tls keys"))
 	}
 	for _, address := range c.ClickHouse.URLs {
 		if c.ClickHouse.TLS != nil && strings.HasPrefix(address, "http://") {
-			problems.add("clickhouse.url", fmt.Errorf("%s would not use the clickhouse.tls keys; write https://", address))
+			problems.Add("clickhouse.url", fmt.Errorf("%s would not use the clickhouse.tls keys; write https://", address))
 		}
 	}
 }

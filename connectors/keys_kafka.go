@@ -14,24 +14,40 @@ import (
 
 func kafkaKeys() []Key {
 	return group("Kafka", slices.Concat([]Key{
-		{Name: "kafka.brokers", Type: List, set: setBrokers, Doc: "Brokers, as `host:port`; the worker's `--kafka` if unset."},
-		{Name: "kafka.group", Type: String, Doc: "The group to which offsets are mirrored; `connect-<name>` if unset.",
-			set: text(func(c *Config) *string { return &c.Kafka.Group })},
-		{Name: "kafka.client.id", Type: String, Default: kafka.DefaultClientID, Doc: "The name by which brokers know the connector, in their logs and quotas.",
-			set: kafkaName(func(c *Config) *string { return &c.Kafka.ClientID })},
-		{Name: "kafka.rack", Type: String, Doc: "The worker's rack or zone, to [fetch from a replica there](kafka.md#racks).",
-			set: kafkaName(func(c *Config) *string { return &c.Kafka.Rack })},
-		{Name: "kafka.tls.enabled", Type: Boolean, Default: "false", Doc: "Use TLS. Any other `kafka.tls` key implies it.",
-			set: flag(func(c *Config) *bool { return &c.kafkaTLSEnabled })},
-	}, tlsKeys("kafka.tls", "kafka.brokers", func(c *Config) *tlsValues { return &c.kafkaTLS }), saslKeys())...)
+		{
+			Name: "kafka.brokers", Type: List,
+			Doc: "The Kafka brokers to connect to, each as `host:port`. If unset, the worker's `--kafka` is used.",
+			set: setBrokers,
+		},
+		{
+			Name: "kafka.group", Type: String,
+			Doc: "The Kafka consumer group to which the connector also commits its offsets. If unset, it is `connect-<name>`.",
+			set: setText(func(c *Config) *string { return &c.Kafka.Group }),
+		},
+		{
+			Name: "kafka.client.id", Type: String, Default: kafka.DefaultClientID,
+			Doc: "The client id that the connector sends to the brokers, which use it in their logs and quotas.",
+			set: setKafkaName(func(c *Config) *string { return &c.Kafka.ClientID }),
+		},
+		{
+			Name: "kafka.rack", Type: String,
+			Doc: "The rack or availability zone of the worker, so that it can [fetch from a replica there](kafka.md#racks).",
+			set: setKafkaName(func(c *Config) *string { return &c.Kafka.Rack }),
+		},
+		{
+			Name: "kafka.tls.enabled", Type: Boolean, Default: "false",
+			Doc: "Whether to connect to Kafka over TLS. Setting any other `kafka.tls` key also turns TLS on.",
+			set: setBool(func(c *Config) *bool { return &c.kafkaTLSEnabled }),
+		},
+	}, tlsKeys("Kafka", "kafka.tls", "kafka.brokers", kafkaTLS), saslKeys()))
 }
 
-// kafkaName sets a name that is sent with every request.
-func kafkaName(field func(*Config) *string) func(*Config, value) error {
-	const longest = 255
+// setKafkaName is for a name that is sent with every request, and so must be short.
+func setKafkaName(field func(*Config) *string) setter {
+	const maxBytes = 255
 	return func(c *Config, v value) error {
-		if len(v.text) > longest {
-			return fmt.Errorf("it has %d bytes, and may have %d", len(v.text), longest)
+		if len(v.text) > maxBytes {
+			return fmt.Errorf("it has %d bytes, and may have %d", len(v.text), maxBytes)
 		}
 		*field(c) = v.text
 		return nil
@@ -56,7 +72,7 @@ func (c *Config) finishKafka(problems *Problems) {
 		c.Kafka.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
 	c.finishSASL(problems)
-	if len(c.Kafka.Brokers) == 0 && !problems.has("kafka.brokers") {
-		problems.add("kafka.brokers", errors.New("name the brokers here, or start the workers with --kafka"))
+	if len(c.Kafka.Brokers) == 0 && !problems.HasUnder("kafka.brokers") {
+		problems.Add("kafka.brokers", errors.New("name the brokers here, or start the workers with --kafka"))
 	}
 }

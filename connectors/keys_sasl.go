@@ -16,33 +16,63 @@ const saslMechanism = "kafka.sasl.mechanism"
 
 func saslKeys() []Key {
 	return []Key{
-		{Name: saslMechanism, Type: String, Doc: "How to log in to the brokers; no login if unset.",
+		{
+			Name: saslMechanism, Type: String,
 			Choices: []string{kafka.Plain, kafka.ScramSHA256, kafka.ScramSHA512, kafka.OAuthBearer, kafka.MSKIAM},
-			set:     text(func(c *Config) *string { return &c.Kafka.SASL.Mechanism })},
-		{Name: "kafka.sasl.user", Type: String, Doc: "The user, for PLAIN and SCRAM.",
-			set: text(func(c *Config) *string { return &c.Kafka.SASL.User })},
-		{Name: "kafka.sasl.password", Type: Password, SentTo: "kafka.brokers", Doc: "The user's password.",
-			set: text(func(c *Config) *string { return &c.Kafka.SASL.Password })},
-		{Name: "kafka.sasl.oauth.url", Type: String, Doc: "The token endpoint, for OAUTHBEARER with client credentials.", set: setTokenURL},
-		{Name: "kafka.sasl.oauth.client.id", Type: String, Doc: "The OAuth client's id.",
-			set: text(func(c *Config) *string { return &c.Kafka.SASL.ClientID })},
-		{Name: "kafka.sasl.oauth.client.secret", Type: Password, SentTo: "kafka.sasl.oauth.url kafka.brokers", Doc: "The OAuth client's secret.",
-			set: text(func(c *Config) *string { return &c.Kafka.SASL.ClientSecret })},
-		{Name: "kafka.sasl.oauth.scopes", Type: List, Doc: "The scopes to ask for.",
+			Doc:     "The SASL mechanism with which to log in to Kafka. If unset, the connector does not log in.",
+			set:     setText(func(c *Config) *string { return &c.Kafka.SASL.Mechanism }),
+		},
+		{
+			Name: "kafka.sasl.user", Type: String,
+			Doc: "The Kafka user, for the PLAIN and SCRAM mechanisms.",
+			set: setText(func(c *Config) *string { return &c.Kafka.SASL.User }),
+		},
+		{
+			Name: "kafka.sasl.password", Type: Password,
+			SentTo: []string{"kafka.brokers"},
+			Doc:    "The password of the Kafka user, for the PLAIN and SCRAM mechanisms.",
+			set:    setText(func(c *Config) *string { return &c.Kafka.SASL.Password }),
+		},
+		{
+			Name: "kafka.sasl.oauth.url", Type: String,
+			Doc: "The OAuth token endpoint at which the OAUTHBEARER mechanism exchanges client credentials for a token.",
+			set: setTokenURL,
+		},
+		{
+			Name: "kafka.sasl.oauth.client.id", Type: String,
+			Doc: "The OAuth client id, for the OAUTHBEARER mechanism.",
+			set: setText(func(c *Config) *string { return &c.Kafka.SASL.ClientID }),
+		},
+		{
+			Name: "kafka.sasl.oauth.client.secret", Type: Password,
+			SentTo: []string{"kafka.sasl.oauth.url", "kafka.brokers"},
+			Doc:    "The OAuth client secret, for the OAUTHBEARER mechanism.",
+			set:    setText(func(c *Config) *string { return &c.Kafka.SASL.ClientSecret }),
+		},
+		{
+			Name: "kafka.sasl.oauth.scopes", Type: List,
+			Doc: "The OAuth scopes that the OAUTHBEARER mechanism requests with its token.",
 			set: func(c *Config, v value) error {
 				c.Kafka.SASL.Scopes = v.list()
 				return nil
-			}},
-		{Name: "kafka.sasl.oauth.extension.*", Type: String, set: setExtension,
-			Doc: "A SASL extension to send with the token, such as `logicalCluster`."},
-		{Name: "kafka.sasl.aws.region", Type: String, Doc: "The cluster's region, for AWS_MSK_IAM.",
-			set: text(func(c *Config) *string { return &c.Kafka.SASL.Region })},
+			},
+		},
+		{
+			Name: "kafka.sasl.oauth.extension.*", Type: String,
+			Doc: "A SASL extension to send to Kafka with the OAuth token. `*` is its name, such as `logicalCluster`.",
+			set: setExtension,
+		},
+		{
+			Name: "kafka.sasl.aws.region", Type: String,
+			Doc: "The AWS region of the MSK cluster, for the AWS_MSK_IAM mechanism.",
+			set: setText(func(c *Config) *string { return &c.Kafka.SASL.Region }),
+		},
 	}
 }
 
 func setTokenURL(c *Config, v value) error {
 	address, err := url.Parse(v.text)
-	if err != nil || address.Host == "" || address.User != nil || address.Scheme != "https" && address.Scheme != "http" {
+	if err != nil || !isHTTP(address) || address.User != nil {
 		return errors.New("is not an http(s) URL without a login, such as https://login.example.com/token")
 	}
 	c.Kafka.SASL.TokenURL = v.text
@@ -53,18 +83,18 @@ func setTokenURL(c *Config, v value) error {
 var extension = regexp.MustCompile(`^[A-Za-z]+=[ -~]+$`)
 
 func setExtension(c *Config, v value) error {
-	if v.star == "auth" || strings.Contains(v.star, "=") || !extension.MatchString(v.star+"="+v.text) {
+	if v.wildcard == "auth" || strings.Contains(v.wildcard, "=") || !extension.MatchString(v.wildcard+"="+v.text) {
 		return errors.New("an extension's name is letters other than auth, and its value is printable ASCII")
 	}
 	if c.Kafka.SASL.Extensions == nil {
 		c.Kafka.SASL.Extensions = map[string]string{}
 	}
-	c.Kafka.SASL.Extensions[v.star] = v.text
+	c.Kafka.SASL.Extensions[v.wildcard] = v.text
 	return nil
 }
 
-// finishSASL checks that a login is whole. Keys of other mechanisms may come from the worker's
-// defaults, so they are no mistake.
+// finishSASL checks that the mechanism has all the keys that it needs. Keys for other mechanisms are not an error,
+// since they may come from the worker's defaults.
 func (c *Config) finishSASL(problems *Problems) {
 	mechanism := c.Kafka.SASL.Mechanism
 	needs := []string{"kafka.sasl.user", "kafka.sasl.password"}
@@ -73,7 +103,7 @@ func (c *Config) finishSASL(problems *Problems) {
 		_, unsetOnPurpose := c.written[saslMechanism]
 		for _, name := range slices.Sorted(maps.Keys(c.resolved)) {
 			if strings.HasPrefix(name, "kafka.sasl.") && !unsetOnPurpose {
-				problems.add(saslMechanism, fmt.Errorf("is required with %s; give one such as PLAIN or SCRAM-SHA-512", name))
+				problems.Add(saslMechanism, fmt.Errorf("is required with %s; give one such as PLAIN or SCRAM-SHA-512", name))
 				break
 			}
 		}
@@ -83,12 +113,12 @@ func (c *Config) finishSASL(problems *Problems) {
 	case kafka.MSKIAM:
 		needs = []string{"kafka.sasl.aws.region"}
 		if c.Kafka.TLS == nil {
-			problems.add("kafka.tls.enabled", fmt.Errorf("must be true for %s", mechanism))
+			problems.Add("kafka.tls.enabled", fmt.Errorf("must be true for %s", mechanism))
 		}
 	}
 	for _, name := range needs {
-		if c.resolved[name] == "" && !problems.has(name) {
-			problems.add(name, fmt.Errorf("is required for %s", mechanism))
+		if c.resolved[name] == "" && !problems.HasUnder(name) {
+			problems.Add(name, fmt.Errorf("is required for %s", mechanism))
 		}
 	}
 }

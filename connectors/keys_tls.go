@@ -11,17 +11,38 @@ import (
 // keeps them under --secrets-dir and has them read again when they rotate.
 type tlsValues struct{ ca, cert, key, serverName string }
 
-// tlsKeys defines the keys under prefix, such as "kafka.tls".
-func tlsKeys(prefix, address string, values func(*Config) *tlsValues) []Key {
+func kafkaTLS(c *Config) *tlsValues      { return &c.kafkaTLS }
+func clickHouseTLS(c *Config) *tlsValues { return &c.clickHouseTLS }
+func registryTLS(c *Config) *tlsValues   { return &c.registryTLS }
+
+// tlsKeys defines the TLS keys for one server under a prefix, such as "kafka.tls".
+// addressKey is the key that holds the server's address.
+func tlsKeys(server, prefix, addressKey string, values func(*Config) *tlsValues) []Key {
 	return []Key{
-		{Name: prefix + ".ca", Type: String, set: text(func(c *Config) *string { return &values(c).ca }),
-			Doc: "Certificates to trust in place of the system's: PEM text, or `${file:ca.pem}`."},
-		{Name: prefix + ".cert", Type: String, set: text(func(c *Config) *string { return &values(c).cert }),
-			Doc: "A client certificate: PEM text or a reference."},
-		{Name: prefix + ".key", Type: Password, SentTo: address, set: text(func(c *Config) *string { return &values(c).key }),
-			Doc: "The client certificate's private key: PEM text or a reference."},
-		{Name: prefix + ".server.name", Type: String, set: text(func(c *Config) *string { return &values(c).serverName }),
-			Doc: "The name that the server's certificate must carry, if not that of its address."},
+		{
+			Name: prefix + ".ca", Type: String,
+			Doc: "The CA certificates with which to verify " + server + ", in place of the system's. " +
+				"Give PEM text, or a reference such as `${file:ca.pem}`.",
+			set: setText(func(c *Config) *string { return &values(c).ca }),
+		},
+		{
+			Name: prefix + ".cert", Type: String,
+			Doc: "The client certificate to present to " + server + ". " +
+				"Give PEM text, or a reference such as `${file:client.pem}`.",
+			set: setText(func(c *Config) *string { return &values(c).cert }),
+		},
+		{
+			Name: prefix + ".key", Type: Password,
+			SentTo: []string{addressKey},
+			Doc: "The private key of the client certificate for " + server + ". " +
+				"Give PEM text, or a reference such as `${file:client.key}`.",
+			set: setText(func(c *Config) *string { return &values(c).key }),
+		},
+		{
+			Name: prefix + ".server.name", Type: String,
+			Doc: "The host name that the certificate of " + server + " must have, if it is not the one in the address.",
+			set: setText(func(c *Config) *string { return &values(c).serverName }),
+		},
 	}
 }
 
@@ -34,13 +55,13 @@ func (v tlsValues) config(prefix string, problems *Problems) *tls.Config {
 	if v.ca != "" {
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM([]byte(v.ca)) {
-			problems.add(prefix+".ca", errors.New("holds no PEM certificate; for a file under --secrets-dir write ${file:NAME}"))
+			problems.Add(prefix+".ca", errors.New("holds no PEM certificate; for a file under --secrets-dir write ${file:NAME}"))
 		}
 	}
 	if v.cert != "" || v.key != "" {
 		pair, err := tls.X509KeyPair([]byte(v.cert), []byte(v.key))
 		if err != nil {
-			problems.add(prefix+".cert", fmt.Errorf("%w; give it and %s.key as PEM text or as ${file:NAME}", err, prefix))
+			problems.Add(prefix+".cert", fmt.Errorf("%w; give it and %s.key as PEM text or as ${file:NAME}", err, prefix))
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

@@ -13,62 +13,82 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
+	"millrace/connectors/mapping"
 	"millrace/internal/dbname"
 )
 
 const (
-	// serverPatience bounds how long Validate waits for Kafka, and for each table.
-	serverPatience = 10 * time.Second
-	tablesAtOnce   = 8
+	// serverTimeout limits how long Validate waits for Kafka, and for each table.
+	serverTimeout = 10 * time.Second
+	// maxConcurrentChecks is how many tables Validate checks at once.
+	maxConcurrentChecks = 8
 )
 
 // Validate parses a config and checks it against the live topics and tables. It changes nothing.
 func (env Environment) Validate(ctx context.Context, config map[string]string) (*Config, Problems) {
-	c, problems := env.parse(config)
-	var live Problems
+	return env.ParseAndCheck(config, func(c *Config, known Problems) Problems { return checkServers(ctx, c, known) })
+}
+
+// ReadOnly returns a mapper and a client that decode as the connector does, but create and alter nothing.
+// The client also accepts a table that cannot deduplicate.
+func (c *Config) ReadOnly() (*mapping.Mapper, *clickhouse.Client, error) {
+	mapperOptions := c.Mapping
+	// With table.evolve the connector would add a column for an unknown field, and not reject the record.
+	mapperOptions.RejectUnknown = c.Mapping.RejectUnknown && !c.Mapping.Evolve
+	mapperOptions.Create = false
+	mapperOptions.Evolve = false
+	mapper, err := mapping.New(mapperOptions)
+	if err != nil {
+		return nil, nil, err
+	}
+	clientOptions := c.ClickHouse
+	clientOptions.Prepare = false
+	clientOptions.AtLeastOnce = true
+	return mapper, clickhouse.Open(clientOptions), nil
+}
+
+// checkServers returns the problems that parsing does not find. It skips a server whose keys have a known problem.
+func checkServers(ctx context.Context, c *Config, known Problems) (problems Problems) {
 	if c.Mapper != nil {
 		for _, err := range c.Mapper.CheckReshape() {
-			live.addNamed("format", err)
+			problems.AddKeyed("format", err)
 		}
 	}
+	canCheckTopics := !known.HasUnder("kafka.") && !known.HasUnder("topics")
+	canCheckTables := !known.HasUnder("clickhouse.") && c.Mapper != nil
+
 	client := clickhouse.Open(c.ClickHouse)
 	defer client.Close()
-	asksTables := !problems.has("clickhouse.") && c.Mapper != nil
+	// The ping runs beside the check of the topics, so that two unreachable servers cost only one timeout.
 	var ping errgroup.Group
-	if asksTables {
+	if canCheckTables {
 		ping.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, serverPatience)
+			ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 			defer cancel()
 			return client.Ping(ctx)
 		})
 	}
 	topics := c.Topics
-	if !problems.has("kafka.") && !problems.has("topics") {
-		topics = c.checkTopics(ctx, &live)
+	if canCheckTopics {
+		topics = checkTopics(ctx, c, &problems)
 	}
 	if err := ping.Wait(); err != nil {
-		live.add("clickhouse.url", err)
-	} else if asksTables {
-		c.checkTables(ctx, client, topics, &live)
+		problems.Add("clickhouse.url", err)
+	} else if canCheckTables {
+		checkTables(ctx, c, client, topics, &problems)
 	}
-	return c, c.report(append(problems, live...))
+	return problems
 }
 
-// FindTopics returns the existing topics that the connector loads.
-func (c *Config) FindTopics(ctx context.Context, client *kafka.Client) ([]kafka.Topic, error) {
-	topics, err := client.Topics(ctx, c.Topics)
-	return slices.DeleteFunc(topics, func(t kafka.Topic) bool { return !c.Subscribes(t.Name) }), err
-}
-
-// checkTopics returns the topics whose tables need a check.
-func (c *Config) checkTopics(ctx context.Context, problems *Problems) []string {
-	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+// checkTopics checks that the connector's topics exist. It returns those whose tables should be checked.
+func checkTopics(ctx context.Context, c *Config, problems *Problems) []string {
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	client := kafka.Open(c.Kafka)
 	defer client.Close()
 	topics, err := c.FindTopics(ctx, client)
 	if err != nil {
-		problems.add("kafka.brokers", err)
+		problems.Add("kafka.brokers", err)
 		return c.Topics
 	}
 	var names []string
@@ -79,54 +99,51 @@ func (c *Config) checkTopics(ctx context.Context, problems *Problems) []string {
 	}
 	for _, name := range c.Topics {
 		if !slices.Contains(names, name) {
-			problems.add("topics", fmt.Errorf("topic %s does not exist; create it, or correct the name", name))
+			problems.Add("topics", fmt.Errorf("topic %s does not exist; create it, or correct the name", name))
 			names = append(names, name)
 		}
 	}
-	problems.add("topics", CheckPartitions(partitions))
+	problems.Add("topics", CheckPartitions(partitions))
 	return names
 }
 
-// CheckPartitions refuses more partitions than one connector may have.
-func CheckPartitions(n int) error {
-	if n > MaxPartitions {
-		return fmt.Errorf("%d partitions are more than one connector's limit of %d; share the topics among several connectors", n, MaxPartitions)
-	}
-	return nil
-}
-
-func (c *Config) checkTables(ctx context.Context, client *clickhouse.Client, topics []string, problems *Problems) {
+// checkTables checks the table of each topic whose messages do not choose their own.
+func checkTables(ctx context.Context, c *Config, client *clickhouse.Client, topics []string, problems *Problems) {
 	tables := map[string]dbname.Table{}
 	for _, topic := range topics {
-		if name, ok := c.Mapper.Target(topic); ok {
-			tables[name.String()] = name
+		if table, ok := c.Mapper.Target(topic); ok {
+			tables[table.String()] = table
 		}
 	}
 	if len(tables) > MaxTables {
-		problems.add("clickhouse.table", fmt.Errorf("%d tables are more than one connector's limit of %d; use several connectors", len(tables), MaxTables))
+		problems.Add("clickhouse.table", fmt.Errorf("%d tables are more than one connector's limit of %d; "+
+			"use several connectors", len(tables), MaxTables))
 		return
 	}
-	names, found := slices.Sorted(maps.Keys(tables)), make([][]error, len(tables))
+	names := slices.Sorted(maps.Keys(tables))
+	errs := make([][]error, len(names))
 	var checks errgroup.Group
-	checks.SetLimit(tablesAtOnce)
+	checks.SetLimit(maxConcurrentChecks)
 	for i, name := range names {
 		checks.Go(func() error {
-			found[i] = c.checkTable(ctx, client, tables[name])
+			errs[i] = checkTable(ctx, c, client, tables[name])
 			return nil
 		})
 	}
 	_ = checks.Wait()
 	for i, name := range names {
-		// The user may be allowed fewer queries at once.
-		if slices.ContainsFunc(found[i], clickhouse.IsTooManyQueries) {
-			found[i] = c.checkTable(ctx, client, tables[name])
+		// ClickHouse may allow the user fewer queries at once than were sent. Such a table is checked again, alone.
+		if slices.ContainsFunc(errs[i], clickhouse.IsTooManyQueries) {
+			errs[i] = checkTable(ctx, c, client, tables[name])
 		}
-		c.addTableProblems(tables[name], found[i], problems)
+		for _, err := range errs[i] {
+			addTableProblem(c, tables[name], err, problems)
+		}
 	}
 }
 
-func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name dbname.Table) []error {
-	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+func checkTable(ctx context.Context, c *Config, client *clickhouse.Client, name dbname.Table) []error {
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	table, errs := client.Preflight(ctx, name)
 	if table != nil {
@@ -135,13 +152,14 @@ func (c *Config) checkTable(ctx context.Context, client *clickhouse.Client, name
 	return errs
 }
 
-func (c *Config) addTableProblems(name dbname.Table, errs []error, problems *Problems) {
-	for _, err := range errs {
-		if c.Mapping.Create && !c.Mapper.Creates() && errors.Is(err, column.ErrNoTable) {
-			problems.add("table.create", fmt.Errorf("%s messages have no schema to make %s from; "+
-				"create it, starting from the statement that `millrace preview -f FILE` suggests", c.Mapping.Format, name))
-		} else if !c.Mapping.Create || !errors.Is(err, column.ErrNoTable) {
-			problems.addNamed("clickhouse.table", err)
-		}
+// addTableProblem adds an error of a table's check, unless it is about a missing table that the connector will create.
+func addTableProblem(c *Config, table dbname.Table, err error, problems *Problems) {
+	toBeCreated := c.Mapping.Create && errors.Is(err, column.ErrNoTable)
+	switch {
+	case !toBeCreated:
+		problems.AddKeyed("clickhouse.table", err)
+	case !c.Mapper.Creates():
+		problems.Add("table.create", fmt.Errorf("%s messages have no schema to make %s from; "+
+			"create it, starting from the statement that `millrace preview -f FILE` suggests", c.Mapping.Format, table))
 	}
 }

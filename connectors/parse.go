@@ -8,104 +8,86 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/fault"
 	"millrace/connectors/mapping"
 )
 
-// Problem is one thing that is wrong with a config.
-type Problem struct {
-	Key     string `json:"key"`
-	Message string `json:"message"`
-}
-
-// Problems lists all that is wrong with a config.
-type Problems []Problem
-
-func (ps *Problems) add(key string, err error) {
-	if err != nil {
-		*ps = append(*ps, Problem{key, err.Error()})
-	}
-}
-
-func (ps Problems) has(prefix string) bool {
-	return slices.ContainsFunc(ps, func(p Problem) bool { return strings.HasPrefix(p.Key, prefix) })
-}
-
-// Error gives the count and then one problem a line, as Kafka Connect does.
-func (ps Problems) Error() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "Connector configuration is invalid and contains the following %d error(s):", len(ps))
-	for _, p := range ps {
-		fmt.Fprintf(&b, "\n%s: %s", p.Key, p.Message)
-	}
-	return b.String()
-}
-
-// Err returns the problems as a setup fault, or nil if there are none.
-func (ps Problems) Err() error {
-	if len(ps) == 0 {
-		return nil
-	}
-	return &fault.Error{Kind: fault.Setup, Err: ps}
-}
-
-// Parse checks a config without asking any server. Even with problems, the Config holds the
-// values that were right, so that Validate can go on to find the rest.
+// Parse checks a config without contacting any server. Even if there are problems, the Config holds the values that
+// were right.
 func (env Environment) Parse(config map[string]string) (*Config, Problems) {
 	c, problems := env.parse(config)
-	return c, c.report(problems)
+	return c, c.forUser(problems)
 }
 
-// parse gives the problems of a translated key under our name for it.
+// ParseAndCheck is Parse with a further check. The check gets the problems found so far, and returns its own. Both are
+// under Millrace's keys, also for a config that was written for the official sink.
+func (env Environment) ParseAndCheck(
+	config map[string]string, check func(*Config, Problems) Problems,
+) (*Config, Problems) {
+	c, problems := env.parse(config)
+	return c, c.forUser(slices.Concat(problems, check(c, problems)))
+}
+
+// parse is Parse, but gives the problems of a translated key under Millrace's name for it, and with their secrets.
 func (env Environment) parse(config map[string]string) (*Config, Problems) {
 	c := &Config{env: env, written: map[string]string{}, resolved: map[string]string{}}
-	config, env, problems := c.translate(config)
+	config, problems := c.translate(config)
+	env = env.withoutConverters()
 	maps.Copy(c.written, env.Defaults)
 	maps.Copy(c.written, config)
+	for _, problem := range env.misdirectedSecrets(config) {
+		problems = append(problems, problem)
+		delete(c.written, problem.Key)
+	}
+	c.setKeys(&problems)
 
-	for _, stray := range env.strayDefaults(config) {
-		problems = append(problems, stray)
-		delete(c.written, stray.Key)
-	}
-	unread := slices.Sorted(maps.Keys(c.written))
-	for _, key := range Keys() {
-		given := false
-		unread = slices.DeleteFunc(unread, func(name string) bool {
-			star, ok := key.match(name)
-			if ok && c.written[name] != "" {
-				given = true
-				problems.add(name, c.apply(key, name, star))
-			}
-			return ok
-		})
-		switch {
-		case given:
-		case key.Required:
-			problems.add(key.Name, errors.New("is required. "+key.Doc))
-		case key.Default != "":
-			problems.add(key.Name, key.set(c, value{text: key.Default}))
-		}
-	}
-	for _, name := range unread {
-		problems.add(name, fmt.Errorf("is not a known key; did you mean %s?", Nearest(name, c.knownNames())))
-	}
+	// These check what depends on several keys, and fill in what is derived from them.
 	c.finishConnector(&problems)
 	c.finishKafka(&problems)
 	c.finishClickHouse(&problems)
-	c.finishFormat(&problems)
+	c.finishRegistry(&problems)
 	c.finishMapping(&problems)
 	return c, problems
 }
 
-func (c *Config) apply(key Key, name, star string) error {
+// setKeys stores each key's value or default, in the order of Keys, and reports the names that no key matches.
+func (c *Config) setKeys(problems *Problems) {
+	unmatched := slices.Sorted(maps.Keys(c.written))
+	for _, key := range Keys() {
+		given := false
+		var others []string
+		for _, name := range unmatched {
+			wildcard, matches := key.match(name)
+			if !matches {
+				others = append(others, name)
+			} else if c.written[name] != "" {
+				given = true
+				problems.Add(name, c.setKey(key, name, wildcard))
+			}
+		}
+		unmatched = others
+		switch {
+		case given:
+		case key.Required:
+			problems.Add(key.Name, errors.New("is required. "+key.Doc))
+		case key.Default != "":
+			problems.Add(key.Name, key.set(c, value{text: key.Default}))
+		}
+	}
+	for _, name := range unmatched {
+		problems.Add(name, fmt.Errorf("is not a known key; did you mean %s?", Nearest(name, c.knownNames())))
+	}
+}
+
+// setKey resolves and stores the value that was written under a name which key matches.
+func (c *Config) setKey(key Key, name, wildcard string) error {
 	text, secrets, err := c.env.resolve(c.written[name])
 	if err != nil {
 		return err
 	}
 	c.resolved[name] = text
 	if key.Type != Password {
-		c.borrowed = append(c.borrowed, secrets...)
-		// Space around a value is a slip, but space alone can be meant: a delimiter, say.
+		c.toRedact = append(c.toRedact, secrets...)
+		// Spaces around a value are an accident, but a value that is only a space may be meant, as a delimiter.
 		text = cmp.Or(strings.TrimSpace(text), text)
 	}
 	if len(key.Choices) > 0 {
@@ -115,38 +97,29 @@ func (c *Config) apply(key Key, name, star string) error {
 		}
 		text = key.Choices[i]
 	}
-	return key.set(c, value{text, star})
+	return key.set(c, value{text: text, wildcard: wildcard})
 }
 
 func (c *Config) finishMapping(problems *Problems) {
 	c.Mapping.Database = c.ClickHouse.Database
 	var err error
 	c.Mapper, err = mapping.New(c.Mapping)
-	for _, err := range split(err) {
-		problems.addNamed("format", err)
+	for _, err := range unjoin(err) {
+		problems.AddKeyed("format", err)
 	}
 }
 
-// addNamed adds an error under the key that its text starts with, or else under the fallback.
-func (ps *Problems) addNamed(fallback string, err error) {
-	name, message, _ := strings.Cut(err.Error(), ": ")
-	if _, _, ok := Lookup(name); ok {
-		*ps = append(*ps, Problem{name, message})
-		return
-	}
-	ps.add(fallback, err)
-}
-
-// split undoes errors.Join, however nested.
-func split(err error) (leaves []error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, part := range joined.Unwrap() {
-			leaves = append(leaves, split(part)...)
-		}
-		return leaves
-	}
+// unjoin undoes errors.Join, however deeply it is nested.
+func unjoin(err error) (leaves []error) {
 	if err == nil {
 		return nil
 	}
-	return []error{err}
+	several, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return []error{err}
+	}
+	for _, part := range several.Unwrap() {
+		leaves = append(leaves, unjoin(part)...)
+	}
+	return leaves
 }

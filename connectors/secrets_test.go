@@ -72,10 +72,10 @@ func TestHide(t *testing.T) {
 func TestHiddenSecretDoesNotFollowItsAddress(t *testing.T) {
 	moves := [][2]string{{"kafka.sasl.oauth.client.secret", "kafka.brokers"}}
 	for _, key := range Keys() {
-		if key.Type == Password && key.SentTo == "" {
+		if key.Type == Password && len(key.SentTo) == 0 {
 			t.Errorf("%s does not say where it is sent", key.Name)
 		}
-		for address := range strings.FieldsSeq(key.SentTo) {
+		for _, address := range key.SentTo {
 			moves = append(moves, [2]string{key.Name, address})
 		}
 	}

@@ -2,30 +2,34 @@ package connectors
 
 import (
 	"maps"
-	"slices"
 
 	"millrace/connectors/migrate/connect"
 )
 
-// translate returns the config in our own keys, and the defaults that apply to it. All else, Frozen
-// included, sees only those keys.
-func (c *Config) translate(config map[string]string) (own map[string]string, env Environment, problems Problems) {
-	env = c.env
-	env.Defaults = maps.Clone(env.Defaults)
-	maps.DeleteFunc(env.Defaults, func(name, _ string) bool { return connect.IsConverterKey(name) })
+// translate returns a config in Millrace's own keys. Everything after it sees only those, so only this file and the
+// hiding of secrets know the keys of the official sink.
+func (c *Config) translate(config map[string]string) (own map[string]string, problems Problems) {
 	if !connect.IsSinkConfig(config) {
-		return config, env, nil
+		return config, nil
 	}
-	t := connect.Translate(config, c.env.Defaults, func(written string) (string, error) {
-		text, secrets, err := env.resolve(written)
-		c.borrowed = append(c.borrowed, secrets...)
+	resolve := func(written string) (string, error) {
+		text, secrets, err := c.env.resolve(written)
+		c.toRedact = append(c.toRedact, secrets...)
 		return text, err
-	})
-	for _, p := range t.Problems {
+	}
+	result := connect.Translate(config, c.env.Defaults, resolve)
+	for _, p := range result.Problems {
 		problems = append(problems, Problem(p))
 	}
-	c.origin = t.Origin
-	return t.Config, env, problems
+	c.origin = result.Origin
+	return result.Config, problems
+}
+
+// withoutConverters removes the defaults for Kafka Connect's converters, which are used only by the translation.
+func (env Environment) withoutConverters() Environment {
+	env.Defaults = maps.Clone(env.Defaults)
+	maps.DeleteFunc(env.Defaults, func(name, _ string) bool { return connect.IsConverterKey(name) })
+	return env
 }
 
 // knownNames returns the names that a mistyped key may have been meant for.
@@ -37,19 +41,4 @@ func (c *Config) knownNames() (names []string) {
 		names = append(names, connect.Keys()...)
 	}
 	return names
-}
-
-// report makes problems fit for the user: under the keys that were written, and without secrets.
-func (c *Config) report(problems Problems) (reported Problems) {
-	for _, p := range problems {
-		if origin := c.origin[p.Key]; origin != "" && origin != p.Key {
-			// What is wrong with the translation of a key that was refused says nothing new.
-			if slices.ContainsFunc(problems, func(other Problem) bool { return other.Key == origin }) {
-				continue
-			}
-			p = Problem{origin, "as " + p.Key + ": " + p.Message}
-		}
-		reported = append(reported, Problem{p.Key, c.Redact(p.Message)})
-	}
-	return reported
 }
