@@ -28,7 +28,8 @@ func TestAFileThatCannotBeReadNamesTheCause(t *testing.T) {
 
 func TestSlashesInAValueAreNoComment(t *testing.T) {
 	for _, text := range []string{
-		`{"clickhouse.url": "http://a"}`, `{clickhouse.url: http://a}`, "{clickhouse.url: 'http://a' # or // b\n}", "clickhouse.url: http://a",
+		`{"clickhouse.url": "http://a"}`, `{clickhouse.url: http://a}`, "{clickhouse.url: 'http://a' # or // b\n}",
+		"clickhouse.url: http://a",
 	} {
 		if config, err := ParseFile([]byte(text)); err != nil || config["clickhouse.url"] != "http://a" {
 			t.Errorf("%q gives %v, %v", text, config, err)
@@ -44,17 +45,22 @@ func TestUTF16WithAByteOrderMarkIsRead(t *testing.T) {
 }
 
 func TestParseFile(t *testing.T) {
-	want := map[string]string{"topics": "a,b", "clickhouse.password": "007", "clickhouse.user": "no", "batch.max.ms": "1e3"}
+	want := map[string]string{
+		"topics": "a,b", "clickhouse.password": "007", "clickhouse.user": "no", "batch.max.ms": "1e3",
+	}
 	for _, text := range []string{
 		"topics: a,b\nclickhouse.password: 007\nclickhouse.user: no\nbatch.max.ms: 1e3\ntasks.max:\n",
-		"\uFEFF---\r\n# ours\r\ntopics:\r\n- a\r\n- b\r\nclickhouse:\r\n  password: '007'\r\n  user: no\r\nbatch.max.ms: 1e3 # one second\r\n---\r\n",
-		"{\n\t\"topics\":[\"a\",\"b\"],\n\t\"clickhouse\": {\"password\": \"007\", \"user\": \"no\"},\n\t\"batch.max.ms\": 1e3,\n\t\"tasks.max\": null\n}",
+		"\uFEFF---\r\n# ours\r\ntopics:\r\n- a\r\n- b\r\nclickhouse:\r\n  password: '007'\r\n  user: no\r\nbatch.max.ms: " +
+			"1e3 # one second\r\n---\r\n",
+		"{\n\t\"topics\":[\"a\",\"b\"],\n\t\"clickhouse\": {\"password\": \"007\", \"user\": " +
+			"\"no\"},\n\t\"batch.max.ms\": 1e3,\n\t\"tasks.max\": null\n}",
 	} {
 		if got, err := ParseFile([]byte(text)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}
 	}
-	if got, err := ParseFile([]byte("\uFEFF" + `{"a": "\/\ud83d\ude00\\\"\u007f\t"}`)); err != nil || got["a"] != "/\U0001F600\\\"\x7f\t" {
+	if got, err := ParseFile([]byte("\uFEFF" + `{"a": "\/\ud83d\ude00\\\"\u007f\t"}`)); err != nil ||
+		got["a"] != "/\U0001F600\\\"\x7f\t" {
 		t.Errorf("JSON's escapes give %q, %v", got, err)
 	}
 	if got, err := ParseFile([]byte("clickhouse.password: [hidden]")); err != nil || got["clickhouse.password"] != Hidden {
@@ -73,7 +79,8 @@ func TestParseFile(t *testing.T) {
 		"a: &x\n  b: *x":                             "line",
 		"topics: a\n---\ntopics: b":                  "keep one",
 	} {
-		if _, err := ParseFile([]byte(text)); err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "SECRET") {
+		_, err := ParseFile([]byte(text))
+		if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%q gives %v, want %q", text, err, words)
 		}
 	}

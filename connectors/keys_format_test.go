@@ -14,10 +14,14 @@ func TestFormatKeysAreChecked(t *testing.T) {
 		"schema.registry.url: is required for Avro":     {"format": "avro"},
 		"schema.registry.url: is required for Protobuf": {"format": "protobuf"},
 		"schema.registry.url: give the registry's":      {"schema.registry.url": "ftp://me:s3cret@registry"},
-		"schema.registry.url: http://registry would":    {"schema.registry.url": "me:s3cret@registry", "schema.registry.tls.server.name": "r"},
-		"schema.registry.user: is required":             {"schema.registry.password": "s3cret"},
-		"format.schema: is required":                    {"format": "avro", "format.framing": "raw"},
-		"format.schema: with format.framing=container":  {"format": "avro", "format.framing": "container", "format.schema": `"int"`},
+		"schema.registry.url: http://registry would": {
+			"schema.registry.url": "me:s3cret@registry", "schema.registry.tls.server.name": "r",
+		},
+		"schema.registry.user: is required": {"schema.registry.password": "s3cret"},
+		"format.schema: is required":        {"format": "avro", "format.framing": "raw"},
+		"format.schema: with format.framing=container": {
+			"format": "avro", "format.framing": "container", "format.schema": `"int"`,
+		},
 		"format.schema: schema:1:1":                     {"format": "protobuf", "format.schema": `"int"`},
 		"format.schema: is for format avro or protobuf": {"format.schema": `"int"`},
 		"format.message: name the message":              {"format": "protobuf", "format.schema": two},
@@ -37,8 +41,12 @@ func TestFormatKeysAreChecked(t *testing.T) {
 }
 
 func TestOnlyKeysThatDecideRowsAreFrozen(t *testing.T) {
-	config, err := ft.Parse(ft.Keys{"format": "csv", "format.columns": "a", "format.delimiter": "\t", "schema.registry.url": "registry"})
-	if frozen := config.Frozen(); err != nil || frozen["format.delimiter"] != "\t" || frozen["format.columns"] != "a" || frozen["schema.registry.url"] != "" {
+	config, err := ft.Parse(ft.Keys{
+		"format": "csv", "format.columns": "a", "format.delimiter": "\t", "schema.registry.url": "registry",
+	})
+	frozen := config.Frozen()
+	if err != nil || frozen["format.delimiter"] != "\t" || frozen["format.columns"] != "a" ||
+		frozen["schema.registry.url"] != "" {
 		t.Errorf("got %v, %v", frozen, err)
 	}
 }

@@ -12,7 +12,8 @@ func TestMappingKeys(t *testing.T) {
 		"fields.unknown": "reject", "table.create": "true", "table.evolve": "true",
 	}
 	c, problems := Environment{}.Parse(config)
-	if o := c.Mapping; len(problems) > 0 || o.From["a.b"] != "$.x" || o.From["format"] != "key" || o.Layout["at"] != "epoch-ms" ||
+	o := c.Mapping
+	if len(problems) > 0 || o.From["a.b"] != "$.x" || o.From["format"] != "key" || o.Layout["at"] != "epoch-ms" ||
 		o.Filter != "x > 1" || !o.RejectUnknown || !o.Create || !o.Evolve {
 		t.Fatalf("got %+v, %v", o, problems)
 	}

@@ -19,8 +19,10 @@ func TestValidateWithAUserOfFewQueriesAtOnce(t *testing.T) {
 		db.Exec(fmt.Sprint("CREATE TABLE t", i, " (id UInt64) ENGINE MergeTree ORDER BY id ", chtest.Window))
 	}
 	_, problems := Environment{}.Validate(t.Context(), minimal("kafka.brokers", "", "topics", strings.Join(topics, ","),
-		"clickhouse.url", db.URL, "clickhouse.database", db.Name, "clickhouse.user", "bound", "clickhouse.password", "secret"))
-	if len(problems) != 2 || !problems.HasUnder("kafka.brokers") || !strings.Contains(problems.Error(), "missing does not exist") {
+		"clickhouse.url", db.URL, "clickhouse.database", db.Name, "clickhouse.user", "bound",
+		"clickhouse.password", "secret"))
+	if len(problems) != 2 || !problems.HasUnder("kafka.brokers") ||
+		!strings.Contains(problems.Error(), "missing does not exist") {
 		t.Errorf("got %v", problems)
 	}
 }

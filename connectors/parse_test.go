@@ -9,7 +9,9 @@ import (
 
 // minimal returns the least config that parses, with keys and values laid over it.
 func minimal(pairs ...string) map[string]string {
-	config := map[string]string{"name": "events", "topics": "a", "kafka.brokers": "localhost:9092", "clickhouse.url": "http://localhost:8123"}
+	config := map[string]string{
+		"name": "events", "topics": "a", "kafka.brokers": "localhost:9092", "clickhouse.url": "http://localhost:8123",
+	}
 	for pair := range slices.Chunk(pairs, 2) {
 		config[pair[0]] = pair[1]
 	}
@@ -18,16 +20,22 @@ func minimal(pairs ...string) map[string]string {
 
 func TestParseTakesWhatUsersWrite(t *testing.T) {
 	c, problems := Environment{}.Parse(minimal(
-		"topics", " a, b ,a,", "kafka.brokers", "PLAINTEXT://k1:9092, k2:9092", "clickhouse.url", "loader:p%40ss@ch1:8123/, https://ch2:8443",
-		"errors.tolerance", "ALL ", "table.prepare", "True", "batch.max.bytes", "16 MiB", "batch.max.ms", " 250", "tasks.max", "", "start.from", "1970-01-01T01:00:01+01:00",
+		"topics", " a, b ,a,", "kafka.brokers", "PLAINTEXT://k1:9092, k2:9092",
+		"clickhouse.url", "loader:p%40ss@ch1:8123/, https://ch2:8443",
+		"errors.tolerance", "ALL ", "table.prepare", "True", "batch.max.bytes", "16 MiB", "batch.max.ms", " 250",
+		"tasks.max", "", "start.from", "1970-01-01T01:00:01+01:00",
 	))
 	ch := c.ClickHouse
-	if len(problems) > 0 || !slices.Equal(c.Topics, []string{"a", "b"}) || !slices.Equal(c.Kafka.Brokers, []string{"k1:9092", "k2:9092"}) ||
-		!slices.Equal(ch.URLs, []string{"http://ch1:8123", "https://ch2:8443"}) || ch.User != "loader" || ch.Password != "p@ss" || !ch.Prepare ||
-		!c.Tolerant || c.BatchBytes != 16<<20 || c.BatchWait != 250*time.Millisecond || c.TasksMax != 0 || c.StartFrom != 1000 {
+	if len(problems) > 0 || !slices.Equal(c.Topics, []string{"a", "b"}) ||
+		!slices.Equal(c.Kafka.Brokers, []string{"k1:9092", "k2:9092"}) ||
+		!slices.Equal(ch.URLs, []string{"http://ch1:8123", "https://ch2:8443"}) || ch.User != "loader" ||
+		ch.Password != "p@ss" || !ch.Prepare ||
+		!c.Tolerant || c.BatchBytes != 16<<20 || c.BatchWait != 250*time.Millisecond || c.TasksMax != 0 ||
+		c.StartFrom != 1000 {
 		t.Errorf("got %+v with %v", c, problems)
 	}
-	if c.Kafka.Group != "connect-events" || c.DeadLetterTopic != "millrace-dlq-events" || c.BatchRows != 250000 || ch.AtLeastOnce {
+	if c.Kafka.Group != "connect-events" || c.DeadLetterTopic != "millrace-dlq-events" ||
+		c.BatchRows != 250000 || ch.AtLeastOnce {
 		t.Errorf("the defaults give %+v", c)
 	}
 }
@@ -50,15 +58,20 @@ func TestParseNamesTheKeyAndTheNextStep(t *testing.T) {
 		{"clickhouse.tls.ca", "/etc/ca.pem", "${file:NAME}"},
 	} {
 		_, problems := Environment{}.Parse(minimal(c[0], c[1]))
-		if !slices.ContainsFunc(problems, func(p Problem) bool { return p.Key == c[0] && strings.Contains(p.Message, c[2]) }) {
+		if !slices.ContainsFunc(problems, func(p Problem) bool {
+			return p.Key == c[0] && strings.Contains(p.Message, c[2])
+		}) {
 			t.Errorf("%s=%q gives %v, want %q", c[0], c[1], problems, c[2])
 		}
 	}
 }
 
 func TestDefaultSecretStaysWithItsAddress(t *testing.T) {
-	env := Environment{Defaults: map[string]string{"clickhouse.url": "http://a:8123,http://b:8123", "clickhouse.password": "secret"}}
-	if c, problems := env.Parse(minimal("clickhouse.url", "B:8123/")); len(problems) > 0 || c.ClickHouse.Password != "secret" {
+	env := Environment{Defaults: map[string]string{
+		"clickhouse.url": "http://a:8123,http://b:8123", "clickhouse.password": "secret",
+	}}
+	if c, problems := env.Parse(minimal("clickhouse.url", "B:8123/")); len(problems) > 0 ||
+		c.ClickHouse.Password != "secret" {
 		t.Errorf("one of the defaults' addresses gives %v", problems)
 	}
 	if c, problems := env.Parse(minimal()); !problems.HasUnder("clickhouse.password") || c.ClickHouse.Password != "" {

@@ -17,23 +17,28 @@ func TestReferences(t *testing.T) {
 		os.WriteFile(filepath.Join(outside, "other"), []byte("x"), 0o600),
 		os.Symlink(filepath.Join(outside, "other"), filepath.Join(env.SecretsDir, "link")),
 		os.WriteFile(filepath.Join(env.SecretsDir, "plain"), []byte(" p w \r\n"), 0o600),
-		os.WriteFile(filepath.Join(env.SecretsDir, "ch.properties"), []byte("# password=old\r\nuser=u\r\npassword = a=b\r\n"), 0o600),
+		os.WriteFile(filepath.Join(env.SecretsDir, "ch.properties"),
+			[]byte("# password=old\r\nuser=u\r\npassword = a=b\r\n"), 0o600),
 	)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("MILLRACE_SECRET_A", "${file:plain}")
 	for written, want := range map[string]string{
-		"${file:plain}": " p w ", "${file:" + env.SecretsDir + "/plain}": " p w ", "<${file:ch.properties:password}>": "<a=b>",
-		"${env:MILLRACE_SECRET_A}": "${file:plain}", "pa$$word${": "pa$$word${",
+		"${file:plain}": " p w ", "${file:" + env.SecretsDir + "/plain}": " p w ",
+		"<${file:ch.properties:password}>": "<a=b>",
+		"${env:MILLRACE_SECRET_A}":         "${file:plain}", "pa$$word${": "pa$$word${",
 	} {
-		if c, problems := env.Parse(minimal("clickhouse.password", written)); len(problems) > 0 || c.ClickHouse.Password != want {
+		c, problems := env.Parse(minimal("clickhouse.password", written))
+		if len(problems) > 0 || c.ClickHouse.Password != want {
 			t.Errorf("%s gives %q and %v, want %q", written, c.ClickHouse.Password, problems, want)
 		}
 	}
 	for written, words := range map[string]string{
-		"${env:HOME}": "MILLRACE_SECRET_", "${env:MILLRACE_SECRET_ABSENT}": "not set", "${file:ch.properties:token}": "no line",
-		"${file:../other}": "under --secrets-dir", "${file:" + outside + "/other}": "under --secrets-dir", "${file:link}": "under --secrets-dir",
+		"${env:HOME}": "MILLRACE_SECRET_", "${env:MILLRACE_SECRET_ABSENT}": "not set",
+		"${file:ch.properties:token}": "no line",
+		"${file:../other}":            "under --secrets-dir", "${file:" + outside + "/other}": "under --secrets-dir",
+		"${file:link}": "under --secrets-dir",
 	} {
 		if _, problems := env.Parse(minimal("clickhouse.password", written)); !strings.Contains(problems.Error(), words) {
 			t.Errorf("%s gives %v, want %q", written, problems, words)
@@ -89,7 +94,9 @@ func TestHiddenSecretDoesNotFollowItsAddress(t *testing.T) {
 		}
 	}
 	stored := map[string]string{"clickhouse.url": "http://u:secret@a"}
-	for _, config := range []map[string]string{{"clickhouse.url": "http://u:[hidden]@b"}, {"clickhouse.password": Hidden}} {
+	for _, config := range []map[string]string{
+		{"clickhouse.url": "http://u:[hidden]@b"}, {"clickhouse.password": Hidden},
+	} {
 		if _, problems := Unhide(config, stored); len(problems) != 1 {
 			t.Errorf("%v gives %v", config, problems)
 		}

@@ -106,7 +106,8 @@ func render(t *testing.T, values string, kinds ...string) release {
 		testbed.Must(t, err)
 		r.objects[o.Kind] = o
 	}
-	if len(r.objects) != len(kinds) || slices.ContainsFunc(kinds, func(kind string) bool { return r.objects[kind].Kind == "" }) {
+	if len(r.objects) != len(kinds) ||
+		slices.ContainsFunc(kinds, func(kind string) bool { return r.objects[kind].Kind == "" }) {
 		t.Fatalf("want %v, got\n%s", kinds, output)
 	}
 	return r
@@ -136,7 +137,8 @@ func (r release) startPod(h host, kind, name string, client *http.Client) {
 	}
 	fields := map[string]string{"metadata.name": name, "status.podIP": "127.0.0.1"}
 	for _, v := range c.Env {
-		value := strings.NewReplacer(earlier...).Replace(v.Value) + fields[v.From.Field.Path] + r.secrets[v.From.Secret.Name][v.From.Secret.Key]
+		value := strings.NewReplacer(earlier...).Replace(v.Value) + fields[v.From.Field.Path] +
+			r.secrets[v.From.Secret.Name][v.From.Secret.Key]
 		variables, earlier = append(variables, v.Name+"="+value), append(earlier, "$("+v.Name+")", value)
 	}
 	h.Ready = func(context.Context) error {
@@ -176,7 +178,8 @@ func TestTheChartRefuses(t *testing.T) {
 func TestOnePodKeepsItsStateOnItsVolume(t *testing.T) {
 	t.Parallel()
 	j, h := newJob(t), newHost(t)
-	r := render(t, fmt.Sprintf("{auth: {disabled: true}, kafka: [%q], secrets: {env: names}}", j.kafka.Brokers()), "StatefulSet", "Service", "ConfigMap")
+	r := render(t, fmt.Sprintf("{auth: {disabled: true}, kafka: [%q], secrets: {env: names}}", j.kafka.Brokers()),
+		"StatefulSet", "Service", "ConfigMap")
 	r.secrets = map[string]map[string]string{"names": {"DATABASE": j.db.Name}}
 	r.startPod(h, "StatefulSet", "millrace-0", testbed.HTTP)
 	h.Header = http.Header{"Host": {"millrace.data.svc:8083"}}
@@ -193,9 +196,11 @@ func TestPodsFormAClusterWithLoginsAndTLSAndHandOver(t *testing.T) {
 	t.Parallel()
 	j := newJob(t)
 	r := render(t, fmt.Sprintf(`{
-		auth: {secret: logins}, tls: {secret: tls, caSecret: tls}, secrets: {files: names}, etcd: {urls: [%q], loginSecret: etcd},
+		auth: {secret: logins}, tls: {secret: tls, caSecret: tls}, secrets: {files: names},
+		etcd: {urls: [%q], loginSecret: etcd},
 		defaults: {kafka.brokers: %q, batch.max.rows: 1000000},
-		autoscaling: {enabled: true}, podMonitor: {enabled: true, tokenSecret: scraper}}`, etcdtest.NewCluster(t, 1).URLs(), j.kafka.Brokers()),
+		autoscaling: {enabled: true}, podMonitor: {enabled: true, tokenSecret: scraper}}`,
+		etcdtest.NewCluster(t, 1).URLs(), j.kafka.Brokers()),
 		"Deployment", "Service", "ConfigMap", "PodDisruptionBudget", "HorizontalPodAutoscaler", "PodMonitor")
 	certified := httptest.NewTLSServer(nil)
 	defer certified.Close()
@@ -219,7 +224,8 @@ func TestPodsFormAClusterWithLoginsAndTLSAndHandOver(t *testing.T) {
 	j.create(fresh, "${file:database}")
 	testbed.EventuallyNil(t, "one pod hears that both load", func() error {
 		partitions, err := fresh.Partitions(t.Context(), "events")
-		if len(partitions) != 2 || partitions[0].Worker == partitions[1].Worker || partitions[0].State != "RUNNING" || partitions[1].State != "RUNNING" {
+		if len(partitions) != 2 || partitions[0].Worker == partitions[1].Worker || partitions[0].State != "RUNNING" ||
+			partitions[1].State != "RUNNING" {
 			return fmt.Errorf("%+v, %w", partitions, err)
 		}
 		return nil
@@ -233,5 +239,8 @@ func tlsSecret(t *testing.T, pair tls.Certificate) map[string]string {
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	testbed.Must(t, err)
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}))
-	return map[string]string{"tls.crt": certificate, "ca.crt": certificate, "tls.key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))}
+	return map[string]string{
+		"tls.crt": certificate, "ca.crt": certificate,
+		"tls.key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+	}
 }

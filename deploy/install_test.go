@@ -28,7 +28,7 @@ func newHost(t *testing.T) host {
 	return host{w, t}
 }
 
-// local moves the folders and the API's address in a text to this host's.
+// local replaces the folders and the API's address in a text by those of this host.
 func (h host) local(text string) string {
 	_, port, _ := strings.Cut(h.Addr, ":")
 	return strings.NewReplacer(
@@ -62,7 +62,8 @@ type job struct {
 
 func newJob(t *testing.T) *job {
 	j := &job{t: t, db: chtest.NewDB(t), kafka: kafkatest.NewFake(t, 1)}
-	j.db.Exec("CREATE TABLE events (id UInt64, _partition UInt32, _offset UInt64) ENGINE MergeTree ORDER BY id " + chtest.Window)
+	j.db.Exec("CREATE TABLE events (id UInt64, _partition UInt32, _offset UInt64) ENGINE MergeTree ORDER BY id " +
+		chtest.Window)
 	testbed.Must(t, j.kafka.CreateTopic(t.Context(), "events", 2))
 	return j
 }

@@ -61,8 +61,9 @@ func TestSystemdAcceptsTheUnit(t *testing.T) {
 	h := newHost(t)
 	unit := strings.Join(lines(t, "millrace.service", "(.*)"), "\n")
 	h.write("/etc/millrace/millrace.service", strings.Replace(unit, "/usr/local/bin/millrace", h.Path, 1))
-	// It only warns of a key that it does not know.
-	if output, err := tool(t, "", "systemd-analyze", "verify", h.local("/etc/millrace/millrace.service")); err != nil || strings.Contains(output, "millrace") {
+	// systemd only warns about a key that it does not know, so the exit status is not enough.
+	output, err := tool(t, "", "systemd-analyze", "verify", h.local("/etc/millrace/millrace.service"))
+	if err != nil || strings.Contains(output, "millrace") {
 		t.Errorf("%v\n%s", err, output)
 	}
 }

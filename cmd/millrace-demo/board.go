@@ -30,7 +30,7 @@ func (s sample) committed() (sum int64) {
 // A board turns samples into the lines that the demo shows.
 type board struct {
 	now     sample
-	earlier []sample // a few seconds' worth, because rows land in batches
+	earlier []sample // A few seconds' worth, because rows land in batches.
 	news    string
 }
 
@@ -60,13 +60,13 @@ func (b *board) update(ctx context.Context, s *stack) error {
 	return nil
 }
 
-// rate is so many rows over the time that the samples span.
+// rate divides a number of rows by the time that the samples span.
 func (b *board) rate(rows int64) string {
 	seconds := max(b.now.at.Sub(b.earlier[0].at), refresh).Seconds()
 	return humanize.Comma(int64(float64(max(0, rows)) / seconds))
 }
 
-// lines always gives the same number of lines, so that they can be drawn over.
+// lines always returns the same number of lines, so that each drawing covers the one before.
 func (b *board) lines(s *stack) []string {
 	const layout = "%-9s %-22s %-5s %9s %9s  %s"
 	now, then := b.now, b.earlier[0]
@@ -90,12 +90,13 @@ func (b *board) lines(s *stack) []string {
 		if !w.Running() {
 			state, loaded = "dead", 0
 		}
-		lines = append(lines, fmt.Sprintf(layout, workerID(i), w.URL, state, b.rate(loaded), humanize.Comma(lag), strings.Join(held, " ")))
+		lines = append(lines,
+			fmt.Sprintf(layout, workerID(i), w.URL, state, b.rate(loaded), humanize.Comma(lag), strings.Join(held, " ")))
 	}
-	return append(lines, b.trouble(), b.news)
+	return append(lines, b.problem(), b.news)
 }
 
-func (b *board) trouble() string {
+func (b *board) problem() string {
 	if len(b.now.partitions) == 0 {
 		return "No worker reports any partitions."
 	}

@@ -42,7 +42,8 @@ func verify(ctx context.Context, server chtest.Client, n int) error {
 		return err
 	}
 	if rows != n || found != n {
-		return fmt.Errorf("the table is wrong: %d of %d events are missing, and %d rows are repeated or damaged", n-found, n, rows-found)
+		return fmt.Errorf("the table is wrong: %d of %d events are missing, and %d rows are repeated or damaged",
+			n-found, n, rows-found)
 	}
 	return nil
 }

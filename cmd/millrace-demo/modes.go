@@ -16,7 +16,7 @@ import (
 
 const refresh = 500 * time.Millisecond
 
-// play produces 10,000 events a second, shows them land, and obeys the user, until ctx ends.
+// play produces 10,000 events a second, shows them land, and runs the user's commands, until ctx ends.
 func play(ctx context.Context, s *stack, in io.Reader, out *screen) error {
 	s.printHints(out)
 	group, ctx := errgroup.WithContext(ctx)
@@ -68,7 +68,7 @@ func readLines(ctx context.Context, in io.Reader) <-chan string {
 	return lines
 }
 
-// loadAndVerify produces so many events as fast as it can, shows them land, and checks the table.
+// loadAndVerify produces a number of events as fast as it can, shows them land, and checks the table.
 func loadAndVerify(ctx context.Context, s *stack, rows int, out *screen) error {
 	group, loading := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -94,7 +94,8 @@ func loadAndVerify(ctx context.Context, s *stack, rows int, out *screen) error {
 			case board.now.rows > before:
 				grew = time.Now()
 			case time.Since(grew) > testbed.Patience:
-				return fmt.Errorf("loading stopped at %d of %d rows. The log of %s:\n%s", before, rows, workerID(0), s.workers[0].Log())
+				return fmt.Errorf("loading stopped at %d of %d rows. The log of %s:\n%s", before, rows, workerID(0),
+					s.workers[0].Log())
 			}
 		}
 	})

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A screen draws the board over its last copy on a terminal, and below it anywhere else.
+// A screen draws the board. On a terminal it overwrites the previous drawing, and elsewhere it prints below it.
 type screen struct {
 	out      io.Writer
 	terminal bool

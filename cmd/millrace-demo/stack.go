@@ -71,7 +71,7 @@ func (s *stack) toggle(i int) (string, error) {
 	return "Started " + workerID(i) + ". It takes back a share of the partitions.", s.workers[i].Launch()
 }
 
-// crashed reports a worker that has ended unasked, while its log still exists.
+// crashed reports a worker that has ended although the user did not kill it. Call it while the log still exists.
 func (s *stack) crashed() error {
 	for i, w := range s.workers {
 		if !s.killed[i] && !w.Running() {

@@ -25,7 +25,8 @@ func TestBothViewsAreRead(t *testing.T) {
 		"CREATE MATERIALIZED VIEW d.v2 TO d.t2 AS SELECT q.from a, from AS b, s AS from FROM d.q",
 		"CREATE MATERIALIZED VIEW d.v2 TO d.t2 AS SELECT id, s IS NOT DISTINCT FROM d.t AS same FROM d.q",
 	}
-	for _, space := range "\v\f\u0085\u00A0\u180E\u2000\u2003\u200A\u200B\u200D\u2028\u2029\u202F\u205F\u2060\u3000\uFEFF" {
+	const spaces = "\v\f\u0085\u00A0\u180E\u2000\u2003\u200A\u200B\u200D\u2028\u2029\u202F\u205F\u2060\u3000\uFEFF"
+	for _, space := range spaces {
 		spellings = append(spellings, strings.ReplaceAll(secondView, " ", string(space)))
 	}
 	for _, sql := range spellings {
@@ -37,7 +38,8 @@ func TestBothViewsAreRead(t *testing.T) {
 
 func TestTextInAnyQuotes(t *testing.T) {
 	for _, group := range []string{`'g\'''\\'`, `‘g''\’`, `$x$g''\$x$`, `x'6727275c'`} {
-		has(t, imported(t, "a.sql", strings.Replace(queue, "'g'", group, 1)+target+view).Connectors["q"], "kafka.group", `g''\`)
+		has(t, imported(t, "a.sql", strings.Replace(queue, "'g'", group, 1)+target+view).Connectors["q"],
+			"kafka.group", `g''\`)
 	}
 }
 
@@ -67,7 +69,10 @@ func TestAStatementThatIsNotUnderstoodIsAnError(t *testing.T) {
 		{"DETACH TABLE d.v", "d.v is detached"},
 		{"CREATE TABLE d.q2 (id UInt8) ENGNE = Kafka", "a.sql:4: CREATE TABLE d.q2"},
 		{"CREATE TABLE d.q2 (id UInt8) ENGINE = Kafka SETTING kafka_format = 'CSV'", "a.sql:4: CREATE TABLE d.q2"},
-		{"CREATE TABLE d.q2 (id UInt8) ENGINE = Kafka SETTINGS\nkafka_sasl_password = 'marker' kafka_format = 'CSV'", "line 5 does not give kafka_sasl_password one"},
+		{
+			"CREATE TABLE d.q2 (id UInt8) ENGINE = Kafka SETTINGS\nkafka_sasl_password = 'marker' kafka_format = 'CSV'",
+			"line 5 does not give kafka_sasl_password one",
+		},
 		{strings.Replace(queue, "'g'", "concat('g', 'h')", 1), "argument 3 of Kafka"},
 	} {
 		_, err := run("a.sql", queue+target+view+c.sql)
@@ -83,7 +88,8 @@ func TestAStatementThatIsPassedOverIsNoted(t *testing.T) {
 		ALTER TABLE d.other ADD COLUMN n UInt8;
 		CREATE MATERIALIZED VIEW d.v3 TO d.t3 AS SELECT * FROM d.other;
 		CREATE MATERIALIZED VIEW d.daily REFRESH EVERY 1 DAY TO d.t3 AS SELECT * FROM d.t`)
-	mt.Equal(t, "the notes", strings.Join(got.Notes, "\n"), `a.sql:7: ALTER TABLE d.other ADD is passed over: no earlier statement creates what it names.
+	mt.Equal(t, "the notes", strings.Join(got.Notes, "\n"),
+		`a.sql:7: ALTER TABLE d.other ADD is passed over: no earlier statement creates what it names.
 a.sql: passed over, since they define no table or materialized view: CREATE USER at line 5, GRANT at line 6.
 a.sql:8: d.v3 is left as it is: it reads d.other, which is not in these files.`)
 }
@@ -107,7 +113,8 @@ func TestAColumnThatTheViewLeavesOutTakesNoOtherWithIt(t *testing.T) {
 		{"kafka_format = 'Protobuf', kafka_schema = 'e:E'", "made_at", "q", ""},
 	} {
 		got := imported(t, "e.proto", proto, "a.sql", strings.Replace(queue, ";", " SETTINGS "+c.settings+";", 1)+
-			"CREATE TABLE d.t (id UInt64, "+c.column+" String) ENGINE Log; CREATE MATERIALIZED VIEW d.v TO d.t AS SELECT id FROM d.q")
+			"CREATE TABLE d.t (id UInt64, "+c.column+
+			" String) ENGINE Log; CREATE MATERIALIZED VIEW d.v TO d.t AS SELECT id FROM d.q")
 		has(t, got.Connectors["q"], "clickhouse.table", c.table, "reshape.1", c.reshape)
 	}
 }
@@ -138,11 +145,13 @@ func TestAMigrationsRollbackIsNotFollowed(t *testing.T) {
 
 func TestTwoViewsOfOneNameAreReported(t *testing.T) {
 	twin := strings.Replace(secondView, "d.v2", "d.v", 1)
-	if _, err := run("a.sql", queue+target+view+twin); err == nil || !strings.Contains(err.Error(), "a.sql:3 creates a view of that name") {
+	_, err := run("a.sql", queue+target+view+twin)
+	if err == nil || !strings.Contains(err.Error(), "a.sql:3 creates a view of that name") {
 		t.Errorf("got %v", err)
 	}
 	got := imported(t, "a.sql", queue+target+view+strings.Replace(twin, "VIEW", "VIEW IF NOT EXISTS", 1))
-	mt.Equal(t, "the note", strings.Contains(strings.Join(got.Notes, "\n"), "is passed over: an earlier statement creates a view"), true)
+	mt.Equal(t, "the note",
+		strings.Contains(strings.Join(got.Notes, "\n"), "is passed over: an earlier statement creates a view"), true)
 	// Each server of a cluster shows the same view.
 	imported(t, "a.sql", queue+target+view+view)
 	imported(t, "a.sql", queue+target+view+strings.Replace(twin, "CREATE", "CREATE OR REPLACE", 1))

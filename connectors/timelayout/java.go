@@ -21,7 +21,8 @@ var javaElements = map[string]element{
 	"Z": spelled(offset, "+0000"), "ZZ": spelled(offset, "+0000"), "ZZZ": spelled(offset, "+0000"),
 	"X": spelled(offset, "Z"), "XX": spelled(offset, "Z"), "XXX": spelled(offset, "Z"),
 	"x": spelled(offset, "+00"), "xx": spelled(offset, "+0000"), "xxx": spelled(offset, "+00:00"),
-	"z": spelled(zoneName, "UTC"), "zz": spelled(zoneName, "UTC"), "zzz": spelled(zoneName, "UTC"), "VV": spelled(zoneName, "UTC"),
+	"z": spelled(zoneName, "UTC"), "zz": spelled(zoneName, "UTC"), "zzz": spelled(zoneName, "UTC"),
+	"VV": spelled(zoneName, "UTC"),
 }
 
 // javaHints are for letters that people write by mistake.

@@ -83,7 +83,8 @@ func TestTheNotationsWriteAlike(t *testing.T) {
 
 func TestPatternsThatAreRefused(t *testing.T) {
 	for pattern, cause := range map[string]string{
-		"YYYY-MM-DD": "yyyy the year", "yyyy-MM-DD": "dd that of the month", "yyyy-MM-ddTHH": "in quotes", "yyyy 'at": "not closed",
+		"YYYY-MM-DD": "yyyy the year", "yyyy-MM-DD": "dd that of the month", "yyyy-MM-ddTHH": "in quotes",
+		"yyyy 'at":        "not closed",
 		"yyyy-MM-dd[ HH]": "optional", "%Y-%Q": "%Q", "%Y %": "% is not", "iso": "no part of a time", "": "no part of a time",
 	} {
 		if _, err := Compile(pattern); err == nil || !strings.Contains(err.Error(), cause) {
@@ -95,7 +96,8 @@ func TestPatternsThatAreRefused(t *testing.T) {
 func TestGoLayoutsAgreeWithPackageTime(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	for _, pattern := range []string{
-		time.Layout, time.ANSIC, time.UnixDate, time.RubyDate, time.RFC822, time.RFC822Z, time.RFC850, time.RFC1123Z, time.RFC3339, time.RFC3339Nano,
+		time.Layout, time.ANSIC, time.UnixDate, time.RubyDate, time.RFC822, time.RFC822Z, time.RFC850, time.RFC1123Z,
+		time.RFC3339, time.RFC3339Nano,
 		time.DateTime, "20060102150405,000000", "Month_2006 __2 3:4:5pm -07", "2006.002 Z07:00:00", "2006.01.02.15.04.05",
 	} {
 		layout := MustCompile(pattern)

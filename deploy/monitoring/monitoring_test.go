@@ -58,7 +58,8 @@ func newCluster(t *testing.T) *cluster {
 		c.workers = append(c.workers, workertest.New(t, "--etcd", etcd.URLs(), "--kafka", c.kafka.Brokers()))
 	}
 	testbed.Must(t, c.workers[0].Create(t.Context(), "events", map[string]string{
-		"topics": "events", "clickhouse.url": c.proxy.URL, "clickhouse.database": c.db.Name, "batch.max.ms": "50", "errors.tolerance": "all",
+		"topics": "events", "clickhouse.url": c.proxy.URL, "clickhouse.database": c.db.Name, "batch.max.ms": "50",
+		"errors.tolerance": "all",
 	}))
 	return c
 }
@@ -111,7 +112,8 @@ func TestMetricsFollowALoadAnOutageAndADoubt(t *testing.T) {
 	c.proxy.Heal()
 	batches, err := c.workers[0].Batches(t.Context(), "events")
 	testbed.Must(t, err)
-	testbed.Must(t, c.workers[0].Call(t.Context(), http.MethodPost, "/connectors/events/batches/"+batches[0].ID+"/resolve", map[string]string{"action": "resend"}, nil))
+	testbed.Must(t, c.workers[0].Call(t.Context(), http.MethodPost,
+		"/connectors/events/batches/"+batches[0].ID+"/resolve", map[string]string{"action": "resend"}, nil))
 	c.await("rows_total", 6, 6)
 	for _, series := range []string{"batches_in_doubt", "stalled_seconds", "lag_records", "lag_seconds"} {
 		c.await(series, 0, 0)
@@ -124,7 +126,9 @@ func TestMetricsFollowALoadAnOutageAndADoubt(t *testing.T) {
 	c.await("stalled_seconds", 0, 0)
 
 	testbed.Must(t, c.workers[0].Delete(t.Context(), "events"))
-	testbed.Eventually(t, "a deleted connector has no series", func() bool { return !strings.Contains(scrape(t, c.workers[0]), "connector=") })
+	testbed.Eventually(t, "a deleted connector has no series", func() bool {
+		return !strings.Contains(scrape(t, c.workers[0]), "connector=")
+	})
 }
 
 func TestWhatTheRulesTheDashboardAndTheRunbookNameExists(t *testing.T) {
@@ -160,8 +164,11 @@ func TestWhatTheRulesTheDashboardAndTheRunbookNameExists(t *testing.T) {
 		}
 	}
 
-	for profile, want := range map[string]int{"heap": 200, "profile?seconds=1": 200, "profile?seconds=9999": 400, "cmdline": 404} {
-		if status, reply, err := c.workers[0].Raw(t.Context(), http.MethodGet, "/debug/pprof/"+profile, nil); err != nil || status != want || len(reply) == 0 {
+	for profile, want := range map[string]int{
+		"heap": 200, "profile?seconds=1": 200, "profile?seconds=9999": 400, "cmdline": 404,
+	} {
+		status, reply, err := c.workers[0].Raw(t.Context(), http.MethodGet, "/debug/pprof/"+profile, nil)
+		if err != nil || status != want || len(reply) == 0 {
 			t.Errorf("%s gave %d, %v; want %d", profile, status, err, want)
 		}
 	}

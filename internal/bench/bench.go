@@ -83,7 +83,7 @@ func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer)
 	if b.baseline != "" {
 		c.loaders = append(c.loaders, loader{"baseline", chtest.Window, b.loadWithBaseline})
 	} else if b.peer && w.Peer.Format != "" {
-		// The engine sends no tokens. A window would only cost it a hash of each block.
+		// The Kafka engine sends no tokens, so a deduplication window would only cost it a hash of each block.
 		c.loaders = append(c.loaders, loader{"Kafka engine", "", b.loadWithEngine})
 	}
 	c.results = make([][]result, len(c.loaders))
@@ -95,7 +95,7 @@ func (b *bench) compare(ctx context.Context, w workload.Workload, out io.Writer)
 	}
 	for run := range b.runs {
 		for i, l := range c.loaders {
-			r, err := b.trial(ctx, w, l, proof)
+			r, err := b.runOnce(ctx, w, l, proof)
 			if err != nil {
 				return c, fmt.Errorf("%s: %w", l.name, err)
 			}
@@ -122,7 +122,9 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 			return 0, err
 		}
 	}
-	producer, err := b.broker.With(append([]kgo.Opt{kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second)}, w.Producer...)...)
+	producer, err := b.broker.With(append([]kgo.Opt{
+		kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second),
+	}, w.Producer...)...)
 	if err != nil {
 		return 0, err
 	}
@@ -140,18 +142,21 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 	return sum, err
 }
 
-// trial is one run into a new table, which it then checks against the messages.
-func (b *bench) trial(ctx context.Context, w workload.Workload, l loader, proof uint64) (result, error) {
+// runOnce is one run into a new table, which it then checks against the messages.
+func (b *bench) runOnce(ctx context.Context, w workload.Workload, l loader, proof uint64) (result, error) {
 	db := chtest.Client{URL: b.server.URL, Database: testbed.Unique("bench")}
 	setup, tables := []string{"CREATE DATABASE " + db.Database}, []string{"target"}
 	if w.Tables > 0 {
-		setup, tables = append(setup, fmt.Sprintf(`CREATE TABLE %[1]s.target (%s) ENGINE Merge('%[1]s', '^t[0-9]')`, db.Database, w.Columns)), nil
+		setup = append(setup,
+			fmt.Sprintf(`CREATE TABLE %[1]s.target (%s) ENGINE Merge('%[1]s', '^t[0-9]')`, db.Database, w.Columns))
+		tables = nil
 	}
 	for i := range w.Tables {
 		tables = append(tables, fmt.Sprint("t", i))
 	}
 	for _, table := range tables {
-		setup = append(setup, fmt.Sprintf("CREATE TABLE %s.%s (%s) ENGINE MergeTree %s %s", db.Database, table, w.Columns, w.Layout, l.settings))
+		setup = append(setup,
+			fmt.Sprintf("CREATE TABLE %s.%s (%s) ENGINE MergeTree %s %s", db.Database, table, w.Columns, w.Layout, l.settings))
 		if !b.merges {
 			setup = append(setup, "SYSTEM STOP MERGES "+db.Database+"."+table)
 		}

@@ -13,8 +13,11 @@ import (
 	"millrace/internal/testbed/workertest"
 )
 
-// Workers and the connector run with their defaults, which are these.
-const leaseTTL, flushInterval = 5 * time.Second, time.Second
+// The workers and the connector run with their defaults. These repeat the ones that the measurements depend on.
+const (
+	leaseTTL      = 5 * time.Second
+	flushInterval = time.Second
+)
 
 // runCluster measures what three workers cost etcd, and how long their changes hold up partitions.
 func runCluster(ctx context.Context, args []string, out io.Writer) error {
@@ -33,7 +36,8 @@ func runCluster(ctx context.Context, args []string, out io.Writer) error {
 	if err := f.start(ctx); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%d cores, 3 workers, 3 etcd members, %d partitions, a message to each every %s\n", runtime.NumCPU(), f.partitions, f.pace())
+	fmt.Fprintf(out, "%d cores, 3 workers, 3 etcd members, %d partitions, a message to each every %s\n",
+		runtime.NumCPU(), f.partitions, f.pace())
 	if err := f.reportTraffic(ctx, "loading", *window, out); err != nil {
 		return err
 	}
@@ -62,12 +66,15 @@ func (f *fleet) reportChanges(ctx context.Context, out io.Writer) error {
 		name    string
 		workers int
 		change  func() error
-	}{{"drain", 2, drain(http.MethodPut)}, {"undo", 3, drain(http.MethodDelete)}, {"SIGTERM", 2, w.Stop}, {"join", 3, join}} {
+	}{
+		{"drain", 2, drain(http.MethodPut)}, {"undo", 3, drain(http.MethodDelete)}, {"SIGTERM", 2, w.Stop}, {"join", 3, join},
+	} {
 		d, err := f.disturb(ctx, via, c.workers, c.change)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
-		fmt.Fprintf(out, "%-8s %4d moved; longest wait beyond the flush interval: moved %5.2f s, others %5.2f s (target: under 1)\n",
+		fmt.Fprintf(out,
+			"%-8s %4d moved; longest wait beyond the flush interval: moved %5.2f s, others %5.2f s (target: under 1)\n",
 			c.name, d.moved, (d.movedWait - flushInterval).Seconds(), (d.othersWait - flushInterval).Seconds())
 	}
 
@@ -88,8 +95,10 @@ func (f *fleet) reportChanges(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("kill -9: %w", err)
 	}
-	fmt.Fprintf(out, "%-8s %4d moved; all deliver again after %.2f s (target: %.1f); others' wait %.2f s; a reply meanwhile took %.2f s\n",
-		"kill -9", d.moved, d.recovery.Seconds(), leaseTTL.Seconds()+1.5, (d.othersWait - flushInterval).Seconds(), reply.Seconds())
+	fmt.Fprintf(out,
+		"%-8s %4d moved; all deliver again after %.2f s (target: %.1f); others' wait %.2f s; a reply meanwhile took %.2f s\n",
+		"kill -9", d.moved, d.recovery.Seconds(), leaseTTL.Seconds()+1.5,
+		(d.othersWait - flushInterval).Seconds(), reply.Seconds())
 	_, err = f.disturb(ctx, via, 3, join)
 	return err
 }

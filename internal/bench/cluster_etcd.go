@@ -13,7 +13,7 @@ import (
 	"millrace/internal/testbed/workertest"
 )
 
-// reportTraffic counts, by etcd's own metrics, what the workers ask of it.
+// reportTraffic counts the workers' requests to etcd, from etcd's own metrics.
 func (f *fleet) reportTraffic(ctx context.Context, when string, window time.Duration, out io.Writer) error {
 	// The last batch commits after its rows have landed.
 	if err := retry.Sleep(ctx, flushInterval); err != nil {

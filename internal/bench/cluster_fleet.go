@@ -15,10 +15,10 @@ import (
 	"millrace/internal/testbed/workertest"
 )
 
-// fleetName is that of the topic, the connector and the table.
+// fleetName is the name of the topic, the connector and the table.
 const fleetName = "flow"
 
-// A fleet is three workers that load messages which say when they were sent.
+// A fleet is three workers that load messages, each of which holds the time at which it was sent.
 type fleet struct {
 	partitions int
 	*bench
@@ -61,7 +61,7 @@ func (f *fleet) start(ctx context.Context) error {
 	if err := f.startWorkers(ctx); err != nil {
 		return err
 	}
-	// Without merges, the part that holds a row says when that landed.
+	// Merges are stopped, so that the part that holds a row shows when the row landed.
 	if err := errors.Join(f.broker.CreateTopic(ctx, fleetName, f.partitions), f.server.Run(ctx,
 		"CREATE TABLE flow (sent Int64, _partition UInt32, _offset UInt64) ENGINE MergeTree ORDER BY sent "+chtest.Window+
 			", parts_to_delay_insert = 100000, parts_to_throw_insert = 100000", "SYSTEM STOP MERGES flow",
@@ -114,17 +114,19 @@ func (f *fleet) finish(ctx context.Context) error {
 	})
 }
 
-// A disturbance is what a change did to the messages around it.
+// A disturbance is how much a change to the cluster delayed the messages around it.
 type disturbance struct {
 	moved int
-	// The waits are the longest from a message's sending to its landing.
+	// Each wait is the longest time between sending a message and its landing in the table.
 	movedWait, othersWait time.Duration
 	// recovery ends when each moved partition has landed a message that was sent after the change.
 	recovery time.Duration
 }
 
-// disturb makes a change after which so many workers share the partitions.
-func (f *fleet) disturb(ctx context.Context, via *workertest.Worker, workers int, change func() error) (d disturbance, err error) {
+// disturb makes a change to the cluster, after which the given number of workers share the partitions.
+func (f *fleet) disturb(
+	ctx context.Context, via *workertest.Worker, workers int, change func() error,
+) (d disturbance, err error) {
 	before, _ := via.Partitions(ctx, fleetName) // there are none before the connector is created
 	began := time.Now()
 	if err := change(); err != nil {
@@ -165,7 +167,7 @@ func (f *fleet) query(ctx context.Context, sql string) (string, error) {
 	return f.server.Query(ctx, sql)
 }
 
-// awaitFlow waits until so many workers hold even shares, and then until each partition delivers.
+// awaitFlow waits until the given number of workers hold even shares, and then until each partition delivers.
 func (f *fleet) awaitFlow(ctx context.Context, via *workertest.Worker, workers int) error {
 	err := testbed.Poll(ctx, func(ctx context.Context) error {
 		cluster, err := via.Cluster(ctx)

@@ -31,7 +31,8 @@ type httpBench struct {
 	out    io.Writer
 }
 
-// runHTTP measures events into a connector that loads them meanwhile, and a pipe beside its query.
+// runHTTP measures how fast the API takes events while a connector loads them, and compares a pipe with the same
+// query sent straight to ClickHouse.
 func runHTTP(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("bench http", flag.ContinueOnError)
 	requests := flags.Int("requests", 2000, "requests of 1,000 events, and queries by each route")
@@ -60,12 +61,14 @@ func runHTTP(ctx context.Context, args []string, out io.Writer) error {
 		message, share := w.Message(i)
 		bodies[i/requestLines], proof = append(append(bodies[i/requestLines], message...), '\n'), proof+share
 	}
-	_, err = b.trial(ctx, w, loader{settings: chtest.Window, load: func(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
-		if err := h.sendEvents(ctx, w, db, bodies); err != nil {
-			return result{}, err
-		}
-		return result{}, h.compareQueries(ctx, db, *requests)
-	}}, proof)
+	_, err = b.runOnce(ctx, w,
+		loader{settings: chtest.Window,
+			load: func(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
+				if err := h.sendEvents(ctx, w, db, bodies); err != nil {
+					return result{}, err
+				}
+				return result{}, h.compareQueries(ctx, db, *requests)
+			}}, proof)
 	return err
 }
 
@@ -73,7 +76,9 @@ func (h *httpBench) sendEvents(ctx context.Context, w workload.Workload, db chte
 	if err := h.broker.CreateTopic(ctx, w.Name, partitions); err != nil {
 		return err
 	}
-	config := map[string]string{"topics": w.Name, "clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target"}
+	config := map[string]string{
+		"topics": w.Name, "clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
+	}
 	if err := h.worker.Create(ctx, "bench", config); err != nil {
 		return err
 	}
@@ -102,7 +107,8 @@ func (h *httpBench) sendEvents(ctx context.Context, w workload.Workload, db chte
 // compareQueries takes the two routes in turn, so that both meet the same load.
 func (h *httpBench) compareQueries(ctx context.Context, db chtest.Client, n int) error {
 	const sql = "SELECT event, count() AS n FROM target WHERE user_id = {user:UInt64} GROUP BY event ORDER BY event"
-	if err := h.worker.Call(ctx, http.MethodPut, "/v0/pipes/bench", map[string]string{"connector": "bench", "sql": sql}, nil); err != nil {
+	if err := h.worker.Call(ctx, http.MethodPut, "/v0/pipes/bench",
+		map[string]string{"connector": "bench", "sql": sql}, nil); err != nil {
 		return err
 	}
 	direct := url.Values{"database": {db.Database}, "default_format": {"JSONEachRow"}, "query": {sql}}
@@ -123,7 +129,8 @@ func (h *httpBench) compareQueries(ctx context.Context, db chtest.Client, n int)
 		}
 	}
 	alone, piped := slices.Sorted(slices.Values(millis[0]))[n/2], slices.Sorted(slices.Values(millis[1]))[n/2]
-	fmt.Fprintf(h.out, "query, median: %.2f ms direct, %.2f ms as a pipe; %.2f ms added (target: under 2)\n", alone, piped, piped-alone)
+	fmt.Fprintf(h.out, "query, median: %.2f ms direct, %.2f ms as a pipe; %.2f ms added (target: under 2)\n",
+		alone, piped, piped-alone)
 	return nil
 }
 

@@ -94,7 +94,7 @@ func measureLarge(ctx context.Context, scale float64, out io.Writer) ([]figure, 
 	return l.figures, err
 }
 
-// time notes the median time of so many calls.
+// time records the median time of a number of calls.
 func (l *large) time(name string, calls int, call func() error) error {
 	times := make([]float64, calls)
 	for i := range times {
@@ -123,7 +123,9 @@ func (l *large) populate(ctx context.Context, scale float64, out io.Writer) erro
 	}
 	fmt.Fprintf(out, "3 workers, %d connectors, %d partitions\n", small+1, l.partitions)
 	table := func(name string) error {
-		return l.server.Run(ctx, fmt.Sprintf("CREATE TABLE %s (%s, _partition UInt32, _offset UInt64) ENGINE MergeTree %s %s", name, w.Columns, w.Layout, chtest.Window))
+		return l.server.Run(ctx,
+			fmt.Sprintf("CREATE TABLE %s (%s, _partition UInt32, _offset UInt64) ENGINE MergeTree %s %s", name, w.Columns,
+				w.Layout, chtest.Window))
 	}
 	if err := errors.Join(table(bigName), l.workers[0].Create(ctx, bigName, l.config(bigName))); err != nil {
 		return err
@@ -170,7 +172,9 @@ func (l *large) timeCalls(ctx context.Context, via *workertest.Worker) error {
 		"/connectors", "/connectors?expand=status&expand=info", "/cluster", "/metrics", "/overview",
 		"/connectors/small0/status", big + "/status", big + "/partitions", big + "/offsets", big + "/batches", big + "/log",
 	} {
-		err = errors.Join(err, l.time("GET "+path, calls, func() error { return via.Call(ctx, http.MethodGet, path, nil, nil) }))
+		err = errors.Join(err, l.time("GET "+path, calls, func() error {
+			return via.Call(ctx, http.MethodGet, path, nil, nil)
+		}))
 	}
 	return errors.Join(err, l.time("POST /preview", calls, func() error {
 		return via.Call(ctx, http.MethodPost, "/preview", map[string]map[string]string{"config": l.config(bigName)}, nil)

@@ -12,7 +12,8 @@ func TestLargeModeGivesEveryFigure(t *testing.T) {
 	if err := run(t.Context(), []string{"large", "--scale", "0.01"}, &out); err != nil {
 		t.Fatalf("%v\n%s", err, out.String())
 	}
-	if !regexp.MustCompile(`(?s)creating a connector +\d.*/overview +\d.*/audit +\d.*draining a worker +\d`).MatchString(out.String()) {
+	want := regexp.MustCompile(`(?s)creating a connector +\d.*/overview +\d.*/audit +\d.*draining a worker +\d`)
+	if !want.MatchString(out.String()) {
 		t.Errorf("figures are missing in:\n%s", out.String())
 	}
 }

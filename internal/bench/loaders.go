@@ -42,7 +42,9 @@ func (b *bench) loadWithBaseline(ctx context.Context, w workload.Workload, db ch
 	return b.loadWithWorker(ctx, binary, w, db)
 }
 
-func (b *bench) loadWithWorker(ctx context.Context, binary string, w workload.Workload, db chtest.Client) (result, error) {
+func (b *bench) loadWithWorker(
+	ctx context.Context, binary string, w workload.Workload, db chtest.Client,
+) (result, error) {
 	flags := []string{"--kafka", b.broker.Brokers()}
 	config := map[string]string{
 		"clickhouse.url": db.URL, "clickhouse.database": db.Database, "clickhouse.table": "target",
@@ -88,7 +90,7 @@ kafka_max_block_size = 262144, kafka_flush_interval_ms = 1000`
 // loadWithEngine takes the Kafka engine's rate between 10% and 85% of the rows, which leaves out
 // the time that it needs to join its group and to flush its last blocks.
 func (b *bench) loadWithEngine(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
-	var marks [3]mark
+	var marks [3]rowCount
 	r, err := b.measure(nil, func() error {
 		err := db.Run(ctx,
 			fmt.Sprintf("CREATE TABLE queue (%s) ENGINE Kafka('%s', '%s', '%s', '%s') SETTINGS %s",
@@ -114,23 +116,23 @@ func (b *bench) loadWithEngine(ctx context.Context, w workload.Workload, db chte
 	return r, db.Run(ctx, "DROP TABLE feed SYNC", "DROP TABLE queue SYNC")
 }
 
-// A mark is a count of a table's rows at a time.
-type mark struct {
+// A rowCount is a count of a table's rows at a time.
+type rowCount struct {
 	rows int
 	at   time.Time
 }
 
-// awaitRows waits until the table has so many rows. It gives up when the table stops growing.
-func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (mark, error) {
+// awaitRows waits until the table has the given number of rows. It gives up when the table stops growing.
+func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (rowCount, error) {
 	began := time.Now()
-	last := mark{at: began}
+	last := rowCount{at: began}
 	for {
 		rows, err := db.Count(ctx, "SELECT count() FROM "+table)
 		if err != nil {
 			return last, err
 		}
 		if int(rows) > last.rows {
-			last = mark{int(rows), time.Now()}
+			last = rowCount{int(rows), time.Now()}
 		}
 		if last.rows >= want {
 			return last, nil
@@ -138,7 +140,7 @@ func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (m
 		if time.Since(last.at) > testbed.Patience {
 			return last, fmt.Errorf("the table stopped growing at %d rows", last.rows)
 		}
-		// Each count costs the server CPU, so look often only while the end is near and rows arrive.
+		// Each count costs the server CPU, so count often only while the end is near and rows arrive.
 		left := time.Since(began).Seconds() * float64(want-last.rows) / float64(max(last.rows, 1))
 		pause := max(time.Duration(left/2*float64(time.Second)), time.Since(last.at)/4, 5*time.Millisecond)
 		time.Sleep(min(pause, 100*time.Millisecond))

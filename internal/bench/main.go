@@ -54,13 +54,15 @@ func parse(args []string) (options, error) {
 	}
 	usual := len(workload.All())
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	names := flags.String("workloads", strings.Join(known[:usual], ","), `the workloads to run, or "variants", or "memory" for the variants with large rows`)
+	names := flags.String("workloads", strings.Join(known[:usual], ","),
+		`the workloads to run, or "variants", or "memory" for the variants with large rows`)
 	flags.StringVar(&o.kafka, "kafka", "", "`brokers` to use in place of kfake")
 	flags.Float64Var(&o.scale, "scale", 1, "the share of each workload's rows to load")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each loader; the median counts")
 	flags.BoolVar(&o.merges, "merges", false, "let ClickHouse merge parts during the runs")
 	flags.BoolVar(&o.peer, "peer", true, "run the Kafka engine too")
-	flags.StringVar(&o.baseline, "baseline", "", "another `build` of millrace to compare with, in place of the Kafka engine")
+	flags.StringVar(&o.baseline, "baseline", "",
+		"another `build` of millrace to compare with, in place of the Kafka engine")
 	flags.Func("set", "a connector `key=value` in place of its default; may be repeated", func(pair string) error {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
@@ -116,7 +118,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%d cores, ClickHouse %s, %s, %d partitions, merges: %t\n", runtime.NumCPU(), version, cmp.Or(o.kafka, "kfake"), partitions, o.merges)
+	fmt.Fprintf(out, "%d cores, ClickHouse %s, %s, %d partitions, merges: %t\n", runtime.NumCPU(), version,
+		cmp.Or(o.kafka, "kfake"), partitions, o.merges)
 	var comparisons []comparison
 	for _, w := range o.workloads {
 		c, err := b.compare(ctx, w, out)

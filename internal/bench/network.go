@@ -15,7 +15,7 @@ import (
 	"millrace/internal/testbed/kafkatest"
 )
 
-// closers are called last first.
+// closers are called in reverse order.
 type closers []func()
 
 func (c *closers) add(closer func()) { *c = append(*c, closer) }
@@ -26,17 +26,17 @@ func (c *closers) close() {
 	}
 }
 
-// A network is a worker's way to the servers through proxies. It has a broker of its own, since a
-// broker tells its clients where to connect, and an etcd outside the worker.
+// A network connects a worker to the servers through proxies. It has a broker of its own, because a broker tells its
+// clients which address to connect to, and an etcd outside the worker.
 type network struct {
 	closers
 	broker      *kafkatest.Broker
 	kafka, etcd string
-	// config holds the connector's keys for the way.
+	// config holds the connector's keys for connecting through the proxies.
 	config map[string]string
 }
 
-// startNetwork returns a network to close, even with an error.
+// startNetwork starts a network. The caller must close it even if there is an error.
 func startNetwork(ctx context.Context, b *bench, shape workload.Network) (*network, error) {
 	n := &network{config: map[string]string{}}
 	if b.kafka != "" {
@@ -44,10 +44,10 @@ func startNetwork(ctx context.Context, b *bench, shape workload.Network) (*netwo
 	}
 	scheme, secure := "http://", (*tls.Config)(nil)
 	if shape.TLS {
-		lender := httptest.NewTLSServer(nil) // of a certificate for loopback
-		lender.Close()
-		ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}))
-		scheme, secure, n.config["kafka.tls.ca"], n.config["clickhouse.tls.ca"] = "https://", lender.TLS, ca, ca
+		certSource := httptest.NewTLSServer(nil) // Only its certificate for loopback is used.
+		certSource.Close()
+		ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certSource.Certificate().Raw}))
+		scheme, secure, n.config["kafka.tls.ca"], n.config["clickhouse.tls.ca"] = "https://", certSource.TLS, ca, ca
 	}
 	etcd, err := etcdtest.Start(ctx, 1)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 const registryKey = "schema.registry.url"
 
-// withRegistry starts a schema registry if the workload needs one, and adds it to its config.
+// withRegistry starts a schema registry if the workload needs one, and adds the address to the workload's config.
 func withRegistry(w workload.Workload) (_ workload.Workload, stop func()) {
 	if w.Schema == "" {
 		return w, func() {}

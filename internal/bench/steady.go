@@ -21,7 +21,7 @@ import (
 
 const (
 	steadyRate = 50_000
-	// A burst of records is produced, and the table is asked for its rows, each tick.
+	// At each tick, a burst of records is produced and the table's rows are counted.
 	steadyTick     = 10 * time.Millisecond
 	idleConnectors = 100
 )
@@ -49,7 +49,8 @@ func runSteady(ctx context.Context, args []string, out io.Writer) error {
 	create := func(name string) error {
 		err := errors.Join(b.broker.CreateTopic(ctx, name, partitions),
 			b.server.Run(ctx, "CREATE TABLE "+name+" (id UInt64, event String) ENGINE MergeTree ORDER BY id "+chtest.Window))
-		return errors.Join(err, worker.Create(ctx, name, map[string]string{"topics": name, "clickhouse.url": b.server.URL, "batch.max.ms": "100"}))
+		return errors.Join(err,
+			worker.Create(ctx, name, map[string]string{"topics": name, "clickhouse.url": b.server.URL, "batch.max.ms": "100"}))
 	}
 	if err := create("live"); err != nil {
 		return err
@@ -72,7 +73,8 @@ func runSteady(ctx context.Context, args []string, out io.Writer) error {
 		return nil
 	})
 	peak, peakErr := peakMiB(worker.Pid())
-	fmt.Fprintf(out, "%d idle connectors: %.2f%% of a core, %.0f MiB at the peak\n", idleConnectors, 100*r.cpu.worker/r.elapsed.Seconds(), peak)
+	fmt.Fprintf(out, "%d idle connectors: %.2f%% of a core, %.0f MiB at the peak\n", idleConnectors,
+		100*r.cpu.worker/r.elapsed.Seconds(), peak)
 	return errors.Join(err, peakErr)
 }
 
@@ -80,7 +82,8 @@ func runSteady(ctx context.Context, args []string, out io.Writer) error {
 // query saw all of it.
 func (b *bench) delays(ctx context.Context, name string, bursts int) ([]time.Duration, error) {
 	const burst = int(steadyRate * steadyTick / time.Second)
-	producer, err := kgo.NewClient(kgo.SeedBrokers(b.broker.Addrs...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
+	producer, err := kgo.NewClient(kgo.SeedBrokers(b.broker.Addrs...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0))
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +98,9 @@ func (b *bench) delays(ctx context.Context, name string, bursts int) ([]time.Dur
 			time.Sleep(time.Until(due(n)))
 			records := make([]*kgo.Record, burst)
 			for i := range records {
-				records[i] = &kgo.Record{Topic: name, Partition: int32(i % partitions), Value: fmt.Appendf(nil, `{"id":%d,"event":"view"}`, n*burst+i)}
+				records[i] = &kgo.Record{
+					Topic: name, Partition: int32(i % partitions), Value: fmt.Appendf(nil, `{"id":%d,"event":"view"}`, n*burst+i),
+				}
 			}
 			if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 				return err
@@ -106,8 +111,9 @@ func (b *bench) delays(ctx context.Context, name string, bursts int) ([]time.Dur
 	var delays []time.Duration
 	group.Go(func() error {
 		for ; len(delays) < bursts; time.Sleep(steadyTick) {
-			whole, err := b.server.Query(ctx, fmt.Sprintf("SELECT intDiv(id, %d) AS n FROM %s WHERE id >= %d GROUP BY n HAVING count() = %[1]d ORDER BY n",
-				burst, name, len(delays)*burst))
+			whole, err := b.server.Query(ctx,
+				fmt.Sprintf("SELECT intDiv(id, %d) AS n FROM %s WHERE id >= %d GROUP BY n HAVING count() = %[1]d ORDER BY n",
+					burst, name, len(delays)*burst))
 			if err != nil {
 				return err
 			}

@@ -16,18 +16,19 @@ import (
 	"millrace/internal/testbed/kafkatest"
 )
 
-// expect makes a request, and ends the test unless the reply has the status and all the words.
+// expect makes a request, and ends the test unless the reply has the status and contains all the given texts.
 func (r *rig) expect(method, path, body string, want int, words ...string) string {
 	r.t.Helper()
 	status, reply, err := r.worker.Raw(r.t.Context(), method, path, []byte(body))
-	if err != nil || status != want || slices.ContainsFunc(words, func(w string) bool { return !bytes.Contains(reply, []byte(w)) }) {
+	if err != nil || status != want ||
+		slices.ContainsFunc(words, func(w string) bool { return !bytes.Contains(reply, []byte(w)) }) {
 		r.t.Fatalf("%s %.100s: got %d %.600s (%v), want %d with %q", method, path, status, reply, err, want, words)
 	}
 	return string(reply)
 }
 
-// sending returns a rig whose requests carry a header.
-func (r *rig) sending(name, value string) *rig {
+// withHeader returns a rig whose requests carry a header.
+func (r *rig) withHeader(name, value string) *rig {
 	other, worker := *r, *r.worker
 	other.worker, worker.Header = &worker, http.Header{name: {value}}
 	return &other
@@ -51,7 +52,8 @@ func TestEventsLandOrAreQuarantined(t *testing.T) {
 	r.store("topics", r.kafka.Topic(t, 2, "max.message.bytes=20000"))
 	r.events("", "", 202, `{"successful_rows":0,"quarantined_rows":0}`)
 	r.events("", "\uFEFF{\"id\": 0}\r\n\r\n  \n{\"id\": 1, \"x\": NaN}", 202, `{"successful_rows":2,"quarantined_rows":0}`)
-	r.sending("Content-Encoding", "gzip").events("", packed("{\"id\": 2}\n")+packed("{\"id\": 3}\n"), 202, `"successful_rows":2`)
+	r.withHeader("Content-Encoding", "gzip").events("", packed("{\"id\": 2}\n")+packed("{\"id\": 3}\n"), 202,
+		`"successful_rows":2`)
 
 	// The topic takes these only in several batches, and one of them not at all.
 	var many strings.Builder
@@ -61,14 +63,15 @@ func TestEventsLandOrAreQuarantined(t *testing.T) {
 			fmt.Fprintf(&many, "{\"id\": 5000, \"s\": %q}\n", strings.Repeat("x", 2<<20))
 		}
 	}
-	r.events("&wait=true", many.String()+"\n42\n", 202, `"successful_rows":4996,"quarantined_rows":2`, `[{"line":2,"error":"its 2097173 bytes`, `{"line":4999,`)
+	r.events("&wait=true", many.String()+"\n42\n", 202, `"successful_rows":4996,"quarantined_rows":2`,
+		`[{"line":2,"error":"its 2097173 bytes`, `{"line":4999,`)
 	if got := r.db.Int("SELECT count() FROM t WHERE id >= 4"); got != 4996 {
 		t.Errorf("%d rows are there after the wait", got)
 	}
 	for range 2 {
 		r.events("&wait=true", "{\"id\":\n{\"id\":\n", 202, `"successful_rows":0,"quarantined_rows":2`, "cut off")
 	}
-	r.eachOnce(5000)
+	r.checkEachOnce(5000)
 
 	letters := func() (sizes []int) {
 		for _, l := range call[[]struct{ Value struct{ Size int } }](r, http.MethodGet, "/dead-letters", "") {
@@ -82,8 +85,10 @@ func TestEventsLandOrAreQuarantined(t *testing.T) {
 	r.expect(http.MethodGet, "/metrics", "", 200, fmt.Sprintf("millrace_dead_letters_total{connector=%q} 6\n", r.name))
 	r.expect(http.MethodGet, "/connectors/"+r.name+"/log", "", 200, `"dead_letters":6,`)
 	r.post("/dead-letters/replay", "")
-	r.await("SELECT count(), max(id) FROM t", "5001\t5000")
-	testbed.Eventually(t, "the others are dead letters again", func() bool { return slices.Equal(letters(), []int{2, 6, 6, 6, 6}) })
+	r.awaitRows("SELECT count(), max(id) FROM t", "5001\t5000")
+	testbed.Eventually(t, "the others are dead letters again", func() bool {
+		return slices.Equal(letters(), []int{2, 6, 6, 6, 6})
+	})
 	if got := call[audited](r, http.MethodPost, "/audit", ""); !got.OK || got.Rows != 5000 {
 		t.Errorf("after the replay, the audit gives %+v", got)
 	}
@@ -96,20 +101,23 @@ func TestRefusedEventsStoreNothing(t *testing.T) {
 	const one = "{\"id\": 1}\n"
 	r.events("", one, 404)
 	r.store()
-	zipped := r.sending("Content-Encoding", "gzip")
+	zipped := r.withHeader("Content-Encoding", "gzip")
 	zipped.events("", packed(one)+strings.Repeat(packed(strings.Repeat("\n", 1<<20)), 1000), 413, "decompressed")
 	zipped.events("", packed(one+strings.Repeat("x", 8<<20)), 413, "line 2 ")
 	zipped.events("", packed(one)[:25], 400, "cannot be read")
 	r.events("", one+strings.Repeat("\n", 20<<20), 413, "limit of 11 MiB")
 	zipped.events("", one, 400, "cannot be read")
 	r.events("", packed(one), 400, "Content-Encoding: gzip")
-	r.sending("Content-Encoding", "br").events("", one, 415)
+	r.withHeader("Content-Encoding", "br").events("", one, 415)
 	r.events("", one+strings.Repeat("x\n", 10_001), 400, "the first is line 2")
 	const pretty = "{\n  \"items\": [\n    {\"id\": 1}\n  ]\n}\n"
-	for _, body := range []string{pretty, "\uFEFF\n" + pretty + pretty, "[\n" + strings.Repeat("{\"id\": 1},\n", 20_000) + one + "]"} {
+	for _, body := range []string{
+		pretty, "\uFEFF\n" + pretty + pretty, "[\n" + strings.Repeat("{\"id\": 1},\n", 20_000) + one + "]",
+	} {
 		r.events("", body, 400, "runs over several lines")
 	}
-	r.sending("Content-Type", "multipart/form-data; boundary=x").events("", "--x\n\n"+one+"--x--\n", 415, "--data-binary")
+	r.withHeader("Content-Type", "multipart/form-data; boundary=x").events("", "--x\n\n"+one+"--x--\n",
+		415, "--data-binary")
 	r.events("&wiat=true", one, 400, "did you mean wait")
 	r.events("&topic=other", one, 400, r.topic)
 
@@ -126,10 +134,11 @@ func TestRefusedEventsStoreNothing(t *testing.T) {
 	_, _ = io.WriteString(upload, one+strings.Repeat(" ", 11<<20))
 	testbed.Eventually(t, "a request is turned away", func() bool {
 		response, err := testbed.HTTP.Post(r.worker.URL+"/v0/events?name="+r.name, "", strings.NewReader("\n"))
-		return err == nil && response.Body.Close() == nil && response.StatusCode == 429 && response.Header.Get("Retry-After") == "1"
+		return err == nil && response.Body.Close() == nil && response.StatusCode == 429 &&
+			response.Header.Get("Retry-After") == "1"
 	})
 	r.sendIDs(0, 0)
-	r.await(allIDs, "[0]")
+	r.awaitRows(allIDs, "[0]")
 	_ = upload.CloseWithError(io.ErrUnexpectedEOF)
 	<-ended
 	testbed.Eventually(t, "the memory is free again", func() bool {
@@ -141,10 +150,10 @@ func TestRefusedEventsStoreNothing(t *testing.T) {
 	r.store("topics", r.topic+","+second)
 	r.events("", one, 400, "topic=NAME", second)
 	r.events("&topic="+second+"&wait=true", "{\"id\": 2}", 202)
-	r.finally(allIDs, "[0,2]")
+	r.checkFinalRows(allIDs, "[0,2]")
 	r.store("topics", "", "topics.regex", r.topic+".*|"+second)
 	r.events("&topic="+r.topic+"-missing", one, 400, "does not exist")
-	r.order("pause", "PAUSED")
+	r.command("pause", "PAUSED")
 	r.events("&topic="+second+"&wait=true", one, 409, "PAUSED")
 	r.store("format", "csv", "format.columns", "id")
 	r.events("&topic="+second, one, 400, "format=csv")

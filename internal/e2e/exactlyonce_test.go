@@ -18,9 +18,9 @@ const (
 	rowsPerKill = 4000
 )
 
-// tortured loads while the worker is killed and replies are cut, and returns how many rows too many
-// the table has, and by how much the view's sum is off.
-func tortured(t *testing.T, db *chtest.DB, table, sums string, strip ...string) (extra, sumOff int) {
+// loadUnderFaults loads while the worker is killed and replies are cut. It returns how many extra rows the table has,
+// and by how much the view's sum is wrong.
+func loadUnderFaults(t *testing.T, db *chtest.DB, table, sums string, strip ...string) (extra, sumOff int) {
 	r := newRigOn(t, db, kafkatest.Shared(t), "(id UInt64) "+table)
 	db.Exec("CREATE TABLE sums (id UInt64, total SimpleAggregateFunction(sum, UInt64)) "+sums,
 		"CREATE MATERIALIZED VIEW v TO sums AS SELECT t.id % 7 AS id, sum(t.id) AS total FROM t GROUP BY id")
@@ -31,7 +31,7 @@ func tortured(t *testing.T, db *chtest.DB, table, sums string, strip ...string) 
 		gate := chtest.NewGate(t)
 		fault := []chtest.Fault{gate.HoldReply, gate.Hold}[kill%2]
 		message := func(i int) []byte { return fmt.Appendf(nil, `{"id": %d, "c%d": 1}`, i, kill) }
-		r.held(gate, fault, func() {
+		r.holdNextInsert(gate, fault, func() {
 			testbed.Must(t, r.kafka.Fill(t.Context(), r.topic, 4, kill*rowsPerKill, (kill+1)*rowsPerKill, message))
 		})
 		r.worker.Kill()
@@ -42,7 +42,7 @@ func tortured(t *testing.T, db *chtest.DB, table, sums string, strip ...string) 
 		r.proxy.Inject(2, chtest.CutReply)
 		r.restartWorker()
 		testbed.Eventually(t, "replies are cut", func() bool { return r.proxy.Faulted() >= cut+2 })
-		r.drained()
+		r.awaitDrained()
 	}
 	const n = kills * rowsPerKill
 	if distinct := db.Int("SELECT uniqExact(id) FROM t"); distinct != n {
@@ -55,7 +55,7 @@ const aggregating = "ENGINE AggregatingMergeTree ORDER BY id " + chtest.Window
 
 func TestKillsAndCutRepliesOnMergeTree(t *testing.T) {
 	t.Parallel()
-	if extra, off := tortured(t, chtest.NewDB(t), mergeTree, aggregating); extra != 0 || off != 0 {
+	if extra, off := loadUnderFaults(t, chtest.NewDB(t), mergeTree, aggregating); extra != 0 || off != 0 {
 		t.Fatalf("%d rows too many, and the view's sum is off by %d", extra, off)
 	}
 }
@@ -64,14 +64,14 @@ func TestKillsAndCutRepliesOnReplicatedMergeTree(t *testing.T) {
 	t.Parallel()
 	table := "ENGINE " + chtest.Replicated + " ORDER BY id"
 	sums := strings.Replace(table, "ReplicatedMergeTree", "ReplicatedAggregatingMergeTree", 1)
-	if extra, off := tortured(t, chtest.NewReplicatedDB(t), table, sums); extra != 0 || off != 0 {
+	if extra, off := loadUnderFaults(t, chtest.NewReplicatedDB(t), table, sums); extra != 0 || off != 0 {
 		t.Fatalf("%d rows too many, and the view's sum is off by %d", extra, off)
 	}
 }
 
 func TestKillsAndCutRepliesRepeatRowsWithoutTheToken(t *testing.T) {
 	t.Parallel()
-	if extra, _ := tortured(t, chtest.NewDB(t), mergeTree, aggregating, "insert_deduplication_token"); extra == 0 {
+	if extra, _ := loadUnderFaults(t, chtest.NewDB(t), mergeTree, aggregating, "insert_deduplication_token"); extra == 0 {
 		t.Fatal("no row was repeated, so the other tests prove nothing")
 	}
 }
@@ -84,13 +84,14 @@ func TestRefusalsAndOddRepliesGiveEachRowOnce(t *testing.T) {
 		_, _ = fmt.Fprint(w, "\r\n__exception__\r\nCode: 159. DB::Exception: Timeout exceeded. (TIMEOUT_EXCEEDED)\n")
 	}
 	for i, fault := range []chtest.Fault{
-		chtest.Refuse(http.StatusInternalServerError, 252, "Too many parts (3001) in table. Merges are processing significantly slower than inserts"),
+		chtest.Refuse(http.StatusInternalServerError, 252,
+			"Too many parts (3001) in table. Merges are processing significantly slower than inserts"),
 		chtest.Refuse(http.StatusBadGateway, 0, "no upstream"), chtest.Swallow, chtest.CutReply, exceptionIn200,
 	} {
 		faulted := r.proxy.Faulted()
 		r.proxy.Inject(3, fault)
 		r.fill(i*100, (i+1)*100)
-		r.eachOnce((i + 1) * 100)
+		r.checkEachOnce((i + 1) * 100)
 		if n := r.proxy.Faulted() - faulted; n != 3 {
 			t.Fatalf("fault %d met %d inserts", i, n)
 		}
@@ -102,16 +103,18 @@ func TestAPendingBatchKeepsItsMappingThroughAConfigChange(t *testing.T) {
 	r.store("column.part.from", "$.a")
 	r.proxy.Inject(chtest.Always, chtest.CutReply)
 	r.send(0, `{"id": 1, "a": 1, "b": 2}`)
-	r.await(allIDs, "[1]")
+	r.awaitRows(allIDs, "[1]")
 	r.store("column.part.from", "$.b")
 	r.restartWorker()
 	r.proxy.Heal()
 	r.send(0, `{"id": 2, "a": 1, "b": 2}`)
-	r.finally("SELECT id, part FROM t ORDER BY id", "1\t1", "2\t2")
+	r.checkFinalRows("SELECT id, part FROM t ORDER BY id", "1\t1", "2\t2")
 }
 
 func TestSwappedTablesHoldABlockUntilItIsResolved(t *testing.T) {
-	for action, want := range map[string]string{"resend": "[1,2,3]", "resend-as-new": "[1,2,3]", "assume-landed": "[2,3]"} {
+	for action, want := range map[string]string{
+		"resend": "[1,2,3]", "resend-as-new": "[1,2,3]", "assume-landed": "[2,3]",
+	} {
 		t.Run(action, func(t *testing.T) {
 			r := newRig(t, "(id UInt64) "+mergeTree)
 			r.db.Exec("CREATE TABLE other AS t")
@@ -120,22 +123,24 @@ func TestSwappedTablesHoldABlockUntilItIsResolved(t *testing.T) {
 			r.sendIDs(0, 1)
 			testbed.Eventually(t, "the insert is lost", func() bool { return r.proxy.Faulted() > 0 })
 			r.db.Exec("EXCHANGE TABLES t AND other")
-			batch := r.inDoubt()
+			batch := r.awaitBatchInDoubt()
 			r.proxy.Heal()
-			r.trouble("FAILED", batch.ID, "in doubt")
+			r.awaitTaskProblem("FAILED", batch.ID, "in doubt")
 			if len(batch.Choices) != 3 || batch.Blocks[0].Doubt == "" || len(batch.Blocks[0].SQL) == 0 {
 				t.Fatalf("the operator gets too little: %+v", batch)
 			}
 			r.sendIDs(0, 2)
 			r.sendIDs(1, 3)
-			r.await(allIDs, "[3]")
+			r.awaitRows(allIDs, "[3]")
 
 			r.restartWorker()
-			r.inDoubt()
-			r.refused(http.MethodPost, "/batches/"+batch.ID+"/resolve", `{"action": "retry"}`, http.StatusBadRequest, "assume-landed")
+			r.awaitBatchInDoubt()
+			r.checkRefused(http.MethodPost, "/batches/"+batch.ID+"/resolve", `{"action": "retry"}`,
+				http.StatusBadRequest, "assume-landed")
 			r.resolve(batch, action)
-			r.finally(allIDs, want)
-			r.refused(http.MethodPost, "/batches/"+batch.ID+"/resolve", `{"action": "resend"}`, http.StatusNotFound, batch.ID)
+			r.checkFinalRows(allIDs, want)
+			r.checkRefused(http.MethodPost, "/batches/"+batch.ID+"/resolve", `{"action": "resend"}`,
+				http.StatusNotFound, batch.ID)
 		})
 	}
 }
@@ -146,25 +151,25 @@ func TestAClickHouseCrashIsADoubtOnlyWithAnUnansweredInsert(t *testing.T) {
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64) "+mergeTree)
 	r.store("errors.tolerance", "all", "clickhouse.url", server.URL)
 	r.sendIDs(0, 1)
-	r.drained()
+	r.awaitDrained()
 	server.Kill()
 	r.sendIDs(0, 2)
-	r.trouble("RUNNING", "refused")
+	r.awaitTaskProblem("RUNNING", "refused")
 	testbed.Must(t, server.Restart(t.Context()))
-	r.finally(allIDs, "[1,2]")
+	r.checkFinalRows(allIDs, "[1,2]")
 
 	// A query log that is written before the crash would show that the insert finished.
 	r.store("clickhouse.url", r.proxy.URL, "clickhouse.settings.log_queries", "0")
 	r.restartWorker()
 	r.proxy.Inject(chtest.Always, chtest.CutReply)
 	r.sendIDs(0, 3)
-	r.await(allIDs, "[1,2,3]")
+	r.awaitRows(allIDs, "[1,2,3]")
 	testbed.Must(t, server.Restart(t.Context()))
-	batch := r.inDoubt()
+	batch := r.awaitBatchInDoubt()
 	r.proxy.Heal()
 	r.resolve(batch, "assume-landed")
-	r.finally(allIDs, "[1,2,3]")
-	if letters := r.letters(); len(letters) > 0 {
+	r.checkFinalRows(allIDs, "[1,2,3]")
+	if letters := r.deadLetters(); len(letters) > 0 {
 		t.Fatalf("an outage made dead letters: %+v", letters)
 	}
 }
@@ -174,31 +179,32 @@ func TestAtLeastOnceTakesAnyTableAndNeverHolds(t *testing.T) {
 	r.store("delivery", "at-least-once")
 	r.proxy.Inject(2, chtest.Swallow)
 	r.fill(0, 100)
-	r.eachOnce(100)
+	r.checkEachOnce(100)
 }
 
 func TestAFailingViewIsHeldAndThenExact(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
-	r.db.Exec("CREATE TABLE copy AS t", "CREATE MATERIALIZED VIEW v TO copy AS SELECT id + throwIf(id = 2, 'no twos') AS id FROM t")
+	r.db.Exec("CREATE TABLE copy AS t",
+		"CREATE MATERIALIZED VIEW v TO copy AS SELECT id + throwIf(id = 2, 'no twos') AS id FROM t")
 	r.store("errors.tolerance", "all")
 	r.sendIDs(0, 1, 2, 3)
-	r.trouble("FAILED", "no twos")
+	r.awaitTaskProblem("FAILED", "no twos")
 	r.db.Exec("ALTER TABLE copy ADD COLUMN note String", "ALTER TABLE v MODIFY QUERY SELECT id FROM t")
-	r.resolve(r.inDoubt(), "resend")
-	r.finally(allIDs, "[1,2,3]")
-	r.finally("SELECT groupArray(id) FROM copy", "[1,2,3]")
+	r.resolve(r.awaitBatchInDoubt(), "resend")
+	r.checkFinalRows(allIDs, "[1,2,3]")
+	r.checkFinalRows("SELECT groupArray(id) FROM copy", "[1,2,3]")
 }
 
 func TestAConstraintOnTheClockProvesNothingOfAnEarlierAttempt(t *testing.T) {
 	r := newRig(t, "(id UInt64, until DateTime, CONSTRAINT fresh CHECK until > now()) "+mergeTree)
 	r.store("errors.tolerance", "all")
-	r.drained()
+	r.awaitDrained()
 	r.proxy.Inject(chtest.Always, chtest.CutReply)
 	until := time.Now().Add(10 * time.Second).Unix()
 	r.send(0, `{"id": 1, "until": 4000000000}`, fmt.Sprintf(`{"id": 2, "until": %d}`, until))
-	r.await(allIDs, "[1,2]")
-	r.await(fmt.Sprintf("SELECT now() > %d", until), "1")
+	r.awaitRows(allIDs, "[1,2]")
+	r.awaitRows(fmt.Sprintf("SELECT now() > %d", until), "1")
 	r.proxy.Heal()
-	r.resolve(r.inDoubt(), "assume-landed")
-	r.finally(allIDs, "[1,2]")
+	r.resolve(r.awaitBatchInDoubt(), "assume-landed")
+	r.checkFinalRows(allIDs, "[1,2]")
 }

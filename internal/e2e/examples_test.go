@@ -33,7 +33,8 @@ func TestExamples(t *testing.T) {
 			}
 			r := &rig{t: t, db: chtest.NewDB(t), kafka: kafka.Cluster, worker: worker}
 			r.db.Exec(strings.Split(read("schema.sql"), ";\n")...)
-			connector := strings.Replace(read("connector.yaml"), "http://localhost:8123", r.db.URL+"\n  clickhouse.database: "+r.db.Name, 1)
+			connector := strings.Replace(read("connector.yaml"), "http://localhost:8123",
+				r.db.URL+"\n  clickhouse.database: "+r.db.Name, 1)
 			names := regexp.MustCompile(`name: (.+)\nconfig:\n  topics: (.+)`).FindStringSubmatch(connector)
 			r.name, r.topic = names[1], names[2]
 			testbed.Must(t, kafka.CreateTopic(t.Context(), r.topic, 1))
@@ -41,7 +42,7 @@ func TestExamples(t *testing.T) {
 			if filepath.Base(dir) != "rollup" {
 				r.mustCommand(connector, "apply", "-f", "-")
 				r.send(0, strings.Split(read("messages.ndjson"), "\n")...)
-				r.finally(read("query.sql"), read("result.tsv"))
+				r.checkFinalRows(read("query.sql"), read("result.tsv"))
 				return
 			}
 			r.mustCommand(connector, "apply", "-f", "-", "-f", filepath.Join(dir, "pipe.yaml"))

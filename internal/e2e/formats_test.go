@@ -38,12 +38,12 @@ func TestATableIsCreatedFromASchemaAndGrowsWithIt(t *testing.T) {
 			r.proxy.Inject(1, chtest.CutReply)
 			r.send(0, c.message)
 			r.store("format", format, "format.schema", c.schema, "table.create", "true", "table.evolve", "true")
-			r.finally("SELECT id, toTypeName(id) FROM t", "1\tInt64")
-			r.order("pause", "PAUSED")
+			r.checkFinalRows("SELECT id, toTypeName(id) FROM t", "1\tInt64")
+			r.command("pause", "PAUSED")
 			r.store("format.schema", c.laterSchema)
 			r.send(0, c.laterMessage)
-			r.order("resume", "RUNNING")
-			r.finally("SELECT id, ifNull(city, '') FROM t ORDER BY id", "1\t", "2\tOslo")
+			r.command("resume", "RUNNING")
+			r.checkFinalRows("SELECT id, ifNull(city, '') FROM t ORDER BY id", "1\t", "2\tOslo")
 		})
 	}
 }
@@ -51,15 +51,15 @@ func TestATableIsCreatedFromASchemaAndGrowsWithIt(t *testing.T) {
 func TestTableCreateNeedsASchema(t *testing.T) {
 	r := newRig(t, "")
 	config, _ := json.Marshal(r.with("table.create", "true"))
-	r.refused(http.MethodPut, "/config", string(config), http.StatusBadRequest, "preview")
+	r.checkRefused(http.MethodPut, "/config", string(config), http.StatusBadRequest, "preview")
 }
 
 func TestOnlyTheBrokenCSVMessageIsBad(t *testing.T) {
 	r := newRig(t, "(id UInt64, name String) "+mergeTree)
 	r.send(0, `1,a`, `2,"open`, `3,"x,y"`)
 	r.store("format", "csv", "format.columns", "id,name", "errors.tolerance", "all")
-	r.finally("SELECT id, name FROM t ORDER BY id", "1\ta", "3\tx,y")
-	if letters := r.letters(); len(letters) != 1 || letters[0].Offset != 1 {
+	r.checkFinalRows("SELECT id, name FROM t ORDER BY id", "1\ta", "3\tx,y")
+	if letters := r.deadLetters(); len(letters) != 1 || letters[0].Offset != 1 {
 		t.Fatalf("%+v", letters)
 	}
 }
@@ -79,32 +79,35 @@ func TestDebeziumChangesIntoTheSuggestedTable(t *testing.T) {
 	change(1, `{"op": "u", "ts_ms": 1000, "after": {"id": 1, "name": "c"}}`)
 	r.db.Exec(r.preview(10, "envelope", "debezium").CreateTable)
 	r.store("envelope", "debezium")
-	r.finally("SELECT id, name FROM t FINAL ORDER BY id", "1\tc", "2\tb")
+	r.checkFinalRows("SELECT id, name FROM t FINAL ORDER BY id", "1\tc", "2\tb")
 	change(1, `{"op": "d", "before": {"id": 1}}`)
 	change(1, "")
-	r.finally("SELECT id, name FROM t FINAL", "2\tb")
+	r.checkFinalRows("SELECT id, name FROM t FINAL", "2\tb")
 }
 
 func TestChangesWaitWhenTheirTopicGetsMorePartitions(t *testing.T) {
-	r := newRig(t, "(id UInt64, _version UInt64, _deleted UInt8) ENGINE ReplacingMergeTree(_version, _deleted) ORDER BY id "+chtest.Window)
+	r := newRig(t, "(id UInt64, _version UInt64, _deleted UInt8) ENGINE ReplacingMergeTree(_version, _deleted) "+
+		"ORDER BY id "+chtest.Window)
 	r.store("envelope", "debezium")
 	r.send(0, `{"op": "c", "after": {"id": 1}}`)
-	r.finally(allIDs, "[1]")
+	r.checkFinalRows(allIDs, "[1]")
 	testbed.Must(t, r.kafka.Grow(t.Context(), r.topic, 5))
 	testbed.Eventually(t, "the connector waits", func() bool {
 		connector := call[workertest.Status](r, http.MethodGet, "/status", "").Connector
 		return connector.State == "FAILED" && strings.Contains(connector.Trace, "more partitions")
 	})
 
-	r.order("stop", "STOPPED")
+	r.command("stop", "STOPPED")
 	r.db.Exec("TRUNCATE TABLE t")
 	var ends []string
 	for partition := range 5 {
-		ends = append(ends, fmt.Sprintf(`{"partition": {"kafka_topic": %q, "kafka_partition": %d}, "offset": {"timestamp": "2100-01-01T00:00:00Z"}}`,
-			r.topic, partition))
+		ends = append(ends,
+			fmt.Sprintf(`{"partition": {"kafka_topic": %q, "kafka_partition": %d}, "offset": {"timestamp": `+
+				`"2100-01-01T00:00:00Z"}}`,
+				r.topic, partition))
 	}
 	call[json.RawMessage](r, http.MethodPatch, "/offsets", `{"offsets": [`+strings.Join(ends, ",")+`]}`)
-	r.order("resume", "RUNNING")
+	r.command("resume", "RUNNING")
 	r.send(4, `{"op": "r", "after": {"id": 2}}`)
-	r.await(allIDs, "[2]")
+	r.awaitRows(allIDs, "[2]")
 }

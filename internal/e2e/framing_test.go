@@ -12,26 +12,27 @@ func TestAWrongSchemaMakesNoDeadLetters(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.send(0, "\x02\x02a", "\x04\x02b")
 	r.store("format", "avro", "format.schema", idRecord, "errors.tolerance", "all")
-	r.trouble("FAILED", "format.schema")
-	r.store("format.schema", `{"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}, {"name": "s", "type": "string"}]}`)
-	r.finally("SELECT id FROM t ORDER BY id", "1", "2")
-	if letters := r.letters(); len(letters) != 0 {
+	r.awaitTaskProblem("FAILED", "format.schema")
+	r.store("format.schema", `{"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}, {"name": "s", `+
+		`"type": "string"}]}`)
+	r.checkFinalRows("SELECT id FROM t ORDER BY id", "1", "2")
+	if letters := r.deadLetters(); len(letters) != 0 {
 		t.Fatalf("%+v", letters)
 	}
 }
 
-func TestOneMisfitAfterARestartIsADeadLetter(t *testing.T) {
+func TestOneUndecodableRecordAfterARestartIsADeadLetter(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.send(0, "\x02")
 	r.store("format", "avro", "format.schema", idRecord, "errors.tolerance", "all")
-	r.finally("SELECT id FROM t", "1")
+	r.checkFinalRows("SELECT id FROM t", "1")
 	testbed.Must(t, r.worker.Stop())
 	r.send(0, "\x02\x02a")
 	r.restartWorker()
-	r.trouble("FAILED", "offset 1")
+	r.awaitTaskProblem("FAILED", "offset 1")
 	r.send(0, "\x04")
-	r.finally("SELECT id FROM t ORDER BY id", "1", "2")
-	if letters := r.letters(); len(letters) != 1 || letters[0].Offset != 1 {
+	r.checkFinalRows("SELECT id FROM t ORDER BY id", "1", "2")
+	if letters := r.deadLetters(); len(letters) != 1 || letters[0].Offset != 1 {
 		t.Fatalf("%+v", letters)
 	}
 }

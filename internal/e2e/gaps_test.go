@@ -27,7 +27,7 @@ func newLossyRig(t *testing.T, table string) lossyRig {
 	return lossyRig{newRigOn(t, chtest.NewDB(t), brokers.Cluster, table), brokers}
 }
 
-// sendRange sends the ids from up to but not including to, fifty to a producer's batch.
+// sendRange sends the ids in the half-open range [from, to), in producer batches of fifty.
 func (r lossyRig) sendRange(partition, from, to int) {
 	r.t.Helper()
 	for ; from < to; from += 50 {
@@ -53,31 +53,31 @@ func (r lossyRig) leavePending(landed bool) {
 	r.t.Helper()
 	r.sendRange(0, 0, 100)
 	r.store("batch.max.ms", "500")
-	r.drained()
-	r.order("pause", "PAUSED")
+	r.awaitDrained()
+	r.command("pause", "PAUSED")
 	r.sendRange(0, 100, 200)
 	r.sendRange(1, 500, 550)
 	gate := chtest.NewGate(r.t)
-	r.held(gate, func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+	r.holdNextInsert(gate, func(w http.ResponseWriter, request *http.Request, server http.Handler) {
 		if !landed {
 			server = http.NotFoundHandler()
 		}
 		gate.HoldReply(w, request, server)
-	}, func() { r.order("resume", "RUNNING") })
+	}, func() { r.command("resume", "RUNNING") })
 	r.worker.Kill()
 	gate.Open()
 }
 
-// holds checks that the table ends with each id of some ranges once, and no other.
-func (r lossyRig) holds(bounds ...int) {
+// checkIDRanges checks that the table ends up with each id of some ranges once, and with no other id.
+func (r lossyRig) checkIDRanges(bounds ...int) {
 	r.t.Helper()
 	var ranges []string
 	for i := 0; i < len(bounds); i += 2 {
 		ranges = append(ranges, fmt.Sprintf("range(%d, %d)", bounds[i], bounds[i+1]))
 	}
 	want := r.db.Text("SELECT arrayConcat(" + strings.Join(ranges, ", ") + ")")
-	r.await(allIDs, want)
-	r.finally(allIDs, want)
+	r.awaitRows(allIDs, want)
+	r.checkFinalRows(allIDs, want)
 }
 
 func TestATruncationUnderAPendingBatch(t *testing.T) {
@@ -103,8 +103,8 @@ func TestATruncationUnderAPendingBatch(t *testing.T) {
 			r.sendRange(1, 550, 600)
 			r.restartWorker()
 
-			r.trouble("FAILED", "truncated", fmt.Sprintf("offsets %d-199", c.cut))
-			r.await("SELECT countIf(id >= 1000), countIf(id BETWEEN 500 AND 599) FROM t", "0\t100")
+			r.awaitTaskProblem("FAILED", "truncated", fmt.Sprintf("offsets %d-199", c.cut))
+			r.awaitRows("SELECT countIf(id >= 1000), countIf(id BETWEEN 500 AND 599) FROM t", "0\t100")
 			if c.byConfig {
 				r.store("offsets.gap", "continue")
 			} else {
@@ -116,7 +116,7 @@ func TestATruncationUnderAPendingBatch(t *testing.T) {
 			if c.landed {
 				old = 200
 			}
-			r.holds(0, old, 500, 600, 1000, 1300)
+			r.checkIDRanges(0, old, 500, 600, 1000, 1300)
 		})
 	}
 }
@@ -129,7 +129,7 @@ func TestATopicIsCreatedAgainUnderAPendingBatch(t *testing.T) {
 	testbed.Must(t, r.kafka.CreateTopic(t.Context(), r.topic, 4))
 	r.sendRange(0, 1000, 1300)
 	r.restartWorker()
-	r.holds(0, 200, 500, 550, 1000, 1300)
+	r.checkIDRanges(0, 200, 500, 550, 1000, 1300)
 }
 
 func TestRetentionUnderAPendingBatch(t *testing.T) {
@@ -139,12 +139,12 @@ func TestRetentionUnderAPendingBatch(t *testing.T) {
 			r.leavePending(landed)
 			testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 150))
 			r.restartWorker()
-			r.trouble("FAILED", "offsets 100-149", "deleted")
+			r.awaitTaskProblem("FAILED", "offsets 100-149", "deleted")
 			r.post(r.skipPath(0), "")
 			if landed {
-				r.holds(0, 200, 500, 550)
+				r.checkIDRanges(0, 200, 500, 550)
 			} else {
-				r.holds(0, 100, 150, 200, 500, 550)
+				r.checkIDRanges(0, 100, 150, 200, 500, 550)
 			}
 			if counts := r.counts(); counts.Skipped != 50 {
 				t.Fatalf("%+v", counts)
@@ -158,13 +158,13 @@ func TestATruncationBelowAnOffsetThatWasNeverRead(t *testing.T) {
 	for name, place := range map[string]func(lossyRig){
 		"set by hand": func(r lossyRig) {
 			r.store("start.from", "latest")
-			r.drained()
-			r.order("stop", "STOPPED")
+			r.awaitDrained()
+			r.command("stop", "STOPPED")
 			call[json.RawMessage](r.rig, http.MethodPatch, "/offsets", r.offsetsBody(`{"kafka_offset": 200}`))
 		},
 		"start.from": func(r lossyRig) {
 			r.store("start.from", "latest")
-			r.drained()
+			r.awaitDrained()
 		},
 		"from the group": func(r lossyRig) {
 			request := kmsg.NewPtrOffsetCommitRequest()
@@ -176,20 +176,20 @@ func TestATruncationBelowAnOffsetThatWasNeverRead(t *testing.T) {
 			_, err := request.RequestWith(r.t.Context(), r.kafka.Client)
 			testbed.Must(r.t, err)
 			r.store()
-			r.drained()
+			r.awaitDrained()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newLossyRig(t, "(id UInt64) "+mergeTree)
 			r.sendRange(0, 0, 200)
 			place(r)
-			r.order("stop", "STOPPED")
+			r.command("stop", "STOPPED")
 			r.truncate(100)
 			r.sendRange(0, 1000, 1300)
-			r.order("resume", "RUNNING")
-			r.trouble("FAILED", "truncated", "offsets 100-199")
+			r.command("resume", "RUNNING")
+			r.awaitTaskProblem("FAILED", "truncated", "offsets 100-199")
 			r.post(r.skipPath(0), "")
-			r.holds(1000, 1300)
+			r.checkIDRanges(1000, 1300)
 		})
 	}
 }
@@ -198,17 +198,17 @@ func TestATruncationAfterASkip(t *testing.T) {
 	r := newLossyRig(t, "(id UInt64) "+mergeTree)
 	r.sendRange(0, 0, 200)
 	r.store()
-	r.drained()
+	r.awaitDrained()
 	r.truncate(150)
-	r.trouble("FAILED", "offsets 150-199")
+	r.awaitTaskProblem("FAILED", "offsets 150-199")
 	r.post(r.skipPath(0), "")
-	r.order("stop", "STOPPED")
+	r.command("stop", "STOPPED")
 	r.truncate(100)
 	r.sendRange(0, 1000, 1300)
-	r.order("resume", "RUNNING")
-	r.trouble("FAILED", "offsets 100-149")
+	r.command("resume", "RUNNING")
+	r.awaitTaskProblem("FAILED", "offsets 100-149")
 	r.post(r.skipPath(0), "")
-	r.holds(0, 200, 1000, 1300)
+	r.checkIDRanges(0, 200, 1000, 1300)
 }
 
 func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
@@ -216,7 +216,7 @@ func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
 	link := testbed.NewProxy(t, strings.TrimPrefix(r.db.URL, "http://"))
 	r.store("clickhouse.url", "http://"+link.Addr)
 	r.sendRange(0, 0, 50)
-	r.drained()
+	r.awaitDrained()
 	// With connections refused, no insert can have landed.
 	link.Close()
 	r.sendRange(0, 50, 150)
@@ -225,13 +225,13 @@ func TestAGapIsNotHiddenByAnEarlierError(t *testing.T) {
 		return len(partitions) > 0 && strings.Contains(partitions[0].Error, link.Addr)
 	})
 	testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 100))
-	r.trouble("FAILED", "offsets 50-99", "deleted")
+	r.awaitTaskProblem("FAILED", "offsets 50-99", "deleted")
 }
 
 func TestATopicIsCreatedAgainBetweenTwoFetches(t *testing.T) {
 	r := newLossyRig(t, "(id UInt64) "+mergeTree)
 	r.sendIDs(0, 1, 2)
-	// A slow first answer makes the reader trust its word on the topic's id for longer.
+	// After a slow first answer, the reader trusts the topic id in that answer for longer.
 	hooks, fetches := r.brokers.Hooks, 0
 	fetching, refilled := make(chan struct{}), make(chan struct{})
 	hooks.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
@@ -250,6 +250,6 @@ func TestATopicIsCreatedAgainBetweenTwoFetches(t *testing.T) {
 	testbed.Must(t, r.kafka.CreateTopic(t.Context(), r.topic, 4))
 	r.sendIDs(0, 10, 11, 12, 13)
 	close(refilled)
-	r.await("SELECT count() FROM t WHERE id = 10", "1")
-	r.finally("SELECT groupArray(id) FROM (SELECT id FROM t WHERE id >= 10 ORDER BY id)", "[10,11,12,13]")
+	r.awaitRows("SELECT count() FROM t WHERE id = 10", "1")
+	r.checkFinalRows("SELECT groupArray(id) FROM (SELECT id FROM t WHERE id >= 10 ORDER BY id)", "[10,11,12,13]")
 }

@@ -36,7 +36,7 @@ func TestAClusterThatTakesOnlyGzipAndCapsRetention(t *testing.T) {
 	if err != nil || status >= 300 || !strings.Contains(string(reply), warning) {
 		t.Fatalf("got %d %s, %v", status, reply, err)
 	}
-	r.await("SELECT id FROM t ORDER BY id", "1", "2")
+	r.awaitRows("SELECT id FROM t ORDER BY id", "1", "2")
 	if letters := call[[]struct{}](r, http.MethodGet, "/dead-letters", ""); len(letters) != 2 {
 		t.Errorf("there are %d dead letters", len(letters))
 	}
@@ -63,25 +63,28 @@ func TestAnIdleWorkerAsksClickHouseNothing(t *testing.T) {
 	})
 	r.fill(0, 8)
 	r.store("clickhouse.url", counting.URL)
-	r.eachOnce(8)
+	r.checkEachOnce(8)
 
 	group := kafka.Open(kafka.Options{Brokers: fake.Addrs, Group: "connect-" + r.name})
 	defer group.Close()
 	for number := range int32(4) {
 		p := topic.Partition{Topic: r.topic, Number: number}
-		testbed.Eventually(t, "the mirror has caught up", func() bool {
+		testbed.Eventually(t, "the group has caught up", func() bool {
 			commits, _ := group.Commits(t.Context(), []topic.Partition{p})
 			return commits[p].Offset == 2
 		})
 	}
 
 	before := requests.Load()
-	for _, path := range []string{"/connectors/" + r.name + "/status", "/connectors/" + r.name + "/partitions", "/connectors?expand=status", "/cluster", "/metrics"} {
+	for _, path := range []string{
+		"/connectors/" + r.name + "/status", "/connectors/" + r.name + "/partitions", "/connectors?expand=status",
+		"/cluster", "/metrics",
+	} {
 		if status, reply, err := r.worker.Raw(t.Context(), http.MethodGet, path, nil); err != nil || status != http.StatusOK {
 			t.Fatalf("%s: %d %s, %v", path, status, reply, err)
 		}
 	}
-	// Each of the leader's rounds begins with a look at the topics.
+	// Each of the leader's rounds begins by listing the topics.
 	until := lookups.Load() + 2
 	testbed.Eventually(t, "the leader has made a whole round", func() bool { return lookups.Load() >= until })
 	if asked := requests.Load() - before; asked > 0 {

@@ -41,7 +41,8 @@ func (r *rig) imported(files map[string]string) (runSQL, apply func()) {
 }
 
 func (r *rig) engine(columns, format string) string {
-	return fmt.Sprintf("CREATE TABLE queue (%s) ENGINE = Kafka('%s', '%s', '%s', '%s') SETTINGS kafka_flush_interval_ms = 100, kafka_poll_timeout_ms = 50",
+	return fmt.Sprintf("CREATE TABLE queue (%s) ENGINE = Kafka('%s', '%s', '%s', '%s') "+
+		"SETTINGS kafka_flush_interval_ms = 100, kafka_poll_timeout_ms = 50",
 		columns, r.kafka.Brokers(), r.topic, r.name, format)
 }
 
@@ -51,12 +52,16 @@ func TestSwitchFromARunningKafkaEngine(t *testing.T) {
 	server := chtest.New(t, chtest.Options{Config: "<kafka><session_timeout_ms>6000</session_timeout_ms></kafka>"})
 	const total = "SELECT count(), uniqExact(id), sum(n = id * 2) FROM t"
 	for name, c := range map[string]struct{ columns, format, view, loads string }{
-		"a view that copies":   {"id UInt64, twice UInt64", "JSONEachRow", "SELECT id, twice AS n FROM queue", "t"},
-		"a view that computes": {"raw String", "JSONAsString", "SELECT *, _topic, JSONExtractUInt(raw, 'id') AS id, (_offset * 4 + _partition) * 2 AS n FROM queue", "queue"},
+		"a view that copies": {"id UInt64, twice UInt64", "JSONEachRow", "SELECT id, twice AS n FROM queue", "t"},
+		"a view that computes": {
+			"raw String", "JSONAsString",
+			"SELECT *, _topic, JSONExtractUInt(raw, 'id') AS id, (_offset * 4 + _partition) * 2 AS n FROM queue", "queue",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64, n UInt64, raw String, _topic String DEFAULT '') ENGINE MergeTree ORDER BY id")
+			r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t),
+				"(id UInt64, n UInt64, raw String, _topic String DEFAULT '') ENGINE MergeTree ORDER BY id")
 			if c.loads == "t" {
 				r.db.Exec("ALTER TABLE t DROP COLUMN _topic")
 			}
@@ -67,7 +72,10 @@ func TestSwitchFromARunningKafkaEngine(t *testing.T) {
 			go func() {
 				n := 0
 				for pace := time.Tick(10 * time.Millisecond); ctx.Err() == nil; n += 20 {
-					if err := r.kafka.Fill(t.Context(), r.topic, 4, n, n+20, func(i int) []byte { return fmt.Appendf(nil, `{"id": %d, "twice": %d}`, i, 2*i) }); err != nil {
+					err := r.kafka.Fill(t.Context(), r.topic, 4, n, n+20, func(i int) []byte {
+						return fmt.Appendf(nil, `{"id": %d, "twice": %d}`, i, 2*i)
+					})
+					if err != nil {
 						break
 					}
 					<-pace
@@ -77,7 +85,7 @@ func TestSwitchFromARunningKafkaEngine(t *testing.T) {
 				case <-t.Context().Done():
 				}
 			}()
-			r.await("SELECT count() > 200 FROM t", "1")
+			r.awaitRows("SELECT count() > 200 FROM t", "1")
 
 			dump := ""
 			for _, table := range []string{"t", "queue", "feed"} {
@@ -88,11 +96,11 @@ func TestSwitchFromARunningKafkaEngine(t *testing.T) {
 			before := r.db.Int("SELECT count() FROM t")
 			apply()
 			r.name = "queue"
-			r.await(fmt.Sprintf("SELECT count() > %d FROM t", before+200), "1")
+			r.awaitRows(fmt.Sprintf("SELECT count() > %d FROM t", before+200), "1")
 			stop()
 			n := <-produced
-			r.await(total, fmt.Sprintf("%d\t%[1]d\t%[1]d", n))
-			r.finally(total, fmt.Sprintf("%d\t%[1]d\t%[1]d", n))
+			r.awaitRows(total, fmt.Sprintf("%d\t%[1]d\t%[1]d", n))
+			r.checkFinalRows(total, fmt.Sprintf("%d\t%[1]d\t%[1]d", n))
 			if got := call[map[string]string](r, "GET", "/config", "")["clickhouse.table"]; got != c.loads {
 				t.Errorf("the connector loads %s, want %s", got, c.loads)
 			}
@@ -104,7 +112,8 @@ func TestSwitchFromARunningKafkaEngine(t *testing.T) {
 func TestAnImportedViewSeesTheSameColumns(t *testing.T) {
 	r := newRig(t, "(id UInt64, row String, _topic String, _offset UInt64 DEFAULT 99, record String) "+mergeTree)
 	view := "CREATE MATERIALIZED VIEW feed TO t AS SELECT *, toString(tuple(*)) AS row, _topic, " +
-		"toString((_key, _offset + _partition, _timestamp_ms >= _timestamp, _headers.name, _headers.value)) AS record FROM queue"
+		"toString((_key, _offset + _partition, _timestamp_ms >= _timestamp, _headers.name, " +
+		"_headers.value)) AS record FROM queue"
 	engine := r.engine("id UInt64", "JSONEachRow")
 	runSQL, apply := r.imported(map[string]string{"dump.sql": engine + ";\n" + view})
 	r.db.Exec(engine, view)
@@ -113,35 +122,37 @@ func TestAnImportedViewSeesTheSameColumns(t *testing.T) {
 	r.name = "queue"
 	r.kafka.SendRecords(t, &kgo.Record{Topic: r.topic, Partition: 2, Key: []byte("k"), Value: []byte(`{"id": 7}`),
 		Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("1")}, {Key: "h", Value: []byte("2")}}})
-	r.await("SELECT * FROM t", "7\t(7)\t"+r.topic+"\t99\t('k',2,1,['h','h'],['1','2'])")
+	r.awaitRows("SELECT * FROM t", "7\t(7)\t"+r.topic+"\t99\t('k',2,1,['h','h'],['1','2'])")
 }
 
 func TestWaitsWhileAKafkaEngineFeedsTheTable(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
-	r.db.Exec(r.engine("id UInt64", "JSONEachRow"), "CREATE TABLE between (id UInt64) ENGINE Null", "CREATE TABLE apart (id UInt64) "+mergeTree,
-		"CREATE MATERIALIZED VIEW second TO t AS SELECT id FROM between", "CREATE MATERIALIZED VIEW first TO between AS SELECT id FROM queue")
+	r.db.Exec(r.engine("id UInt64", "JSONEachRow"), "CREATE TABLE between (id UInt64) ENGINE Null",
+		"CREATE TABLE apart (id UInt64) "+mergeTree,
+		"CREATE MATERIALIZED VIEW second TO t AS SELECT id FROM between",
+		"CREATE MATERIALIZED VIEW first TO between AS SELECT id FROM queue")
 	r.fill(0, 8)
-	r.await("SELECT count() FROM t", "8")
+	r.awaitRows("SELECT count() FROM t", "8")
 
 	// A table that the engine does not feed is free.
 	testbed.Must(t, r.worker.Create(t.Context(), "apart", r.with("clickhouse.table", "apart")))
-	r.await("SELECT count() FROM apart", "8")
+	r.awaitRows("SELECT count() FROM apart", "8")
 
 	r.store("start.from", "latest")
-	r.waits("Kafka engine table "+r.db.Name+".queue", "DETACH TABLE")
+	r.awaitStatusText("Kafka engine table "+r.db.Name+".queue", "DETACH TABLE")
 	r.fill(8, 16)
-	r.await("SELECT count() FROM t", "16")
+	r.awaitRows("SELECT count() FROM t", "16")
 	r.db.Exec("DETACH TABLE queue PERMANENTLY SYNC")
-	r.drained()
+	r.awaitDrained()
 	r.fill(16, 24)
-	r.await("SELECT count() FROM t", "24")
-	r.eachOnce(24)
+	r.awaitRows("SELECT count() FROM t", "24")
+	r.checkEachOnce(24)
 
 	// A connector that has offsets waits too.
-	r.order("stop", "STOPPED")
+	r.command("stop", "STOPPED")
 	r.db.Exec("ATTACH TABLE queue")
-	r.order("resume", "RUNNING")
-	r.trouble("FAILED", "Kafka engine table")
+	r.command("resume", "RUNNING")
+	r.awaitTaskProblem("FAILED", "Kafka engine table")
 }
 
 func TestSaysNothingOfAKafkaEngineThatTheUserMayNotSee(t *testing.T) {
@@ -149,14 +160,15 @@ func TestSaysNothingOfAKafkaEngineThatTheUserMayNotSee(t *testing.T) {
 	r.db.Exec(r.engine("id UInt64", "JSONEachRow"), "CREATE MATERIALIZED VIEW feed TO t AS SELECT id FROM queue WHERE 0")
 	r.fill(0, 8)
 	r.store("clickhouse.user", "loader", "clickhouse.password", "marker", "delivery", "at-least-once")
-	r.eachOnce(8)
+	r.checkEachOnce(8)
 }
 
 func TestSwitchFromTinybird(t *testing.T) {
 	t.Parallel()
 	r := newRigOn(t, chtest.NewDB(t), kafkatest.Shared(t), "")
 	runSQL, apply := r.imported(map[string]string{
-		"main.connection": "TYPE kafka\nKAFKA_BOOTSTRAP_SERVERS " + r.kafka.Brokers() + "\nKAFKA_SECURITY_PROTOCOL PLAINTEXT\n",
+		"main.connection": "TYPE kafka\nKAFKA_BOOTSTRAP_SERVERS " + r.kafka.Brokers() +
+			"\nKAFKA_SECURITY_PROTOCOL PLAINTEXT\n",
 		"orders.datasource": strings.NewReplacer("´", "`", "\n", "\r\n").Replace(`DESCRIPTION >
     The shop's orders
 
@@ -183,12 +195,15 @@ KAFKA_STORE_HEADERS True
 `)})
 	r.send(0, `{"id": 1, "at": "2024-01-02 03:04:05"}`)
 	r.commit(r.name, 1)
-	r.kafka.SendRecords(t, &kgo.Record{Topic: r.topic, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("v")}},
-		Value: []byte(`{"id": 2, "user": {"city": "Oslo"}, "tags": ["a"], "items": [{"sku": "x"}, {}], "at": "2024-01-02 03:04:05"}`)})
+	r.kafka.SendRecords(t,
+		&kgo.Record{Topic: r.topic, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("v")}},
+			Value: []byte(`{"id": 2, "user": {"city": "Oslo"}, "tags": ["a"], "items": [{"sku": "x"}, {}], "at": ` +
+				`"2024-01-02 03:04:05"}`)})
 	r.send(0, `{"id": 9, "items": 7, "at": "2024-01-02 03:04:05"}`, `{"id": 3, "at": "2024-01-02 03:04:06"}`)
 	runSQL()
 	apply()
 	r.name = "orders"
-	r.finally("SELECT id, city, tags, skus, at, __value, __headers, __offset, __key FROM orders ORDER BY id",
-		"2\tOslo\t['a']\t['x',NULL]\t2024-01-02 03:04:05\t\t{'h':'v'}\t1\tk", "3\tnone\t[]\t[]\t2024-01-02 03:04:06\t\t{}\t3\t")
+	r.checkFinalRows("SELECT id, city, tags, skus, at, __value, __headers, __offset, __key FROM orders ORDER BY id",
+		"2\tOslo\t['a']\t['x',NULL]\t2024-01-02 03:04:05\t\t{'h':'v'}\t1\tk",
+		"3\tnone\t[]\t[]\t2024-01-02 03:04:06\t\t{}\t3\t")
 }

@@ -38,10 +38,12 @@ func (r *rig) preview(limit int, pairs ...string) (result previewed) {
 }
 
 func TestPreviewShowsRowsAndErrorsAndWritesNothing(t *testing.T) {
-	r := newRig(t, "(id UInt64, n UInt8 DEFAULT id * 2, s Nullable(String), big UInt64 MATERIALIZED id + 18446744073709551000, "+
-		"CONSTRAINT c CHECK id != 4) ENGINE MergeTree ORDER BY id")
+	r := newRig(t,
+		"(id UInt64, n UInt8 DEFAULT id * 2, s Nullable(String), big UInt64 MATERIALIZED id + 18446744073709551000, "+
+			"CONSTRAINT c CHECK id != 4) ENGINE MergeTree ORDER BY id")
 	before := r.db.Text("SHOW CREATE t")
-	r.send(0, `{"id": 0}`, `{"id": 1, "extra": 1}`, `{"id": 2, "n": 300}`, `[{"id": 3, "n": 0, "s": "<\"é"}, {"id": 7}]`, `{"id": 4}`, `{"id": 9}`)
+	r.send(0, `{"id": 0}`, `{"id": 1, "extra": 1}`, `{"id": 2, "n": 300}`,
+		`[{"id": 3, "n": 0, "s": "<\"é"}, {"id": 7}]`, `{"id": 4}`, `{"id": 9}`)
 	got := r.preview(5, "filter", "id != 9", "table.evolve", "true", "table.prepare", "true")
 	var rows []string
 	for _, row := range got.Rows {
@@ -53,7 +55,8 @@ func TestPreviewShowsRowsAndErrorsAndWritesNothing(t *testing.T) {
 	if strings.Join(rows, "\n") != want || got.Sampled != 5 || got.Filtered != 1 || got.Ignored["extra"] != 1 {
 		t.Fatalf("%s\n%+v", strings.Join(rows, "\n"), got)
 	}
-	if len(got.Errors) != 2 || got.Errors[0].Column != "n" || got.Errors[1].Offset != 4 || !strings.Contains(got.Errors[1].Error, "constraint") {
+	if len(got.Errors) != 2 || got.Errors[0].Column != "n" || got.Errors[1].Offset != 4 ||
+		!strings.Contains(got.Errors[1].Error, "constraint") {
 		t.Fatalf("%+v", got.Errors)
 	}
 	if problems := r.preview(1).Problems; len(problems) != 1 || !strings.Contains(problems[0], "ALTER TABLE") {
@@ -70,7 +73,8 @@ func TestPreviewSuggestsATableThatLoads(t *testing.T) {
 	r.send(3, `{"id": 2, "at": "2026-01-31T12:00:01Z", "tags": [], "score": 0.5}`)
 	r.db.Exec(r.preview(10).CreateTable)
 	r.store()
-	r.finally("SELECT id, toUnixTimestamp(at), tags, score FROM t ORDER BY id", "1\t1769860800\t['a']\t\\N", "2\t1769860801\t[]\t0.5")
+	r.checkFinalRows("SELECT id, toUnixTimestamp(at), tags, score FROM t ORDER BY id", "1\t1769860800\t['a']\t\\N",
+		"2\t1769860801\t[]\t0.5")
 }
 
 type audited struct {
@@ -91,17 +95,19 @@ func TestAuditFindsDeletedAndDoubledRows(t *testing.T) {
 		testbed.Must(t, producer.EndTransaction(t.Context(), end))
 	}
 	// Kafka writes a transaction's marker after it has answered, and the offsets below count on it.
-	r.await(allIDs, "[1]")
+	r.awaitRows(allIDs, "[1]")
 	r.send(0, `[{"id": 2}, {"id": 3}]`, `{"id": 7}`, `{"id": 4, "n": 300}`, `{"id": 5}`)
 	r.fill(100, 160_100)
-	r.drained()
+	r.awaitDrained()
 	r.db.Exec("ALTER TABLE t MODIFY COLUMN n UInt16")
-	if got := call[audited](r, http.MethodPost, "/audit", ""); !got.OK || got.Records != 160_005 || got.Rows != 160_004 || got.Filtered != 1 || got.DeadLetters != 1 {
+	if got := call[audited](r, http.MethodPost, "/audit", ""); !got.OK || got.Records != 160_005 ||
+		got.Rows != 160_004 || got.Filtered != 1 || got.DeadLetters != 1 {
 		t.Fatalf("%+v", got)
 	}
 
 	r.db.Exec(
-		"ALTER TABLE t DELETE WHERE id IN (1, 2) OR _partition = 1 AND _offset BETWEEN 16000 AND 33000 OR _partition = 2 AND _offset = 9 SETTINGS mutations_sync = 1",
+		"ALTER TABLE t DELETE WHERE id IN (1, 2) OR _partition = 1 AND _offset BETWEEN 16000 AND 33000 OR _partition = 2 "+
+			"AND _offset = 9 SETTINGS mutations_sync = 1",
 		"INSERT INTO t SELECT * FROM t WHERE _partition = 2 AND _offset = 10",
 		"INSERT INTO t VALUES (1, 0, 0, 0)")
 	got := call[audited](r, http.MethodPost, "/audit", "")
@@ -115,6 +121,6 @@ func TestAuditNeedsTheOriginColumns(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.store()
 	r.sendIDs(0, 1)
-	r.drained()
-	r.refused(http.MethodPost, "/audit", "", http.StatusBadRequest, "_offset")
+	r.awaitDrained()
+	r.checkRefused(http.MethodPost, "/audit", "", http.StatusBadRequest, "_offset")
 }

@@ -17,9 +17,10 @@ import (
 	"millrace/internal/testbed/kafkatest"
 )
 
-const numbersTable = "(id UInt64, numbers Array(UInt64), text String, _topic String, _partition UInt32, _offset UInt64) " + mergeTree
+const numbersTable = "(id UInt64, numbers Array(UInt64), text String, _topic String, _partition UInt32, " +
+	"_offset UInt64) " + mergeTree
 
-// newSmallRig has the least memory, and a topic that takes large messages.
+// newSmallRig returns a rig whose worker has the least memory allowed, and whose topic accepts large messages.
 func newSmallRig(t *testing.T, table string) *rig {
 	t.Parallel()
 	r := newRigOn(t, chtest.NewDB(t), kafkatest.Shared(t), table, "--memory", "128MiB")
@@ -58,20 +59,21 @@ func TestARecordTooLargeForTheWorkerStopsItsPartition(t *testing.T) {
 	large := numbersMessage(2, 600_000)
 	r.sendLarge(0, kgo.Lz4Compression(), `{"id": 1}`, large, `{"id": 3}`, numbersMessage(4, 600_000), `{"id": 5}`)
 	r.store("errors.tolerance", "all")
-	r.trouble("FAILED", "partition 0 offset 1", fmt.Sprint(len(large), " bytes"), "--memory of at least", "512MiB", "skip")
+	r.awaitTaskProblem("FAILED", "partition 0 offset 1", fmt.Sprint(len(large), " bytes"),
+		"--memory of at least", "512MiB", "skip")
 	r.sendIDs(1, 6)
-	r.await(allIDs, "[1,6]")
+	r.awaitRows(allIDs, "[1,6]")
 	if n := r.counts().DeadLetters; n != 0 {
-		t.Fatalf("%d dead letters without an order", n)
+		t.Fatalf("%d dead letters without a command", n)
 	}
 
 	r.post(r.skipPath(0), "")
-	r.trouble("FAILED", "partition 0 offset 3")
-	r.await(allIDs, "[1,3,6]")
+	r.awaitTaskProblem("FAILED", "partition 0 offset 3")
+	r.awaitRows(allIDs, "[1,3,6]")
 	r.restartWithMemory("512MiB")
-	r.finally(allIDs, "[1,3,4,5,6]")
+	r.checkFinalRows(allIDs, "[1,3,4,5,6]")
 	r.post("/dead-letters/replay", "")
-	r.await("SELECT count(), sum(length(numbers)) FROM t", "6\t1200000")
+	r.awaitRows("SELECT count(), sum(length(numbers)) FROM t", "6\t1200000")
 }
 
 func TestABatchTooLargeForTheWorkerStopsItsPartition(t *testing.T) {
@@ -80,11 +82,11 @@ func TestABatchTooLargeForTheWorkerStopsItsPartition(t *testing.T) {
 	r.sendLarge(0, kgo.ZstdCompression(), textMessage(2, 32<<20-100))
 	r.sendLarge(1, kgo.NoCompression(), textMessage(3, 12<<20))
 	r.store()
-	r.trouble("FAILED", "partition 0 offset 1", "raise --memory")
-	r.refused(http.MethodPost, r.skipPath(0), "", http.StatusConflict, "")
-	r.await(allIDs, "[1,3]")
+	r.awaitTaskProblem("FAILED", "partition 0 offset 1", "raise --memory")
+	r.checkRefused(http.MethodPost, r.skipPath(0), "", http.StatusConflict, "")
+	r.awaitRows(allIDs, "[1,3]")
 	r.restartWithMemory("512MiB")
-	r.finally(allIDs, "[1,2,3]")
+	r.checkFinalRows(allIDs, "[1,2,3]")
 }
 
 func TestLargeRowsAreResentAuditedAndPreviewedByASmallWorker(t *testing.T) {
@@ -94,7 +96,7 @@ func TestLargeRowsAreResentAuditedAndPreviewedByASmallWorker(t *testing.T) {
 	}
 	r.proxy.Inject(3, chtest.CutReply)
 	r.store()
-	r.eachOnce(8)
+	r.checkEachOnce(8)
 	if report := call[struct{ OK bool }](r, http.MethodPost, "/audit", ""); !report.OK {
 		t.Error("the audit fails")
 	}
@@ -110,14 +112,14 @@ func TestAResendTooLargeForTheWorkerWaits(t *testing.T) {
 	r.restartWithMemory("512MiB")
 	r.store()
 	gate := chtest.NewGate(t)
-	r.held(gate, gate.HoldReply, func() { r.sendLarge(0, kgo.Lz4Compression(), numbersMessage(0, 600_000)) })
+	r.holdNextInsert(gate, gate.HoldReply, func() { r.sendLarge(0, kgo.Lz4Compression(), numbersMessage(0, 600_000)) })
 	r.worker.Kill()
 	gate.Open()
 	r.worker.Args[slices.Index(r.worker.Args, "--memory")+1] = "128MiB"
 	r.restartWorker()
-	r.trouble("FAILED", "may have landed", "raise --memory")
+	r.awaitTaskProblem("FAILED", "may have landed", "raise --memory")
 	r.restartWithMemory("512MiB")
-	r.eachOnce(1)
+	r.checkEachOnce(1)
 }
 
 func TestSmallMessagesThatGrowLoadInOrder(t *testing.T) {
@@ -127,7 +129,7 @@ func TestSmallMessagesThatGrowLoadInOrder(t *testing.T) {
 		return fmt.Appendf(nil, `{"id": %d, "codes": [%s]}`, i, codes)
 	}))
 	r.store()
-	r.eachOnce(2000)
+	r.checkEachOnce(2000)
 }
 
 func TestADictionaryOfVeryManyValues(t *testing.T) {
@@ -138,7 +140,7 @@ func TestADictionaryOfVeryManyValues(t *testing.T) {
 	}
 	r.send(0, `{"id": 1, "names": [`+strings.Join(names, ",")+`,null]}`)
 	r.store()
-	r.finally("SELECT names = arrayPushBack(arrayMap(i -> toString(i % 45000), range(90000)), NULL), "+
+	r.checkFinalRows("SELECT names = arrayPushBack(arrayMap(i -> toString(i % 45000), range(90000)), NULL), "+
 		"(SELECT count() FROM (SELECT arrayJoin(names) AS name FROM t GROUP BY name)) FROM t", "1\t45001")
 }
 
@@ -146,7 +148,8 @@ func TestStalledUploadsMakeWayForOtherRequests(t *testing.T) {
 	r := newSmallRig(t, numbersTable)
 	const uploads = 40
 	var closed atomic.Int64
-	request := "POST /connectors HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n" + strings.Repeat(" ", 999_000)
+	request := "POST /connectors HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n" +
+		strings.Repeat(" ", 999_000)
 	for range uploads {
 		conn, err := net.Dial("tcp", r.worker.Addr)
 		testbed.Must(t, err)
@@ -159,6 +162,6 @@ func TestStalledUploadsMakeWayForOtherRequests(t *testing.T) {
 	}
 	r.store()
 	r.sendIDs(0, 0)
-	r.eachOnce(1)
+	r.checkEachOnce(1)
 	testbed.Eventually(t, "the uploads that do not fit are closed", func() bool { return closed.Load() >= uploads-2 })
 }

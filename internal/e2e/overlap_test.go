@@ -17,20 +17,20 @@ import (
 
 const idTable = "(id UInt64) " + mergeTree
 
-// second returns a rig for another connector of the same worker, which is not stored yet.
-func (r *rig) second(pairs ...string) *rig {
+// secondConnector returns a rig for another connector of the same worker, which is not stored yet.
+func (r *rig) secondConnector(pairs ...string) *rig {
 	other := *r
 	other.name = testbed.Unique("second")
 	other.config = r.with(pairs...)
 	return &other
 }
 
-// loaded stores the connector, and has it load the ids 0 to 19.
-func (r *rig) loaded() *rig {
+// storeAndLoad stores the connector, and has it load the ids 0 to 19.
+func (r *rig) storeAndLoad() *rig {
 	r.t.Helper()
 	r.store()
 	r.fill(0, 20)
-	r.eachOnce(20)
+	r.checkEachOnce(20)
 	return r
 }
 
@@ -39,7 +39,8 @@ func (r *rig) delete() {
 	testbed.Must(r.t, r.worker.Delete(r.t.Context(), r.name))
 }
 
-// storeRefused checks that storing the config with some keys changed is refused with all the words.
+// storeRefused checks that storing the config with some keys changed fails with an error that has all the given
+// texts.
 func (r *rig) storeRefused(pairs []string, words ...string) {
 	r.t.Helper()
 	err := r.worker.Update(r.t.Context(), r.name, r.with(pairs...))
@@ -68,62 +69,63 @@ func (r *rig) connectorSays(state, words string) {
 }
 
 func TestASecondConnectorForATopicAndTableIsRefused(t *testing.T) {
-	r := newRig(t, idTable).loaded()
+	r := newRig(t, idTable).storeAndLoad()
 	r.db.Exec("CREATE TABLE other "+idTable, "CREATE TABLE a_t "+idTable)
-	b := r.second()
+	b := r.secondConnector()
 	b.overlapRefused(r)
 	b.overlapRefused(r, "clickhouse.url", r.db.URL)
 	b.overlapRefused(r, "topics", "", "topics.regex", r.topic+".*")
 	b.overlapRefused(r, "clickhouse.table", "{field.table}")
 
-	var verdict struct {
+	var validation struct {
 		Errors int `json:"error_count"`
 	}
 	config := b.with("name", b.name, "connector.class", "ClickHouseSink")
-	testbed.Must(t, r.worker.Call(t.Context(), http.MethodPut, "/connector-plugins/ClickHouseSink/config/validate", config, &verdict))
-	if verdict.Errors != 1 {
-		t.Errorf("validation finds %d errors", verdict.Errors)
+	testbed.Must(t,
+		r.worker.Call(t.Context(), http.MethodPut, "/connector-plugins/ClickHouseSink/config/validate", config, &validation))
+	if validation.Errors != 1 {
+		t.Errorf("validation finds %d errors", validation.Errors)
 	}
 
-	// An update can bring the overlap about, by its table or by its topics.
+	// An update can create the overlap, by changing either the table or the topics.
 	b.store("clickhouse.table", "other")
 	b.overlapRefused(r, "clickhouse.table", "t")
-	c := r.second("topics", r.kafka.Topic(t, 1))
+	c := r.secondConnector("topics", r.kafka.Topic(t, 1))
 	c.store()
 	c.overlapRefused(r, "topics", c.config["topics"]+","+r.topic)
 
-	routed := r.second("clickhouse.table", "a_{field.table}", "errors.tolerance", "all")
+	routed := r.secondConnector("clickhouse.table", "a_{field.table}", "errors.tolerance", "all")
 	routed.store()
-	r.second().overlapRefused(routed, "clickhouse.table", "a_t")
-	r.eachOnce(20)
+	r.secondConnector().overlapRefused(routed, "clickhouse.table", "a_t")
+	r.checkEachOnce(20)
 
-	allowed := r.second("overlap", "allow")
+	allowed := r.secondConnector("overlap", "allow")
 	allowed.store()
-	allowed.finally("SELECT count() FROM t", "40")
+	allowed.checkFinalRows("SELECT count() FROM t", "40")
 	r.store("batch.max.ms", "60")
 }
 
 func TestAPairThatRunsGoesOnAndSaysSo(t *testing.T) {
-	r := newRig(t, idTable).loaded()
-	b := r.second("overlap", "allow")
+	r := newRig(t, idTable).storeAndLoad()
+	b := r.secondConnector("overlap", "allow")
 	b.store()
 	b.store("overlap", "")
 	r.connectorSays("RUNNING", "connector "+b.name+" loads topic "+r.topic)
 	b.connectorSays("RUNNING", "connector "+r.name+" loads topic "+r.topic)
 	r.fill(20, 40)
-	r.drained()
-	b.finally("SELECT count() FROM t", "80")
+	r.awaitDrained()
+	b.checkFinalRows("SELECT count() FROM t", "80")
 }
 
 func TestADeletedConnectorStillCounts(t *testing.T) {
-	r := newRig(t, idTable).loaded()
+	r := newRig(t, idTable).storeAndLoad()
 	r.delete()
-	b := r.second()
+	b := r.secondConnector()
 	b.overlapRefused(r)
 
-	// Under its own name it goes on, and a reset of its offsets takes no row out of the table.
+	// The connector can be created again under its own name. A reset of its offsets removes no row from the table.
 	r.store()
-	r.order("stop", "STOPPED")
+	r.command("stop", "STOPPED")
 	call[any](r, http.MethodDelete, "/offsets", "")
 	r.delete()
 	b.overlapRefused(r)
@@ -131,16 +133,18 @@ func TestADeletedConnectorStillCounts(t *testing.T) {
 
 	r.db.Exec("DROP TABLE t SYNC", "CREATE TABLE t "+idTable, "INSERT INTO t VALUES (20)")
 	b.store()
-	b.eachOnce(21)
+	b.checkEachOnce(21)
 
 	b.delete()
 	testbed.Must(t, r.kafka.DeleteTopic(t.Context(), r.topic))
 	testbed.EventuallyNil(t, "the topic is back", func() error { return r.kafka.CreateTopic(t.Context(), r.topic, 4) })
 	r.kafka.Client.PurgeTopicsFromClient(r.topic)
 	r.fill(21, 30)
-	c := r.second()
-	testbed.EventuallyNil(t, "the new topic is taken", func() error { return r.worker.Create(t.Context(), c.name, c.config) })
-	c.eachOnce(30)
+	c := r.secondConnector()
+	testbed.EventuallyNil(t, "the new topic is taken", func() error {
+		return r.worker.Create(t.Context(), c.name, c.config)
+	})
+	c.checkEachOnce(30)
 }
 
 func TestATableThatWasCreatedAgainUnderAConnectorCounts(t *testing.T) {
@@ -148,8 +152,8 @@ func TestATableThatWasCreatedAgainUnderAConnectorCounts(t *testing.T) {
 	r.store()
 	r.db.Exec("DROP TABLE t SYNC", "CREATE TABLE t "+idTable, "CREATE TABLE other "+idTable)
 	r.fill(0, 20)
-	r.eachOnce(20)
-	b := r.second()
+	r.checkEachOnce(20)
+	b := r.secondConnector()
 	b.overlapRefused(r)
 	// Its offsets now move on without this table, so taking them over would leave rows out.
 	r.store("clickhouse.table", "other")
@@ -159,66 +163,66 @@ func TestATableThatWasCreatedAgainUnderAConnectorCounts(t *testing.T) {
 }
 
 func TestAConnectorGoesOnFromAnother(t *testing.T) {
-	r := newRig(t, idTable).loaded()
-	b := r.second("start.from", "connector:"+r.name, "kafka.group", "connect-"+r.name)
+	r := newRig(t, idTable).storeAndLoad()
+	b := r.secondConnector("start.from", "connector:"+r.name, "kafka.group", "connect-"+r.name)
 	b.storeRefused(nil, "is not STOPPED")
 	b.storeRefused([]string{"start.from", "connector:nobody"}, "no connector, living or deleted, is named nobody")
-	r.order("stop", "STOPPED")
+	r.command("stop", "STOPPED")
 	r.fill(20, 40)
 	b.store()
-	b.eachOnce(40)
+	b.checkEachOnce(40)
 
 	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
 	r.connectorSays("FAILED", "connector "+b.name+" loads topic "+r.topic)
 	r.delete()
 	r.overlapRefused(b)
-	r.second().overlapRefused(b, "start.from", "connector:"+r.name)
+	r.secondConnector().overlapRefused(b, "start.from", "connector:"+r.name)
 
 	// The first takes the topic back, though it has older offsets of its own.
 	b.delete()
 	r.overlapRefused(b)
 	r.fill(40, 60)
 	r.store("start.from", "connector:"+b.name)
-	r.eachOnce(60)
+	r.checkEachOnce(60)
 }
 
 func TestAConnectorThatAllowsOverlapDoesNotLoadWhatItHandedOver(t *testing.T) {
 	r := newRig(t, idTable)
 	r.config = r.with("overlap", "allow")
-	r.loaded()
-	r.order("stop", "STOPPED")
-	b := r.second("start.from", "connector:"+r.name)
+	r.storeAndLoad()
+	r.command("stop", "STOPPED")
+	b := r.secondConnector("start.from", "connector:"+r.name)
 	b.store()
 	r.fill(20, 40)
-	b.eachOnce(40)
+	b.checkEachOnce(40)
 	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
 	r.connectorSays("FAILED", "connector "+b.name+" has taken topic "+r.topic+" over")
 
-	r.order("stop", "STOPPED")
-	b.order("stop", "STOPPED")
+	r.command("stop", "STOPPED")
+	b.command("stop", "STOPPED")
 	r.store("start.from", "connector:"+b.name)
 	r.fill(40, 60)
-	r.order("resume", "RUNNING")
-	r.eachOnce(60)
+	r.command("resume", "RUNNING")
+	r.checkEachOnce(60)
 }
 
 func TestATopicThatAPatternMatchesLaterWaits(t *testing.T) {
 	r := newRig(t, idTable)
 	later := r.topic + "_later"
 	r.config = r.with("topics", "", "topics.regex", r.topic+".*")
-	r.loaded()
-	r.order("stop", "STOPPED")
+	r.storeAndLoad()
+	r.command("stop", "STOPPED")
 	testbed.Must(t, r.kafka.CreateTopic(t.Context(), later, 1))
-	b := r.second("topics", later, "topics.regex", "")
+	b := r.secondConnector("topics", later, "topics.regex", "")
 	testbed.EventuallyNil(t, "the topic is known", func() error { return r.worker.Create(t.Context(), b.name, b.config) })
 	r.kafka.Send(t, later, 0, `{"id": 20}`)
-	b.drained()
+	b.awaitDrained()
 
 	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
 	r.connectorSays("FAILED", "topic "+later+" is not loaded: connector "+b.name+" loads")
 	r.store("batch.max.ms", "60")
 	r.fill(21, 40)
-	r.eachOnce(40)
+	r.checkEachOnce(40)
 }
 
 func TestOfConnectorsThatAreCreatedTogetherOneIsStored(t *testing.T) {
@@ -246,14 +250,14 @@ func TestOfConnectorsThatAreCreatedTogetherOneIsStored(t *testing.T) {
 }
 
 func TestTheSameNamesOnOtherServersAreNoOverlap(t *testing.T) {
-	r := newRig(t, idTable).loaded()
+	r := newRig(t, idTable).storeAndLoad()
 	brokers := kafkatest.NewFake(t, 1)
 	testbed.Must(t, brokers.CreateTopic(t.Context(), r.topic, 1))
-	r.second("kafka.brokers", brokers.Brokers()).store()
+	r.secondConnector("kafka.brokers", brokers.Brokers()).store()
 
 	elsewhere := chtest.New(t, chtest.Options{}).NewDB(t)
 	elsewhere.Exec("CREATE DATABASE "+r.db.Name, "CREATE TABLE "+r.db.Name+".t "+idTable)
-	r.second("clickhouse.url", elsewhere.URL).store()
+	r.secondConnector("clickhouse.url", elsewhere.URL).store()
 }
 
 func TestReplicasAreOneTable(t *testing.T) {
@@ -264,8 +268,8 @@ func TestReplicasAreOneTable(t *testing.T) {
 		replicas.Exec("CREATE TABLE t (id UInt64) ENGINE " + chtest.Replicated + " ORDER BY id")
 	}
 	create()
-	r.loaded()
-	b := r.second("clickhouse.url", replicas[1].URL)
+	r.storeAndLoad()
+	b := r.secondConnector("clickhouse.url", replicas[1].URL)
 	b.overlapRefused(r)
 	r.delete()
 	b.overlapRefused(r)

@@ -22,7 +22,8 @@ import (
 
 func (r *rig) putPipe(name, sql, more string, want int, words ...string) string {
 	r.t.Helper()
-	return r.expect(http.MethodPut, "/v0/pipes/"+name, fmt.Sprintf(`{"connector": %q, "sql": %q%s}`, r.name, sql, more), want, words...)
+	return r.expect(http.MethodPut, "/v0/pipes/"+name,
+		fmt.Sprintf(`{"connector": %q, "sql": %q%s}`, r.name, sql, more), want, words...)
 }
 
 func (r *rig) pipe(call string, want int, words ...string) string {
@@ -59,8 +60,10 @@ func TestPipesAnswerOnEveryWorker(t *testing.T) {
 	other.pipe("p.csv?tag=&from=1", 200, "\"id\",\"tag\"\n1,\"\"\n2,\"\"\n")
 	other.pipe("p.json?tag=x", 200, `"data"`, `"rows": 1`)
 	for call, words := range map[string]string{
-		"p.json": `\"tag\" is missing`, "p.json?tag=x&from=256": `\"from\" must be`, "p.json?tag=x&form=1": `\"form\" is unknown; this pipe has: `,
-		"p.json?tag=x&readonly=0": "unknown", "p.json?tag=x&tag=y": "twice", "p.json?tag=x&from=1;2": "percent-encode", "p": ".ndjson",
+		"p.json": `\"tag\" is missing`, "p.json?tag=x&from=256": `\"from\" must be`,
+		"p.json?tag=x&form=1":     `\"form\" is unknown; this pipe has: `,
+		"p.json?tag=x&readonly=0": "unknown", "p.json?tag=x&tag=y": "twice",
+		"p.json?tag=x&from=1;2": "percent-encode", "p": ".ndjson",
 	} {
 		r.pipe(call, 400, words)
 	}
@@ -75,7 +78,8 @@ func TestPipesAnswerOnEveryWorker(t *testing.T) {
 	r.putPipe("bad.json", sql, "", 400, "name: ")
 	r.pipe("bad.json", 404)
 
-	r.putPipe("big", "SELECT repeat('x', {size:UInt32}) AS x, timeZoneOf(now({zone:String})) FROM numbers({n:UInt32})", "", 201)
+	r.putPipe("big",
+		"SELECT repeat('x', {size:UInt32}) AS x, timeZoneOf(now({zone:String})) FROM numbers({n:UInt32})", "", 201)
 	r.pipe("big.csv?zone=UTC&size=1&n=100000", 200)
 	r.pipe("big.csv?zone=UTC&size=1&n=100001", 413)
 	r.pipe("big.csv?zone=UTC&size=1000000&n=17", 413)
@@ -91,20 +95,23 @@ func TestPipesAnswerOnEveryWorker(t *testing.T) {
 func TestAPipesLoginIsItsOwnAndASecret(t *testing.T) {
 	t.Parallel()
 	const password, rotated = "first-secret", "second-secret"
-	server := chtest.New(t, chtest.Options{Users: "<reader><password>" + password + "</password><profile>default</profile></reader>"})
+	server := chtest.New(t,
+		chtest.Options{Users: "<reader><password>" + password + "</password><profile>default</profile></reader>"})
 	secrets := t.TempDir()
 	write := func(secret string) {
 		testbed.Must(t, os.WriteFile(filepath.Join(secrets, "reader"), []byte(secret), 0o600))
 	}
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt32) "+mergeTree, "--secrets-dir", secrets)
 	r.store()
-	const sql, hidden = "SELECT currentUser(), {ids:Array(UInt8)}, {code:String}", `, "user": "reader", "password": "[hidden]"`
+	const sql = "SELECT currentUser(), {ids:Array(UInt8)}, {code:String}"
+	const hidden = `, "user": "reader", "password": "[hidden]"`
 	r.putPipe("p", sql, `, "user": "reader"`, 400, "ClickHouse refuses")
 	r.putPipe("p", sql, `, "password": "x"`, 400, "give the user")
 	r.putPipe("p", sql, `, "user": ""`, 400, "user: ")
 	r.putPipe("p", sql, hidden, 400, "no stored secret")
 
-	file := fmt.Sprintf("{kind: pipe, name: p, connector: %s, sql: %q, user: reader, password: %s, defaults: {ids: [1, 2], code: 007}}", r.name, sql, password)
+	file := fmt.Sprintf("{kind: pipe, name: p, connector: %s, sql: %q, user: reader, password: %s, defaults: {ids: [1, "+
+		"2], code: 007}}", r.name, sql, password)
 	shown := r.mustCommand(file, "apply", "-f", "-")
 	r.pipe("p.csv", 200, `"reader","[1,2]","007"`)
 	for _, flag := range []string{"--json=false", "--json"} {
@@ -123,7 +130,8 @@ func TestAPipesLoginIsItsOwnAndASecret(t *testing.T) {
 	r.putPipe("p", sql, `, "user": "reader", "password": "${file:reader}"`, 200, "${file:reader}")
 	r.pipe("p.csv?ids=[]&code=", 200, `"reader"`)
 	write(rotated)
-	if shown += r.pipe("p.csv?ids=[]&code=", 503, "AUTHENTICATION_FAILED") + r.worker.Log(); strings.Contains(shown, "-secret") {
+	shown += r.pipe("p.csv?ids=[]&code=", 503, "AUTHENTICATION_FAILED") + r.worker.Log()
+	if strings.Contains(shown, "-secret") {
 		t.Errorf("a password shows in:\n%s", shown)
 	}
 }
@@ -134,7 +142,10 @@ func TestRolesReachOnlyWhatTheyName(t *testing.T) {
 	tokens := map[string]string{}
 	for _, login := range []access.Login{
 		{Name: "ops", Roles: []access.Role{access.Admin}},
-		{Name: "site", Roles: []access.Role{access.Ingest, access.Query}, Connectors: []string{"other"}, Pipes: []string{"open"}},
+		{
+			Name: "site", Roles: []access.Role{access.Ingest, access.Query}, Connectors: []string{"other"},
+			Pipes: []string{"open"},
+		},
 	} {
 		tokens[login.Name], login.Hash = access.NewToken()
 		entry, err := login.Entry()
@@ -144,7 +155,8 @@ func TestRolesReachOnlyWhatTheyName(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "logins.yaml")
 	testbed.Must(t, os.WriteFile(path, file, 0o600))
 	open := newRigOn(t, chtest.NewDB(t), kafkatest.Shared(t), "(id UInt32) "+mergeTree, "--auth-file", path)
-	ops, site := open.sending("Authorization", "Bearer "+tokens["ops"]), open.sending("Authorization", "Bearer "+tokens["site"])
+	ops := open.withHeader("Authorization", "Bearer "+tokens["ops"])
+	site := open.withHeader("Authorization", "Bearer "+tokens["site"])
 	ops.store()
 	ops.putPipe("open", "SELECT throwIf({fail:Bool}, 'private words')", "", 201)
 	ops.putPipe("closed", "SELECT 1", "", 201)

@@ -18,7 +18,8 @@ func TestASecretFileIsReadAgainWhenItRotates(t *testing.T) {
 		testbed.Must(t, os.WriteFile(filepath.Join(secrets, "password"), []byte(password+"\n"), 0o600))
 	}
 	rotate("right")
-	server := chtest.New(t, chtest.Options{Users: "<loader><password>right</password><networks><ip>127.0.0.1</ip></networks></loader>"})
+	server := chtest.New(t,
+		chtest.Options{Users: "<loader><password>right</password><networks><ip>127.0.0.1</ip></networks></loader>"})
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64) "+mergeTree, "--secrets-dir", secrets)
 	r.store("clickhouse.user", "loader", "clickhouse.password", "${file:password}")
 	rotate("wrong")
@@ -30,7 +31,7 @@ func TestASecretFileIsReadAgainWhenItRotates(t *testing.T) {
 		return len(status.Tasks) > 0 && status.Tasks[0].State == "FAILED"
 	})
 	rotate("right")
-	r.eachOnce(sent)
+	r.checkEachOnce(sent)
 }
 
 func TestAShardThatIsDownHoldsTheCommit(t *testing.T) {
@@ -41,7 +42,8 @@ func TestAShardThatIsDownHoldsTheCommit(t *testing.T) {
 	shard := func(port string) string {
 		return "<shard><replica><host>127.0.0.1</host><port>" + port + "</port></replica></shard>"
 	}
-	near := chtest.New(t, chtest.Options{Config: "<remote_servers><two>" + shard("{tcp_port}") + shard(port) + "</two></remote_servers>"})
+	near := chtest.New(t,
+		chtest.Options{Config: "<remote_servers><two>" + shard("{tcp_port}") + shard(port) + "</two></remote_servers>"})
 	for _, key := range []string{"id % 2", "rand()"} {
 		t.Run(key, func(t *testing.T) {
 			db, part := near.NewDB(t), "(id UInt64) "+mergeTree
@@ -51,13 +53,13 @@ func TestAShardThatIsDownHoldsTheCommit(t *testing.T) {
 			r.store("batch.max.rows", "10")
 			// The shard goes down with the insert on its way, and the replies to the next ones are lost.
 			gate := chtest.NewGate(t)
-			r.held(gate, gate.Hold, func() { r.fill(0, 200) })
+			r.holdNextInsert(gate, gate.Hold, func() { r.fill(0, 200) })
 			link.Cut()
 			r.proxy.Inject(3, chtest.CutReply)
 			gate.Open()
 			testbed.Eventually(t, "loading waits", func() bool { return r.counts().Retries > 0 })
 			link.Restore()
-			r.eachOnce(200)
+			r.checkEachOnce(200)
 		})
 	}
 }

@@ -30,7 +30,7 @@ func idsFrom(from, to int) (ids []int) {
 func (r *rig) loseReply(produce func()) {
 	r.t.Helper()
 	gate := chtest.NewGate(r.t)
-	r.held(gate, gate.HoldReply, produce)
+	r.holdNextInsert(gate, gate.HoldReply, produce)
 	r.worker.Kill()
 	gate.Open()
 }
@@ -39,7 +39,7 @@ func (r *rig) loseReply(produce func()) {
 func (r *rig) loseInsert(produce func()) {
 	r.t.Helper()
 	gate := chtest.NewGate(r.t)
-	r.held(gate, func(w http.ResponseWriter, req *http.Request, _ http.Handler) {
+	r.holdNextInsert(gate, func(w http.ResponseWriter, req *http.Request, _ http.Handler) {
 		gate.Hold(w, req, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	}, produce)
 	r.worker.Kill()
@@ -66,14 +66,14 @@ func TestALostReplyAndThenLostTokensRepeatNoRow(t *testing.T) {
 				// The query log does not have the insert, so it cannot show that the block landed.
 				r.store("clickhouse.settings.log_queries", "0")
 				r.sendIDs(0, idsFrom(0, 60)...)
-				r.drained()
+				r.awaitDrained()
 				r.loseReply(func() { r.sendIDs(0, idsFrom(60, 110)...) })
 				r.db.Exec(statements...)
 				r.restartWorker()
 				if !strings.Contains(columns, "_offset") {
-					r.resolve(r.inDoubt(), "assume-landed")
+					r.resolve(r.awaitBatchInDoubt(), "assume-landed")
 				}
-				r.eachOnce(110)
+				r.checkEachOnce(110)
 			})
 		}
 	}
@@ -85,21 +85,21 @@ func TestABlockWaitsWhileItsRowsAreDetached(t *testing.T) {
 	r.loseReply(func() { r.sendIDs(0, idsFrom(0, 50)...) })
 	r.db.Exec("ALTER TABLE t DETACH PARTITION 0")
 	r.restartWorker()
-	r.trouble("FAILED", "in doubt", "parts were detached")
+	r.awaitTaskProblem("FAILED", "in doubt", "parts were detached")
 	r.db.Exec("ALTER TABLE t ATTACH PARTITION 0")
-	r.eachOnce(50)
+	r.checkEachOnce(50)
 }
 
 func TestOnlyTheRowsThatATableLacksAreSentAgain(t *testing.T) {
 	r := newRig(t, "(id UInt64, "+originColumns+") ENGINE MergeTree"+byParity)
-	// Without tokens, the search alone keeps the odd ids from landing twice.
+	// There are no tokens, so only the search for the block's rows keeps the odd ids from landing twice.
 	r.proxy.Strip("insert_deduplication_token")
 	r.store()
 	r.loseReply(func() { r.sendIDs(0, idsFrom(0, 50)...) })
 	r.db.Exec("ALTER TABLE t DROP PARTITION 0", "ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 0",
 		"ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 10000")
 	r.restartWorker()
-	r.eachOnce(50)
+	r.checkEachOnce(50)
 	if rows := r.counts().Rows; rows != 50 {
 		t.Errorf("%d rows were counted", rows)
 	}
@@ -111,7 +111,8 @@ func TestRowsWhoseTokenOutlivedACrashAreSentAgain(t *testing.T) {
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64, "+originColumns+") ENGINE MergeTree"+byParity)
 	r.store()
 	r.loseReply(func() { r.sendIDs(0, idsFrom(0, 50)...) })
-	part := r.db.Text("SELECT path FROM system.parts WHERE database = currentDatabase() AND table = 't' ORDER BY max_block_number DESC LIMIT 1")
+	part := r.db.Text("SELECT path FROM system.parts WHERE database = currentDatabase() AND table = 't' " +
+		"ORDER BY max_block_number DESC LIMIT 1")
 	r.db.Exec("SYSTEM FLUSH LOGS")
 	server.Kill()
 	if _, err := os.Stat(filepath.Join(part, "count.txt")); err != nil {
@@ -120,7 +121,7 @@ func TestRowsWhoseTokenOutlivedACrashAreSentAgain(t *testing.T) {
 	testbed.Must(t, os.RemoveAll(part))
 	testbed.Must(t, server.Restart(t.Context()))
 	r.restartWorker()
-	r.eachOnce(50)
+	r.checkEachOnce(50)
 }
 
 func TestRowsOfAnotherLoadAreNotTakenForTheBlocks(t *testing.T) {
@@ -129,7 +130,7 @@ func TestRowsOfAnotherLoadAreNotTakenForTheBlocks(t *testing.T) {
 	r.store()
 	r.loseInsert(func() { r.sendIDs(0, 0, 1) })
 	r.restartWorker()
-	r.eachOnce(4)
+	r.checkEachOnce(4)
 }
 
 func TestRowsThatARowPolicyHidesAreNotSentAgain(t *testing.T) {
@@ -142,7 +143,7 @@ func TestRowsThatARowPolicyHidesAreNotSentAgain(t *testing.T) {
 	r.loseReply(func() { r.sendIDs(0, 0, 1) })
 	testbed.Must(t, server.Restart(t.Context()))
 	r.restartWorker()
-	r.trouble("FAILED", "in doubt", "row policy")
+	r.awaitTaskProblem("FAILED", "in doubt", "row policy")
 }
 
 func TestAdviceCountsRowsByOffsetOnlyWhereThatFindsTheBlocks(t *testing.T) {
@@ -150,7 +151,7 @@ func TestAdviceCountsRowsByOffsetOnlyWhereThatFindsTheBlocks(t *testing.T) {
 		"a replay": func(r *rig) func() {
 			r.store("errors.tolerance", "all")
 			r.send(0, `{"id": 0}`, `{"id": 300}`)
-			r.drained()
+			r.awaitDrained()
 			r.db.Exec("ALTER TABLE t MODIFY COLUMN id UInt64")
 			return func() { r.post("/dead-letters/replay", "") }
 		},
@@ -158,14 +159,14 @@ func TestAdviceCountsRowsByOffsetOnlyWhereThatFindsTheBlocks(t *testing.T) {
 			second := r.kafka.Topic(r.t, 1)
 			r.store("topics", r.topic+","+second)
 			r.kafka.Send(r.t, second, 0, `{"id": 0}`)
-			r.await(allIDs, "[0]")
+			r.awaitRows(allIDs, "[0]")
 			return func() { r.sendIDs(0, 1) }
 		},
 		"plain columns": func(r *rig) func() {
 			r.store("record.columns", "plain")
 			r.sendIDs(1, 0)
-			r.drained()
-			r.refused(http.MethodPost, "/audit", "", http.StatusBadRequest, "cannot show")
+			r.awaitDrained()
+			r.checkRefused(http.MethodPost, "/audit", "", http.StatusBadRequest, "cannot show")
 			return func() { r.sendIDs(0, 1) }
 		},
 	} {
@@ -174,12 +175,12 @@ func TestAdviceCountsRowsByOffsetOnlyWhereThatFindsTheBlocks(t *testing.T) {
 			r.loseInsert(prepare(r))
 			r.db.Exec("CREATE TABLE other AS t", "INSERT INTO other SELECT * FROM t", "EXCHANGE TABLES t AND other")
 			r.restartWorker()
-			batch := r.inDoubt()
+			batch := r.awaitBatchInDoubt()
 			if slices.ContainsFunc(batch.Blocks[0].SQL, func(sql string) bool { return strings.Contains(sql, "_offset") }) {
 				t.Errorf("the advice counts another record's row: %q", batch.Blocks[0].SQL)
 			}
 			r.resolve(batch, "resend-as-new")
-			r.await("SELECT count() FROM t", "2")
+			r.awaitRows("SELECT count() FROM t", "2")
 		})
 	}
 }
@@ -200,8 +201,10 @@ func TestALostReplyBehindAViewOnTwoReplicas(t *testing.T) {
 			r.store("clickhouse.url", r.proxy.URL+","+replicas[1].URL)
 			r.proxy.Inject(1, fault)
 			r.sendIDs(0, idsFrom(0, 50)...)
-			r.drained()
-			if got := fmt.Sprint(r.proxy.Faulted(), replicas.Total("SELECT count() FROM t"), replicas.Total("SELECT count() FROM u")); got != "1 50 50" {
+			r.awaitDrained()
+			got := fmt.Sprint(r.proxy.Faulted(), replicas.Total("SELECT count() FROM t"),
+				replicas.Total("SELECT count() FROM u"))
+			if got != "1 50 50" {
 				t.Errorf("faults, and the rows of t and u: %s", got)
 			}
 		})
@@ -216,8 +219,8 @@ func TestALostReplyAndAViewThatIsMadeAgain(t *testing.T) {
 	r.loseReply(func() { r.sendIDs(0, idsFrom(0, 50)...) })
 	r.db.Exec("DROP VIEW v", view)
 	r.restartWorker()
-	r.eachOnce(50)
-	r.finally("SELECT count() FROM u", "50")
+	r.checkEachOnce(50)
+	r.checkFinalRows("SELECT count() FROM u", "50")
 }
 
 func TestAViewsErrorInOtherWordsRepeatsNoRow(t *testing.T) {
@@ -225,25 +228,26 @@ func TestAViewsErrorInOtherWordsRepeatsNoRow(t *testing.T) {
 	r.db.Exec("CREATE TABLE u AS t", "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
 	r.store("errors.tolerance", "all")
 	for i, code := range []int{16, 60, 202, 252, 469, 497, 516} {
-		r.proxy.Inject(1, chtest.FailAfterInsert(code, "No such column. Too many partitions. Something went wrong further on"))
+		r.proxy.Inject(1,
+			chtest.FailAfterInsert(code, "No such column. Too many partitions. Something went wrong further on"))
 		r.sendIDs(0, i)
-		r.eachOnce(i + 1)
+		r.checkEachOnce(i + 1)
 	}
-	r.finally("SELECT count() FROM u", "7")
+	r.checkFinalRows("SELECT count() FROM u", "7")
 }
 
 func TestSkipIsRefusedWhileTheTableIsMissing(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.store()
 	r.sendIDs(0, 0)
-	r.drained()
+	r.awaitDrained()
 	r.db.Exec("RENAME TABLE t TO away")
 	r.restartWorker()
 	r.sendIDs(0, 1)
-	r.trouble("FAILED", "does not exist")
-	r.refused(http.MethodPost, "/partitions/"+r.topic+"/0/skip", "", http.StatusConflict, "no record is at fault")
+	r.awaitTaskProblem("FAILED", "does not exist")
+	r.checkRefused(http.MethodPost, "/partitions/"+r.topic+"/0/skip", "", http.StatusConflict, "no record is at fault")
 	r.db.Exec("RENAME TABLE away TO t")
-	r.eachOnce(2)
+	r.checkEachOnce(2)
 }
 
 func TestAnAuditWaitsForAReplicaThatLags(t *testing.T) {
@@ -254,7 +258,7 @@ func TestAnAuditWaitsForAReplicaThatLags(t *testing.T) {
 	r := newRigOn(t, replicas[0], kafkatest.Shared(t), "")
 	r.store()
 	r.fill(0, 100)
-	r.eachOnce(100)
+	r.checkEachOnce(100)
 	r.store("clickhouse.url", replicas[1].URL+","+replicas[0].URL)
 	if report := call[audited](r, http.MethodPost, "/audit", ""); !report.OK || report.Rows != 100 {
 		t.Errorf("%+v", report)
@@ -264,22 +268,25 @@ func TestAnAuditWaitsForAReplicaThatLags(t *testing.T) {
 // The table has a row of another load, such as one from an earlier topic of the same name.
 func TestARowAtTheSameOffsetDiffersInAnyKindOfColumn(t *testing.T) {
 	for name, c := range map[string]struct{ columns, earlier, message string }{
-		"computed default": {"v UUID DEFAULT generateUUIDv4()", "generateUUIDv4()", `{"v": "00000000-0000-0000-0000-000000000001"}`},
-		"variant":          {"v Variant(String, UInt64)", "'old'", `{"v": "new"}`},
-		"json":             {"v JSON", `'{"a": "old"}'`, `{"v": {"a": "new"}}`},
-		"ephemeral":        {"v String EPHEMERAL, w String MATERIALIZED upper(v)", "'old'", `{"v": "new"}`},
+		"computed default": {
+			"v UUID DEFAULT generateUUIDv4()", "generateUUIDv4()", `{"v": "00000000-0000-0000-0000-000000000001"}`,
+		},
+		"variant":   {"v Variant(String, UInt64)", "'old'", `{"v": "new"}`},
+		"json":      {"v JSON", `'{"a": "old"}'`, `{"v": {"a": "new"}}`},
+		"ephemeral": {"v String EPHEMERAL, w String MATERIALIZED upper(v)", "'old'", `{"v": "new"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, "")
 			if name == "json" {
 				r.db.Needs(t, "24.10", "JSON columns")
 			}
-			r.db.AnyType().Exec("CREATE TABLE t ("+originColumns+", "+c.columns+") ENGINE MergeTree ORDER BY tuple() "+chtest.Window,
+			r.db.AnyType().Exec("CREATE TABLE t ("+originColumns+", "+c.columns+
+				") ENGINE MergeTree ORDER BY tuple() "+chtest.Window,
 				"INSERT INTO t (_partition, _offset, v) VALUES (0, 0, "+c.earlier+")")
 			r.store()
 			r.proxy.Inject(1, chtest.Swallow)
 			r.send(0, c.message)
-			r.finally("SELECT count() FROM t", "2")
+			r.checkFinalRows("SELECT count() FROM t", "2")
 		})
 	}
 }
@@ -289,8 +296,8 @@ func TestABadRowMeetsANewColumnInATableWithAView(t *testing.T) {
 	r.db.Exec("CREATE TABLE u (id UInt64) "+mergeTree, "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
 	r.store("errors.tolerance", "all")
 	gate := chtest.NewGate(t)
-	r.held(gate, gate.Hold, func() { r.sendIDs(0, 0, 100, 1) })
+	r.holdNextInsert(gate, gate.Hold, func() { r.sendIDs(0, 0, 100, 1) })
 	r.db.Exec("ALTER TABLE t ADD COLUMN n UInt8")
 	gate.Open()
-	r.finally("SELECT count() FROM u", "2")
+	r.checkFinalRows("SELECT count() FROM u", "2")
 }

@@ -38,13 +38,16 @@ func newRig(t *testing.T, table string) *rig {
 }
 
 func newRigOn(t *testing.T, db *chtest.DB, kafka *kafkatest.Cluster, table string, flags ...string) *rig {
-	r := &rig{t: t, db: db, proxy: chtest.NewProxy(t, db.URL), kafka: kafka, name: testbed.Unique("sink"), topic: kafka.Topic(t, 4)}
+	r := &rig{
+		t: t, db: db, proxy: chtest.NewProxy(t, db.URL), kafka: kafka, name: testbed.Unique("sink"), topic: kafka.Topic(t, 4),
+	}
 	if table != "" {
 		db.Exec("CREATE TABLE t " + table)
 	}
 	r.worker = workertest.New(t, append(flags, "--kafka", kafka.Brokers())...)
 	r.config = map[string]string{
-		"topics": r.topic, "clickhouse.url": r.proxy.URL, "clickhouse.database": db.Name, "clickhouse.table": "t", "batch.max.ms": "50",
+		"topics": r.topic, "clickhouse.url": r.proxy.URL, "clickhouse.database": db.Name, "clickhouse.table": "t",
+		"batch.max.ms": "50",
 	}
 	return r
 }
@@ -88,7 +91,7 @@ func (r *rig) fill(from, to int) {
 
 func idMessage(i int) []byte { return fmt.Appendf(nil, `{"id": %d}`, i) }
 
-// call requests a path under the connector's, and ends the test on a refusal.
+// call requests a path under the connector's own, and ends the test if the request fails.
 func call[Out any](r *rig, method, path, body string) (out Out) {
 	r.t.Helper()
 	status, reply, err := r.worker.Raw(r.t.Context(), method, "/connectors/"+r.name+path, []byte(body))
@@ -106,7 +109,7 @@ func (r *rig) post(path, body string) {
 	call[json.RawMessage](r, http.MethodPost, path, body)
 }
 
-func (r *rig) refused(method, path, body string, want int, words string) {
+func (r *rig) checkRefused(method, path, body string, want int, words string) {
 	r.t.Helper()
 	status, reply, err := r.worker.Raw(r.t.Context(), method, "/connectors/"+r.name+path, []byte(body))
 	if err != nil || status != want || !strings.Contains(string(reply), words) {
@@ -114,17 +117,17 @@ func (r *rig) refused(method, path, body string, want int, words string) {
 	}
 }
 
-// order pauses, resumes or stops the connector, and waits for the state.
-func (r *rig) order(order, state string) {
+// command pauses, resumes or stops the connector, and waits until it has the given state.
+func (r *rig) command(command, state string) {
 	r.t.Helper()
-	testbed.Must(r.t, r.worker.Order(r.t.Context(), r.name, order))
+	testbed.Must(r.t, r.worker.Order(r.t.Context(), r.name, command))
 	testbed.Eventually(r.t, "the connector is "+state, func() bool {
 		return call[workertest.Status](r, http.MethodGet, "/status", "").Connector.State == state
 	})
 }
 
-// await waits until a query gives these rows.
-func (r *rig) await(sql string, want ...string) {
+// awaitRows waits until a query gives these rows.
+func (r *rig) awaitRows(sql string, want ...string) {
 	r.t.Helper()
 	testbed.EventuallyNil(r.t, sql, func() error {
 		got, err := r.db.Query(r.t.Context(), sql)
@@ -136,8 +139,8 @@ func (r *rig) await(sql string, want ...string) {
 	})
 }
 
-// drained waits until all is committed and nothing is wrong, so that no further row will come.
-func (r *rig) drained() {
+// awaitDrained waits until all is committed and nothing is wrong, so that no further row will come.
+func (r *rig) awaitDrained() {
 	r.t.Helper()
 	testbed.EventuallyNil(r.t, "no lag", func() error {
 		var partitions []struct {
@@ -158,10 +161,10 @@ func (r *rig) drained() {
 	})
 }
 
-// finally checks a query's rows once all is committed.
-func (r *rig) finally(sql string, want ...string) {
+// checkFinalRows checks a query's rows once all is committed.
+func (r *rig) checkFinalRows(sql string, want ...string) {
 	r.t.Helper()
-	r.drained()
+	r.awaitDrained()
 	if got := r.db.Text(sql); got != strings.Join(want, "\n") {
 		r.t.Fatalf("%s: got %q, want %q", sql, got, want)
 	}
@@ -169,18 +172,20 @@ func (r *rig) finally(sql string, want ...string) {
 
 const allIDs = "SELECT groupArray(id) FROM (SELECT id FROM t ORDER BY id)"
 
-func (r *rig) eachOnce(n int) {
+func (r *rig) checkEachOnce(n int) {
 	r.t.Helper()
-	r.finally("SELECT count(), uniqExact(id), max(id) FROM t", fmt.Sprintf("%d\t%d\t%d", n, n, n-1))
+	r.checkFinalRows("SELECT count(), uniqExact(id), max(id) FROM t", fmt.Sprintf("%d\t%d\t%d", n, n, n-1))
 }
 
-// trouble waits for a task in a state whose trace has all the words.
-func (r *rig) trouble(state string, words ...string) {
+// awaitTaskProblem waits for a task that is in a state, and whose trace contains all the given texts.
+func (r *rig) awaitTaskProblem(state string, words ...string) {
 	r.t.Helper()
 	testbed.EventuallyNil(r.t, fmt.Sprint("a task is ", state, " with ", words), func() error {
 		status, err := r.worker.Status(r.t.Context(), r.name)
 		for _, task := range status.Tasks {
-			if task.State == state && !slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(task.Trace, w) }) {
+			if task.State == state && !slices.ContainsFunc(words, func(w string) bool {
+				return !strings.Contains(task.Trace, w)
+			}) {
 				return nil
 			}
 		}
@@ -197,8 +202,8 @@ type pending struct {
 	}
 }
 
-// inDoubt waits for a batch in doubt.
-func (r *rig) inDoubt() (batch pending) {
+// awaitBatchInDoubt waits for a batch in doubt.
+func (r *rig) awaitBatchInDoubt() (batch pending) {
 	r.t.Helper()
 	testbed.EventuallyNil(r.t, "a batch is in doubt", func() error {
 		batches := call[[]pending](r, http.MethodGet, "/batches", "")
@@ -216,8 +221,8 @@ func (r *rig) resolve(batch pending, action string) {
 	r.post("/batches/"+batch.ID+"/resolve", `{"action": "`+action+`"}`)
 }
 
-// held lets the next insert through a fault of a gate, and waits until it is there.
-func (r *rig) held(gate *chtest.Gate, fault chtest.Fault, produce func()) {
+// holdNextInsert applies one of a gate's faults to the next insert, and waits until that insert has reached the gate.
+func (r *rig) holdNextInsert(gate *chtest.Gate, fault chtest.Fault, produce func()) {
 	r.t.Helper()
 	r.proxy.Inject(1, fault)
 	produce()

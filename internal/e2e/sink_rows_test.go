@@ -33,7 +33,7 @@ func runSinkCases(t *testing.T, cases []sinkCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			r := shared.sibling(t, "("+c.columns+") ENGINE MergeTree ORDER BY () "+chtest.Window).official()
+			r := shared.sibling(t, "("+c.columns+") ENGINE MergeTree ORDER BY () "+chtest.Window).useSinkConfig()
 			for _, name := range c.tables {
 				r.db.Exec("CREATE TABLE `" + name + "` AS t")
 			}
@@ -43,7 +43,8 @@ func runSinkCases(t *testing.T, cases []sinkCase) {
 				r.kafka.SendRecords(t, &kgo.Record{Topic: r.topic, Timestamp: at, Key: orNull(m.key), Value: orNull(m.value)})
 			}
 			r.store(c.config...)
-			r.finally("SELECT _table, * FROM merge(currentDatabase(), '') ORDER BY 2", strings.ReplaceAll(strings.Join(c.rows, "\n"), "|", "\t"))
+			r.checkFinalRows("SELECT _table, * FROM merge(currentDatabase(), '') ORDER BY 2",
+				strings.ReplaceAll(strings.Join(c.rows, "\n"), "|", "\t"))
 		})
 	}
 }
@@ -57,16 +58,20 @@ func TestTransformsThatMaskMoveAndRouteGiveTheSinksRows(t *testing.T) {
 				"transforms.a.type", smt + "MaskField$Value", "transforms.a.fields", "s,n,ok,tags,none,user.ip",
 				"transforms.b.type", smt + "MaskField$Value", "transforms.b.fields", "card,pin", "transforms.b.replacement", "-1",
 			},
-			columns:  "id Int32, s String, n Float64, ok Bool, tags Array(String), none Nullable(String), user Tuple(ip String), card String, pin Int32",
-			messages: []message{{value: `{"id":1,"s":"x","n":1.5,"ok":true,"tags":["a"],"none":null,"user":{"ip":"i"},"card":"4111","pin":1234}`}},
-			rows:     []string{`t|1||0|false|[]|\N|('i')|-1|-1`},
+			columns: "id Int32, s String, n Float64, ok Bool, tags Array(String), none Nullable(String), " +
+				"user Tuple(ip String), card String, pin Int32",
+			messages: []message{{value: `{"id":1,"s":"x","n":1.5,"ok":true,"tags":["a"],"none":null,"user":{"ip":"i"},` +
+				`"card":"4111","pin":1234}`}},
+			rows: []string{`t|1||0|false|[]|\N|('i')|-1|-1`},
 		},
 		{
 			name: "HeaderFrom",
 			config: []string{
 				"transforms", "a,b",
-				"transforms.a.type", smt + "HeaderFrom$Value", "transforms.a.fields", "a", "transforms.a.headers", "h", "transforms.a.operation", "move",
-				"transforms.b.type", smt + "HeaderFrom$Value", "transforms.b.fields", "b", "transforms.b.headers", "i", "transforms.b.operation", "copy",
+				"transforms.a.type", smt + "HeaderFrom$Value", "transforms.a.fields", "a", "transforms.a.headers", "h",
+				"transforms.a.operation", "move",
+				"transforms.b.type", smt + "HeaderFrom$Value", "transforms.b.fields", "b", "transforms.b.headers", "i",
+				"transforms.b.operation", "copy",
 			},
 			columns:  "id Int32, a String, b String",
 			messages: []message{{value: `{"id":1,"a":"x","b":"y"}`}},
@@ -87,13 +92,17 @@ func TestTransformsThatMaskMoveAndRouteGiveTheSinksRows(t *testing.T) {
 			name: "ExtractTopic of a field that is then dropped",
 			config: []string{
 				"transforms", "a,b,c",
-				"transforms.a.type", extractTopic + "$Value", "transforms.a.field.name", "kind", "transforms.a.skip.missing.or.null", "true",
+				"transforms.a.type", extractTopic + "$Value", "transforms.a.field.name", "kind",
+				"transforms.a.skip.missing.or.null", "true",
 				"transforms.b.type", smt + "ReplaceField$Value", "transforms.b.exclude", "kind",
 				"transforms.c.type", smt + "RegexRouter", "transforms.c.regex", `(\d)`, "transforms.c.replacement", "t$1",
 			},
 			columns: "id Int32, kind String", tables: []string{"click", "t7"},
-			messages: []message{{value: `{"id":1,"kind":"click"}`}, {value: `{"id":2,"kind":7}`}, {value: `{"id":3,"kind":" "}`}, {value: `{"id":4}`}},
-			rows:     []string{"click|1|", "t7|2|", "t|3|", "t|4|"},
+			messages: []message{
+				{value: `{"id":1,"kind":"click"}`}, {value: `{"id":2,"kind":7}`}, {value: `{"id":3,"kind":" "}`},
+				{value: `{"id":4}`},
+			},
+			rows: []string{"click|1|", "t7|2|", "t|3|", "t|4|"},
 		},
 		{
 			name: "ExtractTopic of a flattened field",
@@ -107,8 +116,11 @@ func TestTransformsThatMaskMoveAndRouteGiveTheSinksRows(t *testing.T) {
 			rows:     []string{"click|2"},
 		},
 		{
-			name:    "ExtractTopic of a key, with CSV",
-			config:  []string{"transforms", "a", "transforms.a.type", extractTopic + "$Key", "value.converter", stringConverter, "insertFormat", "CSV"},
+			name: "ExtractTopic of a key, with CSV",
+			config: []string{
+				"transforms", "a", "transforms.a.type", extractTopic + "$Key", "value.converter", stringConverter,
+				"insertFormat", "CSV",
+			},
 			columns: "id Int32", tables: []string{"click"},
 			messages: []message{{key: "click", value: "1"}, {key: "t", value: "2"}},
 			rows:     []string{"click|1", "t|2"},
@@ -154,10 +166,12 @@ func TestValuesThatDifferFromTheSinks(t *testing.T) {
 	runSinkCases(t, []sinkCase{
 		{
 			name: "without a schema",
-			columns: "id Int32, at DateTime64(3, 'UTC'), ms DateTime('UTC'), s Nullable(String) DEFAULT 'x', price Decimal(10, 2), n Nullable(Int32), " +
+			columns: "id Int32, at DateTime64(3, 'UTC'), ms DateTime('UTC'), s Nullable(String) DEFAULT 'x', " +
+				"price Decimal(10, 2), n Nullable(Int32), " +
 				"name String, `a.b` String, doc String",
-			messages: []message{{value: `{"id":1,"at":2000000000,"ms":1700000000123,"s":null,"price":1.239,"n":"","Name":"n","a":{"b":"c"},"doc":{"x":1.50,"y":null}}`}},
-			rows:     []string{`t|1|2033-05-18 03:33:20.000|2023-11-14 22:13:20|\N|1.24|\N|n|c|{"x":1.50,"y":null}`},
+			messages: []message{{value: `{"id":1,"at":2000000000,"ms":1700000000123,"s":null,"price":1.239,"n":"","Name":"n",` +
+				`"a":{"b":"c"},"doc":{"x":1.50,"y":null}}`}},
+			rows: []string{`t|1|2033-05-18 03:33:20.000|2023-11-14 22:13:20|\N|1.24|\N|n|c|{"x":1.50,"y":null}`},
 		},
 		{
 			name:    "with a schema",
@@ -172,12 +186,16 @@ func TestValuesThatDifferFromTheSinks(t *testing.T) {
 			name: "in transforms",
 			config: []string{
 				"transforms", "a,b", "transforms.a.type", smt + "ReplaceField$Value", "transforms.a.exclude", "email",
-				"transforms.b.type", smt + "TimestampConverter$Value", "transforms.b.field", "at", "transforms.b.target.type", "Timestamp",
+				"transforms.b.type", smt + "TimestampConverter$Value", "transforms.b.field", "at",
+				"transforms.b.target.type", "Timestamp",
 				"transforms.b.format", "yyyy-MM-dd HH:mm:ss.SSS", "errors.tolerance", "all",
 			},
-			columns:  "id Int32, Email String, at DateTime64(3, 'UTC')",
-			messages: []message{{value: `{"id":1,"at":"2024-02-30 07:00:00.000"}`}, {value: `{"id":2,"Email":"e","at":"2024-05-06 07:00:00.123456"}`}},
-			rows:     []string{"t|2||2024-05-06 07:00:00.123"},
+			columns: "id Int32, Email String, at DateTime64(3, 'UTC')",
+			messages: []message{
+				{value: `{"id":1,"at":"2024-02-30 07:00:00.000"}`},
+				{value: `{"id":2,"Email":"e","at":"2024-05-06 07:00:00.123456"}`},
+			},
+			rows: []string{"t|2||2024-05-06 07:00:00.123"},
 		},
 		{
 			name:     "in CSV",
@@ -190,11 +208,11 @@ func TestValuesThatDifferFromTheSinks(t *testing.T) {
 }
 
 func TestTheSinksCSVFollowsItsTable(t *testing.T) {
-	r := newRig(t, "(id UInt64) "+mergeTree).official()
+	r := newRig(t, "(id UInt64) "+mergeTree).useSinkConfig()
 	r.store("value.converter", stringConverter, "insertFormat", "CSV")
 	r.send(0, "1")
-	r.await("SELECT * FROM t", "1")
+	r.awaitRows("SELECT * FROM t", "1")
 	r.db.Exec("ALTER TABLE t ADD COLUMN s String FIRST")
 	r.send(0, "a,2")
-	r.finally("SELECT id, s FROM t ORDER BY id", "1\t\n2\ta")
+	r.checkFinalRows("SELECT id, s FROM t ORDER BY id", "1\t\n2\ta")
 }

@@ -31,7 +31,8 @@ func TestAnOpenTransactionCountsAsLagAndIsNamed(t *testing.T) {
 	const behind = 50_000
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.sendIDs(0, 0, 1)
-	producer := r.kafka.NewClient(t, kgo.TransactionalID(testbed.Unique("producer")), kgo.TransactionTimeout(2*testbed.Patience))
+	producer := r.kafka.NewClient(t, kgo.TransactionalID(testbed.Unique("producer")),
+		kgo.TransactionTimeout(2*testbed.Patience))
 	testbed.Must(t, producer.BeginTransaction())
 	first := &kgo.Record{Topic: r.topic, Value: idMessage(2)}
 	testbed.Must(t, producer.ProduceSync(t.Context(), first).FirstErr())
@@ -40,7 +41,8 @@ func TestAnOpenTransactionCountsAsLagAndIsNamed(t *testing.T) {
 
 	testbed.EventuallyNil(t, "the lag counts what waits", func() error {
 		partitions, err := r.worker.Partitions(t.Context(), r.name)
-		if lag := r.gauge("lag_records"); err == nil && (lag != behind+1 || len(partitions) == 0 || partitions[0].Lag != behind+1) {
+		lag := r.gauge("lag_records")
+		if err == nil && (lag != behind+1 || len(partitions) == 0 || partitions[0].Lag != behind+1) {
 			return fmt.Errorf("the metric is %v, and the partitions are %+v", lag, partitions)
 		}
 		return err
@@ -48,12 +50,14 @@ func TestAnOpenTransactionCountsAsLagAndIsNamed(t *testing.T) {
 	if trace := call[workertest.Status](r, http.MethodGet, "/status", "").Tasks[0].Trace; trace != "" {
 		t.Errorf("a young transaction gives the trace %q", trace)
 	}
-	r.trouble("RUNNING", "open transaction", "offset 2 ", fmt.Sprint("producer id ", first.ProducerID))
+	r.awaitTaskProblem("RUNNING", "open transaction", "offset 2 ", fmt.Sprint("producer id ", first.ProducerID))
 	if stalled, age := r.gauge("stalled_seconds"), r.gauge("lag_seconds"); stalled < 5 || age < 5 {
 		t.Errorf("stalled for %v s, with a lag of %v s", stalled, age)
 	}
 
 	testbed.Must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
-	r.eachOnce(3 + behind)
-	testbed.Eventually(t, "no lag is left", func() bool { return r.gauge("lag_records") == 0 && r.gauge("stalled_seconds") == 0 })
+	r.checkEachOnce(3 + behind)
+	testbed.Eventually(t, "no lag is left", func() bool {
+		return r.gauge("lag_records") == 0 && r.gauge("stalled_seconds") == 0
+	})
 }

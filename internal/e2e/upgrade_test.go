@@ -52,7 +52,10 @@ func restoreKafka(t *testing.T, brokers *kafkatest.Cluster) (topicID string) {
 		Millis            int64
 		Headers           [][2]string
 	}](t, "records.ndjson") {
-		record := &kgo.Record{Topic: stored.Topic, Partition: stored.Partition, Value: []byte(stored.Value), Timestamp: time.UnixMilli(stored.Millis)}
+		record := &kgo.Record{
+			Topic: stored.Topic, Partition: stored.Partition, Value: []byte(stored.Value),
+			Timestamp: time.UnixMilli(stored.Millis),
+		}
 		if stored.Key != "" {
 			record.Key = []byte(stored.Key)
 		}
@@ -74,9 +77,10 @@ func restoreKafka(t *testing.T, brokers *kafkatest.Cluster) (topicID string) {
 	}](t, "commits.ndjson") {
 		request := kmsg.NewPtrOffsetCommitRequest()
 		request.Group = stored.Group
-		request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: stored.Topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{
-			{Partition: stored.Partition, Offset: stored.Offset, LeaderEpoch: -1, Metadata: &stored.Metadata},
-		}}}
+		request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: stored.Topic,
+			Partitions: []kmsg.OffsetCommitRequestTopicPartition{
+				{Partition: stored.Partition, Offset: stored.Offset, LeaderEpoch: -1, Metadata: &stored.Metadata},
+			}}}
 		response, err := request.RequestWith(t.Context(), old)
 		if err != nil || response.Topics[0].Partitions[0].ErrorCode != 0 {
 			t.Fatalf("%+v: %v", response, err)
@@ -90,9 +94,9 @@ func restoreKafka(t *testing.T, brokers *kafkatest.Cluster) (topicID string) {
 func restoreEtcd(t *testing.T, db *chtest.DB, topicID string) (urls string) {
 	client := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}, Database: db.Name, User: "default"})
 	defer client.Close()
-	look, err := client.InspectNow(t.Context(), dbname.Table{Database: db.Name, Name: "t"})
+	state, err := client.InspectNow(t.Context(), dbname.Table{Database: db.Name, Name: "t"})
 	testbed.Must(t, err)
-	table := look.Dedup.Tables[0]
+	table := state.Dedup.Tables[0]
 	stored, err := os.ReadFile(filepath.Join("testdata", "upgrade", "etcd.txt"))
 	testbed.Must(t, err)
 	file := filepath.Join(t.TempDir(), "etcd.txt")
@@ -100,7 +104,7 @@ func restoreEtcd(t *testing.T, db *chtest.DB, topicID string) (urls string) {
 		"FNzG_-HI0NcRHRSN5sXQ_A", topicID, "upgrade", db.Name,
 		"cf69e273-95a8-4cb8-9f85-2354536b993c", table.UUID, "621c258567d3a0d6", table.Server,
 		`"release":"26.7"`, fmt.Sprintf(`"release":%q`, table.Release),
-		"2027-01-02T17:40:24.797Z", look.Dedup.Time.Format(time.RFC3339Nano),
+		"2027-01-02T17:40:24.797Z", state.Dedup.Time.Format(time.RFC3339Nano),
 		`"clock":1798911624797,"uptime":7`, fmt.Sprintf(`"clock":%d,"uptime":%d`, table.Clock, table.Uptime),
 	).Replace(string(stored))), 0o600))
 
@@ -132,7 +136,7 @@ func TestAnUpgradeFinishesWhatTheFirstReleaseLeft(t *testing.T) {
 			testbed.Must(t, os.WriteFile(defaults, []byte("clickhouse.url: "+r.proxy.URL), 0o600))
 			r.worker = workertest.New(t, "--etcd", etcd, "--kafka", brokers.Brokers(), "--defaults", defaults)
 
-			r.finally(allIDs, "[0,2,4,5,7]")
+			r.checkFinalRows(allIDs, "[0,2,4,5,7]")
 			for token := range tokens.Range {
 				if token != storedToken {
 					t.Errorf("the block was sent with the token %s", token)
@@ -141,7 +145,7 @@ func TestAnUpgradeFinishesWhatTheFirstReleaseLeft(t *testing.T) {
 			r.pipe("total.ndjson?from=5", http.StatusOK, `"rows":`, "2")
 
 			var listed []string
-			for _, l := range r.letters() {
+			for _, l := range r.deadLetters() {
 				listed = append(listed, fmt.Sprintf("%d/%d %s", l.Partition, l.Offset, l.Column))
 			}
 			if got, want := strings.Join(listed, ", "), "0/1 n, 1/0 n, 0/4 n"; got != want {
@@ -150,17 +154,17 @@ func TestAnUpgradeFinishesWhatTheFirstReleaseLeft(t *testing.T) {
 			db.Exec("ALTER TABLE t MODIFY COLUMN n UInt16")
 			testbed.Eventually(t, "the letters are replayed", func() bool {
 				r.post("/dead-letters/replay", "")
-				return len(r.letters()) == 0
+				return len(r.deadLetters()) == 0
 			})
 			r.post("/dead-letters/replay", "")
 			r.send(1, `{"id": 8, "n": 1}`)
-			r.eachOnce(9)
+			r.checkEachOnce(9)
 
 			// The two connectors go on, and a third is refused.
 			r.connectorSays("RUNNING", "connector twin loads topic events")
 			r.config = map[string]string{"topics": "events", "clickhouse.database": db.Name, "clickhouse.table": "t"}
 			r.delete()
-			r.second().overlapRefused(r)
+			r.secondConnector().overlapRefused(r)
 		})
 	}
 }

@@ -20,9 +20,10 @@ func (r *rig) loseReplies(replicas chtest.Replicas, table string) {
 		r.proxy.Inject(1, chtest.CutReply)
 		r.sendIDs(0, id)
 		testbed.Eventually(r.t, "the reply is lost", func() bool { return r.proxy.Faulted() > id })
-		r.drained()
+		r.awaitDrained()
 	}
-	if got := fmt.Sprint(replicas.Total("SELECT count() FROM "+table), replicas.Total("SELECT count() FROM u")); got != "6 6" {
+	got := fmt.Sprint(replicas.Total("SELECT count() FROM "+table), replicas.Total("SELECT count() FROM u"))
+	if got != "6 6" {
 		r.t.Errorf("the rows of %s and u: %s", table, got)
 	}
 }
@@ -31,7 +32,7 @@ func TestLostRepliesBehindAViewAndALoadBalancer(t *testing.T) {
 	t.Parallel()
 	replicas := chtest.NewFetchingReplicas(t)
 	withView(replicas)
-	// Inserts take turns apart from the other queries, so that a resend always meets the other replica.
+	// The balancer alternates inserts separately from other queries, so that a resend always reaches the other replica.
 	var inserts, queries atomic.Uint32
 	servers := []http.Handler{chtest.NewProxy(t, replicas[0].URL), chtest.NewProxy(t, replicas[1].URL)}
 	balancer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -57,9 +58,11 @@ func TestLostRepliesBehindAViewOnAShardsReplicas(t *testing.T) {
 		shard += fmt.Sprintf("<replica><host>127.0.0.1</host><port>%d</port></replica>", s.TCPPort)
 	}
 	front := chtest.New(t, chtest.Options{
-		Config: "<remote_servers><one><shard><internal_replication>true</internal_replication>" + shard + "</shard></one></remote_servers>",
+		Config: "<remote_servers><one><shard><internal_replication>true</internal_replication>" + shard +
+			"</shard></one></remote_servers>",
 	})
-	r := newRigOn(t, front.NewDB(t), kafkatest.Shared(t), "(id UInt64) ENGINE Distributed(one, "+replicas[0].Name+", t, id)")
+	r := newRigOn(t, front.NewDB(t), kafkatest.Shared(t),
+		"(id UInt64) ENGINE Distributed(one, "+replicas[0].Name+", t, id)")
 	r.store()
 	r.loseReplies(replicas, "t")
 }

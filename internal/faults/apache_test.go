@@ -46,11 +46,13 @@ func newApacheRig(t *testing.T, partitions int) apacheRig {
 		if id == 1 {
 			roles, listeners = "broker,controller", listeners+",CONTROLLER://"+controller
 		}
-		nodes[id] = &testbed.Process{Command: testbed.Command{Name: "Apache Kafka", Path: launcher, Dir: dir, Ready: answers(addr), Args: []string{
-			dir, strconv.Itoa(ports[id]), fmt.Sprint("node.id=", id), "process.roles=" + roles, "listeners=" + listeners,
-			"controller.quorum.voters=1@" + controller, "default.replication.factor=3", "offsets.topic.replication.factor=3",
-			fmt.Sprint("broker.rack=rack", id), "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector", "quota.window.num=2",
-		}}}
+		nodes[id] = &testbed.Process{Command: testbed.Command{Name: "Apache Kafka", Path: launcher, Dir: dir,
+			Ready: answers(addr), Args: []string{
+				dir, strconv.Itoa(ports[id]), fmt.Sprint("node.id=", id), "process.roles=" + roles, "listeners=" + listeners,
+				"controller.quorum.voters=1@" + controller, "default.replication.factor=3", "offsets.topic.replication.factor=3",
+				fmt.Sprint("broker.rack=rack", id),
+				"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector", "quota.window.num=2",
+			}}}
 		testbed.Must(t, nodes[id].Launch())
 		nodes[id].CloseAfter(t)
 		addrs = append(addrs, addr)
@@ -68,7 +70,7 @@ func newApacheRig(t *testing.T, partitions int) apacheRig {
 	return apacheRig{newRigOn(t, etcd, kafka, db, partitions), nodes}
 }
 
-// answers asks one broker alone, which listens only once it has joined the cluster.
+// answers sends a request to one broker alone. A broker listens only once it has joined the cluster.
 func answers(addr string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		kafka, err := kafkatest.Connect([]string{addr})
@@ -96,14 +98,15 @@ func (r apacheRig) describe(topic string, partition int) (kmsg.MetadataResponseT
 	return kmsg.MetadataResponseTopicPartition{}, errors.New("the partition is unknown")
 }
 
-// place gives a topic's partitions these replicas, and makes the first their leader.
-func (r apacheRig) place(topic string, partitions int, replicas ...int32) {
+// assignReplicas gives a topic's partitions these replicas, and makes the first their leader.
+func (r apacheRig) assignReplicas(topic string, partitions int, replicas ...int32) {
 	r.t.Helper()
 	assign, elect := kmsg.NewPtrAlterPartitionAssignmentsRequest(), kmsg.NewPtrElectLeadersRequest()
 	assign.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: topic}}
 	elect.Topics = []kmsg.ElectLeadersRequestTopic{{Topic: topic}}
 	for p := range int32(partitions) {
-		assign.Topics[0].Partitions = append(assign.Topics[0].Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: p, Replicas: replicas})
+		assign.Topics[0].Partitions = append(assign.Topics[0].Partitions,
+			kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: p, Replicas: replicas})
 		elect.Topics[0].Partitions = append(elect.Topics[0].Partitions, p)
 	}
 	assigned, err := assign.RequestWith(r.t.Context(), r.kafka.Client)
@@ -141,7 +144,8 @@ func (r apacheRig) limitFetches(rate *float64) {
 	}
 	request := kmsg.NewPtrAlterClientQuotasRequest()
 	request.Entries = []kmsg.AlterClientQuotasRequestEntry{{
-		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: &r.name}}, Ops: []kmsg.AlterClientQuotasRequestEntryOp{op},
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: &r.name}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{op},
 	}}
 	response, err := request.RequestWith(r.t.Context(), r.kafka.Client)
 	r.must(err)
@@ -151,22 +155,24 @@ func (r apacheRig) limitFetches(rate *float64) {
 // send produces a partition's next messages.
 func (r apacheRig) send(topic string, partition, count int) {
 	r.t.Helper()
-	r.must(r.load.produce(r.t.Context(), r.kafka, r.load.next(stream{streamName(topic, partition), topic, partition, count})))
+	r.must(r.load.produce(r.t.Context(), r.kafka,
+		r.load.next(stream{streamName(topic, partition), topic, partition, count})))
 }
 
 func TestThreeApacheKafkaBrokers(t *testing.T) {
 	const partitions = 6
-	// The partitions of a second topic, which loses records: one has committed them, the other has them in a pending batch.
+	// These are the partitions of a second topic, which loses records. One has committed those records, and the other
+	// has them in a pending batch.
 	const committed, pending = 0, 1
 	r := newApacheRig(t, partitions)
 	lossy := r.kafka.Topic(t, 2, "unclean.leader.election.enable=true")
-	r.place(lossy, 2, 2, 3)
+	r.assignReplicas(lossy, 2, 2, 3)
 	r.send(lossy, committed, 100)
 	r.send(lossy, pending, 100)
 	r.config["topics"] += "," + lossy
 	r.config["kafka.client.id"] = r.name
 	r.config["kafka.rack"] = "rack3"
-	r.place(r.topic, partitions, 1, 2, 3)
+	r.assignReplicas(r.topic, partitions, 1, 2, 3)
 	via := r.start(2).workers[0]
 
 	// Broker 3 leads nothing, so only fetches from a follower can be throttled there.
@@ -175,15 +181,15 @@ func TestThreeApacheKafkaBrokers(t *testing.T) {
 	rows := r.rows()
 	testbed.Eventually(t, "loading goes on under the quota", func() bool { return r.rows() >= rows+150 })
 	r.limitFetches(nil)
-	r.flows()
+	r.awaitCaughtUp()
 
-	// Leaders move under load, by order and as a broker stops.
+	// Leaders move under load, first by reassignment and then because a broker stops.
 	for _, replicas := range [][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}} {
-		r.place(r.topic, partitions, replicas...)
-		r.flows()
+		r.assignReplicas(r.topic, partitions, replicas...)
+		r.awaitCaughtUp()
 	}
-	_ = r.nodes[3].Stop() // Java's exit code tells of the signal
-	r.flows()
+	_ = r.nodes[3].Stop() // Java's exit code reports the signal.
+	r.awaitCaughtUp()
 
 	// Broker 2 alone gets offsets 100-199.
 	r.send(lossy, committed, 100)
@@ -220,13 +226,16 @@ func TestThreeApacheKafkaBrokers(t *testing.T) {
 		testbed.EventuallyNil(t, "the gap is named", func() error {
 			list, err := via.Partitions(t.Context(), r.name)
 			if !slices.ContainsFunc(list, func(got workertest.Partition) bool {
-				return got.Topic == lossy && got.Partition == p && got.State == "FAILED" && strings.Contains(got.Error, "go on at offset 100")
+				return got.Topic == lossy && got.Partition == p && got.State == "FAILED" &&
+					strings.Contains(got.Error, "go on at offset 100")
 			}) {
 				return errors.Join(fmt.Errorf("the partitions are %+v", list), err)
 			}
 			return nil
 		})
-		if early := r.db.Int(fmt.Sprintf("SELECT count() FROM events WHERE stream = '%s' AND number >= 200", streamName(lossy, p))); early > 0 {
+		early := r.db.Int(fmt.Sprintf("SELECT count() FROM events WHERE stream = '%s' AND number >= 200",
+			streamName(lossy, p)))
+		if early > 0 {
 			t.Fatalf("%d new records were loaded before the gap was accepted", early)
 		}
 		r.must(via.Call(t.Context(), http.MethodPost, skipPath(r.name, lossy, p), nil, nil))

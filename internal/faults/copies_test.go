@@ -37,7 +37,8 @@ func newFolders(t *testing.T, columns string) *folders {
 	db.Exec("CREATE TABLE events (" + columns + ") ENGINE MergeTree ORDER BY number " + chtest.Window)
 	r := &rig{t: t, name: "c", topic: fake.Topic(t, 2), kafka: fake.Cluster, db: db, inserts: chtest.NewProxy(t, db.URL)}
 	r.config = map[string]string{
-		"topics": r.topic, "batch.max.ms": "50", "clickhouse.url": r.inserts.URL, "clickhouse.database": db.Name, "clickhouse.table": "events",
+		"topics": r.topic, "batch.max.ms": "50", "clickhouse.url": r.inserts.URL, "clickhouse.database": db.Name,
+		"clickhouse.table": "events",
 	}
 	return &folders{rig: r, fake: fake}
 }
@@ -47,7 +48,7 @@ func (f *folders) first() *workertest.Worker {
 	w := workertest.New(f.t, "--kafka", f.kafka.Brokers())
 	f.must(w.Create(f.t.Context(), f.name, f.config))
 	f.send(100)
-	f.settled(w)
+	f.awaitCommitted(w)
 	return w
 }
 
@@ -61,12 +62,14 @@ func (f *folders) copyOf(w *workertest.Worker) *workertest.Worker {
 }
 
 func (f *folders) send(n int) {
-	f.must(f.kafka.Fill(f.t.Context(), f.topic, 2, f.sent, f.sent+n, func(i int) []byte { return stream{name: "a"}.record(i).Value }))
+	f.must(f.kafka.Fill(f.t.Context(), f.topic, 2, f.sent, f.sent+n, func(i int) []byte {
+		return stream{name: "a"}.record(i).Value
+	}))
 	f.sent += n
 }
 
-// settled waits until a worker has committed every message.
-func (f *folders) settled(w *workertest.Worker) {
+// awaitCommitted waits until a worker has committed every message.
+func (f *folders) awaitCommitted(w *workertest.Worker) {
 	f.t.Helper()
 	testbed.Eventually(f.t, "all is committed", func() bool { return f.committed(w) == f.sent })
 }
@@ -81,11 +84,13 @@ func (f *folders) committed(w *workertest.Worker) (sum int) {
 
 func (f *folders) failed(w *workertest.Worker) bool {
 	status, _ := w.Status(f.t.Context(), f.name)
-	return slices.ContainsFunc(append(status.Tasks, status.Connector), func(s workertest.State) bool { return s.State == "FAILED" })
+	return slices.ContainsFunc(append(status.Tasks, status.Connector), func(s workertest.State) bool {
+		return s.State == "FAILED"
+	})
 }
 
-// oneLoads sends more, and checks that one of two workers loads it while the other says why it does not.
-func (f *folders) oneLoads(a, b *workertest.Worker, why string) {
+// checkOnlyOneLoads sends more, and checks that one of two workers loads it while the other says why it does not.
+func (f *folders) checkOnlyOneLoads(a, b *workertest.Worker, why string) {
 	f.t.Helper()
 	f.send(100)
 	testbed.Eventually(f.t, "one loads and the other waits", func() bool {
@@ -94,7 +99,7 @@ func (f *folders) oneLoads(a, b *workertest.Worker, why string) {
 	})
 	f.awaitState(b, "FAILED", why)
 	f.send(100)
-	f.settled(a)
+	f.awaitCommitted(a)
 	f.eachOnce(f.sent)
 }
 
@@ -118,7 +123,7 @@ func TestOnlyOneOfTwoCopiesOfAFolderLoads(t *testing.T) {
 	other := f.copyOf(original)
 	f.must(original.Launch())
 	f.must(other.Restart(t.Context()))
-	f.oneLoads(original, other, "copy of this data folder")
+	f.checkOnlyOneLoads(original, other, "copy of this data folder")
 }
 
 func TestACopyThatStartsBesideItsOriginalLoadsAloneOrNotAtAll(t *testing.T) {
@@ -126,7 +131,7 @@ func TestACopyThatStartsBesideItsOriginalLoadsAloneOrNotAtAll(t *testing.T) {
 	original := f.first()
 	other := f.copyOf(original)
 	f.must(other.Restart(t.Context()))
-	f.oneLoads(original, other, "copy of this data folder")
+	f.checkOnlyOneLoads(original, other, "copy of this data folder")
 }
 
 // Both clusters read the empty group, and one's commit arrives only after the other has loaded.
@@ -148,9 +153,9 @@ func TestOfTwoClustersThatCreateAConnectorTogetherOneLoads(t *testing.T) {
 	f.must(slow.Create(t.Context(), f.name, f.config))
 	testbed.Eventually(t, "the first commit is held", func() bool { return commits.Load() > 0 })
 	f.must(quick.Create(t.Context(), f.name, f.config))
-	f.settled(quick)
+	f.awaitCommitted(quick)
 	release()
-	f.oneLoads(slow, quick, "another Millrace cluster")
+	f.checkOnlyOneLoads(slow, quick, "another Millrace cluster")
 }
 
 func TestABackupFromJustBeforeAKillDoesNotLoadAgain(t *testing.T) {
@@ -168,10 +173,10 @@ func TestABackupFromJustBeforeAKillDoesNotLoadAgain(t *testing.T) {
 	f.awaitState(backup, "FAILED", "restored from a backup")
 	f.eachOnce(101)
 
-	// The folder that is current needs no operator.
+	// The worker on the current folder goes on without an operator's help.
 	f.must(original.Restart(t.Context()))
 	f.send(99)
-	f.settled(original)
+	f.awaitCommitted(original)
 	f.eachOnce(200)
 }
 
@@ -185,17 +190,17 @@ func TestABatchInABackupIsNotSentOverWhatWasLoadedSince(t *testing.T) {
 	backup := f.copyOf(original)
 	gate.Open()
 	f.send(99)
-	f.settled(original)
+	f.awaitCommitted(original)
 	f.must(original.Stop())
 
 	f.must(backup.Restart(t.Context()))
 	f.awaitState(backup, "FAILED", "restored from a backup")
-	f.order(backup, "stop")
+	f.command(backup, "stop")
 	f.awaitState(backup, "STOPPED", "")
 	f.eachOnce(200)
 }
 
-func TestALostCommitIsNoConsent(t *testing.T) {
+func TestALostCommitDoesNotLetABackupLoad(t *testing.T) {
 	for name, columns := range map[string]string{"with origin columns": originColumns, "without": plainColumns} {
 		t.Run(name, func(t *testing.T) {
 			f := newFolders(t, columns)
@@ -204,20 +209,20 @@ func TestALostCommitIsNoConsent(t *testing.T) {
 			backup := f.copyOf(original)
 			f.must(original.Restart(t.Context()))
 			f.send(100)
-			f.settled(original)
+			f.awaitCommitted(original)
 			f.must(original.Stop())
 			f.deleteCommits()
 
 			f.must(backup.Restart(t.Context()))
 			f.awaitState(backup, "FAILED", "lost this connector's commit")
-			// A pause does not make up the commits.
-			f.order(backup, "pause")
+			// Pausing and resuming does not restore the lost commits.
+			f.command(backup, "pause")
 			f.awaitState(backup, "PAUSED", "lost this connector's commit")
-			f.order(backup, "resume")
+			f.command(backup, "resume")
 			f.awaitState(backup, "FAILED", "lost this connector's commit")
 			f.eachOnce(200)
 
-			f.order(backup, "stop")
+			f.command(backup, "stop")
 			f.awaitState(backup, "STOPPED", "")
 			offsets := strings.ReplaceAll(`{"offsets": [
 				{"partition": {"kafka_topic": "T", "kafka_partition": 0}, "offset": {"kafka_offset": 100}},
@@ -225,9 +230,9 @@ func TestALostCommitIsNoConsent(t *testing.T) {
 			if code, reply, err := backup.Raw(t.Context(), "PATCH", "/connectors/c/offsets", []byte(offsets)); code != 200 {
 				t.Fatalf("%d %s: %v", code, reply, err)
 			}
-			f.order(backup, "resume")
+			f.command(backup, "resume")
 			f.send(100)
-			f.settled(backup)
+			f.awaitCommitted(backup)
 			f.eachOnce(300)
 		})
 	}
@@ -238,7 +243,7 @@ func TestLostCommitsNeedNoOperatorWhereNothingCanHaveBeenLoaded(t *testing.T) {
 	w := f.first()
 	f.deleteCommits()
 	f.send(100)
-	f.settled(w)
+	f.awaitCommitted(w)
 
 	f.must(w.Stop())
 	f.deleteCommits()
@@ -250,11 +255,11 @@ func TestLostCommitsNeedNoOperatorWhereNothingCanHaveBeenLoaded(t *testing.T) {
 		return err == nil && len(now.Commits) > 0
 	})
 	f.send(100)
-	f.settled(w)
+	f.awaitCommitted(w)
 
 	f.update(w, "kafka.group", "another")
 	f.send(100)
-	f.settled(w)
+	f.awaitCommitted(w)
 	f.eachOnce(400)
 }
 
@@ -265,7 +270,7 @@ func TestLostCommitsNeedNoOperatorWhereTheTableShowsNothingFurther(t *testing.T)
 	f.deleteCommits()
 	f.send(100)
 	f.must(w.Restart(t.Context()))
-	f.settled(w)
+	f.awaitCommitted(w)
 	f.eachOnce(200)
 }
 
@@ -274,7 +279,7 @@ func TestOffsetsOutOfABackupAreNotTakenOver(t *testing.T) {
 	ctx, original := t.Context(), f.first()
 	restored := f.copyOf(original)
 	f.send(100)
-	f.settled(original)
+	f.awaitCommitted(original)
 	original.Kill()
 	f.must(restored.Restart(ctx))
 

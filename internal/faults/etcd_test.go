@@ -39,13 +39,13 @@ func TestWorkersOutlastEtcdCompactionAndALostLease(t *testing.T) {
 			}
 		}
 	}
-	r.staysStill()
+	r.checkNothingLands()
 	r.must(member.Restart(t.Context()))
-	r.flows()
+	r.awaitCaughtUp()
 
 	link.Silence()
 	r.awaitShares(other, 4)
-	r.flows()
+	r.awaitCaughtUp()
 	now, err := etcd.Get(t.Context(), "any")
 	r.must(err)
 	_, err = etcd.Compact(t.Context(), now.Header.Revision, clientv3.WithCompactPhysical())
@@ -53,7 +53,9 @@ func TestWorkersOutlastEtcdCompactionAndALostLease(t *testing.T) {
 	link.Cut()
 	link.Restore()
 	r.awaitShares(other, 2, 2)
-	r.awaitView(cutOff, "it knows the new leader", func(v clusterView) bool { return v.Leader == other.Addr && v.Error == "" })
+	r.awaitView(cutOff, "it knows the new leader", func(v clusterView) bool {
+		return v.Leader == other.Addr && v.Error == ""
+	})
 	r.verify()
 }
 
@@ -76,7 +78,7 @@ func TestIdleWorkersWriteNothingToEtcd(t *testing.T) {
 	// etcd's own compaction, once a minute, can spoil one try.
 	testbed.Eventually(t, "etcd takes no write", func() bool {
 		before := index()
-		time.Sleep(17 * time.Second) // longer than the slowest of a running worker's rounds, the mirror's
+		time.Sleep(17 * time.Second) // Longer than a worker's slowest periodic job, the group commit.
 		return index() == before
 	})
 }
@@ -90,12 +92,12 @@ func TestAConnectorWaitsAfterEtcdIsRestored(t *testing.T) {
 	member.Kill()
 	r.must(os.CopyFS(backup, os.DirFS(data)))
 	r.must(member.Restart(t.Context()))
-	r.flows()
-	r.flows()
+	r.awaitCaughtUp()
+	r.awaitCaughtUp()
 
 	member.Kill()
 	r.awaitState(w, "RUNNING", "etcd is unavailable")
-	r.staysStill()
+	r.checkNothingLands()
 	r.must(os.RemoveAll(data))
 	r.must(os.Rename(backup, data))
 	rows := r.rows()
@@ -103,12 +105,12 @@ func TestAConnectorWaitsAfterEtcdIsRestored(t *testing.T) {
 	r.awaitState(w, "FAILED", "restored from a backup")
 	r.must(r.workers[0].Restart(t.Context()))
 	r.awaitState(r.workers[0], "FAILED", "restored from a backup")
-	if r.staysStill(); r.rows() != rows {
+	if r.checkNothingLands(); r.rows() != rows {
 		t.Fatalf("%d rows landed after the restore", r.rows()-rows)
 	}
 
-	// The way out that the status names.
-	r.order(w, "stop")
+	// This is the remedy that the status gives.
+	r.command(w, "stop")
 	var offsets []map[string]map[string]string
 	for _, p := range r.db.Lines("SELECT DISTINCT _partition FROM events") {
 		offsets = append(offsets, map[string]map[string]string{
@@ -117,7 +119,8 @@ func TestAConnectorWaitsAfterEtcdIsRestored(t *testing.T) {
 		})
 	}
 	r.awaitState(w, "STOPPED", "")
-	r.must(w.Call(t.Context(), http.MethodPatch, "/connectors/"+r.name+"/offsets", map[string]any{"offsets": offsets}, nil))
-	r.order(w, "resume")
+	r.must(w.Call(t.Context(), http.MethodPatch, "/connectors/"+r.name+"/offsets",
+		map[string]any{"offsets": offsets}, nil))
+	r.command(w, "resume")
 	r.verify()
 }

@@ -19,18 +19,18 @@ import (
 	"millrace/internal/testbed/workertest"
 )
 
-// What a fault needs for itself.
+// These are the things that a fault can need for itself, so that no other fault uses them meanwhile.
 const (
 	aWorker, theLeader           = "a worker", "the leader"
 	theConnector, theInserts     = "the connector", "the inserts"
 	theServer, theKafka, theEtcd = "ClickHouse", "Kafka", "etcd"
 )
 
-// A fault breaks something, and has mended it when it returns.
+// A fault breaks something, and has repaired it when it returns.
 type fault struct {
 	name  string
 	needs []string
-	run   func(*suite, roll) error
+	run   func(*suite, faultRand) error
 }
 
 var faults = []fault{
@@ -47,7 +47,10 @@ var faults = []fault{
 	{"an address of ClickHouse down", []string{theInserts}, (*suite).cutAddress},
 	{"kill -9 of ClickHouse", []string{theServer}, (*suite).killServer},
 	{"a failover after a lost reply", []string{theInserts, theServer}, (*suite).failOver},
-	{"DETACH and ATTACH PARTITION after a lost reply", []string{theConnector, theInserts, theServer, theKafka}, (*suite).reattach},
+	{
+		"DETACH and ATTACH PARTITION after a lost reply",
+		[]string{theConnector, theInserts, theServer, theKafka}, (*suite).reattach,
+	},
 	{"ADD COLUMN", []string{theServer}, (*suite).addColumn},
 	{"another writer", []string{theServer}, (*suite).writeBeside},
 	{"a restart of the brokers", []string{theKafka}, (*suite).restartBrokers},
@@ -62,16 +65,16 @@ var faults = []fault{
 	{"a config update", []string{theConnector}, (*suite).reconfigure},
 }
 
-// A roll is one fault's share of the seed.
-type roll struct {
+// A faultRand is one fault's source of random numbers, derived from the suite's seed.
+type faultRand struct {
 	worker *workertest.Worker
 	*rand.Rand
 }
 
-func (r roll) heads() bool { return r.IntN(2) == 0 }
+func (r faultRand) heads() bool { return r.IntN(2) == 0 }
 
-// linger lets a fault last for up to so long.
-func (r roll) linger(most time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(most)))) }
+// linger lets a fault last for a random time, up to a limit.
+func (r faultRand) linger(limit time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(limit)))) }
 
 // awaitLeaseEnd asks etcd itself, because every other worker may be out of action too.
 func (s *suite) awaitLeaseEnd(w *workertest.Worker) error {
@@ -86,8 +89,9 @@ func (s *suite) awaitLeaseEnd(w *workertest.Worker) error {
 	})
 }
 
-// stretch slows a worker's etcd, so that what hits it next likely falls between recording a batch and committing it.
-func (s *suite) stretch(r roll) (restore func()) {
+// slowEtcd slows a worker's connection to etcd. The next fault is then likely to hit between recording a batch and
+// committing it.
+func (s *suite) slowEtcd(r faultRand) (restore func()) {
 	s.eachLink(r.worker, func(link *testbed.Proxy) { link.Delay(60 * time.Millisecond) })
 	r.linger(time.Second)
 	return func() { s.eachLink(r.worker, (*testbed.Proxy).Restore) }
@@ -99,8 +103,8 @@ func (s *suite) eachLink(w *workertest.Worker, do func(*testbed.Proxy)) {
 	}
 }
 
-func (s *suite) killWorker(r roll) (err error) {
-	restore := s.stretch(r)
+func (s *suite) killWorker(r faultRand) (err error) {
+	restore := s.slowEtcd(r)
 	r.worker.Kill()
 	if restore(); r.heads() {
 		err = s.awaitLeaseEnd(r.worker)
@@ -108,12 +112,12 @@ func (s *suite) killWorker(r roll) (err error) {
 	return errors.Join(err, r.worker.Restart(s.t.Context()))
 }
 
-func (s *suite) endWorker(r roll) error {
+func (s *suite) endWorker(r faultRand) error {
 	return errors.Join(r.worker.Stop(), r.worker.Restart(s.t.Context()))
 }
 
-func (s *suite) freezeWorker(r roll) error {
-	defer s.stretch(r)()
+func (s *suite) freezeWorker(r faultRand) error {
+	defer s.slowEtcd(r)()
 	r.worker.Freeze()
 	defer r.worker.Thaw()
 	defer r.linger(time.Second)
@@ -121,8 +125,8 @@ func (s *suite) freezeWorker(r roll) error {
 }
 
 // freezePastWindow wakes a worker when ClickHouse has forgotten every token that it can hold.
-func (s *suite) freezePastWindow(r roll) error {
-	defer s.stretch(r)()
+func (s *suite) freezePastWindow(r faultRand) error {
+	defer s.slowEtcd(r)()
 	r.worker.Freeze()
 	defer r.worker.Thaw()
 	return errors.Join(s.awaitLeaseEnd(r.worker), s.whileAtRest("pause", "PAUSED", func() error {
@@ -152,34 +156,35 @@ func (s *suite) forgetTokens() error {
 }
 
 func insertForeign(number int64) string {
-	return fmt.Sprintf("INSERT INTO events (stream, number) SETTINGS insert_deduplication_token = '%d' VALUES ('%s', %[1]d)", number, foreign)
+	return fmt.Sprintf("INSERT INTO events (stream, number) "+
+		"SETTINGS insert_deduplication_token = '%d' VALUES ('%s', %[1]d)", number, foreign)
 }
 
-func (s *suite) cutOffWorker(r roll) error {
-	defer s.stretch(r)()
+func (s *suite) cutOffWorker(r faultRand) error {
+	defer s.slowEtcd(r)()
 	s.eachLink(r.worker, (*testbed.Proxy).Silence)
 	defer r.linger(time.Second)
 	return s.awaitLeaseEnd(r.worker)
 }
 
-func (s *suite) loseEtcdReplies(r roll) error {
+func (s *suite) loseEtcdReplies(r faultRand) error {
 	for range 3 {
-		restore := s.stretch(r)
+		restore := s.slowEtcd(r)
 		s.eachLink(r.worker, (*testbed.Proxy).Cut)
 		restore()
 	}
 	return nil
 }
 
-func (s *suite) drain(r roll) error {
-	order := func(method string) error {
-		return s.ask(func(ctx context.Context, _ *workertest.Worker) error {
+func (s *suite) drain(r faultRand) error {
+	request := func(method string) error {
+		return s.onAnyWorker(func(ctx context.Context, _ *workertest.Worker) error {
 			return r.worker.Call(ctx, method, drainPath(r.worker), nil, nil)
 		})
 	}
-	err := order(http.MethodPut)
+	err := request(http.MethodPut)
 	r.linger(time.Second)
-	return errors.Join(err, order(http.MethodDelete))
+	return errors.Join(err, request(http.MethodDelete))
 }
 
 func (s *suite) until(what string, holds func() bool) error {
@@ -202,9 +207,11 @@ func (s *suite) heal() { s.inject(0, nil) }
 
 func (s *suite) faulted() int { return s.sum((*chtest.Proxy).Faulted) }
 
-func (s *suite) loseInserts(r roll) (err error) {
+func (s *suite) loseInserts(r faultRand) (err error) {
 	defer s.heal()
-	for _, lose := range []chtest.Fault{chtest.CutReply, chtest.Swallow, chtest.Refuse(http.StatusBadGateway, 0, "no upstream")} {
+	for _, lose := range []chtest.Fault{
+		chtest.CutReply, chtest.Swallow, chtest.Refuse(http.StatusBadGateway, 0, "no upstream"),
+	} {
 		before, n := s.faulted(), 1+r.IntN(4)
 		s.inject(n, lose)
 		err = errors.Join(err, s.until("inserts have been lost", func() bool { return s.faulted() >= before+n }))
@@ -213,7 +220,7 @@ func (s *suite) loseInserts(r roll) (err error) {
 }
 
 // landLate hangs up on inserts, and passes them on when their batches have been resent.
-func (s *suite) landLate(r roll) error {
+func (s *suite) landLate(r faultRand) error {
 	gate, before := chtest.NewGate(s.t), s.faulted()
 	s.inject(3, gate.Hold)
 	err := s.until("an insert is held", func() bool { return gate.Held() > 0 })
@@ -221,7 +228,9 @@ func (s *suite) landLate(r roll) error {
 	s.hangUp()
 	r.linger(2 * time.Second)
 	gate.Open()
-	return errors.Join(err, s.until("the held inserts have landed", func() bool { return s.faulted() >= before+gate.Held() }))
+	return errors.Join(err, s.until("the held inserts have landed", func() bool {
+		return s.faulted() >= before+gate.Held()
+	}))
 }
 
 // hangUp closes every connection to ClickHouse.
@@ -232,7 +241,7 @@ func (s *suite) hangUp() {
 	}
 }
 
-func (s *suite) cutAddress(r roll) error {
+func (s *suite) cutAddress(r faultRand) error {
 	address := s.addresses[r.IntN(len(s.addresses))]
 	address.Cut()
 	r.linger(2 * time.Second)
@@ -240,7 +249,7 @@ func (s *suite) cutAddress(r roll) error {
 	return nil
 }
 
-func (s *suite) killServer(r roll) error {
+func (s *suite) killServer(r faultRand) error {
 	server := s.servers[r.IntN(len(s.servers))]
 	// Frozen first, it dies with inserts under way.
 	server.Freeze()
@@ -249,14 +258,15 @@ func (s *suite) killServer(r roll) error {
 }
 
 // restart returns once a server takes inserts again.
-func (s *suite) restart(server server, r roll) error {
+func (s *suite) restart(server server, r faultRand) error {
 	insert := insertForeign(r.Int64())
-	return errors.Join(server.Restart(s.t.Context()), testbed.Poll(s.t.Context(), func(ctx context.Context) error { return server.Run(ctx, insert) }))
+	return errors.Join(server.Restart(s.t.Context()),
+		testbed.Poll(s.t.Context(), func(ctx context.Context) error { return server.Run(ctx, insert) }))
 }
 
 // failOver kills the server on which an insert has just landed unanswered, and leaves it down for a
 // while. If there is another replica, the resend goes there.
-func (s *suite) failOver(r roll) error {
+func (s *suite) failOver(r faultRand) error {
 	var gates []*chtest.Gate
 	for _, server := range s.servers {
 		gate := chtest.NewGate(s.t)
@@ -283,7 +293,7 @@ func (s *suite) failOver(r roll) error {
 
 // reattach detaches and attaches a table's partition between an insert's lost reply and its resend.
 // That keeps its rows and drops their tokens.
-func (s *suite) reattach(r roll) error {
+func (s *suite) reattach(r faultRand) error {
 	s.mayDoubt.Store(true)
 	defer s.mayDoubt.Store(false)
 	gate := chtest.NewGate(s.t)
@@ -303,7 +313,8 @@ func (s *suite) reattach(r roll) error {
 	}
 	table := suiteTables[r.IntN(len(suiteTables))]
 	err = errors.Join(err, s.syncReplica(s.t.Context(), s.servers[0]),
-		s.db.Run(s.t.Context(), "ALTER TABLE "+table+" DETACH PARTITION tuple()", "ALTER TABLE "+table+" ATTACH PARTITION tuple()"))
+		s.db.Run(s.t.Context(), "ALTER TABLE "+table+" DETACH PARTITION tuple()",
+			"ALTER TABLE "+table+" ATTACH PARTITION tuple()"))
 	for _, address := range s.addresses {
 		address.Restore()
 	}
@@ -315,18 +326,18 @@ func (s *suite) reattach(r roll) error {
 	return errors.Join(err, caughtUp)
 }
 
-func (s *suite) addColumn(r roll) error {
+func (s *suite) addColumn(r faultRand) error {
 	return s.sql(fmt.Sprintf("ALTER TABLE events ADD COLUMN IF NOT EXISTS added_%d UInt8 DEFAULT 7", r.Uint32()))
 }
 
-func (s *suite) writeBeside(r roll) (err error) {
+func (s *suite) writeBeside(r faultRand) (err error) {
 	for range 10 {
 		err = errors.Join(err, s.sql(insertForeign(r.Int64())))
 	}
 	return err
 }
 
-func (s *suite) restartBrokers(r roll) error {
+func (s *suite) restartBrokers(r faultRand) error {
 	s.load.sending.Lock()
 	defer s.load.sending.Unlock()
 	s.brokers.Stop()
@@ -334,7 +345,7 @@ func (s *suite) restartBrokers(r roll) error {
 	return testbed.Poll(s.t.Context(), func(context.Context) error { return s.brokers.Restart() })
 }
 
-func (s *suite) moveLeaders(r roll) error {
+func (s *suite) moveLeaders(r faultRand) error {
 	for range 3 {
 		s.brokers.Hooks.ShufflePartitionLeaders()
 		s.brokers.Hooks.RehashCoordinators()
@@ -344,7 +355,7 @@ func (s *suite) moveLeaders(r roll) error {
 }
 
 // truncateLog takes the last few producers' batches of a partition, as an unclean election does.
-func (s *suite) truncateLog(r roll) error {
+func (s *suite) truncateLog(r faultRand) error {
 	return s.loseRecords(r, func(partition int, log []logged) (from, to int64, err error) {
 		from, err = s.brokers.Truncate(s.topic, partition, log[max(len(log)-1-r.IntN(60), 0)].offset)
 		return from, math.MaxInt64, err
@@ -352,15 +363,18 @@ func (s *suite) truncateLog(r roll) error {
 }
 
 // expireRecords deletes all of a partition, of which the last records are not loaded yet.
-func (s *suite) expireRecords(r roll) error {
+func (s *suite) expireRecords(r faultRand) error {
 	return s.loseRecords(r, func(partition int, log []logged) (from, to int64, err error) {
 		to = log[len(log)-1].offset + 1
-		return 0, to, testbed.Poll(s.t.Context(), func(ctx context.Context) error { return s.kafka.DeleteRecords(ctx, s.topic, partition, to) })
+		return 0, to, testbed.Poll(s.t.Context(), func(ctx context.Context) error {
+			return s.kafka.DeleteRecords(ctx, s.topic, partition, to)
+		})
 	})
 }
 
-// loseRecords has lose take some offsets of a partition while inserts get no answer, so that a pending batch likely covers them.
-func (s *suite) loseRecords(r roll, lose func(partition int, log []logged) (from, to int64, err error)) error {
+// loseRecords calls lose to remove some of a partition's offsets. Inserts get no answer meanwhile, so a pending batch
+// is likely to cover those offsets.
+func (s *suite) loseRecords(r faultRand, lose func(partition int, log []logged) (from, to int64, err error)) error {
 	partition := r.IntN(suitePartitions)
 	readLog := func() []logged { return s.load.between(s.topic, partition, 0, math.MaxInt64) }
 	var loaded map[string]int
@@ -371,7 +385,8 @@ func (s *suite) loseRecords(r roll, lose func(partition int, log []logged) (from
 	s.inject(chtest.Always, []chtest.Fault{chtest.CutReply, chtest.Swallow}[r.IntN(2)])
 	defer s.heal()
 	r.linger(1500 * time.Millisecond)
-	if err = errors.Join(err, s.until("the partition has records", func() bool { return len(readLog()) > 0 })); err != nil {
+	err = errors.Join(err, s.until("the partition has records", func() bool { return len(readLog()) > 0 }))
+	if err != nil {
 		return err
 	}
 	s.load.sending.Lock()
@@ -382,8 +397,8 @@ func (s *suite) loseRecords(r roll, lose func(partition int, log []logged) (from
 	return err
 }
 
-// transact commits and aborts in the midst of the other messages. An aborted one would be a row too many.
-func (s *suite) transact(r roll) error {
+// transact commits and aborts transactions among the other messages. Loading an aborted one would give an extra row.
+func (s *suite) transact(r faultRand) error {
 	ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience)
 	defer cancel()
 	client := s.kafka.NewClient(s.t, kgo.TransactionalID(testbed.Unique("producer")))
@@ -410,7 +425,7 @@ func (s *suite) transact(r roll) error {
 }
 
 // killEtcd kills one member, or a majority, or all.
-func (s *suite) killEtcd(r roll) (err error) {
+func (s *suite) killEtcd(r faultRand) (err error) {
 	chosen := r.Perm(len(s.etcd.Members))[:1+r.IntN(len(s.etcd.Members))]
 	for _, i := range chosen {
 		s.etcd.Members[i].Kill()
@@ -425,7 +440,7 @@ func (s *suite) killEtcd(r roll) (err error) {
 	return err
 }
 
-func (s *suite) freezeEtcd(r roll) error {
+func (s *suite) freezeEtcd(r faultRand) error {
 	member := s.etcd.Members[r.IntN(len(s.etcd.Members))]
 	member.Freeze()
 	r.linger(3 * time.Second)
@@ -433,7 +448,7 @@ func (s *suite) freezeEtcd(r roll) error {
 	return nil
 }
 
-func (s *suite) rebalance(r roll) error {
+func (s *suite) rebalance(r faultRand) error {
 	bursts := evenly(suitePartitions)
 	for range 3 {
 		bursts[r.IntN(suitePartitions)] = 20
@@ -443,12 +458,12 @@ func (s *suite) rebalance(r roll) error {
 	return s.call(http.MethodPost, "/rebalance", nil)
 }
 
-func (s *suite) pause(r roll) error {
-	order, state := "pause", "PAUSED"
+func (s *suite) pause(r faultRand) error {
+	command, state := "pause", "PAUSED"
 	if r.heads() {
-		order, state = "stop", "STOPPED"
+		command, state = "stop", "STOPPED"
 	}
-	return s.whileAtRest(order, state, func() error {
+	return s.whileAtRest(command, state, func() error {
 		count := func() (rows int64, err error) {
 			err = testbed.Poll(s.t.Context(), func(ctx context.Context) (err error) {
 				if err = s.syncReplica(ctx, s.servers[0]); err == nil {
@@ -468,14 +483,15 @@ func (s *suite) pause(r roll) error {
 	})
 }
 
-func (s *suite) whileAtRest(order, state string, do func() error) error {
-	err := errors.Join(s.call(http.MethodPut, "/"+order, nil), s.ask(func(ctx context.Context, w *workertest.Worker) error {
-		status, err := w.Status(ctx, s.name)
-		if err == nil && (status.Connector.State != state || strings.Contains(status.Connector.Trace, "out of date")) {
-			return fmt.Errorf("the status is %+v", status)
-		}
-		return err
-	}))
+func (s *suite) whileAtRest(command, state string, do func() error) error {
+	err := errors.Join(s.call(http.MethodPut, "/"+command, nil),
+		s.onAnyWorker(func(ctx context.Context, w *workertest.Worker) error {
+			status, err := w.Status(ctx, s.name)
+			if err == nil && (status.Connector.State != state || strings.Contains(status.Connector.Trace, "out of date")) {
+				return fmt.Errorf("the status is %+v", status)
+			}
+			return err
+		}))
 	if err == nil {
 		err = do()
 	}
@@ -483,7 +499,7 @@ func (s *suite) whileAtRest(order, state string, do func() error) error {
 }
 
 // reconfigure changes how batches are cut, who shares the work, who accepts a gap, and a key that pending batches keep.
-func (s *suite) reconfigure(r roll) error {
+func (s *suite) reconfigure(r faultRand) error {
 	s.config["batch.max.rows"], s.config["tasks.max"] = strconv.Itoa(200+r.IntN(2000)), strconv.Itoa(2+r.IntN(3))
 	s.config["fields.unknown"] = []string{"ignore", "reject"}[r.IntN(2)]
 	s.config["offsets.gap"] = []string{"stop", "continue"}[r.IntN(2)]

@@ -27,7 +27,9 @@ type stream struct {
 }
 
 func (s stream) record(number int) *kgo.Record {
-	return &kgo.Record{Topic: s.topic, Partition: int32(s.partition), Value: fmt.Appendf(nil, `{"stream":%q,"number":%d}`, s.name, number)}
+	return &kgo.Record{
+		Topic: s.topic, Partition: int32(s.partition), Value: fmt.Appendf(nil, `{"stream":%q,"number":%d}`, s.name, number),
+	}
 }
 
 func streamName(topic string, partition int) string { return fmt.Sprintf("%s/%d", topic, partition) }
@@ -35,7 +37,7 @@ func streamName(topic string, partition int) string { return fmt.Sprintf("%s/%d"
 // load produces to its streams, twenty rounds a second, and knows what it has sent.
 type load struct {
 	stop func()
-	// sending is held while a message's fate is open. No broker stops then, so sent is exact.
+	// sending is held while it is not yet known whether a message was stored. No broker stops then, so sent is exact.
 	sending sync.RWMutex
 
 	mu      sync.Mutex
@@ -138,7 +140,9 @@ func (l *load) committed(records []*kgo.Record) error {
 
 // search returns the index of the first message at or after an offset. It needs mu.
 func (l *load) search(name string, offset int64) int {
-	i, _ := slices.BinarySearchFunc(l.logs[name], offset, func(e logged, offset int64) int { return cmp.Compare(e.offset, offset) })
+	i, _ := slices.BinarySearchFunc(l.logs[name], offset, func(e logged, offset int64) int {
+		return cmp.Compare(e.offset, offset)
+	})
 	return i
 }
 
@@ -150,8 +154,8 @@ func (l *load) between(topic string, partition int, from, to int64) []logged {
 	return slices.Clone(l.logs[name][l.search(name, from):l.search(name, to)])
 }
 
-// lose notes that Kafka has lost a partition's offsets from one up to another. Of each stream, so
-// many messages as loaded says were in the tables by then, and must stay there.
+// lose notes that Kafka has lost a range of a partition's offsets. loaded says how many messages of each stream were
+// in the tables by then, and those must stay there.
 func (l *load) lose(topic string, partition int, from, to int64, loaded map[string]int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -165,7 +169,7 @@ func (l *load) lose(topic string, partition int, from, to int64, loaded map[stri
 	l.logs[name] = slices.Delete(l.logs[name], first, end)
 }
 
-// due returns how far each stream must come to be loaded.
+// due returns how many messages of each stream must be in a table for it to count as loaded.
 func (l *load) due() map[string]int {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -25,12 +25,14 @@ func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
 	for _, w := range r.workers {
 		view, err := viewOf(t.Context(), w)
 		r.must(err)
-		if view.Leader != frozen.Addr || view.worker(r.workers[1]).Partitions != 2 || !maps.Equal(r.awaitShares(w, 2, 2, 2), placed) {
+		if view.Leader != frozen.Addr || view.worker(r.workers[1]).Partitions != 2 ||
+			!maps.Equal(r.awaitShares(w, 2, 2, 2), placed) {
 			t.Errorf("%s sees %+v", w.Addr, view)
 		}
 	}
 
-	// It keeps its lease for longer than any client waits, so each of these replies came without it.
+	// The frozen worker keeps its lease for longer than any client waits, so each of these replies came without its
+	// help.
 	frozen.Freeze()
 	via, connector := r.workers[1], "/connectors/"+r.name
 	r.awaitView(via, "it is frozen", func(v clusterView) bool { return v.worker(frozen).Unreachable })
@@ -47,7 +49,7 @@ func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
 		{http.MethodPost, "/cluster/rebalance", http.StatusServiceUnavailable, frozen.Addr + " is unreachable"},
 		{http.MethodPut, drainPath(frozen), http.StatusServiceUnavailable, frozen.Addr + " is unreachable"},
 	} {
-		// The benchmark measures the delay. This only tells a second from any other timeout.
+		// The benchmark measures the delay. This bound only tells the one-second timeout from any longer one.
 		ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
 		code, reply, err := via.Raw(ctx, c.method, c.path, nil)
 		cancel()
@@ -68,12 +70,12 @@ func TestPauseAndStopHoldAcrossRestarts(t *testing.T) {
 	gate := chtest.NewGate(t)
 	r.inserts.Inject(1, gate.Hold)
 	testbed.Eventually(t, "an insert is held", func() bool { return gate.Held() == 1 })
-	r.order(a, "pause")
+	r.command(a, "pause")
 	r.awaitState(b, "RUNNING", "once its pending batches have settled")
 	gate.Open()
 
-	for _, c := range []struct{ order, state string }{{"pause", "PAUSED"}, {"stop", "STOPPED"}} {
-		r.order(a, c.order)
+	for _, c := range []struct{ command, state string }{{"pause", "PAUSED"}, {"stop", "STOPPED"}} {
+		r.command(a, c.command)
 		r.awaitState(b, c.state, "")
 		rows := r.rows()
 		r.must(a.Stop())
@@ -81,11 +83,11 @@ func TestPauseAndStopHoldAcrossRestarts(t *testing.T) {
 		r.must(b.Restart(t.Context()))
 		r.must(a.Restart(t.Context()))
 		r.awaitState(a, c.state, "")
-		if r.staysStill(); r.rows() != rows {
+		if r.checkNothingLands(); r.rows() != rows {
 			t.Fatalf("%d rows landed after %s", r.rows()-rows, c.state)
 		}
-		r.order(b, "resume")
-		r.flows()
+		r.command(b, "resume")
+		r.awaitCaughtUp()
 	}
 	r.verify()
 }
@@ -106,9 +108,9 @@ func TestDrain(t *testing.T) {
 	drain(http.MethodDelete, a)
 	drain(http.MethodDelete, b)
 	r.awaitShares(b, 2, 2)
-	r.flows()
+	r.awaitCaughtUp()
 
-	// A batch that cannot settle goes along with its journal.
+	// A batch that cannot be finished moves to another worker together with its journal.
 	r.inserts.Inject(chtest.Always, chtest.Swallow)
 	stuck := r.awaitStuck(a, 2)
 	drain(http.MethodPut, b)
@@ -123,7 +125,7 @@ func TestDrain(t *testing.T) {
 	r.verify()
 }
 
-// awaitStuck returns the ids of the batches that have failed, once there are at least so many.
+// awaitStuck returns the ids of the batches that have failed, once there are at least the given number.
 func (r *rig) awaitStuck(via *workertest.Worker, least int) (ids []string) {
 	r.t.Helper()
 	testbed.Eventually(r.t, "batches are stuck", func() bool {
@@ -142,15 +144,16 @@ func (r *rig) awaitStuck(via *workertest.Worker, least int) (ids []string) {
 
 func TestSIGTERMAlwaysEndsTheLastWorker(t *testing.T) {
 	r := newRig(t, 2)
-	etcd, clickhouse := testbed.NewProxy(t, r.etcd.Members[0].Addr), testbed.NewProxy(t, strings.TrimPrefix(r.inserts.URL, "http://"))
+	etcd := testbed.NewProxy(t, r.etcd.Members[0].Addr)
+	clickhouse := testbed.NewProxy(t, strings.TrimPrefix(r.inserts.URL, "http://"))
 	r.config["clickhouse.url"] = "http://" + clickhouse.Addr
 	w := r.join("--etcd", etcd.Addr)
 	r.start(1)
 	gate := chtest.NewGate(t)
 	for _, c := range []struct {
-		name        string
-		fail, mend  func()
-		state, says string
+		name         string
+		fail, repair func()
+		state, says  string
 	}{
 		{"ClickHouse down", clickhouse.Cut, clickhouse.Restore, "RUNNING", clickhouse.Addr},
 		{"an insert that hangs", func() {
@@ -166,9 +169,9 @@ func TestSIGTERMAlwaysEndsTheLastWorker(t *testing.T) {
 		if err := w.Stop(); !kill.Stop() || err != nil {
 			t.Fatalf("with %s: %v", c.name, err)
 		}
-		c.mend()
+		c.repair()
 		r.must(w.Restart(t.Context()))
-		r.flows()
+		r.awaitCaughtUp()
 	}
 	r.verify()
 }
@@ -178,14 +181,14 @@ func TestOnlyOneClusterRunsAConnector(t *testing.T) {
 	here, there := r.workers[0], r.join("--cluster", r.name+"_other")
 	r.must(there.Create(t.Context(), r.name, r.config))
 	r.awaitState(there, "FAILED", "another Millrace cluster")
-	r.flows()
+	r.awaitCaughtUp()
 
-	r.order(here, "stop")
+	r.command(here, "stop")
 	r.awaitShares(there, 4)
-	r.flows()
-	r.order(here, "resume")
+	r.awaitCaughtUp()
+	r.command(here, "resume")
 	r.awaitState(here, "FAILED", "another Millrace cluster")
-	r.flows()
+	r.awaitCaughtUp()
 	r.verify()
 }
 
@@ -199,7 +202,7 @@ func TestAnotherClusterGoesOnWhenTheLastWorkersHaveEnded(t *testing.T) {
 	r.verify()
 }
 
-func TestTheMirrorIsFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
+func TestTheGroupsCommitsAreFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
 	r := newRig(t, 1)
 	link := testbed.NewProxy(t, r.etcd.Members[0].Addr)
 	r.join("--etcd", link.Addr, "--lease-ttl", "3s")
@@ -215,15 +218,15 @@ func TestTheMirrorIsFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
 		commit = now.Commits[p]
 		return commit.Metadata.Final
 	}
-	r.order(via, "stop")
+	r.command(via, "stop")
 	testbed.Eventually(t, "the commit is final", final)
 	commit.Metadata.Final = false
 	r.must(group.CommitOffsets(t.Context(), map[topic.Partition]int64{p: commit.Offset - 1}, commit.Metadata))
 	testbed.Eventually(t, "a task's late commit is replaced", final)
 
-	// The former leader never hears of the resume. Its next two seals are due within this time.
+	// The former leader never learns of the resume. Within this time it tries twice to commit the final offsets.
 	link.Cut()
-	r.order(via, "resume")
+	r.command(via, "resume")
 	testbed.Eventually(t, "the commit is no longer final", func() bool { return !final() })
 	for until := time.Now().Add(10 * time.Second); time.Now().Before(until); time.Sleep(200 * time.Millisecond) {
 		if final() {

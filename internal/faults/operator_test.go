@@ -12,8 +12,8 @@ import (
 	"millrace/internal/testbed/workertest"
 )
 
-// turnTime bounds the calls to a worker, which may be frozen.
-const turnTime = 5 * time.Second
+// operatorTimeout bounds the calls to a worker, which may be frozen.
+const operatorTimeout = 5 * time.Second
 
 // operate does an operator's job: it decides on blocks in doubt, and accepts gaps. What fails is left to the next turn.
 func (s *suite) operate() (stop func()) {
@@ -21,7 +21,7 @@ func (s *suite) operate() (stop func()) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		for turn := 0; ctx.Err() == nil; turn++ {
-			ctx, cancel := context.WithTimeout(ctx, turnTime)
+			ctx, cancel := context.WithTimeout(ctx, operatorTimeout)
 			s.resolveVia(ctx, s.workers[turn%len(s.workers)])
 			s.skipVia(ctx, s.workers[turn%len(s.workers)])
 			cancel()
@@ -41,7 +41,7 @@ func skipPath(connector, topic string, partition int) string {
 func (s *suite) skipVia(ctx context.Context, w *workertest.Worker) {
 	partitions, _ := w.Partitions(ctx, s.name)
 	for _, p := range partitions {
-		// The trouble of a batch shows on all its partitions, and names the one at fault.
+		// A batch's problem shows on all its partitions, and names the one that caused it.
 		named := strings.Contains(p.Error, fmt.Sprintf("topic %s partition %d", p.Topic, p.Partition))
 		if !named || !strings.Contains(p.Error, "offsets.gap=continue") {
 			continue
@@ -94,9 +94,10 @@ func (s *suite) resolveVia(ctx context.Context, w *workertest.Worker) {
 }
 
 func (s *suite) resolve(via *workertest.Worker, b pendingBatch, action string) error {
-	ctx, cancel := context.WithTimeout(s.t.Context(), turnTime)
+	ctx, cancel := context.WithTimeout(s.t.Context(), operatorTimeout)
 	defer cancel()
-	return via.Call(ctx, http.MethodPost, "/connectors/"+s.name+"/batches/"+b.ID+"/resolve", map[string]string{"action": action}, nil)
+	return via.Call(ctx, http.MethodPost, "/connectors/"+s.name+"/batches/"+b.ID+"/resolve",
+		map[string]string{"action": action}, nil)
 }
 
 // decide looks for the messages that Kafka has in a batch's ranges. Unless both tables have all of

@@ -59,7 +59,7 @@ func TestJoiningAndLeavingDisturbOnlyWhatMustMove(t *testing.T) {
 		interrupted, before := r.interruptions(), placed
 		change()
 		placed = r.awaitShares(via, shares...)
-		r.flows()
+		r.awaitCaughtUp()
 		moved := slices.DeleteFunc(slices.Sorted(maps.Keys(placed)), func(s string) bool { return placed[s] == before[s] })
 		if got := interrupted(); len(moved) != mustMove || !slices.Equal(got, moved) {
 			t.Fatalf("%s moved %v and interrupted %v; want the same %d", what, moved, got, mustMove)
@@ -78,7 +78,7 @@ func TestTasksMaxAndNewPartitionsAndTopics(t *testing.T) {
 	via := r.start(3).workers[2]
 	r.awaitShares(via, 2, 2)
 
-	// What appears while the connector runs starts at its beginning, whatever start.from says.
+	// A partition that appears while the connector runs is read from its beginning, whatever start.from says.
 	r.update(via, "start.from", "latest")
 	r.load.sending.Lock()
 	r.must(r.kafka.Grow(t.Context(), r.topic, 6))
@@ -126,7 +126,7 @@ func TestRebalanceSpreadsHotPartitions(t *testing.T) {
 	if !slices.ContainsFunc(moves, func(m move) bool { return bursts[m.Partition] == 100 && m.To == r.workers[1].Addr }) {
 		t.Fatalf("the dry run gave %v, with %v hot", moves, hot)
 	}
-	if r.flows(); len(interrupted()) > 0 {
+	if r.awaitCaughtUp(); len(interrupted()) > 0 {
 		t.Fatalf("the dry run moved %v", interrupted())
 	}
 
@@ -140,13 +140,16 @@ func TestRebalanceSpreadsHotPartitions(t *testing.T) {
 		t.Fatalf("%v stay together: %v", hot, placed)
 	}
 	larger := slices.Max(slices.Collect(maps.Values(shares)))
-	testbed.Eventually(t, "the moves are made", func() bool { return maps.Equal(r.awaitShares(r.workers[0], larger, 4-larger), placed) })
+	testbed.Eventually(t, "the moves are made", func() bool {
+		return maps.Equal(r.awaitShares(r.workers[0], larger, 4-larger), placed)
+	})
 	r.verify()
 }
 
 func TestAConfigUpdateTakesEffectAtABatchBoundary(t *testing.T) {
 	r := newRig(t, 4).start(2)
-	r.db.Exec(fmt.Sprintf(createTable, "second", "MergeTree", plainWindow), fmt.Sprintf(createTable, "third", "MergeTree", plainWindow))
+	r.db.Exec(fmt.Sprintf(createTable, "second", "MergeTree", plainWindow),
+		fmt.Sprintf(createTable, "third", "MergeTree", plainWindow))
 	streamsIn := func(table string) []string {
 		return r.db.Lines("SELECT DISTINCT stream FROM " + table + " ORDER BY stream")
 	}
@@ -174,8 +177,11 @@ func TestAConfigUpdateTakesEffectAtABatchBoundary(t *testing.T) {
 	for _, count := range r.load.counts() {
 		total += count
 	}
-	testbed.Eventually(t, "the old topic goes on", func() bool { return r.rows()+r.db.Int("SELECT count() FROM second") >= total })
-	got := r.db.Lines(`SELECT count() = uniqExact(number) AND count() = max(number) + 1 AND maxIf(number, _table = 'events') < minIf(number, _table = 'second')
+	testbed.Eventually(t, "the old topic goes on", func() bool {
+		return r.rows()+r.db.Int("SELECT count() FROM second") >= total
+	})
+	got := r.db.Lines(`SELECT count() = uniqExact(number) AND count() = max(number) + 1 ` +
+		`AND maxIf(number, _table = 'events') < minIf(number, _table = 'second')
 		FROM merge(currentDatabase(), '^(events|second)$') GROUP BY stream`)
 	if strings.Join(got, "") != "1111" {
 		t.Errorf("whether each partition's rows are in one table up to a point, and then in the other: %v", got)

@@ -39,11 +39,13 @@ func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
 		links[i].Cut()
 		gate.Open()
 		rows := replicas[1-i].Int("SELECT count() FROM events")
-		testbed.Eventually(t, "the other replica takes rows", func() bool { return replicas[1-i].Int("SELECT count() FROM events") > rows })
+		testbed.Eventually(t, "the other replica takes rows", func() bool {
+			return replicas[1-i].Int("SELECT count() FROM events") > rows
+		})
 	}
 
 	r.load.stop()
-	r.flows()
+	r.awaitCaughtUp()
 	replicas.Sync()
 	r.verify()
 }
@@ -59,7 +61,7 @@ func TestLoadingGoesOnWhileAKilledReplicaStaysDown(t *testing.T) {
 	link.Cut()
 	r.config["clickhouse.url"] = r.inserts.URL + ",http://" + link.Addr
 	r.must(r.join().Create(t.Context(), r.name, r.config))
-	r.flows()
+	r.awaitCaughtUp()
 
 	// The unanswered block is then on the dead replica alone.
 	replicas[1].Exec("SYSTEM STOP FETCHES")
@@ -74,11 +76,11 @@ func TestLoadingGoesOnWhileAKilledReplicaStaysDown(t *testing.T) {
 	replicas[1].Exec("SYSTEM START FETCHES")
 	gate.Open()
 	r.db = replicas[1]
-	r.flows()
+	r.awaitCaughtUp()
 
 	r.must(servers[0].Restart(t.Context()))
 	r.load.stop()
-	r.flows()
+	r.awaitCaughtUp()
 	testbed.EventuallyNil(t, "the replicas agree", func() error {
 		return errors.Join(r.checkOn(replicas[0].Client, "events"), r.checkOn(replicas[1].Client, "events"))
 	})

@@ -27,7 +27,8 @@ func TestMain(m *testing.M) {
 
 // The block columns keep, through merges, the order in which rows arrived.
 const (
-	createTable = `CREATE TABLE %s (stream String, number Int64, _partition UInt32, _offset UInt64) ENGINE %s ORDER BY tuple()
+	createTable = `CREATE TABLE %s (stream String, number Int64, _partition UInt32, _offset UInt64) ` +
+		`ENGINE %s ORDER BY tuple()
 SETTINGS enable_block_number_column = 1, enable_block_offset_column = 1, %s`
 	plainWindow = "non_replicated_deduplication_window = 10000"
 	// foreign is the stream of rows that the tests insert themselves.
@@ -73,7 +74,9 @@ func newRigOn(t *testing.T, etcd *etcdtest.Cluster, kafka *kafkatest.Cluster, db
 // join starts a worker. Its id is its Addr.
 func (r *rig) join(flags ...string) *workertest.Worker {
 	r.t.Helper()
-	for name, value := range map[string]string{"--etcd": r.etcd.URLs(), "--cluster": r.name, "--kafka": r.kafka.Brokers()} {
+	for name, value := range map[string]string{
+		"--etcd": r.etcd.URLs(), "--cluster": r.name, "--kafka": r.kafka.Brokers(),
+	} {
 		if !slices.Contains(flags, name) {
 			flags = append(flags, name, value)
 		}
@@ -83,14 +86,14 @@ func (r *rig) join(flags ...string) *workertest.Worker {
 	return w
 }
 
-// start brings the cluster up to so many workers, creates the connector, and waits until it loads.
+// start brings the cluster up to the given number of workers, creates the connector, and waits until it loads.
 func (r *rig) start(workers int) *rig {
 	r.t.Helper()
 	for len(r.workers) < workers {
 		r.join()
 	}
 	r.must(r.workers[0].Create(r.t.Context(), r.name, r.config))
-	r.flows()
+	r.awaitCaughtUp()
 	return r
 }
 
@@ -99,9 +102,9 @@ func (r *rig) must(err error) {
 	testbed.Must(r.t, err)
 }
 
-func (r *rig) order(via *workertest.Worker, order string) {
+func (r *rig) command(via *workertest.Worker, command string) {
 	r.t.Helper()
-	r.must(via.Order(r.t.Context(), r.name, order))
+	r.must(via.Order(r.t.Context(), r.name, command))
 }
 
 func (r *rig) update(via *workertest.Worker, key, value string) {
@@ -126,8 +129,8 @@ func (r *rig) awaitState(via *workertest.Worker, state, trace string) {
 	})
 }
 
-// awaitShares waits until every partition runs, and the workers that have any have so many, the
-// largest share first. It returns each stream's worker.
+// awaitShares waits until every partition runs, and the workers that have partitions have the given numbers of them,
+// largest first. It returns each stream's worker.
 func (r *rig) awaitShares(via *workertest.Worker, want ...int) (placed map[string]string) {
 	r.t.Helper()
 	testbed.EventuallyNil(r.t, fmt.Sprint("the shares are ", want), func() error {
@@ -141,7 +144,8 @@ func (r *rig) awaitShares(via *workertest.Worker, want ...int) (placed map[strin
 			placed[streamName(p.Topic, p.Partition)] = p.Worker
 			shares[p.Worker]++
 		}
-		if got := slices.SortedFunc(maps.Values(shares), func(a, b int) int { return b - a }); err == nil && !slices.Equal(got, want) {
+		got := slices.SortedFunc(maps.Values(shares), func(a, b int) int { return b - a })
+		if err == nil && !slices.Equal(got, want) {
 			return fmt.Errorf("they are %v", shares)
 		}
 		return err
@@ -161,7 +165,7 @@ type workerView struct {
 	Partitions            int
 }
 
-// worker returns the zero view for one that is no member.
+// worker returns the zero view for a worker that is not a member.
 func (c clusterView) worker(w *workertest.Worker) workerView {
 	if i := slices.IndexFunc(c.Workers, func(v workerView) bool { return v.ID == w.Addr }); i >= 0 {
 		return c.Workers[i]
@@ -211,8 +215,8 @@ func queryMessages(ctx context.Context, server chtest.Client, sql string) (messa
 	return messages, err
 }
 
-// flows waits until the table has all that was produced before the call.
-func (r *rig) flows() {
+// awaitCaughtUp waits until the table has all that was produced before the call.
+func (r *rig) awaitCaughtUp() {
 	r.t.Helper()
 	r.must(r.awaitRows("events"))
 }
@@ -236,12 +240,13 @@ func (r *rig) awaitRows(table string) error {
 func (r *rig) verify() {
 	r.t.Helper()
 	r.load.stop()
-	r.flows()
+	r.awaitCaughtUp()
 	r.must(r.checkOn(r.db.Client, "events"))
 }
 
 func (r *rig) checkOn(server chtest.Client, table string) error {
-	rows, err := queryMessages(r.t.Context(), server, "SELECT stream, number FROM "+table+" WHERE stream != '"+foreign+"' ORDER BY _block_number, _block_offset")
+	rows, err := queryMessages(r.t.Context(), server,
+		"SELECT stream, number FROM "+table+" WHERE stream != '"+foreign+"' ORDER BY _block_number, _block_offset")
 	if err == nil {
 		err = r.load.check(rows)
 	}
@@ -251,8 +256,8 @@ func (r *rig) checkOn(server chtest.Client, table string) error {
 	return nil
 }
 
-// staysStill fails if a row lands while two more seconds' worth of messages arrive.
-func (r *rig) staysStill() {
+// checkNothingLands fails if a row lands while two more seconds' worth of messages arrive.
+func (r *rig) checkNothingLands() {
 	r.t.Helper()
 	first := streamName(r.topic, 0)
 	rows, until := r.rows(), r.load.counts()[first]+40*evenly(1)[0]

@@ -26,11 +26,11 @@ import (
 
 const (
 	suitePartitions = 9
-	// After so many faults all is mended, and every partition must catch up.
+	// After this many faults everything is repaired, and every partition must catch up.
 	faultsPerRound = 10
 )
 
-// A suite is a rig whose every server is its own, and can fail.
+// A suite is a rig that shares no server with other tests, so that any server can be made to fail.
 type suite struct {
 	*rig
 	brokers *kafkatest.Fake
@@ -38,7 +38,7 @@ type suite struct {
 	// servers are two replicas where the release has real ones. The first is the rig's own.
 	servers    []server
 	replicated bool
-	// addresses are the ways to the servers, and links each worker's ways to the members of etcd.
+	// addresses are the proxies to the servers, and links are each worker's proxies to the members of etcd.
 	addresses []*testbed.Proxy
 	links     map[*workertest.Worker][]*testbed.Proxy
 
@@ -73,13 +73,13 @@ func TestFaults(t *testing.T) {
 	var deck []int
 	var running sync.WaitGroup
 	defer running.Wait()
-	// Faults overlap unless they need the same thing.
+	// Faults run at the same time, unless they need the same thing for themselves.
 	inUse := map[string]chan struct{}{}
 	for n := 1; n <= count && !t.Failed(); n++ {
 		if len(deck) == 0 {
 			deck = dice.Perm(len(faults))
 		}
-		f, roll := faults[deck[0]], roll{s.workers[dice.IntN(len(s.workers))], rand.New(rand.NewPCG(dice.Uint64(), 0))}
+		f, roll := faults[deck[0]], faultRand{s.workers[dice.IntN(len(s.workers))], rand.New(rand.NewPCG(dice.Uint64(), 0))}
 		deck = deck[1:]
 		done := make(chan struct{})
 		for _, need := range f.needs {
@@ -104,20 +104,22 @@ func TestFaults(t *testing.T) {
 		time.Sleep(time.Duration(dice.IntN(800)) * time.Millisecond)
 		if n%faultsPerRound == 0 {
 			running.Wait()
-			s.flows()
+			s.awaitCaughtUp()
 		}
 	}
 	running.Wait()
-	s.must(s.outcome())
+	s.must(s.checkTables())
 	stopOperating()
-	t.Logf("%d rows in %d inserts, of which %d were made to go wrong; servers: %d; replicated: %t; batches in doubt: %d; gaps: %d",
-		s.rows(), s.sum((*chtest.Proxy).Inserts), s.sum((*chtest.Proxy).Faulted), len(s.servers), s.replicated, s.resolved, s.skipped)
+	t.Logf("%d rows in %d inserts, of which %d were made to go wrong; servers: %d; replicated: %t; "+
+		"batches in doubt: %d; gaps: %d",
+		s.rows(), s.sum((*chtest.Proxy).Inserts), s.sum((*chtest.Proxy).Faulted), len(s.servers), s.replicated,
+		s.resolved, s.skipped)
 }
 
 func TestTheSuiteFailsWithoutTokens(t *testing.T) {
 	t.Parallel()
 	s := newSuite(t)
-	// A table that shows which records it has could do without them.
+	// A table that shows which records it has would not need tokens.
 	s.must(s.sql("ALTER TABLE events DROP COLUMN _partition, DROP COLUMN _offset"))
 	for _, server := range s.servers {
 		server.inserts.Strip("insert_deduplication_token")
@@ -132,13 +134,13 @@ func TestTheSuiteFailsWithoutTokens(t *testing.T) {
 	}
 	s.hangUp()
 	gate.Open()
-	if err := s.outcome(); !errors.Is(err, errDoubled) {
+	if err := s.checkTables(); !errors.Is(err, errDoubled) {
 		t.Fatalf("got %v, want a doubled row", err)
 	}
 }
 
-// outcome ends the load, and checks every table on every server.
-func (s *suite) outcome() error {
+// checkTables ends the load, and checks every table on every server.
+func (s *suite) checkTables() error {
 	s.load.stop()
 	for _, table := range suiteTables {
 		if err := s.awaitRows(table); err != nil {
@@ -163,7 +165,8 @@ func (s *suite) syncReplica(ctx context.Context, server server) error {
 	if len(s.servers) == 1 {
 		return nil
 	}
-	return server.Run(ctx, "SYSTEM SYNC REPLICA "+s.db.Name+".events LIGHTWEIGHT", "SYSTEM SYNC REPLICA "+s.db.Name+".copies LIGHTWEIGHT")
+	return server.Run(ctx, "SYSTEM SYNC REPLICA "+s.db.Name+".events LIGHTWEIGHT",
+		"SYSTEM SYNC REPLICA "+s.db.Name+".copies LIGHTWEIGHT")
 }
 
 func (s *suite) sum(count func(*chtest.Proxy) int) (sum int) {
@@ -193,7 +196,9 @@ func newSuite(t *testing.T) *suite {
 	if (chtest.Replicas{db}).CanFetch() {
 		second := chtest.NewReplica(t, chtest.Options{})
 		s.must(second.Run(t.Context(), "CREATE DATABASE "+db.Name))
-		s.servers = append(s.servers, server{second.Process, chtest.Client{URL: second.URL, Database: db.Name}, chtest.NewProxy(t, second.URL)})
+		s.servers = append(s.servers, server{
+			second.Process, chtest.Client{URL: second.URL, Database: db.Name}, chtest.NewProxy(t, second.URL),
+		})
 	}
 	s.createTables()
 
@@ -222,14 +227,16 @@ func (s *suite) createTables() {
 	if s.replicated {
 		// Tokens that have left the window are removed by a clean-up, which by default can take minutes to come.
 		engine = chtest.Replicated
-		settings = "replicated_deduplication_window = 10000, cleanup_delay_period = 1, max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0"
+		settings = "replicated_deduplication_window = 10000, cleanup_delay_period = 1, max_cleanup_delay_period = 1, " +
+			"cleanup_delay_period_random_add = 0"
 	}
 	const origin = "_partition UInt32, _offset UInt64"
 	// Before 25.5, a view's tokens hold its UUID.
 	viewID := s.db.Text("SELECT generateUUIDv4()")
 	for _, server := range s.servers {
 		s.must(server.Run(s.t.Context(),
-			strings.Replace(fmt.Sprintf(createTable, "events", engine, settings), origin, origin+", noise UInt64 MATERIALIZED rand64()", 1),
+			strings.Replace(fmt.Sprintf(createTable, "events", engine, settings), origin,
+				origin+", noise UInt64 MATERIALIZED rand64()", 1),
 			strings.Replace(fmt.Sprintf(createTable, "copies", engine, settings), ", "+origin, "", 1),
 			"CREATE MATERIALIZED VIEW copying UUID '"+viewID+"' TO copies AS SELECT stream, number FROM events"))
 	}
@@ -238,14 +245,14 @@ func (s *suite) createTables() {
 // begin creates the connector, and waits until it loads.
 func (s *suite) begin() {
 	s.must(s.call(http.MethodPut, "/config", s.config))
-	s.flows()
+	s.awaitCaughtUp()
 }
 
-// ask tries one worker after another until one does what is asked.
-func (s *suite) ask(try func(context.Context, *workertest.Worker) error) error {
+// onAnyWorker tries a request on one worker after another, until it succeeds on one.
+func (s *suite) onAnyWorker(try func(context.Context, *workertest.Worker) error) error {
 	turn := 0
 	return testbed.Poll(s.t.Context(), func(ctx context.Context) error {
-		// Patience grows, so that a frozen worker costs little and a slow machine still gets an answer.
+		// The timeout grows, so that a frozen worker costs little time and a slow machine still gets an answer.
 		turn++
 		ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(turn*turn)*100*time.Millisecond)
 		defer cancel()
@@ -253,15 +260,15 @@ func (s *suite) ask(try func(context.Context, *workertest.Worker) error) error {
 	})
 }
 
-// call takes a path under the connector's.
+// call requests a path under the connector's own.
 func (s *suite) call(method, path string, body any) error {
-	return s.ask(func(ctx context.Context, w *workertest.Worker) error {
+	return s.onAnyWorker(func(ctx context.Context, w *workertest.Worker) error {
 		return w.Call(ctx, method, "/connectors/"+s.name+path, body, nil)
 	})
 }
 
 func (s *suite) awaitCluster(holds func(clusterView) bool) error {
-	return s.ask(func(ctx context.Context, w *workertest.Worker) error {
+	return s.onAnyWorker(func(ctx context.Context, w *workertest.Worker) error {
 		view, err := viewOf(ctx, w)
 		if err == nil && (view.Error != "" || !holds(view)) {
 			return fmt.Errorf("the cluster is %+v", view)

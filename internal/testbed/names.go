@@ -19,7 +19,7 @@ const firstPort, portCount = 21000, 10000
 var (
 	portsTried atomic.Int64
 
-	// A process claims a port by locking that byte of this file, until it ends.
+	// A process claims a port by locking the byte at that offset in this file. The lock lasts until the process ends.
 	portClaims = sync.OnceValues(func() (*os.File, error) {
 		name := filepath.Join(os.TempDir(), fmt.Sprintf("millrace-ports-%d.lock", os.Getuid()))
 		return os.OpenFile(name, os.O_CREATE|os.O_RDWR|syscall.O_NOFOLLOW, 0o600)
@@ -38,7 +38,8 @@ func FreePorts(n int) ([]int, error) {
 		if tried > portCount {
 			return nil, errors.New("the test bed has run out of free ports")
 		}
-		// Starting points differ so that a stray client of an earlier run meets no server of this one.
+		// Each run starts its search at another port, so that a client left over from an earlier run does not reach a
+		// server of this one.
 		port := firstPort + (os.Getpid()*97+tried)%portCount
 		claim := syscall.Flock_t{Type: syscall.F_WRLCK, Start: int64(port), Len: 1}
 		if syscall.FcntlFlock(claims.Fd(), syscall.F_SETLK, &claim) != nil {
@@ -51,8 +52,8 @@ func FreePorts(n int) ([]int, error) {
 	return ports, nil
 }
 
-// canBind does not listen: a child that is being started shares our sockets for a moment, and a
-// listening one would keep the port from its server.
+// canBind checks a port without listening on it. A child that is being started shares this process's sockets for a
+// moment, and a listening socket would then keep the port from the server that is meant to get it.
 func canBind(port int) bool {
 	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {

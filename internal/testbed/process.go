@@ -106,7 +106,7 @@ func (p *Process) Kill() {
 	}
 }
 
-// Stop sends SIGTERM and is Wait.
+// Stop sends SIGTERM and then calls Wait.
 func (p *Process) Stop() error {
 	p.Signal(syscall.SIGTERM)
 	return p.Wait()
@@ -189,8 +189,9 @@ func (p *Process) CloseAfter(t testing.TB) {
 
 const roleVariable, inputVariable = "MILLRACE_TESTBED_ROLE", "MILLRACE_TESTBED_INPUT"
 
-// Role lets a copy of this program run a server that is a library. Call it while initialising a
-// package: in such a copy it runs serve and exits. Elsewhere it returns a maker of the copy's Command.
+// Role runs a server that is only a library in a child process, which is a copy of this program. Call it while
+// initialising a package. In the child it runs serve and exits. In the parent it returns a function that makes the
+// child's Command.
 func Role[Input any](name string, serve func(Input) error) func(Input) (Command, error) {
 	if os.Getenv(roleVariable) == name {
 		var input Input

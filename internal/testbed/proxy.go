@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"millrace/internal/retry"
 )
 
 // Proxy forwards TCP connections, and lets a test disturb them.
@@ -77,7 +79,7 @@ func (p *Proxy) Cut() {
 // Silence keeps connections open but passes nothing on until Restore, like a network that drops packets.
 func (p *Proxy) Silence() { p.silent.Store(true) }
 
-// Delay makes all data arrive so much later, in each direction, until Restore.
+// Delay makes all data arrive later by a duration, in each direction, until Restore.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Restore ends Cut, Silence and Delay.
@@ -113,10 +115,10 @@ func (p *Proxy) forward(client net.Conn, target string) {
 	<-ctx.Done()
 }
 
-// packetsUnderWay lets a delay cost time but no bandwidth.
+// packetsUnderWay is how many packets may be delayed at once. It is large so that a delay does not limit bandwidth.
 const packetsUnderWay = 1024
 
-// A packet without data says that its sender has closed: that news travels no faster than data.
+// A packet without data means that its sender has closed the connection. The close is delayed like any data.
 type packet struct {
 	buffer *[64 << 10]byte
 	size   int
@@ -141,10 +143,7 @@ func (p *Proxy) receive(ctx context.Context, from net.Conn, line chan<- packet) 
 func (p *Proxy) deliver(ctx context.Context, line <-chan packet, to net.Conn) {
 	for next := range line {
 		for ctx.Err() == nil && (p.silent.Load() || time.Until(next.due) > 0) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(max(time.Until(next.due), time.Millisecond)):
-			}
+			_ = retry.Sleep(ctx, max(time.Until(next.due), time.Millisecond)) // The loop's condition checks ctx.
 		}
 		if ctx.Err() != nil || next.size == 0 {
 			return

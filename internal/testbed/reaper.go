@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// A reaper is two shells that wait on a pipe from this process, which closes even after kill -9.
-// Then one kills the process group that all children join, and the other removes their files.
+// A reaper cleans up when this process ends, even by kill -9. It is two shells that wait for a pipe from this process
+// to close. One then kills the process group that all children join, and the other removes their files.
 type reaper struct {
 	dir             string
 	alive           *os.File
@@ -37,7 +37,7 @@ var theReaper = sync.OnceValues(func() (*reaper, error) {
 		dir:    dir,
 		alive:  alive,
 		killer: shell("kill -s KILL 0"),
-		// The second pass takes what a dying child wrote during the first.
+		// The files are removed twice, because a dying child may write more during the first pass.
 		sweeper: shell(`rm -rf "$1"; sleep 0.2; rm -rf "$1"`),
 	}
 	return r, errors.Join(r.killer.Start(), r.sweeper.Start())

@@ -7,24 +7,25 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"millrace/internal/retry"
 )
 
-// Patience bounds every wait. It is long because only a failing test waits it out.
+// Patience limits every wait. It can be long, because only a failing test waits until it ends.
 const Patience = 90 * time.Second
 
-// Poll calls check until it returns nil. When ctx or Patience ends first, it gives check's last error.
+// Poll calls check until it returns nil. If ctx ends or the wait times out first, it returns check's last error.
 func Poll(ctx context.Context, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	backoff := retry.Backoff{First: 5 * time.Millisecond, Max: 100 * time.Millisecond}
+	for failures := 0; ; failures++ {
 		err := check(ctx)
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, backoff.Delay(failures)) != nil {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(pause):
 		}
 	}
 }
@@ -43,7 +44,7 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 // EventuallyNil is Eventually for a check that can say what is still wrong.
 func EventuallyNil(t testing.TB, what string, check func() error) {
 	t.Helper()
-	// Not the test's context: that has ended by the time clean-up functions run.
+	// This cannot use the test's context, which has ended by the time clean-up functions run.
 	if err := Poll(context.Background(), func(context.Context) error { return check() }); err != nil {
 		t.Fatalf("waiting until %s: %v", what, err)
 	}

@@ -8,7 +8,8 @@ import (
 )
 
 func TestProtobufConverterOptions(t *testing.T) {
-	base := official("value.converter", "io.confluent.connect.protobuf.ProtobufConverter", "value.converter.schema.registry.url", "http://127.0.0.1:8081")
+	base := official("value.converter", "io.confluent.connect.protobuf.ProtobufConverter",
+		"value.converter.schema.registry.url", "http://127.0.0.1:8081")
 	for _, c := range []struct {
 		keys        []string
 		oneofs      string
@@ -16,16 +17,30 @@ func TestProtobufConverterOptions(t *testing.T) {
 	}{
 		{nil, "indexed", false},
 		{[]string{"value.converter.generate.index.for.unions", "false"}, "named", false},
-		{[]string{"value.converter.flatten.unions", "TRUE", "value.converter.generate.index.for.unions", "false"}, "flat", false},
-		{[]string{"value.converter.optional.for.nullables", "true", "value.converter.wrapper.for.raw.primitives", "false"}, "indexed", true},
+		{
+			[]string{
+				"value.converter.flatten.unions", "TRUE", "value.converter.generate.index.for.unions", "false",
+			}, "flat", false,
+		},
+		{
+			[]string{
+				"value.converter.optional.for.nullables", "true", "value.converter.wrapper.for.raw.primitives", "false",
+			}, "indexed", true,
+		},
 		{[]string{"format.oneof", "flat"}, "flat", false},
-		{[]string{"value.converter", "io.confluent.connect.avro.AvroConverter", "value.converter.flatten.unions", "true"}, "", false},
+		{
+			[]string{
+				"value.converter", "io.confluent.connect.avro.AvroConverter", "value.converter.flatten.unions", "true",
+			}, "", false,
+		},
 	} {
-		if got := mt.Parse(t, mt.Worker, mt.With(base, c.keys...)).Mapping; got.Oneofs != c.oneofs || got.KeepWrapper != c.keepWrapper {
+		got := mt.Parse(t, mt.Worker, mt.With(base, c.keys...)).Mapping
+		if got.Oneofs != c.oneofs || got.KeepWrapper != c.keepWrapper {
 			t.Errorf("%v: got oneofs %q and KeepWrapper %v", c.keys, got.Oneofs, got.KeepWrapper)
 		}
 	}
-	if _, problems := mt.Worker.Parse(mt.With(base, "value.converter.flatten.unions", "maybe")); len(problems) != 1 || !strings.Contains(problems.Err().Error(), "flatten.unions") {
+	_, problems := mt.Worker.Parse(mt.With(base, "value.converter.flatten.unions", "maybe"))
+	if len(problems) != 1 || !strings.Contains(problems.Err().Error(), "flatten.unions") {
 		t.Errorf("got %v", problems)
 	}
 }

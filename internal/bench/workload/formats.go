@@ -46,8 +46,9 @@ func recoded(name string, config map[string]string, encode func(event) []byte) W
 	return w
 }
 
-// avroSchema is that of the id 1.
-const avroSchema = `{"type":"record","name":"Event","fields":[{"name":"event_id","type":{"type":"string","logicalType":"uuid"}},
+// avroSchema is the schema that the registry holds under the id 1.
+const avroSchema = `{"type":"record","name":"Event","fields":[` +
+	`{"name":"event_id","type":{"type":"string","logicalType":"uuid"}},
 {"name":"tenant","type":"string"},{"name":"name","type":"string"},{"name":"properties","type":"string"},
 {"name":"value","type":"float"},{"name":"ts","type":{"type":"long","logicalType":"timestamp-millis"}}]}`
 
@@ -87,8 +88,11 @@ func Protobuf() Workload {
 
 // CSV is Telemetry with a line in each message.
 func CSV() Workload {
-	w := recoded("csv", map[string]string{"format": "csv", "format.columns": "event_id,tenant,name,properties,value,ts"}, func(e event) []byte {
-		return fmt.Appendf(nil, `%s,%s,%s,"%s",%.2f,%s`, e.ID, e.Tenant, e.Name, strings.ReplaceAll(e.Properties, `"`, `""`), e.Value, e.Time)
+	w := recoded("csv", map[string]string{
+		"format": "csv", "format.columns": "event_id,tenant,name,properties,value,ts",
+	}, func(e event) []byte {
+		return fmt.Appendf(nil, `%s,%s,%s,"%s",%.2f,%s`, e.ID, e.Tenant, e.Name,
+			strings.ReplaceAll(e.Properties, `"`, `""`), e.Value, e.Time)
 	})
 	w.Peer.Format = "CSV"
 	return w

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Large returns the variants whose messages take far more memory than their bytes. What counts in
-// them is the worker's peak.
+// Large returns the variants whose messages need far more memory than their own size. They measure the worker's peak
+// memory.
 func Large() []Workload {
 	small := func(change func(*Workload)) func(*Workload) {
 		return func(w *Workload) {
@@ -44,11 +44,13 @@ func Large() []Workload {
 	}
 }
 
-// longArrays has so many messages of one row, each with an array of digits.
+// longArrays has the given number of messages. Each is one row with an array of digits.
 func longArrays(length, messages int) func(*Workload) {
 	return func(w *Workload) {
 		w.Rows, w.Columns, w.Layout, w.Proof = messages, "id UInt32, numbers Array(UInt64)", "ORDER BY id", "length(numbers)"
-		w.Producer = []kgo.Opt{kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(int32(3 * length))}
+		w.Producer = []kgo.Opt{
+			kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(int32(3 * length)),
+		}
 		w.generate = func(i int, _ *rand.Rand) ([]byte, uint64) {
 			return fmt.Appendf(nil, `{"id":%d,"numbers":[%s1]}`, i, strings.Repeat("7,", length-1)), uint64(length)
 		}
@@ -63,7 +65,11 @@ func sparseRows(w *Workload) {
 	for c := range columns {
 		columns[c] = "`" + name(c) + "` UInt64"
 	}
-	w.Rows, w.Pack, w.Columns, w.Layout, w.Proof = 16*105_000, 105_000, strings.Join(columns, ", "), "ORDER BY tuple()", "aa"
+	w.Rows = 16 * 105_000
+	w.Pack = 105_000
+	w.Columns = strings.Join(columns, ", ")
+	w.Layout = "ORDER BY tuple()"
+	w.Proof = "aa"
 	w.Producer = []kgo.Opt{kgo.ProducerBatchMaxBytes(1 << 20)}
 	w.generate = func(i int, _ *rand.Rand) (message []byte, proof uint64) {
 		if i%n == 0 {
@@ -73,7 +79,7 @@ func sparseRows(w *Workload) {
 	}
 }
 
-// longStrings has so many messages of one row, each with a text of so many bytes that has escapes.
+// longStrings has the given number of messages. Each is one row with a text of the given size that has escapes.
 func longStrings(size, messages int, codec kgo.CompressionCodec) func(*Workload) {
 	return func(w *Workload) {
 		const line = `0123456789abcd\n`
@@ -81,7 +87,8 @@ func longStrings(size, messages int, codec kgo.CompressionCodec) func(*Workload)
 		w.Producer = []kgo.Opt{kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(int32(size + 1024))}
 		w.generate = func(i int, _ *rand.Rand) ([]byte, uint64) {
 			lines := size / len(line)
-			return fmt.Appendf(nil, `{"id":%d,"text":"%s"}`, i, bytes.Repeat([]byte(line), lines)), uint64(lines * (len(line) - 1))
+			return fmt.Appendf(nil, `{"id":%d,"text":"%s"}`, i,
+				bytes.Repeat([]byte(line), lines)), uint64(lines * (len(line) - 1))
 		}
 	}
 }

@@ -17,7 +17,8 @@ func Telemetry() Workload {
 		Peer:    Peer{Format: "JSONEachRow", Columns: columns, Select: "*"},
 		Proof:   "length(properties) + toUInt64(round(value * 100)) + toUnixTimestamp64Milli(ts)",
 		generate: func(i int, r *rand.Rand) ([]byte, uint64) {
-			properties := fmt.Sprintf(`{"path":"/api/v2/invoices/%06d","status":%d,"region":"%s","session":"%016x","latency_ms":%d}`,
+			properties := fmt.Sprintf(`{"path":"/api/v2/invoices/%06d","status":%d,"region":"%s","session":"%016x",`+
+				`"latency_ms":%d}`,
 				r.IntN(1e6), 200+100*r.IntN(4), pick(r, regions), r.Uint64(), r.IntN(1000))
 			cents, at := r.IntN(100_000), eventTime(i, r)
 			message := fmt.Appendf(nil,
@@ -29,5 +30,6 @@ func Telemetry() Workload {
 }
 
 func randomUUID(r *rand.Rand) string {
-	return fmt.Sprintf("%08x-%04x-4%03x-%04x-%012x", r.Uint32(), r.IntN(1<<16), r.IntN(1<<12), 0x8000+r.IntN(1<<14), r.Int64N(1<<48))
+	return fmt.Sprintf("%08x-%04x-4%03x-%04x-%012x", r.Uint32(), r.IntN(1<<16), r.IntN(1<<12),
+		0x8000+r.IntN(1<<14), r.Int64N(1<<48))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Variants returns Telemetry, named "plain", and then the same with one thing changed. They have no
-// peer: each is compared with the first.
+// Variants returns Telemetry under the name "plain", and then copies of it with one thing changed. Each is compared
+// with the first, and not with the Kafka engine.
 func Variants() []Workload {
 	codec := func(c kgo.CompressionCodec) func(*Workload) {
 		return func(w *Workload) { w.Producer = []kgo.Opt{kgo.ProducerBatchCompression(c)} }
@@ -25,7 +25,10 @@ func Variants() []Workload {
 		variant("2000-partitions", func(w *Workload) { w.Partitions = 2000 }),
 		variant("100-connectors", func(w *Workload) { w.Connectors, w.Partitions = 100, 1 }),
 		variant("50-tables", routed),
-		variant("1MiB-messages", func(w *Workload) { w.Pack, w.Producer = 3700, []kgo.Opt{kgo.ProducerBatchMaxBytes(2 << 20)} }),
+		variant("1MiB-messages", func(w *Workload) {
+			w.Pack = 3700
+			w.Producer = []kgo.Opt{kgo.ProducerBatchMaxBytes(2 << 20)}
+		}),
 		variant("single-records", func(w *Workload) { w.Producer = []kgo.Opt{kgo.ProducerBatchMaxBytes(512)} }),
 		variant("uncompressed", codec(kgo.NoCompression())),
 		variant("gzip", codec(kgo.GzipCompression())),
@@ -37,7 +40,7 @@ func Variants() []Workload {
 		variant("500-columns", manyColumns),
 		variant("shuffled", shuffled),
 		variant("nested", nested),
-		// The proxies take CPU too, so this is what the next two are to be held against.
+		// The proxies take CPU too, so the next two variants should be compared with this one.
 		variant("proxied", func(w *Workload) { w.Network = &Network{} }),
 		variant("tls", func(w *Workload) { w.Network = &Network{TLS: true} }),
 		variant("20ms", func(w *Workload) { w.Network = &Network{RoundTrip: 20 * time.Millisecond} }),
@@ -79,7 +82,8 @@ func paths(w *Workload) {
 func changes(w *Workload) {
 	w.Columns, w.Config["envelope"] = w.Columns+", _deleted UInt8", "debezium"
 	w.wrap(func(i int) string {
-		return fmt.Sprintf(`{"op":"c","ts_ms":%d,"source":{"db":"app","table":"events","lsn":%d},"before":null,"after":`, 1_775_000_000_000+i, 8*i)
+		return fmt.Sprintf(`{"op":"c","ts_ms":%d,"source":{"db":"app","table":"events","lsn":%d},"before":null,"after":`,
+			1_775_000_000_000+i, 8*i)
 	}, "}")
 }
 
@@ -126,7 +130,9 @@ func nested(w *Workload) {
 	w.generate = func(i int, r *rand.Rand) ([]byte, uint64) {
 		message, _ := generate(i, r)
 		a, b, status, session := r.IntN(1000), r.IntN(1000), 200+100*r.IntN(4), fmt.Sprintf("%x", r.Uint64())
-		return fmt.Appendf(nil, `%s"items":[%d,%d],"labels":{"from":"%s","session":"%s"},"request":{"path":"/v2/%06d","status":%d,"hops":["edge","api"]}%s`,
+		return fmt.Appendf(nil,
+			`%s"items":[%d,%d],"labels":{"from":"%s","session":"%s"},"request":{"path":"/v2/%06d","status":%d,`+
+				`"hops":["edge","api"]}%s`,
 			message[:bytes.Index(message, []byte(`"properties"`))], a, b, pick(r, eventNames), session, r.IntN(1e6), status,
 			message[bytes.Index(message, []byte(`,"value"`)):]), uint64(a + b + len(session) + status + 2)
 	}

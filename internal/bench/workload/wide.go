@@ -54,7 +54,8 @@ func Wide() Workload {
 
 func wideFields() []field {
 	type generator = func(*rand.Rand) string
-	words := strings.Fields("order basket delivery payment discount Größe café 東京 доставка envío 配送 📦 window garden summer travel")
+	words := strings.Fields("order basket delivery payment discount Größe café 東京 доставка envío 配送 📦 window " +
+		"garden summer travel")
 	integer := func(below int) generator {
 		return func(r *rand.Rand) string { return strconv.Itoa(r.IntN(below)) }
 	}

@@ -23,7 +23,7 @@ type Workload struct {
 	// Proof is a SQL expression whose sum over the table must be that of the messages' proofs.
 	Proof string
 
-	// The rest is for variants, and zero for the usual.
+	// The other fields are for variants. Their zero values give the usual setup.
 	Partitions int       // of each topic
 	Connectors int       // each with a topic of its own
 	Tables     int       // t0, t1 and so on, which the messages choose from

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"millrace/internal/retry"
 )
 
 // cached returns the path of a file or folder in the user's cache, which fetch makes on first use.
@@ -26,10 +28,8 @@ func cached(ctx context.Context, name string, fetch func(target string) error) (
 	}
 	defer lock.Close()
 	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
-		select {
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case <-time.After(50 * time.Millisecond):
+		if err := retry.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return "", err
 		}
 	}
 	target := filepath.Join(cache, name)

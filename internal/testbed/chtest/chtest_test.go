@@ -18,8 +18,10 @@ const createEvents = "CREATE TABLE events (id UInt64) ENGINE MergeTree ORDER BY 
 
 func TestRestartKeepsDataAndConfig(t *testing.T) {
 	s := New(t, Options{
-		Config: `<remote_servers><one><shard><replica><host>127.0.0.1</host><port>{tcp_port}</port></replica></shard></one></remote_servers>`,
-		Users:  `<reader><password>pw</password><profile>default</profile><grants><query>GRANT SELECT ON *.*</query></grants></reader>`,
+		Config: `<remote_servers><one><shard>` +
+			`<replica><host>127.0.0.1</host><port>{tcp_port}</port></replica></shard></one></remote_servers>`,
+		Users: `<reader><password>pw</password><profile>default</profile><grants><query>GRANT SELECT ON ` +
+			`*.*</query></grants></reader>`,
 	})
 	db := s.NewDB(t)
 	db.Exec(createEvents, "INSERT INTO events VALUES (1)")
@@ -35,7 +37,8 @@ func TestRestartKeepsDataAndConfig(t *testing.T) {
 		t.Errorf("the ids add up to %d, want 3", n)
 	}
 	reader := Client{URL: strings.Replace(s.URL, "//", "//reader:pw@", 1), Database: db.Name}
-	if _, err := reader.Query(t.Context(), "DROP TABLE events"); err == nil || !strings.Contains(err.Error(), "ACCESS_DENIED") {
+	if _, err := reader.Query(t.Context(), "DROP TABLE events"); err == nil ||
+		!strings.Contains(err.Error(), "ACCESS_DENIED") {
 		t.Errorf("a reader's DROP gave %v", err)
 	}
 }
@@ -135,8 +138,10 @@ func TestAnotherBuildIsRefused(t *testing.T) {
 	testbed.Must(t, err)
 	deflated := gzip.NewWriter(archive)
 	files := tar.NewWriter(deflated)
-	testbed.Must(t, errors.Join(files.WriteHeader(&tar.Header{Name: "package/libchdb.so"}), files.Close(), deflated.Close(), archive.Close()))
-	if err := unpack(archive.Name(), archive.Name()+".so"); err == nil || !strings.Contains(err.Error(), "not the pinned") {
+	testbed.Must(t, errors.Join(files.WriteHeader(&tar.Header{Name: "package/libchdb.so"}), files.Close(),
+		deflated.Close(), archive.Close()))
+	if err := unpack(archive.Name(), archive.Name()+".so"); err == nil ||
+		!strings.Contains(err.Error(), "not the pinned") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -65,7 +65,8 @@ func engineLibrary(ctx context.Context, progress io.Writer) (string, error) {
 
 func fetchEngine(ctx context.Context, library string, progress io.Writer) error {
 	if platform := runtime.GOOS + "/" + runtime.GOARCH; platform != enginePlatform {
-		return fmt.Errorf("ClickHouse is fetched only for %s: on %s, put a clickhouse binary on PATH", enginePlatform, platform)
+		return fmt.Errorf("ClickHouse is fetched only for %s: on %s, put a clickhouse binary on PATH",
+			enginePlatform, platform)
 	}
 	if _, err := exec.LookPath("npm"); err != nil {
 		return errors.New("no ClickHouse: put a clickhouse binary on PATH, or install npm so that one can be fetched")

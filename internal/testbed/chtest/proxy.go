@@ -22,7 +22,7 @@ import (
 // Always makes a fault last until Heal.
 const Always = -1
 
-// A Fault handles an insert. The server is there to pass it on to, or not.
+// A Fault handles an insert in place of the server. It may pass the insert on to the server that it is given.
 type Fault func(w http.ResponseWriter, r *http.Request, server http.Handler)
 
 // Proxy stands in front of a server's HTTP port and makes inserts go wrong. Other queries pass.

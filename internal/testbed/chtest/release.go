@@ -33,7 +33,8 @@ func chosenBuild() (build, error) {
 	case wheels[release] != nil:
 		return build{wheel: wheels[release]}, nil
 	default:
-		return build{}, fmt.Errorf("%s is %q: use 24.8, 25.8 or %s, or leave it unset", releaseVariable, release, engineRelease)
+		return build{}, fmt.Errorf("%s is %q: use 24.8, 25.8 or %s, or leave it unset", releaseVariable,
+			release, engineRelease)
 	}
 }
 
@@ -63,8 +64,8 @@ func yearAndMonth(t testing.TB, version string) []int {
 	return []int{year, month}
 }
 
-// AnyType returns the same database for statements that name a type which the release has, but keeps
-// behind a setting. The server's other clients do not get these settings.
+// AnyType returns the same database with the settings that allow experimental column types, for statements that name
+// such a type. The server's other clients do not get these settings.
 func (db *DB) AnyType() *DB {
 	db.t.Helper()
 	lenient := *db

@@ -105,7 +105,9 @@ func newReplicas(t testing.TB, n int) Replicas {
 	return replicas
 }
 
-var sharedReplicas = [...]func() (*Server, error){sync.OnceValues(startSharedReplica), sync.OnceValues(startSharedReplica)}
+var sharedReplicas = [...]func() (*Server, error){
+	sync.OnceValues(startSharedReplica), sync.OnceValues(startSharedReplica),
+}
 
 func startSharedReplica() (*Server, error) { return startReplica(context.Background(), Options{}) }
 

@@ -31,7 +31,8 @@ func NewRestartable(t testing.TB) (s *Server, replicated bool) {
 	s = &Server{Client: Client{URL: "http://" + testbed.Addr(ports[0])}, TCPPort: ports[1]}
 	s.Process, err = testbed.Start(t.Context(), testbed.Command{
 		Name: "ClickHouse", Path: launcher[0], Dir: dir,
-		Args:  append(launcher[1:], "--dir", dir, "--http-port", strconv.Itoa(ports[0]), "--tcp-port", strconv.Itoa(ports[1])),
+		Args: append(launcher[1:], "--dir", dir, "--http-port", strconv.Itoa(ports[0]),
+			"--tcp-port", strconv.Itoa(ports[1])),
 		Ready: func(ctx context.Context) error { return s.Run(ctx, "SELECT 1") },
 	})
 	testbed.Must(t, err)
@@ -54,7 +55,7 @@ func NewReplica(t testing.TB, options Options) *Server {
 	return s
 }
 
-// NewRestartableReplicas starts two of NewReplica, and makes one database on both.
+// NewRestartableReplicas starts two servers as NewReplica does, and makes one database on both.
 func NewRestartableReplicas(t testing.TB, options Options) ([]*Server, Replicas) {
 	t.Helper()
 	name := testbed.Unique("test")

@@ -54,7 +54,8 @@ const usersXML = `<clickhouse>
 <profiles><default/>%s</profiles>
 <quotas><default/></quotas>
 <users>
-<default><password/><profile>default</profile><networks><ip>127.0.0.1</ip></networks><access_management>1</access_management></default>
+<default><password/><profile>default</profile><networks><ip>127.0.0.1</ip></networks>
+<access_management>1</access_management></default>
 %s
 </users>
 </clickhouse>`
@@ -148,7 +149,7 @@ func Shared(t testing.TB) *Server {
 	return s
 }
 
-// NewDB makes a database on this server. It goes when the server does.
+// NewDB makes a database on this server. It is removed together with the server.
 func (s *Server) NewDB(t testing.TB) *DB {
 	t.Helper()
 	return createDB(t, s.URL, testbed.Unique("test"))

@@ -14,7 +14,7 @@ import (
 	"millrace/internal/testbed"
 )
 
-// Window ends a CREATE TABLE so that a plain MergeTree deduplicates.
+// Window is the clause at the end of a CREATE TABLE that makes a plain MergeTree deduplicate inserts.
 const Window = "SETTINGS non_replicated_deduplication_window = 10000"
 
 // Client runs SQL over HTTP. It shares no code with the product, so it can check the product.
@@ -24,8 +24,8 @@ type Client struct {
 	Settings url.Values // optional
 }
 
-// Query runs one statement. The reply is unescaped tab-separated text, unless the statement names
-// a format, without its last newline.
+// Query runs one statement, and returns the reply without its last newline. Unless the statement names a format, the
+// reply is tab-separated text without escapes.
 func (c Client) Query(ctx context.Context, sql string) (string, error) {
 	params := url.Values{"default_format": {"TabSeparatedRaw"}, "wait_end_of_query": {"1"}, "async_insert": {"0"}}
 	maps.Copy(params, c.Settings)

@@ -39,9 +39,11 @@ argv = (ctypes.c_char_p * (len(args) + 1))(*args)
 os._exit(ctypes.CDLL(library)._Z25mainEntryClickHouseServeriPPc(len(args), argv))
 `
 
-// command returns what stands for "clickhouse server". It installs the wheel in the user's cache on first use.
+// command returns the command that does what "clickhouse server" does. It installs the wheel in the user's cache on
+// first use.
 func (w *wheel) command(ctx context.Context, progress io.Writer) (testbed.Command, error) {
-	tag, err := exec.CommandContext(ctx, "python3", "-c", "import sys; print(sys.implementation.cache_tag, end='')").Output()
+	tag, err := exec.CommandContext(ctx, "python3", "-c",
+		"import sys; print(sys.implementation.cache_tag, end='')").Output()
 	if err != nil {
 		return testbed.Command{}, fmt.Errorf("%s needs python3 and pip: %w", releaseVariable, err)
 	}
@@ -65,10 +67,12 @@ func (w *wheel) install(ctx context.Context, target string, progress io.Writer) 
 	}
 	fmt.Fprintf(progress, "Fetching ClickHouse (chdb %s) into %s. This happens once.\n", w.version, filepath.Dir(target))
 	installed := filepath.Join(scratch, "installed")
-	pip := exec.CommandContext(ctx, "python3", "-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir", "--no-compile",
+	pip := exec.CommandContext(ctx, "python3", "-m", "pip", "install", "--quiet", "--no-deps",
+		"--no-cache-dir", "--no-compile",
 		"--only-binary=:all:", "--require-hashes", "--requirement", requirements, "--target", installed)
 	if output, err := pip.CombinedOutput(); err != nil {
-		return fmt.Errorf("installing chdb %s, which needs pip and Python 3.10 to 3.13 on %s: %w\n%s", w.version, enginePlatform, err, output)
+		return fmt.Errorf("installing chdb %s, which needs pip and Python 3.10 to 3.13 on %s: %w\n%s", w.version,
+			enginePlatform, err, output)
 	}
 	return os.Rename(installed, target)
 }

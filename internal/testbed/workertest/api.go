@@ -12,7 +12,8 @@ import (
 	"millrace/internal/testbed"
 )
 
-// API calls a worker's routes. Its shapes are written out again on purpose: a renamed field fails a test.
+// API calls a worker's routes. It has its own types for the replies on purpose, so that renaming a JSON field in the
+// product fails a test.
 type API struct {
 	URL    string
 	Header http.Header // added to each request; may hold Host
@@ -46,7 +47,7 @@ func (a API) Raw(ctx context.Context, method, path string, body []byte) (status 
 	return response.StatusCode, reply, err
 }
 
-// Call sends in as JSON and decodes the reply into out. Either may be nil. A refusal is a *StatusError.
+// Call sends in as JSON and decodes the reply into out. Either may be nil. A reply outside 2xx is a *StatusError.
 func (a API) Call(ctx context.Context, method, path string, in, out any) (err error) {
 	var body []byte
 	if in != nil {
@@ -89,12 +90,12 @@ func (a API) Delete(ctx context.Context, name string) error {
 	return a.Call(ctx, http.MethodDelete, connectorPath(name), nil, nil)
 }
 
-// Order tells a connector to "pause", "resume" or "stop".
-func (a API) Order(ctx context.Context, name, order string) error {
-	return a.Call(ctx, http.MethodPut, connectorPath(name)+"/"+order, nil, nil)
+// Order sends a connector the command "pause", "resume" or "stop".
+func (a API) Order(ctx context.Context, name, command string) error {
+	return a.Call(ctx, http.MethodPut, connectorPath(name)+"/"+command, nil, nil)
 }
 
-// State is that of a connector or a task.
+// State is the state of a connector or a task.
 type State struct {
 	State    string
 	WorkerID string `json:"worker_id"`

@@ -27,7 +27,8 @@ var Binary = sync.OnceValues(func() (string, error) {
 	binary := filepath.Join(dir, "millrace")
 	// Linking without debug information takes half the time, and stack traces do not need it.
 	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, ok := debug.ReadBuildInfo()
+	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
 	build := exec.Command("go", append(args, "millrace/cmd/millrace")...)
