@@ -22,8 +22,8 @@ func TestBothLoadersGiveTheSameTables(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out.String())
 	}
 	for _, w := range workload.All() {
-		if !regexp.MustCompile(`(?m)^` + w.Name + ` +Millrace +\d+ .* \d+ MiB\n` + w.Name +
-			` +Kafka engine +\d+`).MatchString(out.String()) {
+		want := regexp.MustCompile(`(?m)^` + w.Name + ` +Millrace +\d+ .* \d+ MiB\n` + w.Name + ` +Kafka engine +\d+`)
+		if !want.MatchString(out.String()) {
 			t.Errorf("no figures for %s in:\n%s", w.Name, out.String())
 		}
 	}
@@ -34,10 +34,10 @@ func TestWrongRowsFailARun(t *testing.T) {
 	w := workload.Narrow()
 	w.Rows = 1
 	_, proof := w.Message(0)
-	_, err := b.runOnce(t.Context(), w,
-		loader{load: func(ctx context.Context, _ workload.Workload, db chtest.Client) (result, error) {
-			return result{}, db.Run(ctx, "INSERT INTO target VALUES (1, 'view', 0)")
-		}}, proof)
+	insertWrongRow := func(ctx context.Context, _ workload.Workload, db chtest.Client) (result, error) {
+		return result{}, db.Run(ctx, "INSERT INTO target VALUES (1, 'view', 0)")
+	}
+	_, err := b.runOnce(t.Context(), w, loader{load: insertWrongRow}, proof)
 	if err == nil || !strings.Contains(err.Error(), "1 rows with the sum 5") {
 		t.Errorf("got %v", err)
 	}

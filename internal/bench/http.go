@@ -59,16 +59,16 @@ func runHTTP(ctx context.Context, args []string, out io.Writer) error {
 	bodies, proof := make([][]byte, *requests), uint64(0)
 	for i := range w.Rows {
 		message, share := w.Message(i)
-		bodies[i/requestLines], proof = append(append(bodies[i/requestLines], message...), '\n'), proof+share
+		bodies[i/requestLines] = append(append(bodies[i/requestLines], message...), '\n')
+		proof += share
 	}
-	_, err = b.runOnce(ctx, w,
-		loader{settings: chtest.Window,
-			load: func(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
-				if err := h.sendEvents(ctx, w, db, bodies); err != nil {
-					return result{}, err
-				}
-				return result{}, h.compareQueries(ctx, db, *requests)
-			}}, proof)
+	load := func(ctx context.Context, w workload.Workload, db chtest.Client) (result, error) {
+		if err := h.sendEvents(ctx, w, db, bodies); err != nil {
+			return result{}, err
+		}
+		return result{}, h.compareQueries(ctx, db, *requests)
+	}
+	_, err = b.runOnce(ctx, w, loader{settings: chtest.Window, load: load}, proof)
 	return err
 }
 
@@ -107,8 +107,8 @@ func (h *httpBench) sendEvents(ctx context.Context, w workload.Workload, db chte
 // compareQueries takes the two routes in turn, so that both meet the same load.
 func (h *httpBench) compareQueries(ctx context.Context, db chtest.Client, n int) error {
 	const sql = "SELECT event, count() AS n FROM target WHERE user_id = {user:UInt64} GROUP BY event ORDER BY event"
-	if err := h.worker.Call(ctx, http.MethodPut, "/v0/pipes/bench",
-		map[string]string{"connector": "bench", "sql": sql}, nil); err != nil {
+	pipe := map[string]string{"connector": "bench", "sql": sql}
+	if err := h.worker.Call(ctx, http.MethodPut, "/v0/pipes/bench", pipe, nil); err != nil {
 		return err
 	}
 	direct := url.Values{"database": {db.Database}, "default_format": {"JSONEachRow"}, "query": {sql}}

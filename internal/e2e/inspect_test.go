@@ -100,8 +100,8 @@ func TestAuditFindsDeletedAndDoubledRows(t *testing.T) {
 	r.fill(100, 160_100)
 	r.awaitDrained()
 	r.db.Exec("ALTER TABLE t MODIFY COLUMN n UInt16")
-	if got := call[audited](r, http.MethodPost, "/audit", ""); !got.OK || got.Records != 160_005 ||
-		got.Rows != 160_004 || got.Filtered != 1 || got.DeadLetters != 1 {
+	if got := call[audited](r, http.MethodPost, "/audit", ""); !got.OK ||
+		got.Records != 160_005 || got.Rows != 160_004 || got.Filtered != 1 || got.DeadLetters != 1 {
 		t.Fatalf("%+v", got)
 	}
 

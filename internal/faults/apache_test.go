@@ -46,13 +46,15 @@ func newApacheRig(t *testing.T, partitions int) apacheRig {
 		if id == 1 {
 			roles, listeners = "broker,controller", listeners+",CONTROLLER://"+controller
 		}
-		nodes[id] = &testbed.Process{Command: testbed.Command{Name: "Apache Kafka", Path: launcher, Dir: dir,
-			Ready: answers(addr), Args: []string{
+		nodes[id] = &testbed.Process{Command: testbed.Command{
+			Name: "Apache Kafka", Path: launcher, Dir: dir, Ready: answers(addr),
+			Args: []string{
 				dir, strconv.Itoa(ports[id]), fmt.Sprint("node.id=", id), "process.roles=" + roles, "listeners=" + listeners,
 				"controller.quorum.voters=1@" + controller, "default.replication.factor=3", "offsets.topic.replication.factor=3",
 				fmt.Sprint("broker.rack=rack", id),
 				"replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector", "quota.window.num=2",
-			}}}
+			},
+		}}
 		testbed.Must(t, nodes[id].Launch())
 		nodes[id].CloseAfter(t)
 		addrs = append(addrs, addr)
@@ -155,8 +157,8 @@ func (r apacheRig) limitFetches(rate *float64) {
 // send produces a partition's next messages.
 func (r apacheRig) send(topic string, partition, count int) {
 	r.t.Helper()
-	r.must(r.load.produce(r.t.Context(), r.kafka,
-		r.load.next(stream{streamName(topic, partition), topic, partition, count})))
+	records := r.load.next(stream{streamName(topic, partition), topic, partition, count})
+	r.must(r.load.produce(r.t.Context(), r.kafka, records))
 }
 
 func TestThreeApacheKafkaBrokers(t *testing.T) {

@@ -37,8 +37,8 @@ func TestRestartKeepsDataAndConfig(t *testing.T) {
 		t.Errorf("the ids add up to %d, want 3", n)
 	}
 	reader := Client{URL: strings.Replace(s.URL, "//", "//reader:pw@", 1), Database: db.Name}
-	if _, err := reader.Query(t.Context(), "DROP TABLE events"); err == nil ||
-		!strings.Contains(err.Error(), "ACCESS_DENIED") {
+	_, err := reader.Query(t.Context(), "DROP TABLE events")
+	if err == nil || !strings.Contains(err.Error(), "ACCESS_DENIED") {
 		t.Errorf("a reader's DROP gave %v", err)
 	}
 }
@@ -140,8 +140,8 @@ func TestAnotherBuildIsRefused(t *testing.T) {
 	files := tar.NewWriter(deflated)
 	testbed.Must(t, errors.Join(files.WriteHeader(&tar.Header{Name: "package/libchdb.so"}), files.Close(),
 		deflated.Close(), archive.Close()))
-	if err := unpack(archive.Name(), archive.Name()+".so"); err == nil ||
-		!strings.Contains(err.Error(), "not the pinned") {
+	err = unpack(archive.Name(), archive.Name()+".so")
+	if err == nil || !strings.Contains(err.Error(), "not the pinned") {
 		t.Errorf("got %v", err)
 	}
 }
