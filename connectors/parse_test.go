@@ -26,12 +26,13 @@ func TestParseTakesWhatUsersWrite(t *testing.T) {
 		"tasks.max", "", "start.from", "1970-01-01T01:00:01+01:00",
 	))
 	ch := c.ClickHouse
-	if len(problems) > 0 || !slices.Equal(c.Topics, []string{"a", "b"}) ||
-		!slices.Equal(c.Kafka.Brokers, []string{"k1:9092", "k2:9092"}) ||
-		!slices.Equal(ch.URLs, []string{"http://ch1:8123", "https://ch2:8443"}) || ch.User != "loader" ||
-		ch.Password != "p@ss" || !ch.Prepare ||
-		!c.Tolerant || c.BatchBytes != 16<<20 || c.BatchWait != 250*time.Millisecond || c.TasksMax != 0 ||
-		c.StartFrom != 1000 {
+	kafkaIsRight := slices.Equal(c.Topics, []string{"a", "b"}) &&
+		slices.Equal(c.Kafka.Brokers, []string{"k1:9092", "k2:9092"})
+	clickHouseIsRight := slices.Equal(ch.URLs, []string{"http://ch1:8123", "https://ch2:8443"}) &&
+		ch.User == "loader" && ch.Password == "p@ss" && ch.Prepare
+	restIsRight := c.Tolerant && c.BatchBytes == 16<<20 && c.BatchWait == 250*time.Millisecond &&
+		c.TasksMax == 0 && c.StartFrom == 1000
+	if len(problems) > 0 || !kafkaIsRight || !clickHouseIsRight || !restIsRight {
 		t.Errorf("got %+v with %v", c, problems)
 	}
 	if c.Kafka.Group != "connect-events" || c.DeadLetterTopic != "millrace-dlq-events" ||
@@ -41,7 +42,7 @@ func TestParseTakesWhatUsersWrite(t *testing.T) {
 }
 
 func TestParseNamesTheKeyAndTheNextStep(t *testing.T) {
-	for _, c := range [][3]string{
+	for _, c := range []struct{ key, value, message string }{
 		{"Topics", "a", "did you mean topics?"},
 		{"clickhouse_url", "x", "did you mean clickhouse.url?"},
 		{"topics", "events-*", "topics.regex"},
@@ -57,11 +58,10 @@ func TestParseNamesTheKeyAndTheNextStep(t *testing.T) {
 		{"start.from", "2026-01-31 12:00", "with its zone"},
 		{"clickhouse.tls.ca", "/etc/ca.pem", "${file:NAME}"},
 	} {
-		_, problems := Environment{}.Parse(minimal(c[0], c[1]))
-		if !slices.ContainsFunc(problems, func(p Problem) bool {
-			return p.Key == c[0] && strings.Contains(p.Message, c[2])
-		}) {
-			t.Errorf("%s=%q gives %v, want %q", c[0], c[1], problems, c[2])
+		_, problems := Environment{}.Parse(minimal(c.key, c.value))
+		isWanted := func(p Problem) bool { return p.Key == c.key && strings.Contains(p.Message, c.message) }
+		if !slices.ContainsFunc(problems, isWanted) {
+			t.Errorf("%s=%q gives %v, want %q", c.key, c.value, problems, c.message)
 		}
 	}
 }

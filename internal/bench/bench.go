@@ -122,9 +122,8 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 			return 0, err
 		}
 	}
-	producer, err := b.broker.With(append([]kgo.Opt{
-		kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second),
-	}, w.Producer...)...)
+	usualOptions := []kgo.Opt{kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(time.Second)}
+	producer, err := b.broker.With(append(usualOptions, w.Producer...)...)
 	if err != nil {
 		return 0, err
 	}
@@ -142,7 +141,7 @@ func (b *bench) fill(ctx context.Context, w workload.Workload, out io.Writer) (s
 	return sum, err
 }
 
-// runOnce is one run into a new table, which it then checks against the messages.
+// runOnce loads the workload into a new table, and then checks that table against the messages.
 func (b *bench) runOnce(ctx context.Context, w workload.Workload, l loader, proof uint64) (result, error) {
 	db := chtest.Client{URL: b.server.URL, Database: testbed.Unique("bench")}
 	setup, tables := []string{"CREATE DATABASE " + db.Database}, []string{"target"}

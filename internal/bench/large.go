@@ -123,9 +123,8 @@ func (l *large) populate(ctx context.Context, scale float64, out io.Writer) erro
 	}
 	fmt.Fprintf(out, "3 workers, %d connectors, %d partitions\n", small+1, l.partitions)
 	table := func(name string) error {
-		return l.server.Run(ctx,
-			fmt.Sprintf("CREATE TABLE %s (%s, _partition UInt32, _offset UInt64) ENGINE MergeTree %s %s", name, w.Columns,
-				w.Layout, chtest.Window))
+		const create = "CREATE TABLE %s (%s, _partition UInt32, _offset UInt64) ENGINE MergeTree %s %s"
+		return l.server.Run(ctx, fmt.Sprintf(create, name, w.Columns, w.Layout, chtest.Window))
 	}
 	if err := errors.Join(table(bigName), l.workers[0].Create(ctx, bigName, l.config(bigName))); err != nil {
 		return err

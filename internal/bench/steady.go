@@ -49,8 +49,8 @@ func runSteady(ctx context.Context, args []string, out io.Writer) error {
 	create := func(name string) error {
 		err := errors.Join(b.broker.CreateTopic(ctx, name, partitions),
 			b.server.Run(ctx, "CREATE TABLE "+name+" (id UInt64, event String) ENGINE MergeTree ORDER BY id "+chtest.Window))
-		return errors.Join(err,
-			worker.Create(ctx, name, map[string]string{"topics": name, "clickhouse.url": b.server.URL, "batch.max.ms": "100"}))
+		config := map[string]string{"topics": name, "clickhouse.url": b.server.URL, "batch.max.ms": "100"}
+		return errors.Join(err, worker.Create(ctx, name, config))
 	}
 	if err := create("live"); err != nil {
 		return err
@@ -111,9 +111,8 @@ func (b *bench) delays(ctx context.Context, name string, bursts int) ([]time.Dur
 	var delays []time.Duration
 	group.Go(func() error {
 		for ; len(delays) < bursts; time.Sleep(steadyTick) {
-			whole, err := b.server.Query(ctx,
-				fmt.Sprintf("SELECT intDiv(id, %d) AS n FROM %s WHERE id >= %d GROUP BY n HAVING count() = %[1]d ORDER BY n",
-					burst, name, len(delays)*burst))
+			const wholeBursts = "SELECT intDiv(id, %d) AS n FROM %s WHERE id >= %d GROUP BY n HAVING count() = %[1]d ORDER BY n"
+			whole, err := b.server.Query(ctx, fmt.Sprintf(wholeBursts, burst, name, len(delays)*burst))
 			if err != nil {
 				return err
 			}

@@ -98,7 +98,7 @@ var rowTransforms = map[string]func(*chain){
 	"ExtractNewRecordState":    (*chain).unwrap,
 }
 
-// transform translates the current transform, which is of a class.
+// transform translates the current transform. class is the Java class that its key "type" names.
 func (c *chain) transform(class string) {
 	kind := strings.TrimPrefix(strings.TrimPrefix(class, kafkaTransforms), sinkTransforms)
 	if translateRouter := topicRouters[kind]; translateRouter != nil {
