@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,12 +25,10 @@ func (ps *Problems) Add(key string, err error) {
 	}
 }
 
-// AddKeyed adds an error of the mapping or of a table's check, which starts with "KEY: " if one key is its cause.
-// Any other error is added under fallbackKey.
+// AddKeyed adds a *fault.KeyError under its key, and any other error under fallbackKey.
 func (ps *Problems) AddKeyed(fallbackKey string, err error) {
-	key, message, _ := strings.Cut(err.Error(), ": ")
-	if _, _, known := Lookup(key); known {
-		*ps = append(*ps, Problem{Key: key, Message: message})
+	if keyed, ok := errors.AsType[*fault.KeyError](err); ok {
+		ps.Add(keyed.Key, keyed.Err)
 		return
 	}
 	ps.Add(fallbackKey, err)

@@ -8,6 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"millrace/connectors/column"
+	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/transform"
 )
@@ -41,14 +42,14 @@ func (m *Mapper) Check(t *column.Table) []error {
 		add(m.checkColumn(p, i))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.sources.From)) {
-		add(keyError(fromKey(name), m.checkColumnName(t, name)))
+		add(fault.ForKey(fromKey(name), m.checkColumnName(t, name)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.layouts)) {
-		add(keyError(layoutKey(name), m.checkColumnName(t, name)))
-		add(keyError(layoutKey(name), m.layouts[name].Check()))
+		add(fault.ForKey(layoutKey(name), m.checkColumnName(t, name)))
+		add(fault.ForKey(layoutKey(name), m.layouts[name].Check()))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.options.Overflow)) {
-		add(keyError(overflowKey(name), m.checkColumnName(t, name)))
+		add(fault.ForKey(overflowKey(name), m.checkColumnName(t, name)))
 	}
 	return problems
 }
@@ -64,9 +65,9 @@ func (m *Mapper) checkColumn(p *plan, i int) error {
 		return fmt.Errorf("column %q of %s cannot be fed: %w; compute it in a DEFAULT, "+
 			"or in a materialized view over a Null table", def.Name, p.table.Name, err)
 	case hasLayout && !p.schema.Timed(i):
-		return fmt.Errorf("%s: the column is %s, which reads no such layout", layoutKey(def.Name), def.Type)
+		return fault.KeyErrorf(layoutKey(def.Name), "the column is %s, which reads no such layout", def.Type)
 	case m.options.Overflow[def.Name] != "" && !p.schema.Bounded(i):
-		return fmt.Errorf("%s: the column is %s, and this key is for times and numbers", overflowKey(def.Name), def.Type)
+		return fault.KeyErrorf(overflowKey(def.Name), "the column is %s, and this key is for times and numbers", def.Type)
 	}
 	return nil
 }

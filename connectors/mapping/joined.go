@@ -2,7 +2,6 @@ package mapping
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -40,8 +39,8 @@ func (m *Mapper) checkJoinedKeys() error {
 	var problems []error
 	for _, key := range slices.Sorted(maps.Keys(needsFields)) {
 		if needsFields[key] {
-			problems = append(problems, fmt.Errorf(
-				"%s: this needs a format that Millrace decodes, such as json; with %s only the server does", key, o.Format))
+			problems = append(problems, fault.KeyErrorf(key,
+				"this needs a format that Millrace decodes, such as json; with %s only the server does", o.Format))
 		}
 	}
 	return errors.Join(problems...)
@@ -51,12 +50,12 @@ func (m *Mapper) checkJoinedKeys() error {
 func (m *Mapper) checkJoinedTable(p *plan) error {
 	for _, def := range p.table.Columns {
 		if _, hasSource := m.sources.Of(def.Name); hasSource {
-			return fault.Setupf("format: column %q of %s cannot be filled with %s; "+
+			return fault.KeySetupf("format", "column %q of %s cannot be filled with %s; "+
 				"drop it, or use a format that Millrace decodes", def.Name, p.table.Name, m.options.Format)
 		}
 	}
 	if err := m.joined.Check(p.table, p.schema); err != nil {
-		return fault.Setupf("format: in %s, %w", p.table.Name, err)
+		return fault.KeySetupf("format", "in %s, %w", p.table.Name, err)
 	}
 	return nil
 }

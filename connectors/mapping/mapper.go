@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -93,7 +92,7 @@ func New(o Options) (*Mapper, error) {
 	m.renames, renameErr = ParseRenames(o.Renames)
 	formatErr := m.buildFormats()
 
-	err := errors.Join(keyError("clickhouse.table", tableErr), columnErr, transformErr, renameErr, formatErr)
+	err := errors.Join(fault.ForKey("clickhouse.table", tableErr), columnErr, transformErr, renameErr, formatErr)
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +108,12 @@ func (m *Mapper) parseColumnKeys() error {
 	for _, name := range slices.Sorted(maps.Keys(o.From)) {
 		src, err := transform.ParseSource(o.From[name])
 		m.sources.From[name] = src
-		problems = append(problems, keyError(fromKey(name), err))
+		problems = append(problems, fault.ForKey(fromKey(name), err))
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Layout)) {
 		layout, err := column.ParseLayout(o.Layout[name])
 		m.layouts[name] = layout
-		problems = append(problems, keyError(layoutKey(name), err))
+		problems = append(problems, fault.ForKey(layoutKey(name), err))
 	}
 	return errors.Join(problems...)
 }
@@ -130,12 +129,12 @@ func (m *Mapper) buildFormats() error {
 		return errors.Join(err, m.checkJoinedKeys())
 	case csv.InTableOrder:
 		if m.RoutesByField() {
-			return errors.New("format.columns: with *, the table names the cells, " +
+			return fault.KeyErrorf("format.columns", "with *, the table names the cells, "+
 				"so no cell can choose the table; name the cells")
 		}
 	}
 	if o.Create && m.debezium && m.format.CanHoldDebezium {
-		return errors.Join(err, fmt.Errorf("table.create: a table for Debezium must be ordered by the source's "+
+		return errors.Join(err, fault.KeyErrorf("table.create", "a table for Debezium must be ordered by the source's "+
 			"primary key; create the ReplacingMergeTree(%s, %s) that `millrace preview -f FILE` suggests, "+
 			"and let table.evolve add columns", debezium.Version, debezium.Deleted))
 	}

@@ -1,8 +1,6 @@
 package mapping
 
 import (
-	"fmt"
-
 	"millrace/connectors/format/formats"
 	"millrace/internal/dbname"
 )
@@ -34,11 +32,3 @@ type FormatOptions = formats.Options
 func fromKey(column string) string     { return "column." + column + ".from" }
 func layoutKey(column string) string   { return "column." + column + ".format" }
 func overflowKey(column string) string { return "column." + column + ".overflow" }
-
-// keyError puts a config key before an error, unless that is nil.
-func keyError(key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", key, err)
-}

@@ -77,7 +77,7 @@ func (m *Mapper) compile(t *column.Table) *plan {
 		p.addDotted(byName)
 	}
 	if m.debezium && !m.handlesDeletes(p) {
-		p.problem = fault.Setupf("envelope: no column of %s takes %s, so deletes would be stored as live rows; "+
+		p.problem = fault.KeySetupf("envelope", "no column of %s takes %s, so deletes would be stored as live rows; "+
 			"add %[2]s UInt8, set column.NAME.from=$.%[2]s, or drop deletes with filter=!%[2]s", t.Name, debezium.Deleted)
 	}
 	return p
@@ -163,7 +163,7 @@ func (p *plan) addWholeMessage(columns []int) {
 		columns = slices.DeleteFunc(columns, func(i int) bool { return p.table.Columns[i].Default != column.DefaultZero })
 	}
 	if len(columns) != 1 {
-		p.problem = fault.Setupf("format: raw needs exactly one String column in %s to take the message; "+
+		p.problem = fault.KeySetupf("format", "raw needs exactly one String column in %s to take the message; "+
 			"name one with column.NAME.from=value", p.table.Name)
 		return
 	}

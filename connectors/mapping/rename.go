@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/transform"
 )
 
@@ -34,7 +35,7 @@ func ParseRenames(texts map[int]string) (renames Renames, problems error) {
 		r, err := parseRename(texts[n])
 		r.key = "topic.rename." + strconv.Itoa(n)
 		if err != nil {
-			problems = errors.Join(problems, keyError(r.key, err))
+			problems = errors.Join(problems, fault.ForKey(r.key, err))
 		} else {
 			renames = append(renames, r)
 		}

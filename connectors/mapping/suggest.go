@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
@@ -30,10 +29,10 @@ func (m *Mapper) SuggestWithin(
 	ctx context.Context, records []record.Record, source memory.Source,
 ) ([]column.Def, error) {
 	if m.format.ServerParses {
-		return nil, fmt.Errorf("format: only the server reads %s, so create the table by hand", m.format.Name)
+		return nil, fault.KeyErrorf("format", "only the server reads %s, so create the table by hand", m.format.Name)
 	}
 	if _, ok := m.formats.Value.(csv.InTableOrder); ok {
-		return nil, errors.New("format.columns: with *, the table names the cells, so create the table by hand")
+		return nil, fault.KeyErrorf("format.columns", "with *, the table names the cells, so create the table by hand")
 	}
 	// The records take the same way as when they are loaded, but their rows end in a sample instead of a table.
 	sample := infer.NewSample(m.inferConfig())

@@ -58,7 +58,7 @@ func (m *Mapper) Creates() bool { return m.options.Create && m.format.CanCreateT
 // too little about the types of a table that has to last.
 func (w *RowWriter) createTable(name dbname.Table) (*column.Table, error) {
 	if w.pipeline.Decoded.Schema == nil && !w.mapper.rowIsWholeMessage() {
-		return nil, fault.Setupf("table.create: the messages have no schema to make %s from; "+
+		return nil, fault.KeySetupf("table.create", "the messages have no schema to make %s from; "+
 			"create it, starting from the statement that `millrace preview -f FILE` suggests (%w)", name, column.ErrNoTable)
 	}
 	if err := w.mapper.checkTableLimit(name); err != nil {

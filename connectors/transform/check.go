@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/format/debezium"
 	"millrace/connectors/timelayout"
 )
@@ -29,19 +30,19 @@ func (p *Program) Check(in Input) []error {
 		for _, field := range e.fields {
 			isDeletedFlag := strings.EqualFold(strings.TrimPrefix(field.written, "$."), debezium.Deleted)
 			if in.Debezium && e.Hides() && isDeletedFlag {
-				problems = append(problems, fmt.Errorf(
-					"%s: without %s, a delete would be stored as a live row; leave it out of this key", e.Key, debezium.Deleted))
+				problems = append(problems, fault.KeyErrorf(e.Key,
+					"without %s, a delete would be stored as a live row; leave it out of this key", debezium.Deleted))
 			}
 			why := known.whyNeverFound(field)
 			if _, isRecordColumn := RecordColumn(field.written); isRecordColumn && in.RecordColumns && e.verb != verbKeep {
 				why = "it is filled from the record, and is no field; drop the column, or set column." + field.written + ".from"
 			}
 			if why != "" {
-				problems = append(problems, fmt.Errorf("%s: %s %q can never apply: %s", e.Key, e.verb, field.written, why))
+				problems = append(problems, fault.KeyErrorf(e.Key, "%s %q can never apply: %s", e.verb, field.written, why))
 			}
 		}
 		if err := e.checkLayout(); err != nil {
-			problems = append(problems, keyError(e.Key, err))
+			problems = append(problems, fault.ForKey(e.Key, err))
 		}
 		known.update(e)
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/format"
 )
 
@@ -80,15 +81,15 @@ func compileEdits(texts, conditions map[int]string, names naming) ([]*Edit, erro
 	var problems error
 	for _, n := range slices.Sorted(maps.Keys(conditions)) {
 		if texts[n] == "" {
-			problems = errors.Join(problems, fmt.Errorf("reshape.%d.if: there is no reshape.%[1]d", n))
+			problems = errors.Join(problems, fault.KeyErrorf(fmt.Sprintf("reshape.%d.if", n), "there is no reshape.%d", n))
 		}
 	}
 	var edits []*Edit
 	for _, n := range slices.Sorted(maps.Keys(texts)) {
 		e := &Edit{Key: "reshape." + strconv.Itoa(n), text: texts[n]}
 		if len(edits) == maxEdits {
-			return nil, fmt.Errorf("%s: a connector has at most %d such keys; do the rest in a materialized view",
-				e.Key, maxEdits)
+			return nil, fault.KeyErrorf(e.Key,
+				"a connector has at most %d such keys; do the rest in a materialized view", maxEdits)
 		}
 		editErr := e.parse(names)
 		if editErr == nil {
@@ -99,7 +100,7 @@ func compileEdits(texts, conditions map[int]string, names naming) ([]*Edit, erro
 			e.condition, conditionErr = compileFilter(conditions[n])
 		}
 		edits = append(edits, e)
-		problems = errors.Join(problems, keyError(e.Key, editErr), keyError(e.Key+".if", conditionErr))
+		problems = errors.Join(problems, fault.ForKey(e.Key, editErr), fault.ForKey(e.Key+".if", conditionErr))
 	}
 	return edits, problems
 }

@@ -14,8 +14,9 @@ package transform
 
 import (
 	"errors"
-	"fmt"
 	"slices"
+
+	"millrace/connectors/fault"
 )
 
 // Options are the config keys that decide which rows a record gives.
@@ -46,7 +47,7 @@ func Compile(o Options) (*Program, error) {
 		p.filter, filterErr = compileFilter(o.Filter)
 	}
 	p.edits, editsErr = compileEdits(o.Reshape, o.ReshapeIf, p.naming)
-	return p, errors.Join(keyError("filter", filterErr), editsErr)
+	return p, errors.Join(fault.ForKey("filter", filterErr), editsErr)
 }
 
 // WithoutFilter returns the same Program, but with no filter.
@@ -66,11 +67,3 @@ func (p *Program) FilterReads(field string) bool { return p.filter.readsField(fi
 
 // Edits returns the reshape.N keys, in the order in which they run.
 func (p *Program) Edits() []*Edit { return p.edits }
-
-// keyError puts a config key before an error, unless that is nil.
-func keyError(key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", key, err)
-}

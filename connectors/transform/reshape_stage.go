@@ -63,7 +63,7 @@ func (s *reshapeStage) reshape(row *format.Value) (*format.Value, error) {
 		if e.when != nil {
 			applies, err := e.when.matches(&p.Scope)
 			if err != nil {
-				return nil, keyError(e.Key, err)
+				return nil, fault.ForKey(e.Key, err)
 			}
 			if !applies {
 				continue
@@ -75,7 +75,7 @@ func (s *reshapeStage) reshape(row *format.Value) (*format.Value, error) {
 		e.out.Reset()
 		kept, err := e.apply(row, &p.Scope, &e.out)
 		if err != nil || !kept {
-			return nil, keyError(e.Key, err)
+			return nil, fault.ForKey(e.Key, err)
 		}
 		row = e.out.Root()
 	}

@@ -2,8 +2,8 @@ package formats
 
 import (
 	"errors"
-	"fmt"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/connectjson"
 	"millrace/connectors/format/csv"
@@ -36,7 +36,7 @@ func New(c Config) (Formats, error) {
 	if info.ServerParses {
 		value, err := joined.Lookup(c.Format[len(ServerPrefix):])
 		if err != nil {
-			return Formats{}, keyError("format", err)
+			return Formats{}, fault.ForKey("format", err)
 		}
 		return Formats{Value: value}, info.CheckUnused(c.Options)
 	}
@@ -46,7 +46,7 @@ func New(c Config) (Formats, error) {
 	if known {
 		value, err = info.newValues(c)
 	} else {
-		err = fmt.Errorf("format: %q is not one of %s", c.Format, listWithOr(append(Names(), ServerPrefix+"<Format>")))
+		err = fault.KeyErrorf("format", "%q is not one of %s", c.Format, listWithOr(append(Names(), ServerPrefix+"<Format>")))
 	}
 	if err := errors.Join(info.CheckUnused(c.Options), err, checkEnvelope(c)); err != nil {
 		return Formats{}, err
@@ -77,10 +77,10 @@ func checkEnvelope(c Config) error {
 	case !c.hasEnvelope():
 		return nil
 	case c.Envelope != EnvelopeDebezium:
-		return fmt.Errorf("envelope: %q is not known; the one envelope is debezium", c.Envelope)
+		return fault.KeyErrorf("envelope", "%q is not known; the one envelope is debezium", c.Envelope)
 	case known && !info.CanHoldDebezium:
 		names := namesWhere(func(f Info) bool { return f.CanHoldDebezium })
-		return fmt.Errorf("envelope: Debezium's events are %s, not %s", listWithOr(names), c.Format)
+		return fault.KeyErrorf("envelope", "Debezium's events are %s, not %s", listWithOr(names), c.Format)
 	}
 	return nil
 }
@@ -125,7 +125,7 @@ func delimitedValues(c Config, f csv.Format) (format.Format, error) {
 	}
 	if c.Columns == nil && !c.Header {
 		// The table's order is not the default, because a column added in the middle would shift all values.
-		return nil, errors.New("format.columns: name the cells of a line, in order, " +
+		return nil, fault.KeyErrorf("format.columns", "name the cells of a line, in order, "+
 			"or set format.header=true if each message starts with their names")
 	}
 	f.Columns = c.Columns

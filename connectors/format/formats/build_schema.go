@@ -1,9 +1,7 @@
 package formats
 
 import (
-	"errors"
-	"fmt"
-
+	"millrace/connectors/fault"
 	"millrace/connectors/format"
 	"millrace/connectors/format/avro"
 	"millrace/connectors/format/protobuf"
@@ -25,46 +23,46 @@ func avroValues(c Config) (format.Format, error) {
 	takesSchema := framing == FramingRaw || framing == FramingSingleObject
 	switch {
 	case c.Schema != "" && !takesSchema:
-		return nil, fmt.Errorf("format.schema: with format.framing=%s each message names its own schema; drop this one",
+		return nil, fault.KeyErrorf("format.schema", "with format.framing=%s each message names its own schema; drop this one",
 			framing)
 	case framing == FramingContainer:
 		return avro.Container(c.rowField()), nil
 	case c.Schema != "" && framing == FramingSingleObject:
 		f, err := avro.SingleObject(c.Schema, c.rowField())
-		return f, keyError(keySchema, err)
+		return f, fault.ForKey(keySchema, err)
 	case c.Schema != "":
 		f, err := avro.Raw(c.Schema, c.rowField())
-		return f, keyError(keySchema, err)
+		return f, fault.ForKey(keySchema, err)
 	case !c.hasSchemaIDs():
-		return nil, fmt.Errorf("format.schema: is required with format.framing=%s", framing)
+		return nil, fault.KeyErrorf("format.schema", "is required with format.framing=%s", framing)
 	case len(c.Registry.URLs) == 0:
-		return nil, errors.New("schema.registry.url: is required for Avro, " +
+		return nil, fault.KeyErrorf("schema.registry.url", "is required for Avro, "+
 			"unless you set format.schema, or format.framing=container")
 	}
 	f, err := avro.Registered(c.Registry, c.valueIDs(), c.rowField())
-	return f, keyError(keyRegistryURL, err)
+	return f, fault.ForKey(keyRegistryURL, err)
 }
 
 func protobufValues(c Config) (format.Format, error) {
 	options := protobuf.Options{Within: c.rowField(), Oneofs: protobuf.Oneofs(c.Oneofs), KeepWrapper: c.KeepWrapper}
 	switch {
 	case c.hasSchemaIDs() && c.Message != "":
-		return nil, errors.New("format.message: in a registry's framing each message names its own type; drop this key")
+		return nil, fault.KeyErrorf("format.message", "in a registry's framing each message names its own type; drop this key")
 	case c.Schema != "":
 		return protobufWithSchema(c, options)
 	case !c.hasSchemaIDs():
-		return nil, fmt.Errorf("format.schema: is required with format.framing=%s", c.framing())
+		return nil, fault.KeyErrorf("format.schema", "is required with format.framing=%s", c.framing())
 	case len(c.Registry.URLs) == 0:
-		return nil, errors.New("schema.registry.url: is required for Protobuf, unless you set format.schema")
+		return nil, fault.KeyErrorf("schema.registry.url", "is required for Protobuf, unless you set format.schema")
 	}
 	f, err := protobuf.Registered(c.Registry, c.valueIDs(), options)
-	return f, keyError(keyRegistryURL, err)
+	return f, fault.ForKey(keyRegistryURL, err)
 }
 
 func protobufWithSchema(c Config, options protobuf.Options) (format.Format, error) {
 	schema, err := protobuf.Compile(c.Schema, options)
 	if err != nil {
-		return nil, keyError(keySchema, err)
+		return nil, fault.ForKey(keySchema, err)
 	}
 	var f format.Format
 	switch c.framing() {
@@ -75,7 +73,7 @@ func protobufWithSchema(c Config, options protobuf.Options) (format.Format, erro
 	default:
 		f, err = schema.Raw(c.Message)
 	}
-	return f, keyError(keyMessage, err)
+	return f, fault.ForKey(keyMessage, err)
 }
 
 func avroKeys(c Config) (format.Format, error) {
@@ -94,5 +92,5 @@ func registeredKeys(c Config, build func() (format.Format, error)) (format.Forma
 		return plainKeys(c), nil
 	}
 	framed, err := build()
-	return registry.Either{Framing: c.keyIDs(), Framed: framed, Other: plainKeys(c)}, keyError(keyRegistryURL, err)
+	return registry.Either{Framing: c.keyIDs(), Framed: framed, Other: plainKeys(c)}, fault.ForKey(keyRegistryURL, err)
 }

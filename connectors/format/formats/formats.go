@@ -3,7 +3,6 @@
 package formats
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -153,12 +152,4 @@ func (f Info) NameSeparators() string {
 func listWithOr(names []string) string {
 	last := len(names) - 1
 	return strings.Join(names[:last], ", ") + " or " + names[last]
-}
-
-// keyError puts a config key before an error, unless that is nil.
-func keyError(key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", key, err)
 }

@@ -2,10 +2,10 @@ package formats
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
+	"millrace/connectors/fault"
 	"millrace/connectors/format/registry"
 )
 
@@ -64,7 +64,7 @@ func (f Info) CheckUnused(o Options) error {
 	check := func(key string, appliesTo func(Info) bool) {
 		if names := namesWhere(appliesTo); len(names) > 0 && !appliesTo(f) {
 			problems = append(problems,
-				fmt.Errorf("%s: is for format %s, not %s; drop it", key, strings.Join(names, " or "), f.Name))
+				fault.KeyErrorf(key, "is for format %s, not %s; drop it", strings.Join(names, " or "), f.Name))
 		}
 	}
 	checkKey := func(key string, isSet bool) {
