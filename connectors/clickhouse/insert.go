@@ -5,23 +5,17 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
-	"time"
 
-	"millrace/connectors/clickhouse/sqltext"
+	"millrace/connectors/clickhouse/catalog"
+	"millrace/connectors/clickhouse/dryrun"
+	"millrace/connectors/clickhouse/indoubt"
+	"millrace/connectors/clickhouse/settings"
+	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
-)
-
-const (
-	// maxExecution is the server's limit for one insert. See Witness.LateTime.
-	maxExecution  = 90 * time.Second
-	insertTimeout = maxExecution + 10*time.Second
-	// longestURLStatement keeps a request line within the 8 KiB that proxies allow by default.
-	longestURLStatement = 4 << 10
 )
 
 // Insert is one attempt to send a block.
@@ -29,151 +23,133 @@ type Insert struct {
 	State TableState
 	Token string
 	Body  column.Body
-	// Fence is called at most once, just before the last byte. If it fails, nothing lands.
+	// Fence is called at most once, just before the last byte is sent. If it fails, nothing lands.
 	Fence func(context.Context) error
 }
 
-// Outcome says what became of an attempt.
-type Outcome int
-
-const (
-	// Unanswered attempts may have landed, and may still. It is the zero value because it is
-	// the one that assumes nothing.
-	Unanswered Outcome = iota
-	// Landed attempts are acknowledged by every table.
-	Landed
-	// Untouched attempts wrote nothing to any table, and never will.
-	Untouched
-	// Failed attempts are over, and may have written to some tables or partitions.
-	Failed
-)
-
-func (o Outcome) String() string {
-	return [...]string{"unanswered", "landed", "untouched", "failed"}[o]
-}
-
-// Insert makes one attempt, through the address of the look. When it returns, the fence will not
-// be called and the body will not be read.
+// Insert makes one attempt, through the address that the state was read from. When it returns, the fence will not be
+// called and the body will not be read.
 func (c *Client) Insert(ctx context.Context, in Insert) (Outcome, error) {
-	if in.State.survey == nil || in.Token == "" {
-		return Untouched, errors.New("an insert needs a look and a token")
+	if in.State.Graph == nil || in.Token == "" {
+		return Untouched, errors.New("an insert needs a table state and a token")
 	}
 	outcome, err := c.attempt(ctx, in)
-	if err != nil && ctx.Err() == nil {
-		c.forget(in.State.Table.Name)
-		if fault.KindOf(err) == fault.Transient && !errors.Is(err, ErrTooWide) {
-			c.avoid(in.State.endpoint)
-		}
-		if hasCode(err, codeUnknownSetting) {
-			in.State.endpoint.release.Store(nil)
-		}
+	if err == nil || ctx.Err() != nil {
+		return outcome, err
+	}
+	c.Invalidate(in.State.Table.Name)
+	if fault.KindOf(err) == fault.Transient && !errors.Is(err, ErrTooWide) {
+		c.http.Avoid(in.State.Server.Endpoint)
+	}
+	if transport.HasCode(err, transport.CodeUnknownSetting) {
+		in.State.Server.InvalidateRelease()
 	}
 	return outcome, err
 }
 
 func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
-	if err := in.State.release.checkTypes(in.State.Table.Name, in.Body); err != nil {
+	if err := in.State.Release.CheckTypes(in.State.Table.Name, in.Body); err != nil {
 		return Untouched, err
 	}
-	// One shard or partition would keep its rows while another refuses, and then the block could not be cut again.
-	mayRefuse := func(n *node) bool { return len(n.checks)+len(n.hazards.texts()) > 0 }
-	if in.State.survey.root.refusesMidway() || slices.ContainsFunc(in.State.survey.rootShards(), mayRefuse) {
-		if err := c.firstRefusal(ctx, in.State, in.Body); err != nil {
+	if mayRejectAfterWriting(in.State.Graph) {
+		rejected, err := dryrun.Run(ctx, in.State, in.Body)
+		if len(rejected) > 0 {
+			return Untouched, rejected[0].Err
+		}
+		if err != nil {
 			return Untouched, err
 		}
 	}
-	sent, err := c.upload(ctx, in)
+	sent, err := c.send(ctx, in)
 	if err == nil {
 		return Landed, nil
 	}
-	return c.classify(ctx, in, sent, err)
+	outcome, err := in.classifyError(ctx, err)
+	if !sent {
+		outcome = Untouched
+	}
+	return outcome, err
 }
 
-// upload sends the block. sent says that its last byte was let go.
-func (c *Client) upload(ctx context.Context, in Insert) (sent bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
+// mayRejectAfterWriting reports whether one shard or partition could keep its rows while another rejects a row. The
+// block could then never be split to remove that row, so it needs a dry run first.
+func mayRejectAfterWriting(g *catalog.Graph) bool {
+	hasChecks := func(n *catalog.Node) bool { return len(n.Constraints) > 0 || len(n.WriteChecks.Texts()) > 0 }
+	return g.Root.MayRejectMidway() || slices.ContainsFunc(g.RootShards(), hasChecks)
+}
+
+// send uploads the block. sent says that its last byte was released.
+func (c *Client) send(ctx context.Context, in Insert) (sent bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, settings.InsertTimeout)
 	defer cancel()
-	e, body, fence := in.State.endpoint, in.Body, in.Fence
-	if fence == nil {
-		fence = noFence
+	request := transport.Insert{
+		Table:    in.State.Table.Name,
+		Body:     in.Body,
+		SortBy:   in.State.SortColumns(),
+		Settings: in.params(),
+		Fence:    in.Fence,
 	}
-	if !settingName.MatchString(body.Format) {
-		return false, fault.Setupf("%q is not the name of a ClickHouse format", body.Format)
+	if request.Fence == nil {
+		request.Fence = transport.NoFence
 	}
-	if body.Format == column.RowWise && !in.State.release.typedDefaults {
-		body, fence = withoutHeader(body), c.whileUnchanged(in.State, fence)
+	if in.State.Release.NeedsHeaderRemoved(in.Body) {
+		request.Body = settings.WithoutHeader(in.Body)
+		request.Fence = c.withColumnCheck(in.State, request.Fence)
 	}
-
-	params := insertParams(in)
-	statement := "INSERT INTO " + sqltext.TableSQL(in.State.Table.Name)
-	if len(body.Columns) > 0 {
-		statement += " (" + sqltext.Join(body.Columns, func(d column.Def) string { return sqltext.Identifier(d.Name) }) + ")"
-	}
-	if statement += " FORMAT " + body.Format; len(url.QueryEscape(statement)) <= longestURLStatement {
-		params.Set("query", statement)
-	} else {
-		body = body.After([]byte(statement + "\n"))
-	}
-	if e.compress {
-		params.Set("decompress", "1")
-	}
-
-	u := newUpload(ctx, body, in.State.survey.order(), e.compress, fence)
-	err = e.insertFormat(ctx, body.Format, params, u)
-	cancel()
-	sent, fenceErr := u.end()
-	switch {
-	case fenceErr != nil:
-		return false, fenceErr
-	case err == nil && !sent:
-		return false, fmt.Errorf("%w: it came before the block was sent", errBadReply)
-	}
-	return sent, err
+	return in.State.Server.Insert(ctx, request)
 }
 
-func queryID(token string) string { return "millrace-" + token }
-
-func insertParams(in Insert) url.Values {
-	params, s := in.State.release.settingsFor(in.Body), in.State.survey
-	params.Set("query_id", queryID(in.Token))
-	params.Set("max_partitions_per_insert_block", strconv.FormatInt(in.State.partitionLimit(), 10))
-	if i := slices.IndexFunc(s.nodes, (*node).isRandom); i >= 0 && !in.State.Dedup.Unproven {
-		params.Set("insert_shard_id", strconv.FormatInt(shardFor(in.Token, s.nodes[i].shards), 10))
+// withColumnCheck returns a fence that also checks that the columns have not changed. The server cannot check that for
+// a block without a header.
+func (c *Client) withColumnCheck(state TableState, fence transport.Fence) transport.Fence {
+	return func(ctx context.Context) error {
+		now, err := c.InspectNow(ctx, state.Table.Name)
+		if err != nil {
+			return err
+		}
+		if now.Table != state.Table || now.Server != state.Server {
+			return ErrChanged
+		}
+		return fence(ctx)
 	}
-	if !in.State.Dedup.Unproven {
-		params.Set("insert_deduplication_token", in.Token)
+}
+
+// params returns the insert's settings and query id.
+func (in Insert) params() url.Values {
+	params := in.State.Release.ForBlock(in.Body)
+	params.Set("query_id", indoubt.QueryID(in.Token))
+	params.Set("max_partitions_per_insert_block", strconv.FormatInt(in.State.PartitionLimit(), 10))
+	if in.State.Dedup.Unproven {
+		// Deduplication that is not known to be right could drop rows, so it is turned off.
+		params.Set("insert_deduplicate", "0")
+		params.Set("deduplicate_blocks_in_dependent_materialized_views", "0")
+		if params.Has("deduplicate_insert") {
+			params.Set("deduplicate_insert", "disable")
+		}
 		return params
 	}
-	// Where deduplication cannot be shown to be right it could drop rows, so there is none.
-	params.Set("insert_deduplicate", "0")
-	params.Set("deduplicate_blocks_in_dependent_materialized_views", "0")
-	if params.Has("deduplicate_insert") {
-		params.Set("deduplicate_insert", "disable")
+	params.Set("insert_deduplication_token", in.Token)
+	nodes := in.State.Graph.Nodes
+	if i := slices.IndexFunc(nodes, (*catalog.Node).IsShardedAtRandom); i >= 0 {
+		params.Set("insert_shard_id", strconv.FormatInt(shardFor(in.Token, nodes[i].Shards), 10))
 	}
 	return params
 }
 
-// partitionLimit is how many table partitions an insert lets its block span.
-func (l TableState) partitionLimit() int64 {
-	if l.Dedup.Unproven {
-		return mostPartitions
-	}
-	return l.survey.partitions
-}
-
-// shardFor stands in for rand(): the same shard for the same token, in proportion to the weights.
-// A resend after an upgrade must pick the same one, so this can never change.
-func shardFor(token string, shards []shard) int64 {
-	var total int64
+// shardFor replaces a sharding key of rand(). It picks shards in proportion to their weights, and always the same shard
+// for the same token. A resend after an upgrade must pick the same shard too, so this function must never change.
+func shardFor(token string, shards []catalog.Shard) int64 {
+	var totalWeight int64
 	for _, s := range shards {
-		total += s.weight
+		totalWeight += s.Weight
 	}
 	sum := sha256.Sum256([]byte(token))
-	slot := int64(binary.BigEndian.Uint32(sum[:])) % max(total, 1)
+	slot := int64(binary.BigEndian.Uint32(sum[:])) % max(totalWeight, 1)
 	for _, s := range shards {
-		if slot -= s.weight; slot < 0 {
-			return s.number
+		if slot < s.Weight {
+			return s.Number
 		}
+		slot -= s.Weight
 	}
-	return shards[0].number
+	return shards[0].Number
 }

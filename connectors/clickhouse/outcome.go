@@ -5,130 +5,174 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
+	"strings"
 
+	"millrace/connectors/clickhouse/catalog"
+	"millrace/connectors/clickhouse/dryrun"
+	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 )
 
-// classify says what became of an insert that got an error. sent says that its last byte was let go.
-//
-// A view or a shard can fail with any code and in any words, after other tables have taken the block.
-// So an error's text is never evidence, and its code only for a table that feeds no other. Beyond that,
-// a block is untouched only if a query proves that the target itself must have refused it.
-func (c *Client) classify(ctx context.Context, in Insert, sent bool, cause error) (Outcome, error) {
-	outcome, err := c.classifyReply(ctx, in, cause)
-	if !sent {
-		return Untouched, err
+// Outcome says what became of an attempt to insert a block.
+type Outcome int
+
+const (
+	// Unanswered attempts may have landed, and may still land. It is the zero value because it assumes nothing.
+	Unanswered Outcome = iota
+	// Landed attempts were acknowledged by every table.
+	Landed
+	// Untouched attempts wrote nothing to any table, and never will.
+	Untouched
+	// Failed attempts are over, and may have written to some tables or partitions.
+	Failed
+)
+
+func (o Outcome) String() string {
+	switch o {
+	case Landed:
+		return "landed"
+	case Untouched:
+		return "untouched"
+	case Failed:
+		return "failed"
+	default:
+		return "unanswered"
 	}
-	return outcome, err
 }
 
-func (c *Client) classifyReply(ctx context.Context, in Insert, cause error) (Outcome, error) {
-	if s, ok := errors.AsType[foreignReply](cause); ok && s.turnedAway() {
-		if s == http.StatusRequestEntityTooLarge {
+var (
+	// ErrTooWide says that a block spans too many table partitions, or is too large for a proxy.
+	ErrTooWide = errors.New("the block is too wide")
+	// ErrTooLarge is the ErrTooWide that a proxy causes. It does not show that an earlier attempt was refused too.
+	ErrTooLarge = fmt.Errorf("%w for a proxy (HTTP 413)", ErrTooWide)
+	// ErrChanged says that the table's columns are no longer those of the insert's TableState.
+	ErrChanged = errors.New("the table has changed")
+)
+
+// classifyError says what became of an insert that got an error, assuming that all of it was sent.
+//
+// A view or a shard can fail with any code and any text, after other tables have taken the block. So the text of an
+// error is never evidence, and its code is evidence only for a table that feeds no other. In every other case a block
+// is Untouched only if a query proves that the target table itself must have rejected it.
+func (in Insert) classifyError(ctx context.Context, cause error) (Outcome, error) {
+	if status, ok := errors.AsType[transport.ForeignReply](cause); ok && status.NotForwarded() {
+		if status == http.StatusRequestEntityTooLarge {
 			return Untouched, fmt.Errorf("%w: raise its limit, or lower batch.max.bytes", ErrTooLarge)
 		}
 		return Untouched, cause
 	}
-	x, ok := errors.AsType[*exception](cause)
-	if !ok || x.isOpenEnded() && !x.is(codeEndOfInput) {
+	x, ok := errors.AsType[*transport.Exception](cause)
+	// CodeEndOfInput may come from a message that ends too soon, which a dry run can show.
+	if !ok || x.MayStillBeRunning() && !x.HasCode(transport.CodeEndOfInput) {
 		return Unanswered, cause
 	}
-	// A view, a constraint or a column may be newer than the insert's look.
-	now, err := in.State.rereadTarget(ctx)
-	alone := in.State.survey.root.isAlone() && (err == nil && len(now.dependents) == 0 || hasCode(err, x.code))
-	// A login that is refused for a query too was refused by this server, and not by a shard.
-	if alone && x.isEarly() || x.isLogin() && hasCode(err, x.code) {
+
+	// A view, a constraint or a column may have been added since the insert's state was read.
+	root, err := catalog.ReadTable(ctx, in.State.Server.Endpoint, in.State.Table.Name, in.State.Graph.Definitions)
+	queryFailsAlike := transport.HasCode(err, x.Code)
+	standalone := in.State.Graph.Root.IsStandalone() && (err == nil && len(root.Dependents) == 0 || queryFailsAlike)
+	// If the query's login is refused too, then this server refused the insert's login, and not a shard.
+	loginRefusedHere := x.IsLoginFailure() && queryFailsAlike
+	if standalone && x.IsBeforeExecution() || loginRefusedHere {
 		return Untouched, cause
 	}
-	if err == nil && now.definition != nil {
-		if outcome, err := c.findRefusal(ctx, in, now, x, alone); err != nil {
+	if err == nil && root.Definition != nil {
+		f := failedInsert{Insert: in, exception: x, root: root, standalone: standalone}
+		if outcome, err := f.findCauseInBlock(ctx); err != nil {
 			return outcome, err
 		}
-		if alone && x.is(codeTooManyParts) {
-			// The table counts its parts once, before it takes the first block.
+		if standalone && x.HasCode(transport.CodeTooManyParts) {
+			// The table counts its parts once, before it writes the first one.
 			return Untouched, cause
 		}
 	}
-	if x.isOpenEnded() {
+	if x.MayStillBeRunning() {
 		return Unanswered, cause
 	}
 	return Failed, cause
 }
 
-// rereadTarget reads the target's definition and views again, from the same address.
-func (l TableState) rereadTarget(ctx context.Context) (*node, error) {
-	snapshot, err := l.endpoint.readSnapshot(ctx, questions{{topic: &aboutTable, name: l.Table.Name}: true})
-	if err != nil {
-		return nil, err
-	}
-	return follow(snapshot, l.Table.Name, l.survey.parsed, true).root, nil
+// failedInsert is an insert that got an exception, with its target table as it was read afterwards.
+type failedInsert struct {
+	Insert
+	exception *transport.Exception
+	root      *catalog.Node
+	// standalone says that the table fed no other, both before and after the insert.
+	standalone bool
 }
 
-// isAlone reports whether a table stores its rows, and passes them to no other.
-func (n *node) isAlone() bool { return n.stores() && len(n.dependents) == 0 }
-
-// findRefusal returns the error for a block whose columns, width or rows are the cause of x, and else nil.
-func (c *Client) findRefusal(ctx context.Context, in Insert, root *node, x *exception, alone bool) (Outcome, error) {
-	// The target checks a block before it, a view or a shard gets any of it. But if it has been altered,
-	// the insert may have passed its old checks and failed further on, so both definitions must refuse.
-	refusedFirst := func(refuses func(*node) bool) bool {
-		earlier := in.State.survey.root
-		return refuses(root) && (alone || root.text == earlier.text || refuses(earlier))
-	}
+// findCauseInBlock returns an error if the block's columns, partitions or rows caused the exception, and otherwise nil.
+func (f failedInsert) findCauseInBlock(ctx context.Context) (Outcome, error) {
+	x := f.exception
+	mayBeAboutColumns := x.HasCode(
+		transport.CodeNoColumn, transport.CodeIllegalColumn, transport.CodeTypeMismatch, transport.CodeIncorrectData)
 	switch {
-	case x.is(codeNoColumn, codeIllegalColumn, codeTypeMismatch, codeIncorrectData) && !root.takes(in.Body.Columns):
-		if alone {
-			return Untouched, fault.Errorf("%w: %w", ErrChanged, x)
+	case mayBeAboutColumns && !acceptsColumns(f.root, f.Body.Columns):
+		changed := fault.Errorf("%w: %w", ErrChanged, x)
+		if f.standalone {
+			return Untouched, changed
 		}
-		return Failed, fault.Errorf("%w: %w", ErrChanged, x)
-	case x.is(codeTooManyParts):
-		if refusedFirst(func(n *node) bool { return in.isTooWide(ctx, n) }) {
-			return Untouched, fmt.Errorf("%w: it spans too many partitions of %s", ErrTooWide, root)
+		return Failed, changed
+	case x.HasCode(transport.CodeTooManyParts):
+		if f.targetRejectedFirst(ctx, f.spansTooManyPartitions) {
+			return Untouched, fmt.Errorf("%w: it spans too many partitions of %s", ErrTooWide, f.root)
 		}
-		if x.mentionsPartitions() && !alone {
+		// The wording chooses only the advice. The outcome is Failed either way.
+		if !f.standalone && strings.Contains(x.Text, "Too many partitions") {
 			return Failed, fault.Setupf("%w for a table behind %s: it may span a quarter of that table's "+
-				"deduplication window in partitions, so raise the window: %w", ErrTooWide, root, x)
+				"deduplication window in partitions, so raise the window: %w", ErrTooWide, f.root, x)
 		}
-	case alone && x.is(codeConstraint), !x.spares() && refusedFirst(func(n *node) bool { return c.refusesRows(ctx, in, n, x) }):
-		return Untouched, badRow(root.name, x)
+	case f.standalone && x.HasCode(transport.CodeConstraint),
+		x.MayBeRowError() && f.targetRejectedFirst(ctx, f.dryRunFailsAlike):
+		return Untouched, dryrun.BadRecord(f.root.Name, x)
 	}
 	return Failed, nil
 }
 
-// takes reports whether an insert may name these columns, with these types.
-func (n *node) takes(columns []column.Def) bool {
-	return !slices.ContainsFunc(columns, func(d column.Def) bool {
-		c, ok := n.column(d.Name)
-		return !ok || c.derived() || c.typ != d.Type
+// targetRejectedFirst reports whether the target table must have rejected the block. It checks a block before it,
+// a view or a shard gets any of the rows. But if it has been altered, the insert may have passed its old checks and
+// failed further on, so then both definitions must reject the block.
+func (f failedInsert) targetRejectedFirst(ctx context.Context, rejects func(context.Context, *catalog.Node) bool) bool {
+	before := f.State.Graph.Root
+	return rejects(ctx, f.root) && (f.standalone || f.root.Text == before.Text || rejects(ctx, before))
+}
+
+// acceptsColumns reports whether an insert into the table may name these columns, with these types.
+func acceptsColumns(table *catalog.Node, columns []column.Def) bool {
+	for _, d := range columns {
+		if c, ok := table.Column(d.Name); !ok || c.IsDerived() || c.Type != d.Type {
+			return false
+		}
+	}
+	return true
+}
+
+// spansTooManyPartitions counts the block's partitions in a table, because the server uses one error code both for too
+// many partitions in a block and for too many parts in a table.
+func (f failedInsert) spansTooManyPartitions(ctx context.Context, table *catalog.Node) bool {
+	if !table.StoresRows() || table.PartitionKey == nil {
+		return false
+	}
+	rows, err := dryrun.Select(ctx, f.State, f.Body, table, func(source string) string {
+		return fmt.Sprintf("SELECT [toString(uniqExact(tuple(%s)))] FROM %s", table.PartitionKey, source)
 	})
-}
-
-// isTooWide counts the block's partitions in the target, since too many of them and too many parts have one code.
-func (in Insert) isTooWide(ctx context.Context, root *node) bool {
-	if !root.stores() || root.partitionKey == nil {
-		return false
-	}
-	countPartitions := func(rows string) string {
-		return fmt.Sprintf("SELECT [toString(uniqExact(tuple(%s)))] FROM %s", root.partitionKey, rows)
-	}
-	rows, err := in.State.newBlockQuery(newTrial(in.Body, []*node{root}), countPartitions, in.Body).run(ctx, in.Body)
 	if err != nil {
-		// At-least-once delivery asks for no grant to try a block, and a needless split costs it no row.
-		return in.State.endpoint.opts.AtLeastOnce && hasCode(err, codeAccessDenied)
+		// At-least-once delivery does not require the grant for this query, and a needless split loses no rows.
+		return f.State.Server.AtLeastOnce() && transport.HasCode(err, transport.CodeAccessDenied)
 	}
-	return len(rows) == 1 && len(rows[0]) == 1 && number(rows[0][0]) > in.State.partitionLimit()
+	return len(rows) == 1 && len(rows[0]) == 1 && transport.Int(rows[0][0]) > f.State.PartitionLimit()
 }
 
-// refusesRows says whether a dry run shows that the target itself gives the error for one of the rows.
-func (c *Client) refusesRows(ctx context.Context, in Insert, root *node, x *exception) bool {
-	if root.refusesMidway() && !x.is(codeConstraint) {
-		return false
+// dryRunFailsAlike reports whether a dry run shows that the table itself gives the exception for one of the rows.
+func (f failedInsert) dryRunFailsAlike(ctx context.Context, table *catalog.Node) bool {
+	x := f.exception
+	if table.MayRejectMidway() && !x.HasCode(transport.CodeConstraint) {
+		return false // The table may have written some partitions before it failed.
 	}
-	refusals, err := c.dryRun(ctx, in.State, in.Body, []*node{root})
-	if len(refusals) > 0 {
-		return x.is(codeConstraint, codeIncorrectData, codeArraySizes)
+	rejected, err := dryrun.RunOn(ctx, f.State, f.Body, table)
+	if len(rejected) > 0 {
+		return x.HasCode(transport.CodeConstraint, transport.CodeIncorrectData, transport.CodeArraySizes)
 	}
-	return fault.KindOf(err) == fault.BadRecord && hasCode(err, x.code)
+	return fault.KindOf(err) == fault.BadRecord && transport.HasCode(err, x.Code)
 }

@@ -1,0 +1,60 @@
+package dedup
+
+import "errors"
+
+// View is the state of one materialized view, on the server that was queried.
+//
+// A view passes an insert's token on to its table with a suffix of its own. Before release 25.5 the suffix is the
+// view's UUID. Since then it is the view's name, except that it is the UUID again from any ALTER of the view until the
+// server restarts. So an altered view and an unaltered copy of it do not recognize each other's tokens.
+type View struct {
+	Name string `json:"name"`
+	// Copy is a digest of the server and the view's UUID.
+	Copy string `json:"copy"`
+	// Version is a digest of the view's last change.
+	Version string `json:"version"`
+	// Altered says that the view may have been altered since the server started.
+	Altered bool `json:"altered,omitempty"`
+	// Unlogged says that the view's last change is too recent for the query log to show what it was.
+	Unlogged bool `json:"unlogged,omitempty"`
+	// UUID is set on a release whose views always use it as the suffix.
+	UUID string `json:"uuid,omitempty"`
+	// CopiesDiffer says that a load balancer or a Distributed table may send an insert to a replica whose copy of the
+	// view uses another suffix than this one.
+	CopiesDiffer bool `json:"copies_differ,omitempty"`
+
+	// PredatesServer says that the server has started since the view's last change. It is not stored, because it is
+	// only read from the later of two states.
+	PredatesServer bool `json:"-"`
+}
+
+// TokenSuffix is equal for copies of a view that recognize each other's tokens.
+func (v View) TokenSuffix() string {
+	if v.Altered || v.Unlogged {
+		return v.Copy
+	}
+	return v.UUID
+}
+
+// checkSameTokens returns why the view may use another suffix than under v, as a phrase that follows its name.
+func (v View) checkSameTokens(now View) error {
+	sameCopy := v.Copy == now.Copy
+	switch {
+	case v.CopiesDiffer || now.CopiesDiffer:
+		return errors.New("does not mark tokens alike on all replicas that an insert may reach; " +
+			"drop it, and create it ON CLUSTER")
+	case sameCopy && v.Version != now.Version:
+		return errors.New("was altered")
+	case now.UUID != "" && v.UUID != now.UUID && !sameCopy:
+		return errors.New("has another UUID, as on another replica or when it is made again, " +
+			"and before ClickHouse 25.5 only a view with the same UUID knows its tokens")
+	case now.UUID != "":
+		return nil
+	case v.Unlogged && (!sameCopy || now.PredatesServer), now.Unlogged && !sameCopy:
+		return errors.New("was created or altered just before, and system.query_log did not yet say which")
+	case v.Altered != now.Altered || v.Altered && !sameCopy:
+		return errors.New("may have been altered since its server started (system.query_log does not rule it out), " +
+			"and then no other replica, restarted server or new view knows its tokens")
+	}
+	return nil
+}

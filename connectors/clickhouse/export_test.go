@@ -1,0 +1,3 @@
+package clickhouse
+
+const MaxColumns = maxColumns

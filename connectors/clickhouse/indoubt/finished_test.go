@@ -1,0 +1,46 @@
+package indoubt_test
+
+import (
+	"testing"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/internal/rig"
+	"millrace/connectors/column"
+	"millrace/connectors/fault"
+	"millrace/internal/testbed"
+	"millrace/internal/topic"
+)
+
+func TestInsertFinishedAndDiagnosticSQL(t *testing.T) {
+	r := rig.SetUp(t, "CREATE TABLE t (id UInt64, _topic String DEFAULT 'it''s', _partition UInt32, "+
+		"_offset UInt64 DEFAULT id, CONSTRAINT c CHECK id < 50)"+rig.Plain)
+	state := r.State()
+	r.Land("landed", rig.IDs(0, 9))
+	_ = r.Fails(state, rig.IDs(50, 51), clickhouse.Untouched, fault.BadRecord)
+	// What a crash leaves: a token that the table remembers, though our insert wrote nothing.
+	r.DB.Exec("INSERT INTO t (id) SETTINGS insert_deduplication_token = '" + r.DB.Name + "dropped' VALUES (20)")
+	r.Land("dropped", rig.IDs(30, 31))
+	testbed.Eventually(t, "the log has the inserts", func() bool {
+		r.DB.Exec("SYSTEM FLUSH LOGS")
+		return r.DB.Int("SELECT count() FROM system.query_log WHERE type != 'QueryStart' AND query_id LIKE 'millrace-"+
+			r.DB.Name+"%'") == 3
+	})
+	for token, want := range map[string]bool{"landed": true, "a": false, "dropped": false, "never": false} {
+		if got, err := r.InsertFinished(t.Context(), r.DB.Name+token, state.Dedup); got != want || err != nil {
+			t.Errorf("%s: got %v, %v", token, got, err)
+		}
+	}
+
+	ranges := []topic.Range{
+		{Partition: topic.Partition{Topic: "it's"}, From: 2, To: 5},
+		{Partition: topic.Partition{Topic: "other"}, From: 0, To: 9},
+	}
+	origin := &column.Origin{Topic: "_topic", Partition: "_partition", Offset: "_offset"}
+	advice := clickhouse.DiagnosticSQL(r.Name, origin, r.DB.Name+"landed", state.Dedup, ranges)
+	r.Want(advice[len(advice)-1], "it's\t0\t3\t2\t4")
+	for _, sql := range clickhouse.DiagnosticSQL(r.Name, nil, r.DB.Name+"landed", state.Dedup, ranges) {
+		if r.DB.Text(sql) == "" {
+			t.Errorf("no rows from %s", sql)
+		}
+	}
+}
