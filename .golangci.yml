@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - lll
     - makezero
     - misspell
     - nilnesserr
@@ -14,6 +15,8 @@ linters:
     - unconvert
     - wastedassign
   settings:
+    lll:
+      line-length: 120
     nolintlint:
       require-explanation: true
       require-specific: true

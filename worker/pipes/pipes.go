@@ -123,13 +123,18 @@ func (ps *Pipes) connectorConfig(ctx context.Context, connector string) (*connec
 	return config, err
 }
 
-// client returns the client for a config. When it opens a new one, it also forgets those of deleted connectors.
+// client returns the client for a config. When it opens a new one, it closes those that are out of date.
 func (ps *Pipes) client(config *connectors.Config) *clickhouse.Client {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.clients[config.Name].config != config {
 		state, _ := ps.worker.Cluster().State()
-		maps.DeleteFunc(ps.clients, func(name string, _ cachedClient) bool { return state.Connectors[name].Target == "" })
+		for name, cached := range ps.clients {
+			if _, exists := state.Connectors[name]; !exists || name == config.Name {
+				cached.client.Close() // Queries that are under way go on.
+				delete(ps.clients, name)
+			}
+		}
 		ps.clients[config.Name] = cachedClient{client: clickhouse.Open(config.ClickHouse), config: config}
 	}
 	return ps.clients[config.Name].client

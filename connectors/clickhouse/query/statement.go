@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"millrace/connectors/clickhouse/sqltext"
 )
 
 // Statement is a SELECT as a user wrote it, and its parameters in order of appearance.
@@ -23,7 +25,7 @@ var (
 // ParseStatement finds the parameters of a SELECT. It leaves the rest of the syntax for Explain to check.
 func ParseStatement(sql string) (Statement, error) {
 	sql = strings.TrimPrefix(sql, "\uFEFF")
-	code := strings.TrimRight(mask(sql), "; \t\r\n")
+	code := strings.TrimRight(sqltext.Mask(sql), "; \t\r\n")
 	s := Statement{sql: sql[:len(code)]}
 	if !selectStart.MatchString(code) || strings.Contains(code, ";") {
 		return s, errors.New("give one SELECT")

@@ -17,6 +17,8 @@ func TestStatements(t *testing.T) {
 		"SELECT * FROM {table:Identifier}":                                         "cannot be of type Identifier",
 		"SELECT {a:Array(Array(UInt8))}":                                           "cannot be of type",
 		"SELECT 1 settings /**/ max_threads = {n:UInt8}":                           "SETTINGS",
+		"SELECT 1 SETTINGS\u00a0max_threads=7":                                     "SETTINGS",
+		"SELECT ‘'’ SETTINGS max_threads=7 --'":                                    "SETTINGS",
 		"SELECT {a:UInt8}, {a:String}":                                             "one type",
 		"SELECT 1; DROP TABLE t":                                                   "one SELECT",
 		"DROP TABLE t":                                                             "one SELECT",

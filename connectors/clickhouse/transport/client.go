@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -48,10 +47,7 @@ func Open(addresses []string, login Login, tlsConfig *tls.Config) *Client {
 		DisableCompression: true,
 	}}
 	for _, address := range addresses {
-		e := newEndpoint(address, login, c.sockets)
-		c.Endpoints = append(c.Endpoints, e)
-		// A client that is dropped without Close, as when a pipe's connector changes, must not leak the driver's goroutine.
-		runtime.AddCleanup(c, (*lazyDriver).close, e.driver)
+		c.Endpoints = append(c.Endpoints, newEndpoint(address, login, c.sockets))
 	}
 	return c
 }

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"runtime"
 	"testing"
 
 	"millrace/internal/testbed"
@@ -32,12 +31,4 @@ func TestACallAfterCloseLeavesNoDriverOpen(t *testing.T) {
 	if client.Endpoints[0].driver.isOpen() {
 		t.Error("the driver is open")
 	}
-}
-
-func TestADroppedClientClosesItsDriver(t *testing.T) {
-	driver := usedClient(t).Endpoints[0].driver
-	testbed.Eventually(t, "the driver is closed", func() bool {
-		runtime.GC()
-		return !driver.isOpen()
-	})
 }

@@ -77,7 +77,7 @@ func openDriver(address string) (chgo.Conn, error) {
 		Addr:         []string{u.Host},
 		HttpUrlPath:  u.Path,
 		MaxIdleConns: maxIdleConnections,
-		// A limit could deadlock: an insert holds a connection while its fence runs a query.
+		// The driver's default limit would make a fence's query wait behind slow pipes and audits.
 		MaxOpenConns:  math.MaxInt32,
 		TransportFunc: func(*http.Transport) (http.RoundTripper, error) { return roundTripper{}, nil },
 		DialStrategy: func(ctx context.Context, _ int, opts *chgo.Options, dial chgo.Dial) (chgo.DialResult, error) {

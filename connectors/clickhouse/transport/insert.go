@@ -7,9 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strings"
-
-	chgo "github.com/ClickHouse/clickhouse-go/v2"
 
 	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/column"
@@ -55,22 +52,16 @@ func (e *Endpoint) Insert(ctx context.Context, in Insert) (sent bool, err error)
 	if e.Compress {
 		params = withSetting(params, "decompress", "1")
 	}
-	statement := insertStatement(in.Table, body.Columns)
-	withFormat := statement + " FORMAT " + body.Format
-	fitsInURL := len(url.QueryEscape(withFormat)) <= maxURLStatement
-	if !fitsInURL {
-		body = body.After([]byte(withFormat + "\n"))
+	statement := insertStatement(in.Table, body)
+	if len(url.QueryEscape(statement)) <= maxURLStatement {
+		params = withSetting(params, "query", statement)
+	} else {
+		body = body.After([]byte(statement + "\n"))
 	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	data := newUpload(ctx, body, in.SortBy, e.Compress, in.Fence)
-	if fitsInURL {
-		err = e.withDriver(ctx, request{reply: emptyReply}, params, func(ctx context.Context, conn chgo.Conn) error {
-			return e.driverError(ctx, conn.InsertFormat(ctx, body.Format, statement, data))
-		})
-	} else {
-		err = e.postWithoutDriver(ctx, params, data)
-	}
+	err = e.postInsert(ctx, params, data)
 	cancel()
 	sent, fenceErr := data.end()
 	switch {
@@ -82,21 +73,16 @@ func (e *Endpoint) Insert(ctx context.Context, in Insert) (sent bool, err error)
 	return sent, err
 }
 
-// hideFromDriver escapes the characters of a quoted name that the driver would take for a column list or a SETTINGS
-// clause. The server reads the escapes as the same characters.
-var hideFromDriver = strings.NewReplacer("(", `\x28`, ")", `\x29`, "=", `\x3D`).Replace
-
-func insertStatement(table dbname.Table, columns []column.Def) string {
-	statement := "INSERT INTO " + hideFromDriver(sqltext.TableSQL(table))
-	if len(columns) == 0 {
-		return statement
+func insertStatement(table dbname.Table, body column.Body) string {
+	statement := "INSERT INTO " + sqltext.TableSQL(table)
+	if len(body.Columns) > 0 {
+		statement += " (" + sqltext.Join(body.Columns, func(d column.Def) string { return sqltext.Identifier(d.Name) }) + ")"
 	}
-	names := sqltext.Join(columns, func(d column.Def) string { return sqltext.Identifier(d.Name) })
-	return statement + " (" + hideFromDriver(names) + ")"
+	return statement + " FORMAT " + body.Format
 }
 
-// postWithoutDriver sends an insert whose body begins with its statement, which the driver cannot do.
-func (e *Endpoint) postWithoutDriver(ctx context.Context, params url.Values, body io.Reader) error {
+// postInsert does not use the driver. The package comment says why.
+func (e *Endpoint) postInsert(ctx context.Context, params url.Values, body io.Reader) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.Address, body)
 	if err != nil {
 		return ErrNoAddress // The parser's error would quote the address.
