@@ -12,13 +12,15 @@ import (
 
 func TestLoginsAreLimitedByName(t *testing.T) {
 	token, hash := access.NewToken()
-	logins, err := access.Parse([]byte("- {name: shop, roles: [ingest, query], connectors: [clicks], pipes: [top.pages], hash: '" + hash + "'}"))
+	entry := "- {name: shop, roles: [ingest, query], connectors: [clicks], pipes: [top.pages], hash: '" + hash + "'}"
+	logins, err := access.Parse([]byte(entry))
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, router := &server{Options: Options{Logins: func() *access.Logins { return logins }}}, gin.New()
+	s := &server{Options: Options{Logins: func() *access.Logins { return logins }}}
+	router := gin.New()
 	for path, role := range map[string]access.Role{"/events": access.Ingest, "/pipes/:pipe": access.Query} {
-		router.GET(path, s.answer(route{role: role, handle: func(*gin.Context) error { return nil }}))
+		router.GET(path, s.handlerFor(route{role: role, handle: func(*gin.Context) error { return nil }}))
 	}
 	for path, want := range map[string]int{
 		"/events?name=clicks": 200, "/events?name=orders": 403, "/events": 403, "/events?name=top.pages": 403,
@@ -26,7 +28,8 @@ func TestLoginsAreLimitedByName(t *testing.T) {
 	} {
 		request, response := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "bearer "+token)
-		if router.ServeHTTP(response, request); response.Code != want {
+		router.ServeHTTP(response, request)
+		if response.Code != want {
 			t.Errorf("%s gives %d, want %d", path, response.Code, want)
 		}
 	}

@@ -10,44 +10,20 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"millrace/connectors"
 	"millrace/coordinator"
-	"millrace/worker"
+	"millrace/worker/admin"
 	"millrace/worker/api"
+	"millrace/worker/status"
 )
-
-// info is Kafka Connect's description of a connector.
-type info struct {
-	Name   string            `json:"name"`
-	Config map[string]string `json:"config"`
-	Tasks  []taskID          `json:"tasks"`
-	Type   string            `json:"type"`
-}
-
-type taskID struct {
-	Connector string `json:"connector"`
-	Task      int    `json:"task"`
-}
-
-func infoOf(state *coordinator.State, name string) info {
-	i := info{Name: name, Config: connectors.Hide(state.Connectors[name].Config), Tasks: []taskID{}, Type: "sink"}
-	for _, t := range (worker.View{State: state}).Status(name).Tasks {
-		i.Tasks = append(i.Tasks, taskID{name, t.ID})
-	}
-	return i
-}
-
-type expanded struct {
-	Status *status `json:"status,omitempty"`
-	Info   *info   `json:"info,omitempty"`
-}
 
 func (s *server) listConnectors(c *gin.Context) error {
 	expand := c.QueryArray("expand")
-	var view worker.View
-	if slices.Contains(expand, "status") {
-		view = s.Worker.View(c.Request.Context(), worker.Query{Payload: isAdmin(c)})
+	withStatus := slices.Contains(expand, "status")
+	var view status.View
+	if withStatus {
+		view = s.admin.View(c.Request.Context(), api.Query{Payload: isAdmin(c)})
 	} else {
+		// Only a status needs the other workers' reports.
 		view.State, view.EtcdErr = s.Worker.State(c.Request.Context())
 	}
 	if !view.State.Known() {
@@ -57,67 +33,70 @@ func (s *server) listConnectors(c *gin.Context) error {
 	if len(expand) == 0 {
 		return reply(c, http.StatusOK, names, nil)
 	}
-	all := map[string]expanded{}
+	all := map[string]api.ExpandedConnector{}
 	for _, name := range names {
-		var e expanded
-		if slices.Contains(expand, "status") {
-			e.Status = new(s.withVersion(view.Status(name)))
+		var expanded api.ExpandedConnector
+		if withStatus {
+			expanded.Status = new(view.Status(name).WithVersion(s.Version))
 		}
 		if slices.Contains(expand, "info") {
-			e.Info = new(infoOf(view.State, name))
+			expanded.Info = new(status.Info(view.State, name))
 		}
-		all[name] = e
+		all[name] = expanded
 	}
 	return reply(c, http.StatusOK, all, nil)
 }
 
 func (s *server) createConnector(c *gin.Context) error {
-	body, err := readJSON[struct {
-		Name         string     `json:"name"`
-		Config       configBody `json:"config"`
-		InitialState string     `json:"initial_state"`
-	}](c)
+	body, err := readJSON[api.CreateRequest](c)
 	if err != nil {
 		return err
 	}
 	if body.Config == nil {
-		return api.Errorf(api.Invalid, `the body has no "config"; send {"name": "events", "config": {"topics": "events", ...}}`)
+		return api.Errorf(api.Invalid,
+			`the body has no "config"; send {"name": "events", "config": {"topics": "events", ...}}`)
 	}
 	initial := coordinator.Target(strings.ToUpper(cmp.Or(body.InitialState, "RUNNING")))
-	if !slices.Contains([]coordinator.Target{coordinator.Running, coordinator.Paused, coordinator.Stopped}, initial) {
+	if initial != coordinator.Running && initial != coordinator.Paused && initial != coordinator.Stopped {
 		return api.Errorf(api.Invalid, "initial_state %q is not RUNNING, PAUSED or STOPPED", body.InitialState)
 	}
-	return s.store(c, worker.Change{Name: strings.TrimSpace(body.Name), Create: true, Initial: initial}, body.Config)
-}
-
-func (s *server) putConfig(c *gin.Context) error   { return s.storeConfig(c, false) }
-func (s *server) patchConfig(c *gin.Context) error { return s.storeConfig(c, true) }
-
-func (s *server) storeConfig(c *gin.Context, merge bool) error {
-	body, err := readJSON[configBody](c)
+	config, _, err := body.Config.Flatten()
 	if err != nil {
 		return err
 	}
-	return s.store(c, worker.Change{Name: c.Param("name"), Merge: merge, Initial: coordinator.Running}, body)
+	name := cmp.Or(strings.TrimSpace(body.Name), config["name"])
+	return s.storeConfig(c, admin.Change{Name: name, Config: config, Create: true, Initial: initial})
 }
 
-func (s *server) store(c *gin.Context, change worker.Change, body configBody) (err error) {
-	if change.Config, change.Remove, err = body.flatten(); err != nil {
-		return err
-	}
-	if change.Create {
-		change.Name = cmp.Or(change.Name, change.Config["name"])
-	}
-	state, created, err := s.Worker.Put(c.Request.Context(), change)
+func (s *server) putConfig(c *gin.Context) error {
+	config, err := readConfig(c)
 	if err != nil {
 		return err
 	}
-	code := http.StatusOK
+	return s.storeConfig(c, admin.Change{Name: c.Param("name"), Config: config, Initial: coordinator.Running})
+}
+
+// patchConfig changes the keys that are given, and removes those that are null.
+func (s *server) patchConfig(c *gin.Context) error {
+	body, err := readJSON[api.ConfigBody](c)
+	if err != nil {
+		return err
+	}
+	config, nulls, err := body.Flatten()
+	if err != nil {
+		return err
+	}
+	change := admin.Change{Name: c.Param("name"), Config: config, Merge: true, Remove: nulls, Initial: coordinator.Running}
+	return s.storeConfig(c, change)
+}
+
+func (s *server) storeConfig(c *gin.Context, change admin.Change) error {
+	info, created, err := s.admin.Put(c.Request.Context(), change)
 	if created {
-		code = http.StatusCreated
 		c.Header("Location", "/connectors/"+url.PathEscape(change.Name))
+		return reply(c, http.StatusCreated, info, err)
 	}
-	return reply(c, code, infoOf(state, change.Name), nil)
+	return reply(c, http.StatusOK, info, err)
 }
 
 func (s *server) checkConfig(c *gin.Context) error {
@@ -126,53 +105,56 @@ func (s *server) checkConfig(c *gin.Context) error {
 		return err
 	}
 	config["name"] = c.Param("name")
-	verdict, err := s.Worker.Check(c.Request.Context(), config)
-	return reply(c, http.StatusOK, verdict, err)
+	diff, err := s.admin.Check(c.Request.Context(), config)
+	return reply(c, http.StatusOK, diff, err)
 }
 
 func (s *server) getConnector(c *gin.Context) error {
-	state, err := s.Worker.Find(c.Request.Context(), c.Param("name"))
-	return reply(c, http.StatusOK, infoOf(state, c.Param("name")), err)
+	info, err := s.admin.Info(c.Request.Context(), c.Param("name"))
+	return reply(c, http.StatusOK, info, err)
 }
 
 func (s *server) getConfig(c *gin.Context) error {
-	state, err := s.Worker.Find(c.Request.Context(), c.Param("name"))
-	return reply(c, http.StatusOK, infoOf(state, c.Param("name")).Config, err)
+	info, err := s.admin.Info(c.Request.Context(), c.Param("name"))
+	return reply(c, http.StatusOK, info.Config, err)
 }
 
-func (s *server) status(c *gin.Context) (status, error) {
-	view, err := s.Worker.ViewOf(c.Request.Context(), worker.Query{Connector: c.Param("name"), Payload: isAdmin(c)})
-	return s.withVersion(view.Status(c.Param("name"))), err
+// connectorStatus returns the status of the connector that the request's path names.
+func (s *server) connectorStatus(c *gin.Context) (api.Status, error) {
+	result, err := s.admin.Status(c.Request.Context(), c.Param("name"), isAdmin(c))
+	return result.WithVersion(s.Version), err
 }
 
 func (s *server) getStatus(c *gin.Context) error {
-	status, err := s.status(c)
-	return reply(c, http.StatusOK, status, err)
+	result, err := s.connectorStatus(c)
+	return reply(c, http.StatusOK, result, err)
 }
 
 func (s *server) deleteConnector(c *gin.Context) error {
-	return replyEmpty(c, http.StatusNoContent, s.Worker.Delete(c.Request.Context(), c.Param("name")))
+	return replyEmpty(c, http.StatusNoContent, s.admin.Delete(c.Request.Context(), c.Param("name")))
 }
 
 func (s *server) pause(c *gin.Context) error {
-	return s.setTarget(c, coordinator.Paused)
+	return replyEmpty(c, http.StatusAccepted, s.setTarget(c, coordinator.Paused))
 }
 
 func (s *server) resume(c *gin.Context) error {
-	return s.setTarget(c, coordinator.Running)
+	return replyEmpty(c, http.StatusAccepted, s.setTarget(c, coordinator.Running))
 }
 
+// stop stops a connector. With ?seal=true, it also waits until Kafka has the connector's final offsets.
 func (s *server) stop(c *gin.Context) error {
-	seal, err := queryFlag(c, "seal")
-	if err == nil {
-		err = s.Worker.SetTarget(c.Request.Context(), c.Param("name"), coordinator.Stopped)
+	commitFinal, err := queryFlag(c, "seal")
+	if err != nil {
+		return err
 	}
-	if err == nil && seal {
-		err = s.Worker.Seal(c.Request.Context(), c.Param("name"))
+	err = s.setTarget(c, coordinator.Stopped)
+	if err == nil && commitFinal {
+		err = s.admin.CommitFinalOffsets(c.Request.Context(), c.Param("name"))
 	}
 	return replyEmpty(c, http.StatusNoContent, err)
 }
 
 func (s *server) setTarget(c *gin.Context, target coordinator.Target) error {
-	return replyEmpty(c, http.StatusAccepted, s.Worker.SetTarget(c.Request.Context(), c.Param("name"), target))
+	return s.admin.SetTarget(c.Request.Context(), c.Param("name"), target)
 }

@@ -16,12 +16,14 @@ import (
 //go:embed console/*.html console/*.js console/*.css console/*.svg
 var consoleFiles embed.FS
 
-// consolePolicy allows the console's own files and API, and no way of turning text into markup.
-const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+// consolePolicy allows only the console's own files and API. It also forbids APIs such as innerHTML, so that
+// text from a Kafka message cannot become markup.
+const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 func (s *server) console(c *gin.Context) error {
-	// The page's links are relative, so that it works under a proxy's prefix. They need the slash.
+	// The page's links are relative, so that it works under a proxy's prefix. They need the trailing slash.
 	if c.Param("file") == "" && !requestedWithSlash(c.Request) {
 		c.Header("Location", "ui/")
 		return replyEmpty(c, http.StatusFound, nil)
@@ -33,13 +35,13 @@ func (s *server) console(c *gin.Context) error {
 	}
 	c.Header("Content-Security-Policy", consolePolicy)
 	c.Header("Referrer-Policy", "same-origin")
-	// Files of two releases must not mix.
+	// After an upgrade, a browser must not mix cached files with those of the new release.
 	c.Header("Cache-Control", "no-store")
 	c.Data(http.StatusOK, mime.TypeByExtension(path.Ext(name)), content)
 	return nil
 }
 
-// requestedWithSlash looks at the request as it came, before its path was trimmed for routing.
+// requestedWithSlash checks the original request, because New trims trailing slashes from the path.
 func requestedWithSlash(r *http.Request) bool {
 	requested, _, _ := strings.Cut(r.RequestURI, "?")
 	return strings.HasSuffix(requested, "/")

@@ -11,28 +11,22 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
-	"millrace/worker"
 	"millrace/worker/api"
 )
 
 const (
 	// rootLogger is a worker's only logger.
 	rootLogger = "root"
-	// levelTime is how long other workers get to take a new level.
-	levelTime = 3 * time.Second
+	// levelTimeout is how long other workers get to accept a new level.
+	levelTimeout = 3 * time.Second
 )
 
-type logger struct {
-	Level        string `json:"level"`
-	LastModified *int64 `json:"last_modified"`
-}
-
-func (s *server) logger() logger {
-	return logger{strings.ToUpper(s.Log.GetLevel().String()), s.levelChanged.Load()}
+func (s *server) logger() api.Logger {
+	return api.Logger{Level: strings.ToUpper(s.Log.GetLevel().String()), LastModified: s.levelChanged.Load()}
 }
 
 func (s *server) listLoggers(c *gin.Context) error {
-	return reply(c, http.StatusOK, map[string]logger{rootLogger: s.logger()}, nil)
+	return reply(c, http.StatusOK, map[string]api.Logger{rootLogger: s.logger()}, nil)
 }
 
 func (s *server) getLogger(c *gin.Context) error {
@@ -42,7 +36,7 @@ func (s *server) getLogger(c *gin.Context) error {
 	return reply(c, http.StatusOK, s.logger(), nil)
 }
 
-// putLogger takes any name, as Kafka Connect does, and answers with the loggers that it changed.
+// putLogger accepts any name, as Kafka Connect does, and answers with the loggers that it changed.
 func (s *server) putLogger(c *gin.Context) error {
 	level, err := readLevel(c)
 	if err != nil {
@@ -57,31 +51,28 @@ func (s *server) putLogger(c *gin.Context) error {
 		return reply(c, http.StatusOK, changed, nil)
 	}
 	if len(changed) > 0 {
-		err = s.spreadLevel(c.Request.Context(), level)
+		err = s.setPeerLevels(c.Request.Context(), level)
 	}
 	return replyEmpty(c, http.StatusNoContent, err)
 }
 
-func (s *server) peerLevel(c *gin.Context) error {
-	level, err := readLevel(c)
-	if err == nil {
-		s.setLevel(level)
-	}
-	return reply(c, http.StatusOK, s.logger(), err)
-}
-
+// readLevel reads a log level by its name in Log4j, which Kafka Connect's clients use.
 func readLevel(c *gin.Context) (hclog.Level, error) {
-	body, err := readJSON[logger](c)
-	// Log4j's two ends, by the nearest of ours.
-	level := hclog.LevelFromString(strings.NewReplacer("FATAL", "ERROR", "ALL", "TRACE").Replace(strings.ToUpper(body.Level)))
-	switch {
-	case err != nil:
-	case body.Level == "":
-		err = api.Errorf(api.Invalid, "Desired 'level' parameter was not specified in request.")
-	case level == hclog.NoLevel:
-		err = api.Errorf(api.NotFound, "invalid log level %q; give TRACE, DEBUG, INFO, WARN, ERROR or OFF", body.Level)
+	body, err := readJSON[api.Logger](c)
+	if err != nil {
+		return hclog.NoLevel, err
 	}
-	return level, err
+	if body.Level == "" {
+		return hclog.NoLevel, api.Errorf(api.Invalid, "Desired 'level' parameter was not specified in request.")
+	}
+	// hclog lacks Log4j's highest and lowest level, so the nearest one stands in for each.
+	name := strings.NewReplacer("FATAL", "ERROR", "ALL", "TRACE").Replace(strings.ToUpper(body.Level))
+	level := hclog.LevelFromString(name)
+	if level == hclog.NoLevel {
+		return level, api.Errorf(api.NotFound,
+			"invalid log level %q; give TRACE, DEBUG, INFO, WARN, ERROR or OFF", body.Level)
+	}
+	return level, nil
 }
 
 func (s *server) setLevel(level hclog.Level) {
@@ -91,18 +82,17 @@ func (s *server) setLevel(level hclog.Level) {
 	}
 }
 
-func (s *server) spreadLevel(ctx context.Context, level hclog.Level) error {
+func (s *server) setPeerLevels(ctx context.Context, level hclog.Level) error {
 	state, etcdErr := s.Worker.State(ctx)
-	ctx, cancel := context.WithTimeout(ctx, levelTime)
+	ctx, cancel := context.WithTimeout(ctx, levelTimeout)
 	defer cancel()
 	var calls errgroup.Group
-	for id, member := range state.Members {
+	for id := range state.Members {
 		if id == s.Worker.ID {
 			continue
 		}
 		calls.Go(func() error {
-			to := worker.Peer{ID: id, Address: member.Address, Key: state.Identity.PeerKey}
-			if _, err := call[logger](ctx, s.Peers, to, levelPath, logger{Level: level.String()}); err != nil {
+			if err := s.Peers.SetLogLevel(ctx, api.PeerOf(state, id), level.String()); err != nil {
 				return api.Errorf(api.Unavailable, "worker %s keeps its level: %v", id, err)
 			}
 			return nil

@@ -6,31 +6,33 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"millrace/worker"
+	"millrace/worker/api"
 	"millrace/worker/task"
 )
 
-// metrics gives this worker's own figures. The leader adds those of whole connectors, so that each
-// series has one source. No label holds a topic, a partition or an error.
+// metrics serves this worker's own metrics. The leader adds those of whole connectors, so that each series has one
+// source. No label holds a topic, a partition or an error, which keeps the number of series small.
 func (s *server) metrics(c *gin.Context) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	var out scrape
 	state, _ := s.Worker.Cluster().State()
-	report, leads := s.Worker.Report(worker.Query{}), state.Leader == s.Worker.ID
+	report := s.Worker.Report(api.Query{})
+	isLeader := state.Leader == s.Worker.ID
+	isReady := s.Worker.Ready() == nil
 	out.gauge("build_info", "The release that this worker runs.", 1, prometheus.Labels{"version": s.Version})
-	out.gauge("ready", "Whether this worker is a member of its cluster and reaches etcd.", one(s.Worker.Ready() == nil), nil)
-	out.gauge("leader", "Whether this worker leads.", one(leads), nil)
+	out.gauge("ready", "Whether this worker is a member of its cluster and reaches etcd.", oneIf(isReady), nil)
+	out.gauge("leader", "Whether this worker leads.", oneIf(isLeader), nil)
 	out.gauge("memory_used_bytes", "Memory that fetches and batches hold.", float64(report.Memory), nil)
 	out.gauge("memory_budget_bytes", "Memory that fetches and batches may hold.", float64(report.Budget), nil)
 	for name := range state.Connectors {
-		out.work(prometheus.Labels{"connector": name}, report.Connectors[name])
+		out.addWorkerMetrics(prometheus.Labels{"connector": name}, report.Connectors[name])
 	}
-	if leads {
-		view := s.Worker.View(c.Request.Context(), worker.Query{})
+	if isLeader {
+		view := s.admin.View(c.Request.Context(), api.Query{})
 		out.gauge("workers", "Members of the cluster.", float64(len(view.State.Members)), nil)
 		for name := range view.State.Connectors {
-			out.flow(view.Summary(name))
+			out.addConnectorMetrics(view.Summary(name))
 		}
 	}
 	registry.MustRegister(out)
@@ -49,8 +51,8 @@ func (s scrape) Collect(into chan<- prometheus.Metric) {
 	}
 }
 
-// work adds what this worker has done for a connector.
-func (s *scrape) work(labels prometheus.Labels, r worker.ConnectorReport) {
+// addWorkerMetrics adds what this worker has done for a connector.
+func (s *scrape) addWorkerMetrics(labels prometheus.Labels, r api.ConnectorReport) {
 	s.counter("rows_total", "Rows that ClickHouse has acknowledged.", r.Counts.Rows, labels)
 	s.counter("bytes_total", "Bytes of those rows, before compression.", r.Counts.Bytes, labels)
 	s.counter("retries_total", "Attempts at a batch that failed.", r.Counts.Retries, labels)
@@ -64,11 +66,11 @@ func (s *scrape) work(labels prometheus.Labels, r worker.ConnectorReport) {
 	s.histogram("insert_seconds", "Time of each acknowledged insert.", r.Histograms.InsertSeconds, labels)
 }
 
-// flow adds how a connector is doing on all workers.
-func (s *scrape) flow(c worker.Summary) {
-	for _, state := range []worker.State{worker.Running, worker.Failed, worker.Unassigned, worker.Paused, worker.Stopped} {
+// addConnectorMetrics adds how a connector is doing on all workers.
+func (s *scrape) addConnectorMetrics(c api.Summary) {
+	for _, state := range []api.State{api.Running, api.Failed, api.Unassigned, api.Paused, api.Stopped} {
 		s.gauge("connector_state", "1 for the state of the connector, or of its task that is worst off.",
-			one(c.State == state), prometheus.Labels{"connector": c.Name, "state": string(state)})
+			oneIf(c.State == state), prometheus.Labels{"connector": c.Name, "state": string(state)})
 	}
 	labels := prometheus.Labels{"connector": c.Name}
 	s.gauge("partitions", "Partitions that the connector loads.", float64(c.Partitions), labels)
@@ -80,16 +82,17 @@ func (s *scrape) flow(c worker.Summary) {
 	}
 }
 
-func metricName(name, help string, labels prometheus.Labels) *prometheus.Desc {
+func describeMetric(name, help string, labels prometheus.Labels) *prometheus.Desc {
 	return prometheus.NewDesc("millrace_"+name, help, nil, labels)
 }
 
 func (s *scrape) gauge(name, help string, value float64, labels prometheus.Labels) {
-	*s = append(*s, prometheus.MustNewConstMetric(metricName(name, help, labels), prometheus.GaugeValue, value))
+	*s = append(*s, prometheus.MustNewConstMetric(describeMetric(name, help, labels), prometheus.GaugeValue, value))
 }
 
 func (s *scrape) counter(name, help string, value int64, labels prometheus.Labels) {
-	*s = append(*s, prometheus.MustNewConstMetric(metricName(name, help, labels), prometheus.CounterValue, float64(value)))
+	desc := describeMetric(name, help, labels)
+	*s = append(*s, prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value)))
 }
 
 func (s *scrape) histogram(name, help string, h task.Histogram, labels prometheus.Labels) {
@@ -97,11 +100,11 @@ func (s *scrape) histogram(name, help string, h task.Histogram, labels prometheu
 	for i, bound := range h.Bounds {
 		buckets[bound] = h.AtMost[i]
 	}
-	*s = append(*s, prometheus.MustNewConstHistogram(metricName(name, help, labels), h.Count, h.Sum, buckets))
+	*s = append(*s, prometheus.MustNewConstHistogram(describeMetric(name, help, labels), h.Count, h.Sum, buckets))
 }
 
-func one(is bool) float64 {
-	if is {
+func oneIf(condition bool) float64 {
+	if condition {
 		return 1
 	}
 	return 0

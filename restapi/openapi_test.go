@@ -23,7 +23,8 @@ func TestOpenAPIMatchesTheRoutes(t *testing.T) {
 		for method, operation := range item.Operations() {
 			role := operation.Extensions["x-role"]
 			documented[fmt.Sprintf("%s %s (x-role: %v)", method, path, role)] = true
-			if open := operation.Security != nil && len(*operation.Security) == 0; open != (role == string(access.Open)) {
+			open := operation.Security != nil && len(*operation.Security) == 0
+			if open != (role == string(access.Open)) {
 				t.Errorf("%s %s: write `security: []` on the open routes and on no other", method, path)
 			}
 		}

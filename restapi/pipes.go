@@ -19,7 +19,7 @@ import (
 	"millrace/worker/pipes"
 )
 
-// maxValuesBytes keeps a value, once escaped, under what ClickHouse takes for one.
+// maxValuesBytes bounds the query string, so that each value, once escaped, fits ClickHouse's limit for a parameter.
 const maxValuesBytes = 32 << 10
 
 func (s *server) listPipes(c *gin.Context) error {
@@ -44,10 +44,7 @@ func (s *server) putPipe(c *gin.Context) error {
 }
 
 func (s *server) checkPipe(c *gin.Context) error {
-	body, err := readJSON[struct {
-		Pipe   pipeBody          `json:"pipe"`
-		Config map[string]string `json:"config"`
-	}](c)
+	body, err := readJSON[api.CheckPipeRequest[pipeBody]](c)
 	if err != nil {
 		return err
 	}
@@ -55,32 +52,42 @@ func (s *server) checkPipe(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	verdict, err := s.pipes.Check(c.Request.Context(), d, body.Config)
-	return reply(c, http.StatusOK, verdict, err)
+	diff, err := s.pipes.Check(c.Request.Context(), d, body.Config)
+	return reply(c, http.StatusOK, diff, err)
 }
 
 // pipeBody is a pipe as users write it.
 type pipeBody map[string]json.RawMessage
 
-// definition refuses an unknown field: with a mistyped user, the pipe would run as its connector.
-func (body pipeBody) definition(name string) (d pipes.Definition, err error) {
-	fields := []string{"name", "connector", "sql", "user", "password", "defaults"}
-	texts := []*string{&d.Name, &d.Connector, &d.SQL, &d.User, &d.Password}
+// definition decodes the pipe. It refuses an unknown field: if "user" were mistyped and ignored, the pipe would run
+// with its connector's login.
+func (body pipeBody) definition(name string) (pipes.Definition, error) {
+	var d pipes.Definition
+	textFields := map[string]*string{
+		"name": &d.Name, "connector": &d.Connector, "sql": &d.SQL, "user": &d.User, "password": &d.Password,
+	}
 	for field, raw := range body {
-		switch i := slices.Index(fields, field); {
-		case i < 0:
-			return d, api.Errorf(api.Invalid, "the field %q is unknown; did you mean %s?", field, connectors.Nearest(field, fields))
-		case i == len(texts):
+		if field == "defaults" {
+			var err error
 			if d.Defaults, err = readDefaults(raw); err != nil {
 				return d, api.Errorf(api.Invalid, `defaults: give an object, such as {"day": "2026-01-31", "limit": 10}`)
 			}
-		case json.Unmarshal(raw, texts[i]) != nil:
+			continue
+		}
+		text, known := textFields[field]
+		if !known {
+			nearest := connectors.Nearest(field, []string{"name", "connector", "sql", "user", "password", "defaults"})
+			return d, api.Errorf(api.Invalid, "the field %q is unknown; did you mean %s?", field, nearest)
+		}
+		if err := json.Unmarshal(raw, text); err != nil {
 			return d, api.Errorf(api.Invalid, "%s: give text, in quotes", field)
-		case field == "user" && d.User == "":
+		}
+		if field == "user" && d.User == "" {
 			return d, api.Errorf(api.Invalid, "user: it is empty; name one, or leave the field out to use the connector's login")
 		}
 	}
-	if d.Name = cmp.Or(d.Name, name); d.Name != name {
+	d.Name = cmp.Or(d.Name, name)
+	if d.Name != name {
 		return d, api.Errorf(api.Invalid, "name: the body says %q, and the URL %q", d.Name, name)
 	}
 	return d, nil
@@ -106,20 +113,23 @@ func (s *server) deletePipe(c *gin.Context) error {
 }
 
 func (s *server) callPipe(c *gin.Context) (err error) {
-	call := pipes.Call{Pipe: subject(c, access.Query), Trusted: isAdmin(c)}
+	call := pipes.Call{Pipe: resourceName(c, access.Query), Trusted: isAdmin(c)}
 	var contentType string
 	switch path.Ext(c.Param("pipe")) {
 	case ".json":
-		call.Format, contentType = "JSON", "application/json; charset=utf-8"
+		call.Format = "JSON"
+		contentType = "application/json; charset=utf-8"
 	case ".ndjson":
-		call.Format, contentType = "JSONEachRow", "application/x-ndjson; charset=utf-8"
+		call.Format = "JSONEachRow"
+		contentType = "application/x-ndjson; charset=utf-8"
 	case ".csv":
-		call.Format, contentType = "CSVWithNames", "text/csv; charset=utf-8"
+		call.Format = "CSVWithNames"
+		contentType = "text/csv; charset=utf-8"
 	default:
 		return api.Errorf(api.Invalid, "end the pipe's name with .json, .ndjson or .csv")
 	}
 	if len(c.Request.URL.RawQuery) > maxValuesBytes {
-		return &errorBody{http.StatusRequestURITooLong, "the parameters are over the limit of 32 KiB"}
+		return api.NewHTTPError(http.StatusRequestURITooLong, "the parameters are over the limit of 32 KiB")
 	}
 	// URL.Query would drop a value that it cannot read, and its default would be used.
 	if call.Values, err = url.ParseQuery(c.Request.URL.RawQuery); err != nil {
@@ -127,12 +137,12 @@ func (s *server) callPipe(c *gin.Context) (err error) {
 	}
 	return s.pipes.Run(c.Request.Context(), call, func(result []byte) {
 		connections.MayBeSlow(c.Request)
-		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(transferTime))
-		// With its length, a result that is cut short shows as such.
+		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(transferTimeout))
+		// The length lets the caller notice a result that is cut short.
 		c.Header("Content-Length", strconv.Itoa(len(result)))
 		c.Header("Cache-Control", "no-store")
 		c.Header("Content-Type", contentType)
-		// In parts, or it would count as the connection's memory too.
+		// The result is counted in the budget already. One large write would be counted against the connection too.
 		for part := range slices.Chunk(result, 64<<10) {
 			if _, err := c.Writer.Write(part); err != nil {
 				return

@@ -13,7 +13,7 @@ const maxProfileSeconds = 300
 
 // profile leaves out pprof's cmdline, which would show a password that was given as a flag.
 func (s *server) profile(c *gin.Context) error {
-	if _, err := parseNumber("seconds", c.DefaultQuery("seconds", "1"), 1, maxProfileSeconds); err != nil {
+	if _, err := api.ParseNumber("seconds", c.DefaultQuery("seconds", "1"), 1, maxProfileSeconds); err != nil {
 		return err
 	}
 	var handler http.HandlerFunc

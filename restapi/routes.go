@@ -6,10 +6,11 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"millrace/restapi/access"
+	"millrace/worker/api"
 )
 
-// route is one method and path, and who may call it. Its handler writes the reply, or returns why
-// it cannot. Each is in openapi.yaml too.
+// route is one method and path, and the role that may call it. Its handler writes the reply, or returns an error.
+// A test checks that openapi.yaml lists the same routes, apart from those between workers.
 type route struct {
 	method, path string
 	role         access.Role
@@ -17,7 +18,13 @@ type route struct {
 }
 
 func (s *server) routes() []route {
-	const get, post, put, patch, del = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete
+	const (
+		get   = http.MethodGet
+		post  = http.MethodPost
+		put   = http.MethodPut
+		patch = http.MethodPatch
+		del   = http.MethodDelete
+	)
 	return []route{
 		{get, "/", access.Read, s.root},
 		{get, "/health", access.Open, s.health},
@@ -68,7 +75,7 @@ func (s *server) routes() []route {
 		{get, "/cluster", access.Read, s.getCluster},
 		{post, "/cluster/rebalance", access.Admin, s.rebalance},
 		{put, "/cluster/workers/:id/drain", access.Admin, s.drain},
-		{del, "/cluster/workers/:id/drain", access.Admin, s.drain},
+		{del, "/cluster/workers/:id/drain", access.Admin, s.undrain},
 
 		{get, "/metrics", access.Read, s.metrics},
 		{get, "/overview", access.Read, s.overview},
@@ -83,8 +90,8 @@ func (s *server) routes() []route {
 		{del, "/v0/pipes/:pipe", access.Admin, s.deletePipe},
 		{post, "/v0/pipes/:pipe/check", access.Admin, s.checkPipe},
 
-		{post, reportPath, access.Peer, s.peerReport},
-		{post, orderPath, access.Peer, s.peerOrder},
-		{post, levelPath, access.Peer, s.peerLevel},
+		{post, api.ReportPath, access.Peer, s.peerReport},
+		{post, api.CommandPath, access.Peer, s.peerCommand},
+		{post, api.LevelPath, access.Peer, s.peerLevel},
 	}
 }

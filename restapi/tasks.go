@@ -3,77 +3,82 @@ package restapi
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/gin-gonic/gin"
 
 	"millrace/connectors"
-	"millrace/worker"
 	"millrace/worker/api"
 )
 
-// restarting is a state only in the reply to a restart.
-const restarting worker.State = "RESTARTING"
-
-type taskInfo struct {
-	ID     taskID            `json:"id"`
-	Config map[string]string `json:"config"`
-}
-
 func (s *server) listTasks(c *gin.Context) error {
-	state, err := s.Worker.Find(c.Request.Context(), c.Param("name"))
-	connector, tasks := infoOf(state, c.Param("name")), []taskInfo{}
-	connector.Config["task.class"] = connectors.Class + "Task"
-	for _, id := range connector.Tasks {
-		tasks = append(tasks, taskInfo{id, connector.Config})
+	info, err := s.admin.Info(c.Request.Context(), c.Param("name"))
+	if err != nil {
+		return err
 	}
-	return reply(c, http.StatusOK, tasks, err)
+	info.Config["task.class"] = connectors.Class + "Task"
+	tasks := []api.TaskInfo{}
+	for _, id := range info.Tasks {
+		tasks = append(tasks, api.TaskInfo{ID: id, Config: info.Config})
+	}
+	return reply(c, http.StatusOK, tasks, nil)
 }
 
-func (s *server) findTask(c *gin.Context) (taskStatus, error) {
-	status, err := s.status(c)
-	i := slices.IndexFunc(status.Tasks, func(t taskStatus) bool { return strconv.Itoa(t.ID) == c.Param("task") })
-	if i < 0 {
-		return taskStatus{}, cmp.Or(err, api.Errorf(api.NotFound, "No status found for task %s-%s", status.Name, c.Param("task")))
+// taskStatus returns the status of the task that the request's path names.
+func (s *server) taskStatus(c *gin.Context) (api.TaskStatus, error) {
+	status, err := s.connectorStatus(c)
+	if err != nil {
+		return api.TaskStatus{}, err
 	}
-	return status.Tasks[i], err
+	for _, task := range status.Tasks {
+		if strconv.Itoa(task.ID) == c.Param("task") {
+			return task, nil
+		}
+	}
+	return api.TaskStatus{}, api.Errorf(api.NotFound, "No status found for task %s-%s", status.Name, c.Param("task"))
 }
 
 func (s *server) getTaskStatus(c *gin.Context) error {
-	task, err := s.findTask(c)
+	task, err := s.taskStatus(c)
 	return reply(c, http.StatusOK, task, err)
 }
 
-// restartTask restarts the task's siblings too, which costs them only a batch boundary.
+// restartTask restarts the connector's other tasks too. That costs each of them only a wait for a batch boundary.
 func (s *server) restartTask(c *gin.Context) error {
-	if _, err := s.findTask(c); err != nil {
+	if _, err := s.taskStatus(c); err != nil {
 		return err
 	}
-	return replyEmpty(c, http.StatusNoContent, s.Worker.Restart(c.Request.Context(), c.Param("name")))
+	return replyEmpty(c, http.StatusNoContent, s.admin.Restart(c.Request.Context(), c.Param("name")))
 }
 
+// restart restarts all tasks if its parameters select the connector or any task. As in Kafka Connect, the reply
+// shows the selected ones as RESTARTING.
 func (s *server) restart(c *gin.Context) error {
-	includeTasks, tasksErr := queryFlag(c, "includeTasks")
-	onlyFailed, failedErr := queryFlag(c, "onlyFailed")
-	status, err := s.status(c)
-	if err = cmp.Or(tasksErr, failedErr, err); err != nil {
+	includeTasks, includeErr := queryFlag(c, "includeTasks")
+	onlyFailed, onlyErr := queryFlag(c, "onlyFailed")
+	if err := cmp.Or(includeErr, onlyErr); err != nil {
 		return err
 	}
-	chosen := false
-	choose := func(standing *worker.Standing) {
-		if !onlyFailed || standing.State == worker.Failed {
-			standing.State, standing.Trace, chosen = restarting, "", true
+	status, err := s.connectorStatus(c)
+	if err != nil {
+		return err
+	}
+	candidates := []*api.StateInfo{&status.Connector}
+	if includeTasks {
+		for i := range status.Tasks {
+			candidates = append(candidates, &status.Tasks[i].StateInfo)
 		}
 	}
-	choose(&status.Connector.Standing)
-	for i := range status.Tasks {
-		if includeTasks {
-			choose(&status.Tasks[i].Standing)
+	anySelected := false
+	for _, info := range candidates {
+		if !onlyFailed || info.State == api.Failed {
+			info.State = api.Restarting
+			info.Trace = ""
+			anySelected = true
 		}
 	}
-	if chosen {
-		err = s.Worker.Restart(c.Request.Context(), status.Name)
+	if anySelected {
+		err = s.admin.Restart(c.Request.Context(), status.Name)
 	}
 	if !includeTasks && !onlyFailed {
 		return replyEmpty(c, http.StatusNoContent, err)
@@ -81,24 +86,11 @@ func (s *server) restart(c *gin.Context) error {
 	return reply(c, http.StatusAccepted, status, err)
 }
 
-type topicList struct {
-	Topics []string `json:"topics"`
-}
-
 func (s *server) listTopics(c *gin.Context) error {
-	name, topics := c.Param("name"), []string{}
-	state, err := s.Worker.State(c.Request.Context())
-	if !state.Known() {
-		return err
-	}
-	// A ledger outlives its connector.
-	if state.Connectors[name].Target != "" {
-		for _, p := range state.Ledgers[name].Active {
-			topics = append(topics, p.Topic)
-		}
-	}
-	return reply(c, http.StatusOK, map[string]topicList{name: {slices.Compact(topics)}}, nil)
+	name := c.Param("name")
+	topics, err := s.admin.Topics(c.Request.Context(), name)
+	return reply(c, http.StatusOK, map[string]api.TopicList{name: {Topics: topics}}, err)
 }
 
-// resetTopics has nothing to forget: a topic leaves the list when it leaves the config or Kafka.
+// resetTopics has nothing to do, because a topic leaves the list as soon as it leaves the config or Kafka.
 func (s *server) resetTopics(c *gin.Context) error { return replyEmpty(c, http.StatusAccepted, nil) }

@@ -5,37 +5,40 @@ import (
 
 	"millrace/connectors"
 	"millrace/coordinator"
-	"millrace/worker/api"
 	"millrace/worker/budget"
+	"millrace/worker/configs"
 	"millrace/worker/task"
 )
 
-// Memory returns the budget that requests share with the tasks.
+// The methods in this file give the services behind the routes (admin, ingest and pipes) what they share with the
+// worker's tasks.
+
+// Cluster returns the worker's access to etcd.
+func (w *Worker) Cluster() *coordinator.Cluster { return w.cluster }
+
+// Memory returns the worker's memory budget.
 func (w *Worker) Memory() *budget.Budget { return w.budget }
 
-// CountDeadLetters adds those that a request has made to a connector's counts, and logs any
-// warning about their retention.
-func (w *Worker) CountDeadLetters(name string, n int, warning string) {
-	if meter := w.locals.meter(name); meter != nil {
-		meter.DeadLettered(n)
-		meter.LogProblem(task.Problem{Text: warning, Public: warning})
-	}
+// Configs finds connectors and their parsed configs.
+func (w *Worker) Configs() configs.Finder {
+	return configs.Finder{Cluster: w.cluster, Cache: w.configs}
 }
 
-// SeenConfig is Config for frequent requests: it asks etcd only about a connector that this worker
-// has not seen. It returns the same pointer until the config or one of its secrets changes.
+// State is [configs.Finder.State].
+func (w *Worker) State(ctx context.Context) (*coordinator.State, error) {
+	return w.Configs().State(ctx)
+}
+
+// SeenConfig is [configs.Finder.SeenConfig].
 func (w *Worker) SeenConfig(ctx context.Context, name string) (*connectors.Config, *coordinator.State, error) {
-	state, _ := w.cluster.State()
-	if isNew(state.Connectors[name]) {
-		var err error
-		if state, err = w.Find(ctx, name); err != nil {
-			return nil, nil, err
-		}
+	return w.Configs().SeenConfig(ctx, name)
+}
+
+// CountDeadLetters adds the dead letters that a request has produced to a connector's counts, and logs any
+// warning about their retention.
+func (w *Worker) CountDeadLetters(name string, n int, warning string) {
+	if metrics := w.configs.Metrics(name); metrics != nil {
+		metrics.DeadLettered(n)
+		metrics.LogProblem(task.Problem{Text: warning, Public: warning})
 	}
-	l := w.locals.get(state, name)
-	if l.err != nil {
-		// It is not the caller's fault, and the caller may not be one who can read configs.
-		return nil, nil, api.Errorf(api.Unavailable, "this worker cannot use the config of connector %s; its status says why", name)
-	}
-	return l.config, state, nil
 }

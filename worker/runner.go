@@ -16,73 +16,21 @@ import (
 	"millrace/internal/retry"
 	"millrace/internal/topic"
 	"millrace/worker/budget"
+	"millrace/worker/configs"
+	"millrace/worker/offsets"
 	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
-// reconcile starts, steers and retires runners so that they match the plans.
-func (w *Worker) reconcile(ctx context.Context, session *coordinator.Session, state *coordinator.State, tasks *sync.WaitGroup) {
-	w.locals.forgetDeleted(state)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	planned := map[taskID]bool{}
-	for name, plan := range state.Plans {
-		replayer := slices.IndexFunc(plan.Tasks, func(t assign.Task) bool { return len(t.Partitions) > 0 })
-		for i, t := range plan.Tasks {
-			if t.Worker != w.ID {
-				continue
-			}
-			id, connector := taskID{name, t.ID}, state.Connectors[name]
-			planned[id] = true
-			g := goal{
-				local: w.locals.get(state, name), restarts: connector.Restarts, cluster: state.Identity.ID,
-				revision: w.cluster.Revision(state, name), assignment: task.Assignment{Ledger: state.Ledgers[name]},
-			}
-			if connector.Target == coordinator.Running {
-				g.assignment.Partitions, g.assignment.Replays = t.Partitions, i == replayer
-			}
-			if r := w.runners[id]; r != nil {
-				r.aim(g)
-				continue
-			}
-			r := &runner{id: id, cluster: w.cluster, session: session, budget: w.budget, goal: g, interrupt: func() {}}
-			w.runners[id] = r
-			tasks.Go(func() {
-				r.run(ctx)
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				delete(w.runners, id)
-				w.poke()
-			})
-		}
-	}
-	for id, r := range w.runners {
-		if !planned[id] {
-			r.retire()
-		}
-	}
-}
+const (
+	// quiesceTimeout is how long a task that must stop may go on with the inserts that are under way.
+	quiesceTimeout = 5 * time.Second
+	// restartDelay is the wait before a task that has failed is started again.
+	restartDelay = time.Second
+)
 
-// goal is what a runner should be doing.
-type goal struct {
-	local      *local
-	restarts   int
-	cluster    string
-	revision   int64
-	assignment task.Assignment
-}
-
-// assigned leaves out the topics that the config no longer selects. The plan follows a new config
-// only when the leader has asked Kafka, and until then their rows would go to the new config's table.
-func (g goal) assigned() task.Assignment {
-	a := g.assignment
-	if g.local.err == nil {
-		a.Partitions = slices.DeleteFunc(slices.Clone(a.Partitions), func(p topic.Partition) bool { return !g.local.config.Subscribes(p.Topic) })
-	}
-	return a
-}
-
-// runner owns one journal, and keeps a task running on it: a new one after each change of config.
+// runner owns one journal, and keeps a task running on it. It starts a new task after a failure, a restart or a
+// change of config.
 type runner struct {
 	id      taskID
 	cluster *coordinator.Cluster
@@ -90,138 +38,174 @@ type runner struct {
 	budget  *budget.Budget
 
 	mu      sync.Mutex
-	goal    goal
+	desired desiredState
+	// retired is set once the runner is to park its offsets, give up the journal and end.
 	retired bool
-	// task is nil between runs, and trouble then says why.
+	// task is nil between two tasks. problem then says why, if the last one failed.
 	task    *task.Task
-	trouble task.Problem
-	// interrupt ends the current run at a batch boundary.
+	problem task.Problem
+	// interrupt ends the current task at a batch boundary.
 	interrupt context.CancelFunc
 }
 
-func (r *runner) aim(g goal) {
+// setDesired passes a new assignment to the running task, or interrupts the task if it needs a new config.
+func (r *runner) setDesired(desired desiredState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	old := r.goal
-	if r.retired || g.local == old.local && g.revision == old.revision {
+	old := r.desired
+	sameConfig := desired.connector == old.connector
+	if r.retired || (sameConfig && desired.revision == old.revision) {
 		return
 	}
-	r.goal = g
-	if g.local != old.local || g.restarts != old.restarts || g.local.err != nil {
+	r.desired = desired
+	// With an invalid config no task runs that could take the assignment, so runTask must start over.
+	if !sameConfig || desired.restarts != old.restarts || desired.connector.Err != nil {
 		r.interrupt()
 	}
-	if r.task != nil && r.task.Config == g.local.config {
-		r.task.Assign(g.assigned())
+	if r.task != nil && r.task.Config == desired.connector.Config {
+		r.task.Assign(desired.subscribedAssignment())
 	}
 }
 
+// retire takes all partitions from the task, and makes the runner end.
 func (r *runner) retire() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.retired, r.goal.assignment = true, task.Assignment{Ledger: r.goal.assignment.Ledger}
+	r.retired = true
+	r.desired.assignment = task.Assignment{Ledger: r.desired.assignment.Ledger}
 	if r.task != nil {
-		r.task.Assign(r.goal.assignment)
+		r.task.Assign(r.desired.assignment)
 	}
 	r.interrupt()
 }
 
+// current returns the running task, or nil and why none runs.
+func (r *runner) current() (*task.Task, task.Problem) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.task, r.problem
+}
+
+// run runs one task after another, until the runner is retired or ctx ends.
 func (r *runner) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		uninterrupted, interrupt := context.WithCancel(ctx)
 		r.mu.Lock()
-		g, retired := r.goal, r.retired
+		desired := r.desired
+		retired := r.retired
 		r.interrupt = interrupt
 		r.mu.Unlock()
 		if retired {
 			interrupt()
 			break
 		}
-		if err := r.once(ctx, uninterrupted, g); err != nil && uninterrupted.Err() == nil {
-			r.fail(g, err)
-			_ = retry.Sleep(uninterrupted, time.Second)
+		err := r.runTask(ctx, uninterrupted, desired)
+		if err != nil && uninterrupted.Err() == nil {
+			r.recordFailure(desired.connector, err)
+			_ = retry.Sleep(uninterrupted, restartDelay)
 		}
 		interrupt()
 	}
-	// Left undone, this would keep the journal from its next owner for as long as the lease lasts.
+	// Until the journal is disowned, no other worker can take it for as long as this one's lease lasts.
 	for ctx.Err() == nil && r.session.Disown(ctx, r.id.connector, r.id.number) != nil {
-		_ = retry.Sleep(ctx, 250*time.Millisecond)
+		_ = retry.Sleep(ctx, etcdRetryDelay)
 	}
 }
 
-func (r *runner) fail(g goal, err error) {
+func (r *runner) recordFailure(connector *configs.Connector, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trouble = task.ProblemOf(err, g.local.config.Redact)
-	r.trouble.Failed = !errors.Is(err, coordinator.ErrFenced)
-	g.local.meter.LogProblem(r.trouble)
+	r.problem = task.ProblemOf(err, connector.Config.Redact)
+	// Being fenced is a normal part of a journal's move to another worker.
+	r.problem.Failed = !errors.Is(err, coordinator.ErrFenced)
+	connector.Metrics.LogProblem(r.problem)
 }
 
-// once runs one task, until it fails or uninterrupted ends.
-func (r *runner) once(ctx, uninterrupted context.Context, g goal) error {
+// runTask runs one task until it fails. When uninterrupted ends, the task stops at a batch boundary. When ctx
+// ends, it stops at once.
+func (r *runner) runTask(ctx, uninterrupted context.Context, desired desiredState) error {
 	store, journal, err := r.session.Own(uninterrupted, r.id.connector, r.id.number)
 	if err != nil {
 		return err
 	}
-	if g.local.err != nil {
-		r.fail(g, g.local.err)
-		if err := parkUnwanted(uninterrupted, store, journal, g.assignment.Partitions); err != nil {
+	connector := desired.connector
+	if connector.Err != nil {
+		r.recordFailure(connector, connector.Err)
+		if err := parkUnassigned(uninterrupted, store, journal, desired.assignment.Partitions); err != nil {
 			return err
 		}
 		<-uninterrupted.Done()
 		return nil
 	}
-	client := kafka.Open(g.local.config.Kafka)
+	client := kafka.Open(connector.Config.Kafka)
 	defer client.Close()
+	options := r.taskOptions(desired, client, store, journal)
+
 	r.mu.Lock()
-	// The assignment may be newer than the config, if this run has been interrupted already.
-	g.assignment = r.goal.assignment
-	t := task.New(task.Options{
-		ID: r.id.number, Config: g.local.config, Cluster: g.cluster, Journal: journal, Store: store,
-		Source: scan.Kafka{Client: client}, Budget: r.budget, Metrics: g.local.meter,
-		OtherFeeders: func(topic string, table dbname.Table) []coordinator.Feeder {
-			state, _ := r.cluster.State()
-			return state.OtherFeeders(r.id.connector, topic, table)
-		},
-		CheckUnloaded: func(ctx context.Context, from coordinator.Checkpoints) error {
-			return checkUnloaded(ctx, g.local.config, client, from)
-		},
-		OpenSink: func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
-	}, g.assigned())
-	r.task, r.trouble = t, task.Problem{}
+	// The assignment may have changed while the journal was read, and there was no task to pass it to.
+	desired.assignment = r.desired.assignment
+	t := task.New(options, desired.subscribedAssignment())
+	r.task = t
+	r.problem = task.Problem{}
 	r.mu.Unlock()
 
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(uninterrupted, func() {
-		settling, cancel := context.WithTimeout(running, settleTime)
+	unregister := context.AfterFunc(uninterrupted, func() {
+		quiescing, cancel := context.WithTimeout(running, quiesceTimeout)
 		defer cancel()
-		_ = t.Quiesce(settling)
+		_ = t.Quiesce(quiescing)
 		stop()
-	})()
+	})
+	defer unregister()
 	err = t.Run(running)
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.task = nil
 	return err
 }
 
-// parkUnwanted lets a connector be paused, deleted or moved even by a worker that cannot run it.
-func parkUnwanted(ctx context.Context, store task.Store, journal coordinator.Journal, wanted assign.Set) error {
-	park := slices.DeleteFunc(journal.Checkpoints.Partitions(), func(p topic.Partition) bool {
-		return wanted.Has(p) || slices.ContainsFunc(journal.Batches, func(b coordinator.Batch) bool {
-			_, pending := b.Ranges.Find(p)
-			return pending
+// taskOptions connects a task to Kafka, ClickHouse and etcd.
+func (r *runner) taskOptions(
+	desired desiredState, client *kafka.Client, store task.Store, journal coordinator.Journal,
+) task.Options {
+	config := desired.connector.Config
+	return task.Options{
+		ID:      r.id.number,
+		Config:  config,
+		Cluster: desired.clusterID,
+		Journal: journal,
+		Store:   store,
+		Source:  scan.Kafka{Client: client},
+		Budget:  r.budget,
+		Metrics: desired.connector.Metrics,
+		OtherFeeders: func(topicName string, table dbname.Table) []coordinator.Feeder {
+			state, _ := r.cluster.State()
+			return state.OtherFeeders(r.id.connector, topicName, table)
+		},
+		CheckUnloaded: func(ctx context.Context, from coordinator.Checkpoints) error {
+			return offsets.CheckUnloaded(ctx, config, client, from)
+		},
+		OpenSink: func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
+	}
+}
+
+// parkUnassigned parks the journal's partitions that are neither assigned nor in a pending batch. It lets a
+// connector be paused, deleted or moved even if this worker cannot parse its config, and so runs no task.
+func parkUnassigned(ctx context.Context, store task.Store, journal coordinator.Journal, assigned assign.Set) error {
+	isPending := func(p topic.Partition) bool {
+		return slices.ContainsFunc(journal.Batches, func(batch coordinator.Batch) bool {
+			_, found := batch.Ranges.Find(p)
+			return found
 		})
+	}
+	park := slices.DeleteFunc(journal.Checkpoints.Partitions(), func(p topic.Partition) bool {
+		return assigned.Has(p) || isPending(p)
 	})
 	if len(park) == 0 {
 		return nil
 	}
 	_, err := store.Move(ctx, journal, park, nil)
 	return err
-}
-
-func (r *runner) current() (*task.Task, task.Problem) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.task, r.trouble
 }

@@ -1,5 +1,6 @@
-// Package worker is one member of a cluster: it runs the tasks that the plan gives it, leads when it
-// is elected, and answers for the whole cluster.
+// Package worker is one member of a cluster: it holds a lease in etcd, and runs the tasks that the plans give it.
+//
+// The leader's work is in worker/leader, and the service behind the REST API is in worker/admin.
 package worker
 
 import (
@@ -13,216 +14,94 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
-	"millrace/internal/retry"
 	"millrace/worker/budget"
-)
-
-const (
-	// settleTime is how long a task that must stop may go on with the inserts under way.
-	settleTime = 5 * time.Second
-	// drainTime is how long a draining worker keeps a journal whose batches will not settle.
-	drainTime = 3 * time.Second
-	// farewellTime bounds each request of a worker that is shutting down.
-	farewellTime = time.Second
-	// rereadTime is how often secret files are read again.
-	rereadTime = 5 * time.Second
+	"millrace/worker/configs"
+	"millrace/worker/leader"
+	"millrace/worker/status"
 )
 
 // Options describe a worker.
 type Options struct {
 	ID string
-	// Address is where other workers reach this one, and Host the machine's name.
-	Address, Host string
-	LeaseTTL      time.Duration
+	// Address is where other workers reach this one.
+	Address string
+	// Host is the machine's name.
+	Host     string
+	LeaseTTL time.Duration
 	// Budget is the memory for fetches and batches, in bytes.
 	Budget      int64
 	Environment connectors.Environment
-	Peers       Peers
+	Peers       status.Peers
 	Log         hclog.Logger
 }
 
-// Worker is one member of a cluster.
+// Worker is one member of a cluster. It is safe for concurrent use.
 type Worker struct {
 	Options
 	cluster *coordinator.Cluster
 	budget  *budget.Budget
-	locals  *locals
-	wake    chan struct{}
-
-	backlogs backlogs
+	configs *configs.Cache
+	leader  *leader.Leader
+	// runnerEnded makes the worker reconcile again, since the plan may want that runner back.
+	runnerEnded chan struct{}
 
 	mu sync.Mutex
 	// session is nil between leases.
 	session *coordinator.Session
-	// drainingSince is zero unless the worker is draining; leaving is set once it is shutting down.
+	// drainingSince is zero unless the worker is being drained.
 	drainingSince time.Time
-	leaving       bool
+	shuttingDown  bool
 	runners       map[taskID]*runner
-}
-
-type taskID struct {
-	connector string
-	number    int
 }
 
 // New returns a worker that does nothing until Run.
 func New(cluster *coordinator.Cluster, o Options) *Worker {
 	o.Environment.Servers = &clickhouse.Servers{}
-	return &Worker{
-		Options: o, cluster: cluster, budget: budget.New(o.Budget), wake: make(chan struct{}, 1),
-		locals:  &locals{env: o.Environment, log: o.Log, byName: map[string]*local{}},
-		runners: map[taskID]*runner{},
+	w := &Worker{
+		Options:     o,
+		cluster:     cluster,
+		budget:      budget.New(o.Budget),
+		configs:     configs.NewCache(o.Environment, o.Log),
+		runnerEnded: make(chan struct{}, 1),
+		runners:     map[taskID]*runner{},
 	}
+	w.leader = leader.New(leader.Options{
+		ID:      o.ID,
+		Cluster: cluster,
+		Configs: w.configs,
+		Viewer:  status.Collector{ID: o.ID, Local: w, Peers: o.Peers},
+		Log:     o.Log,
+	})
+	return w
 }
 
-// Cluster returns the worker's access to the cluster's state.
-func (w *Worker) Cluster() *coordinator.Cluster { return w.cluster }
-
-// Ready returns why the worker is no working member, or nil if it is one.
-func (w *Worker) Ready() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	state, _ := w.cluster.State()
-	if _, listed := state.Members[w.ID]; w.session == nil || !listed || w.leaving {
-		return errors.Join(errors.New("the worker is not a member of its cluster"), w.cluster.Unavailable())
-	}
-	return w.cluster.Unavailable()
-}
-
-// Run works until ctx ends, and then hands its partitions over, within about ten seconds. It
-// outlasts outages of etcd and lost leases, and fails only on stored state that it cannot read.
+// Run works until ctx ends, and then hands its partitions over, within about ten seconds. It outlasts outages of
+// etcd and lost leases, and fails only if etcd holds state that it cannot read.
 func (w *Worker) Run(ctx context.Context) error {
-	ctx, fail := context.WithCancel(ctx)
-	defer fail()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// The watch outlives ctx, because handing over needs the current state.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
-	watched := make(chan error, 1)
+	watchErr := make(chan error, 1)
 	go func() {
-		watched <- w.cluster.Watch(watching)
-		fail()
+		watchErr <- w.cluster.Watch(watching)
+		cancel()
 	}()
 	for session := w.join(ctx); session != nil; session = w.join(ctx) {
 		w.serve(ctx, session)
 	}
 	stopWatching()
-	return <-watched
+	return <-watchErr
 }
 
-// join returns nil if ctx ends first.
-func (w *Worker) join(ctx context.Context) *coordinator.Session {
-	for said := ""; ; {
-		if _, err := w.cluster.Await(ctx, (*coordinator.State).Known); err != nil || ctx.Err() != nil {
-			return nil
-		}
-		session, err := w.cluster.Join(ctx, w.ID, w.member(), w.LeaseTTL)
-		if err == nil {
-			w.Log.Info("joined the cluster", "id", w.ID)
-			return session
-		}
-		if err.Error() != said && ctx.Err() == nil {
-			said = err.Error()
-			w.Log.Warn("cannot join the cluster yet", "error", err)
-		}
-		_ = retry.Sleep(ctx, 250*time.Millisecond)
-	}
-}
-
-func (w *Worker) member() coordinator.Member {
+// Ready returns nil if the worker is a member of its cluster and reaches etcd, and otherwise why not.
+func (w *Worker) Ready() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	draining := !w.drainingSince.IsZero()
-	return coordinator.Member{
-		Address: w.Address, Host: w.Host, Draining: draining || w.leaving,
-		HandingOver: draining && time.Since(w.drainingSince) > drainTime,
+	state, _ := w.cluster.State()
+	_, listed := state.Members[w.ID]
+	if w.session == nil || !listed || w.shuttingDown {
+		return errors.Join(errors.New("the worker is not a member of its cluster"), w.cluster.Unavailable())
 	}
-}
-
-// serve works under one lease, until that or ctx ends.
-func (w *Worker) serve(ctx context.Context, session *coordinator.Session) {
-	leased, end := context.WithCancel(context.WithoutCancel(ctx))
-	var background, tasks sync.WaitGroup
-	background.Go(func() {
-		if errors.Is(session.KeepAlive(leased), coordinator.ErrLeaseLost) {
-			w.Log.Warn("the lease has ended; other workers take this one's tasks, and it joins again")
-			end()
-		}
-	})
-	background.Go(func() { w.lead(leased, session) })
-	background.Go(func() { w.announce(leased, session) })
-	background.Go(func() { w.watchBacklogs(leased) })
-	w.setSession(session)
-
-	reread := time.NewTicker(rereadTime)
-	defer reread.Stop()
-	for ctx.Err() == nil && leased.Err() == nil {
-		state, changed := w.cluster.State()
-		w.reconcile(leased, session, state, &tasks)
-		select {
-		case <-changed:
-		case <-w.wake:
-		case <-reread.C:
-			w.locals.reread()
-		case <-ctx.Done():
-		case <-leased.Done():
-		}
-	}
-	if ctx.Err() != nil {
-		w.handOver(leased, end, session, &tasks)
-	}
-	end()
-	tasks.Wait()
-	background.Wait()
-	w.setSession(nil)
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTime)
-	defer cancel()
-	_ = session.Leave(farewell)
-}
-
-func (w *Worker) setSession(session *coordinator.Session) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.session = session
-}
-
-// announce keeps the member record true, through failed writes and as a drain grows old.
-func (w *Worker) announce(ctx context.Context, session *coordinator.Session) {
-	for retry.Sleep(ctx, 500*time.Millisecond) == nil {
-		state, _ := w.cluster.State()
-		if member := w.member(); state.Members[w.ID] != member {
-			_ = session.Announce(ctx, member)
-		}
-	}
-}
-
-// handOver parks what it can. Journals with batches that will not settle pass on with the lease.
-func (w *Worker) handOver(ctx context.Context, abort func(), session *coordinator.Session, tasks *sync.WaitGroup) {
-	w.Log.Info("handing over")
-	defer time.AfterFunc(settleTime+2*farewellTime, abort).Stop()
-	w.mu.Lock()
-	w.leaving = true
-	for _, r := range w.runners {
-		r.retire()
-	}
-	w.mu.Unlock()
-	announcing, cancel := context.WithTimeout(ctx, farewellTime)
-	defer cancel()
-	_ = session.Announce(announcing, w.member())
-	tasks.Wait()
-
-	// With no worker left to go on, this is a clean stop of every connector.
-	sealing, cancel := context.WithTimeout(ctx, farewellTime)
-	defer cancel()
-	if state, err := w.cluster.Sync(sealing); err == nil && !hasTakers(state) {
-		var seals sync.WaitGroup
-		for name := range state.Connectors {
-			seals.Go(func() { _ = w.seal(sealing, state, name) })
-		}
-		seals.Wait()
-	}
-}
-
-func (w *Worker) poke() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	return w.cluster.Unavailable()
 }

@@ -4,21 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"millrace/worker"
+	"millrace/restapi/client"
+	"millrace/worker/api"
 )
 
 func newWorkersCommand() *cobra.Command {
 	return clientCommand(&cobra.Command{Use: "workers", Short: "List the workers", Args: cobra.NoArgs}, listWorkers)
 }
 
-func listWorkers(ctx context.Context, c *client, _ []string) error {
-	cluster, err := get[worker.ClusterStatus](ctx, c, "/cluster")
+func listWorkers(ctx context.Context, c *invocation, _ []string) error {
+	cluster, err := c.worker.Cluster(ctx)
 	if err != nil {
 		return err
 	}
@@ -26,50 +26,66 @@ func listWorkers(ctx context.Context, c *client, _ []string) error {
 		c.note("This may be out of date: %s", cluster.Error)
 	}
 	return c.show(cluster, func() {
-		table(c.output, []string{"WORKER", "ADDRESS", "PARTITIONS", "STATE"}, cluster.Workers, func(w worker.WorkerStatus) []any {
-			var states []string
-			if w.ID == cluster.Leader {
-				states = append(states, "leader")
-			}
-			if w.Draining {
-				states = append(states, "draining")
-			}
-			if w.Unreachable {
-				states = append(states, "unreachable")
-			}
-			return []any{w.ID, w.Address, w.Partitions, cmp.Or(strings.Join(states, ", "), "working")}
-		})
+		t := c.table("WORKER", "ADDRESS", "PARTITIONS", "STATE")
+		for _, w := range cluster.Workers {
+			t.row(w.ID, w.Address, w.Partitions, describeWorker(w, cluster.Leader))
+		}
+		t.flush()
 	})
+}
+
+func describeWorker(w api.WorkerStatus, leader string) string {
+	var states []string
+	if w.ID == leader {
+		states = append(states, "leader")
+	}
+	if w.Draining {
+		states = append(states, "draining")
+	}
+	if w.Unreachable {
+		states = append(states, "unreachable")
+	}
+	return cmp.Or(strings.Join(states, ", "), "working")
 }
 
 func newDrainCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "drain WORKER", Short: "Move a worker's partitions to the others", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:               "drain WORKER",
+		Short:             "Move a worker's partitions to the others",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeWorkerIDs,
+	}
 	undo := cmd.Flags().Bool("undo", false, "let the worker take partitions again")
 	timeout := timeoutFlag(cmd)
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, _ []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-		for _, w := range complete[worker.ClusterStatus](cmd, "/cluster").Workers {
-			ids = append(ids, w.ID)
-		}
-		return ids, cobra.ShellCompDirectiveNoFileComp
-	}
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		method, outcome := http.MethodPut, "holds no partitions"
+	return clientCommand(cmd, func(ctx context.Context, c *invocation, args []string) error {
+		id := args[0]
 		if *undo {
-			method, outcome = http.MethodDelete, "takes partitions again"
+			if err := c.worker.Undrain(ctx, id); err != nil {
+				return err
+			}
+			return c.done("Worker %s takes partitions again", id)
 		}
-		err := c.order(ctx, method, pathOf("cluster", "workers", args[0], "drain"), nil)
-		if err == nil && !*undo {
-			err = c.await(ctx, *timeout, func() (string, error) { return stillHeld(ctx, c, args[0]) })
-		}
-		if err != nil {
+		if err := c.worker.Drain(ctx, id); err != nil {
 			return err
 		}
-		return c.done("Worker %s %s", args[0], outcome)
+		if err := c.await(ctx, *timeout, func() (string, error) { return pendingDrain(ctx, c, id) }); err != nil {
+			return err
+		}
+		return c.done("Worker %s holds no partitions", id)
 	})
 }
 
-func stillHeld(ctx context.Context, c *client, id string) (string, error) {
-	cluster, err := get[worker.ClusterStatus](ctx, c, "/cluster")
+func completeWorkerIDs(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	var ids []string
+	for _, w := range complete(cmd, (*client.Client).Cluster).Workers {
+		ids = append(ids, w.ID)
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}
+
+// pendingDrain says what a worker still holds, or returns "" if it is empty.
+func pendingDrain(ctx context.Context, c *invocation, id string) (string, error) {
+	cluster, err := c.worker.Cluster(ctx)
 	for _, w := range cluster.Workers {
 		if w.ID == id && w.Partitions > 0 {
 			return fmt.Sprintf("worker %s still holds %d partitions", id, w.Partitions), nil
@@ -78,35 +94,39 @@ func stillHeld(ctx context.Context, c *client, id string) (string, error) {
 	return "", err
 }
 
-type rebalanced struct {
-	DryRun bool          `json:"dry_run"`
-	Moves  []worker.Move `json:"moves"`
-}
-
 func newRebalanceCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "rebalance [NAME]", Short: "Even out the measured load of one connector, or of all", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "rebalance [NAME]",
+		Short: "Even out the measured load of one connector, or of all",
+		Args:  cobra.MaximumNArgs(1),
+	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the moves and make none")
 	allowVariables(cmd, "dry-run")
-	return connectorCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		path := "/cluster"
+	return connectorCommand(cmd, func(ctx context.Context, c *invocation, args []string) (err error) {
+		var result api.Rebalance
 		if len(args) > 0 {
-			path = pathOf("connectors", args[0])
+			result, err = c.worker.RebalanceConnector(ctx, args[0], *dryRun)
+		} else {
+			result, err = c.worker.RebalanceCluster(ctx, *dryRun)
 		}
-		result, err := call[rebalanced](ctx, c, http.MethodPost, fmt.Sprintf("%s/rebalance?dry_run=%t", path, *dryRun), nil)
 		if err != nil {
 			return err
 		}
-		return c.show(result, func() {
-			if len(result.Moves) == 0 {
-				c.say("No move would make the load more even")
-				return
-			}
-			table(c.output, []string{"CONNECTOR", "TOPIC", "PARTITION", "FROM", "TO", "LOAD"}, result.Moves, func(m worker.Move) []any {
-				return []any{m.Connector, m.Topic, m.Partition, m.From, m.To, humanize.IBytes(uint64(m.BytesPerSecond)) + "/s"}
-			})
-			if result.DryRun {
-				c.say("This was a dry run: nothing has moved")
-			}
-		})
+		return c.show(result, func() { printRebalance(c.output, result) })
 	})
+}
+
+func printRebalance(o output, result api.Rebalance) {
+	if len(result.Moves) == 0 {
+		o.printf("No move would make the load more even")
+		return
+	}
+	t := o.table("CONNECTOR", "TOPIC", "PARTITION", "FROM", "TO", "LOAD")
+	for _, m := range result.Moves {
+		t.row(m.Connector, m.Topic, m.Partition, m.From, m.To, humanize.IBytes(uint64(m.BytesPerSecond))+"/s")
+	}
+	t.flush()
+	if result.DryRun {
+		o.printf("This was a dry run: nothing has moved")
+	}
 }

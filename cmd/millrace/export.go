@@ -20,28 +20,17 @@ import (
 func newExportCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "export [NAME...]", Short: "Write connectors and pipes as files that apply takes"}
 	dir := cmd.Flags().StringP("output", "o", "", "a folder to write one file each into (default: all to stdout)")
-	return connectorCommand(cmd, func(ctx context.Context, c *client, names []string) error {
+	return connectorCommand(cmd, func(ctx context.Context, c *invocation, names []string) error {
 		entries, err := listEntries(ctx, c, names)
 		if err != nil {
 			return err
 		}
 		all := []resource{}
 		for _, e := range entries {
-			text, err := e.encode(output{json: c.json})
-			switch {
-			case err != nil:
-			case *dir != "":
-				err = e.write(c.output, *dir, text)
-			case !c.json:
-				_, err = fmt.Fprintf(c.out, "---\n%s", text)
-			}
-			if all = append(all, e.resource); err != nil {
+			if err := exportEntry(c.output, e, *dir); err != nil {
 				return err
 			}
-			if bytes.Contains(text, []byte(connectors.Hidden)) {
-				c.note("The secrets of %s %s are written as %s. This cluster keeps them on apply; for another, fill them in, or use ${env:...} or ${file:...}.",
-					e.kind, e.name(), connectors.Hidden)
-			}
+			all = append(all, e.resource)
 		}
 		if *dir != "" {
 			return c.done("Files written to %s: %d", *dir, len(entries))
@@ -50,8 +39,32 @@ func newExportCommand() *cobra.Command {
 	})
 }
 
+// exportEntry writes an entry to its file in dir. Without a dir it prints the entry as YAML, or leaves it to the
+// caller to print all entries as one JSON array.
+func exportEntry(o output, e entry, dir string) error {
+	encode, extension := encodeYAML[resource], ".yaml"
+	if o.json {
+		encode, extension = encodeJSON[resource], ".json"
+	}
+	text, err := encode(e.resource)
+	if err != nil {
+		return err
+	}
+	switch {
+	case dir != "":
+		err = writeFile(filepath.Join(dir, fileName(e)+extension), text, 0o644)
+	case !o.json:
+		_, err = fmt.Fprintf(o.out, "---\n%s", text)
+	}
+	if err == nil && bytes.Contains(text, []byte(connectors.Hidden)) {
+		o.note("The secrets of %s %s are written as %s. This cluster keeps them on apply; "+
+			"for another, fill them in, or use ${env:...} or ${file:...}.", e.kind, e.name(), connectors.Hidden)
+	}
+	return err
+}
+
 // listEntries returns the resources with the given names, or all.
-func listEntries(ctx context.Context, c *client, names []string) (entries []entry, err error) {
+func listEntries(ctx context.Context, c *invocation, names []string) (entries []entry, err error) {
 	for _, k := range kinds() {
 		resources, err := k.list(ctx, c)
 		if err != nil {
@@ -59,7 +72,7 @@ func listEntries(ctx context.Context, c *client, names []string) (entries []entr
 		}
 		for _, r := range resources {
 			if len(names) == 0 || slices.Contains(names, r.name()) {
-				entries = append(entries, entry{k.name, r})
+				entries = append(entries, entry{kind: k.name, resource: r})
 			}
 		}
 	}
@@ -71,29 +84,36 @@ func listEntries(ctx context.Context, c *client, names []string) (entries []entr
 	return entries, err
 }
 
-func (e entry) encode(o output) (_ []byte, err error) {
-	var text bytes.Buffer
-	o.out = &text
-	jsonErr := o.show(e.resource, func() {
-		encoder := yaml.NewEncoder(&text)
-		encoder.SetIndent(2)
-		err = errors.Join(encoder.Encode(e.resource), encoder.Close())
-	})
-	return text.Bytes(), errors.Join(err, jsonErr)
-}
-
-func (e entry) write(o output, dir string, text []byte) error {
-	// The kind in front keeps names apart, and none of them hidden.
+// fileName returns the name of an entry's file, without its extension. It starts with the kind, so that a pipe and a
+// connector may share a name, and so that a name which starts with a dot gives no hidden file.
+func fileName(e entry) string {
 	name := e.kind + "-" + url.QueryEscape(e.name())
 	if len(name) > 200 {
-		name = fmt.Sprintf("%.180s-%08x", name, crc32.ChecksumIEEE([]byte(name)))
+		// File systems allow 255 bytes. The checksum keeps shortened names apart.
+		return fmt.Sprintf("%.180s-%08x", name, crc32.ChecksumIEEE([]byte(name)))
 	}
-	extension := ".yaml"
-	if o.json {
-		extension = ".json"
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	return name
+}
+
+// writeFile writes a file, and creates its folder if that is missing.
+func writeFile(path string, content []byte, mode os.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, name+extension), text, 0o644)
+	return os.WriteFile(path, content, mode)
+}
+
+func encodeYAML[T any](value T) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encodeErr := encoder.Encode(value)
+	closeErr := encoder.Close()
+	return text.Bytes(), errors.Join(encodeErr, closeErr)
+}
+
+func encodeJSON[T any](value T) ([]byte, error) {
+	var text bytes.Buffer
+	err := printJSON(&text, value)
+	return text.Bytes(), err
 }

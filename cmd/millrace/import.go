@@ -12,12 +12,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
 
 	"millrace/connectors"
 	"millrace/connectors/migrate"
 )
 
+// The names of what import writes into its folder.
 const (
 	importedConnectors = "connectors"
 	importedSQL        = "setup.sql"
@@ -48,7 +48,8 @@ func newImportCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&dir, "out", "imported", "the folder to write to")
-	cmd.Flags().StringVar(&options.URL, "clickhouse", "", "the connectors' clickhouse.url, unless the workers' defaults have it")
+	cmd.Flags().StringVar(&options.URL, "clickhouse", "",
+		"the connectors' clickhouse.url, unless the workers' defaults have it")
 	cmd.Flags().StringVar(&options.Database, "database", "default", "the database of tables whose names have none")
 	return cmd
 }
@@ -58,15 +59,23 @@ func readImports(o output, paths []string, outDir string) (files []migrate.File,
 	known := []string{".sql", ".proto", ".datasource", ".connection", ".incl", ".pipe", ".properties"}
 	out, _ := os.Stat(outDir) // nil before the first import
 	for _, root := range paths {
-		err = errors.Join(err, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			switch info, _ := os.Stat(path); {
-			case err != nil:
+		walkErr := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil {
 				return err
-			case entry.IsDir() && path != root && (strings.HasPrefix(entry.Name(), ".") || os.SameFile(info, out)):
-				return fs.SkipDir
-			case entry.IsDir(), path != root && strings.HasPrefix(entry.Name(), "."):
+			}
+			// What the command line names is always read.
+			found := path != root
+			hidden := found && strings.HasPrefix(entry.Name(), ".")
+			switch {
+			case entry.IsDir():
+				info, _ := os.Stat(path)
+				if hidden || (found && os.SameFile(info, out)) {
+					return fs.SkipDir
+				}
 				return nil
-			case path != root && !slices.Contains(known, strings.ToLower(filepath.Ext(path))):
+			case hidden:
+				return nil
+			case found && !slices.Contains(known, strings.ToLower(filepath.Ext(path))):
 				o.note("Note: %s is passed over; to read it as SQL, name it on the command line.", path)
 				return nil
 			}
@@ -79,63 +88,62 @@ func readImports(o output, paths []string, outDir string) (files []migrate.File,
 			}
 			files = append(files, migrate.File{Name: filepath.ToSlash(path), Text: string(text)})
 			return nil
-		}))
+		})
+		err = errors.Join(err, walkErr)
 	}
 	return files, err
 }
 
+// writeImported writes the files, unless that would overwrite one with other content, and prints the next steps.
 func writeImported(o output, dir string, imported migrate.Imported) error {
 	files, err := importedFiles(imported)
 	names := slices.Sorted(maps.Keys(files))
 	for _, name := range names {
-		if old, readErr := os.ReadFile(filepath.Join(dir, name)); readErr == nil && !bytes.Equal(old, files[name]) {
-			err = errors.Join(err, fmt.Errorf("%s exists and differs; remove it, or choose another --out", filepath.Join(dir, name)))
+		path := filepath.Join(dir, name)
+		if old, readErr := os.ReadFile(path); readErr == nil && !bytes.Equal(old, files[name]) {
+			err = errors.Join(err, fmt.Errorf("%s exists and differs; remove it, or choose another --out", path))
 		}
 	}
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		// The files hold whatever passwords their sources did.
 		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, files[name], 0o600)); err != nil {
+		// Only the owner may read the files, since they hold any passwords that their sources did.
+		if err := writeFile(path, files[name], 0o600); err != nil {
 			return err
 		}
-		o.say("wrote %s", path)
+		o.printf("wrote %s", path)
 	}
 	for _, note := range imported.Notes {
 		o.note("Note: %s", note)
 	}
-	o.say("Next:")
+	o.printf("Next:")
 	if files[importedDefaults] != nil {
-		o.say("  millrace worker --defaults %s", filepath.Join(dir, importedDefaults))
+		o.printf("  millrace worker --defaults %s", filepath.Join(dir, importedDefaults))
 	}
 	if files[importedSQL] != nil {
-		o.say("  clickhouse-client --queries-file %s", filepath.Join(dir, importedSQL))
+		o.printf("  clickhouse-client --queries-file %s", filepath.Join(dir, importedSQL))
 	}
 	if len(imported.Connectors) > 0 {
-		o.say("  millrace apply -f %s", filepath.Join(dir, importedConnectors))
+		o.printf("  millrace apply -f %s", filepath.Join(dir, importedConnectors))
 	}
 	return nil
 }
 
+// importedFiles returns the content of each file to write, by its path in the output folder.
 func importedFiles(imported migrate.Imported) (files map[string][]byte, err error) {
 	files = map[string][]byte{}
-	add := func(name string, content any) {
-		var text bytes.Buffer
-		encoder := yaml.NewEncoder(&text)
-		encoder.SetIndent(2)
-		err = errors.Join(err, encoder.Encode(content), encoder.Close())
-		files[name] = text.Bytes()
-	}
 	for name, config := range imported.Connectors {
-		add(filepath.Join(importedConnectors, name+".yaml"), struct {
-			Name   string
-			Config map[string]string
-		}{name, config})
+		path := filepath.Join(importedConnectors, name+".yaml")
+		if files[path], err = encodeYAML(connectorFile{Name: name, Config: config}); err != nil {
+			return nil, err
+		}
 	}
 	if len(imported.Defaults) > 0 {
-		add(importedDefaults, imported.Defaults)
+		if files[importedDefaults], err = encodeYAML(imported.Defaults); err != nil {
+			return nil, err
+		}
 	}
 	if len(imported.SQL) > 0 {
 		files[importedSQL] = []byte(strings.Join(imported.SQL, ";\n\n") + ";\n")

@@ -19,8 +19,11 @@ import (
 
 // The exit codes besides 0.
 const (
-	exitRefused     = 1
-	exitUsage       = 2
+	// exitRefused is for any error that has no other code, such as a request that a worker refuses.
+	exitRefused = 1
+	// exitUsage is for a wrong command line.
+	exitUsage = 2
+	// exitUnavailable is for a worker or a server that does not answer. The command may work later.
 	exitUnavailable = 3
 	// exitFinding is for a command that worked and found something wrong.
 	exitFinding = 4
@@ -35,7 +38,7 @@ type exitError struct {
 func (e exitError) Unwrap() error { return e.error }
 
 func exitf(code int, format string, args ...any) error {
-	return exitError{code, fmt.Errorf(format, args...)}
+	return exitError{code: code, error: fmt.Errorf(format, args...)}
 }
 
 func main() {
@@ -45,11 +48,14 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
+// run runs one command line, and returns its exit code.
 func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) (code int) {
-	root, understood := newRoot(), false
+	root := newRoot()
+	// An error before the command line has been accepted is an error of usage.
+	validUsage := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(readVariables(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		understood = err == nil
+		validUsage = err == nil
 		return err
 	}
 	root.SetArgs(args)
@@ -61,7 +67,7 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 		return 0
 	}
 	fmt.Fprintln(errOut, "millrace:", printable(err.Error()))
-	if !understood {
+	if !validUsage {
 		fmt.Fprintf(errOut, "Usage: %s (see --help)\n", cmd.UseLine())
 		return exitUsage
 	}
@@ -73,8 +79,11 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use: "millrace", Short: "Load Kafka topics into ClickHouse, exactly once", Version: version(),
-		SilenceUsage: true, SilenceErrors: true,
+		Use:           "millrace",
+		Short:         "Load Kafka topics into ClickHouse, exactly once",
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(suggestFlag)
 	root.AddCommand(

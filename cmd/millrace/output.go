@@ -12,8 +12,8 @@ import (
 	"unicode"
 )
 
-// progressTime is how often long work says that it goes on.
-const progressTime = 3 * time.Second
+// progressInterval is how often a slow command notes that it is still working.
+const progressInterval = 3 * time.Second
 
 // output prints a command's result on stdout, and notes and progress on stderr.
 type output struct {
@@ -21,7 +21,7 @@ type output struct {
 	json       bool
 }
 
-// lockedWriter lets progress be noted beside other notes.
+// lockedWriter lets the goroutine of output.progress write while the command does.
 type lockedWriter struct {
 	mu sync.Mutex
 	to io.Writer
@@ -39,7 +39,11 @@ func (o output) show(result any, readable func()) error {
 		readable()
 		return nil
 	}
-	encoder := json.NewEncoder(o.out)
+	return printJSON(o.out, result)
+}
+
+func printJSON[T any](out io.Writer, result T) error {
+	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
@@ -48,20 +52,24 @@ func (o output) show(result any, readable func()) error {
 // done shows a result that is one sentence.
 func (o output) done(format string, args ...any) error {
 	sentence := fmt.Sprintf(format, args...)
-	return o.show(map[string]string{"message": sentence}, func() { o.say("%s", sentence) })
+	return o.show(map[string]string{"message": sentence}, func() { o.printf("%s", sentence) })
 }
 
-func (o output) say(format string, args ...any) {
+// printf prints a line of the result.
+func (o output) printf(format string, args ...any) {
 	fmt.Fprintln(o.out, printable(fmt.Sprintf(format, args...)))
 }
 
+// note prints a line that is no part of the result.
 func (o output) note(format string, args ...any) {
 	fmt.Fprintln(o.notes, printable(fmt.Sprintf(format, args...)))
 }
 
-// progress notes every few seconds what is under way, until its result is called.
+// progress notes every few seconds what is under way, until stop is called.
 func (o output) progress(what string) (stop func()) {
-	start, ticker, stopping := time.Now(), time.NewTicker(progressTime), make(chan struct{})
+	start := time.Now()
+	ticker := time.NewTicker(progressInterval)
+	stopping := make(chan struct{})
 	go func() {
 		defer ticker.Stop()
 		for {
@@ -76,27 +84,35 @@ func (o output) progress(what string) (stop func()) {
 	return func() { stopping <- struct{}{} }
 }
 
-// table prints one row for each item, under a header.
-func table[T any](o output, header []string, items []T, row func(T) []any) {
-	w := tabwriter.NewWriter(o.out, 0, 0, 2, ' ', 0)
-	line := func(cells []string) {
-		for i, cell := range cells {
-			cells[i] = strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(printable(cell))
-		}
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
-	}
-	line(append([]string{}, header...))
-	for _, item := range items {
-		var cells []string
-		for _, cell := range row(item) {
-			cells = append(cells, fmt.Sprint(cell))
-		}
-		line(cells)
-	}
-	_ = w.Flush()
+// table prints rows in aligned columns. Nothing shows until flush.
+type table struct{ writer *tabwriter.Writer }
+
+func (o output) table(header ...string) table {
+	t := table{writer: tabwriter.NewWriter(o.out, 0, 0, 2, ' ', 0)}
+	fmt.Fprintln(t.writer, strings.Join(header, "\t"))
+	return t
 }
 
-// printable spells out control characters, with which a message could steer the terminal.
+func (t table) row(cells ...any) {
+	oneLine := strings.NewReplacer("\n", `\n`, "\t", `\t`)
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = oneLine.Replace(printable(fmt.Sprint(cell)))
+	}
+	fmt.Fprintln(t.writer, strings.Join(texts, "\t"))
+}
+
+func (t table) flush() { _ = t.writer.Flush() }
+
+// shorten cuts a text to at most maxRunes characters, of which the last are "...".
+func shorten(text string, maxRunes int) string {
+	if runes := []rune(text); len(runes) > maxRunes {
+		return string(runes[:maxRunes-3]) + "..."
+	}
+	return text
+}
+
+// printable escapes control characters, with which a Kafka message could take control of the terminal.
 func printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -16,33 +15,42 @@ import (
 
 func newPreviewCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "preview [NAME] [-f FILE]", Short: "Show the rows that a connector or a file would give; writes nothing", Args: cobra.MaximumNArgs(1),
+		Use:   "preview [NAME] [-f FILE]",
+		Short: "Show the rows that a connector or a file would give; writes nothing",
+		Args:  cobra.MaximumNArgs(1),
 	}
 	file := cmd.Flags().StringP("file", "f", "", "a connector's file, or - for stdin")
 	limit := cmd.Flags().Int("limit", 10, "how many of the newest records to read")
-	return connectorCommand(cmd, func(ctx context.Context, c *client, names []string) error {
+	return connectorCommand(cmd, func(ctx context.Context, c *invocation, names []string) error {
 		config, err := configToPreview(ctx, c, names, *file, cmd.InOrStdin())
 		if err != nil {
 			return err
 		}
 		stop := c.progress("Reading records")
-		result, err := c.preview(ctx, config, *limit)
-		if stop(); err != nil {
+		result, err := c.worker.Preview(ctx, config, *limit)
+		stop()
+		if err != nil {
 			return err
 		}
-		if err = c.show(result, func() { printPreview(c.output, result) }); err == nil && len(result.Errors)+len(result.Problems) > 0 {
+		if err := c.show(result, func() { printPreview(c.output, result) }); err != nil {
+			return err
+		}
+		if len(result.Errors) > 0 || len(result.Problems) > 0 {
 			return exitf(exitFinding, "not all of this would load")
 		}
-		return err
+		return nil
 	})
 }
 
-func configToPreview(ctx context.Context, c *client, names []string, file string, stdin io.Reader) (map[string]string, error) {
+// configToPreview returns the config of a stored connector, or of the one connector that a file and a name select.
+func configToPreview(
+	ctx context.Context, c *invocation, names []string, file string, stdin io.Reader,
+) (map[string]string, error) {
 	switch {
 	case file == "" && len(names) == 0:
 		return nil, exitf(exitUsage, "name a connector, or a file with -f")
 	case file == "":
-		return get[map[string]string](ctx, c, pathOf("connectors", names[0], "config"))
+		return c.worker.Config(ctx, names[0])
 	}
 	entries, err := readEntries([]string{file}, stdin)
 	if err != nil {
@@ -60,12 +68,9 @@ func configToPreview(ctx context.Context, c *client, names []string, file string
 	return configs[0], nil
 }
 
-func (c *client) preview(ctx context.Context, config map[string]string, limit int) (preview.Result, error) {
-	return call[preview.Result](ctx, c, http.MethodPost, "/preview", map[string]any{"config": config, "limit": limit})
-}
-
-func summary(r preview.Result) string {
-	text := fmt.Sprintf("%d records sampled: %d rows, %d bad, %d filtered, %d blank", r.Sampled, len(r.Rows), len(r.Errors), r.Filtered, r.Blank)
+func summarizePreview(r preview.Result) string {
+	text := fmt.Sprintf("%d records sampled: %d rows, %d bad, %d filtered, %d blank",
+		r.Sampled, len(r.Rows), len(r.Errors), r.Filtered, r.Blank)
 	if r.Overflows > 0 {
 		text += fmt.Sprintf("; %d values are out of range, and clamped or null", r.Overflows)
 	}
@@ -81,18 +86,20 @@ func describeError(e preview.Error) string {
 
 func printPreview(o output, r preview.Result) {
 	if len(r.Rows) > 0 {
-		table(o, []string{"TOPIC", "PARTITION", "OFFSET", "TABLE", "ROW"}, r.Rows, func(row preview.Row) []any {
-			return []any{row.Topic, row.Partition, row.Offset, row.Table, string(row.Row)}
-		})
+		t := o.table("TOPIC", "PARTITION", "OFFSET", "TABLE", "ROW")
+		for _, row := range r.Rows {
+			t.row(row.Topic, row.Partition, row.Offset, row.Table, string(row.Row))
+		}
+		t.flush()
 	}
 	for _, e := range r.Errors {
-		o.say("! %s", describeError(e))
+		o.printf("! %s", describeError(e))
 	}
 	for _, problem := range r.Problems {
-		o.say("! %s", problem)
+		o.printf("! %s", problem)
 	}
 	if r.CreateTable != "" {
-		o.say("\nA table to start from:\n\n%s\n", r.CreateTable)
+		o.printf("\nA table to start from:\n\n%s\n", r.CreateTable)
 	}
-	o.say("%s", summary(r))
+	o.printf("%s", summarizePreview(r))
 }

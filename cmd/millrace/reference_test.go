@@ -13,7 +13,7 @@ import (
 	"millrace/internal/testbed"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated part of docs/configuration.md")
+var updateReference = flag.Bool("update", false, "rewrite the generated part of docs/configuration.md")
 
 func TestReferenceIsCurrent(t *testing.T) {
 	const path, marker = "../../docs/configuration.md", "<!-- The rest is written by: go generate ./cmd/millrace -->\n"
@@ -21,7 +21,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 	testbed.Must(t, err)
 	intro, _, _ := strings.Cut(string(page), marker)
 	want := intro + marker + reference()
-	if *update {
+	if *updateReference {
 		testbed.Must(t, os.WriteFile(path, []byte(want), 0o644))
 	} else if string(page) != want {
 		t.Error("docs/configuration.md is out of date; run: go generate ./cmd/millrace")

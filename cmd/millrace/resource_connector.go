@@ -5,18 +5,21 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"millrace/connectors"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
-// A thorough check reads sampleSize records, and lists up to sampleErrors bad ones.
-const sampleSize, sampleErrors = 100, 5
+const (
+	// sampleSize is how many records a thorough check reads.
+	sampleSize = 100
+	// maxSampleErrors is how many bad ones among them it lists.
+	maxSampleErrors = 5
+)
 
 // connectorFile has the shape of the body of Kafka Connect's POST /connectors.
 type connectorFile struct {
@@ -26,18 +29,22 @@ type connectorFile struct {
 	Config       map[string]string `json:"config" yaml:"config"`
 }
 
-// readConnector takes that shape, the reply of GET /connectors/NAME, or a config alone.
+// readConnector accepts a connectorFile, the reply of GET /connectors/NAME, or a bare config.
 func readConnector(document *yaml.Node) (resource, error) {
-	body := take(document, "config")
+	body := removeKey(document, "config")
 	if body != nil {
-		take(document, "tasks")
-		take(document, "type")
+		removeKey(document, "tasks")
+		removeKey(document, "type")
 	}
 	top, err := connectors.Flatten(document)
 	if err != nil {
 		return nil, err
 	}
-	f := &connectorFile{Name: strings.TrimSpace(top["name"]), InitialState: strings.ToUpper(top["initial_state"]), Config: top}
+	f := &connectorFile{
+		Name:         strings.TrimSpace(top["name"]),
+		InitialState: strings.ToUpper(top["initial_state"]),
+		Config:       top,
+	}
 	delete(top, "name")
 	delete(top, "initial_state")
 	if body != nil {
@@ -48,26 +55,29 @@ func readConnector(document *yaml.Node) (resource, error) {
 			return nil, err
 		}
 	}
-	switch f.Name = cmp.Or(f.Name, f.Config["name"]); {
+	f.Name = cmp.Or(f.Name, f.Config["name"])
+	switch {
 	case f.Name == "" || strings.Contains(f.Name, "/"):
 		return nil, fmt.Errorf("line %d: give the connector a name, without slashes", document.Line)
 	case f.Name != cmp.Or(f.Config["name"], f.Name):
-		return nil, fmt.Errorf("line %d: the connector is named both %s and %s; keep one", document.Line, f.Name, f.Config["name"])
-	case !slices.Contains([]worker.State{"", worker.Running, worker.Paused, worker.Stopped}, worker.State(f.InitialState)):
+		return nil, fmt.Errorf("line %d: the connector is named both %s and %s; keep one",
+			document.Line, f.Name, f.Config["name"])
+	case !slices.Contains([]api.State{"", api.Running, api.Paused, api.Stopped}, api.State(f.InitialState)):
 		return nil, fmt.Errorf("line %d: initial_state is not RUNNING, PAUSED or STOPPED", document.Line)
 	}
 	f.Config["name"] = f.Name
 	return f, nil
 }
 
-// listConnectors keeps a paused connector paused. A stopped one will run, since a stop is how a move begins.
-func listConnectors(ctx context.Context, c *client) (files []resource, err error) {
-	all, err := c.connectors(ctx)
+// exportConnectors returns all connectors as files. A paused connector's file keeps it paused. A stopped one's does
+// not, because a connector is stopped in order to move it, and should run in its new cluster.
+func exportConnectors(ctx context.Context, c *invocation) (files []resource, err error) {
+	all, err := c.worker.Connectors(ctx)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		f := &connectorFile{Name: name, Config: all[name].Info.Config}
 		delete(f.Config, "name")
-		if all[name].Status.Connector.State == worker.Paused {
-			f.InitialState = string(worker.Paused)
+		if all[name].Status.Connector.State == api.Paused {
+			f.InitialState = string(api.Paused)
 		}
 		files = append(files, f)
 	}
@@ -76,31 +86,33 @@ func listConnectors(ctx context.Context, c *client) (files []resource, err error
 
 func (f *connectorFile) name() string { return f.Name }
 
-func (f *connectorFile) check(ctx context.Context, c *client, thorough bool) (worker.Verdict, error) {
-	verdict, err := call[worker.Verdict](ctx, c, http.MethodPost, pathOf("connectors", f.Name, "config", "check"), f.Config)
-	if err != nil || !thorough || len(verdict.Problems) > 0 {
-		return verdict, err
+func (f *connectorFile) check(ctx context.Context, c *invocation, thorough bool) (api.ConfigDiff, error) {
+	diff, err := c.worker.CheckConfig(ctx, f.Name, f.Config)
+	if err != nil || !thorough || len(diff.Problems) > 0 {
+		return diff, err
 	}
-	sample, err := c.preview(ctx, f.Config, sampleSize)
+	sample, err := c.worker.Preview(ctx, f.Config, sampleSize)
 	if err != nil {
-		return verdict, err
+		return diff, err
 	}
-	c.note("%s: %s", f.Name, summary(sample))
+	c.note("%s: %s", f.Name, summarizePreview(sample))
 	for _, problem := range sample.Problems {
-		verdict.Problems = append(verdict.Problems, connectors.Problem{Key: "sample", Message: problem})
+		diff.Problems = append(diff.Problems, connectors.Problem{Key: "sample", Message: problem})
 	}
-	// Some bad records are what errors.tolerance is for; nothing but bad records is a wrong config.
-	if !strings.EqualFold(strings.TrimSpace(f.Config["errors.tolerance"]), "all") || len(sample.Rows) == 0 {
-		for _, e := range sample.Errors[:min(len(sample.Errors), sampleErrors)] {
-			verdict.Problems = append(verdict.Problems, connectors.Problem{Key: "sample", Message: describeError(e)})
+	// With errors.tolerance=all some bad records are expected. If all are bad, the config is wrong anyway.
+	toleratesErrors := strings.EqualFold(strings.TrimSpace(f.Config["errors.tolerance"]), "all")
+	if !toleratesErrors || len(sample.Rows) == 0 {
+		for _, e := range sample.Errors[:min(len(sample.Errors), maxSampleErrors)] {
+			diff.Problems = append(diff.Problems, connectors.Problem{Key: "sample", Message: describeError(e)})
 		}
 	}
-	return verdict, nil
+	return diff, nil
 }
 
-func (f *connectorFile) store(ctx context.Context, c *client, exists bool) error {
+func (f *connectorFile) store(ctx context.Context, c *invocation, exists bool) error {
 	if exists {
-		return c.order(ctx, http.MethodPut, pathOf("connectors", f.Name, "config"), f.Config)
+		return c.worker.PutConfig(ctx, f.Name, f.Config)
 	}
-	return c.order(ctx, http.MethodPost, "/connectors", f)
+	request := api.CreateRequest{Name: f.Name, Config: api.NewConfigBody(f.Config), InitialState: f.InitialState}
+	return c.worker.Create(ctx, request)
 }

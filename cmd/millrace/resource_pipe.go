@@ -4,15 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 
 	"go.yaml.in/yaml/v3"
 
 	"millrace/connectors"
-	"millrace/worker"
+	"millrace/worker/api"
+	"millrace/worker/pipes"
 )
 
-// pipeFile is the body of PUT /v0/pipes/NAME, and a kind.
+// pipeFile is a pipe as a file holds it: its definition, and its kind.
 type pipeFile struct {
 	Kind      string             `json:"kind,omitempty" yaml:"kind"`
 	Name      string             `json:"name" yaml:"name"`
@@ -22,19 +22,21 @@ type pipeFile struct {
 	User      string             `json:"user,omitempty" yaml:"user,omitempty"`
 	Password  string             `json:"password,omitempty" yaml:"password,omitempty"`
 
-	// config is the connector's, if that is applied along with the pipe.
+	// config is the config of the pipe's connector, if that is applied along with the pipe.
 	config map[string]string
 }
 
 func readPipe(document *yaml.Node) (resource, error) {
 	f := &pipeFile{}
-	if user := take(document, "user"); user != nil {
+	if user := removeKey(document, "user"); user != nil {
 		if user.Decode(&f.User) != nil || f.User == "" {
 			return nil, fmt.Errorf("line %d: name the user, or leave the key out to use the connector's login", user.Line)
 		}
 	}
-	if defaults := take(document, "defaults"); defaults != nil && f.readDefaults(defaults) != nil {
-		return nil, fmt.Errorf("line %d: write each default once, with its value, such as `limit: 10`", defaults.Line)
+	if defaults := removeKey(document, "defaults"); defaults != nil {
+		if err := f.readDefaults(defaults); err != nil {
+			return nil, fmt.Errorf("line %d: write each default once, with its value, such as `limit: 10`", defaults.Line)
+		}
 	}
 	texts, err := connectors.Flatten(document)
 	if err != nil {
@@ -43,7 +45,8 @@ func readPipe(document *yaml.Node) (resource, error) {
 	fields := map[string]*string{"name": &f.Name, "connector": &f.Connector, "sql": &f.SQL, "password": &f.Password}
 	for key, text := range texts {
 		if fields[key] == nil {
-			return nil, fmt.Errorf("line %d: a pipe has name, connector, sql, defaults, user and password, and no %s", document.Line, key)
+			return nil, fmt.Errorf("line %d: a pipe has name, connector, sql, defaults, user and password, and no %s",
+				document.Line, key)
 		}
 		*fields[key] = text
 	}
@@ -75,7 +78,8 @@ func (f *pipeFile) readDefaults(node *yaml.Node) error {
 	return nil
 }
 
-// linkPipes lets each pipe be checked against its connector as that will be.
+// linkPipes gives each pipe its connector's new config, so that it is checked against that and not the stored one.
+// The entries must have the connectors first.
 func linkPipes(entries []entry) {
 	configs := map[string]map[string]string{}
 	for _, e := range entries {
@@ -88,20 +92,39 @@ func linkPipes(entries []entry) {
 	}
 }
 
-func listPipes(ctx context.Context, c *client) (files []resource, err error) {
-	all, err := get[[]*pipeFile](ctx, c, "/v0/pipes")
-	for _, f := range all {
-		f.Kind, files = "pipe", append(files, f)
+func exportPipes(ctx context.Context, c *invocation) (files []resource, err error) {
+	definitions, err := c.worker.Pipes(ctx)
+	for _, d := range definitions {
+		files = append(files, &pipeFile{
+			Kind:      "pipe",
+			Name:      d.Name,
+			Connector: d.Connector,
+			SQL:       d.SQL,
+			Defaults:  d.Defaults,
+			User:      d.User,
+			Password:  d.Password,
+		})
 	}
 	return files, err
 }
 
-func (f *pipeFile) name() string { return f.Name }
-
-func (f *pipeFile) check(ctx context.Context, c *client, _ bool) (worker.Verdict, error) {
-	return call[worker.Verdict](ctx, c, http.MethodPost, pathOf("v0", "pipes", f.Name, "check"), map[string]any{"pipe": f, "config": f.config})
+func (f *pipeFile) definition() pipes.Definition {
+	return pipes.Definition{
+		Name:      f.Name,
+		Connector: f.Connector,
+		SQL:       f.SQL,
+		Defaults:  f.Defaults,
+		User:      f.User,
+		Password:  f.Password,
+	}
 }
 
-func (f *pipeFile) store(ctx context.Context, c *client, _ bool) error {
-	return c.order(ctx, http.MethodPut, pathOf("v0", "pipes", f.Name), f)
+func (f *pipeFile) name() string { return f.Name }
+
+func (f *pipeFile) check(ctx context.Context, c *invocation, _ bool) (api.ConfigDiff, error) {
+	return c.worker.CheckPipe(ctx, f.definition(), f.config)
+}
+
+func (f *pipeFile) store(ctx context.Context, c *invocation, _ bool) error {
+	return c.worker.PutPipe(ctx, f.definition())
 }

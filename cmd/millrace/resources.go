@@ -16,33 +16,33 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"millrace/connectors"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
-// kind is a sort of thing that apply and export carry. A document names it under "kind", unless it
-// is the first.
+// kind is a type of resource that apply and export handle. A document names its kind under "kind". Without that
+// key, it is a connector.
 type kind struct {
 	name string
-	// read makes a resource of a document, less its "kind".
+	// read makes a resource of a document whose "kind" has been removed.
 	read func(document *yaml.Node) (resource, error)
 	// list returns all that a cluster has, with secrets hidden.
-	list func(ctx context.Context, c *client) ([]resource, error)
+	list func(ctx context.Context, c *invocation) ([]resource, error)
 }
 
 // kinds are in the order in which they are applied.
 func kinds() []kind {
 	return []kind{
-		{"connector", readConnector, listConnectors},
-		{"pipe", readPipe, listPipes},
+		{name: "connector", read: readConnector, list: exportConnectors},
+		{name: "pipe", read: readPipe, list: exportPipes},
 	}
 }
 
-// resource is one thing in a file. Encoded as YAML or JSON, it is the document that gives it.
+// resource is a connector or a pipe. Encoding it as YAML or JSON gives a document that reads back as the same.
 type resource interface {
 	name() string
 	// check says what store would do. With thorough it may take longer to find more.
-	check(ctx context.Context, c *client, thorough bool) (worker.Verdict, error)
-	store(ctx context.Context, c *client, exists bool) error
+	check(ctx context.Context, c *invocation, thorough bool) (api.ConfigDiff, error)
+	store(ctx context.Context, c *invocation, exists bool) error
 }
 
 // entry is a resource with its kind.
@@ -53,17 +53,20 @@ type entry struct {
 
 // readEntries reads files, folders of them, or stdin for "-".
 func readEntries(paths []string, stdin io.Reader) (entries []entry, err error) {
-	origins := map[[2]string]string{}
-	files, err := expand(paths)
+	type resourceID struct{ kind, name string }
+	fileOf := map[resourceID]string{}
+	files, err := expandFolders(paths)
 	for _, file := range files {
 		found, fileErr := readFile(file, stdin)
 		for _, e := range found {
-			if first, twice := origins[[2]string{e.kind, e.name()}]; twice {
+			id := resourceID{kind: e.kind, name: e.name()}
+			if first, twice := fileOf[id]; twice {
 				fileErr = errors.Join(fileErr, fmt.Errorf("%s %s is in %s too; keep one", e.kind, e.name(), first))
 			}
-			origins[[2]string{e.kind, e.name()}] = file
+			fileOf[id] = file
 		}
-		if entries = append(entries, found...); fileErr != nil {
+		entries = append(entries, found...)
+		if fileErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", file, fileErr))
 		}
 	}
@@ -79,23 +82,27 @@ func kindIndex(name string) int {
 	return slices.IndexFunc(kinds(), func(k kind) bool { return strings.EqualFold(k.name, name) })
 }
 
-func expand(paths []string) (files []string, err error) {
+// expandFolders replaces each folder with the YAML and JSON files in it, at any depth.
+func expandFolders(paths []string) (files []string, err error) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
 			files = append(files, path)
 			continue
 		}
-		err = errors.Join(err, fs.WalkDir(os.DirFS(path), ".", func(name string, d fs.DirEntry, err error) error {
-			// Hidden ones are editors' copies, or the second copy that Kubernetes mounts.
-			switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
+		walkErr := fs.WalkDir(os.DirFS(path), ".", func(name string, d fs.DirEntry, err error) error {
+			// Hidden files are editors' backups, or the second copy that Kubernetes mounts of a ConfigMap.
+			hidden := name != "." && strings.HasPrefix(filepath.Base(name), ".")
+			extension := strings.ToLower(filepath.Ext(name))
+			switch {
 			case err != nil:
 			case hidden && d.IsDir():
 				return fs.SkipDir
-			case !hidden && !d.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			case !hidden && !d.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, extension):
 				files = append(files, filepath.Join(path, name))
 			}
 			return err
-		}))
+		})
+		err = errors.Join(err, walkErr)
 	}
 	return files, err
 }
@@ -111,6 +118,7 @@ func readFile(path string, stdin io.Reader) (entries []entry, err error) {
 		text, err = os.ReadFile(path)
 	}
 	if err != nil {
+		// The caller adds the path, so leave out the one that the error has.
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
 	documents, err := connectors.ReadDocuments(text)
@@ -126,7 +134,7 @@ func readFile(path string, stdin io.Reader) (entries []entry, err error) {
 	return entries, err
 }
 
-// itemsOf takes apart a list, or the reply of GET /connectors?expand=info.
+// itemsOf splits a list, or the reply of GET /connectors?expand=info, into its items. Any other document is one item.
 func itemsOf(document *yaml.Node) (items []*yaml.Node) {
 	if document.Kind == yaml.SequenceNode {
 		return document.Content
@@ -147,7 +155,7 @@ func itemsOf(document *yaml.Node) (items []*yaml.Node) {
 
 func readEntry(document *yaml.Node) (entry, error) {
 	k := kinds()[0]
-	if named := take(document, "kind"); named != nil {
+	if named := removeKey(document, "kind"); named != nil {
 		i := kindIndex(named.Value)
 		if i < 0 {
 			return entry{}, fmt.Errorf("line %d: the kind %q is unknown; leave it out for a connector", named.Line, named.Value)
@@ -155,11 +163,11 @@ func readEntry(document *yaml.Node) (entry, error) {
 		k = kinds()[i]
 	}
 	r, err := k.read(document)
-	return entry{k.name, r}, err
+	return entry{kind: k.name, resource: r}, err
 }
 
-// take removes a key from a mapping, and returns its value or nil.
-func take(mapping *yaml.Node, key string) *yaml.Node {
+// removeKey removes a key from a mapping, and returns its value or nil.
+func removeKey(mapping *yaml.Node, key string) *yaml.Node {
 	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
 		if value := mapping.Content[i+1]; mapping.Content[i].Value == key {
 			mapping.Content = slices.Delete(mapping.Content, i, i+2)

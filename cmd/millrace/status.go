@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,138 +11,98 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/internal/retry"
-	"millrace/worker"
+	"millrace/worker/api"
 )
 
-const watchTime = 2 * time.Second
+// watchInterval is how often `status --watch` queries the worker.
+const watchInterval = 2 * time.Second
 
-// connectorCommand is a client command whose first argument is a connector's name.
-func connectorCommand(cmd *cobra.Command, run func(context.Context, *client, []string) error) *cobra.Command {
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) == 0 || strings.Contains(cmd.Use, "NAME...") {
-			names = complete[[]string](cmd, "/connectors")
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
-	return clientCommand(cmd, run)
-}
-
-// complete asks a worker for a shell's completion, which has no way to show an error.
-func complete[T any](cmd *cobra.Command, path string) (reply T) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
-	defer cancel()
-	_ = readVariables(cmd.Flags())
-	if c, err := newClient(cmd); err == nil {
-		reply, _ = get[T](ctx, c, path)
-	}
-	return reply
-}
-
-// listed is one connector of the expanded list.
-type listed struct {
-	Status worker.Status `json:"status"`
-	Info   struct {
-		Config map[string]string `json:"config"`
-	} `json:"info"`
-}
-
-func (c *client) connectors(ctx context.Context) (map[string]listed, error) {
-	return get[map[string]listed](ctx, c, "/connectors?expand=status&expand=info")
-}
-
-func (c *client) status(ctx context.Context, name string) (worker.Status, error) {
-	return get[worker.Status](ctx, c, pathOf("connectors", name, "status"))
-}
-
-// overall is the connector's standing, or that of a task which is worse off.
-func overall(status worker.Status) worker.Standing {
-	worst := status.Connector
-	for _, task := range status.Tasks {
-		if worst.State != worker.Failed && task.State == worker.Failed {
-			worst = task.Standing
-		}
-		worst.Trace = cmp.Or(worst.Trace, task.Trace)
-	}
-	return worst
-}
-
-func newListCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{Use: "list", Short: "List the connectors", Args: cobra.NoArgs}, list)
-}
-
-func list(ctx context.Context, c *client, _ []string) error {
-	all, err := c.connectors(ctx)
-	if err != nil {
-		return err
-	}
-	return c.show(all, func() {
-		table(c.output, []string{"CONNECTOR", "STATE", "TASKS", "TOPICS", "TROUBLE"}, slices.Sorted(maps.Keys(all)), func(name string) []any {
-			standing, config := overall(all[name].Status), all[name].Info.Config
-			return []any{name, standing.State, len(all[name].Status.Tasks), cmp.Or(config["topics"], config["topics.regex"]), shorten(standing.Trace, 80)}
-		})
-	})
-}
-
-func shorten(text string, most int) string {
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most-3]) + "..."
-	}
-	return text
+// statusResult is what `status --json` prints.
+type statusResult struct {
+	api.Status
+	Partitions []api.PartitionStatus `json:"partitions"`
 }
 
 func newStatusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status NAME", Short: "Show a connector's state, lag and troubles", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "status NAME",
+		Short: "Show a connector's state, lag and problems",
+		Args:  cobra.ExactArgs(1),
+	}
 	watch := cmd.Flags().Bool("watch", false, "show it again whenever it changes, until Ctrl-C")
-	return connectorCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+	return connectorCommand(cmd, func(ctx context.Context, c *invocation, args []string) error {
+		name := args[0]
 		if *watch {
-			return watchStatus(ctx, c, args[0])
+			return watchStatus(ctx, c, name)
 		}
-		state, err := showStatus(ctx, c, args[0])
-		if err == nil && state == worker.Failed {
-			return exitf(exitFinding, "%s has failed", args[0])
+		state, err := showStatus(ctx, c, name)
+		if err == nil && state == api.Failed {
+			return exitf(exitFinding, "%s has failed", name)
 		}
 		return err
 	})
 }
 
-func showStatus(ctx context.Context, c *client, name string) (worker.State, error) {
-	status, err := c.status(ctx, name)
+// overallState returns the connector's own state, unless one of its tasks has failed. If the result has no trace,
+// it gets the first one of a task.
+func overallState(status api.Status) api.StateInfo {
+	overall := status.Connector
+	for _, task := range status.Tasks {
+		if overall.State != api.Failed && task.State == api.Failed {
+			overall = task.StateInfo
+		}
+		overall.Trace = cmp.Or(overall.Trace, task.Trace)
+	}
+	return overall
+}
+
+func showStatus(ctx context.Context, c *invocation, name string) (api.State, error) {
+	status, err := c.worker.Status(ctx, name)
 	if err != nil {
 		return "", err
 	}
-	// The status is worth showing even when etcd is away and the partitions are unknown.
-	partitions, err := get[[]worker.PartitionStatus](ctx, c, pathOf("connectors", name, "partitions"))
-	result := struct {
-		worker.Status
-		Partitions []worker.PartitionStatus `json:"partitions"`
-	}{status, partitions}
-	return overall(status).State, cmp.Or(err, c.show(result, func() {
-		c.say("%s is %s", name, overall(status).State)
-		troubles := []string{status.Connector.Trace}
-		for _, task := range status.Tasks {
-			troubles = append(troubles, task.Trace)
-		}
-		if len(partitions) > 0 {
-			table(c.output, []string{"TOPIC", "PARTITION", "WORKER", "OFFSET", "LAG", "STATE"}, partitions, func(p worker.PartitionStatus) []any {
-				lag := "?"
-				if p.Lag != nil {
-					lag = fmt.Sprint(*p.Lag)
-				}
-				troubles = append(troubles, p.Error)
-				return []any{p.Topic, p.Partition, cmp.Or(p.Worker, "-"), p.Offset, lag, p.State}
-			})
-		}
-		for i, trouble := range troubles {
-			if trouble != "" && !slices.ContainsFunc(troubles[:i], func(said string) bool { return strings.HasSuffix(said, trouble) }) {
-				c.say("\n%s", trouble)
-			}
-		}
-	}))
+	// The status is worth showing even when etcd is unavailable, and so the partitions are unknown.
+	partitions, partitionsErr := c.worker.Partitions(ctx, name)
+	result := statusResult{Status: status.WithVersion(""), Partitions: partitions}
+	showErr := c.show(result, func() { printStatus(c.output, name, result) })
+	return overallState(status).State, cmp.Or(partitionsErr, showErr)
 }
 
-// watchStatus outlasts a worker's restart, once it has had one answer.
-func watchStatus(ctx context.Context, c *client, name string) error {
-	for last := ""; ; {
+func printStatus(o output, name string, result statusResult) {
+	o.printf("%s is %s", name, overallState(result.Status).State)
+	if len(result.Partitions) > 0 {
+		t := o.table("TOPIC", "PARTITION", "WORKER", "OFFSET", "LAG", "STATE")
+		for _, p := range result.Partitions {
+			lag := "?"
+			if p.Lag != nil {
+				lag = fmt.Sprint(*p.Lag)
+			}
+			t.row(p.Topic, p.Partition, cmp.Or(p.Worker, "-"), p.Offset, lag, p.State)
+		}
+		t.flush()
+	}
+
+	problems := []string{result.Connector.Trace}
+	for _, task := range result.Tasks {
+		problems = append(problems, task.Trace)
+	}
+	for _, p := range result.Partitions {
+		problems = append(problems, p.Error)
+	}
+	for i, problem := range problems {
+		// A task's trace ends with the error of its worst partition, which need not be printed twice.
+		repeated := slices.ContainsFunc(problems[:i], func(earlier string) bool { return strings.HasSuffix(earlier, problem) })
+		if problem != "" && !repeated {
+			o.printf("\n%s", problem)
+		}
+	}
+}
+
+// watchStatus prints the status whenever it changes. After a first answer it goes on through errors, so that it
+// outlasts a worker's restart.
+func watchStatus(ctx context.Context, c *invocation, name string) error {
+	var last string
+	for {
 		var text strings.Builder
 		buffered := *c
 		buffered.out = &text
@@ -160,6 +119,6 @@ func watchStatus(ctx context.Context, c *client, name string) error {
 			c.note("--- %s", time.Now().Format(time.TimeOnly))
 			fmt.Fprint(c.out, last)
 		}
-		_ = retry.Sleep(ctx, watchTime)
+		_ = retry.Sleep(ctx, watchInterval)
 	}
 }

@@ -9,28 +9,31 @@ import (
 	"millrace/internal/retry"
 )
 
-const pollTime = 200 * time.Millisecond
+// pollInterval is the wait between two checks of whether a command has taken effect.
+const pollInterval = 200 * time.Millisecond
 
 func timeoutFlag(cmd *cobra.Command) *time.Duration {
-	timeout := cmd.Flags().Duration("timeout", 2*time.Minute, "how long to wait for the order to take effect")
+	timeout := cmd.Flags().Duration("timeout", 2*time.Minute, "how long to wait for the command to take effect")
 	allowVariables(cmd, "timeout")
 	return timeout
 }
 
-// await asks until nothing is pending, and notes now and then what is.
-func (c *client) await(ctx context.Context, timeout time.Duration, ask func() (pending string, err error)) error {
-	for start, noted := time.Now(), time.Now(); ; {
-		pending, err := ask()
+// await calls check until that returns "". Until then, check says what is pending, which is noted now and then.
+func (o output) await(ctx context.Context, timeout time.Duration, check func() (pending string, err error)) error {
+	start := time.Now()
+	lastNote := start
+	for {
+		pending, err := check()
 		switch {
 		case err != nil || pending == "":
 			return err
 		case time.Since(start) >= timeout:
-			return exitf(exitFinding, "the order stands, but after %s %s", timeout, pending)
-		case time.Since(noted) >= progressTime:
-			noted = time.Now()
-			c.note("Waiting: %s", pending)
+			return exitf(exitFinding, "the command stays in effect, but after %s %s", timeout, pending)
+		case time.Since(lastNote) >= progressInterval:
+			lastNote = time.Now()
+			o.note("Waiting: %s", pending)
 		}
-		if err := retry.Sleep(ctx, pollTime); err != nil {
+		if err := retry.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 	}

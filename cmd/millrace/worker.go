@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime/debug"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -16,13 +17,17 @@ import (
 	"millrace/coordinator"
 	"millrace/restapi"
 	"millrace/worker"
+	"millrace/worker/budget"
 )
 
 func newWorkerCommand() *cobra.Command {
 	var flags workerFlags
 	cmd := &cobra.Command{
-		Use: "worker", Short: "Run a worker", Args: cobra.NoArgs,
-		Long: "Run a worker. Workers that share an etcd form a cluster.\n\nEvery flag is also a variable: --lease-ttl is MILLRACE_LEASE_TTL.",
+		Use:   "worker",
+		Short: "Run a worker",
+		Long: "Run a worker. Workers that share an etcd form a cluster.\n\n" +
+			"Every flag is also a variable: --lease-ttl is MILLRACE_LEASE_TTL.",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runWorker(cmd.Context(), &flags, cmd.ErrOrStderr()) },
 	}
 	flags.register(cmd.Flags())
@@ -31,44 +36,72 @@ func newWorkerCommand() *cobra.Command {
 }
 
 func runWorker(ctx context.Context, f *workerFlags, logs io.Writer) error {
-	memory, err := f.check()
+	memory, flagsErr := f.check()
 	env, envErr := f.environment()
 	hostname, hostErr := os.Hostname()
-	if err = errors.Join(err, envErr, hostErr); err != nil {
+	if err := errors.Join(flagsErr, envErr, hostErr); err != nil {
 		return err
 	}
-	log := newLog(f, logs)
-	hclog.SetDefault(log) // for the stacks of panics
+	log := hclog.New(&hclog.LoggerOptions{
+		Name:       "millrace",
+		Level:      hclog.LevelFromString(f.logLevel),
+		JSONFormat: f.logJSON,
+		Output:     logs,
+	})
+	hclog.SetDefault(log) // Recovered panics log their stacks there.
 	kafka.DisableMetrics()
+	budgetSize := limitMemory(memory)
 
-	budget := limitMemory(memory)
-	// Like the largest records, callers borrow from the room for garbage.
-	api, err := listen(f, budget/4, log)
+	// The API's connections are outside the budget. Their memory comes from the room that is left for garbage.
+	server, err := listen(f, budgetSize/4, log)
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	shutdown := api.serve(log, stop)
-	log.Info("listening", "address", api.listener.Addr().String(), "version", version())
+	shutdown := server.serve(log, stop)
+	log.Info("listening", "address", server.listener.Addr().String(), "version", version())
+
 	etcd, closeEtcd, err := openEtcd(ctx, f, log)
 	if errors.Is(err, context.Canceled) {
 		return shutdown()
-	} else if err != nil {
+	}
+	if err != nil {
 		return errors.Join(err, shutdown())
 	}
 	defer closeEtcd()
 
-	address := f.address(api.listener.Addr().(*net.TCPAddr), hostname)
+	address := f.advertisedAddress(server.listener.Addr().(*net.TCPAddr), hostname)
 	w := worker.New(coordinator.New(etcd, f.cluster, log), worker.Options{
-		ID: cmp.Or(f.id, address), Address: address, Host: hostname, LeaseTTL: f.leaseTTL,
-		Budget: budget, Environment: env, Peers: api.peers, Log: log,
+		ID:          cmp.Or(f.id, address),
+		Address:     address,
+		Host:        hostname,
+		LeaseTTL:    f.leaseTTL,
+		Budget:      budgetSize,
+		Environment: env,
+		Peers:       server.peers,
+		Log:         log,
 	})
-	advertised, _, _ := net.SplitHostPort(address)
-	api.open(restapi.New(restapi.Options{
-		Worker: w, Peers: api.peers, Logins: api.logins, Hosts: append(f.hosts, advertised), Version: version(), Commit: commit(), Log: log,
+	advertisedHost, _, _ := net.SplitHostPort(address)
+	server.setHandler(restapi.New(restapi.Options{
+		Worker:  w,
+		Peers:   server.peers,
+		Logins:  server.logins,
+		Hosts:   append(f.hosts, advertisedHost),
+		Version: version(),
+		Commit:  commit(),
+		Log:     log,
 	}))
-	err = errors.Join(w.Run(ctx), shutdown())
+	runErr := w.Run(ctx)
+	err = errors.Join(runErr, shutdown())
 	log.Info("stopped")
 	return err
+}
+
+// limitMemory keeps the process under a total, and returns the size of the worker's budget.
+func limitMemory(total int64) int64 {
+	heapLimit, budgetSize := budget.Split(total)
+	debug.SetMemoryLimit(heapLimit)
+	debug.SetGCPercent(300)
+	return budgetSize
 }

@@ -12,23 +12,26 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"millrace/internal/reload"
+	"millrace/internal/tlsfiles"
 	"millrace/restapi"
 	"millrace/restapi/access"
+	"millrace/restapi/client"
 	"millrace/restapi/connections"
 )
 
-// endpoint is a worker's listener, with what guards it.
-type endpoint struct {
+// apiServer is a worker's HTTP listener, with its limits, its logins and its client for other workers.
+type apiServer struct {
 	listener net.Listener
 	limiter  *connections.Limiter
 	// logins is nil without --auth-file.
 	logins  func() *access.Logins
-	peers   *restapi.Peers
+	peers   *client.Peers
 	handler atomic.Pointer[http.Handler]
 }
 
-// listen gives connections and requests so many bytes of memory.
-func listen(f *workerFlags, memory int64, log hclog.Logger) (*endpoint, error) {
+// listen opens the API's port. Connections and requests together may use the given bytes of memory.
+func listen(f *workerFlags, memory int64, log hclog.Logger) (*apiServer, error) {
 	address, err := net.ResolveTCPAddr("tcp", f.listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen %q is not HOST:PORT: %w", f.listen, err)
@@ -37,32 +40,37 @@ func listen(f *workerFlags, memory int64, log hclog.Logger) (*endpoint, error) {
 		return nil, fmt.Errorf("--listen %s is open to other machines, and whoever reaches the API controls the cluster; "+
 			"add --auth-file (see `millrace new-login`), or --no-auth if the network keeps others out", f.listen)
 	}
-	e := &endpoint{limiter: connections.NewLimiter(memory), peers: restapi.NewPeers(nil)}
+	s := &apiServer{limiter: connections.NewLimiter(memory), peers: client.NewPeers(nil)}
+	var loginsErr error
 	if f.authFile != "" {
-		e.logins, err = follow(log, "--auth-file", func(texts [][]byte) (*access.Logins, error) { return access.Parse(texts[0]) }, f.authFile)
+		s.logins, loginsErr = reload.File(log, "--auth-file", access.Parse, f.authFile)
 	}
-	files, tlsErr := followTLS(log, "--tls", f.tlsCert, f.tlsKey, f.tlsCA)
-	if err = errors.Join(err, tlsErr); err != nil {
+	files, tlsErr := tlsfiles.Load(log, "--tls", tlsfiles.Paths{Cert: f.tlsCert, Key: f.tlsKey, CA: f.tlsCA})
+	if err := errors.Join(loginsErr, tlsErr); err != nil {
 		return nil, err
 	}
-	if e.listener, err = net.ListenTCP("tcp", address); err != nil {
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	e.listener = e.limiter.Listen(e.listener)
+	s.listener = s.limiter.Listen(listener)
 	if f.tlsCert != "" {
-		e.listener, e.peers = tls.NewListener(e.listener, files.server()), restapi.NewPeers(files.dialPeer)
+		s.listener = tls.NewListener(s.listener, files.ServerConfig())
+		s.peers = client.NewPeers(files.DialPeer)
 	}
-	return e, nil
+	return s, nil
 }
 
-// serve answers probes at once, and the rest after open. It calls failed if the listener breaks.
-func (e *endpoint) serve(log hclog.Logger, failed func()) (shutdown func() error) {
-	e.open(http.HandlerFunc(restapi.Starting))
-	server := e.limiter.Server(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*e.handler.Load()).ServeHTTP(w, r) }))
+// serve answers probes at once, and other requests after setHandler. It calls failed if the listener breaks.
+func (s *apiServer) serve(log hclog.Logger, failed func()) (shutdown func() error) {
+	s.setHandler(http.HandlerFunc(restapi.Starting))
+	server := s.limiter.Server(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		(*s.handler.Load()).ServeHTTP(w, r)
+	}))
 	server.ErrorLog = log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
 	served := make(chan error, 1)
 	go func() {
-		served <- server.Serve(e.listener)
+		served <- server.Serve(s.listener)
 		failed()
 	}()
 	return func() error {
@@ -76,4 +84,4 @@ func (e *endpoint) serve(log hclog.Logger, failed func()) (shutdown func() error
 	}
 }
 
-func (e *endpoint) open(handler http.Handler) { e.handler.Store(&handler) }
+func (s *apiServer) setHandler(handler http.Handler) { s.handler.Store(&handler) }

@@ -19,10 +19,13 @@ import (
 	"millrace/coordinator"
 	"millrace/coordinator/embedded"
 	"millrace/internal/retry"
+	"millrace/internal/tlsfiles"
 )
 
-// openEtcd waits for etcd only if it has to log in.
-func openEtcd(ctx context.Context, f *workerFlags, log hclog.Logger) (client *clientv3.Client, release func(), err error) {
+// openEtcd starts the embedded etcd, or connects to the given one. It waits for that only if it has to log in.
+func openEtcd(
+	ctx context.Context, f *workerFlags, log hclog.Logger,
+) (client *clientv3.Client, release func(), err error) {
 	if len(f.etcd) == 0 {
 		server, err := embedded.Start(ctx, f.dataDir, log)
 		if err != nil {
@@ -52,13 +55,14 @@ func openEtcd(ctx context.Context, f *workerFlags, log hclog.Logger) (client *cl
 }
 
 func awaitLogin(ctx context.Context, login *coordinator.Login, client *clientv3.Client, log hclog.Logger) error {
-	for said := false; ; said = true {
-		switch err := login.Check(ctx, client.ActiveConnection()); {
+	for attempt := 0; ; attempt++ {
+		err := login.Check(ctx, client.ActiveConnection())
+		switch {
 		case err == nil:
 			return nil
 		case errors.Is(err, rpctypes.ErrAuthFailed):
 			return fmt.Errorf("%w; check --etcd-user and --etcd-password", err)
-		case !said:
+		case attempt == 0:
 			log.Warn("waiting to log in to etcd", "error", err)
 		}
 		if err := retry.Sleep(ctx, 250*time.Millisecond); err != nil {
@@ -70,33 +74,40 @@ func awaitLogin(ctx context.Context, login *coordinator.Login, client *clientv3.
 func etcdConfig(f *workerFlags, log hclog.Logger) (clientv3.Config, error) {
 	// gRPC's own backoff grows to two minutes, which would add as much to an outage.
 	reconnect := backoff.DefaultConfig
-	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
+	reconnect.BaseDelay = 100 * time.Millisecond
+	reconnect.MaxDelay = time.Second
+	connect := grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 3 * time.Second}
 	config := clientv3.Config{
-		Endpoints: f.etcd, Logger: zap.NewNop(),
-		// Without pings, a connection that has been cut off in silence would be used for ever.
-		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 3 * time.Second})},
+		Endpoints: f.etcd,
+		Logger:    zap.NewNop(),
+		// Without pings, a connection that has been silently dropped would be used for ever.
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 3 * time.Second,
+		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(connect)},
 	}
-	files, err := followTLS(log, "--etcd", f.etcdCert, f.etcdKey, f.etcdCA)
+	files, err := tlsfiles.Load(log, "--etcd", tlsfiles.Paths{Cert: f.etcdCert, Key: f.etcdKey, CA: f.etcdCA})
 	if f.etcdTLS() {
-		config.DialOptions = append(config.DialOptions,
-			grpc.WithTransportCredentials(&etcdTransport{TransportCredentials: credentials.NewTLS(nil), files: files, log: log}))
+		transport := &etcdTransport{TransportCredentials: credentials.NewTLS(nil), files: files, log: log}
+		config.DialOptions = append(config.DialOptions, grpc.WithTransportCredentials(transport))
 	}
 	return config, err
 }
 
-// etcdTransport takes the certificates anew for each connection. It also logs why a handshake
+// etcdTransport uses the current certificates for each connection. It also logs why a handshake
 // fails, which etcd's client reports only as a timeout.
 type etcdTransport struct {
 	credentials.TransportCredentials
-	files   tlsFiles
+	files   tlsfiles.Files
 	log     hclog.Logger
 	failing atomic.Bool
 }
 
-func (t *etcdTransport) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := credentials.NewTLS(t.files.client()).ClientHandshake(ctx, authority, raw)
-	if !t.failing.Swap(err != nil) && err != nil {
+func (t *etcdTransport) ClientHandshake(
+	ctx context.Context, authority string, raw net.Conn,
+) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := credentials.NewTLS(t.files.ClientConfig()).ClientHandshake(ctx, authority, raw)
+	wasFailing := t.failing.Swap(err != nil)
+	if err != nil && !wasFailing {
 		t.log.Warn("no TLS connection to etcd; check --etcd-ca, --etcd-cert and https://", "address", authority, "error", err)
 	}
 	return conn, info, err

@@ -1,0 +1,164 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+	"unicode/utf8"
+
+	"millrace/connectors"
+	"millrace/connectors/kafka"
+	"millrace/coordinator"
+	"millrace/internal/topic"
+	"millrace/worker/api"
+	"millrace/worker/budget"
+	"millrace/worker/offsets"
+	"millrace/worker/scan"
+)
+
+const (
+	// maxShownBytes is how much of a key, value or header a listing shows.
+	maxShownBytes = 16 << 10
+	// minShownBytes is how much of each it still shows once the whole listing has grown too large.
+	minShownBytes = 256
+)
+
+// deadLetterTopic is a connector's dead-letter topic, opened for one request.
+type deadLetterTopic struct {
+	config    *connectors.Config
+	client    *kafka.Client
+	ledger    coordinator.Ledger
+	partition topic.Partition
+	// next is the first dead letter that no replay has taken, and end is the end of the partition.
+	next coordinator.Checkpoint
+	end  int64
+}
+
+// withDeadLetterTopic calls use, unless the connector's dead-letter topic does not exist.
+func (s *Service) withDeadLetterTopic(
+	ctx context.Context, name string, use func(context.Context, deadLetterTopic) error,
+) error {
+	config, state, err := s.finder.Config(ctx, name)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	client := kafka.Open(config.Kafka)
+	defer client.Close()
+	if err := offsets.SyncReplayPosition(ctx, s.cluster, state, config, client); err != nil {
+		return asUnavailable(config, err)
+	}
+	checkpoints, _, err := offsets.Progress(ctx, s.cluster, name)
+	if err != nil {
+		return err
+	}
+	topics, err := client.Topics(ctx, []string{config.DeadLetterTopic})
+	if err != nil || len(topics) == 0 {
+		return asUnavailable(config, err)
+	}
+	p := topic.Partition{Topic: config.DeadLetterTopic}
+	starts, ends, err := offsets.Bounds(ctx, client, []topic.Partition{p})
+	if err != nil {
+		return asUnavailable(config, err)
+	}
+	next := checkpoints[p]
+	if next.TopicID != topics[0].ID || next.Offset <= starts[p] {
+		// The topic was never replayed, or was created again, or retention has passed the last replay.
+		start := topic.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: topic.NoEpoch}
+		next = coordinator.Checkpoint{Position: start}
+	}
+	opened := deadLetterTopic{
+		config: config, client: client, ledger: state.Ledgers[name], partition: p, next: next, end: ends[p],
+	}
+	return asUnavailable(config, use(ctx, opened))
+}
+
+// deadLetterVisitor is given a dead letter and its offset in the dead-letter topic. It returns whether to go on.
+type deadLetterVisitor func(config *connectors.Config, position int64, deadLetter kafka.DeadLetter) bool
+
+var errStopScan = errors.New("the visitor has stopped the scan")
+
+// eachDeadLetter visits, once each, the dead letters that no replay has taken.
+func (s *Service) eachDeadLetter(ctx context.Context, name string, visit deadLetterVisitor) error {
+	return s.withDeadLetterTopic(ctx, name, func(ctx context.Context, t deadLetterTopic) error {
+		// The scan starts over if it needs more memory. next keeps it from visiting anything twice.
+		next := t.next.Offset
+		filter := func(position int64, deadLetter kafka.DeadLetter, duplicate bool) error {
+			// After a rewind, the connector reads the original record again, so its dead letter is obsolete.
+			obsolete := t.ledger.Rereads(deadLetter.Record.Partition, deadLetter.Record.Offset, deadLetter.Resets)
+			if duplicate || obsolete || position < next {
+				return nil
+			}
+			next = position + 1
+			if !visit(t.config, position, deadLetter) {
+				return errStopScan
+			}
+			return nil
+		}
+		err := s.withMemory(ctx, func(memory *budget.Reservation) error {
+			return scan.Letters(ctx, memory.Bound(scan.Kafka{Client: t.client}), t.partition.Topic, name, t.end, filter)
+		})
+		if errors.Is(err, errStopScan) {
+			return nil
+		}
+		return err
+	})
+}
+
+// DeadLetters lists the dead letters that no replay has taken, from a position in the dead-letter topic on.
+func (s *Service) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]api.DeadLetter, error) {
+	list := deadLetterList{items: []api.DeadLetter{}, bytesLeft: int(s.worker.Memory().Limit() / 32)}
+	err := s.eachDeadLetter(ctx, name, func(config *connectors.Config, position int64, deadLetter kafka.DeadLetter) bool {
+		if position >= from {
+			list.add(config, position, deadLetter)
+		}
+		return len(list.items) < limit
+	})
+	return list.items, err
+}
+
+// deadLetterList is a reply that is being built.
+type deadLetterList struct {
+	items []api.DeadLetter
+	// bytesLeft is how many more bytes of keys, values and headers the reply should hold.
+	bytesLeft int
+}
+
+func (l *deadLetterList) add(config *connectors.Config, position int64, deadLetter kafka.DeadLetter) {
+	record := deadLetter.Record
+	item := api.DeadLetter{
+		Position:  position,
+		Topic:     record.Partition.Topic,
+		Partition: record.Partition.Number,
+		Offset:    record.Offset,
+		Replays:   deadLetter.Attempt,
+		Column:    deadLetter.Column,
+		Error:     config.Redact(deadLetter.Cause),
+		Key:       l.show(record.Key),
+		Value:     l.show(record.Value),
+	}
+	// A time with a year of five digits cannot be encoded as JSON.
+	maxMillis := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
+	if record.Millis >= 0 && record.Millis < maxMillis {
+		item.Time = time.UnixMilli(record.Millis).UTC()
+	}
+	for _, header := range record.Headers {
+		item.Headers = append(item.Headers, api.Header{Name: string(header.Key), Value: l.show(header.Value)})
+	}
+	l.items = append(l.items, item)
+}
+
+// show copies as much of the start of data as the reply has room for.
+func (l *deadLetterList) show(data []byte) *api.Bytes {
+	if data == nil {
+		return nil
+	}
+	shown := data[:min(len(data), maxShownBytes, max(l.bytesLeft, minShownBytes))]
+	l.bytesLeft -= len(shown)
+	if utf8.Valid(data) {
+		return &api.Bytes{Size: len(data), Text: new(string(shown))}
+	}
+	return &api.Bytes{Size: len(data), Base64: bytes.Clone(shown)}
+}
