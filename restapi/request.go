@@ -25,7 +25,8 @@ const (
 
 // readBody reads a body within the limits of size, time and memory.
 func readBody(c *gin.Context) ([]byte, error) {
-	body, err := connections.ReadBody(c.Request, http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes), decodedFactor)
+	limited := http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes)
+	body, err := connections.ReadBody(c.Request, limited, decodedFactor)
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case err == nil:
@@ -93,7 +94,8 @@ func queryFlag(c *gin.Context, name string) (bool, error) {
 func onlyParameters(c *gin.Context, known ...string) error {
 	for name := range c.Request.URL.Query() {
 		if !slices.Contains(known, name) {
-			return api.Errorf(api.Invalid, "the parameter %q is unknown; did you mean %s?", name, connectors.Nearest(name, known))
+			nearest := connectors.Nearest(name, known)
+			return api.Errorf(api.Invalid, "the parameter %q is unknown; did you mean %s?", name, nearest)
 		}
 	}
 	return nil

@@ -39,7 +39,11 @@ func documentedRoutes(t *testing.T, api workertest.API, name string) (routes []d
 	for path, item := range document.Paths {
 		for method, operation := range item {
 			if fields, ok := operation.(map[string]any); ok {
-				routes = append(routes, documentedRoute{strings.ToUpper(method), regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, name), fmt.Sprint(fields["x-role"])})
+				routes = append(routes, documentedRoute{
+					method: strings.ToUpper(method),
+					path:   regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, name),
+					role:   fmt.Sprint(fields["x-role"]),
+				})
 			}
 		}
 	}
@@ -50,10 +54,13 @@ func documentedRoutes(t *testing.T, api workertest.API, name string) (routes []d
 }
 
 func TestEveryRouteNeedsItsRole(t *testing.T) {
-	dir, file, tokens := t.TempDir(), "", map[string]string{}
+	dir := t.TempDir()
+	var file string
+	tokens := map[string]string{}
 	for _, role := range []string{"admin", "read", "ingest", "query"} {
 		entry, token := newLogin(t, role, "--role", role)
-		file, tokens[role] = file+entry, token
+		file += entry
+		tokens[role] = token
 	}
 	r := newRig(t, "--auth-file", write(t, dir, "logins.yaml", file))
 	for _, route := range documentedRoutes(t, r.worker.API, "absent") {
@@ -69,7 +76,8 @@ func TestEveryRouteNeedsItsRole(t *testing.T) {
 	for _, path := range []string{"/internal/report", "/internal/order", "/internal/level"} {
 		request(t, bearer(r.worker.API, tokens["admin"]), 403, "POST", path, "{}")
 	}
-	request(t, withHeader(basic(r.worker.API, "read:"+tokens["read"]), "Host", "millrace.test"), 200, "GET", "/cluster", nil)
+	reader := basic(r.worker.API, "read:"+tokens["read"])
+	request(t, withHeader(reader, "Host", "millrace.test"), 200, "GET", "/cluster", nil)
 	request(t, basic(r.worker.API, "admin:"+tokens["read"]), 401, "GET", "/cluster", nil)
 	r.cli(exitRefused, "list").says("MILLRACE_TOKEN")
 	r.cli(exitRefused, "pause", "c", "--token", tokens["ingest"]).says("needs the read role")
@@ -90,7 +98,8 @@ func TestEveryRouteNeedsItsRole(t *testing.T) {
 
 // readAll returns the replies of all routes that read and need no more than a role.
 func readAll(t *testing.T, api workertest.API, name string) (all string) {
-	routes := append(documentedRoutes(t, api, name), documentedRoute{"GET", "/connectors?expand=status&expand=info", "read"},
+	routes := append(documentedRoutes(t, api, name),
+		documentedRoute{"GET", "/connectors?expand=status&expand=info", "read"},
 		documentedRoute{"GET", "/connectors/" + name + "/tasks/0/status", "read"})
 	for _, route := range routes {
 		if route.method == "GET" && !strings.Contains(route.path, "pprof") {
@@ -117,7 +126,8 @@ func TestOnlyAdminsSeeMessages(t *testing.T) {
 	r := newRig(t, "--auth-file", write(t, t.TempDir(), "logins.yaml", adminEntry+readEntry), "--log-level", "debug")
 	reader := bearer(r.worker.API, readToken)
 	r.worker.API = bearer(r.worker.API, adminToken)
-	r.db.Exec("CREATE MATERIALIZED VIEW v ENGINE MergeTree ORDER BY n " + chtest.Window + " AS SELECT toUInt8(s) AS n FROM t")
+	r.db.Exec("CREATE MATERIALIZED VIEW v ENGINE MergeTree ORDER BY n " + chtest.Window +
+		" AS SELECT toUInt8(s) AS n FROM t")
 	r.create()
 	r.kafka.Send(t, r.topic, 0, `{"id": "PRIVATE-1"}`)
 	r.kafka.Send(t, r.topic, 1, `{"id": 1, "s": "PRIVATE-2"}`)
@@ -142,12 +152,15 @@ func TestSecretsShowNowhere(t *testing.T) {
 		user, password, _ := r.BasicAuth()
 		body, _ := io.ReadAll(r.Body)
 		w.WriteHeader(http.StatusUnauthorized)
-		fmt.Fprintf(w, `{"error": "invalid_client", "message": %[1]q, "error_description": %[1]q}`, fmt.Sprint(user, password, r.Header, string(body)))
+		fmt.Fprintf(w, `{"error": "invalid_client", "message": %[1]q, "error_description": %[1]q}`,
+			fmt.Sprint(user, password, r.Header, string(body)))
 	}))
 	defer echo.Close()
 	guarded := kafkatest.NewFake(t, 1, kfake.EnableSASL(), kfake.Superuser("PLAIN", "u", "right"))
-	server := chtest.New(t, chtest.Options{Users: "<u><password>" + marker + "-right</password><networks><ip>127.0.0.1</ip></networks></u>"})
-	r := newRigOn(t, kafkatest.Shared(t), "--secrets-dir", dir, "--log-level", "trace", "--defaults", write(t, dir, "defaults.yaml", "schema.registry.password: "+marker+"-default"))
+	user := "<u><password>" + marker + "-right</password><networks><ip>127.0.0.1</ip></networks></u>"
+	server := chtest.New(t, chtest.Options{Users: user})
+	defaults := write(t, dir, "defaults.yaml", "schema.registry.password: "+marker+"-default")
+	r := newRigOn(t, kafkatest.Shared(t), "--secrets-dir", dir, "--log-level", "trace", "--defaults", defaults)
 
 	var seen string
 	refused := func(pairs ...string) {
@@ -160,14 +173,16 @@ func TestSecretsShowNowhere(t *testing.T) {
 		testbed.Must(t, err)
 		seen += string(reply) + "\n"
 	}
-	for _, secret := range []string{marker + "-literal", "${env:MILLRACE_SECRET_TEST}", "${file:file}", "${file:keyed:password}"} {
+	secrets := []string{marker + "-literal", "${env:MILLRACE_SECRET_TEST}", "${file:file}", "${file:keyed:password}"}
+	for _, secret := range secrets {
 		refused("clickhouse.url", server.URL, "clickhouse.user", "u", "clickhouse.password", secret)
 		refused("clickhouse.url", strings.Replace(echo.URL, "//", "//u:"+secret+"@", 1))
 		refused("clickhouse.url", echo.URL+"?password="+secret)
 		refused("clickhouse.pasword", secret)
 	}
 	refused("batch.max.rows", "${file:file}")
-	refused("kafka.brokers", guarded.Brokers(), "kafka.sasl.mechanism", "PLAIN", "kafka.sasl.user", "u", "kafka.sasl.password", marker)
+	refused("kafka.brokers", guarded.Brokers(), "kafka.sasl.mechanism", "PLAIN", "kafka.sasl.user", "u",
+		"kafka.sasl.password", marker)
 	refused("kafka.brokers", guarded.Brokers(), "kafka.sasl.mechanism", "OAUTHBEARER", "kafka.sasl.oauth.url", echo.URL,
 		"kafka.sasl.oauth.client.id", "u", "kafka.sasl.oauth.client.secret", marker)
 	for _, key := range connectors.Keys() {
@@ -179,19 +194,23 @@ func TestSecretsShowNowhere(t *testing.T) {
 	// A stored connector, whose login to the registry fails as it runs.
 	db := server.NewDB(t)
 	db.Exec("CREATE TABLE t (id UInt32) ENGINE MergeTree ORDER BY id " + chtest.Window)
-	r.create("clickhouse.url", server.URL, "clickhouse.database", db.Name, "clickhouse.user", "u", "clickhouse.password", marker+"-right",
+	r.create("clickhouse.url", server.URL, "clickhouse.database", db.Name,
+		"clickhouse.user", "u", "clickhouse.password", marker+"-right",
 		"format", "avro", "schema.registry.url", echo.URL, "schema.registry.user", "u")
 	r.kafka.Send(t, r.topic, 0, "\x00\x00\x00\x00\x01\x02")
 	testbed.Eventually(t, "the registry refuses", func() bool {
-		return strings.Contains(request(t, r.worker.API, 200, "GET", "/connectors/"+r.name+"/status", nil), "schema.registry.user")
+		status := request(t, r.worker.API, 200, "GET", "/connectors/"+r.name+"/status", nil)
+		return strings.Contains(status, "schema.registry.user")
 	})
 	exported := r.cli(0, "export").says("clickhouse.password: '[hidden]'", "secrets of connector "+r.name)
 	r.cli(0, "apply", "-f", write(t, dir, "same.yaml", exported.out)).says(unchanged)
-	r.cli(0, "apply", "-f", write(t, dir, "literal.yaml", strings.Replace(exported.out, "'[hidden]'", marker+"-right", 1))).says(unchanged)
-	changed := r.cli(exitFinding, "apply", "-f", write(t, dir, "other.yaml", strings.Replace(exported.out, "'[hidden]'", marker+"-other", 1)))
+	withPassword := func(password string) string { return strings.Replace(exported.out, "'[hidden]'", password, 1) }
+	r.cli(0, "apply", "-f", write(t, dir, "literal.yaml", withPassword(marker+"-right"))).says(unchanged)
+	changed := r.cli(exitFinding, "apply", "-f", write(t, dir, "other.yaml", withPassword(marker+"-other")))
 	changed.says(`~ clickhouse.password: "[hidden]" -> "[hidden]"`)
 	path := "/connectors/" + r.name + "/config"
 	seen += request(t, r.worker.API, 200, "PATCH", path, `{"tasks.max": 3}`)
-	mustSay(t, request(t, r.worker.API, 400, "PATCH", path, map[string]string{"clickhouse.url": echo.URL}), "not kept when clickhouse.url changes")
+	mustSay(t, request(t, r.worker.API, 400, "PATCH", path, map[string]string{"clickhouse.url": echo.URL}),
+		"not kept when clickhouse.url changes")
 	mustNotSay(t, seen+exported.out+changed.out+readAll(t, r.worker.API, r.name)+r.worker.Log(), marker)
 }

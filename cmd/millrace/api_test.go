@@ -11,14 +11,21 @@ import (
 func TestWrongConfigGetsOneReplyWithEveryProblem(t *testing.T) {
 	r := newRig(t)
 	r.db.Exec("CREATE TABLE plain (id UInt32) ENGINE MergeTree ORDER BY id")
-	config := r.config("topics", "absent", "clickhouse.table", "plain", "batch.max.rows", "many", "erors.tolerance", "all", "offsets.gap", "jump")
+	config := r.config("topics", "absent", "clickhouse.table", "plain", "batch.max.rows", "many",
+		"erors.tolerance", "all", "offsets.gap", "jump")
 	mustSay(t, request(t, r.worker.API, 400, "PUT", "/connectors/c/config", config),
-		"5 error(s)", "topic absent does not exist", "ALTER TABLE", `batch.max.rows: \"many\"`, "did you mean errors.tolerance?", "stop, continue")
+		"5 error(s)", "topic absent does not exist", "ALTER TABLE", `batch.max.rows: \"many\"`,
+		"did you mean errors.tolerance?", "stop, continue")
 	mustSay(t, request(t, r.worker.API, 200, "GET", "/connectors", nil), "[]")
 
 	for body, words := range map[string]string{
-		"": "no body", "{\n\"name\": }": "line 2", "[]": "JSON array", `{"name": "c"}`: `no \"config\"`, "null": `no \"config\"`,
-		`{"config": {"topics": "a"}}`: "name: is required", `{"name": "c", "config": {"a": {"b": 1}}}`: "flat object",
+		"":                            "no body",
+		"{\n\"name\": }":              "line 2",
+		"[]":                          "JSON array",
+		`{"name": "c"}`:               `no \"config\"`,
+		"null":                        `no \"config\"`,
+		`{"config": {"topics": "a"}}`: "name: is required",
+		`{"name": "c", "config": {"a": {"b": 1}}}`: "flat object",
 	} {
 		mustSay(t, request(t, r.worker.API, 400, "POST", "/connectors", body), words)
 	}
@@ -31,8 +38,14 @@ func TestForeignHostAndOriginAreRefused(t *testing.T) {
 		header, value string
 		code          int
 	}{
-		{"Host", "other.test", 403}, {"Host", "localhost.other.test:8083", 403}, {"Host", "localhost:8083", 200}, {"Host", "Millrace.test", 200},
-		{"Origin", "http://other.test", 403}, {"Origin", "null", 403}, {"Origin", "http://127.0.0.1:1", 403}, {"Origin", r.worker.URL, 200},
+		{"Host", "other.test", 403},
+		{"Host", "localhost.other.test:8083", 403},
+		{"Host", "localhost:8083", 200},
+		{"Host", "Millrace.test", 200},
+		{"Origin", "http://other.test", 403},
+		{"Origin", "null", 403},
+		{"Origin", "http://127.0.0.1:1", 403},
+		{"Origin", r.worker.URL, 200},
 	} {
 		request(t, withHeader(r.worker.API, c.header, c.value), c.code, "GET", "/connectors", nil)
 	}
@@ -42,7 +55,9 @@ func TestForeignHostAndOriginAreRefused(t *testing.T) {
 
 func TestOddNames(t *testing.T) {
 	r := newRig(t)
-	names := []string{"two words", "a?b#c&d=e", "100%2F+", `'"; DROP--\`, "Ünï日本", "<b>", "-x", "007", strings.Repeat("é", 100)}
+	names := []string{
+		"two words", "a?b#c&d=e", "100%2F+", `'"; DROP--\`, "Ünï日本", "<b>", "-x", "007", strings.Repeat("é", 100),
+	}
 	r.fill(0, 1)
 	for _, name := range names {
 		testbed.Must(t, r.worker.Create(t.Context(), name, r.config("overlap", "allow")))
@@ -57,8 +72,10 @@ func TestOddNames(t *testing.T) {
 	cli(t, 0, append([]string{"delete", "--url", r.worker.URL, "--"}, names...)...)
 	mustSay(t, request(t, r.worker.API, 200, "GET", "/connectors", nil), "[]")
 
-	for _, name := range []string{"a/b", "..", "a\nb", "a\x00", "${env:MILLRACE_SECRET_X}", strings.Repeat("x", 201), " "} {
-		mustSay(t, request(t, r.worker.API, 400, "POST", "/connectors", map[string]any{"name": name, "config": r.config()}), "name: ")
+	invalid := []string{"a/b", "..", "a\nb", "a\x00", "${env:MILLRACE_SECRET_X}", strings.Repeat("x", 201), " "}
+	for _, name := range invalid {
+		body := map[string]any{"name": name, "config": r.config()}
+		mustSay(t, request(t, r.worker.API, 400, "POST", "/connectors", body), "name: ")
 	}
 	for _, name := range []string{" a", "a\xff"} {
 		mustSay(t, request(t, r.worker.API, 400, "PUT", "/connectors/"+url.PathEscape(name)+"/config", r.config()), "name: ")

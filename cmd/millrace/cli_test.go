@@ -20,7 +20,8 @@ import (
 )
 
 func (r *rig) yaml(name, more string) string {
-	return fmt.Sprintf("name: %s\nconfig:\n  topics: [%s]\n  batch.max.ms: 20\n  clickhouse:\n    url: %s\n    database: %s\n    table: t\n%s",
+	return fmt.Sprintf("name: %s\nconfig:\n  topics: [%s]\n  batch.max.ms: 20\n"+
+		"  clickhouse:\n    url: %s\n    database: %s\n    table: t\n%s",
 		name, r.topic, r.db.URL, r.db.Name, more)
 }
 
@@ -29,7 +30,8 @@ func TestApply(t *testing.T) {
 	r.fill(0, 4)
 	first := write(t, dir, "first.yaml", r.yaml(r.name, ""))
 	second := func(config map[string]string) {
-		write(t, dir, "more/second.JSON", string(payload(t, map[string]any{"name": r.name + "b", "config": config, "initial_state": "paused"})))
+		write(t, dir, "more/second.JSON",
+			string(payload(t, map[string]any{"name": r.name + "b", "config": config, "initial_state": "paused"})))
 	}
 	second(r.config())
 	r.cli(exitFinding, "apply", "-f", dir, "--check").says("! overlap: connector "+r.name+" would load", "overlap=allow")
@@ -37,7 +39,8 @@ func TestApply(t *testing.T) {
 	write(t, dir, "..data/first.yaml", r.yaml(r.name, ""))
 	write(t, dir, "table.sql", "CREATE TABLE")
 
-	r.cli(0, "apply", "-f", dir, "--check").says(r.name+": create", `+ clickhouse.table: "t"`, "4 records sampled: 4 rows", "nothing was changed")
+	r.cli(0, "apply", "-f", dir, "--check").
+		says(r.name+": create", `+ clickhouse.table: "t"`, "4 records sampled: 4 rows", "nothing was changed")
 	wrong := write(t, t.TempDir(), "wrong.yaml", r.yaml("wrong", "  topic: x\n"))
 	r.cli(exitFinding, "apply", "-f", dir, "-f", wrong).says("did you mean topics?")
 	r.cli(exitRefused, "apply", "-f", dir, "-f", first).says("keep one")
@@ -104,7 +107,10 @@ func TestStopSaysWhenKafkaLacksTheOffsets(t *testing.T) {
 	r.fill(0, 4)
 	r.awaitRows(4)
 	other := r.kafka.NewClient(t, kgo.ConsumerGroup("connect-"+r.name), kgo.ConsumeTopics(r.kafka.Topic(t, 1)))
-	testbed.Eventually(t, "a consumer joins the group", func() bool { _, generation := other.GroupMetadata(); return generation > 0 })
+	testbed.Eventually(t, "a consumer joins the group", func() bool {
+		_, generation := other.GroupMetadata()
+		return generation > 0
+	})
 	r.cli(exitUnavailable, "stop", r.name).says("do not move it yet", "live members")
 	testbed.Must(t, other.LeaveGroupContext(t.Context()))
 	r.cli(0, "stop", r.name)
@@ -125,9 +131,11 @@ func TestApplyTrustsNoStateThatMayBeOld(t *testing.T) {
 func TestNoFieldFillsAnImportedVirtualColumn(t *testing.T) {
 	r, dir := newRig(t), t.TempDir()
 	const view = "CREATE MATERIALIZED VIEW v TO t AS SELECT id, concat(_table, _raw_message) AS s FROM q WHERE _error = ''"
-	queue := fmt.Sprintf("CREATE TABLE q (id UInt32) ENGINE = Kafka('%s', '%s', '%s', 'JSONEachRow') SETTINGS kafka_handle_error_mode = 'stream';",
+	queue := fmt.Sprintf("CREATE TABLE q (id UInt32) ENGINE = Kafka('%s', '%s', '%s', 'JSONEachRow') "+
+		"SETTINGS kafka_handle_error_mode = 'stream';",
 		r.kafka.Brokers(), r.topic, r.name)
-	cli(t, 0, "import", write(t, dir, "old.sql", queue+view), "--out", dir, "--clickhouse", r.db.URL, "--database", r.db.Name)
+	old := write(t, dir, "old.sql", queue+view)
+	cli(t, 0, "import", old, "--out", dir, "--clickhouse", r.db.URL, "--database", r.db.Name)
 	setup, err := os.ReadFile(filepath.Join(dir, importedSQL))
 	testbed.Must(t, err)
 	r.db.Exec(append(strings.Split(string(setup), ";\n\n"), view)...)
@@ -166,7 +174,8 @@ func TestOperatingAConnector(t *testing.T) {
 	r.cli(0, "audit", r.name).says("2 dead letters", "once")
 	r.cli(0, "resume", r.name)
 	r.db.Exec("RENAME TABLE t TO old",
-		"CREATE TABLE t (id Int32, _topic String, _partition UInt64, _offset UInt64) ENGINE MergeTree ORDER BY id "+chtest.Window)
+		"CREATE TABLE t (id Int32, _topic String, _partition UInt64, _offset UInt64) "+
+			"ENGINE MergeTree ORDER BY id "+chtest.Window)
 	r.cli(0, "restart", r.name)
 	r.cli(exitFinding, "dead-letters", r.name, "--replay").says("failed again")
 	r.awaitRows(1)
@@ -192,7 +201,8 @@ func TestOperatingAConnector(t *testing.T) {
 		mustSay(t, string(text), "is STOPPED")
 		interrupt()
 	})
-	if code := run(ctx, []string{"status", r.name, "--watch", "--url", r.worker.URL}, nil, watched, io.Discard); code != 0 {
+	args := []string{"status", r.name, "--watch", "--url", r.worker.URL}
+	if code := run(ctx, args, nil, watched, io.Discard); code != 0 {
 		t.Errorf("an interrupted --watch exits with %d", code)
 	}
 	r.cli(0, "delete", r.name)
@@ -227,7 +237,9 @@ func TestUsage(t *testing.T) {
 }
 
 func TestNoVariableWidensAClientCommand(t *testing.T) {
-	harmless := map[string]bool{"url": true, "token": true, "ca": true, "json": true, "timeout": true, "check": true, "dry-run": true}
+	harmless := map[string]bool{
+		"url": true, "token": true, "ca": true, "json": true, "timeout": true, "check": true, "dry-run": true,
+	}
 	for _, cmd := range newRoot().Commands() {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
 			t.Setenv(variableOf(f), "0")

@@ -31,7 +31,8 @@ func (r *rig) script() []exchange {
 		return map[string]any{"name": name, "config": config, "initial_state": state}
 	}
 	offsets := func(offset string) string {
-		return fmt.Sprintf(`{"offsets": [{"partition": {"kafka_topic": %q, "kafka_partition": "0"}, "offset": %s}]}`, r.topic, offset)
+		return fmt.Sprintf(`{"offsets": [{"partition": {"kafka_topic": %q, "kafka_partition": "0"}, "offset": %s}]}`,
+			r.topic, offset)
 	}
 	running := exchange{"GET " + c + "/status", nil, 200, `"id":0,"state":"RUNNING"`}
 	return []exchange{
@@ -42,8 +43,10 @@ func (r *rig) script() []exchange {
 		{"GET /connector-plugins", nil, 200, `"class":"ClickHouseSink","type":"sink"`},
 		{"GET " + plugin, nil, 200, "clickhouse.url"},
 		{"GET /connector-plugins/Other/config", nil, 404, ""},
-		{"PUT " + plugin + "/validate", r.config("connector.class", "ClickHouseSink", "name", r.name), 200, `"error_count":0`},
-		{"PUT " + plugin + "/validate", r.config("connector.class", "ClickHouseSink", "name", r.name, "tasks.max", "0"), 200, `"error_count":1`},
+		{"PUT " + plugin + "/validate", r.config("connector.class", "ClickHouseSink", "name", r.name), 200,
+			`"error_count":0`},
+		{"PUT " + plugin + "/validate", r.config("connector.class", "ClickHouseSink", "name", r.name, "tasks.max", "0"), 200,
+			`"error_count":1`},
 		{"PUT " + plugin + "/validate", r.config("connector.class", "Other"), 400, ""},
 
 		{"GET " + c, nil, 404, ""},
@@ -62,7 +65,8 @@ func (r *rig) script() []exchange {
 		{"PUT " + c + "/topics/reset", nil, 202, ""},
 
 		{"POST /connectors", map[string]any{"name": r.name, "config": r.config("name", "other")}, 400, ""},
-		{"POST /connectors", map[string]any{"name": r.name, "config": map[string]string{"connector.class": "ClickHouseSink"}}, 400, "error(s)"},
+		{"POST /connectors", map[string]any{"name": r.name,
+			"config": map[string]string{"connector.class": "ClickHouseSink"}}, 400, "error(s)"},
 		{"POST /connectors/", create(" "+r.name+" ", "running"), 201, `"name":"` + r.name + `"`},
 		{"POST /connectors", create(r.name, "RUNNING"), 409, "already exists"},
 		running,
@@ -140,7 +144,9 @@ func (r *rig) play(api workertest.API, script []exchange) (replies []map[string]
 				addFields(replies[len(replies)-1], "$", value)
 				return nil
 			}
-			err = fmt.Errorf("%s: %s gives %d %.600s (%v), want %d with %s", api.URL, e.request, status, reply, err, e.code, e.words) //nolint:errorlint // may be nil
+			//nolint:errorlint // err may be nil
+			err = fmt.Errorf("%s: %s gives %d %.600s (%v), want %d with %s",
+				api.URL, e.request, status, reply, err, e.code, e.words)
 			// Kafka Connect asks its clients to retry a 409.
 			if method != "GET" && status != 409 {
 				r.t.Fatal(err)
@@ -216,7 +222,8 @@ func TestConnectClientLibrary(t *testing.T) {
 	entry, token := newLogin(t, "ops", "--role", "admin")
 	r := newRig(t, "--auth-file", write(t, t.TempDir(), "logins.yaml", entry))
 	config := payload(t, r.config("connector.class", "ClickHouseSink", "name", r.name))
-	python := exec.CommandContext(t.Context(), "python3", "testdata/connect_client.py", r.worker.URL, "ops:"+token, string(config))
+	python := exec.CommandContext(t.Context(), "python3", "testdata/connect_client.py", r.worker.URL, "ops:"+token,
+		string(config))
 	python.Env = append(os.Environ(), "PYTHONPATH="+library, "NO_PROXY=*")
 	if output, err := python.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -39,7 +39,8 @@ func startOldEtcd(t *testing.T, clients, peers string) {
 		Name: "etcd 3.4", Path: binary, Dir: t.TempDir(), Ready: testbed.Answers(clients + "/health"),
 		Args: []string{
 			"--listen-client-urls", clients, "--advertise-client-urls", clients, "--listen-peer-urls", peers,
-			"--initial-advertise-peer-urls", peers, "--initial-cluster", "default=" + peers, "--bcrypt-cost", "4", "--auth-token", jwtOptions(t),
+			"--initial-advertise-peer-urls", peers, "--initial-cluster", "default=" + peers, "--bcrypt-cost", "4",
+			"--auth-token", jwtOptions(t),
 		},
 	})
 	testbed.Must(t, err)
@@ -81,7 +82,8 @@ func answered(t *testing.T, etcd, method string) int {
 
 func TestAWorkerOutlastsItsEtcdTokens(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]func(*testing.T, string, string){"3.4": startOldEtcd, "current": startCurrentEtcd} {
+	releases := map[string]func(*testing.T, string, string){"3.4": startOldEtcd, "current": startCurrentEtcd}
+	for name, start := range releases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ports, err := testbed.FreePorts(2)
@@ -96,12 +98,14 @@ func TestAWorkerOutlastsItsEtcdTokens(t *testing.T) {
 			must(admin.AuthEnable(t.Context()))
 
 			link := testbed.NewProxy(t, testbed.Addr(ports[0]))
-			r := newRigOn(t, kafkatest.Shared(t), "--etcd", link.Addr, "--etcd-user", "root", "--etcd-password", password, "--lease-ttl", "3s")
+			r := newRigOn(t, kafkatest.Shared(t), "--etcd", link.Addr, "--etcd-user", "root", "--etcd-password", password,
+				"--lease-ttl", "3s")
 			r.create()
 			r.fill(0, 10)
 			r.awaitRows(10)
 			logins, renewals := answered(t, etcd, "Authenticate"), answered(t, etcd, "LeaseKeepAlive")
-			testbed.Eventually(t, "the token has expired twice", func() bool { return answered(t, etcd, "LeaseKeepAlive") >= renewals+7 })
+			testbed.Eventually(t, "the token has expired twice",
+				func() bool { return answered(t, etcd, "LeaseKeepAlive") >= renewals+7 })
 			if n := answered(t, etcd, "Authenticate") - logins; n >= 7 {
 				t.Errorf("%d logins for 7 keep-alives", n)
 			}

@@ -22,7 +22,8 @@ func TestEveryCommandNamesUTF16(t *testing.T) {
 		{"worker", "--defaults", file},
 	} {
 		var out bytes.Buffer
-		if code := run(t.Context(), args, strings.NewReader(text), &out, &out); code == 0 || !strings.Contains(out.String(), "save it as UTF-8") {
+		code := run(t.Context(), args, strings.NewReader(text), &out, &out)
+		if code == 0 || !strings.Contains(out.String(), "save it as UTF-8") {
 			t.Errorf("%v exits with %d: %s", args, code, &out)
 		}
 	}

@@ -30,7 +30,8 @@ func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Turn Kafka engine SQL, Tinybird files or Connect worker properties into Millrace's files",
-		Long: "Import reads Kafka engine tables with their views (.sql), Tinybird's .datasource and .connection files, and a\n" +
+		Long: "Import reads Kafka engine tables with their views (.sql), " +
+			"Tinybird's .datasource and .connection files, and a\n" +
 			"Connect worker's .properties, or folders of them. It writes connector files, the SQL to run before you apply\n" +
 			"them, and a file for --defaults. It contacts no server.",
 		Args: cobra.MinimumNArgs(1),

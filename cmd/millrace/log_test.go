@@ -18,9 +18,11 @@ func TestTheLogKeepsTheCauseAndFixOfAnErrorThatQuotesNoMessage(t *testing.T) {
 	r.cli(0, "stop", r.name)
 	client := kafka.Open(kafka.Options{Brokers: strings.Split(r.kafka.Brokers(), ","), Group: "connect-" + r.name})
 	defer client.Close()
-	testbed.Must(t, client.CommitOffsets(t.Context(), map[topic.Partition]int64{{Topic: r.topic}: 1000}, kafka.CommitMetadata{}))
+	ahead := map[topic.Partition]int64{{Topic: r.topic}: 1000}
+	testbed.Must(t, client.CommitOffsets(t.Context(), ahead, kafka.CommitMetadata{}))
 	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
-	testbed.Eventually(t, "the log names the group's offset", func() bool { return strings.Contains(r.worker.Log(), "offset 1000 of") })
+	testbed.Eventually(t, "the log names the group's offset",
+		func() bool { return strings.Contains(r.worker.Log(), "offset 1000 of") })
 	mustSay(t, r.worker.Log(), "restored", "set its offsets")
 	mustNotSay(t, r.worker.Log(), fault.Withheld)
 }

@@ -71,7 +71,8 @@ func readEntries(paths []string, stdin io.Reader) (entries []entry, err error) {
 		}
 	}
 	if err == nil && len(entries) == 0 {
-		err = fmt.Errorf("%s holds no connector; a folder's files must end in .yaml, .yml or .json", strings.Join(paths, ", "))
+		err = fmt.Errorf("%s holds no connector; a folder's files must end in .yaml, .yml or .json",
+			strings.Join(paths, ", "))
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return kindIndex(a.kind) - kindIndex(b.kind) })
 	linkPipes(entries)

@@ -33,14 +33,18 @@ func newRig(t *testing.T, flags ...string) *rig {
 
 func newRigOn(t *testing.T, kafka *kafkatest.Cluster, flags ...string) *rig {
 	r := &rig{t: t, db: chtest.NewDB(t), kafka: kafka, name: testbed.Unique("sink"), topic: kafka.Topic(t, 2)}
-	r.db.Exec("CREATE TABLE t (id UInt32, s String, _topic String, _partition UInt64, _offset UInt64) ENGINE MergeTree ORDER BY id " + chtest.Window)
+	r.db.Exec("CREATE TABLE t (id UInt32, s String, _topic String, _partition UInt64, _offset UInt64) " +
+		"ENGINE MergeTree ORDER BY id " + chtest.Window)
 	r.worker = workertest.New(t, append(flags, "--kafka", kafka.Brokers())...)
 	return r
 }
 
 // config returns the config with keys and values laid over it.
 func (r *rig) config(pairs ...string) map[string]string {
-	config := map[string]string{"topics": r.topic, "clickhouse.url": r.db.URL, "clickhouse.database": r.db.Name, "clickhouse.table": "t", "batch.max.ms": "20"}
+	config := map[string]string{
+		"topics": r.topic, "clickhouse.url": r.db.URL, "clickhouse.database": r.db.Name,
+		"clickhouse.table": "t", "batch.max.ms": "20",
+	}
 	for pair := range slices.Chunk(pairs, 2) {
 		config[pair[0]] = pair[1]
 	}
@@ -54,7 +58,8 @@ func (r *rig) create(pairs ...string) {
 
 func (r *rig) fill(from, to int) {
 	r.t.Helper()
-	testbed.Must(r.t, r.kafka.Fill(r.t.Context(), r.topic, 2, from, to, func(i int) []byte { return fmt.Appendf(nil, `{"id": %d}`, i) }))
+	message := func(i int) []byte { return fmt.Appendf(nil, `{"id": %d}`, i) }
+	testbed.Must(r.t, r.kafka.Fill(r.t.Context(), r.topic, 2, from, to, message))
 }
 
 func (r *rig) awaitRows(n int) {

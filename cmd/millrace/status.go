@@ -91,8 +91,8 @@ func printStatus(o output, name string, result statusResult) {
 	}
 	for i, problem := range problems {
 		// A task's trace ends with the error of its worst partition, which need not be printed twice.
-		repeated := slices.ContainsFunc(problems[:i], func(earlier string) bool { return strings.HasSuffix(earlier, problem) })
-		if problem != "" && !repeated {
+		includesIt := func(earlier string) bool { return strings.HasSuffix(earlier, problem) }
+		if problem != "" && !slices.ContainsFunc(problems[:i], includesIt) {
 			o.printf("\n%s", problem)
 		}
 	}

@@ -28,13 +28,17 @@ type authority struct {
 }
 
 func newAuthority(t *testing.T) *authority {
-	return sign(t, nil, &x509.Certificate{Subject: pkix.Name{CommonName: rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
+	return sign(t, nil, &x509.Certificate{
+		Subject: pkix.Name{CommonName: rand.Text()}, IsCA: true,
+		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	})
 }
 
 func sign(t *testing.T, by *authority, template *x509.Certificate) *authority {
 	public, key, err := ed25519.GenerateKey(nil)
 	testbed.Must(t, err)
-	if template.NotAfter = time.Now().Add(time.Hour); by == nil {
+	template.NotAfter = time.Now().Add(time.Hour)
+	if by == nil {
 		by = &authority{certificate: template, key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, by.certificate, public, by.key)
@@ -72,7 +76,8 @@ func TestTLSBetweenClientsAndWorkers(t *testing.T) {
 	ca := write(t, dir, "ca.pem", old.pem)
 	start := func(id string, by *authority, host string) string {
 		cert := by.issue(t, dir, id+".pem", host)
-		_, port, _ := net.SplitHostPort(launch(t, "joined", "--id", id, "--etcd", etcd, "--tls-cert", cert, "--tls-key", cert, "--tls-ca", ca).Addr)
+		w := launch(t, "joined", "--id", id, "--etcd", etcd, "--tls-cert", cert, "--tls-key", cert, "--tls-ca", ca)
+		_, port, _ := net.SplitHostPort(w.Addr)
 		return "localhost:" + port
 	}
 	// The certificates name neither worker's advertised address.
@@ -116,8 +121,10 @@ func guardedEtcd(t *testing.T, cert, ca, password string) string {
 	testbed.Must(t, err)
 	config := embed.NewConfig()
 	config.Dir, config.LogLevel, config.BcryptCost = t.TempDir(), "fatal", 4
-	clients, peers := []url.URL{{Scheme: "https", Host: testbed.Addr(ports[0])}}, []url.URL{{Scheme: "http", Host: testbed.Addr(ports[1])}}
-	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls, config.AdvertisePeerUrls = clients, clients, peers, peers
+	clients := []url.URL{{Scheme: "https", Host: testbed.Addr(ports[0])}}
+	peers := []url.URL{{Scheme: "http", Host: testbed.Addr(ports[1])}}
+	config.ListenClientUrls, config.AdvertiseClientUrls = clients, clients
+	config.ListenPeerUrls, config.AdvertisePeerUrls = peers, peers
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
 	config.ClientTLSInfo.CertFile, config.ClientTLSInfo.KeyFile, config.ClientTLSInfo.TrustedCAFile = cert, cert, ca
 	etcd, err := embed.StartEtcd(config)
@@ -131,7 +138,8 @@ func guardedEtcd(t *testing.T, cert, ca, password string) string {
 		must(client.UserAdd(ctx, user, secret))
 		must(client.UserGrantRole(ctx, user, user))
 	}
-	must(client.RoleGrantPermission(ctx, "millrace", "/millrace/", clientv3.GetPrefixRangeEnd("/millrace/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must(client.RoleGrantPermission(ctx, "millrace", "/millrace/", clientv3.GetPrefixRangeEnd("/millrace/"),
+		clientv3.PermissionType(clientv3.PermReadWrite)))
 	must(client.AuthEnable(ctx))
 	return clients[0].String()
 }
@@ -139,9 +147,13 @@ func guardedEtcd(t *testing.T, cert, ca, password string) string {
 func TestEtcdWithTLSAndALogin(t *testing.T) {
 	t.Parallel()
 	dir, right, wrong := t.TempDir(), newAuthority(t), newAuthority(t)
-	etcd := guardedEtcd(t, right.issue(t, dir, "etcd.pem", "127.0.0.1"), write(t, dir, "etcd-ca.pem", right.pem), "MARKER-right")
+	etcd := guardedEtcd(t, right.issue(t, dir, "etcd.pem", "127.0.0.1"), write(t, dir, "etcd-ca.pem", right.pem),
+		"MARKER-right")
 	cert := wrong.issue(t, dir, "client.pem", "client")
-	flags := []string{"--etcd", etcd, "--etcd-ca", write(t, dir, "ca.pem", wrong.pem), "--etcd-cert", cert, "--etcd-key", cert, "--etcd-user", "millrace", "--etcd-password"}
+	flags := []string{
+		"--etcd", etcd, "--etcd-ca", write(t, dir, "ca.pem", wrong.pem),
+		"--etcd-cert", cert, "--etcd-key", cert, "--etcd-user", "millrace", "--etcd-password",
+	}
 
 	w := launch(t, "no TLS connection to etcd", append(flags, "MARKER-right")...)
 	request(t, w.API, 200, "GET", "/livez", nil)

@@ -71,7 +71,9 @@ func (s *Service) Partitions(ctx context.Context, name string, withPayload bool)
 	}
 	// Query Kafka and the other workers at the same time.
 	watermarks := make(chan map[topic.Partition]int64, 1)
-	go func() { watermarks <- offsets.HighWatermarks(ctx, s.configs.Get(state, name), state.Ledgers[name].Active) }()
+	go func() {
+		watermarks <- offsets.HighWatermarks(ctx, s.configs.Get(state, name), state.Ledgers[name].Active)
+	}()
 	view := s.View(ctx, api.Query{Connector: name, Partitions: true, Payload: withPayload})
 	ends := <-watermarks
 
