@@ -53,7 +53,9 @@ func newFixture(t *testing.T) *fixture {
 	f.db.Exec("CREATE TABLE t (id UInt32, _topic String, _partition UInt64, _offset UInt64) " +
 		"ENGINE MergeTree ORDER BY id " + chtest.Window)
 	log := hclog.NewNullLogger()
-	f.worker = worker.New(coordinator.New(etcdtest.New(t), "test", log), worker.Options{
+	etcd := etcdtest.New(t)
+	etcd.KV = outageKV{etcd.KV}
+	f.worker = worker.New(coordinator.New(etcd, "test", log), worker.Options{
 		ID: "a", Address: "127.0.0.1:1", LeaseTTL: time.Minute, Budget: 64 << 20, Peers: unreachablePeers{}, Log: log,
 	})
 	ended := make(chan error, 1)

@@ -80,9 +80,12 @@ func (s *Service) Put(ctx context.Context, change Change) (info api.ConnectorInf
 	if err := s.storeConfig(ctx, change, old, valid); err != nil {
 		return info, false, err
 	}
-	state, etcdErr := s.cluster.Sync(ctx)
-	if err := configs.CheckExists(state, change.Name, etcdErr); err != nil {
+	// The last state seen may still have the old config, so it is no basis for the reply.
+	if state, err = s.cluster.Sync(ctx); err != nil {
 		return info, false, err
+	}
+	if !configs.Exists(state, change.Name) {
+		return info, false, api.NoConnector(change.Name)
 	}
 	metrics := s.configs.Get(state, change.Name).Metrics
 	if configs.Live(old) {
