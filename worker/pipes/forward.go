@@ -7,6 +7,3 @@ type ConfigDiff = worker.Verdict
 
 // DiffKeys lists the keys that differ between two configs.
 var DiffKeys = worker.Changes
-
-// New is NewService for a worker and its environment.
-func New(w *worker.Worker) *Pipes { return NewService(w, w.Environment) }
