@@ -48,9 +48,9 @@ type Config struct {
 	// RateRows is the most rows to load in a second, or 0 for no limit.
 	RateRows int
 
-	// Tolerant has a bad record become a dead letter. Otherwise it stops its partition.
-	Tolerant        bool
-	DeadLetterTopic string
+	// DeadLetterBadRecords has a bad record become a dead letter. Otherwise it stops its partition.
+	DeadLetterBadRecords bool
+	DeadLetterTopic      string
 
 	Kafka      kafka.Options
 	ClickHouse clickhouse.Options
@@ -86,16 +86,16 @@ type Environment struct {
 // secret file has been rotated is not equal to the one before.
 func (c *Config) Equal(o *Config) bool { return maps.Equal(c.resolved, o.resolved) }
 
-// Frozen returns the keys that decide which rows a record gives, with their values as written. They are stored with a
+// RowKeys returns the keys that decide which rows a record gives, with their values as written. They are stored with a
 // pending batch, so that a resend has the same rows even if the config has changed since.
-func (c *Config) Frozen() map[string]string {
+func (c *Config) RowKeys() map[string]string {
 	rowKeys := maps.Clone(c.written)
 	maps.DeleteFunc(rowKeys, func(name, _ string) bool { return !decidesRows(name) })
 	return rowKeys
 }
 
-// Thaw returns a config in which the keys that decide the rows are replaced by those stored with a pending batch.
-func (c *Config) Thaw(rowKeys map[string]string) (*Config, error) {
+// WithRowKeys returns a config in which the keys that decide the rows are replaced by those stored with a pending batch.
+func (c *Config) WithRowKeys(rowKeys map[string]string) (*Config, error) {
 	written := maps.Clone(c.written)
 	maps.DeleteFunc(written, func(name, _ string) bool { return decidesRows(name) })
 	maps.Copy(written, rowKeys)

@@ -43,7 +43,7 @@ func errorKeys() []Key {
 			Choices: []string{"none", "all"},
 			Doc: "What to do with a record that cannot be loaded: `none` stops its partition, and `all` writes the " +
 				"record to the dead-letter topic and continues.",
-			set: setIfChosen("all", func(c *Config) *bool { return &c.Tolerant }),
+			set: setIfChosen("all", func(c *Config) *bool { return &c.DeadLetterBadRecords }),
 		},
 		{
 			Name: "errors.deadletterqueue.topic.name", Type: String,

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 
 	"millrace/connectors/format/csv"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/format/protobuf"
-	"millrace/connectors/mapping"
 )
 
 func formatKeys() []Key {
@@ -15,8 +15,8 @@ func formatKeys() []Key {
 		{
 			Name: "format.framing", Type: String, DecidesRows: true,
 			Choices: []string{
-				mapping.FramingRaw, mapping.FramingRegistry, mapping.FramingLengthPrefixed, mapping.FramingContainer,
-				mapping.FramingSingleObject, mapping.FramingApicurio,
+				formats.FramingRaw, formats.FramingRegistry, formats.FramingLengthPrefixed, formats.FramingContainer,
+				formats.FramingSingleObject, formats.FramingApicurio,
 			},
 			Doc: "How the Avro or Protobuf data is wrapped in each message. The default is `raw` if `format.schema` is " +
 				"set, and otherwise `registry`.",
@@ -65,7 +65,7 @@ func formatKeys() []Key {
 		},
 		{
 			Name: "envelope", Type: String, DecidesRows: true,
-			Choices: []string{mapping.EnvelopeDebezium},
+			Choices: []string{formats.EnvelopeDebezium},
 			Doc: "The envelope around each row. `debezium` turns Debezium's change events into rows with the extra " +
 				"fields `_version` and `_deleted`.",
 			set: setText(func(c *Config) *string { return &c.Mapping.Envelope }),

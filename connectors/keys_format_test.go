@@ -44,7 +44,7 @@ func TestOnlyKeysThatDecideRowsAreFrozen(t *testing.T) {
 	config, err := ft.Parse(ft.Keys{
 		"format": "csv", "format.columns": "a", "format.delimiter": "\t", "schema.registry.url": "registry",
 	})
-	frozen := config.Frozen()
+	frozen := config.RowKeys()
 	if err != nil || frozen["format.delimiter"] != "\t" || frozen["format.columns"] != "a" ||
 		frozen["schema.registry.url"] != "" {
 		t.Errorf("got %v, %v", frozen, err)

@@ -30,7 +30,7 @@ func TestParseTakesWhatUsersWrite(t *testing.T) {
 		slices.Equal(c.Kafka.Brokers, []string{"k1:9092", "k2:9092"})
 	clickHouseIsRight := slices.Equal(ch.URLs, []string{"http://ch1:8123", "https://ch2:8443"}) &&
 		ch.User == "loader" && ch.Password == "p@ss" && ch.Prepare
-	restIsRight := c.Tolerant && c.BatchBytes == 16<<20 && c.BatchWait == 250*time.Millisecond &&
+	restIsRight := c.DeadLetterBadRecords && c.BatchBytes == 16<<20 && c.BatchWait == 250*time.Millisecond &&
 		c.TasksMax == 0 && c.StartFrom == 1000
 	if len(problems) > 0 || !kafkaIsRight || !clickHouseIsRight || !restIsRight {
 		t.Errorf("got %+v with %v", c, problems)

@@ -15,8 +15,8 @@ const secretEnvPrefix = "MILLRACE_SECRET_"
 // reference matches ${env:NAME}, ${file:PATH} and ${file:PATH:KEY}.
 var reference = regexp.MustCompile(`\$\{(env|file):([^}]*)\}`)
 
-// Secret resolves the references in a secret that is not part of a connector's config.
-func (env Environment) Secret(written string) (string, error) {
+// ResolveSecret resolves the references in a secret that is not part of a connector's config.
+func (env Environment) ResolveSecret(written string) (string, error) {
 	secret, _, err := env.resolve(written)
 	return secret, err
 }

@@ -78,7 +78,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 			if !errors.Is(err, ErrFormat) || !strings.Contains(err.Error(), "format 2") {
 				t.Errorf("got %v", err)
 			}
-		case <-time.After(testbed.Patience):
+		case <-time.After(testbed.Timeout):
 			t.Error("the worker goes on")
 		}
 	}
@@ -130,7 +130,7 @@ func TestAJournalTooLargeForEtcdIsAnError(t *testing.T) {
 	a.setTarget(Running)
 	testbed.Must(t, errors.Join(a.Campaign(t.Context()), a.plan("a")))
 	o, _ := a.own(0)
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	// The server refuses the first, and the client the second.
 	for _, size := range []int{1700 << 10, 3 << 20} {

@@ -98,7 +98,7 @@ func join(t *testing.T, etcd *clientv3.Client, id string) testWorker {
 
 func await(t *testing.T, c *Cluster, met func(*State) bool) *State {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	state, err := c.Await(ctx, met)
 	testbed.Must(t, err)
@@ -150,7 +150,7 @@ func (n testWorker) plan(workers ...string) error {
 
 func (n testWorker) own(task int) (*Ownership, Journal) {
 	n.t.Helper()
-	ctx, cancel := context.WithTimeout(n.t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), testbed.Timeout)
 	defer cancel()
 	o, journal, err := n.Own(ctx, "c", task)
 	testbed.Must(n.t, err)

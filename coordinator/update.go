@@ -11,8 +11,8 @@ type Update struct {
 	Connectors map[string]Connector
 	Feeds      map[string]Feeds
 	Ledgers    map[string]func(*Ledger)
-	// Relies names further connectors whose config, target and ledger the change depends on.
-	Relies []string
+	// DependsOn names further connectors whose config, target and ledger the change depends on.
+	DependsOn []string
 	// Exclusive is set if it also depends on what all other connectors load.
 	Exclusive bool
 }
@@ -43,7 +43,7 @@ func (c *Cluster) Apply(ctx context.Context, state *State, u Update) error {
 		guard(kindLedger, name)
 		ops = append(ops, put(c.stateKey(kindLedger, name), e.ledger))
 	}
-	for _, name := range u.Relies {
+	for _, name := range u.DependsOn {
 		guard(kindConnector, name)
 		guard(kindLedger, name)
 	}

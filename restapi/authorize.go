@@ -42,7 +42,7 @@ func (s *server) authorize(c *gin.Context, role access.Role) error {
 	case !login.Has(role):
 		return api.NewHTTPError(http.StatusForbidden,
 			fmt.Sprintf("this needs the %s role, which login %s does not have", role, login.Name))
-	case !login.Reaches(role, name):
+	case !login.MayUse(role, name):
 		return api.NewHTTPError(http.StatusForbidden,
 			fmt.Sprintf("the %s role of login %s does not cover %q", role, login.Name, name))
 	}

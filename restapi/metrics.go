@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"millrace/worker/api"
-	"millrace/worker/task"
+	"millrace/worker/metrics"
 )
 
 // metrics serves this worker's own metrics. The leader adds those of whole connectors, so that each series has one
@@ -95,7 +95,7 @@ func (s *scrape) counter(name, help string, value int64, labels prometheus.Label
 	*s = append(*s, prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value)))
 }
 
-func (s *scrape) histogram(name, help string, h task.Histogram, labels prometheus.Labels) {
+func (s *scrape) histogram(name, help string, h metrics.Histogram, labels prometheus.Labels) {
 	buckets := map[float64]uint64{}
 	for i, bound := range h.Bounds {
 		buckets[bound] = h.AtMost[i]

@@ -35,7 +35,7 @@ func readBody(c *gin.Context) ([]byte, error) {
 		return nil, api.NewHTTPError(http.StatusRequestEntityTooLarge, "the request's body is over the limit of 1 MiB")
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, api.NewHTTPError(http.StatusRequestTimeout,
-			"the request's body did not arrive within "+connections.BodyTime.String()+"; send it again")
+			"the request's body did not arrive within "+connections.BodyTimeout.String()+"; send it again")
 	case errors.Is(err, connections.ErrFull):
 		return nil, api.Errorf(api.Busy, "%v", err)
 	}

@@ -48,7 +48,7 @@ func New(o Options) http.Handler {
 		Options: o,
 		admin:   admin.New(o.Worker.ID, o.Worker, o.Peers),
 		events:  ingest.New(o.Worker),
-		pipes:   pipes.NewService(o.Worker, o.Worker.Environment),
+		pipes:   pipes.New(o.Worker, o.Worker.Environment),
 	}
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()

@@ -7,7 +7,7 @@ import (
 	"millrace/coordinator"
 	"millrace/worker/budget"
 	"millrace/worker/configs"
-	"millrace/worker/task"
+	"millrace/worker/metrics"
 )
 
 // The methods in this file give the services behind the routes (admin, ingest and pipes) what they share with the
@@ -37,8 +37,8 @@ func (w *Worker) SeenConfig(ctx context.Context, name string) (*connectors.Confi
 // CountDeadLetters adds the dead letters that a request has produced to a connector's counts, and logs any
 // warning about their retention.
 func (w *Worker) CountDeadLetters(name string, n int, warning string) {
-	if metrics := w.configs.Metrics(name); metrics != nil {
-		metrics.DeadLettered(n)
-		metrics.LogProblem(task.Problem{Text: warning, Public: warning})
+	if counters := w.configs.Metrics(name); counters != nil {
+		counters.DeadLettered(n)
+		counters.LogProblem(metrics.Problem{Text: warning, Public: warning})
 	}
 }

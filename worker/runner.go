@@ -17,6 +17,7 @@ import (
 	"millrace/internal/topic"
 	"millrace/worker/budget"
 	"millrace/worker/configs"
+	"millrace/worker/metrics"
 	"millrace/worker/offsets"
 	"millrace/worker/task"
 )
@@ -42,7 +43,7 @@ type runner struct {
 	retired bool
 	// task is nil between two tasks. problem then says why, if the last one failed.
 	task    *task.Task
-	problem task.Problem
+	problem metrics.Problem
 	// interrupt ends the current task at a batch boundary.
 	interrupt context.CancelFunc
 }
@@ -79,7 +80,7 @@ func (r *runner) retire() {
 }
 
 // current returns the running task, or nil and why none runs.
-func (r *runner) current() (*task.Task, task.Problem) {
+func (r *runner) current() (*task.Task, metrics.Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.task, r.problem
@@ -114,7 +115,7 @@ func (r *runner) run(ctx context.Context) {
 func (r *runner) recordFailure(connector *configs.Connector, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.problem = task.ProblemOf(err, connector.Config.Redact)
+	r.problem = metrics.ProblemOf(err, connector.Config.Redact)
 	// Being fenced is a normal part of a journal's move to another worker.
 	r.problem.Failed = !errors.Is(err, coordinator.ErrFenced)
 	connector.Metrics.LogProblem(r.problem)
@@ -145,7 +146,7 @@ func (r *runner) runTask(ctx, uninterrupted context.Context, desired desiredStat
 	desired.assignment = r.desired.assignment
 	t := task.New(options, desired.subscribedAssignment())
 	r.task = t
-	r.problem = task.Problem{}
+	r.problem = metrics.Problem{}
 	r.mu.Unlock()
 
 	running, stop := context.WithCancel(ctx)

@@ -93,7 +93,7 @@ func loadAndVerify(ctx context.Context, s *stack, rows int, out *screen) error {
 				return nil
 			case board.now.rows > before:
 				grew = time.Now()
-			case time.Since(grew) > testbed.Patience:
+			case time.Since(grew) > testbed.Timeout:
 				return fmt.Errorf("loading stopped at %d of %d rows. The log of %s:\n%s", before, rows, workerID(0),
 					s.workers[0].Log())
 			}

@@ -40,7 +40,7 @@ func printAudit(o output, report audit.Report) {
 		return
 	}
 	t := o.table("FINDING", "ROWS", "TABLE", "TOPIC", "PARTITION", "FIRST", "LAST")
-	addRanges := func(finding string, ranges []audit.Range) {
+	addRanges := func(finding string, ranges []audit.Mismatch) {
 		for _, r := range ranges {
 			t.row(finding, r.Rows, r.Table, r.Topic, r.Partition, r.From, r.To-1)
 		}

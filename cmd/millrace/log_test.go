@@ -20,7 +20,7 @@ func TestTheLogKeepsTheCauseAndFixOfAnErrorThatQuotesNoMessage(t *testing.T) {
 	defer client.Close()
 	ahead := map[topic.Partition]int64{{Topic: r.topic}: 1000}
 	testbed.Must(t, client.CommitOffsets(t.Context(), ahead, kafka.CommitMetadata{}))
-	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	testbed.Must(t, r.worker.SendCommand(t.Context(), r.name, "resume"))
 	testbed.Eventually(t, "the log names the group's offset",
 		func() bool { return strings.Contains(r.worker.Log(), "offset 1000 of") })
 	mustSay(t, r.worker.Log(), "restored", "set its offsets")

@@ -40,7 +40,7 @@ func createSQL(name dbname.Table, columns []column.Def, enginePrefix, windowSett
 		lines = append(lines, "    "+columnSQL(d))
 	}
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s\n(\n%s\n)\nENGINE = %s\nORDER BY %s\nSETTINGS %s = %d",
-		sqltext.TableSQL(name), strings.Join(lines, ",\n"), enginePrefix+engine, orderBy,
+		sqltext.TableName(name), strings.Join(lines, ",\n"), enginePrefix+engine, orderBy,
 		windowSetting, inspect.AdvisedWindow)
 }
 

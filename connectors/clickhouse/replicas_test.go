@@ -88,7 +88,7 @@ func TestReplicaThatLacksANewColumn(t *testing.T) {
 	replicas.Exec("CREATE TABLE t (id UInt64)" + rig.Replicated)
 	ahead, behind := rig.New(t, replicas[0], clickhouse.Options{}), rig.New(t, replicas[1], clickhouse.Options{})
 	stale := behind.State()
-	behind.DB.Exec("SYSTEM STOP REPLICATION QUEUES " + sqltext.TableSQL(behind.Name))
+	behind.DB.Exec("SYSTEM STOP REPLICATION QUEUES " + sqltext.TableName(behind.Name))
 	ahead.DB.Exec("ALTER TABLE t ADD COLUMN n UInt8 FIRST")
 	testbed.Eventually(t, "the ALTER is queued", func() bool {
 		return behind.DB.Int("SELECT count() FROM system.replication_queue WHERE database = currentDatabase()") > 0

@@ -39,7 +39,7 @@ func (r *Rows) TakeCounts() Counts {
 
 // UndoMessage drops the rows from the one that StartMessage named, and what was counted for them.
 func (r *Rows) UndoMessage(start int) {
-	r.Cut(start)
+	r.Truncate(start)
 	r.message.counts.Overflows = r.message.atStart.Overflows
 }
 

@@ -230,8 +230,8 @@ func (c *columnData) hasValue(row int) bool {
 	return c.rows > row && (len(c.gaps) == 0 || int(c.gaps[len(c.gaps)-1].to) <= row)
 }
 
-// Cut keeps the first rows, and drops the others and the unfinished one.
-func (r *Rows) Cut(rows int) {
+// Truncate keeps the first rows, and drops the others and the unfinished one.
+func (r *Rows) Truncate(rows int) {
 	for i := range r.columns {
 		r.columns[i].truncateTo(rows)
 	}

@@ -59,8 +59,8 @@ type Source struct {
 	Overflow Overflow
 	// Debezium is set if the values are Debezium's, whose text for a decimal may be base64.
 	Debezium bool
-	// Apart keeps a member of a Nested column out of its group, because it has a source of its own.
-	Apart bool
+	// OwnSource keeps a member of a Nested column out of its group, because it has a source of its own.
+	OwnSource bool
 	// Hidden names the fields that are dropped or masked. They are found by name, so a tuple with such an element rejects
 	// an array, whose elements have no names.
 	Hidden []string
@@ -149,7 +149,7 @@ func (s *Schema) findGroups(sources map[string]Source) {
 	at := map[string]int{}
 	for i, c := range s.columns {
 		prefix, member, dotted := strings.Cut(c.def.Name, ".")
-		if !dotted || c.typ == nil || !strings.HasPrefix(c.def.Type, "Array(") || sources[c.def.Name].Apart {
+		if !dotted || c.typ == nil || !strings.HasPrefix(c.def.Type, "Array(") || sources[c.def.Name].OwnSource {
 			continue
 		}
 		g, ok := at[prefix]
@@ -174,13 +174,13 @@ func (s *Schema) findGroups(sources map[string]Source) {
 // Problem says why a column cannot be fed, or returns nil.
 func (s *Schema) Problem(column int) error { return s.columns[column].err }
 
-// Timed reports whether a column holds times that its Layout applies to.
-func (s *Schema) Timed(column int) bool {
+// UsesLayout reports whether a column holds times that its Layout applies to.
+func (s *Schema) UsesLayout(column int) bool {
 	return s.columns[column].typ != nil && s.columns[column].typ.usesLayout
 }
 
-// Bounded reports whether a column holds times or numbers that its Overflow applies to.
-func (s *Schema) Bounded(column int) bool {
+// UsesOverflow reports whether a column holds times or numbers that its Overflow applies to.
+func (s *Schema) UsesOverflow(column int) bool {
 	return s.columns[column].typ != nil && s.columns[column].typ.usesOverflow
 }
 

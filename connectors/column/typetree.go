@@ -2,13 +2,13 @@ package column
 
 import "slices"
 
-// Outline describes how a type is nested, for a caller that builds a value of that type.
-type Outline struct {
+// TypeTree describes how a type is nested, for a caller that builds a value of that type.
+type TypeTree struct {
 	// Names and Members are set for a named tuple.
 	Names   []string
-	Members []*Outline
+	Members []*TypeTree
 	// Element is set for an array, and Value for a map.
-	Element, Value *Outline
+	Element, Value *TypeTree
 	// TakesObject is set for a type that holds any object: String, JSON or Dynamic.
 	TakesObject bool
 	Variant     bool
@@ -16,41 +16,41 @@ type Outline struct {
 	Plain bool
 }
 
-// Outline describes the type of a column.
-func (s *Schema) Outline(column int) *Outline { return typeTreeOf(s.columns[column].typ) }
+// TypeTree describes the type of a column.
+func (s *Schema) TypeTree(column int) *TypeTree { return typeTreeOf(s.columns[column].typ) }
 
-// GroupOutline describes the array that PutGroup takes.
-func (s *Schema) GroupOutline(group int) *Outline {
-	return &Outline{Element: typeTreeOf(s.groups[group].element)}
+// GroupTypeTree describes the array that PutGroup takes.
+func (s *Schema) GroupTypeTree(group int) *TypeTree {
+	return &TypeTree{Element: typeTreeOf(s.groups[group].element)}
 }
 
-func typeTreeOf(typ *colType) *Outline {
+func typeTreeOf(typ *colType) *TypeTree {
 	switch {
 	case typ == nil:
-		return &Outline{Plain: true}
+		return &TypeTree{Plain: true}
 	case typ.shape == nullableShape:
 		return typeTreeOf(typ.children[0])
 	case typ.shape == variantShape:
-		return &Outline{Variant: true}
+		return &TypeTree{Variant: true}
 	case typ.shape == arrayShape && typ.family == mapFamily:
 		value := typeTreeOf(typ.children[0].children[1])
-		return &Outline{Value: value, Plain: value.Plain}
+		return &TypeTree{Value: value, Plain: value.Plain}
 	case typ.shape == arrayShape:
 		element := typeTreeOf(typ.children[0])
-		return &Outline{Element: element, Plain: element.Plain && element.Element == nil}
+		return &TypeTree{Element: element, Plain: element.Plain && element.Element == nil}
 	case typ.shape == tupleShape && typ.names != nil:
-		o := &Outline{Names: typ.names}
+		o := &TypeTree{Names: typ.names}
 		for _, child := range typ.children {
 			o.Members = append(o.Members, typeTreeOf(child))
 		}
 		return o
 	}
 	takesObject := typ.family == stringFamily || typ.family == jsonFamily || typ.shape == dynamicShape
-	return &Outline{Plain: true, TakesObject: takesObject}
+	return &TypeTree{Plain: true, TakesObject: takesObject}
 }
 
-// Given reports whether a column has had its value, or a null, in the current row.
-func (r *Rows) Given(column int) bool { return r.columns[column].rows > r.Len() }
+// HasValue reports whether a column has had its value, or a null, in the current row.
+func (r *Rows) HasValue(column int) bool { return r.columns[column].rows > r.Len() }
 
 // Unignore removes from the list of Ignored the fields for which taken returns true.
 func (r *Rows) Unignore(taken func(Ignored) bool) {

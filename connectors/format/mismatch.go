@@ -25,17 +25,17 @@ func IsMismatch(err error) bool {
 	return ok && fault.KindOf(err) == fault.BadRecord
 }
 
-// UnprovenError is the cause of the setup fault for a mismatch in a topic whose format is not confirmed yet.
-type UnprovenError struct {
+// UnconfirmedError is the cause of the setup fault for a mismatch in a topic whose format is not confirmed yet.
+type UnconfirmedError struct {
 	// Bad is the record's own error.
 	Bad error
 }
 
-func (e *UnprovenError) Error() string { return "no record of the topic has fitted the format yet" }
+func (e *UnconfirmedError) Error() string { return "no record of the topic has fitted the format yet" }
 
-// AsProven returns what err would be if the topic's format were confirmed.
-func AsProven(err error) error {
-	if unconfirmed, ok := errors.AsType[*UnprovenError](err); ok {
+// AsConfirmed returns what err would be if the topic's format were confirmed.
+func AsConfirmed(err error) error {
+	if unconfirmed, ok := errors.AsType[*UnconfirmedError](err); ok {
 		return unconfirmed.Bad
 	}
 	return err

@@ -48,7 +48,7 @@ func (t *target) placeBranches(shape *format.Shape, row *format.Value) error {
 	defer t.resetNested()
 	for _, c := range t.branchesOf(shape) {
 		v := c.find(row)
-		if v == nil || t.rows.Given(c.column) {
+		if v == nil || t.rows.HasValue(c.column) {
 			continue
 		}
 		t.fed = true

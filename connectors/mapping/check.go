@@ -64,9 +64,9 @@ func (m *Mapper) checkColumn(p *plan, i int) error {
 	case err != nil && !leftToServer:
 		return fmt.Errorf("column %q of %s cannot be fed: %w; compute it in a DEFAULT, "+
 			"or in a materialized view over a Null table", def.Name, p.table.Name, err)
-	case hasLayout && !p.schema.Timed(i):
+	case hasLayout && !p.schema.UsesLayout(i):
 		return fault.KeyErrorf(layoutKey(def.Name), "the column is %s, which reads no such layout", def.Type)
-	case m.options.Overflow[def.Name] != "" && !p.schema.Bounded(i):
+	case m.options.Overflow[def.Name] != "" && !p.schema.UsesOverflow(i):
 		return fault.KeyErrorf(overflowKey(def.Name), "the column is %s, and this key is for times and numbers", def.Type)
 	}
 	return nil

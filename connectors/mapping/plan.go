@@ -93,11 +93,11 @@ func (m *Mapper) compileSchema(t *column.Table) *column.Schema {
 	for _, def := range t.Columns {
 		_, hasSource := m.sources.Of(def.Name)
 		sources[def.Name] = column.Source{
-			Layout:   m.layouts[def.Name],
-			Overflow: column.Overflow(m.options.Overflow[def.Name]),
-			Debezium: m.debezium,
-			Apart:    hasSource,
-			Hidden:   m.hiddenMembers(def.Name),
+			Layout:    m.layouts[def.Name],
+			Overflow:  column.Overflow(m.options.Overflow[def.Name]),
+			Debezium:  m.debezium,
+			OwnSource: hasSource,
+			Hidden:    m.hiddenMembers(def.Name),
 		}
 	}
 	return column.Compile(t, sources)

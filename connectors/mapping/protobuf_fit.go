@@ -36,7 +36,7 @@ func (f *fitter) take(v *format.Value, whole bool) {
 }
 
 // add copies v into the shape that is wanted, under the name in as.
-func (f *fitter) add(as string, v *format.Value, want *column.Outline) error {
+func (f *fitter) add(as string, v *format.Value, want *column.TypeTree) error {
 	switch {
 	case fits(v, want):
 		return f.out.Copy(as, v)
@@ -67,7 +67,7 @@ func (f *fitter) addEach(as string, kind format.Kind, list *format.Value, add fu
 
 // addTuple gives each element of a tuple what its name stands for. A field that is not taken whole
 // follows as null, so that it counts as unknown.
-func (f *fitter) addTuple(as string, v *format.Value, want *column.Outline) error {
+func (f *fitter) addTuple(as string, v *format.Value, want *column.TypeTree) error {
 	mark, err := f.out.Open(as, format.Object)
 	for i := 0; i < len(want.Names) && err == nil; i++ {
 		err = f.addPart(want.Names[i], v, want.Names[i], want.Members[i])
@@ -82,7 +82,7 @@ func (f *fitter) addTuple(as string, v *format.Value, want *column.Outline) erro
 }
 
 // addEntry adds an entry of a map as a tuple.
-func (f *fitter) addEntry(entry *format.Value, want *column.Outline) error {
+func (f *fitter) addEntry(entry *format.Value, want *column.TypeTree) error {
 	mark, err := f.out.Open("", format.Object)
 	for i := 0; i < len(want.Names) && err == nil; i++ {
 		err = f.addEntryPart(want.Names[i], entry, want.Names[i], want.Members[i])
@@ -92,7 +92,7 @@ func (f *fitter) addEntry(entry *format.Value, want *column.Outline) error {
 }
 
 // addEntryPart adds the part of a map's entry that a name such as key, value or value.city stands for, or null.
-func (f *fitter) addEntryPart(as string, entry *format.Value, name string, want *column.Outline) error {
+func (f *fitter) addEntryPart(as string, entry *format.Value, name string, want *column.TypeTree) error {
 	f.renamed = true
 	if rest, isValue := cutField(name, "value"); isValue {
 		return f.addPart(as, entry, rest, want)
@@ -104,7 +104,7 @@ func (f *fitter) addEntryPart(as string, entry *format.Value, name string, want 
 }
 
 // addPart adds the part of v that a name stands for, or null. The empty name stands for all of it.
-func (f *fitter) addPart(as string, v *format.Value, name string, want *column.Outline) error {
+func (f *fitter) addPart(as string, v *format.Value, name string, want *column.TypeTree) error {
 	switch {
 	case isUnset(v):
 	case name == "":
@@ -135,7 +135,7 @@ func (f *fitter) addPart(as string, v *format.Value, name string, want *column.O
 }
 
 // addField adds the part of a message that a name stands for, or null. It also looks within the message's oneofs.
-func (f *fitter) addField(as string, message *format.Value, name string, want *column.Outline) error {
+func (f *fitter) addField(as string, message *format.Value, name string, want *column.TypeTree) error {
 	field, rest := fieldFor(message, name, want)
 	switch {
 	case field != nil && isFlatOneof(field):
@@ -155,7 +155,7 @@ func (f *fitter) addField(as string, message *format.Value, name string, want *c
 }
 
 // addMember adds the member of a oneof itself, for a Variant.
-func (f *fitter) addMember(as string, inside []format.Value, want *column.Outline) error {
+func (f *fitter) addMember(as string, inside []format.Value, want *column.TypeTree) error {
 	if len(inside) == 0 {
 		return f.out.Add(as, format.Value{})
 	}
@@ -163,7 +163,7 @@ func (f *fitter) addMember(as string, inside []format.Value, want *column.Outlin
 }
 
 // addFlatOneof adds an object that holds the member, which is nil if reshaping has dropped it.
-func (f *fitter) addFlatOneof(as string, member *format.Value, want *column.Outline) error {
+func (f *fitter) addFlatOneof(as string, member *format.Value, want *column.TypeTree) error {
 	f.renamed = true
 	if member == nil {
 		return f.out.Add(as, format.Value{})

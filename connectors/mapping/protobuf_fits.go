@@ -11,7 +11,7 @@ import (
 // This file decides whether a Protobuf value has the shape of its column already, as most do, and needs no copy.
 
 // fits reports whether a column can take v as it is, and still get all the values that its members' names stand for.
-func fits(v *format.Value, want *column.Outline) bool {
+func fits(v *format.Value, want *column.TypeTree) bool {
 	switch {
 	case want.Element != nil && wrappedList(v) != nil:
 		return false
@@ -45,14 +45,14 @@ func wrappedList(v *format.Value) *format.Value {
 	return nil
 }
 
-func elementOf(want *column.Outline) *column.Outline {
+func elementOf(want *column.TypeTree) *column.TypeTree {
 	if want.Element != nil {
 		return want.Element
 	}
 	return want.Value
 }
 
-func fitsTuple(message *format.Value, want *column.Outline) bool {
+func fitsTuple(message *format.Value, want *column.TypeTree) bool {
 	// The fields are mostly in the order of the members, so next is tried before a search.
 	next, matched := 0, 0
 	for v := range message.Children {

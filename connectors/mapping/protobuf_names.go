@@ -70,13 +70,13 @@ func hasParts(v *format.Value) bool {
 	return v.IsContainer() || v.IsTime() || v.Meaning == format.Wrapped
 }
 
-func takesOneof(want *column.Outline) bool {
+func takesOneof(want *column.TypeTree) bool {
 	return want.TakesObject || want.Variant || want.Names != nil
 }
 
 // fieldFor returns the field of a message that a name stands for. Failing that, it returns a field whose name
 // starts the name, and the rest, which leads into that field. Of several the longest wins. It returns nil for none.
-func fieldFor(message *format.Value, name string, want *column.Outline) (best *format.Value, bestRest string) {
+func fieldFor(message *format.Value, name string, want *column.TypeTree) (best *format.Value, bestRest string) {
 	for v := range message.Children {
 		rest, ok := cutField(name, schemaName(v))
 		switch {
@@ -92,7 +92,7 @@ func fieldFor(message *format.Value, name string, want *column.Outline) (best *f
 }
 
 // leadsInto reports whether v has a part of that name. An empty list is taken to have it.
-func leadsInto(v *format.Value, name string, want *column.Outline) bool {
+func leadsInto(v *format.Value, name string, want *column.TypeTree) bool {
 	switch {
 	case isMessage(v):
 		field, _ := fieldFor(v, name, want)
@@ -115,7 +115,7 @@ func leadsInto(v *format.Value, name string, want *column.Outline) bool {
 	return ok
 }
 
-func leadsIntoAny(list *format.Value, name string, want *column.Outline) bool {
+func leadsIntoAny(list *format.Value, name string, want *column.TypeTree) bool {
 	for element := range list.Children {
 		if leadsInto(element, name, want) {
 			return true

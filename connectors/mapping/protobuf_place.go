@@ -12,7 +12,7 @@ import (
 // protobufPlan is what a plan needs to feed columns as ClickHouse's parser of Protobuf does.
 type protobufPlan struct {
 	// columns and groups hold the structure of each column and of each Nested column, by index.
-	columns, groups []*column.Outline
+	columns, groups []*column.TypeTree
 	// hiding are the edits that drop or mask fields.
 	hiding []*transform.Edit
 }
@@ -27,10 +27,10 @@ func (c namedColumn) takes(field column.Ignored) bool {
 func (p *plan) addProtobuf(byName []int, edits []*transform.Edit) {
 	p.protobuf = &protobufPlan{}
 	for i := range p.table.Columns {
-		p.protobuf.columns = append(p.protobuf.columns, p.schema.Outline(i))
+		p.protobuf.columns = append(p.protobuf.columns, p.schema.TypeTree(i))
 	}
 	for i := range p.schema.Groups() {
-		p.protobuf.groups = append(p.protobuf.groups, p.schema.GroupOutline(i))
+		p.protobuf.groups = append(p.protobuf.groups, p.schema.GroupTypeTree(i))
 	}
 	for _, i := range byName {
 		p.row.byName = append(p.row.byName, namedColumn{name: p.table.Columns[i].Name, column: i})
@@ -86,7 +86,7 @@ func (t *target) putGroup(group int, array *format.Value) (err error) {
 }
 
 // fitted returns v in the shape of a column, or nil if the column is to have no value.
-func (t *target) fitted(name string, v *format.Value, want *column.Outline) (*format.Value, error) {
+func (t *target) fitted(name string, v *format.Value, want *column.TypeTree) (*format.Value, error) {
 	if fits(v, want) {
 		return v, nil
 	}
@@ -153,7 +153,7 @@ func (t *target) placeNested(row *format.Value) error {
 		}
 		for _, c := range f.mayFeed {
 			leadsIntoField := len(c.name) > len(f.name)
-			if t.rows.Given(c.column) || leadsIntoField && !hasParts(f.value) {
+			if t.rows.HasValue(c.column) || leadsIntoField && !hasParts(f.value) {
 				continue
 			}
 			if err := t.placeByProtobufName(row, c); err != nil {

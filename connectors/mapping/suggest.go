@@ -46,7 +46,7 @@ func (m *Mapper) SuggestWithin(
 
 	var firstBad error
 	for i := range records {
-		err := format.AsProven(w.Append(ctx, &records[i], 0))
+		err := format.AsConfirmed(w.Append(ctx, &records[i], 0))
 		if err != nil && fault.KindOf(err) != fault.BadRecord {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"millrace/connectors/format/formats"
 	"millrace/connectors/mapping"
 	"millrace/connectors/record"
+	"millrace/connectors/transform"
 	"millrace/internal/testbed"
 )
 
@@ -535,7 +536,7 @@ func TestALayoutWithASlipOfLetterCaseIsRefused(t *testing.T) {
 		"HH:mm:ss.SS MM/d/yy": "",
 	} {
 		m := newMapper(t, mapping.Options{
-			Layout: map[string]string{"a": layout}, Reshape: numbered(mapping.JoinWords("read-time", "b", "epoch-s", layout)),
+			Layout: map[string]string{"a": layout}, Reshape: numbered(transform.JoinWords("read-time", "b", "epoch-s", layout)),
 		})
 		for _, problems := range [][]error{m.Check(table), m.CheckReshape()} {
 			if (problems == nil) != (want == "") || !strings.Contains(fmt.Sprint(problems), want) {

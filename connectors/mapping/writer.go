@@ -203,7 +203,7 @@ func (w *RowWriter) Reset() {
 		w.idle = make(map[*column.Table]*target, len(w.targets))
 	}
 	for _, t := range w.targets {
-		t.rows.Cut(0)
+		t.rows.Truncate(0)
 		w.idle[t.table] = t
 	}
 	clear(w.byName)

@@ -91,7 +91,7 @@ func (w *RowWriter) columnsToAdd(t *target) []column.Def {
 // evolveTable takes back the row just written, adds columns to its table, and writes the row again.
 func (w *RowWriter) evolveTable(t *target, defs []column.Def) error {
 	t.resetRow()
-	t.rows.Cut(t.rows.Len() - 1)
+	t.rows.Truncate(t.rows.Len() - 1)
 	name := t.table.Name
 	table, err := w.catalog.Table(w.ctx, name)
 	if err != nil {

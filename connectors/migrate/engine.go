@@ -112,7 +112,7 @@ func (k *kafkaTable) viewDefinitions() (definitions []string) {
 }
 
 func (im *importer) detach(k *kafkaTable) {
-	im.addStatement("DETACH TABLE %s%s PERMANENTLY SYNC", sqltext.TableSQL(k.Name), k.OnCluster)
+	im.addStatement("DETACH TABLE %s%s PERMANENTLY SYNC", sqltext.TableName(k.Name), k.OnCluster)
 }
 
 // A MergeTree table that is not replicated remembers the tokens of its blocks only with this setting.
@@ -139,7 +139,7 @@ func (im *importer) enableDeduplication(k *kafkaTable, name dbname.Table, path [
 		k.Config["table.prepare"] = "true"
 	case isUnreplicatedMergeTree(t.Engine) && len(t.Settings[windowSetting]) < len(windowSize):
 		// A number with fewer digits is a smaller window.
-		alter := fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s", sqltext.TableSQL(name), t.OnCluster, setWindow)
+		alter := fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s", sqltext.TableName(name), t.OnCluster, setWindow)
 		im.preparations = append(im.preparations, alter)
 	}
 	for _, view := range im.catalog.ViewsOf(name) {

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"millrace/connectors/mapping"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/migrate/ddl"
 	"millrace/connectors/migrate/translate"
+	"millrace/connectors/transform"
 )
 
 // loadDirectly has the connector load the view's target itself, if the Kafka table has one view and that only copies
@@ -57,10 +58,10 @@ func (k *kafkaTable) directKeys(target *ddl.Table, sources map[string]string) (k
 		}
 	}
 	if len(dropped) > 0 {
-		keys["reshape.1"] = mapping.JoinWords(append([]string{"drop"}, dropped...)...)
+		keys["reshape.1"] = transform.JoinWords(append([]string{"drop"}, dropped...)...)
 	}
 	// With these keys, how a message is read depends on the table's columns, so both tables must have the same ones.
-	if k.ServerParses() || k.Config["format.columns"] == mapping.TableOrder || k.Config["fields.unknown"] != "" {
+	if k.ServerParses() || k.Config["format.columns"] == formats.TableOrder || k.Config["fields.unknown"] != "" {
 		sameColumns := slices.EqualFunc(k.Columns, target.Columns, func(a, b ddl.Column) bool { return a.Name == b.Name })
 		return keys, sameColumns && len(keys) == 0
 	}
@@ -116,7 +117,7 @@ func (k *kafkaTable) canDrop(name string, sources map[string]string) bool {
 // mayHaveField reports whether a message may have a field. Only format.columns can rule that out.
 func (k *kafkaTable) mayHaveField(name string) bool {
 	listed := k.Config["format.columns"]
-	if listed == "" || listed == mapping.TableOrder {
+	if listed == "" || listed == formats.TableOrder {
 		return true
 	}
 	return slices.ContainsFunc(strings.Split(listed, ","), func(cell string) bool { return strings.EqualFold(cell, name) })

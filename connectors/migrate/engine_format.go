@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/format/formats"
 	"millrace/connectors/format/joined"
-	"millrace/connectors/mapping"
 	"millrace/connectors/migrate/ddl"
 	"millrace/connectors/migrate/translate"
 )
@@ -94,7 +94,7 @@ func (k *kafkaTable) nameCells(format string) {
 		k.Config["format.header"] = "true"
 	case slices.ContainsFunc(k.Columns, ddl.Column.IsComposite):
 		// Only in the table's order are ['a'] and the cells of a tuple read as the engine reads them.
-		k.Config["format.columns"] = mapping.TableOrder
+		k.Config["format.columns"] = formats.TableOrder
 	default:
 		k.Config["format.columns"] = strings.Join(k.inputColumns(), ",")
 	}

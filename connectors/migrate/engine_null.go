@@ -72,7 +72,7 @@ func (im *importer) loadThroughNull(k *kafkaTable) {
 		k.Refuse("ALTER", "a view of it is changed by a later statement; give the output of SHOW CREATE for that view")
 	}
 	setTable(k.Config, k.Name)
-	table := sqltext.TableSQL(k.Name) + k.OnCluster
+	table := sqltext.TableName(k.Name) + k.OnCluster
 	im.addStatement("DROP TABLE IF EXISTS %s SYNC", table)
 	im.addStatement("CREATE TABLE %s\n(\n    %s\n)\nENGINE = Null", table, strings.Join(columns, ",\n    "))
 }

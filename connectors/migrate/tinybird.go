@@ -32,7 +32,7 @@ func (im *importer) importDatasource(f File) {
 	}
 	im.addStatement("CREATE DATABASE IF NOT EXISTS %s", sqltext.Identifier(table.Database))
 	im.addStatement("CREATE TABLE IF NOT EXISTS %s\n(\n    %s\n)\n%s",
-		sqltext.TableSQL(table), elements, d.engineClauses())
+		sqltext.TableName(table), elements, d.engineClauses())
 	d.Ignore("", "DESCRIPTION", "TOKEN", "TAGS", "VERSION", "SHARED_WITH", "FORWARD_QUERY", "BACKFILL", "TYPE")
 	d.IgnoreAll("IMPORT_")
 	d.RefuseUnread("")

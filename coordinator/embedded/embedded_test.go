@@ -63,7 +63,7 @@ func TestSecondWorkerIsRefused(t *testing.T) {
 
 func TestLeasesTransactionsAndWatches(t *testing.T) {
 	client := open(t, t.TempDir()).Client()
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	kept, err := concurrency.NewSession(client, concurrency.WithTTL(2))
 	testbed.Must(t, err)

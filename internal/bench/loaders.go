@@ -137,7 +137,7 @@ func awaitRows(ctx context.Context, db chtest.Client, table string, want int) (r
 		if last.rows >= want {
 			return last, nil
 		}
-		if time.Since(last.at) > testbed.Patience {
+		if time.Since(last.at) > testbed.Timeout {
 			return last, fmt.Errorf("the table stopped growing at %d rows", last.rows)
 		}
 		// Each count costs the server CPU, so count often only while the end is near and rows arrive.

@@ -88,7 +88,7 @@ func (b *bench) delays(ctx context.Context, name string, bursts int) ([]time.Dur
 		return nil, err
 	}
 	defer producer.Close()
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(bursts)*steadyTick+testbed.Patience)
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(bursts)*steadyTick+testbed.Timeout)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	start := time.Now()

@@ -172,7 +172,7 @@ func TestAConnectorGoesOnFromAnother(t *testing.T) {
 	b.store()
 	b.checkEachOnce(40)
 
-	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	testbed.Must(t, r.worker.SendCommand(t.Context(), r.name, "resume"))
 	r.connectorSays("FAILED", "connector "+b.name+" loads topic "+r.topic)
 	r.delete()
 	r.overlapRefused(b)
@@ -195,7 +195,7 @@ func TestAConnectorThatAllowsOverlapDoesNotLoadWhatItHandedOver(t *testing.T) {
 	b.store()
 	r.fill(20, 40)
 	b.checkEachOnce(40)
-	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	testbed.Must(t, r.worker.SendCommand(t.Context(), r.name, "resume"))
 	r.connectorSays("FAILED", "connector "+b.name+" has taken topic "+r.topic+" over")
 
 	r.command("stop", "STOPPED")
@@ -218,7 +218,7 @@ func TestATopicThatAPatternMatchesLaterWaits(t *testing.T) {
 	r.kafka.Send(t, later, 0, `{"id": 20}`)
 	b.awaitDrained()
 
-	testbed.Must(t, r.worker.Order(t.Context(), r.name, "resume"))
+	testbed.Must(t, r.worker.SendCommand(t.Context(), r.name, "resume"))
 	r.connectorSays("FAILED", "topic "+later+" is not loaded: connector "+b.name+" loads")
 	r.store("batch.max.ms", "60")
 	r.fill(21, 40)

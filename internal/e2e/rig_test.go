@@ -120,7 +120,7 @@ func (r *rig) checkRefused(method, path, body string, want int, words string) {
 // command pauses, resumes or stops the connector, and waits until it has the given state.
 func (r *rig) command(command, state string) {
 	r.t.Helper()
-	testbed.Must(r.t, r.worker.Order(r.t.Context(), r.name, command))
+	testbed.Must(r.t, r.worker.SendCommand(r.t.Context(), r.name, command))
 	testbed.Eventually(r.t, "the connector is "+state, func() bool {
 		return call[workertest.Status](r, http.MethodGet, "/status", "").Connector.State == state
 	})

@@ -32,7 +32,7 @@ func TestAnOpenTransactionCountsAsLagAndIsNamed(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.sendIDs(0, 0, 1)
 	producer := r.kafka.NewClient(t, kgo.TransactionalID(testbed.Unique("producer")),
-		kgo.TransactionTimeout(2*testbed.Patience))
+		kgo.TransactionTimeout(2*testbed.Timeout))
 	testbed.Must(t, producer.BeginTransaction())
 	first := &kgo.Record{Topic: r.topic, Value: idMessage(2)}
 	testbed.Must(t, producer.ProduceSync(t.Context(), first).FirstErr())

@@ -294,7 +294,7 @@ func TestOffsetsOutOfABackupAreNotTakenOver(t *testing.T) {
 			return strings.Contains(err.Error(), "may be out of date")
 		})
 	}
-	f.must(restored.Order(ctx, f.name, "stop"))
+	f.must(restored.SendCommand(ctx, f.name, "stop"))
 	refused()
 	f.must(restored.Delete(ctx, f.name))
 	refused()

@@ -119,7 +119,7 @@ func (s *suite) endWorker(r faultRand) error {
 func (s *suite) freezeWorker(r faultRand) error {
 	defer s.slowEtcd(r)()
 	r.worker.Freeze()
-	defer r.worker.Thaw()
+	defer r.worker.Unfreeze()
 	defer r.linger(time.Second)
 	return s.awaitLeaseEnd(r.worker)
 }
@@ -128,7 +128,7 @@ func (s *suite) freezeWorker(r faultRand) error {
 func (s *suite) freezePastWindow(r faultRand) error {
 	defer s.slowEtcd(r)()
 	r.worker.Freeze()
-	defer r.worker.Thaw()
+	defer r.worker.Unfreeze()
 	return errors.Join(s.awaitLeaseEnd(r.worker), s.whileAtRest("pause", "PAUSED", func() error {
 		// In a window's time, the server's receive timeout would have closed its connections.
 		s.hangUp()
@@ -399,7 +399,7 @@ func (s *suite) loseRecords(r faultRand, lose func(partition int, log []logged) 
 
 // transact commits and aborts transactions among the other messages. Loading an aborted one would give an extra row.
 func (s *suite) transact(r faultRand) error {
-	ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Timeout)
 	defer cancel()
 	client := s.kafka.NewClient(s.t, kgo.TransactionalID(testbed.Unique("producer")))
 	defer client.Close()
@@ -444,7 +444,7 @@ func (s *suite) freezeEtcd(r faultRand) error {
 	member := s.etcd.Members[r.IntN(len(s.etcd.Members))]
 	member.Freeze()
 	r.linger(3 * time.Second)
-	member.Thaw()
+	member.Unfreeze()
 	return nil
 }
 

@@ -111,7 +111,7 @@ func (l *load) round(kafka *kafkatest.Cluster) error {
 	for _, s := range streams {
 		records = append(records, l.next(s)...)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testbed.Timeout)
 	defer cancel()
 	return l.produce(ctx, kafka, records)
 }

@@ -57,7 +57,7 @@ func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
 			t.Errorf("%s %s: %d %s, %v; want %d with %q", c.method, c.path, code, reply, err, c.code, c.says)
 		}
 	}
-	frozen.Thaw()
+	frozen.Unfreeze()
 	r.awaitView(via, "it answers again", func(v clusterView) bool { return !v.worker(frozen).Unreachable })
 	r.verify()
 }

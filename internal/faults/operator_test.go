@@ -80,7 +80,7 @@ func (s *suite) resolveVia(ctx context.Context, w *workertest.Worker) {
 			s.t.Errorf("on a Replicated table: %s", b.Error)
 		}
 		// A mutation that is given up goes on, and the next would queue behind it.
-		ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience/2)
+		ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Timeout/2)
 		action, err := s.decide(ctx, b)
 		cancel()
 		if err != nil {

@@ -164,7 +164,7 @@ func TestAConfigUpdateTakesEffectAtABatchBoundary(t *testing.T) {
 	r.workers[0].Freeze()
 	r.update(r.workers[1], "clickhouse.table", "third")
 	testbed.Eventually(t, "the new topic loads", func() bool { return slices.Contains(streamsIn("third"), "other") })
-	r.workers[0].Thaw()
+	r.workers[0].Unfreeze()
 	r.awaitShares(r.workers[1], 1)
 	if got := streamsIn("third"); len(got) != 1 {
 		t.Errorf("the table of the new topic has rows of %v", got)

@@ -104,7 +104,7 @@ func (r *rig) must(err error) {
 
 func (r *rig) command(via *workertest.Worker, command string) {
 	r.t.Helper()
-	r.must(via.Order(r.t.Context(), r.name, command))
+	r.must(via.SendCommand(r.t.Context(), r.name, command))
 }
 
 func (r *rig) update(via *workertest.Worker, key, value string) {

@@ -11,6 +11,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/record"
 	"millrace/internal/topic"
 	"millrace/worker/scan"
@@ -58,8 +59,8 @@ func (s source) maybeFail() error {
 	return nil
 }
 
-func (s source) PrepareDeadLetters(ctx context.Context, _ string) (kafka.Retention, error) {
-	return kafka.Retention{}, do(ctx, s.runner, "prepare dead letters", s.maybeFail)
+func (s source) PrepareDeadLetters(ctx context.Context, _ string) (deadletter.Retention, error) {
+	return deadletter.Retention{}, do(ctx, s.runner, "prepare dead letters", s.maybeFail)
 }
 
 func (s source) Throttled() error {
@@ -69,11 +70,11 @@ func (s source) Throttled() error {
 	return nil
 }
 
-func (s source) SendDeadLetters(ctx context.Context, _ string, records []kafka.FailedRecord) error {
+func (s source) SendDeadLetters(ctx context.Context, _ string, records []deadletter.FailedRecord) error {
 	w := s.world
 	name := fmt.Sprint("dead letters from ", records[0].Record.Partition, records[0].Record.Offset)
 	return do(ctx, s.runner, name, func() (err error) {
-		if slices.ContainsFunc(records, func(l kafka.FailedRecord) bool { return l.Record.Partition == w.unattended }) {
+		if slices.ContainsFunc(records, func(l deadletter.FailedRecord) bool { return l.Record.Partition == w.unattended }) {
 			return fault.Setupf("the dead letter is too large")
 		}
 		if w.fault("dead letters fail", 3) {
@@ -281,7 +282,7 @@ func (c *cursor) chunk(p topic.Partition, log []entry, limit int) kafka.Chunk {
 	}
 }
 
-func (w *world) checkDeadLetter(m *message, l kafka.FailedRecord) {
+func (w *world) checkDeadLetter(m *message, l deadletter.FailedRecord) {
 	w.reach("dead letter")
 	if m.defect == valid || fault.KindOf(l.Err) != fault.BadRecord || string(l.Record.Value) != m.text {
 		w.violate("wrong dead letter", "%s became a dead letter with %q: %v", m, l.Record.Value, l.Err)

@@ -7,7 +7,7 @@ import (
 )
 
 // HTTP is a client that keeps no connection, because one would fail the first request after a restart.
-var HTTP = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience}
+var HTTP = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Timeout}
 
 // Answers returns a check that a GET of the URL gives 200.
 func Answers(url string) func(context.Context) error {

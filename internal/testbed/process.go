@@ -118,17 +118,17 @@ func (p *Process) Wait() error {
 	select {
 	case <-r.done:
 		return r.err
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.Kill()
-		return fmt.Errorf("%s did not exit within %s", p.Name, Patience)
+		return fmt.Errorf("%s did not exit within %s", p.Name, Timeout)
 	}
 }
 
 // Freeze sends SIGSTOP.
 func (p *Process) Freeze() { p.Signal(syscall.SIGSTOP) }
 
-// Thaw sends SIGCONT.
-func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
+// Unfreeze sends SIGCONT.
+func (p *Process) Unfreeze() { p.Signal(syscall.SIGCONT) }
 
 // Signal signals the process, unless it has ended.
 func (p *Process) Signal(signal os.Signal) { _ = p.run.Load().cmd.Process.Signal(signal) }

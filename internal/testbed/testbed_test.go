@@ -55,7 +55,7 @@ var parentCommand = Role("parent", func(struct{}) error {
 	}
 	child.Freeze()
 	fmt.Println(addr, child.Dir)
-	time.Sleep(Patience)
+	time.Sleep(Timeout)
 	return nil
 })
 
@@ -132,7 +132,7 @@ func TestProxy(t *testing.T) {
 		wait     time.Duration
 		timesOut bool
 	}{
-		{"cut", proxy.Cut, Patience, false},
+		{"cut", proxy.Cut, Timeout, false},
 		{"silence", proxy.Silence, 100 * time.Millisecond, true},
 		{"delay", func() { proxy.Delay(time.Hour) }, 100 * time.Millisecond, true},
 	} {
@@ -141,6 +141,6 @@ func TestProxy(t *testing.T) {
 			t.Errorf("%s: got %v", c.name, err)
 		}
 		proxy.Restore()
-		Must(t, ask(Patience))
+		Must(t, ask(Timeout))
 	}
 }

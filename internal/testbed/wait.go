@@ -11,12 +11,12 @@ import (
 	"millrace/internal/retry"
 )
 
-// Patience limits every wait. It can be long, because only a failing test waits until it ends.
-const Patience = 90 * time.Second
+// Timeout limits every wait. It can be long, because only a failing test waits until it ends.
+const Timeout = 90 * time.Second
 
 // Poll calls check until it returns nil. If ctx ends or the wait times out first, it returns check's last error.
 func Poll(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	backoff := retry.Backoff{First: 5 * time.Millisecond, Max: 100 * time.Millisecond}
 	for failures := 0; ; failures++ {

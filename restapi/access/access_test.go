@@ -38,8 +38,8 @@ func TestLimits(t *testing.T) {
 	logins := parseLogins(t, shop)
 	l, err := logins.Identify(basic(t.Context(), "shop", token))
 	rightRoles := l.Has(Ingest) && !l.Has(Read)
-	onlyClicks := l.Reaches(Ingest, "clicks") && !l.Reaches(Ingest, "orders") && !l.Reaches(Ingest, "")
-	if err != nil || !rightRoles || !onlyClicks || !l.Reaches(Query, "any") {
+	onlyClicks := l.MayUse(Ingest, "clicks") && !l.MayUse(Ingest, "orders") && !l.MayUse(Ingest, "")
+	if err != nil || !rightRoles || !onlyClicks || !l.MayUse(Query, "any") {
 		t.Errorf("got %+v, %v", l, err)
 	}
 	for _, secret := range []string{"", hash, token + "x"} {

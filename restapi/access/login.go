@@ -40,8 +40,8 @@ func (l Login) Has(role Role) bool {
 	return slices.Contains(l.Roles, role) || role != Peer && slices.Contains(l.Roles, Admin)
 }
 
-// Reaches reports whether a role's limit lets the login use a connector or a pipe.
-func (l Login) Reaches(role Role, name string) bool {
+// MayUse reports whether a role's limit lets the login use a connector or a pipe.
+func (l Login) MayUse(role Role, name string) bool {
 	var limit []string
 	switch role {
 	case Ingest:

@@ -62,7 +62,7 @@ func newBrowser(t *testing.T) *browser {
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, testbed.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testbed.Timeout)
 	defer cancel()
 	testbed.Must(b.t, chromedp.Do(ctx, steps...))
 }
@@ -70,7 +70,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 // eval calls a JavaScript function.
 func eval[T any](b *browser, function string, args ...string) (T, error) {
 	list, _ := json.Marshal(append([]string{}, args...))
-	ctx, cancel := context.WithTimeout(b.ctx, testbed.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testbed.Timeout)
 	defer cancel()
 	call := fmt.Sprintf("(%s)(...%s)", function, list)
 	return chromedp.Run(ctx, chromedp.Evaluate[T](call, chromedp.EvalAwaitPromise))

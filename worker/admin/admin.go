@@ -14,9 +14,9 @@ import (
 	"millrace/worker/api"
 	"millrace/worker/budget"
 	"millrace/worker/configs"
+	"millrace/worker/metrics"
 	"millrace/worker/overlap"
 	"millrace/worker/status"
-	"millrace/worker/task"
 )
 
 const (
@@ -68,7 +68,7 @@ func New(id string, worker Worker, peers Peers) *Service {
 }
 
 // logEvent adds a line to a connector's log, if this worker knows the connector.
-func (s *Service) logEvent(name string, kind task.EventKind, message string) {
+func (s *Service) logEvent(name string, kind metrics.EventKind, message string) {
 	if metrics := s.configs.Metrics(name); metrics != nil {
 		metrics.LogEvent(kind, message)
 	}

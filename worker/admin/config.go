@@ -8,13 +8,14 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
+	"millrace/connectors/live"
 	"millrace/coordinator"
 	"millrace/worker/api"
 	"millrace/worker/configs"
 	"millrace/worker/discovery"
+	"millrace/worker/metrics"
 	"millrace/worker/overlap"
 	"millrace/worker/status"
-	"millrace/worker/task"
 )
 
 const (
@@ -87,12 +88,12 @@ func (s *Service) Put(ctx context.Context, change Change) (info api.ConnectorInf
 	if !configs.Exists(state, change.Name) {
 		return info, false, api.NoConnector(change.Name)
 	}
-	metrics := s.configs.Get(state, change.Name).Metrics
+	counters := s.configs.Get(state, change.Name).Metrics
 	if configs.Live(old) {
-		metrics.LogEvent(task.EventState, "config stored")
+		counters.LogEvent(metrics.EventState, "config stored")
 		return status.Info(state, change.Name), false, nil
 	}
-	metrics.LogEvent(task.EventState, "created")
+	counters.LogEvent(metrics.EventState, "created")
 	return status.Info(s.start(ctx, state, change.Name), change.Name), true, nil
 }
 
@@ -196,7 +197,7 @@ func (s *Service) validate(ctx context.Context, config, stored map[string]string
 		_, parseProblems := env.Parse(toStore)
 		return valid, append(problems, parseProblems...)
 	}
-	valid.config, problems = env.Validate(ctx, toStore)
+	valid.config, problems = live.Validate(ctx, env, toStore)
 	if len(problems) > 0 {
 		return valid, problems
 	}

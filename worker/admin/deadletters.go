@@ -9,6 +9,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/coordinator"
 	"millrace/internal/topic"
 	"millrace/worker/api"
@@ -76,7 +77,7 @@ func (s *Service) withDeadLetterTopic(
 }
 
 // deadLetterVisitor is given a dead letter and its offset in the dead-letter topic. It returns whether to go on.
-type deadLetterVisitor func(config *connectors.Config, position int64, deadLetter kafka.DeadLetter) bool
+type deadLetterVisitor func(config *connectors.Config, position int64, deadLetter deadletter.Parsed) bool
 
 var errStopScan = errors.New("the visitor has stopped the scan")
 
@@ -85,7 +86,7 @@ func (s *Service) eachDeadLetter(ctx context.Context, name string, visit deadLet
 	return s.withDeadLetterTopic(ctx, name, func(ctx context.Context, t deadLetterTopic) error {
 		// The scan starts over if it needs more memory. next keeps it from visiting anything twice.
 		next := t.next.Offset
-		filter := func(position int64, deadLetter kafka.DeadLetter, duplicate bool) error {
+		filter := func(position int64, deadLetter deadletter.Parsed, duplicate bool) error {
 			// After a rewind, the connector reads the original record again, so its dead letter is obsolete.
 			obsolete := t.ledger.Rereads(deadLetter.Record.Partition, deadLetter.Record.Offset, deadLetter.Resets)
 			if duplicate || obsolete || position < next {
@@ -98,7 +99,7 @@ func (s *Service) eachDeadLetter(ctx context.Context, name string, visit deadLet
 			return nil
 		}
 		err := s.withMemory(ctx, func(memory *budget.Reservation) error {
-			return scan.Letters(ctx, memory.Bound(scan.Kafka{Client: t.client}), t.partition.Topic, name, t.end, filter)
+			return scan.DeadLetters(ctx, memory.Bound(scan.Kafka{Client: t.client}), t.partition.Topic, name, t.end, filter)
 		})
 		if errors.Is(err, errStopScan) {
 			return nil
@@ -110,7 +111,7 @@ func (s *Service) eachDeadLetter(ctx context.Context, name string, visit deadLet
 // DeadLetters lists the dead letters that no replay has taken, from a position in the dead-letter topic on.
 func (s *Service) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]api.DeadLetter, error) {
 	list := deadLetterList{items: []api.DeadLetter{}, bytesLeft: int(s.worker.Memory().Limit() / 32)}
-	err := s.eachDeadLetter(ctx, name, func(config *connectors.Config, position int64, deadLetter kafka.DeadLetter) bool {
+	err := s.eachDeadLetter(ctx, name, func(config *connectors.Config, position int64, deadLetter deadletter.Parsed) bool {
 		if position >= from {
 			list.add(config, position, deadLetter)
 		}
@@ -126,7 +127,7 @@ type deadLetterList struct {
 	bytesLeft int
 }
 
-func (l *deadLetterList) add(config *connectors.Config, position int64, deadLetter kafka.DeadLetter) {
+func (l *deadLetterList) add(config *connectors.Config, position int64, deadLetter deadletter.Parsed) {
 	record := deadLetter.Record
 	item := api.DeadLetter{
 		Position:  position,

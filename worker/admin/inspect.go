@@ -9,6 +9,8 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
+	"millrace/connectors/live"
 	"millrace/coordinator"
 	"millrace/internal/dbname"
 	"millrace/internal/topic"
@@ -28,7 +30,7 @@ func (s *Service) withMemory(ctx context.Context, work func(*budget.Reservation)
 	defer account.Close()
 	initial := min(2*scan.Memory, memory.Limit()/8)
 	started := false
-	_, err := account.Run(ctx, initial, memory.LargestResend(), func(reservation *budget.Reservation) error {
+	_, err := account.Run(ctx, initial, memory.MaxResendMemory(), func(reservation *budget.Reservation) error {
 		started = true
 		return work(reservation)
 	})
@@ -57,7 +59,7 @@ func (s *Service) Preview(ctx context.Context, config map[string]string, limit i
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	// What the servers show to be wrong, such as a missing table, does not prevent a preview.
-	_, problems = env.Validate(ctx, withSecrets)
+	_, problems = live.Validate(ctx, env, withSecrets)
 	var result preview.Result
 	err := s.withMemory(ctx, func(memory *budget.Reservation) (err error) {
 		result, err = preview.Run(ctx, parsed, limit, memory)
@@ -88,7 +90,7 @@ func (s *Service) Audit(ctx context.Context, name string, progress func(audit.Re
 		return slices.ContainsFunc(others, func(other coordinator.Feeder) bool { return other.Topic != topicName })
 	}
 	// A batch produces its dead letters before it commits. Reading them after the offsets therefore misses none.
-	if job.Dead, err = s.deadLetterOffsets(ctx, name); err != nil {
+	if job.DeadLetterOffsets, err = s.deadLetterOffsets(ctx, name); err != nil {
 		return audit.Report{}, err
 	}
 	client := kafka.Open(config.Kafka)
@@ -112,18 +114,18 @@ func (s *Service) Audit(ctx context.Context, name string, progress func(audit.Re
 // committedRanges returns the offsets that a connector has loaded and that Kafka still has.
 func committedRanges(
 	ctx context.Context, client *kafka.Client, ledger coordinator.Ledger, checkpoints coordinator.Checkpoints,
-) ([]scan.Range, error) {
+) ([]scan.FetchRange, error) {
 	starts, err := client.Offsets(ctx, ledger.Active, kafka.Earliest)
 	if err != nil {
 		return nil, err
 	}
-	var ranges []scan.Range
+	var ranges []scan.FetchRange
 	for _, p := range ledger.Active {
 		checkpoint := checkpoints[p]
 		first := max(starts[p], ledger.Began[p].Offset)
 		if first < checkpoint.Offset {
 			from := topic.Position{Offset: first, TopicID: checkpoint.TopicID, Epoch: topic.NoEpoch}
-			ranges = append(ranges, scan.Range{Partition: p, From: from, To: checkpoint.Offset})
+			ranges = append(ranges, scan.FetchRange{Partition: p, From: from, To: checkpoint.Offset})
 		}
 	}
 	return ranges, nil
@@ -132,7 +134,7 @@ func committedRanges(
 // deadLetterOffsets returns, sorted, the offsets of the records whose dead letters no replay has taken.
 func (s *Service) deadLetterOffsets(ctx context.Context, name string) (map[topic.Partition][]int64, error) {
 	byPartition := map[topic.Partition][]int64{}
-	err := s.eachDeadLetter(ctx, name, func(_ *connectors.Config, _ int64, deadLetter kafka.DeadLetter) bool {
+	err := s.eachDeadLetter(ctx, name, func(_ *connectors.Config, _ int64, deadLetter deadletter.Parsed) bool {
 		record := deadLetter.Record
 		byPartition[record.Partition] = append(byPartition[record.Partition], record.Offset)
 		return true

@@ -6,8 +6,8 @@ import (
 	"millrace/coordinator"
 	"millrace/worker/api"
 	"millrace/worker/configs"
+	"millrace/worker/metrics"
 	"millrace/worker/offsets"
-	"millrace/worker/task"
 )
 
 // SetTarget pauses, resumes, stops or deletes a connector. It does not wait for the tasks, which settle their
@@ -29,7 +29,7 @@ func (s *Service) SetTarget(ctx context.Context, name string, target coordinator
 		return err
 	}
 	if state, _ := s.cluster.State(); configs.Exists(state, name) {
-		s.configs.Get(state, name).Metrics.LogEvent(task.EventState, "asked to be "+string(target))
+		s.configs.Get(state, name).Metrics.LogEvent(metrics.EventState, "asked to be "+string(target))
 	}
 	return nil
 }

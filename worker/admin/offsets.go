@@ -13,8 +13,8 @@ import (
 	"millrace/coordinator/assign"
 	"millrace/internal/topic"
 	"millrace/worker/api"
+	"millrace/worker/metrics"
 	"millrace/worker/offsets"
-	"millrace/worker/task"
 )
 
 // Offsets returns the next offset to load of each partition that a connector has one for.
@@ -162,7 +162,7 @@ func (s *Service) editOffsets(ctx context.Context, name string, plan editPlanner
 	if err != nil {
 		return err
 	}
-	s.logEvent(name, task.EventOrder,
+	s.logEvent(name, metrics.EventCommand,
 		fmt.Sprintf("%d offsets set and %d forgotten, as ordered", len(edit.set), len(edit.forget)))
 
 	commitErr := client.CommitOffsets(ctx, offsets.FromCheckpoints(edit.set), metadata)

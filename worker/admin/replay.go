@@ -6,7 +6,7 @@ import (
 
 	"millrace/coordinator"
 	"millrace/worker/api"
-	"millrace/worker/task"
+	"millrace/worker/metrics"
 )
 
 // Replay makes the connector load its dead letters. A task reads the dead-letter topic like any other partition,
@@ -20,7 +20,7 @@ func (s *Service) Replay(ctx context.Context, name string) (api.Replay, error) {
 		})
 	})
 	if err == nil && replay.From < replay.To {
-		s.logEvent(name, task.EventOrder,
+		s.logEvent(name, metrics.EventCommand,
 			fmt.Sprintf("replaying dead letters %d to %d, as ordered", replay.From, replay.To-1))
 	}
 	return replay, err

@@ -5,6 +5,7 @@ import (
 
 	"millrace/coordinator"
 	"millrace/internal/topic"
+	"millrace/worker/metrics"
 	"millrace/worker/task"
 )
 
@@ -52,16 +53,16 @@ type Report struct {
 // ConnectorReport is one worker's part in one connector.
 type ConnectorReport struct {
 	// Problem is set by the leader when its own work for the connector fails, such as finding partitions.
-	Problem task.Problem  `json:"trouble"`
-	Tasks   []task.Report `json:"tasks,omitempty"`
-	Counts  task.Counts   `json:"counts"`
-	Events  []task.Event  `json:"events,omitempty"`
+	Problem metrics.Problem `json:"trouble"`
+	Tasks   []task.Report   `json:"tasks,omitempty"`
+	Counts  metrics.Counts  `json:"counts"`
+	Events  []metrics.Event `json:"events,omitempty"`
 
 	RowsPerSecond float64 `json:"rows_per_second,omitempty"`
 	// Backlog is the lag that the leader last measured. It is set only while the connector is not loading.
 	Backlog *int64 `json:"backlog,omitempty"`
 	// Histograms are not sent, because each worker serves its own as metrics.
-	Histograms task.Histograms `json:"-"`
+	Histograms metrics.Histograms `json:"-"`
 }
 
 // CommandTimeout bounds a command, which may have to wait for an insert that is under way.

@@ -5,7 +5,7 @@ import (
 
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
-	"millrace/worker/task"
+	"millrace/worker/metrics"
 )
 
 // State is the state of a connector, task or partition, by Kafka Connect's name for it.
@@ -62,7 +62,7 @@ type Summary struct {
 	// State and Trace are the connector's own, or those of the task that is worst off.
 	State State  `json:"state"`
 	Trace string `json:"trace,omitempty"`
-	task.LagStats
+	metrics.LagStats
 	// LagKnown is false while Lag is only what the tasks had seen when they stopped reading.
 	LagKnown      bool    `json:"lag_known"`
 	RowsPerSecond float64 `json:"rows_per_second"`
@@ -74,12 +74,12 @@ type Summary struct {
 
 // ConnectorLog is what the current workers remember of a connector.
 type ConnectorLog struct {
-	Counts task.Counts `json:"counts"`
-	Events []Event     `json:"events"`
+	Counts metrics.Counts `json:"counts"`
+	Events []Event        `json:"events"`
 }
 
 // Event is a line of a connector's log, with the worker that wrote it.
 type Event struct {
-	task.Event
+	metrics.Event
 	Worker string `json:"worker"`
 }

@@ -12,6 +12,7 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/kafka"
+	"millrace/connectors/live"
 	"millrace/connectors/mapping"
 	"millrace/connectors/memory"
 	"millrace/internal/dbname"
@@ -30,8 +31,8 @@ type Job struct {
 	Memory memory.Source
 	// Ranges are the committed offsets that Kafka still has, sorted by partition.
 	Ranges []scan.FetchRange
-	// Dead holds, in order, the offsets whose dead letters have not been replayed.
-	Dead map[topic.Partition][]int64
+	// DeadLetterOffsets holds, in order, the offsets whose dead letters have not been replayed.
+	DeadLetterOffsets map[topic.Partition][]int64
 	// IsShared reports whether a table of a topic gets, or has got, rows of another topic too.
 	IsShared func(topic string, table dbname.Table) bool
 	// Progress is called after each fetch.
@@ -53,7 +54,7 @@ type auditor struct {
 
 // Run audits. A table without columns for its rows' origin is a setup fault.
 func Run(ctx context.Context, job Job) (Report, error) {
-	mapper, client, err := job.Config.ReadOnly()
+	mapper, client, err := live.ReadOnly(job.Config)
 	if err != nil {
 		return Report{}, err
 	}

@@ -93,7 +93,7 @@ func TestATableWithEveryRowOnceIsOK(t *testing.T) {
 	f := newFixture(t, nil)
 	f.kafka.Send(t, f.topic, 0, `{"id": 1}`, `[{"id": 2}, {"id": 3}]`, "a dead letter", `{"id": 4}`)
 	f.insert("events", "[0, 1, 1, 3]")
-	f.job.Dead = map[topic.Partition][]int64{{Topic: f.topic}: {2}}
+	f.job.DeadLetterOffsets = map[topic.Partition][]int64{{Topic: f.topic}: {2}}
 	var progress Report
 	f.job.Progress = func(r Report) { progress = r }
 	report := f.wantMismatches(0, 4)
@@ -108,7 +108,7 @@ func TestATableWithEveryRowOnceIsOK(t *testing.T) {
 func TestMissingDoubledAndUnexpectedRowsAreFound(t *testing.T) {
 	f := newFixture(t, nil)
 	f.fill(10)
-	f.job.Dead = map[topic.Partition][]int64{{Topic: f.topic}: {2, 8}}
+	f.job.DeadLetterOffsets = map[topic.Partition][]int64{{Topic: f.topic}: {2, 8}}
 	// The number of rows is right, so only the checksum shows that something is wrong.
 	f.insert("events", "[0, 4, 5, 5, 6, 7, 8, 9]")
 	f.wantMismatches(0, 10, "missing events 1-4: 2", "doubled events 5-6: 1", "unexpected events 8-9: 1")
@@ -125,7 +125,7 @@ func TestAMismatchAcrossTwoBucketsIsListedOnce(t *testing.T) {
 func TestRowsAreUnexpectedWhereNoRecordGivesAny(t *testing.T) {
 	f := newFixture(t, nil)
 	f.fill(2)
-	f.job.Dead = map[topic.Partition][]int64{{Topic: f.topic}: {0, 1}}
+	f.job.DeadLetterOffsets = map[topic.Partition][]int64{{Topic: f.topic}: {0, 1}}
 	f.insert("events", "[1]")
 	f.wantMismatches(0, 2, "unexpected events 1-2: 1")
 }

@@ -28,11 +28,11 @@ func (a *auditor) readChunk(ctx context.Context, b *bucket, chunk kafka.Chunk) e
 			*b = bucket{partition: b.partition, index: index}
 		}
 		a.report.Records++
-		if _, dead := slices.BinarySearch(a.Dead[rec.Partition], rec.Offset); dead {
+		if _, dead := slices.BinarySearch(a.DeadLetterOffsets[rec.Partition], rec.Offset); dead {
 			a.report.DeadLetters++
 			continue
 		}
-		err := format.AsProven(a.decode(ctx, b, rec))
+		err := format.AsConfirmed(a.decode(ctx, b, rec))
 		if fault.KindOf(err) == fault.BadRecord {
 			b.undecodable = append(b.undecodable, rec.Offset)
 		} else if err != nil {

@@ -119,9 +119,9 @@ func (a *Account) Spare(n int64) {
 // minSpareToFree is the size up to which an account may keep its spare buffers, if nobody else needs the memory.
 const minSpareToFree = 32 << 20
 
-// Crowded reports whether the account should free spare buffers. That is so if others wait for memory,
+// ShouldFreeSpare reports whether the account should free spare buffers. That is so if others wait for memory,
 // or if the account is over its share and has more spare bytes than one batch gives back.
-func (a *Account) Crowded() bool {
+func (a *Account) ShouldFreeSpare() bool {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()

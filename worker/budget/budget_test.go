@@ -107,18 +107,18 @@ func TestSpareBytesAreRoomUntilOthersNeedThem(t *testing.T) {
 		a.Spare(2 * unit)
 		expect(t, "with spare bytes", next(), unit)
 		expect(t, "all that is held", b.Used(), b.Limit())
-		if a.Crowded() {
+		if a.ShouldFreeSpare() {
 			t.Error("an account that is alone must free what one batch gave back")
 		}
 		a.Spare(unit)
-		if !a.Crowded() {
+		if !a.ShouldFreeSpare() {
 			t.Error("an account may keep more than that, though it has no room")
 		}
 		a.Add(-unit)
 		other := b.Open()
 		other.Add(unit / 2)
 		waiting := fetch(t.Context(), other, unit)
-		if !a.Crowded() {
+		if !a.ShouldFreeSpare() {
 			t.Error("an account may keep spare bytes that another waits for")
 		}
 		a.Spare(-3 * unit)

@@ -12,13 +12,13 @@ import (
 // Allowance is a memory.Source that lets each job take a limited number of bytes from an account, without waiting.
 type Allowance struct {
 	Account *Account
-	// Most is the limit for one job.
-	Most int64
+	// MaxBytes is the limit for one job.
+	MaxBytes int64
 }
 
 // Take implements memory.Source.
 func (a Allowance) Take(taken, n int64) error {
-	if taken+n > a.Most || !a.Account.tryAdd(n) {
+	if taken+n > a.MaxBytes || !a.Account.tryAdd(n) {
 		return &memory.ShortError{Need: taken + n}
 	}
 	return nil
@@ -123,8 +123,8 @@ func (r *Reservation) Give(n int64) {
 	r.used -= n
 }
 
-// Most returns the bytes to which the reservation can grow.
-func (r *Reservation) Most() int64 { return r.maxBytes }
+// MaxBytes returns the bytes to which the reservation can grow.
+func (r *Reservation) MaxBytes() int64 { return r.maxBytes }
 
 // Used returns the bytes that have been taken.
 func (r *Reservation) Used() int64 {

@@ -18,7 +18,7 @@ func TestWorkStartsAgainWithMoreAndHoldsNothingMeanwhile(t *testing.T) {
 		other.Add(40 * mib)
 		var sizes []int64
 		done := start(func() (int64, error) {
-			r, err := a.Run(t.Context(), mib, b.Largest(), func(r *budget.Reservation) error {
+			r, err := a.Run(t.Context(), mib, b.MaxRecordMemory(), func(r *budget.Reservation) error {
 				sizes = append(sizes, r.Size()/mib)
 				return r.Take(0, 60*mib)
 			})
@@ -41,11 +41,11 @@ func TestWorkThatCanNeverFitNamesAMemoryThatHoldsIt(t *testing.T) {
 	_, size := budget.Split(128 * mib)
 	b := budget.New(size)
 	work := func(r *budget.Reservation) error { return r.Take(0, 100*mib) }
-	_, err := b.Open().Run(t.Context(), mib, b.Largest(), work)
+	_, err := b.Open().Run(t.Context(), mib, b.MaxRecordMemory(), work)
 	if _, ok := errors.AsType[*budget.TooLargeError](err); !ok || !strings.Contains(err.Error(), "at least 256MiB") {
 		t.Errorf("got %v", err)
 	}
-	if _, size = budget.Split(256 * mib); budget.New(size).Largest() < 100*mib {
+	if _, size = budget.Split(256 * mib); budget.New(size).MaxRecordMemory() < 100*mib {
 		t.Error("256MiB does not hold it")
 	}
 	expect(t, "used", b.Used(), 0)
@@ -53,7 +53,7 @@ func TestWorkThatCanNeverFitNamesAMemoryThatHoldsIt(t *testing.T) {
 
 func TestWorkUnderWayIsBoundedAlthoughItNeverWaits(t *testing.T) {
 	b := budget.New(64 * mib)
-	take := func(n int64) error { return budget.Allowance{Account: b.Open(), Most: 32 * mib}.Take(0, n) }
+	take := func(n int64) error { return budget.Allowance{Account: b.Open(), MaxBytes: 32 * mib}.Take(0, n) }
 	if _, short := errors.AsType[*memory.ShortError](take(33 * mib)); !short {
 		t.Error("one job passes its allowance")
 	}

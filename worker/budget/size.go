@@ -17,12 +17,12 @@ func Split(total int64) (heap, budget int64) {
 	return heap, (heap - outsideBudget) / 2
 }
 
-// Largest is the most that reading one record may hold. It borrows half of the room for garbage.
-func (b *Budget) Largest() int64 { return max(b.limit*3/2, minRecordLimit) }
+// MaxRecordMemory is the most that reading one record may hold. It borrows half of the room for garbage.
+func (b *Budget) MaxRecordMemory() int64 { return max(b.limit*3/2, minRecordLimit) }
 
-// LargestResend is the most that rebuilding one batch may hold. It is above the limit for a record, so
+// MaxResendMemory is the most that rebuilding one batch may hold. It is above the limit for a record, so
 // that a worker can send again whatever it has sent.
-func (b *Budget) LargestResend() int64 { return b.Largest() * 7 / 6 }
+func (b *Budget) MaxResendMemory() int64 { return b.MaxRecordMemory() * 7 / 6 }
 
 // totalFor returns the --memory with which one record may hold so many bytes, rounded up to 32 MiB.
 func totalFor(recordBytes int64) int64 {

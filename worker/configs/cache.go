@@ -13,7 +13,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/coordinator"
-	"millrace/worker/task"
+	"millrace/worker/metrics"
 )
 
 // Connector is one connector as this worker has parsed it. It is replaced and never modified, so a
@@ -25,7 +25,7 @@ type Connector struct {
 	Config *connectors.Config
 	Err    error
 	// Metrics stays the same when the config changes.
-	Metrics *task.Metrics
+	Metrics *metrics.Metrics
 }
 
 // Cache parses each connector's config once. It is safe for concurrent use.
@@ -56,7 +56,7 @@ func (c *Cache) Get(state *coordinator.State, name string) *Connector {
 	connector := c.byName[name]
 	switch {
 	case connector == nil:
-		connector = c.parse(stored, task.NewMetrics(c.log.With("connector", name)))
+		connector = c.parse(stored, metrics.New(c.log.With("connector", name)))
 	case !maps.Equal(connector.Stored, stored):
 		connector = c.parse(stored, connector.Metrics)
 	}
@@ -68,7 +68,7 @@ func (c *Cache) Get(state *coordinator.State, name string) *Connector {
 }
 
 // Metrics returns nil for a connector that is not in the cache.
-func (c *Cache) Metrics(name string) *task.Metrics {
+func (c *Cache) Metrics(name string) *metrics.Metrics {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if connector := c.byName[name]; connector != nil {
@@ -107,7 +107,7 @@ func (c *Cache) observe(state *coordinator.State) {
 	}
 }
 
-func (c *Cache) parse(stored map[string]string, metrics *task.Metrics) *Connector {
+func (c *Cache) parse(stored map[string]string, metrics *metrics.Metrics) *Connector {
 	config, problems := c.env.Parse(stored)
 	return &Connector{Stored: stored, Config: config, Err: problems.Err(), Metrics: metrics}
 }

@@ -63,7 +63,7 @@ func (f *fixture) decode(t *testing.T, rules Rules, values ...string) Segments {
 	}
 	rules.MaxBytes = 1 << 20
 	decoder := New(f.config, f.pool.Take())
-	decoder.Limit(budget.Allowance{Account: f.account, Most: 1 << 28}, nil)
+	decoder.Limit(budget.Allowance{Account: f.account, MaxBytes: 1 << 28}, nil)
 	chunk := kafka.Chunk{Partition: partition, Next: end, Records: slices.Values(records)}
 	segments := decoder.Decode(t.Context(), chunk, rules)
 	f.pool.Put(decoder.Buffer(), len(segments), false)

@@ -149,7 +149,7 @@ func (d *Decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, rules Ru
 		}
 		s.Err = err
 		end = rec.Offset
-		if _, unproven := errors.AsType[*format.UnprovenError](err); !unproven {
+		if _, unproven := errors.AsType[*format.UnconfirmedError](err); !unproven {
 			break
 		}
 	}

@@ -173,7 +173,7 @@ func (p *Pool) Trim(now time.Time, idle bool) time.Time {
 	for len(p.spare) > 0 {
 		oldest := p.spare[0]
 		expires := oldest.spareSince.Add(keepFor)
-		if !p.account.Crowded() && expires.After(now) {
+		if !p.account.ShouldFreeSpare() && expires.After(now) {
 			return expires
 		}
 		p.account.Spare(-oldest.charged)

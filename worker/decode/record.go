@@ -5,7 +5,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/format"
-	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/record"
 )
 
@@ -51,7 +51,7 @@ func (d *Decoder) addRecord(ctx context.Context, s *Segment, rec *record.Record,
 	attempt := 0
 	resets := rules.Resets
 	if rules.Replay != nil {
-		dead, ok := kafka.ParseDeadLetter(rec)
+		dead, ok := deadletter.Parse(rec)
 		if !ok || dead.Connector != d.config.Connector || rules.repeats[offset] {
 			return nil
 		}
@@ -78,7 +78,7 @@ func (d *Decoder) addRecord(ctx context.Context, s *Segment, rec *record.Record,
 		err = d.buffer.writer.AppendUnguarded(ctx, rec, offset)
 		if err != nil && rules.Replay != nil {
 			// A dead letter that does not fit the format is no sign that the format is wrong for its topic.
-			err = format.AsProven(err)
+			err = format.AsConfirmed(err)
 		}
 		if err == nil || !rules.Tolerant || fault.KindOf(err) != fault.BadRecord {
 			return err
@@ -87,7 +87,7 @@ func (d *Decoder) addRecord(ctx context.Context, s *Segment, rec *record.Record,
 	if err := d.buffer.reserveDeadLetter(rec.Size()); err != nil {
 		return err
 	}
-	failed := kafka.FailedRecord{
+	failed := deadletter.FailedRecord{
 		Record:    rec.Clone(),
 		Connector: d.config.Connector,
 		Task:      d.config.Task,
@@ -122,7 +122,7 @@ func (d *Decoder) decodeToScratch(ctx context.Context, rec *record.Record) error
 	}
 	writer := d.scratch.writer
 	writer.Limit(d.memory, 0)
-	err := format.AsProven(writer.Append(ctx, rec, 0))
+	err := format.AsConfirmed(writer.Append(ctx, rec, 0))
 	writer.Unlimit()
 	mayBeBroken := err != nil && fault.KindOf(err) != fault.BadRecord
 	// The budget does not count the scratch buffer between records, so only a small one is kept.

@@ -3,7 +3,7 @@ package decode
 import (
 	"context"
 
-	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/coordinator"
 	"millrace/worker/scan"
 )
@@ -40,7 +40,7 @@ func (c *RepeatCache) find(
 		return c.offsets, nil
 	}
 	offsets := map[int64]bool{}
-	err := scan.Letters(ctx, source, topic, connector, until, func(offset int64, _ kafka.DeadLetter, repeat bool) error {
+	err := scan.DeadLetters(ctx, source, topic, connector, until, func(offset int64, _ deadletter.Parsed, repeat bool) error {
 		if repeat {
 			offsets[offset] = true
 		}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"millrace/connectors/column"
-	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
 	"millrace/internal/dbname"
@@ -44,7 +44,7 @@ type Segment struct {
 
 // DeadLetter is a bad record that is to go to the dead-letter topic.
 type DeadLetter struct {
-	kafka.FailedRecord
+	deadletter.FailedRecord
 	// Offset is where it was read. In a replay that is in the dead-letter topic, and differs from Record.Offset.
 	Offset int64
 	// MarkedBad is set if the record had been marked bad before this decoding.

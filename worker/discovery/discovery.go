@@ -17,9 +17,9 @@ import (
 	"millrace/coordinator/assign"
 	"millrace/internal/topic"
 	"millrace/worker/configs"
+	"millrace/worker/metrics"
 	"millrace/worker/offsets"
 	"millrace/worker/overlap"
-	"millrace/worker/task"
 )
 
 // round is one run of discovery for one connector.
@@ -130,7 +130,7 @@ func (r round) updateLedger(ctx context.Context, active assign.Set) error {
 		return nil
 	})
 	if err == nil && added > 0 {
-		r.connector.Metrics.LogEvent(task.EventState, fmt.Sprintf("%d new partitions start %s", added, origin))
+		r.connector.Metrics.LogEvent(metrics.EventState, fmt.Sprintf("%d new partitions start %s", added, origin))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/kafka/produce"
 	"millrace/connectors/record"
 	"millrace/coordinator"
@@ -130,12 +131,12 @@ func (d *delivery) quarantine(ctx context.Context, bad ...badLine) error {
 		Offset:    rand.Int64N(1 << 52),
 		Millis:    time.Now().UnixMilli(),
 	}
-	deadLetters := make([]kafka.FailedRecord, len(bad))
+	deadLetters := make([]deadletter.FailedRecord, len(bad))
 	for i, line := range bad {
 		origin.Offset++
 		origin.Value = line.text
 		cause := fmt.Errorf("line %d of a request: %w", line.number, line.cause)
-		deadLetters[i] = kafka.FailedRecord{Record: origin, Connector: d.config.Name, Task: -1, Err: cause}
+		deadLetters[i] = deadletter.FailedRecord{Record: origin, Connector: d.config.Name, Task: -1, Err: cause}
 	}
 	ctx, cancel := kafka.WithTimeout(ctx, deadLetterTimeout)
 	defer cancel()

@@ -11,9 +11,9 @@ import (
 	"millrace/coordinator"
 	"millrace/worker/configs"
 	"millrace/worker/discovery"
+	"millrace/worker/metrics"
 	"millrace/worker/offsets"
 	"millrace/worker/overlap"
-	"millrace/worker/task"
 )
 
 const (
@@ -66,7 +66,7 @@ func (c *controller) wakeIfChanged(revision int64) {
 }
 
 func (c *controller) run(ctx context.Context) {
-	defer c.leader.setProblem(c.name, task.Problem{})
+	defer c.leader.setProblem(c.name, metrics.Problem{})
 	defer c.closeClient()
 	exists := func(state *coordinator.State) bool { return configs.Exists(state, c.name) }
 	lastChange := time.Now()
@@ -85,7 +85,7 @@ func (c *controller) run(ctx context.Context) {
 		}
 		maxWait, err := c.round(ctx, state, connector)
 		if ctx.Err() == nil {
-			problem := task.ProblemOf(err, connector.Config.Redact)
+			problem := metrics.ProblemOf(err, connector.Config.Redact)
 			c.leader.setProblem(c.name, problem)
 			connector.Metrics.LogProblem(problem)
 		}

@@ -16,8 +16,8 @@ import (
 	"millrace/internal/retry"
 	"millrace/worker/api"
 	"millrace/worker/configs"
+	"millrace/worker/metrics"
 	"millrace/worker/status"
-	"millrace/worker/task"
 )
 
 // retryDelay is the wait after a write to etcd has failed.
@@ -47,7 +47,7 @@ type Leader struct {
 
 	mu sync.Mutex
 	// problems holds, by connector, why its controller's last round failed.
-	problems map[string]task.Problem
+	problems map[string]metrics.Problem
 	// backlogs holds the lag of the connectors that are not loading.
 	backlogs map[string]int64
 }
@@ -56,7 +56,7 @@ type Leader struct {
 func New(o Options) *Leader {
 	return &Leader{
 		id: o.ID, cluster: o.Cluster, configs: o.Configs, viewer: o.Viewer, log: o.Log,
-		problems: map[string]task.Problem{},
+		problems: map[string]metrics.Problem{},
 	}
 }
 
@@ -113,13 +113,13 @@ func (l *Leader) snapshot(state *coordinator.State) assign.Snapshot {
 }
 
 // Problem returns why the leader's own work for a connector fails. It is empty on other workers.
-func (l *Leader) Problem(name string) task.Problem {
+func (l *Leader) Problem(name string) metrics.Problem {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.problems[name]
 }
 
-func (l *Leader) setProblem(name string, problem task.Problem) {
+func (l *Leader) setProblem(name string, problem metrics.Problem) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if problem.Text == "" {

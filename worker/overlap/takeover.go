@@ -144,7 +144,7 @@ func (d *Decision) copyOffsets(state *coordinator.State, feeds []WantedFeed) {
 	if d.update.Ledgers == nil {
 		d.update.Ledgers = map[string]func(*coordinator.Ledger){}
 	}
-	d.update.Relies = []string{d.config.StartConnector}
+	d.update.DependsOn = []string{d.config.StartConnector}
 	d.update.Ledgers[d.config.Name] = func(ledger *coordinator.Ledger) {
 		ledger.TrackGroupCommits(d.config.Kafka.Group)
 		missing := ledger.Lacks(inherited.Partitions())

@@ -54,7 +54,7 @@ func newFixtureOn(t *testing.T, db *chtest.DB) *fixture {
 	})
 	f.db.Exec("CREATE TABLE events (id UInt64) ENGINE Memory", "INSERT INTO events VALUES (1), (2), (3)")
 	f.setConnector(f.db.URL)
-	f.pipes = NewService(f, connectors.Environment{})
+	f.pipes = New(f, connectors.Environment{})
 	return f
 }
 

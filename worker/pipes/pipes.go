@@ -71,8 +71,8 @@ type cachedClient struct {
 	config *connectors.Config
 }
 
-// NewService returns the pipes of a worker's cluster. env parses configs and resolves secrets.
-func NewService(w Worker, env connectors.Environment) *Pipes {
+// New returns the pipes of a worker's cluster. env parses configs and resolves secrets.
+func New(w Worker, env connectors.Environment) *Pipes {
 	return &Pipes{
 		worker:  w,
 		env:     env,

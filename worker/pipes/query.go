@@ -16,7 +16,7 @@ import (
 func (ps *Pipes) newQuery(pipe coordinator.Pipe) (clickhouse.Query, *fieldError) {
 	q := clickhouse.Query{User: pipe.User, MaxTime: queryTimeout, MaxRows: maxRows}
 	var err error
-	if q.Password, err = ps.env.Secret(pipe.Password); err != nil {
+	if q.Password, err = ps.env.ResolveSecret(pipe.Password); err != nil {
 		return q, fieldErrorf("password", "%v", err)
 	}
 	if q.Statement, err = clickhouse.ParseStatement(pipe.SQL); err != nil {

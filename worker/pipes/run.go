@@ -99,7 +99,7 @@ func (call Call) toAPIError(config *connectors.Config, q clickhouse.Query, err e
 	if isQueryErr {
 		for _, p := range q.Statement.Parameters {
 			if p.Name == queryErr.Parameter {
-				return api.Errorf(api.Invalid, "%v", p.Misfit())
+				return api.Errorf(api.Invalid, "%v", p.TypeError())
 			}
 		}
 		publicCause = "ClickHouse says " + queryErr.Name

@@ -40,10 +40,10 @@ func (ps *Pipes) catchUp(ctx context.Context) { _, _ = ps.worker.State(ctx) }
 
 // Check says what Put would do, and changes nothing. config is the config that the pipe's connector
 // will have by then, or nil for the stored one.
-func (ps *Pipes) Check(ctx context.Context, d Definition, config map[string]string) (ConfigDiff, error) {
+func (ps *Pipes) Check(ctx context.Context, d Definition, config map[string]string) (api.ConfigDiff, error) {
 	state, err := ps.worker.State(ctx)
 	if !state.Known() {
-		return ConfigDiff{}, err
+		return api.ConfigDiff{}, err
 	}
 	storedConfig := state.Connectors[d.Connector].Config
 	if config == nil {
@@ -59,9 +59,9 @@ func (ps *Pipes) Check(ctx context.Context, d Definition, config map[string]stri
 	} else {
 		pipe, invalid = ps.validate(ctx, d, old, config)
 	}
-	diff := ConfigDiff{
+	diff := api.ConfigDiff{
 		Exists:   exists,
-		Changes:  DiffKeys(keysOf(old), keysOf(pipe), hidePassword),
+		Changes:  api.DiffKeys(keysOf(old), keysOf(pipe), hidePassword),
 		Problems: connectors.Problems{},
 	}
 	if invalid != nil {

@@ -106,7 +106,7 @@ func (ps *Pipes) explain(ctx context.Context, pipe coordinator.Pipe, config *con
 	}
 	usesExamples := len(texts) != len(pipe.Defaults)
 	blamesDefault := pipe.Defaults[queryErr.Parameter] != nil
-	if usesExamples && !blamesDefault && !queryErr.Certain() {
+	if usesExamples && !blamesDefault && !queryErr.FailsAlways() {
 		// The query may be right and an example wrong, as when a parameter must name a time zone.
 		return nil
 	}

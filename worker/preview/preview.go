@@ -13,6 +13,7 @@ import (
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
+	"millrace/connectors/live"
 	"millrace/connectors/mapping"
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
@@ -49,7 +50,7 @@ func Run(ctx context.Context, config *connectors.Config, limit int, m *budget.Re
 	if err != nil {
 		return Result{}, err
 	}
-	mapper, client, err := config.ReadOnly()
+	mapper, client, err := live.ReadOnly(config)
 	if err != nil {
 		return Result{}, err
 	}
@@ -81,7 +82,7 @@ func Run(ctx context.Context, config *connectors.Config, limit int, m *budget.Re
 }
 
 // stageBytes is the memory that the decoded rows may take, and the rows in the result again.
-func (p *previewer) stageBytes() int64 { return p.memory.Most() / 4 }
+func (p *previewer) stageBytes() int64 { return p.memory.MaxBytes() / 4 }
 
 func (p *previewer) addStats() {
 	stats := p.writer.TakeStats()

@@ -41,7 +41,7 @@ func sample(ctx context.Context, config *connectors.Config, limit int, m *budget
 	slices.SortStableFunc(partitions, func(a, b topic.Partition) int { return cmp.Compare(a.Number, b.Number) })
 	s := sampler{
 		quotas:   spread(limit, partitions, func(p topic.Partition) int64 { return ends[p] - starts[p] }),
-		maxBytes: min(maxSampleBytes, int(m.Most()/8)),
+		maxBytes: min(maxSampleBytes, int(m.MaxBytes()/8)),
 		meter:    memory.NewMeter(m, 0),
 		newest:   map[topic.Partition][]record.Record{},
 	}

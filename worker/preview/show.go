@@ -23,7 +23,7 @@ func (p *previewer) showRows(ctx context.Context, table clickhouse.TableState, r
 	wanted := min(rows.Len(), maxRows)
 	count := min(wanted, int(p.stageBytes()-p.shownBytes)/rowBytes)
 	// One row may use all the memory that is left, so that a table of large rows still shows something.
-	if count == 0 && int64(rowBytes) <= p.memory.Most()-p.memory.Used() {
+	if count == 0 && int64(rowBytes) <= p.memory.MaxBytes()-p.memory.Used() {
 		count = 1
 	}
 	p.result.Omitted += wanted - count

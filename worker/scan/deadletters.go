@@ -6,6 +6,7 @@ import (
 	"unique"
 
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/internal/topic"
 )
 
@@ -25,7 +26,7 @@ type deadLetterID struct {
 // topic. Dead letters are written at least once, so repeat says whether this is a copy of an earlier one.
 // The dead letter is valid only during the call.
 func DeadLetters(ctx context.Context, source Source, topicName, connector string, until int64,
-	visit func(offset int64, deadLetter kafka.DeadLetter, repeat bool) error,
+	visit func(offset int64, deadLetter deadletter.Parsed, repeat bool) error,
 ) error {
 	p := topic.Partition{Topic: topicName}
 	starts, err := source.Offsets(ctx, []topic.Partition{p}, kafka.Earliest)
@@ -37,7 +38,7 @@ func DeadLetters(ctx context.Context, source Source, topicName, connector string
 	whole := FetchRange{Partition: p, From: topic.Position{Offset: starts[p], Epoch: topic.NoEpoch}, To: until}
 	return Ranges(ctx, source, []FetchRange{whole}, func(chunk kafka.Chunk) error {
 		for rec := range chunk.Records {
-			deadLetter, ok := kafka.ParseDeadLetter(rec)
+			deadLetter, ok := deadletter.Parse(rec)
 			if !ok || deadLetter.Connector != connector {
 				continue
 			}

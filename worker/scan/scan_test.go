@@ -12,6 +12,7 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/record"
 	"millrace/internal/topic"
 	"millrace/worker/scan"
@@ -119,7 +120,7 @@ func TestRanges(t *testing.T) {
 
 func TestDeadLettersMarksRepeats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		deadLetters := []kafka.FailedRecord{
+		deadLetters := []deadletter.FailedRecord{
 			{Connector: "c"},
 			{Connector: "c"},
 			{Connector: "another", Resets: 1},
@@ -136,7 +137,7 @@ func TestDeadLettersMarksRepeats(t *testing.T) {
 		all := chunk(0, 9)
 		all.Records = slices.Values(append(records, &record.Record{Offset: 8}))
 		var firsts, repeats []int64
-		visit := func(offset int64, _ kafka.DeadLetter, repeat bool) error {
+		visit := func(offset int64, _ deadletter.Parsed, repeat bool) error {
 			if repeat {
 				repeats = append(repeats, offset)
 			} else {

@@ -10,6 +10,7 @@ import (
 	"millrace/coordinator/assign"
 	"millrace/internal/topic"
 	"millrace/worker/api"
+	"millrace/worker/metrics"
 	"millrace/worker/task"
 )
 
@@ -134,7 +135,7 @@ func (v View) Log(name string) api.ConnectorLog {
 	return log
 }
 
-func addProblem(info *api.StateInfo, problem task.Problem) {
+func addProblem(info *api.StateInfo, problem metrics.Problem) {
 	if problem.Failed {
 		info.State = api.Failed
 	}

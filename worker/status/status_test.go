@@ -6,12 +6,13 @@ import (
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
 	"millrace/worker/api"
+	"millrace/worker/metrics"
 	"millrace/worker/task"
 )
 
 func TestSummaryOfAFailedTaskTakesTheLagFromTheLeader(t *testing.T) {
 	partitions := assign.Set{{Topic: "t"}}
-	failed := task.Report{Problem: task.Problem{Text: "bad record", Failed: true}}
+	failed := task.Report{Problem: metrics.Problem{Text: "bad record", Failed: true}}
 	report := api.ConnectorReport{Tasks: []task.Report{failed}, Backlog: new(int64(9))}
 	view := View{
 		State: &coordinator.State{

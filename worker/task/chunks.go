@@ -86,7 +86,7 @@ func (t *Task) decodeConfig(config *connectors.Config, sink Sink) decode.Config 
 // replay ends at until. The caller holds the lock.
 func (t *Task) decodeRules(p *partition, from, until int64) decode.Rules {
 	bad := p.checkpoint.Bad
-	rules := decode.Rules{Tolerant: t.Config.Tolerant, Resets: t.assignment.Ledger.Resets, BadOffsets: bad}
+	rules := decode.Rules{Tolerant: t.Config.DeadLetterBadRecords, Resets: t.assignment.Ledger.Resets, BadOffsets: bad}
 	if t.isReplay(p.id) {
 		rules.Tolerant = true
 		rules.Replay = &decode.Replay{Until: until, Ledger: t.assignment.Ledger}

@@ -36,12 +36,12 @@ func newConsumer(t *Task) *consumer {
 
 // FetchMemory implements kafka.Bounded.
 func (c *consumer) FetchMemory() memory.Source {
-	return budget.Allowance{Account: c.task.account, Most: c.task.Budget.Limit() / 2}
+	return budget.Allowance{Account: c.task.account, MaxBytes: c.task.Budget.Limit() / 2}
 }
 
 // decodeMemory is what decoding one fetch may take: about one batch.
 func (c *consumer) decodeMemory() budget.Allowance {
-	return budget.Allowance{Account: c.task.account, Most: c.task.Budget.Limit() / 4}
+	return budget.Allowance{Account: c.task.account, MaxBytes: c.task.Budget.Limit() / 4}
 }
 
 // Reserve holds fetching back while the queues are full, or the budget is used up.
@@ -58,7 +58,7 @@ func (c *consumer) Reserve(ctx context.Context, minBytes, want int64) (int64, er
 		_ = retry.SleepOrWake(ctx, time.Second, drained)
 	}
 	// The rows of one fetch must fit into the memory that decoding may take.
-	fitting := c.decodeMemory().Most / 2 / max(c.expansion.Load(), 1)
+	fitting := c.decodeMemory().MaxBytes / 2 / max(c.expansion.Load(), 1)
 	want = min(want, max(fitting, minBytes, minFetchBytes))
 	return t.account.Reserve(ctx, minBytes, want, t.wake.send)
 }

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"millrace/connectors/fault"
-	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/worker/decode"
 )
 
@@ -63,7 +63,7 @@ func (d *deadLetterProducer) produceForBatch(ctx context.Context, b *batch, segm
 }
 
 func (d *deadLetterProducer) produce(ctx context.Context, segments decode.Segments) error {
-	var records []kafka.FailedRecord
+	var records []deadletter.FailedRecord
 	for _, s := range segments {
 		for _, dead := range s.DeadLetters {
 			records = append(records, dead.FailedRecord)

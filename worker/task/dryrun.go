@@ -30,7 +30,7 @@ func (a *blockAttempt) dryRunBlock(ctx context.Context) error {
 func (a *blockAttempt) findRejected(
 	ctx context.Context, rows decode.RowSet, body column.Body,
 ) ([]rejectedRecord, error) {
-	s := bisection{attempt: a, stopAtFirst: !a.task.Config.Tolerant}
+	s := bisection{attempt: a, stopAtFirst: !a.task.Config.DeadLetterBadRecords}
 	err := s.search(ctx, rows, body)
 	return s.rejected, err
 }

@@ -173,7 +173,7 @@ func (j *journalWriter) write(ctx context.Context, w *pendingWrite) (err error) 
 func (j *journalWriter) adopt(journal coordinator.Journal) {
 	t := j.task
 	if _, ok := journal.Configs[t.generation]; !ok {
-		configs := map[string]map[string]string{t.generation: t.Config.Frozen()}
+		configs := map[string]map[string]string{t.generation: t.Config.RowKeys()}
 		maps.Copy(configs, journal.Configs)
 		journal.Configs = configs
 	}

@@ -35,7 +35,7 @@ func (c *consumer) handleOutOfMemory(ctx context.Context, p *partition, cause *d
 			consumer:  c,
 			partition: p,
 			tag:       p.tag,
-			offsets:   scan.Range{Partition: p.id, From: p.next, To: p.until},
+			offsets:   scan.FetchRange{Partition: p.id, From: p.next, To: p.until},
 		}
 		t.goroutines.Go(func() { read.run(ctx) })
 	}
@@ -46,7 +46,7 @@ type largeRead struct {
 	consumer  *consumer
 	partition *partition
 	tag       uint64
-	offsets   scan.Range
+	offsets   scan.FetchRange
 
 	// segments are the result of the last try, and fetchMemory is what fetching them took.
 	segments    decode.Segments
@@ -64,7 +64,7 @@ func (r *largeRead) run(ctx context.Context) {
 		return
 	}
 	try := func(m *budget.Reservation) error { return r.tryWithin(ctx, m) }
-	reservation, err := t.account.Run(ctx, max(memoryHint, t.Budget.Limit()/16), t.Budget.Largest(), try)
+	reservation, err := t.account.Run(ctx, max(memoryHint, t.Budget.Limit()/16), t.Budget.MaxRecordMemory(), try)
 	if err == nil {
 		memoryHint = reservation.Size()
 		if len(r.segments) > 0 {
@@ -125,7 +125,7 @@ func (r *largeRead) tryWithin(ctx context.Context, m *budget.Reservation) error 
 		return nil
 	}
 	source := m.BoundToOneBatch(t.Source)
-	err := scan.Ranges(ctx, source, []scan.Range{r.offsets}, func(chunk kafka.Chunk) error {
+	err := scan.Ranges(ctx, source, []scan.FetchRange{r.offsets}, func(chunk kafka.Chunk) error {
 		chunk.Tag = r.tag
 		r.fetchMemory = m.Used()
 		rules, _, ok := r.consumer.admit(chunk)
@@ -162,7 +162,7 @@ func (r *largeRead) describeTooLarge(tooLarge *budget.TooLargeError) error {
 			id, r.offsets.From.Offset, tooLarge)
 	}
 	memoryToSkip := r.fetchMemory + int64(decode.DeadLetterMemory(record.Size))
-	if memoryToSkip > r.consumer.task.Budget.Largest()*15/16 {
+	if memoryToSkip > r.consumer.task.Budget.MaxRecordMemory()*15/16 {
 		return fault.Setupf("%s offset %d: the message has %d bytes, and loading it or making it a dead letter %w. "+
 			"The partition waits here: raise --memory", id, record.Offset, record.Size, tooLarge)
 	}

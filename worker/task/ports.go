@@ -7,6 +7,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/kafka/produce"
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
@@ -21,8 +22,8 @@ import (
 // Source is Kafka; KafkaSource returns one.
 type Source interface {
 	scan.Source
-	PrepareDeadLetters(ctx context.Context, topic string) (kafka.Retention, error)
-	SendDeadLetters(ctx context.Context, topic string, records []kafka.FailedRecord) error
+	PrepareDeadLetters(ctx context.Context, topic string) (deadletter.Retention, error)
+	SendDeadLetters(ctx context.Context, topic string, records []deadletter.FailedRecord) error
 	Group(ctx context.Context, partitions []topic.Partition) (kafka.Group, error)
 	Commits(ctx context.Context, partitions []topic.Partition) (map[topic.Partition]kafka.Commit, error)
 	CommitOffsets(ctx context.Context, offsets map[topic.Partition]int64, metadata kafka.CommitMetadata) error

@@ -23,7 +23,7 @@ func (r *resendAttempt) rebuild(ctx context.Context) (decode.Segments, *budget.R
 	// Buffers grow by copying, and encoding takes some more.
 	estimate := 2*b.Bytes + scan.Memory
 	var segments decode.Segments
-	memory, err := t.account.Run(ctx, estimate, t.Budget.LargestResend(), func(m *budget.Reservation) (err error) {
+	memory, err := t.account.Run(ctx, estimate, t.Budget.MaxResendMemory(), func(m *budget.Reservation) (err error) {
 		segments, err = r.rebuildWithin(ctx, m)
 		return err
 	})
@@ -91,11 +91,11 @@ func (r *resendAttempt) decodeRules(chunk kafka.Chunk) decode.Rules {
 	return rules
 }
 
-func toScan(ranges coordinator.Ranges) (scans []scan.Range) {
+func toScan(ranges coordinator.Ranges) (scans []scan.FetchRange) {
 	for _, r := range ranges {
 		// The start needs no epoch, since isReplaced checks that of each chunk.
 		from := topic.Position{Offset: r.From, TopicID: r.TopicID, Epoch: topic.NoEpoch}
-		scans = append(scans, scan.Range{Partition: r.Partition, From: from, To: r.To})
+		scans = append(scans, scan.FetchRange{Partition: r.Partition, From: from, To: r.To})
 	}
 	return scans
 }

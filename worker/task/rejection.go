@@ -95,7 +95,7 @@ func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
 	stopAt := map[topic.Partition]int64{}
 	for _, r := range rejected {
 		p := t.byID[r.partition]
-		if !r.partlyWritten && (t.Config.Tolerant || t.isReplay(p.id)) {
+		if !r.partlyWritten && (t.Config.DeadLetterBadRecords || t.isReplay(p.id)) {
 			p.markBad(r.offset, r.cause)
 			continue
 		}

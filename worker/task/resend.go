@@ -25,7 +25,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	r := &resendAttempt{task: t, batch: b, config: t.Config, sink: t.sink}
 	if b.Generation != t.generation {
 		var err error
-		if r.config, err = t.Config.Thaw(frozen); err != nil {
+		if r.config, err = t.Config.WithRowKeys(frozen); err != nil {
 			return fmt.Errorf("batch %s was cut under an earlier config: %w", b.ID, err)
 		}
 		r.sink = t.OpenSink(r.config)

@@ -85,7 +85,7 @@ func (f *firstAttempt) prepare(ctx context.Context) ([]*blockAttempt, error) {
 		}
 	}
 	// Marking a record bad is permanent, so first check that the dead-letter topic exists.
-	if f.segments.HasDeadLetters() || t.Config.Tolerant && !t.deadLetters.topicReady.Load() {
+	if f.segments.HasDeadLetters() || t.Config.DeadLetterBadRecords && !t.deadLetters.topicReady.Load() {
 		if err := t.deadLetters.prepareTopic(ctx); err != nil {
 			return nil, f.isolate(err, t.Config.DeadLetterTopic, (*decode.Segment).HasDeadLetters)
 		}

@@ -115,7 +115,7 @@ func New(o Options, first Assignment) *Task {
 	t := &Task{
 		Options:    o,
 		runID:      rand.Text()[:runIDLength],
-		generation: generationOf(o.Config.Frozen()),
+		generation: generationOf(o.Config.RowKeys()),
 		wake:       newSignal(),
 		repeats:    decode.NewRepeatCache(),
 		assignment: first,

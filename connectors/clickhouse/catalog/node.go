@@ -137,7 +137,7 @@ func (n *Node) ViewTarget() dbname.Table {
 
 // AlterSQL returns the start of an ALTER statement for the table. For a shard's table it covers the whole cluster.
 func (n *Node) AlterSQL() string {
-	sql := "ALTER TABLE " + sqltext.TableSQL(n.Name)
+	sql := "ALTER TABLE " + sqltext.TableName(n.Name)
 	if n.Cluster != "" {
 		sql += " ON CLUSTER " + sqltext.Identifier(n.Cluster)
 	}

@@ -96,6 +96,6 @@ func DiagnosticSQL(
 		"By themselves they do not decide: they may be from an earlier load,\n" +
 		"-- a view's table may differ, and rows that landed may be merged, detached or on another replica.\n" +
 		fmt.Sprintf("SELECT %s, count(), min(%s), max(%[2]s) FROM %s WHERE %s GROUP BY %[1]s ORDER BY %[1]s",
-			topicAndPartition, sqltext.Identifier(origin.Offset), sqltext.TableSQL(name), offsets.Where(*origin, ranges))
+			topicAndPartition, sqltext.Identifier(origin.Offset), sqltext.TableName(name), offsets.Where(*origin, ranges))
 	return []string{attempts, parts, rows}
 }

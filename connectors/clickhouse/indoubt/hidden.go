@@ -30,7 +30,7 @@ func (s Search) hidesRows(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	sql := fmt.Sprintf("SELECT [toString(_part), toString(count())] FROM %s WHERE _part NOT IN (%s) GROUP BY _part",
-		sqltext.TableSQL(s.State.Table.Name), s.olderPartsSQL())
+		sqltext.TableName(s.State.Table.Name), s.olderPartsSQL())
 	counts, err := s.State.Server.QueryUserTable(ctx, sql)
 	if err := cmp.Or(err, transport.CheckWidth(counts, 2)); err != nil {
 		return false, err

@@ -78,7 +78,7 @@ func (s Search) hashStoredRows(ctx context.Context) ([]rowHash, error) {
 	// Besides the block's own rows, the table may have those of records that Kafka has since compacted away.
 	limit := 2*s.Body.Rows + 100_000
 	sql := s.hashesSQL(fmt.Sprintf("%s WHERE %s AND _part NOT IN (%s) LIMIT %d",
-		sqltext.TableSQL(s.State.Table.Name), offsets.Where(s.Origin, s.Ranges), s.olderPartsSQL(), limit))
+		sqltext.TableName(s.State.Table.Name), offsets.Where(s.Origin, s.Ranges), s.olderPartsSQL(), limit))
 	var rows [][]string
 	var err error
 	if s.ProveAbsence {

@@ -77,7 +77,7 @@ func (l *lineage) traceColumn(n *catalog.Node, name string) {
 	}
 	l.inputs = append(l.inputs, c.String())
 
-	modifyColumn := "run ALTER TABLE " + sqltext.TableSQL(n.Name) + " MODIFY COLUMN " + sqltext.Identifier(name)
+	modifyColumn := "run ALTER TABLE " + sqltext.TableName(n.Name) + " MODIFY COLUMN " + sqltext.Identifier(name)
 	advice := "give that column a value from the message"
 	switch {
 	case n.Parent != nil && !c.IsDerived() && n.Parent.PassesOn(name):

@@ -68,7 +68,7 @@ func runPreflight(g *catalog.Graph, severalAddresses bool) *preflightResult {
 		switch {
 		case n.Definition == nil:
 			p.problems.addf("%s, which %s feeds, is missing or hidden from this user; "+
-				"create it, or GRANT SHOW TABLES ON %s", n, n.Parent.Name, sqltext.TableSQL(n.Name))
+				"create it, or GRANT SHOW TABLES ON %s", n, n.Parent.Name, sqltext.TableName(n.Name))
 		case n.StoresRows():
 			table, err := g.Snapshot.StorageState(n)
 			if err != nil {

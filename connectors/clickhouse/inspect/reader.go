@@ -246,7 +246,7 @@ func (r *tableReader) handleReadError(ctx context.Context, server *Server, err e
 // explainMissing distinguishes a table that does not exist from one that is hidden or is still loading.
 func explainMissing(ctx context.Context, server *Server, name dbname.Table) error {
 	if name.Database != "" && name.Name != "" {
-		exists, err := server.QueryValue(ctx, "EXISTS TABLE "+sqltext.TableSQL(name), nil)
+		exists, err := server.QueryValue(ctx, "EXISTS TABLE "+sqltext.TableName(name), nil)
 		if err != nil {
 			return err
 		}

@@ -48,7 +48,7 @@ func (s TableState) SortColumns() (columns []string) {
 		return nil
 	}
 	key := root.SortingKey
-	if len(key) == 1 && key[0].Kind == sqltext.TermGroup {
+	if len(key) == 1 && key[0].Kind == sqltext.Group {
 		key = key[0].Inside
 	}
 	for _, e := range key.Split() {

@@ -77,7 +77,7 @@ func (s TableState) checkGrants(ctx context.Context) error {
 		c := s.Table.Columns[0]
 		const insert = "EXPLAIN PIPELINE INSERT INTO %s (%s) SELECT defaultValueOfTypeName(%s)"
 		statements = append(statements,
-			fmt.Sprintf(insert, sqltext.TableSQL(s.Table.Name), sqltext.Identifier(c.Name), sqltext.Literal(c.Type)))
+			fmt.Sprintf(insert, sqltext.TableName(s.Table.Name), sqltext.Identifier(c.Name), sqltext.Literal(c.Type)))
 	}
 	for _, n := range s.Graph.Nodes {
 		// A view without a definer runs as the user who inserts.

@@ -43,7 +43,7 @@ func readsQualified(sql sqltext.Expr, tables []string, name string) (found bool)
 func readsColumn(sql sqltext.Expr, name string) (found bool) {
 	sql.Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			isKeyword := t.Kind == sqltext.TermWord && t.Text == strings.ToUpper(t.Text) || t.Is("true", "false")
+			isKeyword := t.Kind == sqltext.Word && t.Text == strings.ToUpper(t.Text) || t.Is("true", "false")
 			found = found || t.IsName() && t.Text == name && !isKeyword && !e.At(i+1).Is(".", "-")
 		}
 	})

@@ -61,7 +61,7 @@ func CountBuckets(ctx context.Context, in *inspect.Inspector, s Selection, size 
 		return nil, err
 	}
 	sql := fmt.Sprintf(countSQL,
-		offsetSQL(s.Origin), hashFactor, partitionSQL(s.Origin), size, sqltext.TableSQL(s.Table), Where(s.Origin, s.Ranges))
+		offsetSQL(s.Origin), hashFactor, partitionSQL(s.Origin), size, sqltext.TableName(s.Table), Where(s.Origin, s.Ranges))
 	var rows [][]string
 	err = in.Failover(ctx, func(server *inspect.Server) (err error) {
 		timeout := countLagTimeout / time.Duration(len(in.Servers()))

@@ -76,7 +76,7 @@ func checkKafkaEnginesAt(ctx context.Context, e *transport.Endpoint, targets map
 				return fault.Setupf("%w: the Kafka engine table %s loads topic %s into %s too, so rows would come twice. "+
 					"Run DETACH TABLE %s PERMANENTLY SYNC; loading then goes on by itself. "+
 					"To start where that table ended, first set kafka.group to its group",
-					ErrKafkaEngineRunning, kafkaTable, name, common, sqltext.TableSQL(kafkaTable))
+					ErrKafkaEngineRunning, kafkaTable, name, common, sqltext.TableName(kafkaTable))
 			}
 		}
 	}

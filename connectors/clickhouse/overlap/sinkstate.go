@@ -21,7 +21,7 @@ type SinkRange struct {
 // SinkState reads the official sink's KeeperMap table, and returns the ranges by their keys. If the table does not
 // exist, the result is empty.
 func SinkState(ctx context.Context, client *transport.Client, table dbname.Table) (map[string]SinkRange, error) {
-	sql := "SELECT [key, toString(minOffset), toString(maxOffset), state] FROM " + sqltext.TableSQL(table)
+	sql := "SELECT [key, toString(minOffset), toString(maxOffset), state] FROM " + sqltext.TableName(table)
 	var rows [][]string
 	err := client.Failover(ctx, func(e *transport.Endpoint) (err error) {
 		rows, err = e.Query(ctx, sql)

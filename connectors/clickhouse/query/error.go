@@ -54,8 +54,8 @@ func (e *Error) TooLarge() bool { return e.cause.HasCode(396) } // TOO_MANY_ROWS
 // Busy reports whether the server is running too many queries.
 func (e *Error) Busy() bool { return e.cause.HasCode(transport.CodeTooManyQueries) }
 
-// Certain reports whether the query would fail whatever the values of its parameters are.
-func (e *Error) Certain() bool {
+// FailsAlways reports whether the query would fail whatever the values of its parameters are.
+func (e *Error) FailsAlways() bool {
 	return e.cause.IsBeforeExecution() || e.cause.HasCode(
 		transport.CodeSyntax,
 		46, 47, // UNKNOWN_FUNCTION, UNKNOWN_IDENTIFIER

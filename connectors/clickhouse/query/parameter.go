@@ -102,7 +102,7 @@ func (p *Parameter) unwrapType() string {
 	}
 }
 
-// Misfit returns the error for a value that is not of the parameter's type.
-func (p Parameter) Misfit() error {
+// TypeError returns the error for a value that is not of the parameter's type.
+func (p Parameter) TypeError() error {
 	return fmt.Errorf("the parameter %q must be a value of type %s, such as %s", p.Name, p.Type, p.Example)
 }

@@ -21,7 +21,7 @@ func selectText(
 	t.Helper()
 	q.Format, q.MaxRows, q.Values = "TabSeparatedRaw", 100, map[string]clickhouse.Value{}
 	if q.MaxTime == 0 {
-		q.MaxTime = testbed.Patience
+		q.MaxTime = testbed.Timeout
 	}
 	q.Statement, err = clickhouse.ParseStatement(sql)
 	testbed.Must(t, err)
@@ -168,7 +168,7 @@ func TestAResultIsWholeOrAnError(t *testing.T) {
 		t.Error(e)
 	}
 	e = refusal(clickhouse.Query{User: "fixed", Password: "secret"}, "SELECT 1")
-	if !e.Certain() || !strings.Contains(e.Error(), "readonly = 2") {
+	if !e.FailsAlways() || !strings.Contains(e.Error(), "readonly = 2") {
 		t.Error(e)
 	}
 	lax.MaxTime = 200 * time.Millisecond

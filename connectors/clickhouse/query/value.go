@@ -32,7 +32,7 @@ func (p Parameter) Value(text *string) (Value, error) {
 		escaped = escape(escaped)
 	}
 	if !ok {
-		return Value{}, p.Misfit()
+		return Value{}, p.TypeError()
 	}
 	return Value{escaped}, nil
 }

@@ -58,7 +58,7 @@ func Parse(sql string) *Definition {
 		d.To = &dbname.Table{Database: e.At(1).Text, Name: e.At(3).Text}
 	}
 	var elements []sqltext.Expr
-	if list := slices.IndexFunc(e, func(t sqltext.Term) bool { return t.Kind == sqltext.TermGroup }); list >= 0 {
+	if list := slices.IndexFunc(e, func(t sqltext.Term) bool { return t.Kind == sqltext.Group }); list >= 0 {
 		elements = e[list].Inside.Split()
 		e = e[list+1:]
 	}
@@ -93,7 +93,7 @@ func indexOf(e sqltext.Expr, keywordOrSign string) int {
 
 // withoutComment removes the COMMENT clause that may follow a view's query.
 func withoutComment(e sqltext.Expr) sqltext.Expr {
-	if n := len(e); e.At(n-2).Is("COMMENT") && e.At(n-1).Kind == sqltext.TermString {
+	if n := len(e); e.At(n-2).Is("COMMENT") && e.At(n-1).Kind == sqltext.String {
 		return e[:n-2]
 	}
 	return e
@@ -109,7 +109,7 @@ func (d *Definition) addElement(e sqltext.Expr) {
 	if e.At(0).Is("CONSTRAINT") && e.At(2).Is("CHECK") {
 		d.Constraints = append(d.Constraints, Check{Name: e[1].Text, Condition: e[3:]})
 	}
-	if e.At(0).Kind != sqltext.TermQuotedName {
+	if e.At(0).Kind != sqltext.QuotedName {
 		return
 	}
 	clauses := e[1:].Clauses("DEFAULT", "EPHEMERAL", "MATERIALIZED", "ALIAS",

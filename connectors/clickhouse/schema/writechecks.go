@@ -79,7 +79,7 @@ func (d *Definition) addRule(name, template string, args ...any) {
 // addEngineRule adds the rule for a column that the engine reads as a sign or as a deletion mark.
 func (d *Definition) addEngineRule(engine string) {
 	// The string arguments are a Replicated table's path and replica. The others name columns.
-	isString := func(e sqltext.Expr) bool { return e.At(0).Kind == sqltext.TermString }
+	isString := func(e sqltext.Expr) bool { return e.At(0).Kind == sqltext.String }
 	columns := slices.DeleteFunc(slices.Clone(d.EngineArgs), isString)
 	switch {
 	case strings.HasSuffix(engine, "CollapsingMergeTree") && len(columns) == 1:
@@ -114,7 +114,7 @@ func (d *Definition) addParsingCalls(e sqltext.Expr) {
 	}
 	for i, t := range e {
 		function := e.At(i - 1)
-		if t.Kind != sqltext.TermGroup || function.IsCall() && conditionalFunction.MatchString(function.Text) {
+		if t.Kind != sqltext.Group || function.IsCall() && conditionalFunction.MatchString(function.Text) {
 			continue
 		}
 		if function.IsCall() && parsingFunction.MatchString(function.Text) && d.readsTextColumn(t.Inside) {

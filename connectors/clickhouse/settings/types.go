@@ -47,7 +47,7 @@ func (r *Release) AllowTypes(params url.Values, columns []schema.Column) {
 			for i, t := range e {
 				if t.Is("Nullable") && e.At(i+1).Inside.At(0).Is("Tuple", "Point") {
 					allow(nullableTuple)
-				} else if t.Kind == sqltext.TermWord {
+				} else if t.Kind == sqltext.Word {
 					allow(t.Text)
 				}
 			}

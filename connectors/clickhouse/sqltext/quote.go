@@ -15,8 +15,8 @@ func Literal(text string) string { return quote(text, "'") }
 // Literals quotes each string, and puts commas between them.
 func Literals(texts []string) string { return Join(texts, Literal) }
 
-// TableSQL quotes a table's name together with its database.
-func TableSQL(table dbname.Table) string {
+// TableName quotes a table's name together with its database.
+func TableName(table dbname.Table) string {
 	return Identifier(table.Database) + "." + Identifier(table.Name)
 }
 

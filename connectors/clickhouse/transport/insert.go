@@ -74,7 +74,7 @@ func (e *Endpoint) Insert(ctx context.Context, in Insert) (sent bool, err error)
 }
 
 func insertStatement(table dbname.Table, body column.Body) string {
-	statement := "INSERT INTO " + sqltext.TableSQL(table)
+	statement := "INSERT INTO " + sqltext.TableName(table)
 	if len(body.Columns) > 0 {
 		statement += " (" + sqltext.Join(body.Columns, func(d column.Def) string { return sqltext.Identifier(d.Name) }) + ")"
 	}

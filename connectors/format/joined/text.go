@@ -61,7 +61,7 @@ func frameTabs(f *Framer, message string) error {
 		name, field, _ = strings.Cut(field, "=")
 		index = slices.IndexFunc(f.table.Columns, func(d column.Def) bool { return d.Name == name })
 	}
-	if index >= 0 && index < len(f.table.Columns) && f.schema.Timed(index) && cutOffTime.MatchString(field) {
+	if index >= 0 && index < len(f.table.Columns) && f.schema.UsesLayout(index) && cutOffTime.MatchString(field) {
 		return fault.Badf("it ends in %q, which is only the start of a time", field)
 	}
 	return frameLines(f, message)

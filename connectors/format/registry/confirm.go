@@ -44,7 +44,7 @@ func (c *confirmer) classifySlow(rec *record.Record, err error) error {
 	case !confirmed:
 		return fault.Skippablef("%s offset %d: %w, and neither does this one: %v. "+
 			"Correct format, format.framing or format.schema; if they are right, skip the record",
-			rec.Partition, rec.Offset, &format.UnprovenError{Bad: err}, err)
+			rec.Partition, rec.Offset, &format.UnconfirmedError{Bad: err}, err)
 	}
 	return err
 }

@@ -40,7 +40,7 @@ func TestAThrottledFetchHoldsUpNoCommit(t *testing.T) {
 	kafkatest.ExpectFault(t, client.Throttled(), fault.Transient, "throttling", fake.Addrs[0], "fetches", "600000 ms",
 		`"loader"`)
 
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	testbed.Must(t, client.CommitOffsets(ctx, map[topic.Partition]int64{p: 0}, kafka.CommitMetadata{}))
 	testbed.Eventually(t, "no memory is held", func() bool { return consumer.Held.Load() == 0 })

@@ -220,8 +220,8 @@ func TestADatePatternMayHaveABareT(t *testing.T) {
 
 func TestAPendingBatchKeepsItsTransforms(t *testing.T) {
 	flatten := official("transforms", "a", "transforms.a.type", smt+"Flatten$Value", "password", "marker")
-	frozen := mt.Parse(t, mt.Worker, flatten).Frozen()
-	thawed, err := mt.Parse(t, mt.Worker, official("hostname", "moved", "topic2TableMap", "a=b")).Thaw(frozen)
+	frozen := mt.Parse(t, mt.Worker, flatten).RowKeys()
+	thawed, err := mt.Parse(t, mt.Worker, official("hostname", "moved", "topic2TableMap", "a=b")).WithRowKeys(frozen)
 	if err != nil {
 		t.Fatal(err)
 	}

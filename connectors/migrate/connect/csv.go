@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/format/formats"
 	"millrace/connectors/format/joined"
-	"millrace/connectors/mapping"
 	"millrace/connectors/migrate/translate"
 )
 
@@ -45,7 +45,7 @@ func (t *sinkTranslator) preferOwnCSVParser(settings []translate.Pair) []transla
 		t.Set("format.delimiter", delimiter, "clickhouseSettings")
 	}
 	if t.Unread["format.columns"] == "" && t.Unread["format.header"] == "" {
-		t.Set("format.columns", mapping.TableOrder, "insertFormat")
+		t.Set("format.columns", formats.TableOrder, "insertFormat")
 	}
 	return others
 }

@@ -29,7 +29,7 @@ func TestWhoParsesTheSinksCSV(t *testing.T) {
 
 func TestAPendingBatchThatTheServerParsedIsSentSoAgain(t *testing.T) {
 	c := mt.Parse(t, mt.Worker, official("value.converter", "StringConverter", "insertFormat", "CSV"))
-	thawed, err := c.Thaw(map[string]string{"format": "clickhouse:CSV", "record.columns": "plain"})
+	thawed, err := c.WithRowKeys(map[string]string{"format": "clickhouse:CSV", "record.columns": "plain"})
 	testbed.Must(t, err)
 	mt.Equal(t, "the format", thawed.Mapping.Format, "clickhouse:CSV")
 	mt.Equal(t, "the names of the cells", len(thawed.Mapping.Columns), 0)

@@ -7,6 +7,7 @@ import (
 
 	"millrace/connectors/mapping"
 	"millrace/connectors/migrate/translate"
+	"millrace/connectors/transform"
 )
 
 // edit is the value of one reshape.N or topic.rename.N key.
@@ -112,7 +113,7 @@ func isRemoved(field string, edits []edit) bool {
 		if e.words[0] == "rename" && slices.ContainsFunc(e.words[1:], differsOnlyInCase) {
 			return false
 		}
-		o.Reshape[i+1] = mapping.JoinWords(e.words...)
+		o.Reshape[i+1] = transform.JoinWords(e.words...)
 		if e.when != "" {
 			o.ReshapeIf[i+1] = e.when
 		}
@@ -121,7 +122,7 @@ func isRemoved(field string, edits []edit) bool {
 	if err != nil {
 		return false // Parsing the translated config reports the error under its key.
 	}
-	o.Reshape[len(edits)+1] = mapping.JoinWords("drop", field)
+	o.Reshape[len(edits)+1] = transform.JoinWords("drop", field)
 	after, err := mapping.New(o)
 	return err == nil && len(after.CheckReshape()) > len(before.CheckReshape())
 }

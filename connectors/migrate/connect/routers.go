@@ -8,6 +8,7 @@ import (
 
 	"millrace/connectors/mapping"
 	"millrace/connectors/migrate/translate"
+	"millrace/connectors/transform"
 )
 
 // extraction is an ExtractTopic, whose placeholder depends on the transforms around it.
@@ -96,7 +97,7 @@ func (c *chain) placeholder(e extraction, keyIsText bool) string {
 	case e.field == "" && (e.keyPath != "" || keyIsText):
 		return "key" + e.keyPath
 	case e.field == "":
-		return mapping.DecodedKey
+		return transform.DecodedKey
 	case !slices.ContainsFunc(c.edits[e.editsBefore:], changes):
 		return "field" + translate.PathStep(e.field)
 	case slices.ContainsFunc(c.edits[:e.editsBefore], changes):
@@ -115,7 +116,7 @@ func (c *chain) finishRoutes(keyIsText bool) {
 		c.routes[e.route].words[0] = "{" + placeholder + "}"
 	}
 	for i, r := range c.routes {
-		c.Set("topic.rename."+strconv.Itoa(i+1), mapping.JoinWords(r.words...), r.origin)
+		c.Set("topic.rename."+strconv.Itoa(i+1), transform.JoinWords(r.words...), r.origin)
 	}
 	// The sink's state table has one offset range for each routed name. If messages choose the name, a partition has
 	// many ranges, and none of them says how far the partition has been loaded.
@@ -136,7 +137,7 @@ func (c *chain) routedTopics() (routed []routedTopic) {
 	}
 	texts := map[int]string{}
 	for i, r := range c.routes {
-		texts[i+1] = mapping.JoinWords(r.words...)
+		texts[i+1] = transform.JoinWords(r.words...)
 	}
 	renames, _ := mapping.ParseRenames(texts) // Parsing the translated config reports the errors under their keys.
 	topics, _ := c.Resolve(c.Unread["topics"])

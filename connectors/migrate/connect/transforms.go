@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"millrace/connectors/mapping"
+	"millrace/connectors/transform"
 )
 
 const (
@@ -155,11 +155,11 @@ func (c *chain) finish(valueFormat string) {
 	c.renumberOwnEdits()
 	for i, e := range c.edits {
 		last := len(e.words) - 1
-		if keyIsText && e.words[0] == "set" && e.words[last] == mapping.DecodedKey {
+		if keyIsText && e.words[0] == "set" && e.words[last] == transform.DecodedKey {
 			e.words[last] = "key"
 		}
 		key := fmt.Sprintf("reshape.%d", i+1)
-		c.Set(key, mapping.JoinWords(e.words...), e.origin)
+		c.Set(key, transform.JoinWords(e.words...), e.origin)
 		c.Set(key+".if", e.when, e.origin)
 	}
 	c.Set("filter", strings.Join(c.filters, " && "), "transforms")

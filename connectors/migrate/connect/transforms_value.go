@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"millrace/connectors/mapping"
 	"millrace/connectors/migrate/translate"
+	"millrace/connectors/transform"
 )
 
 // nestedField matches one step of a path with field.syntax.version=V2. A dot between backticks is part of the name.
@@ -154,7 +154,7 @@ func (c *chain) keyToValue() {
 		c.Refuse(c.keyChange+"type", "changes the key that KeyToValue reads, which only ExtractField may")
 	}
 	c.Ignore(c.prefix, "shema_cache_max_size") // The misspelling is the sink's.
-	source := mapping.DecodedKey
+	source := transform.DecodedKey
 	if c.keyPath != "" {
 		source = "key" + c.keyPath
 	}

@@ -181,7 +181,7 @@ func (g *Gate) Hold(w http.ResponseWriter, r *http.Request, server http.Handler)
 		panic(http.ErrAbortHandler)
 	}
 	g.wait()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), testbed.Patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), testbed.Timeout)
 	defer cancel()
 	late := r.WithContext(ctx)
 	late.Body = io.NopCloser(bytes.NewReader(body))

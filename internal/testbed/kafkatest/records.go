@@ -52,7 +52,7 @@ func (c *Cluster) Send(t testing.TB, topic string, partition int, messages ...st
 // SendRecords sends records with keys, headers or times, and sets their offsets.
 func (c *Cluster) SendRecords(t testing.TB, records ...*kgo.Record) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	testbed.Must(t, c.Produce(ctx, slices.Values(records)))
 }
@@ -61,7 +61,7 @@ func (c *Cluster) SendRecords(t testing.TB, records ...*kgo.Record) {
 func (c *Cluster) Read(t testing.TB, topic string, n int) []*kgo.Record {
 	t.Helper()
 	client := c.NewClient(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.Timeout)
 	defer cancel()
 	var records []*kgo.Record
 	for len(records) < n {

@@ -90,8 +90,8 @@ func (a API) Delete(ctx context.Context, name string) error {
 	return a.Call(ctx, http.MethodDelete, connectorPath(name), nil, nil)
 }
 
-// Order sends a connector the command "pause", "resume" or "stop".
-func (a API) Order(ctx context.Context, name, command string) error {
+// SendCommand sends a connector the command "pause", "resume" or "stop".
+func (a API) SendCommand(ctx context.Context, name, command string) error {
 	return a.Call(ctx, http.MethodPut, connectorPath(name)+"/"+command, nil, nil)
 }
 

@@ -1,10 +1,11 @@
-package connectors
+package live
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
+	"millrace/connectors"
 	"millrace/internal/testbed/chtest"
 )
 
@@ -18,9 +19,12 @@ func TestValidateWithAUserOfFewQueriesAtOnce(t *testing.T) {
 		topics = append(topics, fmt.Sprint("t", i))
 		db.Exec(fmt.Sprint("CREATE TABLE t", i, " (id UInt64) ENGINE MergeTree ORDER BY id ", chtest.Window))
 	}
-	_, problems := Environment{}.Validate(t.Context(), minimal("kafka.brokers", "", "topics", strings.Join(topics, ","),
-		"clickhouse.url", db.URL, "clickhouse.database", db.Name, "clickhouse.user", "bound",
-		"clickhouse.password", "secret"))
+	_, problems := Validate(t.Context(), connectors.Environment{},
+		map[string]string{
+			"name": "events", "kafka.brokers": "", "topics": strings.Join(topics, ","),
+			"clickhouse.url": db.URL, "clickhouse.database": db.Name, "clickhouse.user": "bound",
+			"clickhouse.password": "secret",
+		})
 	if len(problems) != 2 || !problems.HasUnder("kafka.brokers") ||
 		!strings.Contains(problems.Error(), "missing does not exist") {
 		t.Errorf("got %v", problems)

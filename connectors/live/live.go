@@ -1,4 +1,5 @@
-package connectors
+// Package live opens the clients that check a config against its servers, or read as its connector would.
+package live
 
 import (
 	"context"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"millrace/connectors"
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
@@ -25,13 +27,17 @@ const (
 )
 
 // Validate parses a config and checks it against the live topics and tables. It changes nothing.
-func (env Environment) Validate(ctx context.Context, config map[string]string) (*Config, Problems) {
-	return env.ParseAndCheck(config, func(c *Config, known Problems) Problems { return checkServers(ctx, c, known) })
+func Validate(
+	ctx context.Context, env connectors.Environment, config map[string]string,
+) (*connectors.Config, connectors.Problems) {
+	return env.ParseAndCheck(config, func(c *connectors.Config, known connectors.Problems) connectors.Problems {
+		return checkServers(ctx, c, known)
+	})
 }
 
 // ReadOnly returns a mapper and a client that decode as the connector does, but create and alter nothing.
 // The client also accepts a table that cannot deduplicate.
-func (c *Config) ReadOnly() (*mapping.Mapper, *clickhouse.Client, error) {
+func ReadOnly(c *connectors.Config) (*mapping.Mapper, *clickhouse.Client, error) {
 	mapperOptions := c.Mapping
 	// With table.evolve the connector would add a column for an unknown field, and not reject the record.
 	mapperOptions.RejectUnknown = c.Mapping.RejectUnknown && !c.Mapping.Evolve
@@ -48,7 +54,7 @@ func (c *Config) ReadOnly() (*mapping.Mapper, *clickhouse.Client, error) {
 }
 
 // checkServers returns the problems that parsing does not find. It skips a server whose keys have a known problem.
-func checkServers(ctx context.Context, c *Config, known Problems) (problems Problems) {
+func checkServers(ctx context.Context, c *connectors.Config, known connectors.Problems) (problems connectors.Problems) {
 	if c.Mapper != nil {
 		for _, err := range c.Mapper.CheckReshape() {
 			problems.AddKeyed("format", err)
@@ -81,7 +87,7 @@ func checkServers(ctx context.Context, c *Config, known Problems) (problems Prob
 }
 
 // checkTopics checks that the connector's topics exist. It returns those whose tables should be checked.
-func checkTopics(ctx context.Context, c *Config, problems *Problems) []string {
+func checkTopics(ctx context.Context, c *connectors.Config, problems *connectors.Problems) []string {
 	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	client := kafka.Open(c.Kafka)
@@ -103,21 +109,23 @@ func checkTopics(ctx context.Context, c *Config, problems *Problems) []string {
 			names = append(names, name)
 		}
 	}
-	problems.Add("topics", CheckPartitions(partitions))
+	problems.Add("topics", connectors.CheckPartitions(partitions))
 	return names
 }
 
 // checkTables checks the table of each topic whose messages do not choose their own.
-func checkTables(ctx context.Context, c *Config, client *clickhouse.Client, topics []string, problems *Problems) {
+func checkTables(
+	ctx context.Context, c *connectors.Config, client *clickhouse.Client, topics []string, problems *connectors.Problems,
+) {
 	tables := map[string]dbname.Table{}
 	for _, topic := range topics {
 		if table, ok := c.Mapper.Target(topic); ok {
 			tables[table.String()] = table
 		}
 	}
-	if len(tables) > MaxTables {
+	if len(tables) > connectors.MaxTables {
 		problems.Add("clickhouse.table", fmt.Errorf("%d tables are more than one connector's limit of %d; "+
-			"use several connectors", len(tables), MaxTables))
+			"use several connectors", len(tables), connectors.MaxTables))
 		return
 	}
 	names := slices.Sorted(maps.Keys(tables))
@@ -142,7 +150,9 @@ func checkTables(ctx context.Context, c *Config, client *clickhouse.Client, topi
 	}
 }
 
-func checkTable(ctx context.Context, c *Config, client *clickhouse.Client, name dbname.Table) []error {
+func checkTable(
+	ctx context.Context, c *connectors.Config, client *clickhouse.Client, name dbname.Table,
+) []error {
 	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	table, errs := client.Preflight(ctx, name)
@@ -153,7 +163,7 @@ func checkTable(ctx context.Context, c *Config, client *clickhouse.Client, name 
 }
 
 // addTableProblem adds an error of a table's check, unless it is about a missing table that the connector will create.
-func addTableProblem(c *Config, table dbname.Table, err error, problems *Problems) {
+func addTableProblem(c *connectors.Config, table dbname.Table, err error, problems *connectors.Problems) {
 	toBeCreated := c.Mapping.Create && errors.Is(err, column.ErrNoTable)
 	switch {
 	case !toBeCreated:

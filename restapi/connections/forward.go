@@ -1,4 +1,0 @@
-package connections
-
-// BodyTime is BodyTimeout.
-const BodyTime = BodyTimeout

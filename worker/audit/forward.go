@@ -1,4 +1,0 @@
-package audit
-
-// Range is Mismatch.
-type Range = Mismatch
