@@ -1,9 +1,11 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"math"
 	"net/http"
 	"net/url"
@@ -112,6 +114,19 @@ var greetingReply = sync.OnceValues(func() ([]byte, error) {
 	)
 	return encoded.Buf, err
 })
+
+// endsInsideBlock reports whether a Native reply was cut off, which HTTP does not show behind some proxies. The
+// driver would drop the last block without an error.
+func endsInsideBlock(reply []byte) bool {
+	reader := chproto.NewReader(bytes.NewReader(reply))
+	for {
+		block := proto.NewBlock()
+		if err := block.Decode(reader, uint64(nativeRevision)); err != nil {
+			// The driver itself reports any other error.
+			return errors.Is(err, io.EOF) && block.Columns != nil
+		}
+	}
+}
 
 // withDriver calls use with the driver, and with a context that carries the settings and r to it.
 func (e *Endpoint) withDriver(

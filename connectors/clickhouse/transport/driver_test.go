@@ -1,9 +1,12 @@
 package transport_test
 
 import (
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"reflect"
+	"sync/atomic"
 	"testing"
 
 	"millrace/connectors/clickhouse/internal/rig"
@@ -94,4 +97,26 @@ func TestAResultInAnotherFormatIsNotDecoded(t *testing.T) {
 	})
 	_, err := open(t, dropping.URL, transport.Login{}).Query(t.Context(), "SELECT ['a']")
 	rig.WantError(t, err, fault.Setup, "drops the settings")
+}
+
+func TestAReplyThatIsCutInsideABlockIsNotAShorterResult(t *testing.T) {
+	const query = "SELECT [toString(number), 'x'] AS row FROM numbers(3)"
+	whole, err := chtest.Shared(t).Query(t.Context(), query+" FORMAT Native")
+	testbed.Must(t, err)
+	var length atomic.Int64
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-ClickHouse-Query-Id", "id")
+		w.Header().Set("X-ClickHouse-Summary", "{}")
+		_, _ = io.WriteString(w, whole[:length.Load()])
+	}))
+	defer proxy.Close()
+	e := open(t, proxy.URL, transport.Login{})
+	// The first two bytes count the block's columns and rows.
+	for n := 2; n <= len(whole); n++ {
+		length.Store(int64(n))
+		rows, err := e.Query(t.Context(), query)
+		if isWhole := n == len(whole); isWhole != (err == nil) || isWhole && len(rows) != 3 {
+			t.Errorf("%d of %d bytes gave %v and %v", n, len(whole), rows, err)
+		}
+	}
 }

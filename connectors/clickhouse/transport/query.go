@@ -27,8 +27,8 @@ func (e *Endpoint) Exec(ctx context.Context, sql string, params url.Values) erro
 	return e.withDriver(ctx, request{repeatable: true}, waitForEnd(params), exec)
 }
 
-// QueryValue runs a SELECT of one number or word, and returns it as text. It adds no setting to those in params,
-// so it works for a user with readonly = 1, and on any release.
+// QueryValue runs a SELECT of one number or word, and returns it as text. It adds none of Millrace's settings to
+// those in params, so it works on any release.
 func (e *Endpoint) QueryValue(ctx context.Context, sql string, params url.Values) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()

@@ -129,6 +129,8 @@ func (r request) readReply(res *http.Response) ([]byte, error) {
 		return nil, fmt.Errorf("%w: it is cut short", ErrBadReply)
 	case r.reply == nativeReply && formatName != "" && formatName != "Native":
 		return nil, e.DroppedSettingsError()
+	case r.reply == nativeReply && endsInsideBlock(body):
+		return nil, fmt.Errorf("%w: it is cut short", ErrBadReply)
 	}
 	return body, nil
 }
