@@ -312,9 +312,11 @@ func (s *suite) reattach(r faultRand) error {
 		}))
 	}
 	table := suiteTables[r.IntN(len(suiteTables))]
+	s.detaching.Lock()
 	err = errors.Join(err, s.syncReplica(s.t.Context(), s.servers[0]),
 		s.db.Run(s.t.Context(), "ALTER TABLE "+table+" DETACH PARTITION tuple()",
 			"ALTER TABLE "+table+" ATTACH PARTITION tuple()"))
+	s.detaching.Unlock()
 	for _, address := range s.addresses {
 		address.Restore()
 	}

@@ -115,6 +115,8 @@ func (s *suite) decide(ctx context.Context, b pendingBatch) (action string, err 
 	if len(wanted) == 0 {
 		return "assume-landed", nil
 	}
+	s.detaching.Lock()
+	defer s.detaching.Unlock()
 	if err := s.syncReplica(ctx, s.servers[0]); err != nil {
 		return "", fmt.Errorf("syncing: %w", err)
 	}

@@ -44,6 +44,8 @@ type suite struct {
 
 	// mayDoubt is set during a fault that can put a block in doubt on any table.
 	mayDoubt atomic.Bool
+	// detaching keeps the operator from counting rows while they are detached, and taking them for missing.
+	detaching sync.Mutex
 	// damaged is set for each partition that has lost records, and so may show a gap.
 	damaged [suitePartitions]atomic.Bool
 	// resolved counts the batches that were in doubt, and skipped the gaps.

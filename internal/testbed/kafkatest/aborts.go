@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,21 +30,47 @@ func newCluster(dir string, options ...kfake.Opt) (*kfake.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	// kfake runs one hook at a time, so they need no lock.
+	// kfake runs one hook at a time, and no request meanwhile, so they need no lock.
+	var waiting waitingFetches
 	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
-		err := topics.noteProduce(cluster, request.(*kmsg.ProduceRequest))
+		produce := request.(*kmsg.ProduceRequest)
+		err := topics.noteProduce(cluster, produce)
+		if produce.TransactionID != nil {
+			for _, w := range waiting {
+				topics.correct(w.request)
+			}
+		}
 		return nil, err, err != nil
 	})
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		fetch := request.(*kmsg.FetchRequest)
-		if slices.ContainsFunc(fetch.Topics, func(t kmsg.FetchRequestTopic) bool { return topics.names[t.Topic] }) {
-			shareTotalLimit(fetch)
-		}
+		topics.correct(fetch)
+		waiting.add(fetch)
 		return nil, nil, false
 	})
 	return cluster, nil
+}
+
+// waitingFetches may still be waiting for records. kfake answers them without running a hook again, so they must be
+// corrected when a topic gets its first transaction.
+type waitingFetches []waitingFetch
+
+type waitingFetch struct {
+	request *kmsg.FetchRequest
+	until   time.Time
+}
+
+func (fs *waitingFetches) add(request *kmsg.FetchRequest) {
+	// A busy kfake answers late.
+	const slack = 2 * time.Second
+	now := time.Now()
+	for len(*fs) > 0 && now.After((*fs)[0].until) {
+		*fs = (*fs)[1:]
+	}
+	wait := time.Duration(request.MaxWaitMillis) * time.Millisecond
+	*fs = append(*fs, waitingFetch{request: request, until: now.Add(wait + slack)})
 }
 
 // transactionalTopics are the topics that have had a transaction. Each has an empty file in dir, to outlast a restart.
@@ -85,6 +112,12 @@ func (t transactionalTopics) noteProduce(cluster *kfake.Cluster, request *kmsg.P
 		t.names[name] = true
 	}
 	return nil
+}
+
+func (t transactionalTopics) correct(fetch *kmsg.FetchRequest) {
+	if slices.ContainsFunc(fetch.Topics, func(topic kmsg.FetchRequestTopic) bool { return t.names[topic.Topic] }) {
+		shareTotalLimit(fetch)
+	}
 }
 
 // shareTotalLimit replaces a request's total limit with an equal share of it for each partition.
