@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"millrace/connectors/clickhouse"
-	"millrace/connectors/format/joined"
+	"millrace/connectors/format/formats"
 )
 
 func clickHouseKeys() []Key {
@@ -123,7 +123,8 @@ func setSetting(c *Config, v value) error {
 
 func (c *Config) finishClickHouse(problems *Problems) {
 	c.ClickHouse.Servers = c.env.Servers
-	c.ClickHouse.ServerParses = strings.HasPrefix(c.Mapping.Format, joined.Prefix)
+	format, _ := formats.Lookup(c.Mapping.Format)
+	c.ClickHouse.ServerParses = format.ServerParses
 	c.ClickHouse.TLS = c.clickHouseTLS.config("clickhouse.tls", problems)
 	if tls := c.ClickHouse.TLS; c.ClickHouse.CertificateLogin && (tls == nil || len(tls.Certificates) == 0) {
 		problems.Add("clickhouse.login", errors.New("needs a client certificate in the clickhouse.tls keys"))

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"millrace/connectors/column"
+	"millrace/connectors/format/formats"
 	"millrace/internal/dbname"
 )
 
@@ -37,7 +38,7 @@ func mappingKeys() []Key {
 			set: setText(func(c *Config) *string { return &c.Mapping.TopicSplit }),
 		},
 		{
-			Name: "format", Type: String, Default: "json", DecidesRows: true,
+			Name: "format", Type: String, Default: formats.JSON, DecidesRows: true,
 			Doc: "The format of the messages' values, such as `json`, `avro`, `protobuf` or `csv`.",
 			set: setText(func(c *Config) *string { return &c.Mapping.Format }),
 		},

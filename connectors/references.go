@@ -15,6 +15,18 @@ const secretEnvPrefix = "MILLRACE_SECRET_"
 // reference matches ${env:NAME}, ${file:PATH} and ${file:PATH:KEY}.
 var reference = regexp.MustCompile(`\$\{(env|file):([^}]*)\}`)
 
+// RefersToFile reports whether a value of a config refers to a file, whose contents may change.
+func RefersToFile(config map[string]string) bool {
+	for _, value := range config {
+		for _, parts := range reference.FindAllStringSubmatch(value, -1) {
+			if parts[1] == "file" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // ResolveSecret resolves the references in a secret that is not part of a connector's config.
 func (env Environment) ResolveSecret(written string) (string, error) {
 	secret, _, err := env.resolve(written)

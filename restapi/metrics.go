@@ -7,7 +7,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"millrace/worker/api"
-	"millrace/worker/metrics"
 )
 
 // metrics serves this worker's own metrics. The leader adds those of whole connectors, so that each series has one
@@ -26,7 +25,11 @@ func (s *server) metrics(c *gin.Context) error {
 	out.gauge("memory_used_bytes", "Memory that fetches and batches hold.", float64(report.Memory), nil)
 	out.gauge("memory_budget_bytes", "Memory that fetches and batches may hold.", float64(report.Budget), nil)
 	for name := range state.Connectors {
-		out.addWorkerMetrics(prometheus.Labels{"connector": name}, report.Connectors[name])
+		labels := prometheus.Labels{"connector": name}
+		out.addWorkerMetrics(labels, report.Connectors[name])
+		if h := report.Connectors[name].Histograms; h != nil {
+			prometheus.WrapRegistererWith(labels, registry).MustRegister(h.BatchRows, h.InsertSeconds)
+		}
 	}
 	if isLeader {
 		view := s.admin.View(c.Request.Context(), api.Query{})
@@ -62,8 +65,6 @@ func (s *scrape) addWorkerMetrics(labels prometheus.Labels, r api.ConnectorRepor
 	s.counter("overflows_total", "Values that column.NAME.overflow clamped or took for null.", r.Counts.Overflows, labels)
 	s.counter("skipped_total", "Offsets in gaps that were accepted.", r.Counts.Skipped, labels)
 	s.counter("moves_total", "Partitions that this worker took.", r.Counts.Moves, labels)
-	s.histogram("batch_rows", "Rows of each committed batch.", r.Histograms.BatchRows, labels)
-	s.histogram("insert_seconds", "Time of each acknowledged insert.", r.Histograms.InsertSeconds, labels)
 }
 
 // addConnectorMetrics adds how a connector is doing on all workers.
@@ -93,14 +94,6 @@ func (s *scrape) gauge(name, help string, value float64, labels prometheus.Label
 func (s *scrape) counter(name, help string, value int64, labels prometheus.Labels) {
 	desc := describeMetric(name, help, labels)
 	*s = append(*s, prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value)))
-}
-
-func (s *scrape) histogram(name, help string, h metrics.Histogram, labels prometheus.Labels) {
-	buckets := map[float64]uint64{}
-	for i, bound := range h.Bounds {
-		buckets[bound] = h.AtMost[i]
-	}
-	*s = append(*s, prometheus.MustNewConstHistogram(describeMetric(name, help, labels), h.Count, h.Sum, buckets))
 }
 
 func oneIf(condition bool) float64 {

@@ -16,11 +16,12 @@ func (w *Worker) Report(q api.Query) api.Report {
 			continue
 		}
 		connector := api.ConnectorReport{
-			Problem: w.leader.Problem(name),
-			Counts:  metrics.Counts(),
-			Backlog: w.leader.Backlog(name),
+			Problem:       w.leader.Problem(name),
+			Counts:        metrics.Counts(),
+			Backlog:       w.leader.Backlog(name),
+			RowsPerSecond: metrics.RowsPerSecond(),
+			Histograms:    metrics.Histograms(),
 		}
-		connector.RowsPerSecond, connector.Histograms = metrics.Flow()
 		if q.Events {
 			connector.Events = metrics.Events()
 		}

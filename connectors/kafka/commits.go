@@ -100,7 +100,7 @@ func (c *Client) members(ctx context.Context, address string) ([]string, error) 
 	return members, nil
 }
 
-// unlistedMembers looks for a group on Kafka 4's consumer ProtocolVersion, whose members DescribeGroups hides.
+// unlistedMembers looks for a group on Kafka 4's consumer protocol, whose members DescribeGroups hides.
 func (c *Client) unlistedMembers(ctx context.Context, address string) ([]string, error) {
 	response, err := Call(ctx, c, address, (*sarama.Broker).ListGroups, &sarama.ListGroupsRequest{Version: 4})
 	if err != nil {
@@ -108,7 +108,7 @@ func (c *Client) unlistedMembers(ctx context.Context, address string) ([]string,
 	}
 	state := response.GroupsData[c.options.Group].GroupState
 	if state != "" && state != "Empty" && state != "Dead" {
-		return []string{"a consumer with group.ProtocolVersion=consumer"}, nil
+		return []string{"a consumer with group.protocol=consumer"}, nil
 	}
 	return nil, c.groupError(response.Err, "Describe on the group")
 }

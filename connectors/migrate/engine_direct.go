@@ -103,7 +103,7 @@ func (k *kafkaTable) addSourceKey(keys map[string]string, target *ddl.Table, nam
 // that the view fills.
 func (k *kafkaTable) canDrop(name string, sources map[string]string) bool {
 	// In Protobuf, a_b may also stand for a nested field, and a drop may only name a field that the schema has.
-	if isVirtual(name) || k.wholeColumn != "" || strings.Contains(name, ".") || k.Config["format"] == "protobuf" {
+	if isVirtual(name) || k.wholeColumn != "" || strings.Contains(name, ".") || k.Config["format"] == formats.Protobuf {
 		return false
 	}
 	for _, source := range sources {

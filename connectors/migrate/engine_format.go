@@ -21,7 +21,7 @@ func (im *importer) translateEngineFormat(k *kafkaTable) {
 	}
 	switch format {
 	case "jsoneachrow", "jsonlines", "jsonl", "ndjson":
-		k.Config["format"] = "json"
+		k.Config["format"] = formats.JSON
 	case "jsonasstring", "jsonasobject", "rawblob":
 		columns := k.inputColumns()
 		if len(columns) != 1 {
@@ -30,18 +30,18 @@ func (im *importer) translateEngineFormat(k *kafkaTable) {
 		}
 		k.loadWholeMessage(columns[0], format == "rawblob")
 	case "csv", "csvwithnames":
-		k.Config["format"] = "csv"
+		k.Config["format"] = formats.CSV
 		delimiter := strings.ReplaceAll(k.Unread[translate.CSVDelimiter], "\t", "tab")
 		k.Set("format.delimiter", delimiter, translate.CSVDelimiter)
 		k.nameCells(format)
 	case "tsv", "tabseparated", "tsvwithnames", "tabseparatedwithnames":
-		k.Config["format"] = "tsv"
+		k.Config["format"] = formats.TSV
 		k.nameCells(format)
 	case "avro":
-		k.Config["format"] = "avro"
+		k.Config["format"] = formats.Avro
 		k.Config["format.framing"] = "container"
 	case "avroconfluent":
-		k.Config["format"] = "avro"
+		k.Config["format"] = formats.Avro
 		im.translateRegistryURL(k)
 	case "protobuf":
 		k.Config["format.framing"] = "length-prefixed"
@@ -52,7 +52,7 @@ func (im *importer) translateEngineFormat(k *kafkaTable) {
 		if _, err := joined.Lookup(name); err != nil {
 			k.Refuse("kafka_format", "%v", err)
 		}
-		k.Config["format"] = joined.Prefix + name
+		k.Config["format"] = formats.ServerPrefix + name
 		if format != "lineasstring" {
 			im.note("The server parses the %s messages of %s as it did, "+
 				"so their values are not checked: 300 into UInt8 is 44.", name, k.Name)
@@ -78,11 +78,11 @@ func (k *kafkaTable) inputColumns() (names []string) {
 func (k *kafkaTable) loadWholeMessage(column string, raw bool) {
 	k.wholeColumn = column
 	if raw {
-		k.Config["format"] = "raw"
+		k.Config["format"] = formats.Raw
 		k.Config["column."+column+".from"] = "value"
 		return
 	}
-	k.Config["format"] = "json"
+	k.Config["format"] = formats.JSON
 	k.Config["column."+column+".from"] = "$"
 }
 
@@ -111,7 +111,7 @@ func (im *importer) translateRegistryURL(k *kafkaTable) {
 }
 
 func (im *importer) translateProtobuf(k *kafkaTable) {
-	k.Config["format"] = "protobuf"
+	k.Config["format"] = formats.Protobuf
 	file, message, ok := strings.Cut(cmp.Or(k.Take("kafka_schema"), k.Take("format_schema")), ":")
 	if !ok {
 		k.Refuse("kafka_schema", "is required for Protobuf, as 'file.proto:Message'")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"millrace/connectors/clickhouse/sqltext"
+	"millrace/connectors/format/formats"
 	"millrace/connectors/migrate/translate"
 	"millrace/internal/dbname"
 )
@@ -76,7 +77,7 @@ func (im *importer) translateKafkaKeys(t *translate.Translator) {
 	t.Config["start.from"] = cmp.Or(t.Take("KAFKA_AUTO_OFFSET_RESET"), "latest")
 	switch format := t.Take("KAFKA_VALUE_FORMAT"); {
 	case format == "avro":
-		t.Config["format"] = "avro"
+		t.Config["format"] = formats.Avro
 	case format != "" && format != "json_with_schema" && format != "json_without_schema":
 		t.Refuse("KAFKA_VALUE_FORMAT", "%q is not avro, json_with_schema or json_without_schema", format)
 	}

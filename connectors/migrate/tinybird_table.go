@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"millrace/connectors/format/formats"
 	"millrace/connectors/migrate/ddl"
 )
 
@@ -41,9 +42,9 @@ func (d datasource) tableElements() []string {
 		}
 		delete(declared, c.name)
 	}
-	d.Config["format"] = "json"
+	d.Config["format"] = formats.JSON
 	if needsNoFields := len(declared) == 0; needsNoFields && storesValue {
-		d.Config["format"] = "raw"
+		d.Config["format"] = formats.Raw
 	}
 	for line := range strings.Lines(d.Take("INDEXES")) {
 		if index := strings.Trim(line, " \t\n,"); index != "" && index[0] != '#' {

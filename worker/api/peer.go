@@ -62,7 +62,7 @@ type ConnectorReport struct {
 	// Backlog is the lag that the leader last measured. It is set only while the connector is not loading.
 	Backlog *int64 `json:"backlog,omitempty"`
 	// Histograms are not sent, because each worker serves its own as metrics.
-	Histograms metrics.Histograms `json:"-"`
+	Histograms *metrics.Histograms `json:"-"`
 }
 
 // CommandTimeout bounds a command, which may have to wait for an insert that is under way.

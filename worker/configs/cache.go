@@ -6,7 +6,6 @@ package configs
 
 import (
 	"maps"
-	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -83,7 +82,7 @@ func (c *Cache) RereadSecrets() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name, old := range c.byName {
-		if !refersToFile(old.Stored) && !refersToFile(c.env.Defaults) {
+		if !connectors.RefersToFile(old.Stored) && !connectors.RefersToFile(c.env.Defaults) {
 			continue
 		}
 		fresh := c.parse(old.Stored, old.Metrics)
@@ -110,13 +109,4 @@ func (c *Cache) observe(state *coordinator.State) {
 func (c *Cache) parse(stored map[string]string, metrics *metrics.Metrics) *Connector {
 	config, problems := c.env.Parse(stored)
 	return &Connector{Stored: stored, Config: config, Err: problems.Err(), Metrics: metrics}
-}
-
-func refersToFile(config map[string]string) bool {
-	for _, value := range config {
-		if strings.Contains(value, "${file:") {
-			return true
-		}
-	}
-	return false
 }

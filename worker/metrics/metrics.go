@@ -15,12 +15,12 @@ import (
 // Metrics keeps one connector's counts and recent events on one worker. It outlives the connector's tasks,
 // and is safe for concurrent use.
 type Metrics struct {
-	log hclog.Logger
+	log        hclog.Logger
+	histograms *Histograms
 
-	mu         sync.Mutex
-	counts     Counts
-	histograms Histograms
-	rowRate    windowedRate
+	mu      sync.Mutex
+	counts  Counts
+	rowRate windowedRate
 	// Batch events have a list of their own, since they are so frequent that they would push out all others.
 	batchEvents []Event
 	otherEvents []Event
@@ -42,11 +42,14 @@ func (m *Metrics) Counts() Counts {
 	return counts
 }
 
-// Flow returns the rows inserted per second over the last few seconds, and the histograms.
-func (m *Metrics) Flow() (float64, Histograms) {
+// Histograms returns the connector's histograms, which go on counting.
+func (m *Metrics) Histograms() *Histograms { return m.histograms }
+
+// RowsPerSecond returns the rate of inserts over the last few seconds.
+func (m *Metrics) RowsPerSecond() float64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.rowRate.perSecond(time.Now()), m.histograms
+	return m.rowRate.perSecond(time.Now())
 }
 
 func (m *Metrics) add(counts Counts) {
@@ -67,7 +70,7 @@ func (m *Metrics) Inserted(rows, bytes int, took time.Duration) {
 	defer m.mu.Unlock()
 	m.counts.Add(Counts{Rows: int64(rows), Bytes: int64(bytes), Blocks: 1, InsertSeconds: took.Seconds()})
 	m.rowRate.add(time.Now(), int64(rows))
-	m.histograms.InsertSeconds = m.histograms.InsertSeconds.with(took.Seconds())
+	m.histograms.InsertSeconds.Observe(took.Seconds())
 }
 
 // Batch describes a committed batch.
@@ -83,16 +86,14 @@ type Batch struct {
 
 // Committed counts and logs a batch.
 func (m *Metrics) Committed(b Batch) {
-	m.mu.Lock()
-	m.counts.Add(Counts{
+	m.add(Counts{
 		Batches:   1,
 		Filtered:  int64(b.Stats.Filtered),
 		Blank:     int64(b.Stats.Blank),
 		Overflows: int64(b.Stats.Overflows),
 		Ignored:   b.Stats.Ignored,
 	})
-	m.histograms.BatchRows = m.histograms.BatchRows.with(float64(b.Rows))
-	m.mu.Unlock()
+	m.histograms.BatchRows.Observe(float64(b.Rows))
 	m.LogEvent(EventBatch, fmt.Sprintf("task %d committed batch %s: %d rows of %d partitions in %s",
 		b.Task, b.ID, b.Rows, b.Partitions, b.Took.Round(time.Millisecond)))
 }

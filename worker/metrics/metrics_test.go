@@ -3,12 +3,12 @@ package metrics
 import (
 	"fmt"
 	"math"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 func TestAStallEndsWithAnAdvanceOrWithNothingToDo(t *testing.T) {
@@ -34,14 +34,20 @@ func TestAStallEndsWithAnAdvanceOrWithNothingToDo(t *testing.T) {
 	}
 }
 
-func TestAHistogramIsCumulativeAndItsCopiesDoNotChange(t *testing.T) {
-	before := newHistogram(1, 10).with(1)
-	after := before.with(2).with(11)
-	if !slices.Equal(before.AtMost, []uint64{1, 1}) {
-		t.Errorf("the copy is %+v", before)
+func TestABatchIsCountedInTheHistogramOfRows(t *testing.T) {
+	m := New(hclog.NewNullLogger())
+	m.Committed(Batch{Rows: 10})
+	m.Committed(Batch{Rows: 11})
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.Histograms().BatchRows)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
 	}
-	if !slices.Equal(after.AtMost, []uint64{1, 2}) || after.Count != 3 || after.Sum != 14 {
-		t.Errorf("got %+v", after)
+	got := families[0].GetMetric()[0].GetHistogram()
+	upTo10, upTo100 := got.GetBucket()[0].GetCumulativeCount(), got.GetBucket()[1].GetCumulativeCount()
+	if upTo10 != 1 || upTo100 != 2 || got.GetSampleSum() != 21 {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -3,23 +3,23 @@ package connect
 import (
 	"strings"
 
-	"millrace/connectors/format/joined"
+	"millrace/connectors/format/formats"
 )
 
 const (
 	keyConverter   = "key.converter"
 	valueConverter = "value.converter"
 	// textFormat is the format of the converters that pass a message on without parsing it.
-	textFormat = "raw"
+	textFormat = formats.Raw
 )
 
 var converterFormats = map[string]string{
-	"org.apache.kafka.connect.json.JsonConverter":            "connect-json",
+	"org.apache.kafka.connect.json.JsonConverter":            formats.ConnectJSON,
 	"org.apache.kafka.connect.storage.StringConverter":       textFormat,
 	"org.apache.kafka.connect.converters.ByteArrayConverter": textFormat,
-	"io.confluent.connect.avro.AvroConverter":                "avro",
-	"io.confluent.connect.protobuf.ProtobufConverter":        "protobuf",
-	"io.confluent.connect.json.JsonSchemaConverter":          "json",
+	"io.confluent.connect.avro.AvroConverter":                formats.Avro,
+	"io.confluent.connect.protobuf.ProtobufConverter":        formats.Protobuf,
+	"io.confluent.connect.json.JsonSchemaConverter":          formats.JSON,
 }
 
 // converterTuningKeys matter only to a converter that writes, or to its caches.
@@ -62,8 +62,8 @@ func (t *sinkTranslator) formatOf(converter string) string {
 		if class != fullName && class != shortName && class+"Converter" != shortName {
 			continue
 		}
-		if format == "connect-json" && !t.Bool(converter+".schemas.enable", true) {
-			return "json"
+		if format == formats.ConnectJSON && !t.Bool(converter+".schemas.enable", true) {
+			return formats.JSON
 		}
 		return format
 	}
@@ -87,16 +87,16 @@ func (t *sinkTranslator) valueFormat(hoisted bool) string {
 	case !hasConverter && hoisted:
 		t.Refuse(valueConverter, "is required with HoistField, here or in the workers' --defaults")
 	case !hasConverter && t.Unread[schemasEnable] != "" && t.Bool(schemasEnable, true):
-		format = "connect-json"
+		format = formats.ConnectJSON
 	case format == textFormat && hoisted:
 		// The whole text becomes one field, so it is not parsed.
 	case format == textFormat && (insertFormat == "CSV" || insertFormat == "TSV"):
-		format = joined.Prefix + insertFormat
+		format = formats.ServerPrefix + insertFormat
 	case format == textFormat, !hasConverter && t.defaults["format"] == "":
-		format = "json"
+		format = formats.JSON
 	}
 	t.Set("format", format, valueConverter)
-	t.protobufOptions(valueConverter+".", format == "protobuf")
+	t.protobufOptions(valueConverter+".", format == formats.Protobuf)
 	t.converterOptions(valueConverter + ".")
 	return format
 }
@@ -114,7 +114,7 @@ func (c *chain) keyIsText(valueFormat string) bool {
 		c.Refuse(keyConverter, "is required with KeyToValue, here or in the workers' --defaults")
 	case format == textFormat:
 		return true
-	case format != "" && format != "json" && format != valueFormat:
+	case format != "" && format != formats.JSON && format != valueFormat:
 		c.Refuse(keyConverter, "KeyToValue takes a key that is text, JSON without a schema, or in the format of the value")
 	}
 	return false

@@ -6,12 +6,11 @@ import (
 	"strings"
 
 	"millrace/connectors/format/formats"
-	"millrace/connectors/format/joined"
 	"millrace/connectors/migrate/translate"
 )
 
 // ownFormats holds Millrace's format for each of the text formats that the sink has the server parse.
-var ownFormats = map[string]string{joined.Prefix + "CSV": "csv", joined.Prefix + "TSV": "tsv"}
+var ownFormats = map[string]string{formats.ServerPrefix + "CSV": formats.CSV, formats.ServerPrefix + "TSV": formats.TSV}
 
 // preferOwnCSVParser has Millrace parse the sink's CSV or TSV, so that the values are checked. It returns the settings
 // that are still to be translated. The server goes on parsing if the config asks for that, either with the key
@@ -41,7 +40,7 @@ func (t *sinkTranslator) preferOwnCSVParser(settings []translate.Pair) []transla
 	}
 
 	t.Set("format", format, "insertFormat")
-	if format == "csv" {
+	if format == formats.CSV {
 		t.Set("format.delimiter", delimiter, "clickhouseSettings")
 	}
 	if t.Unread["format.columns"] == "" && t.Unread["format.header"] == "" {

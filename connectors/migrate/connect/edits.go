@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"millrace/connectors/format/formats"
 	"millrace/connectors/mapping"
 	"millrace/connectors/migrate/translate"
 	"millrace/connectors/transform"
@@ -42,7 +43,7 @@ func (e edit) changes(field string) bool {
 // rows. In a message without a schema, Kafka Connect inserts a count of milliseconds. In one with a schema it inserts
 // a time, and later transforms and auto.evolve can tell the difference.
 func (c *chain) keepSchemaTimes() {
-	if c.Config["format"] == "json" {
+	if c.Config["format"] == formats.JSON {
 		return
 	}
 	for i, at := range slices.Backward(c.timestampEdits) {

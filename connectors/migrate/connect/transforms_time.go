@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 
+	"millrace/connectors/format/formats"
 	"millrace/connectors/migrate/translate"
 	"millrace/connectors/timelayout"
 )
@@ -39,7 +40,7 @@ func (c *chain) convertTime() {
 // dateTimeFormats translates the sink's key of that name, which the sink applies only to messages with a schema.
 func (c *chain) dateTimeFormats(valueFormat string) {
 	const key = "dateTimeFormats"
-	hasSchema := valueFormat == "connect-json" || valueFormat == "avro" || valueFormat == "protobuf"
+	hasSchema := valueFormat == formats.ConnectJSON || valueFormat == formats.Avro || valueFormat == formats.Protobuf
 	for _, pair := range c.Pairs(key, ";", "=") {
 		if hasSchema {
 			words := []string{"read-time", pair.Name, "epoch-ms", c.timeLayout(key, pair.Value, true)}

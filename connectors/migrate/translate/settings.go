@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"millrace/connectors/format/joined"
+	"millrace/connectors/format/formats"
 )
 
 // CSVDelimiter is the ClickHouse setting that corresponds to format.delimiter.
@@ -26,7 +26,10 @@ var (
 func IsParserSetting(name string) bool { return parserSetting.MatchString(name) }
 
 // ServerParses reports whether the format chosen so far is one that ClickHouse parses, and not Millrace.
-func (t *Translator) ServerParses() bool { return strings.HasPrefix(t.Config["format"], joined.Prefix) }
+func (t *Translator) ServerParses() bool {
+	format, _ := formats.Lookup(t.Config["format"])
+	return format.ServerParses
+}
 
 // ClickHouseSetting translates one of ClickHouse's settings. Call it after the format has been chosen.
 func (t *Translator) ClickHouseSetting(name, value, origin string) {
