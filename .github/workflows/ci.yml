@@ -30,6 +30,7 @@ jobs:
       MILLRACE_TEST_CLICKHOUSE: http://127.0.0.1:8123,http://127.0.0.1:8124
       MILLRACE_TEST_KAFKA_LAUNCHER: ${{ github.workspace }}/.ci/kafka
       MILLRACE_TEST_NO_SKIP: "1"
+      MILLRACE_TEST_SLOW: "1"
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
@@ -77,6 +78,7 @@ jobs:
     env:
       MILLRACE_TEST_CLICKHOUSE_RELEASE: ${{ matrix.release }}
       MILLRACE_TEST_NO_SKIP: "1"
+      MILLRACE_TEST_SLOW: "1"
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6

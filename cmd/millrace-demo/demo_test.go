@@ -65,6 +65,7 @@ func TestRowsAreVerified(t *testing.T) {
 }
 
 func TestKillAWorkerThenInterrupt(t *testing.T) {
+	testbed.Slow(t)
 	demo, keyboard := launchDemo(t)
 	shows := func(what, pattern string) {
 		t.Helper()

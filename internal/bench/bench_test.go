@@ -14,6 +14,7 @@ import (
 )
 
 func TestBothLoadersGiveTheSameTables(t *testing.T) {
+	testbed.Slow(t)
 	if runtime.GOOS != "linux" {
 		testbed.Skip(t, "the benchmark reads /proc")
 	}
@@ -59,6 +60,7 @@ func TestMedian(t *testing.T) {
 }
 
 func TestVariantsLoadTheirRows(t *testing.T) {
+	testbed.Slow(t)
 	if runtime.GOOS != "linux" {
 		testbed.Skip(t, "the benchmark reads /proc")
 	}

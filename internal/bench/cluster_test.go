@@ -4,9 +4,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"millrace/internal/testbed"
 )
 
 func TestClusterModeGivesEveryFigure(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	var out strings.Builder
 	if err := run(t.Context(), []string{"cluster", "--runs", "1", "--window", "1s"}, &out); err != nil {

@@ -4,9 +4,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"millrace/internal/testbed"
 )
 
 func TestLargeModeGivesEveryFigure(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	var out strings.Builder
 	if err := run(t.Context(), []string{"large", "--scale", "0.01"}, &out); err != nil {

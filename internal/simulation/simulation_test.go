@@ -15,15 +15,23 @@ import (
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
 	"millrace/internal/dbname"
+	"millrace/internal/testbed"
 	"millrace/internal/topic"
 	"millrace/worker/scan"
 	"millrace/worker/task"
 )
 
 var (
-	schedules = flag.Uint64("schedules", 1000, "how many schedules to run")
+	schedules = flag.Uint64("schedules", defaultSchedules(), "how many schedules to run")
 	onlySeed  = flag.Uint64("seed", 0, "run only this schedule, and log its trace")
 )
+
+func defaultSchedules() uint64 {
+	if testbed.RunsSlowTests() {
+		return 1000
+	}
+	return 400
+}
 
 func TestMain(m *testing.M) {
 	// request.goroutineOrder needs goroutines to be numbered in the order of their creation.

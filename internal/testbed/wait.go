@@ -66,3 +66,14 @@ func Skip(t testing.TB, reason string) {
 	}
 	t.Skip(reason)
 }
+
+// RunsSlowTests reports whether MILLRACE_TEST_SLOW is 1, as it is in CI.
+func RunsSlowTests() bool { return os.Getenv("MILLRACE_TEST_SLOW") == "1" }
+
+// Slow skips a test unless slow tests were asked for. That keeps go test ./... quick.
+func Slow(t testing.TB) {
+	t.Helper()
+	if !RunsSlowTests() {
+		t.Skip("this test is slow: set MILLRACE_TEST_SLOW=1 to run it")
+	}
+}

@@ -14,10 +14,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"syscall"
+	"sync"
 	"time"
-
-	"github.com/ebitengine/purego"
 
 	"millrace/internal/testbed"
 )
@@ -32,28 +30,9 @@ const (
 	engineMB       = 178
 )
 
-type engineInput struct {
-	Library string
-	Args    []string
-}
-
-var engineCommand = testbed.Role("ClickHouse", func(in engineInput) error {
-	library, err := purego.Dlopen(in.Library, purego.RTLD_NOW)
-	if err != nil {
-		return err
-	}
-	var run func(argc int32, argv []*byte) uintptr
-	var failure func(result uintptr) string
-	purego.RegisterLibFunc(&run, library, "chdb_query_cmdline")
-	purego.RegisterLibFunc(&failure, library, "chdb_result_error")
-	argv, err := syscall.SlicePtrFromStrings(in.Args)
-	if err != nil {
-		return err
-	}
-	if message := failure(run(int32(len(in.Args)), argv)); message != "" {
-		return errors.New(message)
-	}
-	return nil
+// engineLauncher builds the program that loads the library, once for this process.
+var engineLauncher = sync.OnceValues(func() (string, error) {
+	return testbed.Build("millrace/internal/testbed/chtest/chdb")
 })
 
 // engineLibrary returns the path of chDB, which it fetches into the user's cache on first use.

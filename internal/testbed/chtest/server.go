@@ -111,10 +111,11 @@ func (s *Server) command(ctx context.Context, dir string, httpPort int) (testbed
 	if err != nil {
 		return testbed.Command{}, err
 	}
-	return engineCommand(engineInput{Library: library, Args: []string{
-		"clickhouse", config, "--path=" + filepath.Join(dir, "data"), "--listen_host=127.0.0.1",
+	launcher, err := engineLauncher()
+	return testbed.Command{Name: "ClickHouse", Path: launcher, Args: []string{
+		library, config, "--path=" + filepath.Join(dir, "data"), "--listen_host=127.0.0.1",
 		"--http_port=" + strconv.Itoa(httpPort), "--tcp_port=" + strconv.Itoa(s.TCPPort), "--query", serveForever,
-	}})
+	}}, err
 }
 
 func wholeServer(ctx context.Context, b build, dir, config string) (command testbed.Command, err error) {

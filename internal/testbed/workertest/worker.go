@@ -4,9 +4,7 @@ package workertest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
@@ -20,21 +18,14 @@ import (
 // Binary builds millrace once for this process, with the race detector if this process has it.
 // The working folder must lie inside the module.
 var Binary = sync.OnceValues(func() (string, error) {
-	dir, err := testbed.TempDir("bin")
-	if err != nil {
-		return "", err
-	}
-	binary := filepath.Join(dir, "millrace")
-	// Linking without debug information takes half the time, and stack traces do not need it.
-	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary}
+	var flags []string
 	info, ok := debug.ReadBuildInfo()
 	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+		flags = append(flags, "-race")
 	}
-	build := exec.Command("go", append(args, "millrace/cmd/millrace")...)
-	build.Env = append(os.Environ(), "GOTMPDIR="+dir)
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building millrace (this must run inside its source folder): %w\n%s", err, output)
+	binary, err := testbed.Build("millrace/cmd/millrace", flags...)
+	if err != nil {
+		return "", err
 	}
 	return binary, touchSources()
 })
