@@ -88,7 +88,8 @@ func flatten(config map[string]string, prefix string, node *yaml.Node) error {
 		return fmt.Errorf("line %d: write each key once, with its value, such as `clickhouse.user: loader`", node.Line)
 	}
 	for key, field := range fields {
-		name, v := prefix+key, &field
+		name := prefix + key
+		v := &field
 		if v.Alias != nil {
 			v = v.Alias
 		}

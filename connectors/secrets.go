@@ -59,7 +59,9 @@ func hide(name, written string) string {
 		return passwordInURL.ReplaceAllStringFunc(written, func(found string) string {
 			// Only the groups of one of the two alternatives hold any text.
 			groups := passwordInURL.FindStringSubmatch(found)
-			before, password, after := groups[1]+groups[4], groups[2]+groups[5], groups[3]
+			before := groups[1] + groups[4]
+			password := groups[2] + groups[5]
+			after := groups[3]
 			return before + HideSecret(password) + after
 		})
 	}

@@ -12,7 +12,7 @@ import (
 	"millrace/internal/topic"
 )
 
-// SinkOffsets returns the next offset to load according to the official sink's state table, for those of the
+// SinkOffsets returns the next offset to load according to the official sink's state table, for the
 // partitions in which that is ahead of the group's commit. The sink commits about once a minute, but records each
 // batch in that table. active holds all of the connector's partitions.
 func (c *Config) SinkOffsets(

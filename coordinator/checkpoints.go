@@ -24,7 +24,7 @@ func checkpointAt(offset int64) Checkpoint {
 	return Checkpoint{Position: topic.Position{Offset: offset}}
 }
 
-// Checkpoints holds a checkpoint for each of some partitions.
+// Checkpoints holds checkpoints by partition.
 type Checkpoints map[topic.Partition]Checkpoint
 
 // Partitions returns the partitions that have a checkpoint.

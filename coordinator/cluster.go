@@ -21,7 +21,7 @@ import (
 	"millrace/internal/retry"
 )
 
-// formatVersion is that of every record under a cluster's prefix.
+// formatVersion is the version of the format of every record under a cluster's prefix.
 const formatVersion = 1
 
 const (
@@ -108,7 +108,7 @@ func request[Reply any](ctx context.Context, send func(context.Context) (Reply, 
 	defer cancel()
 	for tries := 0; ; tries++ {
 		reply, err := send(ctx)
-		again := errors.Is(err, rpctypes.ErrNoLeader) || isStaleToken(err) && tries < maxStaleTokenRetries
+		again := errors.Is(err, rpctypes.ErrNoLeader) || (isStaleToken(err) && tries < maxStaleTokenRetries)
 		// The first repeat is immediate, since the next member is likely to be healthy.
 		delay := min(time.Duration(tries)*5*time.Millisecond, retryDelay)
 		if !again || retry.Sleep(ctx, delay) != nil {

@@ -62,7 +62,7 @@ func (p TablePattern) String() string {
 	return p.Database + "." + p.Name
 }
 
-// meets reports whether some name could fit both patterns.
+// meets reports whether any name could fit both patterns.
 func (p TablePattern) meets(o TablePattern) bool {
 	switch {
 	case p.Database != o.Database:
@@ -98,7 +98,7 @@ func (d *Destination) SharesTable(o *Destination) bool {
 
 // Meets is SharesTable, but also counts a table that is yet to be created under a name that both use.
 func (d *Destination) Meets(o *Destination) bool {
-	return d.SharesTable(o) || d.Server == o.Server && d.meets(o.TablePattern)
+	return d.SharesTable(o) || (d.Server == o.Server && d.meets(o.TablePattern))
 }
 
 // With returns the destination as it was found later, and keeps the tables that it had before.

@@ -26,8 +26,8 @@ func (l Ledger) HasGroupCommit(group string, p topic.Partition) bool {
 // If the list is missing or partial, as during a rolling upgrade, it expects a commit for every
 // partition that has moved. One that is still at its first offset may have just been added.
 func (l Ledger) ExpectsCommit(group string, p topic.Partition, offset int64) bool {
-	partial := l.GroupCommits == nil || l.GroupCommits.Group == group && l.GroupCommits.Partial
-	return l.HasGroupCommit(group, p) || partial && offset != l.Began[p].Offset
+	partial := l.GroupCommits == nil || (l.GroupCommits.Group == group && l.GroupCommits.Partial)
+	return l.HasGroupCommit(group, p) || (partial && offset != l.Began[p].Offset)
 }
 
 // TrackGroupCommits starts the list for a ledger that has none.
@@ -37,7 +37,7 @@ func (l *Ledger) TrackGroupCommits(group string) {
 	}
 }
 
-// AddGroupCommits notes that a group has commits for some partitions.
+// AddGroupCommits notes that a group has commits for the given partitions.
 func (l *Ledger) AddGroupCommits(group string, partitions assign.Set) {
 	l.TrackGroupCommits(group)
 	commits := *l.GroupCommits

@@ -57,8 +57,8 @@ func (s *State) Snapshot(tasksMax func(connector string) int) assign.Snapshot {
 	return snapshot
 }
 
-// WritePlans stores those of a snapshot's new plans that differ, if this worker is still the leader
-// and the plans are still those of the state. It returns once State shows them.
+// WritePlans stores each of a snapshot's new plans that has changed, if this worker is still the leader
+// and the stored plans still match the state. It returns once State shows them.
 func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.Snapshot, plans []assign.Plan) error {
 	c := s.cluster
 	var guards []clientv3.Cmp
@@ -74,7 +74,7 @@ func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.
 		}
 		isFull := len(ops) >= plansPerWrite || partitions >= partitionsPerWrite
 		isLast := i == len(plans)-1
-		if len(ops) == 0 || !isFull && !isLast {
+		if len(ops) == 0 || (!isFull && !isLast) {
 			continue
 		}
 		guards = append(guards, s.holds(c.stateKey(kindLeader, "")))
@@ -96,7 +96,8 @@ func (s *Session) WritePlans(ctx context.Context, state *State, snapshot assign.
 // Remove drops a deleted connector, unless it has changed since the state. Its offsets stay.
 func (s *Session) Remove(ctx context.Context, state *State, name string) error {
 	c := s.cluster
-	connector, ledger := c.stateKey(kindConnector, name), c.stateKey(kindLedger, name)
+	connector := c.stateKey(kindConnector, name)
+	ledger := c.stateKey(kindLedger, name)
 	kept := state.Ledgers[name]
 	kept.Active = nil
 	kept.Started = false

@@ -31,9 +31,9 @@ type Ownership struct {
 	task      int
 	// ownerRevision is the revision that created the owner key.
 	ownerRevision int64
-	// journalRevision is that of the last write of the journal, or 0 if it does not exist.
+	// journalRevision is the etcd revision of the last write of the journal, or 0 if it does not exist.
 	journalRevision int64
-	// generations are those of the stored configs.
+	// generations has the generation of each stored config.
 	generations []string
 }
 
@@ -42,7 +42,8 @@ type Ownership struct {
 func (s *Session) Own(ctx context.Context, connector string, task int) (*Ownership, Journal, error) {
 	c := s.cluster
 	o := &Ownership{session: s, connector: connector, task: task}
-	owner, plan := o.key(kindOwner), c.stateKey(kindPlan, connector)
+	owner := o.key(kindOwner)
+	plan := c.stateKey(kindPlan, connector)
 	for {
 		state, err := c.Await(ctx, func(state *State) bool { return state.Plans[connector].Worker(task) == s.id })
 		if err != nil {

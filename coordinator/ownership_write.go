@@ -22,14 +22,15 @@ type change struct {
 	ops     []clientv3.Op
 }
 
-// Save stores the journal. Its partitions must be those that it had.
+// Save stores the journal. Its set of partitions must not have changed.
 func (o *Ownership) Save(ctx context.Context, journal Journal) error {
 	_, err := o.write(ctx, journal, func(*change) error { return nil })
 	return err
 }
 
-// Move stores the journal, and in the same transaction moves offsets between it and the ledger: those
-// of park go to the ledger, and those of claim come from there if they are parked.
+// Move stores the journal, and in the same transaction moves offsets between it and the ledger.
+// The offsets of the partitions in park go to the ledger.
+// The offsets of the partitions in claim come from the ledger, if they are parked.
 // It claims none unless the connector is running, so nothing is loaded once a pause has settled.
 func (o *Ownership) Move(ctx context.Context, journal Journal, park, claim assign.Set) (Journal, error) {
 	c := o.session.cluster

@@ -158,7 +158,7 @@ func (l Ledger) MayHaveLoaded(topic string) bool {
 	return l.Resets > 0 || !l.Settled()
 }
 
-// Lacks returns those of some partitions that have no offset yet.
+// Lacks returns each of the given partitions that has no offset yet.
 func (l Ledger) Lacks(partitions assign.Set) assign.Set {
 	holders := l.Holders()
 	return slices.DeleteFunc(slices.Clone(partitions), func(p topic.Partition) bool {
@@ -219,7 +219,7 @@ type Batch struct {
 	// Bytes is the memory that a resend needs.
 	Bytes  int64  `json:"bytes"`
 	Ranges Ranges `json:"ranges"`
-	// Blocks are those not yet known to have landed.
+	// Blocks lists the blocks that are not yet known to have landed.
 	Blocks []Block `json:"blocks"`
 	// Partial is set once a block has landed or a dead letter may be out: the batch can no longer be withdrawn.
 	Partial bool `json:"partial,omitempty"`

@@ -78,7 +78,8 @@ func (c *Cluster) Progress(ctx context.Context, name string) (Checkpoints, map[i
 	if err != nil {
 		return nil, nil, err
 	}
-	checkpoints, batches := Checkpoints{}, map[int][]Batch{}
+	checkpoints := Checkpoints{}
+	batches := map[int][]Batch{}
 	for _, kv := range reply.Responses[0].GetResponseRange().Kvs {
 		ledger, err := decode[Ledger](kv)
 		if err != nil {

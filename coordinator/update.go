@@ -6,7 +6,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// Update is a change to the records of some connectors, by name, that is stored whole or not at all.
+// Update is a change to the records of a set of connectors, by name, that is stored whole or not at all.
 type Update struct {
 	Connectors map[string]Connector
 	Feeds      map[string]Feeds

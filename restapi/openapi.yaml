@@ -498,7 +498,7 @@ components:
     basic: {type: http, scheme: basic}
     bearer: {type: http, scheme: bearer}
   responses:
-    Error: {description: A refusal with its cause, content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}}
+    Error: {description: An error with its cause, content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}}
   parameters:
     name: {name: name, in: path, required: true, schema: {type: string}}
     task: {name: task, in: path, required: true, schema: {type: integer}}

@@ -29,7 +29,8 @@ func play(ctx context.Context, s *stack, in io.Reader, out *screen) error {
 	})
 	group.Go(func() error {
 		var board board
-		typed, tick := readLines(ctx, in), time.Tick(refresh)
+		typed := readLines(ctx, in)
+		tick := time.Tick(refresh)
 		for {
 			if err := board.update(ctx, s); err != nil {
 				return err

@@ -16,9 +16,12 @@ type screen struct {
 
 // ANSI escape sequences.
 const (
-	saveCursor, restoreCursor = "\x1b7", "\x1b8"
-	wrapOff, wrapOn           = "\x1b[?7l", "\x1b[?7h"
-	linesUp, eraseLine        = "\x1b[%dF", "\x1b[2K"
+	saveCursor    = "\x1b7"
+	restoreCursor = "\x1b8"
+	wrapOff       = "\x1b[?7l"
+	wrapOn        = "\x1b[?7h"
+	linesUp       = "\x1b[%dF"
+	eraseLine     = "\x1b[2K"
 )
 
 func (s *screen) Write(text []byte) (int, error) { return s.out.Write(text) }

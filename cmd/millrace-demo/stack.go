@@ -64,7 +64,8 @@ func startStack(ctx context.Context, out io.Writer) (*stack, error) {
 
 // toggle kills worker i if it is running, and otherwise starts it. It returns what it did.
 func (s *stack) toggle(i int) (string, error) {
-	if s.killed[i] = !s.killed[i]; s.killed[i] {
+	s.killed[i] = !s.killed[i]
+	if s.killed[i] {
 		s.workers[i].Kill()
 		return "Killed " + workerID(i) + " with SIGKILL. Its partitions move when its lease ends.", nil
 	}

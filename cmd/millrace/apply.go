@@ -106,7 +106,7 @@ func actionFor(diff api.ConfigDiff) string {
 	return update
 }
 
-// overlaps compares a connector with those of the earlier steps. The worker cannot, since none is stored yet.
+// overlaps compares a connector with the connectors of the earlier steps. The worker cannot, since none is stored yet.
 func (s step) overlaps(earlier []step) connectors.Problems {
 	for _, other := range earlier {
 		for _, topic := range slices.Sorted(maps.Keys(s.NewFeeds)) {

@@ -85,14 +85,14 @@ func DiagnosticSQL(
 	return indoubt.DiagnosticSQL(name, origin, token, then, ranges)
 }
 
-// Count counts the rows from some ranges of one topic, in buckets of offsets. See offsets.CountBuckets.
+// Count counts the rows from the given ranges of one topic, in buckets of offsets. See offsets.CountBuckets.
 func (c *Client) Count(
 	ctx context.Context, name dbname.Table, origin column.Origin, ranges []topic.Range, size int64,
 ) (map[Bucket]Count, error) {
 	return offsets.CountBuckets(ctx, c.Inspector, offsets.Selection{Table: name, Origin: origin, Ranges: ranges}, size)
 }
 
-// CountRows counts the rows from some ranges of one topic. See offsets.CountRows.
+// CountRows counts the rows from the given ranges of one topic. See offsets.CountRows.
 func (c *Client) CountRows(
 	ctx context.Context, name dbname.Table, origin column.Origin, ranges []topic.Range,
 ) (int64, error) {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxAlterAttempts is how often an ALTER is tried while it conflicts with those of other workers.
+	// maxAlterAttempts is how often an ALTER is tried while it conflicts with other workers' ALTERs.
 	maxAlterAttempts = 20
 	// alterDelayStep is how much longer each wait between those attempts is than the one before.
 	alterDelayStep = 20 * time.Millisecond

@@ -46,7 +46,7 @@ var (
 	ErrTooWide = errors.New("the block is too wide")
 	// ErrTooLarge is the ErrTooWide that a proxy causes. It does not show that an earlier attempt was refused too.
 	ErrTooLarge = fmt.Errorf("%w for a proxy (HTTP 413)", ErrTooWide)
-	// ErrChanged says that the table's columns are no longer those of the insert's TableState.
+	// ErrChanged says that the table's columns have changed since the insert's TableState was read.
 	ErrChanged = errors.New("the table has changed")
 )
 
@@ -64,17 +64,18 @@ func (in Insert) classifyError(ctx context.Context, cause error) (Outcome, error
 	}
 	x, ok := errors.AsType[*transport.Exception](cause)
 	// CodeEndOfInput may come from a message that ends too soon, which a dry run can show.
-	if !ok || x.MayStillBeRunning() && !x.HasCode(transport.CodeEndOfInput) {
+	if !ok || (x.MayStillBeRunning() && !x.HasCode(transport.CodeEndOfInput)) {
 		return Unanswered, cause
 	}
 
 	// A view, a constraint or a column may have been added since the insert's state was read.
 	root, err := catalog.ReadTable(ctx, in.State.Server.Endpoint, in.State.Table.Name, in.State.Graph.Definitions)
 	queryFailsAlike := transport.HasCode(err, x.Code)
-	standalone := in.State.Graph.Root.IsStandalone() && (err == nil && len(root.Dependents) == 0 || queryFailsAlike)
+	stillHasNoViews := err == nil && len(root.Dependents) == 0
+	standalone := in.State.Graph.Root.IsStandalone() && (stillHasNoViews || queryFailsAlike)
 	// If the query's login is refused too, then this server refused the insert's login, and not a shard.
 	loginRefusedHere := x.IsLoginFailure() && queryFailsAlike
-	if standalone && x.IsBeforeExecution() || loginRefusedHere {
+	if (standalone && x.IsBeforeExecution()) || loginRefusedHere {
 		return Untouched, cause
 	}
 	if err == nil && root.Definition != nil {

@@ -20,7 +20,7 @@ func putUUID(b *buffer, v *format.Value) error {
 			copy(id[:], v.S)
 		} else {
 			id, err = uuid.Parse(unbraced(strings.TrimSpace(v.S)))
-			if err != nil || v.Kind != format.Text && !v.IsNumber() {
+			if err != nil || (v.Kind != format.Text && !v.IsNumber()) {
 				return b.reject(v, "it is not 16 bytes, or 32 hexadecimal digits, grouped 8-4-4-4-12 or not at all")
 			}
 		}

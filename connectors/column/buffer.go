@@ -79,7 +79,7 @@ func (b *buffer) start(row int) int {
 	return int(b.ends[row-1])
 }
 
-// bytes returns the encoded values of some rows. The type must have no children.
+// bytes returns the encoded values of the given rows. The type must have no children.
 func (b *buffer) bytes(from, to int) []byte {
 	if b.typ.shape == fixedShape {
 		return b.data[from*b.typ.width : to*b.typ.width]

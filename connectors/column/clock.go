@@ -15,11 +15,12 @@ func (opts typeOptions) clockType(width, precision int) *colType {
 	const limit = 1000 * 3600 // A Time holds less than 1000 hours.
 	typ := &colType{width: width, family: clockFamily, usesOverflow: true, usesLayout: opts.Layout.epoch}
 	typ.put = func(b *buffer, v *format.Value) error {
-		t, ok := *v, v.Kind == format.Clock
+		t := *v
+		ok := v.Kind == format.Clock
 		if v.Kind == format.Text {
 			t, ok = parseClock(strings.TrimSpace(v.S))
 		}
-		if !ok && (v.IsNumber() && v.Meaning != format.Year || v.Kind == format.Text) {
+		if !ok && ((v.IsNumber() && v.Meaning != format.Year) || v.Kind == format.Text) {
 			var n, billionths int64
 			n, billionths, ok = splitNumber(v)
 			t.N, t.Nanos = inSeconds(n, billionths, opts.Layout.unit)
@@ -27,7 +28,7 @@ func (opts typeOptions) clockType(width, precision int) *colType {
 		if !ok {
 			return b.reject(v, "it is not a time such as 13:05:59, or a number of seconds")
 		}
-		if t.N >= limit || t.N < -limit || t.N == -limit && t.Nanos == 0 {
+		if t.N >= limit || t.N < -limit || (t.N == -limit && t.Nanos == 0) {
 			if err := opts.overflow(b, v, "it is beyond 999:59:59; use a number column"); err != nil {
 				return err
 			}

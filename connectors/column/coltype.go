@@ -66,7 +66,7 @@ type colType struct {
 	scale int
 	// basicZone is an instant's time zone, if the server reads times in JSON with date_time_input_format=basic.
 	basicZone *time.Location
-	// names are those of a tuple's elements, if they have any.
+	// names holds the names of a tuple's elements, if they have any.
 	names []string
 	// length is the number of elements that each array must have, if any.
 	length int

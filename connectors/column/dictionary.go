@@ -15,7 +15,7 @@ import (
 // added to the dictionary each time that they occur, and the server merges the duplicates.
 const maxDistinct = 1<<15 - 1
 
-// dictionary is the LowCardinality encoding of some rows: their distinct values, and an index into those for each row.
+// dictionary is the LowCardinality encoding of a column: its distinct values, and for each row an index into them.
 type dictionary struct {
 	*distinct
 	// indexes has 1<<widthLog bytes for each row.
@@ -166,7 +166,7 @@ func (d *distinct) add(at int, key slot, value string) uint32 {
 	}
 	d.slots[at] = key
 	// A collision costs a mispredicted branch for each row with that value, so small tables are kept sparse.
-	if n := len(d.ends); 2*n > len(d.slots) || 16*n > len(d.slots) && len(d.slots) < 4096 {
+	if n := len(d.ends); 2*n > len(d.slots) || (16*n > len(d.slots) && len(d.slots) < 4096) {
 		old := d.slots
 		d.slots = make([]slot, 4*len(old))
 		for _, s := range old {

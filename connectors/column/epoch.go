@@ -17,9 +17,11 @@ const (
 	maxDays  = 200_000
 	minEpoch = 100_000_000
 	// These count the days to 0001-01-01 and 9999-12-31, which many databases use for "none" and "never".
-	firstDay, lastDay = year1 / secondsPerDay, year10000/secondsPerDay - 1
+	firstDay = year1 / secondsPerDay
+	lastDay  = year10000/secondsPerDay - 1
 	// These are what Debezium gives for PostgreSQL's infinite timestamps, in any unit.
-	debeziumInfinity, debeziumMinusInfinity = 9223372036825200000, -9223372036832400000
+	debeziumInfinity      = 9223372036825200000
+	debeziumMinusInfinity = -9223372036832400000
 )
 
 // readNumber reads an epoch, a count of days, or a date such as 20240115. number is v, or v's text parsed as a number.
@@ -37,7 +39,7 @@ func (opts *typeOptions) readNumber(b *buffer, v, number *format.Value) (t timel
 			return epoch(n, billionths, unit), nil
 		}
 	case billionths != 0: // A small number with a fraction is neither days nor a date.
-	case b.typ.family == dateFamily && (n > -maxDays && n < maxDays || n == firstDay || n == lastDay):
+	case b.typ.family == dateFamily && ((n > -maxDays && n < maxDays) || n == firstDay || n == lastDay):
 		if v.Kind == format.Text {
 			return t, b.rejectTime(v, noDays)
 		}
@@ -63,7 +65,7 @@ func epoch(n, billionths int64, unit format.Unit) timelayout.Reading {
 func guessUnit(n int64, typ *colType) (format.Unit, bool) {
 	for unit := format.Seconds; unit <= format.Nanos; unit += 3 {
 		per := format.Pow10(uint8(unit))
-		if n >= year1990*per && n < year2101*per || unit < format.Nanos && n == year1*per {
+		if (n >= year1990*per && n < year2101*per) || (unit < format.Nanos && n == year1*per) {
 			return unit, true
 		}
 	}
@@ -85,7 +87,8 @@ func guessUnit(n int64, typ *colType) (format.Unit, bool) {
 		return own, false
 	}
 	// The year 9999 is a common way to say "never".
-	return own, seconds >= year1900 && seconds < year2300 || seconds >= year9999 && seconds < year10000
+	meansNever := seconds >= year9999 && seconds < year10000
+	return own, (seconds >= year1900 && seconds < year2300) || meansNever
 }
 
 // looksLikeDateTime reports whether a number's digits are a date and time from 1990 to 2100, as in 20240506102030.

@@ -12,7 +12,7 @@ const (
 	maxUncheckedDefaults = 64
 )
 
-// Growth checks that there is memory for some Rows before they grow. Measuring the buffers is slow, so writers only
+// Growth checks that there is memory for Rows before they grow. Measuring the buffers is slow, so writers only
 // subtract from an allowance, and Check is called when that runs out.
 type Growth struct {
 	// Check reserves memory for the next bytes, and returns the allowance that may follow them.
@@ -48,7 +48,7 @@ func (g *Growth) Restart() { g.left = 0 }
 // Watch makes the rows report to g what they are about to write.
 func (r *Rows) Watch(g *Growth) { r.message.growth = g }
 
-// expectText calls Growth.Expect if the buffer's data has to grow for so many bytes.
+// expectText calls Growth.Expect if the buffer's data has to grow to hold the given number of bytes.
 func (b *buffer) expectText(bytes int) error {
 	if bytes+8 <= cap(b.data)-len(b.data) {
 		return nil
@@ -109,7 +109,7 @@ func (r *Rows) EncodingSize() int {
 			continue
 		}
 		lacksValues := len(c.gaps) > 0 || c.rows < r.Len()
-		if typ.rowWise || c.fallback == DefaultComputed && lacksValues {
+		if typ.rowWise || (c.fallback == DefaultComputed && lacksValues) {
 			// A row-wise block is a copy of all the data, with a flag for each value.
 			return r.Size() + r.Len()*len(r.columns)
 		}

@@ -72,7 +72,7 @@ func twoDigits(s string, i int) int {
 
 // cutFraction reads the fraction of a second that s may start with.
 func cutFraction(s string) (nanos uint32, rest string) {
-	if len(s) < 2 || s[0] != '.' && s[0] != ',' || s[1]-'0' > 9 {
+	if len(s) < 2 || (s[0] != '.' && s[0] != ',') || s[1]-'0' > 9 {
 		return 0, s
 	}
 	i := 1
@@ -116,7 +116,7 @@ func civilDays(year, month, day int) (int64, bool) {
 		return 0, false
 	}
 	if day > daysBefore[month]-daysBefore[month-1] &&
-		(month != 2 || day != 29 || year%4 != 0 || year%100 == 0 && year%400 != 0) {
+		(month != 2 || day != 29 || year%4 != 0 || (year%100 == 0 && year%400 != 0)) {
 		return 0, false
 	}
 	// Leap days up to this date, counted from 400 years earlier to keep clear of negative numbers.

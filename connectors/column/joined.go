@@ -14,7 +14,7 @@ func (s *Schema) NewJoined(format string) *Rows {
 	return r
 }
 
-// ExpectMessage checks that there is memory to append a whole message of so many bytes.
+// ExpectMessage checks that there is memory to append a whole message of the given size.
 func (r *Rows) ExpectMessage(bytes int) error { return r.columns[0].expectText(bytes) }
 
 // AppendMessage adds a whole message as one row. frame appends its bytes, which must end where a row of the format

@@ -12,7 +12,7 @@ func (typ *colType) appendBasicTime(dst []byte, ticks int64) []byte {
 	perSecond := int64(math.Pow10(typ.scale))
 	seconds, fraction := ticks/perSecond, ticks%perSecond
 	// The parser takes ten digits at most, and loses the sign of -0.5.
-	if seconds >= 1e10 || seconds == 0 && fraction < 0 {
+	if seconds >= 1e10 || (seconds == 0 && fraction < 0) {
 		at := time.Unix(seconds, fraction*(1e9/perSecond))
 		return at.In(typ.basicZone).AppendFormat(dst, "2006-01-02 15:04:05.999999999")
 	}

@@ -40,7 +40,7 @@ type typedPaths map[string]*colType
 
 func (opts typeOptions) parseJSON(args []string) (*colType, error) {
 	args = slices.DeleteFunc(args, func(arg string) bool {
-		return strings.HasPrefix(arg, "SKIP ") || strings.HasPrefix(arg, "max_dynamic_") && strings.Contains(arg, "=")
+		return strings.HasPrefix(arg, "SKIP ") || (strings.HasPrefix(arg, "max_dynamic_") && strings.Contains(arg, "="))
 	})
 	names, types := splitNames(args)
 	if len(names) != len(types) {

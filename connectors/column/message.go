@@ -26,7 +26,7 @@ type messageState struct {
 type Counts struct {
 	// Overflows counts the values that were clamped or replaced by null, as their column's Overflow says.
 	Overflows int
-	// ChangedRule is set if the first release might have stored some value differently.
+	// ChangedRule is set if the first release might have stored any value differently.
 	ChangedRule bool
 }
 

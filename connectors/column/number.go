@@ -155,7 +155,10 @@ func nearestFloat(v *format.Value, single bool) (f float64, why string) {
 		// bits, which changes a float32 only if it is almost halfway between two of them. Other cases are parsed as text.
 		f = float64(v.N) / float64(format.Pow10(v.Scale))
 		const middle, dropped = 1 << 28, 1<<29 - 1
-		if single && math.Float64bits(f)&dropped-(middle-4) > 8 || !single && v.N <= 1<<53 && v.N >= -1<<53 {
+		if single && math.Float64bits(f)&dropped-(middle-4) > 8 { // not almost halfway
+			return f, ""
+		}
+		if !single && v.N <= 1<<53 && v.N >= -1<<53 {
 			return f, ""
 		}
 	case format.Uint, format.Number:

@@ -177,7 +177,8 @@ func (opts typeOptions) withZone(args []string) (typeOptions, error) {
 // splitArguments cuts at the commas that are outside quotes and brackets.
 func splitArguments(s string) []string {
 	var args []string
-	depth, start := 0, 0
+	depth := 0
+	start := 0
 	for i := 0; i < len(s); i++ {
 		switch s[i] {
 		case '\'', '`', '"':

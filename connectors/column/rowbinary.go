@@ -90,7 +90,8 @@ func (typ *colType) scanTagged(src []byte, b *buffer) ([]byte, bool) {
 		return nil, false
 	}
 	choice := int(src[0])
-	if typ.shape == nullableShape && choice == 1 || typ.shape == variantShape && choice == nullVariant {
+	isNull := (typ.shape == nullableShape && choice == 1) || (typ.shape == variantShape && choice == nullVariant)
+	if isNull {
 		if b != nil {
 			b.appendZeros(1)
 		}

@@ -134,7 +134,7 @@ func scaledText(s string, shift int) scaledNumber {
 			e.overflow = !e.magnitude.mulAdd(10, digit)
 		} else {
 			e.inexact = e.inexact || digit != 0
-			e.half = e.half || keep == 0 && digit >= 5
+			e.half = e.half || (keep == 0 && digit >= 5)
 		}
 		keep--
 	}

@@ -25,8 +25,8 @@ type Schema struct {
 	eitherRequired [][2]int
 	// defaultRowSize is the size of a row of defaults.
 	defaultRowSize int
-	// usualLengths has the lengths that NoteSize last saw: the number of rows, and then those of data and ends for each
-	// buffer.
+	// usualLengths has the lengths that NoteSize last saw: the number of rows, and then the lengths of data and ends for
+	// each buffer.
 	usualLengths atomic.Pointer[[]int]
 	// unsortable is set once sorting a block has panicked.
 	unsortable atomic.Bool
@@ -83,7 +83,7 @@ func Compile(t *Table, sources map[string]Source) *Schema {
 		}
 		s.checkDefault(c)
 		// If an insert leaves out a Date32, the server stores 1900-01-01 and not the type's zero.
-		c.alwaysSent = c.fallback == DefaultBatchTime || c.fallback == DefaultZero && strings.Contains(def.Type, "Date32")
+		c.alwaysSent = c.fallback == DefaultBatchTime || (c.fallback == DefaultZero && strings.Contains(def.Type, "Date32"))
 		c.defaultSize = max(c.typ.zeroSize, len(def.Constant))
 		s.defaultRowSize += c.defaultSize
 		if c.required {

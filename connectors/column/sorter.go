@@ -83,7 +83,7 @@ func (p *packer) pack(codes []uint32, spare []uint64) (width int) {
 		}
 		left := bits.Len64(highest-lowest) - p.used
 		take := min(left, codeBits-width)
-		// The "& 63" spares the compiler a check for oversized shifts.
+		// The "& 63" lets the compiler omit a check for oversized shifts.
 		up := uint(take) & 63
 		down := uint(left-take) & 63
 		mask := uint64(1)<<take - 1

@@ -13,7 +13,8 @@ import (
 func stringType() *colType {
 	typ := &colType{shape: stringShape, family: stringFamily, order: byteOrder, allowsEmpty: true}
 	typ.put = func(b *buffer, v *format.Value) error {
-		start, length := len(b.data), len(v.S)
+		start := len(b.data)
+		length := len(v.S)
 		if v.Kind != format.Text || length >= 0x80 || length >= cap(b.data)-start {
 			return b.putString(v)
 		}

@@ -3,7 +3,7 @@
 //   - Compile makes a Schema of a Table. Each column gets a colType, whose put function checks and encodes a value
 //     (parse.go, and a file for each group of types).
 //   - Rows holds a buffer for each column, and takes values one row at a time (rows.go, buffer.go).
-//   - Encode makes a Body of some rows, in the Native format if it can, and otherwise in RowBinary (encode.go).
+//   - Encode makes a Body of a set of rows, in the Native format if it can, and otherwise in RowBinary (encode.go).
 //   - Body.Sorted reorders a Native block by the table's sorting key while it is sent (sorted.go, sorter.go).
 //
 // These are the hottest loops in Millrace. After a change, check with -gcflags=-m that what was inlined still is.
@@ -23,7 +23,7 @@ var ErrNoTable = errors.New("no such table")
 // pointers are equal only if rows written for one are valid for the other.
 type Table struct {
 	Name dbname.Table
-	// Columns are those that an insert may name, in the table's order.
+	// Columns lists the columns that an insert may name, in the table's order.
 	Columns []Def
 	// Derived names the MATERIALIZED and ALIAS columns, which are never sent.
 	Derived []string
@@ -90,7 +90,7 @@ type Body struct {
 	leading int
 }
 
-// After returns the body with some bytes before its payload.
+// After returns the body with the given bytes before its payload.
 func (b Body) After(lead []byte) Body {
 	b.Parts = append([][]byte{lead}, b.Parts...)
 	b.leading++

@@ -14,8 +14,14 @@ import (
 const (
 	secondsPerDay = 86400
 	// The starts of some years, in seconds since 1970.
-	year0, year1, year1900, year1990        = -62167219200, -62135596800, -2208988800, 631152000
-	year2101, year2300, year9999, year10000 = 4133980800, 10413792000, 253370764800, 253402300800
+	year0     = -62167219200
+	year1     = -62135596800
+	year1900  = -2208988800
+	year1990  = 631152000
+	year2101  = 4133980800
+	year2300  = 10413792000
+	year9999  = 253370764800
+	year10000 = 253402300800
 	// infiniteSeconds is outside every type's range, and yet safe to add an offset to.
 	infiniteSeconds = 1 << 50
 
@@ -87,7 +93,8 @@ func (opts typeOptions) instantType(width, precision int, zone []string) (*colTy
 			}
 			seconds -= b.offset.seconds
 		}
-		n, ok := seconds, true
+		n := seconds
+		ok = true
 		if precision > 0 {
 			n, ok = ticks(seconds, t.Nanos, uint8(precision))
 		}

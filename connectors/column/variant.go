@@ -80,7 +80,7 @@ func preference(members []*colType, families []family) []int {
 // isSchemaDecimal reports whether a schema declared v as a decimal, as opposed to a number that was written with a
 // point.
 func isSchemaDecimal(v *format.Value) bool {
-	return v.Kind == format.Decimal && v.S == "" || v.Kind == format.Number && v.Scale > 0
+	return (v.Kind == format.Decimal && v.S == "") || (v.Kind == format.Number && v.Scale > 0)
 }
 
 // putMember writes v as one member of a Variant. After an error, the buffer is as it was before.

@@ -57,7 +57,7 @@ type Column struct {
 	Type string
 }
 
-// Names returns the names of some columns.
+// Names returns the names of the given columns.
 func Names(columns []Column) (names []string) {
 	for _, c := range columns {
 		names = append(names, c.Name)

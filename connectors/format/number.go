@@ -9,7 +9,8 @@ import (
 // ScanNumber reads the number that s starts with into v, and returns its length, or 0 if there is
 // none. Besides JSON's spellings it takes a plus sign, leading zeros and a bare point.
 func ScanNumber(s string, v *Value) int {
-	i, negative := 0, false
+	i := 0
+	negative := false
 	if len(s) > 0 && (s[0] == '-' || s[0] == '+') {
 		i, negative = 1, s[0] == '-'
 	}
@@ -19,7 +20,8 @@ func ScanNumber(s string, v *Value) int {
 		n = n*10 + uint64(s[i]-'0')
 	}
 	kind := Int
-	digits, scale := i-first, 0
+	digits := i - first
+	scale := 0
 	if i < len(s) && s[i] == '.' {
 		for i++; i < len(s) && s[i]-'0' <= 9; i++ {
 			n = n*10 + uint64(s[i]-'0')

@@ -54,7 +54,7 @@ const (
 	Declared
 )
 
-// DeclaredPrefix keeps the name of a Declared value apart from those of fields.
+// DeclaredPrefix keeps the name of a Declared value apart from the names of fields.
 const DeclaredPrefix = "#"
 
 // MaxScale is the greatest Scale of a Decimal.

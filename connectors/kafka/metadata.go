@@ -131,7 +131,8 @@ func (m Metadata) Leader(p topic.Partition) (Leader, error) {
 	return leader, nil
 }
 
-// TopicNames names the topics of some partitions, each once. The result is never nil, which would request all topics.
+// TopicNames names the topics of the given partitions, each once. The result is never nil, which would request all
+// topics.
 func TopicNames(parts []topic.Partition) []string {
 	names := make([]string, len(parts))
 	for i, p := range parts {
@@ -147,7 +148,7 @@ func (c *Client) ClusterID(ctx context.Context) (string, error) {
 	return m.clusterID, err
 }
 
-// Topics describes those of the named topics that exist, in order of name. If names is nil, it describes all topics
+// Topics describes each of the named topics that exists, in order of name. If names is nil, it describes all topics
 // but Kafka's internal ones. It never creates a topic.
 func (c *Client) Topics(ctx context.Context, names []string) ([]Topic, error) {
 	var topics []Topic

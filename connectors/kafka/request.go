@@ -57,7 +57,7 @@ func (c *Client) Fetch(
 	return result, err
 }
 
-// Produce sends a Produce request to the broker at address. noReply reports that some attempt got no response, so its
+// Produce sends a Produce request to the broker at address. noReply reports that an attempt got no response, so its
 // records may have been written. That can be so without an error, since the request is sent again on a new connection
 // if an idle one turns out to be closed.
 func (c *Client) Produce(

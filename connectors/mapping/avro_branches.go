@@ -65,7 +65,7 @@ func (t *target) placeBranches(shape *format.Shape, row *format.Value) error {
 // takeWithin marks v as taken whole, and each object around it as taken in part. It reports whether v is in outer.
 func (f *fitter) takeWithin(outer, v *format.Value) bool {
 	for inner := range outer.Children {
-		if inner == v || inner.Kind == format.Object && f.takeWithin(inner, v) {
+		if inner == v || (inner.Kind == format.Object && f.takeWithin(inner, v)) {
 			f.take(inner, inner == v)
 			return true
 		}

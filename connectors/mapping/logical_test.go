@@ -78,7 +78,7 @@ var (
 
 const uuidText = "61f0c404-5cb3-11e7-907b-a6006ad3dba0"
 
-// instant is 1700000000.5 seconds, in a unit with so many digits after the second.
+// instant is 1700000000.5 seconds, in a unit with the given number of digits after the second.
 func instant(digits int) stored {
 	return asText("2023-11-14T22:13:20.5Z",
 		fmt.Sprintf("DateTime64(%d)", digits)).counting("17000000005"+strings.Repeat("0", digits-1)).

@@ -71,7 +71,7 @@ func (t *target) cacheShape(shape *format.Shape, row *format.Value) {
 		}
 		fields = append(fields, f)
 		cached.columns = append(cached.columns, f.column)
-		cached.feeds = cached.feeds || f.column >= 0 && !v.Synthetic
+		cached.feeds = cached.feeds || (f.column >= 0 && !v.Synthetic)
 	}
 	cached.usable = true
 	if slices.Contains(cached.columns, none) {

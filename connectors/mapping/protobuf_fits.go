@@ -54,14 +54,15 @@ func elementOf(want *column.TypeTree) *column.TypeTree {
 
 func fitsTuple(message *format.Value, want *column.TypeTree) bool {
 	// The fields are mostly in the order of the members, so next is tried before a search.
-	next, matched := 0, 0
+	next := 0
+	matched := 0
 	for v := range message.Children {
 		if next == len(want.Names) || want.Names[next] != v.Name {
 			i := slices.IndexFunc(want.Names, func(name string) bool { return strings.EqualFold(name, v.Name) })
 			if i < 0 {
 				// No member has the field's name, but one may name something within the field.
 				isEmpty := v.IsContainer() && hasNoValues(v)
-				if v.Meaning == format.Oneof || isEmpty && anyStartsWith(want.Names, v.Name) {
+				if v.Meaning == format.Oneof || (isEmpty && anyStartsWith(want.Names, v.Name)) {
 					return false
 				}
 				continue
@@ -85,11 +86,14 @@ func fitsTuple(message *format.Value, want *column.TypeTree) bool {
 	return matched > 0 || !lacksOnlyUnset(message, want.Names)
 }
 
-// lacksOnlyUnset reports whether a message has none of some names only because of what is unset in it.
+// lacksOnlyUnset reports whether a message has none of the given names only because of what is unset in it.
 // A tuple refuses any other such message as a mistake.
 func lacksOnlyUnset(message *format.Value, names []string) bool {
 	for v := range message.Children {
-		if message.Meaning == format.Sparse && v.Meaning != format.Declared || hasParts(v) && anyStartsWith(names, v.Name) {
+		if message.Meaning == format.Sparse && v.Meaning != format.Declared {
+			return true
+		}
+		if hasParts(v) && anyStartsWith(names, v.Name) {
 			return true
 		}
 	}

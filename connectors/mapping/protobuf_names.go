@@ -15,7 +15,7 @@ func isSeparator(c byte) bool { return c == '.' || c == '_' }
 // sameLetter ignores ASCII letter case, and takes the two separators as equal.
 func sameLetter(a, b byte) bool {
 	lower := a | 0x20
-	return a == b || lower == b|0x20 && lower >= 'a' && lower <= 'z' || isSeparator(a) && isSeparator(b)
+	return a == b || (lower == b|0x20 && lower >= 'a' && lower <= 'z') || (isSeparator(a) && isSeparator(b))
 }
 
 // cutField reports whether a column's name is a field's name, or starts with that and a separator. It returns the
@@ -101,7 +101,7 @@ func leadsInto(v *format.Value, name string, want *column.TypeTree) bool {
 		return false
 	case isMap(v):
 		rest, isValue := cutField(name, "value")
-		return isNamed(name, "key") || isValue && (rest == "" || leadsIntoAny(v, rest, want.Element))
+		return isNamed(name, "key") || (isValue && (rest == "" || leadsIntoAny(v, rest, want.Element)))
 	case v.Kind == format.Array:
 		return leadsIntoAny(v, name, want.Element)
 	case isUnset(v):

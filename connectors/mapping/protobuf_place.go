@@ -97,7 +97,7 @@ func (t *target) fitted(name string, v *format.Value, want *column.TypeTree) (*f
 
 // buildValue returns the value that add builds for a column.
 //
-// That value may have names that the row did not: those of oneofs, and of the parts of a map or a time. A drop or
+// That value may have names that the row did not: the names of oneofs, and of the parts of a map or a time. A drop or
 // a mask of such a name found nothing in the row, so it is applied here, whatever its condition.
 func (t *target) buildValue(name string, add func() error) (*format.Value, error) {
 	f := &t.fitter
@@ -153,7 +153,7 @@ func (t *target) placeNested(row *format.Value) error {
 		}
 		for _, c := range f.mayFeed {
 			leadsIntoField := len(c.name) > len(f.name)
-			if t.rows.HasValue(c.column) || leadsIntoField && !hasParts(f.value) {
+			if t.rows.HasValue(c.column) || (leadsIntoField && !hasParts(f.value)) {
 				continue
 			}
 			if err := t.placeByProtobufName(row, c); err != nil {
@@ -165,7 +165,7 @@ func (t *target) placeNested(row *format.Value) error {
 	return nil
 }
 
-// dropTakenFromUnknown replaces each unknown field by those of its parts that no column has taken after all.
+// dropTakenFromUnknown replaces each unknown field by the parts of it that no column has taken after all.
 func (t *target) dropTakenFromUnknown() {
 	if len(t.fitter.taken) == 0 {
 		return

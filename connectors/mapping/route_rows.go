@@ -14,7 +14,7 @@ import (
 
 // routeCache remembers where a RowWriter has sent rows, so that most rows need no lookup at all.
 type routeCache struct {
-	// fixed holds the target of each topic that has just one table. lastTarget is that of lastTopic.
+	// fixed holds the target of each topic that has just one table. lastTarget caches the target of lastTopic.
 	fixed      map[string]*target
 	lastTopic  string
 	lastTarget *target

@@ -18,8 +18,8 @@ func (m *Mapper) inferConfig() infer.Config {
 	return infer.Config{Sources: m.sources, Layouts: m.layouts, WholeMessage: m.rowIsWholeMessage()}
 }
 
-// Suggest returns columns for some messages: those of their schema, or else types that hold all their values.
-// It skips bad records, unless all are bad. Rows count even if the filter would drop them.
+// Suggest returns columns for the given messages: the columns of their schema, or else columns with types that hold all
+// their values. It skips bad records, unless all are bad. Rows count even if the filter would drop them.
 func (m *Mapper) Suggest(ctx context.Context, records []record.Record) ([]column.Def, error) {
 	return m.SuggestWithin(ctx, records, nil)
 }

@@ -79,7 +79,7 @@ func parsePlaceholder(inner string) (p templatePart, err error) {
 	}
 	src, err := transform.ParseSourceOrDecodedKey(inner)
 	isRowPath := (isField || p.original) && src.Part == transform.RowPath && len(src.Path) > 0
-	if err != nil || !isRowPath && !slices.Contains(recordPartsInNames, src.Part) {
+	if err != nil || (!isRowPath && !slices.Contains(recordPartsInNames, src.Part)) {
 		return p, fmt.Errorf("%s is not {topic}, {header.NAME}, {field.PATH}, {value.PATH}, {key}, {key.PATH} "+
 			"or {timestamp:LAYOUT}", p.text)
 	}
@@ -129,7 +129,7 @@ func (p *templatePart) appendValue(dst []byte, topic string, in *transform.Scope
 	switch isAbsent := v == nil || v.Kind == format.Null; {
 	case err != nil:
 		return dst, err
-	case p.orTopic && (isAbsent || v.Kind == format.Text && strings.TrimSpace(v.S) == ""):
+	case p.orTopic && (isAbsent || (v.Kind == format.Text && strings.TrimSpace(v.S) == "")):
 		return append(dst, topic...), nil
 	case isAbsent:
 		return dst, fault.Badf("it has no %s to name its table; send one, or drop such records with a filter", p.text)

@@ -14,7 +14,7 @@ import (
 	"millrace/internal/dbname"
 )
 
-// RowWriter holds the rows of some records, for any number of tables. One goroutine uses it at a time.
+// RowWriter holds the rows of a set of records, for any number of tables. One goroutine uses it at a time.
 type RowWriter struct {
 	mapper   *Mapper
 	catalog  Catalog

@@ -52,7 +52,7 @@ func (w *RowWriter) EncodingSize() (n int) {
 	return n
 }
 
-// NoteSize makes new writers start with buffers as large as this one uses, which spares them growing.
+// NoteSize makes new writers start with buffers as large as this one uses, so that they need not grow.
 func (w *RowWriter) NoteSize() {
 	for _, rows := range w.rows {
 		rows.NoteSize()

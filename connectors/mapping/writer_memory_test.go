@@ -17,7 +17,7 @@ import (
 	"millrace/internal/topic"
 )
 
-// fixedMemory is a source of so many bytes.
+// fixedMemory is a source of up to limit bytes.
 type fixedMemory struct{ limit, taken int64 }
 
 func (m *fixedMemory) Take(_, n int64) error {

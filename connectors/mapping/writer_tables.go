@@ -112,7 +112,8 @@ func (w *RowWriter) evolveTable(t *target, defs []column.Def) error {
 
 // addColumns alters a table, and returns its new definition.
 func (w *RowWriter) addColumns(t *target, defs []column.Def) (*column.Table, error) {
-	name, first := t.table.Name, defs[0].Name
+	name := t.table.Name
+	first := defs[0].Name
 	if len(t.table.Columns)+len(t.table.Derived)+len(defs) > infer.MaxColumns {
 		return nil, t.badRecord(first, fmt.Errorf("table.evolve stops at %d columns; add it by hand, or keep the fields "+
 			"that vary in a Map or JSON column", infer.MaxColumns))

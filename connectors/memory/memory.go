@@ -1,5 +1,5 @@
-// Package memory lets some work count memory before it allocates it, and stop if it may not have more. Nothing here
-// waits, so work that holds memory can never deadlock with other work that does.
+// Package memory lets a fetch or a decoder count memory before it allocates it, and stop if it may not have more.
+// Nothing here waits, so work that holds memory can never deadlock with other work that does.
 package memory
 
 import (
@@ -45,7 +45,7 @@ type Meter struct {
 	short error
 }
 
-// NewMeter returns a meter for work that has been granted some bytes, and takes more from a source.
+// NewMeter returns a meter for work that has already been granted a number of bytes, and takes more from a source.
 func NewMeter(source Source, granted int64) Meter { return Meter{source: source, granted: granted} }
 
 // Use counts n bytes that are about to be allocated, or returns a *ShortError.

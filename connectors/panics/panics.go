@@ -1,4 +1,4 @@
-// Package panics turns a panic in the handling of some records into an error, so that it does not end the worker.
+// Package panics turns a panic in the handling of records into an error, so that it does not end the worker.
 package panics
 
 import (

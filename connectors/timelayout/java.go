@@ -50,7 +50,8 @@ func (l *Layout) addJava(pattern string) error {
 			token = pattern[:len(pattern)-len(strings.TrimLeft(pattern, token))]
 			e, known := javaElements[token]
 			if first == 'S' && len(token) <= maxFractionDigits {
-				e, known = zeroPadded(fraction, len(token)), true
+				e = zeroPadded(fraction, len(token))
+				known = true
 			}
 			if !known {
 				return fmt.Errorf("%s is not supported%s", token, javaHints[first])

@@ -50,7 +50,7 @@ func unpadded(f field) element              { return element{field: f, width: 2}
 func spelled(f field, text string) element  { return element{field: f, text: text} }
 
 func (e element) isNumber() bool {
-	return e.field >= year && e.field <= second || e.field == fraction && e.text == ""
+	return (e.field >= year && e.field <= second) || (e.field == fraction && e.text == "")
 }
 
 // Layout is a compiled pattern. It is safe for concurrent use.
@@ -99,7 +99,8 @@ func (l *Layout) String() string { return l.pattern }
 
 // HasDate reports whether the layout names a year and a day of it.
 func (l *Layout) HasDate() bool {
-	return l.has(year, shortYear) && (l.has(dayOfYear) || l.has(month, monthName) && l.has(day))
+	hasMonthAndDay := l.has(month, monthName) && l.has(day)
+	return l.has(year, shortYear) && (l.has(dayOfYear) || hasMonthAndDay)
 }
 
 // CheckForReading finds the mistakes in letter case, such as HH:MM for HH:mm, that would misread some times.

@@ -145,13 +145,18 @@ func (p *parts) readOffset() bool {
 // readZoneName reads a name such as CET or Europe/Paris, or an offset, also after UTC or GMT.
 func (p *parts) readZoneName() bool {
 	end := 0
-	for end < len(p.rest) && (isLetter(p.rest[end]) || end > 0 && (p.rest[end] == '/' || p.rest[end] == '_')) {
+	for end < len(p.rest) {
+		c := p.rest[end]
+		isInnerSeparator := end > 0 && (c == '/' || c == '_')
+		if !isLetter(c) && !isInnerSeparator {
+			break
+		}
 		end++
 	}
 	name := p.rest[:end]
 	p.rest = p.rest[end:]
 	isUTC := strings.EqualFold(name, "UTC") || strings.EqualFold(name, "GMT") || name == "UT" || name == "Z"
-	if name == "" || isUTC && p.atOffset() {
+	if name == "" || (isUTC && p.atOffset()) {
 		return p.readOffset()
 	}
 	p.otherZone = p.otherZone || !isUTC
@@ -172,7 +177,7 @@ func (p *parts) reading() (Reading, bool) {
 		ok = ok && h <= 12
 	}
 	if p.given[halfDay] {
-		ok = ok && (h <= 12 || p.values[halfDay] == 12 && h < 24)
+		ok = ok && (h <= 12 || (p.values[halfDay] == 12 && h < 24))
 		h = h%12 + p.values[halfDay]
 	}
 	clockIsValid := h < 24 && p.values[minute] < 60 && p.values[second] < 60

@@ -110,7 +110,7 @@ func castToString(v *format.Value, out *format.Builder) (format.Value, error) {
 	start := len(out.Scratch)
 	inMillis := v.Scale == uint8(format.Millis)
 	// Connect reads a fraction in JSON as a double. A schema's decimal is not one, and keeps its trailing zeros.
-	mayBeFromJSON := v.Kind == format.Decimal || v.Kind == format.Number && v.Scale == 0
+	mayBeFromJSON := v.Kind == format.Decimal || (v.Kind == format.Number && v.Scale == 0)
 	isDouble := mayBeFromJSON && strings.ContainsAny(v.S, ".eE")
 	switch {
 	case v.Kind == format.Bytes:
@@ -141,7 +141,7 @@ func appendJavaFloat(dst []byte, f float64, bits int) []byte {
 		return v.AppendText(dst)
 	}
 	style := byte('f')
-	if size := math.Abs(f); size >= 1e7 || size < 1e-3 && size != 0 {
+	if size := math.Abs(f); size >= 1e7 || (size < 1e-3 && size != 0) {
 		style = 'E'
 	}
 	digits, exponent, hasExponent := strings.Cut(strconv.FormatFloat(f, style, -1, bits), "E")

@@ -128,7 +128,8 @@ func (e *Edit) parse(names naming) error {
 }
 
 func (e *Edit) compile(names naming) (editFunc, error) {
-	args, n := e.args, len(e.args)
+	args := e.args
+	n := len(e.args)
 	switch {
 	case e.verb == verbPick && n == 1:
 		return pick(args[0])

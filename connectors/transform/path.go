@@ -47,7 +47,7 @@ func parsePath(text string) (Path, bool) {
 	return path, true
 }
 
-// cutStep reads the first step of some text that is not empty.
+// cutStep reads the first step of a path. The text must not be empty.
 func cutStep(text string) (step Step, rest string, ok bool) {
 	switch {
 	case text[0] == '.':

@@ -138,7 +138,7 @@ func (p *Pipeline) decodeKeyAndValue(ctx context.Context) error {
 	k.out.Reset()
 	k.out.Trim()
 	k.asValue = record.Record{}
-	if k.valueDecoded || err != nil && fault.KindOf(err) != fault.BadRecord {
+	if k.valueDecoded || (err != nil && fault.KindOf(err) != fault.BadRecord) {
 		return err
 	}
 	// The key is empty or malformed. That makes the record bad only if one of its rows needs the key.

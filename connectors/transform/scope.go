@@ -57,7 +57,8 @@ func (s *Scope) Find(src *Source) (*format.Value, error) {
 		// Of several headers with one name the last counts, as in Kafka's own clients.
 		for _, h := range s.Record.Headers {
 			if string(h.Key) == src.Header {
-				v, found = textOrNull(h.Value), true
+				v = textOrNull(h.Value)
+				found = true
 			}
 		}
 		if !found {

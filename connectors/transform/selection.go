@@ -10,7 +10,7 @@ import (
 	"millrace/connectors/format/json"
 )
 
-// selection copies a row, and hands the fields at some paths to addSelected instead of copying them.
+// selection copies a row, and hands the fields at a set of paths to addSelected instead of copying them.
 //
 // Names match in any letter case. A path continues through each element of an array, through the pairs of a map,
 // and through text that holds JSON. Columns can take their values from all those places, so a drop or a mask
@@ -25,7 +25,7 @@ type selection struct {
 	dropsSelected bool
 }
 
-// edit returns the edit that applies the selection to some fields.
+// edit returns the edit that applies the selection to the given fields.
 func (s *selection) edit(fields []fieldPath) editFunc {
 	var paths []Path
 	for _, field := range fields {
@@ -161,7 +161,7 @@ func (s *selection) enterPair(paths []Path, pair *format.Value, path Path) []Pat
 // startOfFields matches the start of an object, or of a map's pairs as ClickHouse writes them.
 var startOfFields = regexp.MustCompile(`^([\[( ]*\{|\[ *[\[(] *')`)
 
-// addJSONText applies the selection to the JSON in some text, and adds the result as text again.
+// addJSONText applies the selection to the JSON in the given text, and adds the result as text again.
 func (s *selection) addJSONText(name string, v *format.Value, paths []Path, out *format.Builder) error {
 	parsed := format.Builder{Memory: out.Memory}
 	edited := format.Builder{Memory: out.Memory}

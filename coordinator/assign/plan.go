@@ -32,7 +32,7 @@ type Connector struct {
 // Plan is one connector's tasks, sorted by id.
 type Plan struct {
 	Tasks []Task `json:"tasks"`
-	// Pin is set by Rebalance. While the workers and partitions are those that it was made for,
+	// Pin is set by Rebalance. While the workers and partitions are the ones that it was made for,
 	// the plan follows measured load and is not evened out by count.
 	Pin uint64 `json:"pin,omitempty"`
 }

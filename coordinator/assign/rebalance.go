@@ -150,7 +150,7 @@ func (w *workerLoad) moveBest(to *workerLoad, gap float64, offered []*partitionL
 			isSwap := y.placement != nil
 			// Shifting nearly the whole gap would only make the other worker the busy one. A swap costs
 			// two moves, which a small shift is not worth.
-			if shift > 0.9*gap || isSwap && shift < 0.1*gap {
+			if shift > 0.9*gap || (isSwap && shift < 0.1*gap) {
 				continue
 			}
 			gain := min(shift, gap-shift)

@@ -2,7 +2,7 @@
 rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:
-  - name: each trouble fires its alert
+  - name: each problem fires its alert
     interval: 1m
     input_series:
       - {series: 'millrace_stalled_seconds{job="m", connector="stuck"}', values: 0+60x30}

@@ -1,3 +1,4 @@
+// Package monitoring_test checks the alerts and the dashboard against the metrics that a real worker serves.
 package monitoring_test
 
 import (

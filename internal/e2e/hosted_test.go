@@ -30,7 +30,7 @@ func TestAClusterThatTakesOnlyGzipAndCapsRetention(t *testing.T) {
 	})
 	r.store("errors.tolerance", "all")
 
-	const warning = "deletes letters after 7 days"
+	const warning = "deletes dead letters after 7 days"
 	body := `{"id": 1}` + "\n" + `{"id": "x"}` + "\nno JSON\n" + `{"id": 2}`
 	status, reply, err := r.worker.Raw(t.Context(), http.MethodPost, "/v0/events?wait=true&name="+r.name, []byte(body))
 	if err != nil || status >= 300 || !strings.Contains(string(reply), warning) {

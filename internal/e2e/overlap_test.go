@@ -166,7 +166,7 @@ func TestAConnectorGoesOnFromAnother(t *testing.T) {
 	r := newRig(t, idTable).storeAndLoad()
 	b := r.secondConnector("start.from", "connector:"+r.name, "kafka.group", "connect-"+r.name)
 	b.storeRefused(nil, "is not STOPPED")
-	b.storeRefused([]string{"start.from", "connector:nobody"}, "no connector, living or deleted, is named nobody")
+	b.storeRefused([]string{"start.from", "connector:nobody"}, "no connector, existing or deleted, is named nobody")
 	r.command("stop", "STOPPED")
 	r.fill(20, 40)
 	b.store()

@@ -71,7 +71,7 @@ func TestARecordIsCheckedAgainstTheAlteredTable(t *testing.T) {
 		"4\t\t7\t1", "5\t\t0.5\t2")
 	letters, counts := r.deadLetters(), r.counts()
 	if len(letters) != 1 || letters[0].Column != "n" || counts.Ignored["extra"] != 1 {
-		t.Fatalf("letters %+v, counts %+v", letters, counts)
+		t.Fatalf("dead letters %+v, counts %+v", letters, counts)
 	}
 }
 
@@ -119,7 +119,7 @@ func TestRoutingByFieldStaysInTheDatabase(t *testing.T) {
 	r.checkFinalRows("SELECT id FROM `u'; --`", "2")
 	letters, counts := r.deadLetters(), r.counts()
 	if len(letters) != 1 || letters[0].Offset != 2 || counts.Filtered != 1 || counts.Blank != 1 {
-		t.Fatalf("letters %+v, counts %+v", letters, counts)
+		t.Fatalf("dead letters %+v, counts %+v", letters, counts)
 	}
 }
 

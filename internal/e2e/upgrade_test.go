@@ -152,7 +152,7 @@ func TestAnUpgradeFinishesWhatTheFirstReleaseLeft(t *testing.T) {
 				t.Errorf("the dead letters are %s, want %s", got, want)
 			}
 			db.Exec("ALTER TABLE t MODIFY COLUMN n UInt16")
-			testbed.Eventually(t, "the letters are replayed", func() bool {
+			testbed.Eventually(t, "the dead letters are replayed", func() bool {
 				r.post("/dead-letters/replay", "")
 				return len(r.deadLetters()) == 0
 			})

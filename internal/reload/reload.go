@@ -33,7 +33,7 @@ type watched[T any] struct {
 	lastLogged string
 }
 
-// Files parses some files, and returns a function that gives their latest good value. If they later fail to parse,
+// Files parses the given files, and returns a function that gives their latest good value. If they later fail to parse,
 // the previous value stays, because a rotation may be only half done. Errors and the log name them by their flag.
 func Files[T any](log hclog.Logger, flag string, parse func([][]byte) (T, error), paths ...string) (func() T, error) {
 	w := &watched[T]{flag: flag, paths: paths, parse: parse, log: log}

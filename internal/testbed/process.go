@@ -64,7 +64,8 @@ func (p *Process) Launch() error {
 	}
 	defer log.Close()
 	cmd := exec.Command(p.Path, p.Args...)
-	cmd.Dir, cmd.Env = p.Dir, append(os.Environ(), p.Env...)
+	cmd.Dir = p.Dir
+	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: reaper.killer.Process.Pid}
 	if err := cmd.Start(); err != nil {
@@ -176,8 +177,8 @@ func (p *Process) CloseAfter(t testing.TB) {
 		defer p.Close()
 		p.Kill()
 		log := "\n" + p.Log()
-		for _, alarm := range []string{"\nWARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
-			if at := strings.Index(log, alarm); at >= 0 {
+		for _, marker := range []string{"\nWARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
+			if at := strings.Index(log, marker); at >= 0 {
 				t.Errorf("%s reported:%s", p.Name, log[at:min(len(log), at+8<<10)])
 			}
 		}

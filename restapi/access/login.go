@@ -37,7 +37,7 @@ type Login struct {
 
 // Has reports whether the login has a role, whatever its limits.
 func (l Login) Has(role Role) bool {
-	return slices.Contains(l.Roles, role) || role != Peer && slices.Contains(l.Roles, Admin)
+	return slices.Contains(l.Roles, role) || (role != Peer && slices.Contains(l.Roles, Admin))
 }
 
 // MayUse reports whether a role's limit lets the login use a connector or a pipe.

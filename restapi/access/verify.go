@@ -26,7 +26,7 @@ var (
 	ErrBusy    = errors.New("too many logins are waiting to be checked; try again")
 )
 
-// Logins are those of one auth file.
+// Logins holds the logins of one auth file.
 type Logins struct {
 	byName, byToken map[string]*entry
 	// hashing lets one slow hash run at a time.

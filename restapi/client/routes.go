@@ -89,7 +89,7 @@ func (c *Client) Offsets(ctx context.Context, name string) (api.Offsets, error) 
 	return get[api.Offsets](ctx, c, pathOf("connectors", name, "offsets"))
 }
 
-// AlterOffsets changes some offsets of a stopped connector.
+// AlterOffsets changes the given offsets of a stopped connector.
 func (c *Client) AlterOffsets(ctx context.Context, name string, entries []api.OffsetEntry) error {
 	return c.do(ctx, http.MethodPatch, pathOf("connectors", name, "offsets"), api.Offsets{Offsets: entries})
 }

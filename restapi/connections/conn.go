@@ -77,7 +77,7 @@ func (c *conn) startWait(w wait) {
 	c.waits |= w
 }
 
-// endWait ends a wait in which so many bytes moved.
+// endWait ends a wait during which the given number of bytes were transferred.
 func (c *conn) endWait(w wait, bytes int) {
 	if c.waits == w {
 		c.waitedBefore = max(c.waited(time.Now())-time.Duration(bytes)*timePerByte, 0)

@@ -26,7 +26,7 @@ const (
 // ErrFull says that other requests hold all the memory that there is for requests.
 var ErrFull = errors.New("the worker has too many requests under way; try again in a moment")
 
-// Limiter shares some bytes among the connections of a server.
+// Limiter shares a fixed amount of memory among the connections of a server.
 type Limiter struct {
 	limit int64
 
@@ -36,7 +36,7 @@ type Limiter struct {
 	conns map[*conn]struct{}
 }
 
-// NewLimiter returns a limiter of so many bytes.
+// NewLimiter returns a limiter that shares out limit bytes.
 func NewLimiter(limit int64) *Limiter { return &Limiter{limit: limit, conns: map[*conn]struct{}{}} }
 
 // Used returns the bytes that all connections count for.

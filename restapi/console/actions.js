@@ -38,7 +38,7 @@ export const resume = command(async (name) => {
 });
 
 export const remove = command(async (name) => {
-  const body = 'Its config and secrets are gone for good. Its rows, dead letters and offsets stay.';
+  const body = 'Its config and secrets are deleted permanently. Its rows, dead letters and offsets stay.';
   if (!await confirm({ title: `Delete ${name}?`, body, verb: 'Delete', danger: true })) return;
   await call('DELETE', path`connectors/${name}`);
   location.hash = '#/';
@@ -75,7 +75,7 @@ export const undrain = command(async (worker) => {
 export const skip = command(async (name, p) => {
   const body = [
     cause(p.error),
-    'A bad record becomes a dead letter, which can be replayed. The records of a gap are given up for good.',
+    'A bad record becomes a dead letter, which can be replayed. The records of a gap are skipped permanently.',
   ];
   if (!await confirm({ title: `Skip what blocks ${partitionName(p)}?`, body, verb: 'Skip', danger: true })) return;
   const partitions = await get(path`connectors/${name}/partitions`);

@@ -64,7 +64,7 @@ func planReset(
 	return offsetEdit{forget: assign.NewSet(slices.Concat(parked, offsets.PartitionsOf(topics...))...)}, err
 }
 
-// AlterOffsets changes some offsets of a stopped connector. After a rewind, the rows load again.
+// AlterOffsets changes the given offsets of a stopped connector. After a rewind, the rows load again.
 func (s *Service) AlterOffsets(ctx context.Context, name string, changes []api.ParsedOffset) error {
 	var moves []api.ParsedOffset
 	var forget []topic.Partition
@@ -163,7 +163,7 @@ func (s *Service) editOffsets(ctx context.Context, name string, plan editPlanner
 		return err
 	}
 	s.logEvent(name, metrics.EventCommand,
-		fmt.Sprintf("%d offsets set and %d forgotten, as ordered", len(edit.set), len(edit.forget)))
+		fmt.Sprintf("%d offsets set and %d forgotten on an operator's command", len(edit.set), len(edit.forget)))
 
 	commitErr := client.CommitOffsets(ctx, offsets.FromCheckpoints(edit.set), metadata)
 	forgetErr := client.ForgetOffsets(ctx, edit.forget)

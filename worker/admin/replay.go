@@ -21,7 +21,7 @@ func (s *Service) Replay(ctx context.Context, name string) (api.Replay, error) {
 	})
 	if err == nil && replay.From < replay.To {
 		s.logEvent(name, metrics.EventCommand,
-			fmt.Sprintf("replaying dead letters %d to %d, as ordered", replay.From, replay.To-1))
+			fmt.Sprintf("replaying dead letters %d to %d on an operator's command", replay.From, replay.To-1))
 	}
 	return replay, err
 }

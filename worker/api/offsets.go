@@ -70,7 +70,8 @@ func (e OffsetEntry) Parse() (ParsedOffset, error) {
 	}
 	var value offsetValue
 	err = json.Unmarshal(e.Offset, &value)
-	hasOffset, hasTime := value.Offset != "", value.Timestamp != nil
+	hasOffset := value.Offset != ""
+	hasTime := value.Timestamp != nil
 	if err != nil || hasOffset == hasTime {
 		return ParsedOffset{}, Errorf(Invalid,
 			`each "offset" must be {"kafka_offset": 123}, {"timestamp": "2026-01-31T12:00:00Z"} or null`)

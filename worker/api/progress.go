@@ -80,7 +80,7 @@ type Header struct {
 	Value *Bytes `json:"value"`
 }
 
-// Bytes shows the start of some bytes: as text if they are UTF-8, or else in base64. Size counts all of them.
+// Bytes shows the start of the given bytes: as text if they are UTF-8, or else in base64. Size counts all of them.
 type Bytes struct {
 	Size   int     `json:"size"`
 	Text   *string `json:"text,omitempty"`

@@ -59,7 +59,7 @@ func (s Status) WithVersion(version string) Status {
 type Summary struct {
 	Name   string             `json:"name"`
 	Target coordinator.Target `json:"target"`
-	// State and Trace are the connector's own, or those of the task that is worst off.
+	// State and Trace are the connector's own, or come from the task in the worst state.
 	State State  `json:"state"`
 	Trace string `json:"trace,omitempty"`
 	metrics.LagStats

@@ -77,7 +77,7 @@ func (r *Report) add(list *[]Mismatch, m Mismatch, continues bool) {
 			continue
 		}
 		// If the list is full, the mismatch that this one continues may have been left out.
-		if last.To == m.From || continues && len(*list) < maxMismatches {
+		if last.To == m.From || (continues && len(*list) < maxMismatches) {
 			last.To = m.To
 			last.Rows += m.Rows
 			return

@@ -27,7 +27,7 @@ type Budget struct {
 	fetchWaiters, wholeWaiters []*waiter
 }
 
-// New returns a budget of so many bytes.
+// New returns a budget of limit bytes.
 func New(limit int64) *Budget { return &Budget{limit: limit} }
 
 // Limit returns the budget's size.

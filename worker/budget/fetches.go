@@ -39,7 +39,7 @@ func (a Allowance) Bound(source scan.Source) scan.Source {
 	return boundSource{Source: source, memory: a, fetches: 1, grant: singleFetchBytes}
 }
 
-// boundSource limits each reader to so many fetches at a time, each of grant bytes from memory.
+// boundSource limits each reader to a fixed number of fetches at a time, each of grant bytes from memory.
 type boundSource struct {
 	scan.Source
 	memory  memory.Source

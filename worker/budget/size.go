@@ -24,7 +24,7 @@ func (b *Budget) MaxRecordMemory() int64 { return max(b.limit*3/2, minRecordLimi
 // that a worker can send again whatever it has sent.
 func (b *Budget) MaxResendMemory() int64 { return b.MaxRecordMemory() * 7 / 6 }
 
-// totalFor returns the --memory with which one record may hold so many bytes, rounded up to 32 MiB.
+// totalFor returns the --memory with which one record may hold recordBytes, rounded up to 32 MiB.
 func totalFor(recordBytes int64) int64 {
 	const step = 32 << 20
 	budget := recordBytes * 2 / 3

@@ -39,7 +39,7 @@ type Decoder struct {
 	// memory is what its buffers may take, and source reads Kafka within that memory.
 	memory memory.Source
 	source scan.Source
-	// records counts those that it has begun to decode, and offset is that of the last.
+	// records counts the records that it has begun to decode, and offset is the offset of the last one.
 	records int
 	offset  int64
 	// startRows, for each table, and startBytes are what the buffer held when the current segment began.
@@ -118,7 +118,7 @@ func (d *Decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, rules Ru
 	stride := 1 << bits.Len(uint(rules.MaxRows/128))
 	for rec := range chunk.Records {
 		if s.Err != nil {
-			// The format is unproven. If a later record fits it, the format is right and the earlier record bad.
+			// The format is unconfirmed. If a later record fits it, the format is right and the earlier record bad.
 			if d.fits(ctx, rec) {
 				s.Err = errFitsLater
 				break
@@ -149,7 +149,7 @@ func (d *Decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, rules Ru
 		}
 		s.Err = err
 		end = rec.Offset
-		if _, unproven := errors.AsType[*format.UnconfirmedError](err); !unproven {
+		if _, unconfirmed := errors.AsType[*format.UnconfirmedError](err); !unconfirmed {
 			break
 		}
 	}

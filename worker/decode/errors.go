@@ -26,7 +26,7 @@ func (e UnskippableError) Unwrap() error { return e.error }
 type MemoryError struct {
 	error
 	Offset int64
-	// Size is that of the record, or -1 if the memory ran out before the record could be read.
+	// Size is the record's size, or -1 if the memory ran out before the record could be read.
 	Size int
 	// First is set if the record is the first of its chunk, so that earlier ones cannot have used up the memory.
 	First bool

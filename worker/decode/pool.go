@@ -108,7 +108,7 @@ func (p *Pool) close(b *Buffer) {
 	}
 }
 
-// CloseForReading closes the buffers of some segments, and waits until nobody writes them.
+// CloseForReading closes the buffers of the given segments, and waits until nobody writes them.
 func (p *Pool) CloseForReading(segments Segments) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -18,7 +18,7 @@ type RowSet struct {
 	partitions []topic.Partition
 }
 
-// RowsFor returns the rows that a table gets from the records in some ranges.
+// RowsFor returns the rows that a table gets from the records in the given ranges.
 func (ss Segments) RowsFor(table dbname.Table, ranges coordinator.Ranges) (set RowSet) {
 	for _, s := range ss {
 		r, covered := ranges.Find(s.Partition)

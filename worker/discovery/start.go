@@ -17,11 +17,11 @@ import (
 // earlierOffsets holds where earlier loaders of the same partitions have got to. For a partition that is in
 // several of the maps, the first one counts.
 type earlierOffsets struct {
-	// inherited are those of the connector that start.from names.
+	// inherited are the offsets of the connector that start.from names.
 	inherited map[topic.Partition]int64
-	// oldSink are those in the state table of the Kafka Connect sink that this connector replaces.
+	// oldSink are the offsets in the state table of the Kafka Connect sink that this connector replaces.
 	oldSink map[topic.Partition]int64
-	// committed are those of the consumer group.
+	// committed are the offsets of the consumer group.
 	committed map[topic.Partition]int64
 }
 
@@ -47,7 +47,8 @@ func (r round) startOffsets(
 }
 
 func (r round) findEarlierOffsets(ctx context.Context, missing, active assign.Set) (earlier earlierOffsets, err error) {
-	config, ledger := r.connector.Config, r.ledger
+	config := r.connector.Config
+	ledger := r.ledger
 	server := clickhouse.Open(config.ClickHouse)
 	defer server.Close()
 	if !ledger.Started {

@@ -40,13 +40,13 @@ type Handler struct {
 	bodyLimit, lineLimit int
 }
 
-// Request is some NDJSON for a connector.
+// Request is a body of NDJSON lines for a connector.
 type Request struct {
 	Connector string
 	// Topic may be empty if the connector has only one.
 	Topic string
 	Body  io.Reader
-	// Length is that of Body, or -1 if it is not known.
+	// Length is the size of Body, or -1 if it is not known.
 	Length int64
 	Gzip   bool
 	// Wait delays the reply until the rows are in ClickHouse.

@@ -118,7 +118,8 @@ func (c *controller) round(
 ) (maxWait time.Duration, err error) {
 	ctx, cancel := kafka.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	cluster, cache := c.leader.cluster, c.leader.configs
+	cluster := c.leader.cluster
+	cache := c.leader.configs
 	target := state.Connectors[c.name].Target
 	ledger := state.Ledgers[c.name]
 
@@ -143,7 +144,7 @@ func (c *controller) round(
 	return discoverInterval, nil
 }
 
-// remove completes a deletion. It goes on if the commit fails, so that a connector whose Kafka is gone for good
+// remove completes a deletion. It goes on if the commit fails, so that a connector whose Kafka is permanently gone
 // can still be deleted.
 func (c *controller) remove(ctx context.Context, state *coordinator.State) error {
 	committing, cancel := context.WithTimeout(ctx, lastCommitTimeout)

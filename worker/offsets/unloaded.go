@@ -89,7 +89,7 @@ func unreadRanges(
 	return unread, nil
 }
 
-// countRows counts the rows that came from some ranges of a topic. The count may include rows of another
+// countRows counts the rows that came from the given ranges of a topic. The count may include rows of another
 // topic or connector. That is safe, because too high a count only makes the connector wait.
 func countRows(
 	ctx context.Context, config *connectors.Config, server *clickhouse.Client, topicName string, ranges []topic.Range,

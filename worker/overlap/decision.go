@@ -95,7 +95,7 @@ func continuesFeed(own coordinator.Feeds, f WantedFeed) bool {
 	return ok && sameKafka && old.Target.Meets(f.Target)
 }
 
-// compare checks a new feed against those of the other connectors. It returns why the feed is refused, or
+// compare checks a new feed against the other connectors' feeds. It returns why the feed is refused, or
 // else whether it takes over from the connector that start.from names.
 func compare(
 	state *coordinator.State, config *connectors.Config, others map[string]coordinator.Feeds, f WantedFeed,

@@ -103,7 +103,7 @@ func (c Checker) RecordFeeds(ctx context.Context, state *coordinator.State, name
 	return c.Cluster.Apply(ctx, state, coordinator.Update{Feeds: map[string]coordinator.Feeds{name: feeds}})
 }
 
-// storedFeeds returns a copy of a connector's feeds. Those of a deleted connector are all past.
+// storedFeeds returns a copy of a connector's feeds. All feeds of a deleted connector are marked as Past.
 func (c Checker) storedFeeds(state *coordinator.State, name string) coordinator.Feeds {
 	stored, recorded := state.Feeds[name]
 	feeds := stored.Clone()

@@ -16,14 +16,14 @@ import (
 	"millrace/worker/task"
 )
 
-// isStopped reports whether a connector is stopped or deleted, and its tasks have parked all offsets. Those
-// then stay as they are until someone resumes or creates the connector.
+// isStopped reports whether a connector is stopped or deleted, and its tasks have parked all offsets. The
+// offsets then stay as they are until someone resumes or creates the connector.
 func isStopped(state *coordinator.State, name string) bool {
 	target := state.Connectors[name].Target
 	return target != coordinator.Running && target != coordinator.Paused && state.Ledgers[name].Settled()
 }
 
-// checkpointsFor returns a ledger's parked checkpoints in the topics of some feeds.
+// checkpointsFor returns a ledger's parked checkpoints in the topics of the given feeds.
 func checkpointsFor(ledger coordinator.Ledger, feeds ...WantedFeed) coordinator.Checkpoints {
 	topicIDs := map[string]string{}
 	for _, f := range feeds {
@@ -41,13 +41,14 @@ func checkpointsFor(ledger coordinator.Ledger, feeds ...WantedFeed) coordinator.
 	return checkpoints
 }
 
-// checkStartConnector says what is wrong with start.from=connector:NAME.
+// checkStartConnector returns an error if start.from=connector:NAME names a connector whose offsets cannot be taken
+// over.
 func checkStartConnector(state *coordinator.State, config *connectors.Config, wanted []WantedFeed) error {
 	previous := config.StartConnector
 	ledger, hasLedger := state.Ledgers[previous]
 	switch {
 	case !hasLedger && !configs.Exists(state, previous):
-		return fmt.Errorf("no connector, living or deleted, is named %s; correct the name, or take the key out", previous)
+		return fmt.Errorf("no connector, existing or deleted, is named %s; correct the name, or remove the key", previous)
 	case !isStopped(state, previous):
 		return fmt.Errorf("connector %s is not STOPPED, so its offsets may still move; "+
 			"stop it, and wait for that state", previous)
@@ -113,23 +114,23 @@ func (c Checker) checkInherited(
 
 // takeOver ends the previous connector's feeds in the same write that copies its offsets. If that connector is
 // resumed or created again, those topics count as new to it, and are refused.
-func (d *Decision) takeOver(state *coordinator.State, theirs coordinator.Feeds, newFeeds []WantedFeed) {
+func (d *Decision) takeOver(state *coordinator.State, previousFeeds coordinator.Feeds, newFeeds []WantedFeed) {
 	previous := d.config.StartConnector
 	taken := slices.DeleteFunc(slices.Clone(newFeeds), func(f WantedFeed) bool { return !d.takenOver[f.Topic] })
 	ended := map[string]bool{}
 	for _, f := range taken {
-		for i, other := range theirs[f.Topic] {
+		for i, other := range previousFeeds[f.Topic] {
 			if !overlaps(state.Ledgers[previous], other, f) {
 				continue
 			}
 			if !other.Past {
 				ended[f.Topic] = true
 			}
-			theirs[f.Topic][i].Past = true
-			theirs[f.Topic][i].TakenBy = d.config.Name
+			previousFeeds[f.Topic][i].Past = true
+			previousFeeds[f.Topic][i].TakenBy = d.config.Name
 		}
 	}
-	d.update.Feeds[previous] = theirs
+	d.update.Feeds[previous] = previousFeeds
 	d.copyOffsets(state, taken)
 	d.update.Ledgers[previous] = func(ledger *coordinator.Ledger) {
 		ledger.Active = slices.DeleteFunc(ledger.Active, func(p topic.Partition) bool { return ended[p.Topic] })

@@ -49,7 +49,7 @@ func replyBytesPerRow(rows *column.Rows) int {
 	return copies * size
 }
 
-// showSpan has ClickHouse check some rows, and print them as the table would store them. If it rejects
+// showSpan has ClickHouse check the given rows, and print them as the table would store them. If it rejects
 // them or prints another number of rows, it is not known which record caused that. showSpan then halves
 // the span until a part has the rows of only one record.
 func (p *previewer) showSpan(ctx context.Context, table clickhouse.TableState, span column.Span) error {

@@ -21,7 +21,8 @@ type batch struct {
 	state batchState
 	// err is the last error that needs attention. It is set only past the first attempt, and lasts through resends.
 	err error
-	// blocks are those not yet known to have landed. Two for the same table and partition are in offset order.
+	// blocks lists the blocks that are not yet known to have landed. Two for the same table and partition are in offset
+	// order.
 	blocks     []*block
 	batchGroup *batchGroup
 	rows       int

@@ -68,14 +68,14 @@ func (cs claims) allConfirmed(partitions []*partition, minWrite int64) bool {
 type groupExchange struct {
 	partitions []*partition
 	started    time.Time
-	// found is what the read returned, and unknown those of them that this cluster's etcd does not account for.
+	// found has the commits that the read returned. unknown has the ones that this cluster's etcd does not account for.
 	found, unknown map[topic.Partition]kafka.Commit
 	// offsets and metadata are what is committed.
 	offsets  map[topic.Partition]int64
 	metadata kafka.CommitMetadata
 }
 
-// readAndCommit reads the group's commits for some partitions, and replaces them unless they forbid loading.
+// readAndCommit reads the group's commits for the given partitions, and replaces them unless they forbid loading.
 func (c *groupCommitter) readAndCommit(ctx context.Context, partitions []*partition) (err error) {
 	t := c.task
 	x := &groupExchange{partitions: partitions, started: time.Now()}

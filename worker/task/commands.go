@@ -60,7 +60,8 @@ func (t *Task) Resolve(ctx context.Context, id string, action Action, table stri
 			t.deadLetters.giveUp(b)
 		}
 		for _, k := range chosen {
-			t.Metrics.LogEvent(metrics.EventCommand, fmt.Sprintf("batch %s, table %s: %s, as ordered", b.ID, k.Table, action))
+			message := fmt.Sprintf("batch %s, table %s: %s, on an operator's command", b.ID, k.Table, action)
+			t.Metrics.LogEvent(metrics.EventCommand, message)
 			b.apply(action, k)
 		}
 		b.resolved()
@@ -123,7 +124,7 @@ func (t *Task) Skip(ctx context.Context, id topic.Partition) error {
 			if p.batch != nil && p.batch.isAttempting() {
 				return false, nil
 			}
-			message := fmt.Sprintf("%s offset %d becomes a dead letter, as ordered", id, record.offset)
+			message := fmt.Sprintf("%s offset %d becomes a dead letter on an operator's command", id, record.offset)
 			t.Metrics.LogEvent(metrics.EventCommand, message)
 			p.markBad(record.offset, record.cause)
 			t.queues.rewind(p)
@@ -133,7 +134,7 @@ func (t *Task) Skip(ctx context.Context, id topic.Partition) error {
 			return true, nil
 		}
 		// These errors hide a gap in the status, and an operator can accept only a gap that the status shows.
-		if p.blocker != nil || p.sendErr != nil || p.batch != nil && p.batch.err != nil {
+		if p.blocker != nil || p.sendErr != nil || (p.batch != nil && p.batch.err != nil) {
 			return false, fmt.Errorf("%w: no record is at fault for what stops %s, or a part of it may have landed; "+
 				"fix what the status names", ErrNotStuck, id)
 		}

@@ -30,7 +30,7 @@ type groupCommitter struct {
 	throttledUntil time.Time
 }
 
-// commitRequest is a request to commit the stored offsets of some partitions.
+// commitRequest is a request to commit the stored offsets of a set of partitions.
 type commitRequest struct {
 	partitions []*partition
 	// minWrite is set by a batch, which needs confirmed commits that name this journal write or a later one. It is
@@ -84,7 +84,7 @@ func (c *groupCommitter) allPartitions() []*partition {
 }
 
 // partitionsFor returns the partitions whose commits a batch needs. The dead-letter topic gets no commits, so a
-// replay needs those of all other partitions instead. The caller holds the lock.
+// replay needs the commits of all other partitions instead. The caller holds the lock.
 func (c *groupCommitter) partitionsFor(b *batch) (partitions []*partition) {
 	for _, r := range b.Ranges {
 		if c.task.isReplay(r.Partition) {
@@ -114,10 +114,10 @@ func (c *groupCommitter) run(ctx context.Context) {
 		if fault.KindOf(err) == fault.Setup {
 			t.groupSync.setErr(err)
 		}
-		// An error ends every request. After a success, those of batches go on until their claims are confirmed.
+		// An error ends every request. After a success, the requests of batches go on until their claims are confirmed.
 		t.mu.Lock()
 		c.completeRequests(err, func(r *commitRequest) bool {
-			return err != nil || !r.isForBatch() && slices.Contains(due, r)
+			return err != nil || (!r.isForBatch() && slices.Contains(due, r))
 		})
 		t.mu.Unlock()
 	}
@@ -167,7 +167,7 @@ func (c *groupCommitter) saveRunID(ctx context.Context) error {
 	return nil
 }
 
-// partitionsToCommit returns the partitions of some requests, and of the batches that are about to make one.
+// partitionsToCommit returns the partitions of the given requests, and of the batches that are about to make one.
 func (c *groupCommitter) partitionsToCommit(due []*commitRequest) (partitions []*partition) {
 	c.task.mu.Lock()
 	defer c.task.mu.Unlock()

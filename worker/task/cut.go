@@ -15,7 +15,7 @@ import (
 // maxFirstAttempts limits how many batches of one batch group are in their first attempt at once.
 const maxFirstAttempts = 8
 
-// batchGroup stands for the partitions that may share a batch. Those of each table form one group, so that one
+// batchGroup stands for the partitions that may share a batch. The partitions of each table form one group, so that one
 // table's problem holds up no other. All partitions whose records choose their own table form another.
 type batchGroup struct {
 	// rowLimit is a lower limit than batch.max.rows, set after ClickHouse rejected a larger block. 0 means none.

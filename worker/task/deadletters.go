@@ -115,5 +115,6 @@ func (d *deadLetterProducer) giveUp(b *batch) {
 			}
 		}
 	}
-	t.Metrics.Skipped(dropped, fmt.Sprintf("batch %s goes on without %d dead letters, as ordered", b.ID, dropped))
+	message := fmt.Sprintf("batch %s goes on without %d dead letters, on an operator's command", b.ID, dropped)
+	t.Metrics.Skipped(dropped, message)
 }

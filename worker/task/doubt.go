@@ -98,7 +98,7 @@ func (a *blockAttempt) whyUnsafe(ctx context.Context, now clickhouse.TableState)
 		reason = errTokenReplaced
 	}
 	// If there is a reason already, the history matters only for a search, which must know whether parts were moved.
-	if a.task.Config.ClickHouse.AtLeastOnce || reason != nil && k.origin == nil {
+	if a.task.Config.ClickHouse.AtLeastOnce || (reason != nil && k.origin == nil) {
 		return reason, nil
 	}
 	err = a.sink.CheckHistory(ctx, now, k.dedup.DedupState)

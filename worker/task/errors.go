@@ -28,7 +28,7 @@ func (b blockedError) Unwrap() error { return b.error }
 
 // worseError returns the error to report: the first, unless that is nil or a retryNow.
 func worseError(first, second error) error {
-	if first == nil || second != nil && isRetryNow(first) {
+	if first == nil || (second != nil && isRetryNow(first)) {
 		return second
 	}
 	return first

@@ -15,7 +15,7 @@ import (
 // slowAttempt is how long a first attempt may take before its partitions give back the memory of their queues.
 const slowAttempt = 3 * time.Second
 
-// isReplay reports whether a partition is that of the dead-letter topic, which is read for a replay.
+// isReplay reports whether a partition belongs to the dead-letter topic, which is read for a replay.
 func (t *Task) isReplay(id topic.Partition) bool {
 	ledger := &t.assignment.Ledger
 	return ledger.Replay != nil && ledger.Replay.Partition() == id && !ledger.Active.Has(id)
@@ -43,7 +43,7 @@ func (t *Task) updateFetching(p *partition, wakeup *nextWakeup) {
 	if t.reassigned || replay {
 		p.wanted = t.wants(p.id, p.checkpoint.Offset)
 	}
-	allowed := replay || p.groupChecked && !t.groupSync.forbidsLoading()
+	allowed := replay || (p.groupChecked && !t.groupSync.forbidsLoading())
 	stuck := p.batch != nil && (p.batch.isPastFirstAttempt() || wakeup.reached(p.batch.started.Add(slowAttempt)))
 	if !p.wanted || t.quiescing || !allowed || stuck {
 		t.queues.rewind(p)
@@ -76,7 +76,8 @@ func (t *Task) skipGap(p *partition, to topic.Position) bool {
 	if p.hasUncommitted() || from.Offset != p.readErrOffset {
 		return false
 	}
-	message := fmt.Sprintf("%s goes on at offset %d, as ordered: %s", p.id, to.Offset, t.Config.Redact(p.readErr.Error()))
+	message := fmt.Sprintf("%s goes on at offset %d, on an operator's command: %s",
+		p.id, to.Offset, t.Config.Redact(p.readErr.Error()))
 	t.Metrics.Skipped(max(to.Offset-from.Offset, 0), message)
 	// Bad offsets ahead stay bad, unless the log has been truncated or replaced, and holds other records there.
 	if to.Offset < from.Offset || to.TopicID != from.TopicID {

@@ -139,7 +139,7 @@ func (r *resendAttempt) countSkipped(deleted topic.Range) {
 		b.skippedUntil = map[topic.Partition]int64{}
 	}
 	b.skippedUntil[deleted.Partition] = deleted.To
-	message := fmt.Sprintf("batch %s goes on without the deleted offsets %d-%d of %s, as ordered",
+	message := fmt.Sprintf("batch %s goes on without the deleted offsets %d-%d of %s, on an operator's command",
 		b.ID, from, deleted.To-1, deleted.Partition)
 	r.task.Metrics.Skipped(deleted.To-from, message)
 }

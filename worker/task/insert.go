@@ -17,7 +17,7 @@ type blockAttempt struct {
 	sink  Sink
 	batch *batch
 	block *block
-	// segments are those of the whole batch. A resend has them only once the batch is rebuilt.
+	// segments holds the whole batch's segments. A resend has them only once the batch is rebuilt.
 	segments decode.Segments
 	// table is the block's table as this attempt has inspected it.
 	table clickhouse.TableState
@@ -84,7 +84,7 @@ func (a *blockAttempt) acknowledge(body column.Body, took time.Duration) error {
 	return nil
 }
 
-// encode makes a body of some rows. If that panics, the partition of the record at fault stops before it.
+// encode makes a body of the given rows. If that panics, the partition of the record at fault stops before it.
 func (a *blockAttempt) encode(rows decode.RowSet) (column.Body, error) {
 	body, err := rows.Encode(a.batch.Time)
 	if err == nil {
@@ -147,7 +147,7 @@ func (a *blockAttempt) fence(ctx context.Context, commit *commitRequest) error {
 		}
 		// Rows that a search has shown to be missing need no token, unless parts have been moved since the search.
 		reliesOnToken := a.unsafe == nil
-		if reason != nil && reliesOnToken || errors.Is(reason, clickhouse.ErrPartsMoved) {
+		if (reason != nil && reliesOnToken) || errors.Is(reason, clickhouse.ErrPartsMoved) {
 			return retryNow{reason}
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	// engineCheckInterval is how often a task that is loading repeats the check. An idle task does not, so that a
 	// hosted server can go to sleep.
 	engineCheckInterval = 15 * time.Second
-	// maxEngineCheckAge is the age of the last check from which a batch waits for a new one.
+	// maxEngineCheckAge is how old the last check may be. Once it is older, a batch waits for a new check.
 	maxEngineCheckAge  = 2 * engineCheckInterval
 	engineCheckTimeout = 5 * time.Second
 )
@@ -29,9 +29,9 @@ type kafkaEngineCheck struct {
 
 	mu        sync.Mutex
 	checkedAt time.Time
-	// clearTopics are those of the last check that found no such table.
+	// clearTopics are the topics that the last successful check found free of Kafka engine tables.
 	clearTopics map[string]bool
-	// conflict describes such a table, from when one is found until a check finds none.
+	// conflict describes a Kafka engine table that loads the same topics. It stays set until a check finds none.
 	conflict error
 }
 
@@ -47,7 +47,8 @@ func (c *kafkaEngineCheck) lastResult() (stale bool, conflict error) {
 func (c *kafkaEngineCheck) checkIfDue(ctx context.Context, partitions []topic.Partition, loading bool) error {
 	c.mu.Lock()
 	hasNewTopic := slices.ContainsFunc(partitions, func(p topic.Partition) bool { return !c.clearTopics[p.Topic] })
-	due := hasNewTopic || c.conflict != nil || loading && time.Since(c.checkedAt) >= engineCheckInterval
+	repeatIsDue := loading && time.Since(c.checkedAt) >= engineCheckInterval
+	due := hasNewTopic || c.conflict != nil || repeatIsDue
 	c.mu.Unlock()
 	if !due {
 		return nil

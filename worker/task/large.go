@@ -138,7 +138,7 @@ func (r *largeRead) tryWithin(ctx context.Context, m *budget.Reservation) error 
 		segments := decoder.Decode(ctx, chunk, rules)
 		stoppedBy := segments.Last().Err
 		outOfMemory, ok := errors.AsType[*decode.MemoryError](stoppedBy)
-		if ok && outOfMemory.First || decoder.Buffer().Broken() {
+		if (ok && outOfMemory.First) || decoder.Buffer().Broken() {
 			return stoppedBy
 		}
 		for _, s := range segments {

@@ -8,7 +8,7 @@ import (
 
 // This file decides whether the commits in the consumer group, or their absence, forbid loading.
 
-// UnknownCommits returns those of a group's commits that this cluster's etcd does not account for. It accounts for
+// UnknownCommits returns the commits of a group that this cluster's etcd does not account for. It accounts for
 // the commits of its own tasks, and for those from before the user moved a partition back.
 func UnknownCommits(
 	commits map[topic.Partition]kafka.Commit, cluster string, ledger coordinator.Ledger, runs map[int]coordinator.Runs,

@@ -40,7 +40,7 @@ type partition struct {
 	// groupOffset is the offset that the task last committed to the group.
 	groupOffset int64
 
-	// tag is that of the current Seek, or 0 while it is not fetched. Chunks with any other tag are dropped.
+	// tag identifies the current Seek, and is 0 while the partition is not fetched. Chunks with any other tag are dropped.
 	tag uint64
 	// until is the offset at which loading ends, as of that Seek.
 	until int64

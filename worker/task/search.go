@@ -15,7 +15,7 @@ import (
 	"millrace/worker/metrics"
 )
 
-// Before a resend, a table with origin columns is searched for the block's rows, and only those that it lacks are
+// Before a resend, a table with origin columns is searched for the block's rows, and only the rows that it lacks are
 // sent. They go with the block's token, which keeps out an earlier attempt that lands late.
 //
 // Where the token cannot be relied on, neither can the reply: a crash can keep a token and lose its rows. The block
@@ -31,7 +31,7 @@ func (a *blockAttempt) originColumns(mapper *mapping.Mapper) *column.Origin {
 	t.mu.Lock()
 	isReplay := slices.ContainsFunc(ranges, func(r topic.Range) bool { return t.isReplay(r.Partition) })
 	t.mu.Unlock()
-	// A replayed row has the offset of its record, while the block's ranges have those of the dead letters.
+	// A replayed row has the offset of its record, while the block's ranges have the offsets of the dead letters.
 	if isReplay {
 		return nil
 	}

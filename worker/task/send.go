@@ -85,7 +85,7 @@ func (f *firstAttempt) prepare(ctx context.Context) ([]*blockAttempt, error) {
 		}
 	}
 	// Marking a record bad is permanent, so first check that the dead-letter topic exists.
-	if f.segments.HasDeadLetters() || t.Config.DeadLetterBadRecords && !t.deadLetters.topicReady.Load() {
+	if f.segments.HasDeadLetters() || (t.Config.DeadLetterBadRecords && !t.deadLetters.topicReady.Load()) {
 		if err := t.deadLetters.prepareTopic(ctx); err != nil {
 			return nil, f.isolate(err, t.Config.DeadLetterTopic, (*decode.Segment).HasDeadLetters)
 		}
@@ -155,7 +155,7 @@ func (f *firstAttempt) inspect(ctx context.Context, k *block, table *column.Tabl
 	return state, errors.Join(err, f.task.guards.checkDedupHeadroom(k.Table, state.Dedup))
 }
 
-// rangesWithRowsFor returns those of the batch's ranges from which a table gets rows.
+// rangesWithRowsFor returns the batch's ranges from which a table gets rows.
 func (f *firstAttempt) rangesWithRowsFor(table dbname.Table) (ranges coordinator.Ranges) {
 	withRows := f.segments.Filter(func(s *decode.Segment) bool { return s.HasRowsFor(table) })
 	for _, r := range withRows.Ranges() {

@@ -121,7 +121,7 @@ const (
 	awaitingVerification
 )
 
-// blockState is all the state of a block. The zero value is that of a new one.
+// blockState is all the state of a block. The zero value describes a new block.
 type blockState struct {
 	write  writeState
 	resend resendState

@@ -103,7 +103,7 @@ type Task struct {
 	reassigned bool
 	// quiescing is set once the task is to fetch nothing, start no attempt and claim no partition.
 	quiescing bool
-	// partitions are those of the journal, in order.
+	// partitions are the journal's partitions, in order.
 	partitions []*partition
 	byID       map[topic.Partition]*partition
 	// batches are the pending ones, oldest first.
@@ -177,8 +177,8 @@ func (t *Task) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Attempts that were cut off before the fence have withdrawn their batches. Storing that spares the next
-	// owner a resend, and a block in doubt if ClickHouse has restarted by then.
+	// Attempts that were cut off before the fence have withdrawn their batches. Unless that is stored, the next
+	// owner resends them, and holds their blocks in doubt if ClickHouse has restarted by then.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWriteTimeout)
 	defer cancel()
 	t.mu.Lock()

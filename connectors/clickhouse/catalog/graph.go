@@ -19,7 +19,7 @@ type Graph struct {
 	// Nodes starts with the root. Its order depends only on the tables, so the nodes of two graphs can be compared.
 	Nodes    []*Node
 	Snapshot *Snapshot
-	// Definitions holds those of the nodes. Passing it to the next graph spares parsing them again.
+	// Definitions holds the nodes' parsed CREATE statements. Passing it to the next graph avoids parsing them again.
 	Definitions Definitions
 
 	cached Definitions

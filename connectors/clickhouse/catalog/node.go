@@ -25,7 +25,7 @@ type Node struct {
 	// Dependents are the materialized views that read the table.
 	Dependents []dbname.Table
 	Server     Server
-	// Shards are those of a Distributed table, ordered by number.
+	// Shards lists a Distributed table's shards, ordered by number.
 	Shards []Shard
 }
 

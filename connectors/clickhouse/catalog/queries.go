@@ -17,7 +17,7 @@ import (
 type SystemQuery struct {
 	// Table is a table of the system database.
 	Table string
-	// DatabaseColumn and NameColumn are compared with a lookup's name. DatabaseColumn is empty if the name is that of
+	// DatabaseColumn and NameColumn are compared with a lookup's name. DatabaseColumn is empty if the name belongs to
 	// a setting or a cluster.
 	DatabaseColumn, NameColumn string
 	// Values is an expression of type Array(String), which has at least MinValues elements.

@@ -52,7 +52,7 @@ func (l Lookups) Retarget(from, to dbname.Table) Lookups {
 	return similar
 }
 
-// Snapshot holds the results of some lookups. It is not safe for concurrent use.
+// Snapshot holds the results of a set of lookups. It is not safe for concurrent use.
 type Snapshot struct {
 	// Loaded holds the lookups that were sent to the server, and Needed those that Rows has been called for.
 	Loaded, Needed Lookups

@@ -47,7 +47,9 @@ func (s *Snapshot) StorageState(n *Node) (dedup.StorageTable, error) {
 	if len(rows) == 0 || rows[0][2] != "0" {
 		return table, fmt.Errorf("a replica of %s is read-only or cannot reach Keeper", n)
 	}
-	keeperPath, lastLogEntry, otherQueueEntries := rows[0][0], rows[0][1], rows[0][3]
+	keeperPath := rows[0][0]
+	lastLogEntry := rows[0][1]
+	otherQueueEntries := rows[0][3]
 	table.Shared = dedup.Digest(keeperPath)
 	table.Count = transport.Int(lastLogEntry)
 	// Rows that are encoded for this replica would lose the values of a column that the other replicas already have.

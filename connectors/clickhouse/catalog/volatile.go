@@ -43,13 +43,13 @@ func (n *Node) IsVolatile(e sqltext.Expr) bool {
 // CanRead reports whether a name is a column of the table or, for a view, of its source.
 func (n *Node) CanRead(name string) bool {
 	_, ok := n.Column(name)
-	return ok || n.IsView() && n.Parent != nil && n.Parent.CanRead(name)
+	return ok || (n.IsView() && n.Parent != nil && n.Parent.CanRead(name))
 }
 
 // PassesOn reports whether a view or a Distributed table gives the column's values to the table behind it.
 func (n *Node) PassesOn(name string) bool {
 	c, ok := n.Column(name)
-	return ok && (n.IsView() || !c.IsDerived() && c.Kind != schema.Ephemeral)
+	return ok && (n.IsView() || (!c.IsDerived() && c.Kind != schema.Ephemeral))
 }
 
 var (
@@ -80,6 +80,7 @@ func (n *Node) HasVolatileCheck() bool {
 		return len(c.Value) > 0
 	}
 	return slices.ContainsFunc(n.Constraints, func(c schema.Check) bool {
-		return n.IsVolatile(c.Condition) || hasVolatileDefault && slices.ContainsFunc(c.Condition.Names(), hasDefault)
+		mayReadVolatileDefault := hasVolatileDefault && slices.ContainsFunc(c.Condition.Names(), hasDefault)
+		return n.IsVolatile(c.Condition) || mayReadVolatileDefault
 	})
 }

@@ -52,7 +52,7 @@ func (v View) checkSameTokens(now View) error {
 		return nil
 	case v.Unlogged && (!sameCopy || now.PredatesServer), now.Unlogged && !sameCopy:
 		return errors.New("was created or altered just before, and system.query_log did not yet say which")
-	case v.Altered != now.Altered || v.Altered && !sameCopy:
+	case v.Altered != now.Altered || (v.Altered && !sameCopy):
 		return errors.New("may have been altered since its server started (system.query_log does not rule it out), " +
 			"and then no other replica, restarted server or new view knows its tokens")
 	}

@@ -29,7 +29,7 @@ type RejectedRow struct {
 }
 
 // Run tries a block on the target table and, if that is a Distributed table, on its first shard. It returns every
-// rejected row if it can identify them. Otherwise it returns a fault.BadRecord error if some row is bad.
+// rejected row if it can identify them. Otherwise it returns a fault.BadRecord error if any row is bad.
 func Run(ctx context.Context, state inspect.TableState, body column.Body) ([]RejectedRow, error) {
 	tables := []*catalog.Node{state.Graph.Root}
 	if shards := state.Graph.RootShards(); len(shards) > 0 {

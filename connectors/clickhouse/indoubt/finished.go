@@ -22,7 +22,7 @@ import (
 // QueryID returns the query id of every insert with this token.
 func QueryID(token string) string { return "millrace-" + token }
 
-// InsertFinished reports whether the query log of some server proves that an insert with this token has landed.
+// InsertFinished reports whether the query log of any server proves that an insert with this token has landed.
 // False proves nothing, because the log may be off, behind, or hidden from the user.
 func InsertFinished(ctx context.Context, servers []*inspect.Server, token string, then dedup.State) (bool, error) {
 	sql := "SELECT ['1'] FROM system.query_log WHERE " + whereAttempts(token, then) +

@@ -48,7 +48,7 @@ func CheckHistory(ctx context.Context, servers []*inspect.Server, now inspect.Ta
 	if err != nil {
 		return err
 	}
-	removalExplained := logged.has(dropsParts) || changes.removesRows && logged.complete
+	removalExplained := logged.has(dropsParts) || (changes.removesRows && logged.complete)
 	switch {
 	case logged.has(movesParts):
 		return fmt.Errorf("a partition was moved or replaced, so %w", ErrPartsMoved)
@@ -94,7 +94,9 @@ func (c *tableChanges) add(
 	if then.Server == now.Server && then.Modified > 0 {
 		// Modified is in whole seconds, so a change in the same second as the first state could be before or after it.
 		c.maybeAltered = c.maybeAltered || now.Modified >= then.Clock/1000
-		c.alteredBack = c.alteredBack || now.Modified != then.Modified && now.Statement == then.Statement
+		if now.Modified != then.Modified && now.Statement == then.Statement {
+			c.alteredBack = true
+		}
 	}
 	if !n.IsReplicated() {
 		return c.addPlain(ctx, server, n, then)
@@ -136,7 +138,7 @@ func (c *tableChanges) addPlain(
 	return nil
 }
 
-// mayHaveDetachedParts reports whether some table has parts that a user has detached, or cannot be queried about it.
+// mayHaveDetachedParts reports whether any table has parts that a user has detached, or cannot be queried about it.
 func mayHaveDetachedParts(ctx context.Context, now inspect.TableState) bool {
 	for _, n := range now.Graph.StorageNodes() {
 		sql := "SELECT [name] AS row FROM system.detached_parts WHERE " + catalog.WhereTable(n.Name) +

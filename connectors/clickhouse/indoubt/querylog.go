@@ -28,7 +28,7 @@ const (
 	otherReplicaTimeout = 2 * time.Second
 )
 
-// loggedEffects is what the query logs show of the statements on some tables since a block's first attempt.
+// loggedEffects is what the query logs show of the statements on the given tables since a block's first attempt.
 type loggedEffects struct {
 	effects []effect
 	// complete is set if the log of every server that has those tables was read, up to the present.
@@ -149,7 +149,9 @@ func (r *logReader) poll(ctx context.Context) (behind bool, err error) {
 		if len(row) < 2 {
 			return false, transport.ErrBadReply
 		}
-		serverID, isUpToDate, statements := row[0], row[1] == "1", row[2:]
+		serverID := row[0]
+		isUpToDate := row[1] == "1"
+		statements := row[2:]
 		if isUpToDate {
 			r.upToDate[serverID] = true
 		} else {

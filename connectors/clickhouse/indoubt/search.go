@@ -75,7 +75,7 @@ func (s Search) checkNoQuorum(ctx context.Context) error {
 
 // hashStoredRows returns the sorted hashes of the table's rows at the block's offsets.
 func (s Search) hashStoredRows(ctx context.Context) ([]rowHash, error) {
-	// Besides the block's own rows, the table may have those of records that Kafka has since compacted away.
+	// Besides the block's own rows, the table may have rows of records that Kafka has since compacted away.
 	limit := 2*s.Body.Rows + 100_000
 	sql := s.hashesSQL(fmt.Sprintf("%s WHERE %s AND _part NOT IN (%s) LIMIT %d",
 		sqltext.TableName(s.State.Table.Name), offsets.Where(s.Origin, s.Ranges), s.olderPartsSQL(), limit))
@@ -100,7 +100,7 @@ func (s Search) hashStoredRows(ctx context.Context) ([]rowHash, error) {
 	return stored, nil
 }
 
-// olderPartsSQL selects the parts that were written before the block. Leaving them out spares reading most of a large
+// olderPartsSQL selects the parts that were written before the block. Leaving them out avoids reading most of a large
 // table. A list of the newer parts would not do, because it would miss a part that a merge makes in the meantime.
 func (s Search) olderPartsSQL() string {
 	return fmt.Sprintf("SELECT name FROM system.parts WHERE %s AND modification_time < toDateTime(%d)",
@@ -137,7 +137,8 @@ func (s Search) compare(ctx context.Context, stored []rowHash) ([]bool, error) {
 // checkAbsenceIsProof returns why a row that has landed might not be found, or nil if it must be.
 func (s Search) checkAbsenceIsProof(ctx context.Context) error {
 	const missing = "some rows were not found, but "
-	root, now := s.State.Graph.Root, s.State.Dedup
+	root := s.State.Graph.Root
+	now := s.State.Dedup
 	switch {
 	case !root.StoresRows() || len(s.Since.Tables) != 1:
 		return inconclusive(missing + "only each shard itself could show that they never landed")

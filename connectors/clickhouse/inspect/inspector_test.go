@@ -19,18 +19,18 @@ import (
 
 // BenchmarkInspect gives the time of an inspection as a multiple of that of SELECT 1.
 func BenchmarkInspect(b *testing.B) {
-	for _, crowd := range []int{0, 1000} {
+	for _, others := range []int{0, 1000} {
 		db := chtest.NewDB(b)
 		db.Exec("CREATE TABLE t (id UInt64)"+rig.ByID,
-			fmt.Sprintf("INSERT INTO t SELECT number FROM numbers(%d) SETTINGS max_partitions_per_insert_block = 0", crowd))
-		for i := range crowd {
+			fmt.Sprintf("INSERT INTO t SELECT number FROM numbers(%d) SETTINGS max_partitions_per_insert_block = 0", others))
+		for i := range others {
 			db.Exec(fmt.Sprintf("CREATE TABLE other%d (id UInt64) ENGINE = Null", i))
 		}
 		c, name := clickhouse.Open(clickhouse.Options{URLs: []string{db.URL}}), dbname.Table{Database: db.Name, Name: "t"}
 		b.Cleanup(c.Close)
 		_, err := c.InspectNow(b.Context(), name)
 		testbed.Must(b, err)
-		b.Run(fmt.Sprint(crowd, " parts and tables"), func(b *testing.B) {
+		b.Run(fmt.Sprint(others, " parts and tables"), func(b *testing.B) {
 			var inspections, peers time.Duration
 			for b.Loop() {
 				began := time.Now()

@@ -33,7 +33,7 @@ const (
 type tableReader struct {
 	name dbname.Table
 
-	// lookups are those that the last reading needed.
+	// lookups lists the lookups that the last reading needed.
 	lookups catalog.Lookups
 	// preloaded, if set, is used in place of the next query.
 	preloaded   *catalog.Snapshot

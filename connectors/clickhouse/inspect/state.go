@@ -18,7 +18,7 @@ type TableState struct {
 	// Table is the same pointer until something in it changes.
 	Table *column.Table
 	Dedup dedup.State
-	// SplitsRows is set if a row's values decide its partition or shard in some table, and so which token covers it.
+	// SplitsRows is set if a row's values decide its partition or shard in any table, and so which token covers it.
 	SplitsRows bool
 
 	// Server is the address that was queried. An insert that relies on this state must use it too.

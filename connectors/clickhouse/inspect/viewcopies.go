@@ -39,7 +39,7 @@ func (h *viewHistory) differsBehindAddress(v viewRecord) bool {
 }
 
 func (v viewRecord) mayDifferInCluster() bool {
-	return v.Altered || v.Unlogged || v.UUID != "" && !v.inCluster.sameUUID
+	return v.Altered || v.Unlogged || (v.UUID != "" && !v.inCluster.sameUUID)
 }
 
 // clusterCopies says what is true of a view on every server of a cluster. Both flags are false until all the servers

@@ -33,7 +33,7 @@ func readsQualified(sql sqltext.Expr, tables []string, name string) (found bool)
 	sql.Each(func(e sqltext.Expr) {
 		for i, t := range e {
 			isTable := t.IsName() && slices.Contains(tables, t.Text)
-			found = found || isTable && e.At(i+1).Is(".") && e.At(i+2).Text == name
+			found = found || (isTable && e.At(i+1).Is(".") && e.At(i+2).Text == name)
 		}
 	})
 	return found
@@ -43,8 +43,11 @@ func readsQualified(sql sqltext.Expr, tables []string, name string) (found bool)
 func readsColumn(sql sqltext.Expr, name string) (found bool) {
 	sql.Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			isKeyword := t.Kind == sqltext.Word && t.Text == strings.ToUpper(t.Text) || t.Is("true", "false")
-			found = found || t.IsName() && t.Text == name && !isKeyword && !e.At(i+1).Is(".", "-")
+			isUpperCase := t.Kind == sqltext.Word && t.Text == strings.ToUpper(t.Text)
+			isKeyword := isUpperCase || t.Is("true", "false")
+			if t.IsName() && t.Text == name && !isKeyword && !e.At(i+1).Is(".", "-") {
+				found = true
+			}
 		}
 	})
 	return found
@@ -54,7 +57,9 @@ func readsColumn(sql sqltext.Expr, name string) (found bool) {
 func hasTableSubquery(sql sqltext.Expr) (found bool) {
 	isFrom := func(t sqltext.Term) bool { return t.Is("FROM") }
 	sql.Each(func(e sqltext.Expr) {
-		found = found || e.At(0).Is("SELECT", "WITH") && slices.ContainsFunc(e, isFrom)
+		if e.At(0).Is("SELECT", "WITH") && slices.ContainsFunc(e, isFrom) {
+			found = true
+		}
 	})
 	return found
 }

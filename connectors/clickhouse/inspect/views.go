@@ -52,7 +52,7 @@ func (h *viewHistory) read(ctx context.Context, server *Server, nodes []*catalog
 			return nil, err
 		}
 		(*h)[v.Copy] = v
-		v.CopiesDiffer = h.differsBehindAddress(v) || n.HasShardReplicas() && v.mayDifferInCluster()
+		v.CopiesDiffer = h.differsBehindAddress(v) || (n.HasShardReplicas() && v.mayDifferInCluster())
 		views = append(views, v.View)
 	}
 	return views, nil

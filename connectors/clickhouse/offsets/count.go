@@ -46,7 +46,7 @@ const countSQL = "WITH toUInt64(%[1]s + 1) * %[2]d AS millrace_x " +
 	"toString(sum(bitXor(millrace_x, bitShiftRight(millrace_x, 29)) * %[2]d))], 'Array(String)') " +
 	"FROM %[5]s WHERE %[6]s GROUP BY %[3]s, intDiv(%[1]s, %[4]d)"
 
-// Selection is the rows of a table that came from some ranges of one topic.
+// Selection is the rows of a table that came from a set of ranges of one topic.
 type Selection struct {
 	Table  dbname.Table
 	Origin column.Origin

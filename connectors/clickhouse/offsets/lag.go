@@ -117,7 +117,7 @@ func newCatchUp() *catchUp {
 	}
 }
 
-// update records one reading of some replicas, and reports whether all of them are done.
+// update records one reading of the given replicas, and reports whether all of them are done.
 func (c *catchUp) update(states []replicaState) bool {
 	allDone := len(states) > 0
 	for _, s := range states {

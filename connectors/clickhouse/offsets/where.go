@@ -19,7 +19,7 @@ func offsetSQL(origin column.Origin) string {
 	return "toInt64(" + sqltext.Identifier(origin.Offset) + ")"
 }
 
-// Where returns the condition for the rows that came from some ranges. The ranges must be sorted by topic.
+// Where returns the condition for the rows that came from the given ranges. The ranges must be sorted by topic.
 func Where(origin column.Origin, ranges []topic.Range) string {
 	var conditions []string
 	for len(ranges) > 0 {

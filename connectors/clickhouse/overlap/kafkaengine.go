@@ -28,7 +28,7 @@ const kafkaTablesSQL = "SELECT [database, name, create_table_query] FROM system.
 // CheckKafkaEngines looks for a Kafka engine table that reads one of the topics, in any consumer group, and whose rows
 // reach a table that the rows of the topic's target reach too. targets holds each topic's target.
 //
-// It costs one query for each address, unless some Kafka engine table reads one of the topics. It returns the error of
+// It costs one query for each address, unless a Kafka engine table reads one of the topics. It returns the error of
 // a query only if no address answers.
 func CheckKafkaEngines(ctx context.Context, endpoints []*transport.Endpoint, targets map[string]dbname.Table) error {
 	if len(targets) == 0 {

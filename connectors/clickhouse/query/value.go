@@ -24,7 +24,8 @@ func (p Parameter) Value(text *string) (Value, error) {
 	var ok bool
 	switch {
 	case text == nil:
-		escaped, ok = `\N`, p.isNullable
+		escaped = `\N`
+		ok = p.isNullable
 	case p.isArray:
 		escaped, ok = p.normalizeArray(*text)
 	default:

@@ -59,7 +59,8 @@ func (d *Definition) findWriteChecks(elements []sqltext.Expr, clauses map[string
 		}
 		if kind := e.Clauses("TYPE")["TYPE"]; e.At(0).Is("INDEX") && kind.At(0).Is("vector_similarity") {
 			if arguments := kind.At(1).Inside.Split(); len(arguments) > 2 {
-				vector, dimensions := e[2:].Clauses("TYPE")[""], arguments[2]
+				vector := e[2:].Clauses("TYPE")[""]
+				dimensions := arguments[2]
 				d.addRule("vector index", "length(%s) = %s", vector, dimensions)
 			}
 		}
@@ -106,7 +107,7 @@ func (d *Definition) addNestedRule(c Column) {
 	}
 }
 
-// addParsingCalls adds the calls in e that parse the text of a column. Taking only these calls spares understanding
+// addParsingCalls adds the calls in e that parse the text of a column. Taking only these calls avoids having to parse
 // the keywords and aggregates around them. A call that a condition may guard is left out.
 func (d *Definition) addParsingCalls(e sqltext.Expr) {
 	if slices.ContainsFunc(e, func(t sqltext.Term) bool { return t.Is("AND", "OR", "WHERE", "CASE") }) {
@@ -114,7 +115,8 @@ func (d *Definition) addParsingCalls(e sqltext.Expr) {
 	}
 	for i, t := range e {
 		function := e.At(i - 1)
-		if t.Kind != sqltext.Group || function.IsCall() && conditionalFunction.MatchString(function.Text) {
+		isConditional := function.IsCall() && conditionalFunction.MatchString(function.Text)
+		if t.Kind != sqltext.Group || isConditional {
 			continue
 		}
 		if function.IsCall() && parsingFunction.MatchString(function.Text) && d.readsTextColumn(t.Inside) {

@@ -35,7 +35,7 @@ type Release struct {
 func (r *Release) ReceiveSeconds() int64 { return transport.Int(r.profile[receiveTimeoutSetting]) }
 
 // releaseSQL selects one row: the version, whether a format exists, the year that the server gives for the start of
-// the year 1, and then the name and value of each of some settings.
+// the year 1, and then the name and value of each of the given settings.
 const releaseSQL = "SELECT arrayConcat([version(), " +
 	"toString(ifNull((SELECT count() FROM system.formats WHERE name = %s), 0)), " +
 	"toString(toYear(fromUnixTimestamp64Milli(toInt64(-62135596800000), 'UTC')))], " +
@@ -106,7 +106,7 @@ func tooOld(e *transport.Endpoint, what string) error {
 		e.Address, what, OldestMajor, OldestMinor)
 }
 
-// addMissing adds those of the settings that the server has and params lacks.
+// addMissing adds each of the settings that the server has and params lacks.
 func (r *Release) addMissing(params url.Values, values map[string]string) {
 	for name, value := range values {
 		if _, exists := r.profile[name]; exists && !params.Has(name) {

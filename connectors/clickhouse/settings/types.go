@@ -73,7 +73,7 @@ func holdsJSON(d column.Def) (found bool) {
 	sqltext.Parse(d.Type).Each(func(e sqltext.Expr) {
 		for i, t := range e {
 			// A word that is followed by a type is the name of a tuple's element.
-			found = found || t.Is("JSON", "Dynamic") && !e.At(i+1).IsName()
+			found = found || (t.Is("JSON", "Dynamic") && !e.At(i+1).IsName())
 		}
 	})
 	return found

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Expr is the outline of some SQL: its terms in order, with each bracket nested. Its methods expect SQL as the server
+// Expr is the outline of a SQL text: its terms in order, with each bracket nested. Its methods expect SQL as the server
 // prints it, with keywords in capitals and no space between a function's name and its bracket.
 type Expr []Term
 
@@ -21,7 +21,7 @@ type Term struct {
 	size   int
 }
 
-// Parse returns the outline of some SQL. It never fails: a bracket or a quote that is not closed runs to the end,
+// Parse returns the outline of the given SQL. It never fails: a bracket or a quote that is not closed runs to the end,
 // and a closing bracket that was never opened ends the outline.
 func Parse(sql string) Expr {
 	e, _ := parseGroup(sql, 0)
@@ -51,7 +51,7 @@ func parseGroup(sql string, offset int) (e Expr, end int) {
 	return e, offset
 }
 
-// Is reports whether the term is one of some keywords or signs. A quoted term is never one.
+// Is reports whether the term is one of the given keywords or signs. A quoted term is never one.
 func (t Term) Is(texts ...string) bool {
 	return (t.Kind == Word || t.Kind == Sign) && slices.Contains(texts, t.Text)
 }
@@ -99,7 +99,8 @@ func (e Expr) Split() []Expr {
 // is under "". Where an operand must come, a word is a column's name even if it is spelled like a keyword.
 func (e Expr) Clauses(keywords ...string) map[string]Expr {
 	clauses := map[string]Expr{}
-	keyword, start := "", 0
+	keyword := ""
+	start := 0
 	for i, t := range e {
 		_, seen := clauses[t.Text]
 		if !t.Is(keywords...) || seen || t.Text == keyword {

@@ -69,7 +69,7 @@ func (d *lazyDriver) closeIfUnused() {
 // openDriver does not give the driver the login, so the driver cannot put it in a URL or an error.
 func openDriver(address string) (chgo.Conn, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") {
 		return nil, ErrNoAddress // The parser's error would quote the address.
 	}
 	opts := &chgo.Options{

@@ -92,7 +92,7 @@ func (x *Exception) IsTransient() bool {
 
 // MayBeRowError reports whether the values of a row could have caused the error.
 func (x *Exception) MayBeRowError() bool {
-	if x.IsTransient() && !x.HasCode(CodeEndOfInput) || x.IsBeforeExecution() {
+	if (x.IsTransient() && !x.HasCode(CodeEndOfInput)) || x.IsBeforeExecution() {
 		return false
 	}
 	return !x.HasCode(

@@ -35,8 +35,8 @@ type Insert struct {
 
 var formatName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Insert sends a block once. sent says that its last byte was released, so it may have landed even if err is set.
-// When Insert returns, the fence will not be called and the body will not be read.
+// Insert sends a block once. If sent is true, the last byte was released, so the block may have landed even if err is
+// set. When Insert returns, the fence will not be called and the body will not be read.
 func (e *Endpoint) Insert(ctx context.Context, in Insert) (sent bool, err error) {
 	body := in.Body
 	if !formatName.MatchString(body.Format) {

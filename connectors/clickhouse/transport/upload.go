@@ -34,7 +34,7 @@ type upload struct {
 
 	nextPart  func() ([]byte, bool)
 	stopParts func()
-	// part is what is left of the current part. left counts its bytes and those of all later parts.
+	// part is what is left of the current part. left counts its bytes and the bytes of all later parts.
 	part []byte
 	left int
 
@@ -59,7 +59,7 @@ func newUpload(ctx context.Context, body column.Body, sortBy []string, lz4 bool,
 	return u
 }
 
-// end stops the upload for good. The caller must cancel the request first, which ends a blocked write and a fence
+// end stops the upload permanently. The caller must cancel the request first, which ends a blocked write and a fence
 // that is still running.
 func (u *upload) end() (lastByteSent bool, fenceErr error) {
 	u.mu.Lock()

@@ -140,7 +140,7 @@ func (f *inflater) readAll(from io.Reader, room int) error {
 	}
 }
 
-// grow gives plain a capacity of at least so many bytes.
+// grow gives plain a capacity of at least size bytes.
 func (f *inflater) grow(size int) error {
 	old := cap(f.plain)
 	if size <= old {

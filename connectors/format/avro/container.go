@@ -54,7 +54,8 @@ func (d *containerDecoder) Decode(_ context.Context, rec *record.Record, out *fo
 	room := record.MaxMessageBytes
 	emptyBudget := emptyValuesAtStart
 	for file.left() > 0 {
-		count, packed := file.long(), file.bytes()
+		count := file.long()
+		packed := file.bytes()
 		if !bytes.Equal(file.take(syncBytes), sync) || count < 0 {
 			file.failf("a block of the container file is damaged")
 			return file.err

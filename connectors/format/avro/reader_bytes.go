@@ -26,7 +26,8 @@ func (r *reader) binary(name string, n *node, out *format.Builder) error {
 		return out.AddDecimal(name, b, n.scale)
 	case opBigDecimal:
 		inner := newReader(b)
-		unscaled, scale := inner.bytes(), inner.long()
+		unscaled := inner.bytes()
+		scale := inner.long()
 		if err := inner.end(); err != nil {
 			return err
 		}

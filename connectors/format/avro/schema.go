@@ -43,7 +43,7 @@ type node struct {
 	name    string
 	time    logical.Time
 	meaning format.Meaning
-	// size is that of a fixed, and negative for bytes.
+	// size is the length of an Avro fixed. It is negative for the type bytes.
 	size, scale int
 	symbols     []string
 	fields      []field
@@ -156,19 +156,24 @@ func (c *compiler) node(s *avro.SchemaNode, namespace string) *node {
 	case "null", "boolean", "int", "long", "float", "double":
 		n.setPrimitive(s, connectName)
 	case "string":
-		n.op, n.column = opString, logical.ConnectText(connectName)
+		n.op = opString
+		n.column = logical.ConnectText(connectName)
 		if s.LogicalType == "uuid" {
 			n.column = logical.Scalar("UUID")
 		}
 	case "bytes", "fixed":
 		n.setBytes(s)
 	case "enum":
-		n.op, n.symbols, n.column = opEnum, s.Symbols, logical.Symbol()
+		n.op = opEnum
+		n.symbols = s.Symbols
+		n.column = logical.Symbol()
 	case "array":
-		n.op, n.element = opArray, c.node(s.Items, namespace)
+		n.op = opArray
+		n.element = c.node(s.Items, namespace)
 		n.column = logical.Array(n.element.column)
 	case "map":
-		n.op, n.element = opMap, c.node(s.Values, namespace)
+		n.op = opMap
+		n.element = c.node(s.Values, namespace)
 		n.column = logical.Map(logical.Text(), n.element.column)
 	case "union":
 		c.union(n, s, namespace)
@@ -188,13 +193,16 @@ func (c *compiler) node(s *avro.SchemaNode, namespace string) *node {
 
 func (n *node) setPrimitive(s *avro.SchemaNode, connectName string) {
 	p := primitives[s.Type]
-	n.op, n.column = p.op, logical.Scalar(p.column)
+	n.op = p.op
+	n.column = logical.Scalar(p.column)
 	t, ok := times[s.Type+" "+s.LogicalType]
 	if !ok {
 		t, ok = logical.ConnectTime(connectName)
 	}
 	if ok && n.op == opLong {
-		n.op, n.time, n.column = opTime, t, t.Type()
+		n.op = opTime
+		n.time = t
+		n.column = t.Type()
 	}
 }
 
@@ -205,17 +213,21 @@ func (n *node) setBytes(s *avro.SchemaNode) {
 	}
 	switch {
 	case s.LogicalType == "decimal":
-		n.op, n.scale, n.column = opDecimal, s.Scale, logical.Decimal(s.Precision, s.Scale)
+		n.op = opDecimal
+		n.scale = s.Scale
+		n.column = logical.Decimal(s.Precision, s.Scale)
 	case s.LogicalType == "big-decimal" && n.size < 0:
 		n.op = opBigDecimal
 	case s.LogicalType == "uuid" && n.size == 16:
-		n.op, n.column = opUUID, logical.Scalar("UUID")
+		n.op = opUUID
+		n.column = logical.Scalar("UUID")
 	case s.LogicalType == "duration" && n.size == 12:
 		var parts []logical.Field
 		for _, name := range durationParts {
 			parts = append(parts, logical.Field{Name: name, Type: logical.Scalar("UInt32")})
 		}
-		n.op, n.column = opDuration, logical.Record(parts)
+		n.op = opDuration
+		n.column = logical.Record(parts)
 	}
 }
 
@@ -249,5 +261,6 @@ func (c *compiler) record(n *node, s *avro.SchemaNode) {
 		n.op = opVariableDecimal
 		return
 	}
-	n.column, n.shape = logical.Record(fields), &format.Shape{Finder: n.finder}
+	n.column = logical.Record(fields)
+	n.shape = &format.Shape{Finder: n.finder}
 }

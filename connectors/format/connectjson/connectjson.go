@@ -10,8 +10,11 @@ import (
 	"millrace/connectors/record"
 )
 
-// A decoder remembers at most so many schemas, of so many bytes in all.
-const maxSchemas, maxSchemaBytes = 64, 1 << 20
+// These limit the number and the total size of the schemas that a decoder caches.
+const (
+	maxSchemas     = 64
+	maxSchemaBytes = 1 << 20
+)
 
 // Format gives each payload as a row, with the logical types of its schema.
 type Format struct {

@@ -87,7 +87,7 @@ func (d *decoder) Decode(_ context.Context, rec *record.Record, out *format.Buil
 	return nil
 }
 
-// isUTF16 reports whether every other byte at the start is zero. size is that of the whole message.
+// isUTF16 reports whether every other byte at the start is zero. size is the length of the whole message.
 func isUTF16(text string, size int) bool {
 	if len(text) == 3 && size == 4 {
 		return text[1] == 0
@@ -117,7 +117,7 @@ func (s *scanner) row(names []string, out *format.Builder) error {
 			return err
 		}
 		count++
-		hasExtra = hasExtra || count > len(names) && v.S != ""
+		hasExtra = hasExtra || (count > len(names) && v.S != "")
 	}
 	if err != nil {
 		return err

@@ -107,7 +107,8 @@ func endRow(names []string, out *format.Builder) error {
 
 // delimiterAdvice returns advice if the line from start on holds another common delimiter more often than ours.
 func (s *scanner) delimiterAdvice(start int) string {
-	line, advice := s.text[start:s.at], ""
+	line := s.text[start:s.at]
+	advice := ""
 	maxCount := strings.Count(line, string(rune(s.delimiter)))
 	for _, other := range strings.Split(commonDelimiters, "") {
 		if n := strings.Count(line, other); n > maxCount {

@@ -91,7 +91,7 @@ func (d *TableDecoder) Decode(ctx context.Context, rec *record.Record, out *form
 	return err
 }
 
-// protectLiterals doubles the backslashes in the literals of some TSV. Those are the literal's own escapes, which
+// protectLiterals doubles the backslashes in the literals of the given TSV. Those are the literal's own escapes, which
 // must still be there after the cell has been unescaped.
 func (d *TableDecoder) protectLiterals(text string) (protected []byte) {
 	for line := range strings.Lines(text) {

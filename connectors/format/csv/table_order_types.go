@@ -24,7 +24,8 @@ func tupleMembers(typeName string) (members []string) {
 	if !isTuple {
 		return nil
 	}
-	member, depth := "", 0
+	member := ""
+	depth := 0
 	for _, token := range typeToken.FindAllString(list, -1) {
 		if depth == 0 && (token == "," || token == ")") {
 			members = append(members, memberName.ReplaceAllString(strings.TrimSpace(member), ""))

@@ -33,7 +33,8 @@ type Format struct {
 // NewDecoder implements format.Format.
 func (f Format) NewDecoder() format.Decoder {
 	d := &decoder{values: f.Value.NewDecoder(), keys: f.Key.NewDecoder(), keepPlaceholders: f.KeepPlaceholders}
-	d.event.Row, d.key.Row = d.change, d.deleteKey
+	d.event.Row = d.change
+	d.key.Row = d.deleteKey
 	return d
 }
 
@@ -41,7 +42,7 @@ type decoder struct {
 	values, keys     format.Decoder
 	keepPlaceholders bool
 	event, key       format.Builder
-	// inner is the last Schema of the wrapped format, and columns is that with Version and Deleted.
+	// inner is the last Schema of the wrapped format, and columns is inner plus Version and Deleted.
 	inner, columns []format.Column
 
 	// The rest is about the record that is being decoded.
@@ -63,7 +64,7 @@ func (d *decoder) Decode(ctx context.Context, rec *record.Record, out *format.Bu
 	err := d.values.Decode(ctx, rec, &d.event)
 	d.event.Reset()
 	d.event.Trim()
-	if err != nil || d.events > 0 && !d.needsKey {
+	if err != nil || (d.events > 0 && !d.needsKey) {
 		return err
 	}
 	// A tombstone deletes too, since compaction may have removed the event before it.
@@ -87,7 +88,9 @@ func (d *decoder) change(event *format.Value) error {
 	if d.events > 1 {
 		return fault.Badf("the message holds several changes, which would share a version; send one in each")
 	}
-	op, before, after := event.Field("op"), object(event.Field("before")), object(event.Field(After))
+	op := event.Field("op")
+	before := object(event.Field("before"))
+	after := object(event.Field(After))
 	if op == nil {
 		return fault.Badf(`%s is not a Debezium change, since it has no "op"; `+
 			`if Debezium unwraps its events, drop the envelope key`, event)

@@ -82,7 +82,7 @@ func Fuzz(f *testing.F, formats []format.Format, seeds ...[]byte) {
 				t.Fatalf("format %d: %v is not a bad record", i, err)
 			}
 			again, errAgain := Rows(t.Context(), used[i], rec)
-			if (err == nil) != (errAgain == nil) || err == nil && rows != again {
+			if (err == nil) != (errAgain == nil) || (err == nil && rows != again) {
 				t.Fatalf("format %d: a new decoder gives %s (%v), a used one %s (%v)", i, rows, err, again, errAgain)
 			}
 		}

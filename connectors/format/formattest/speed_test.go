@@ -116,7 +116,7 @@ func (c telemetry) Table(context.Context, dbname.Table) (*column.Table, error) {
 	return c.table, nil
 }
 
-// filler returns a function that fills a writer with so many rows.
+// filler returns a function that fills a writer with the given number of rows.
 func (w workload) filler(t testing.TB, rows int) func() {
 	config, err := ft.Parse(w.keys)
 	testbed.Must(t, err)

@@ -26,7 +26,7 @@ func skipSpace(text string, i int) int {
 	return i
 }
 
-// scanValue adds the value at i, or after the space there. It is the inner loop, so it finds the end
+// scanValue skips any whitespace at i, and adds the value that follows. It is the inner loop, so it finds the end
 // of a plain string and reads a short integer itself.
 func scanValue(name, text string, i int, out *format.Builder) (end int, err error) {
 	c := peek(text, i)
@@ -54,7 +54,7 @@ func scanValue(name, text string, i int, out *format.Builder) (end int, err erro
 		v.S, end, err = scanString(text, i, out)
 		return end, err
 	}
-	// An integer of up to eight digits is read in one word: find the first byte that is no digit, shift the rest
+	// An integer of up to eight digits is read as one uint64: find the first byte that is no digit, shift the rest
 	// out, and add up neighbouring digits in pairs, then in fours, then all eight.
 	if c-'1' <= 8 && i+8 <= len(text) {
 		w := format.Word(text, i) ^ ones*'0'
@@ -132,9 +132,10 @@ func scanMembers(text string, i int, first bool, kind format.Kind, out *format.B
 	}
 }
 
-// scanBare reads a number or a word into v, which is Null.
+// scanBare reads an unquoted value, such as a number, true or NaN, into v. The caller passes v as a Null.
 func scanBare(text string, i int, v *format.Value) (int, error) {
-	rest, first := text[i:], i
+	rest := text[i:]
+	first := i
 	if peek(text, i) == '-' {
 		first++
 	}
@@ -179,6 +180,7 @@ func scanBare(text string, i int, v *format.Value) (int, error) {
 	return 0, unexpected(text, i, "a value")
 }
 
+// ones has the lowest bit of each byte set, and highs the highest bit.
 const (
 	ones  = 0x0101010101010101
 	highs = 0x8080808080808080
@@ -190,7 +192,7 @@ func special(w uint64) uint64 {
 	return ((w ^ ones*2 - ones*0x21) | (w ^ ones*'\\' - ones)) &^ w & highs
 }
 
-// plainEnd finds the first quote, backslash or control character from i on. It takes two words at a
+// plainEnd finds the first quote, backslash or control character from i on. It takes 16 bytes at a
 // time, so that short strings of varying length cost no mispredicted branch.
 func plainEnd(text string, i int) int {
 	for ; i+16 <= len(text); i += 16 {
@@ -201,7 +203,7 @@ func plainEnd(text string, i int) int {
 		}
 	}
 	for ; i < len(text) && len(text) >= 8; i += 8 {
-		// The last word overlaps what was read. The zeros that are shifted in mark the end.
+		// The last eight bytes may overlap bytes that were already read. The zeros that are shifted in mark the end.
 		from := min(i, len(text)-8)
 		if found := special(format.Word(text, from) >> (8 * uint(i-from) & 63)); found != 0 {
 			return i + bits.TrailingZeros64(found)/8

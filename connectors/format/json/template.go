@@ -25,7 +25,7 @@ type rowTemplate struct {
 
 // keyPrefix is what precedes one value, such as `,"name":`.
 type keyPrefix struct {
-	// words are the first 16 bytes of text, and masks select those that it has.
+	// words are the first 16 bytes of text, and masks leave out the padding if text is shorter.
 	words, masks [2]uint64
 	text, name   string
 }
@@ -59,7 +59,7 @@ func (t *rowTemplate) scanRow(text string, i int, out *format.Builder) (int, err
 		if i, err = scanMembers(text, i, matched == 0, format.Object, out); err != nil {
 			return 0, err
 		}
-		// The second row is the first to be learned, which spares the work for a decoder that gets only one.
+		// The second row is the first to be learned, so a decoder that gets only one row skips that work.
 		t.misses++
 		if t.misses%relearnEvery == 2 {
 			t.learn(text[start : i+1])

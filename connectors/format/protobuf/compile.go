@@ -90,7 +90,8 @@ func (c compiler) message(d protoreflect.MessageDescriptor) *message {
 	c.messages[d.FullName()] = m
 	columns := make([]logical.Field, count)
 	for i := range m.fields {
-		fd, f := d.Fields().Get(i), &m.fields[i]
+		fd := d.Fields().Get(i)
+		f := &m.fields[i]
 		*f = field{name: string(fd.Name()), kind: fd.Kind(), wire: scalars[fd.Kind()].wire, slot: i,
 			repeated: fd.Cardinality() == protoreflect.Repeated, isMap: fd.IsMap()}
 		f.declared = format.DeclaredPrefix + f.name
@@ -121,7 +122,8 @@ func (c compiler) message(d protoreflect.MessageDescriptor) *message {
 
 // shadows reports whether a field's name starts with that of a message beside it.
 func shadows(d protoreflect.FieldDescriptor) bool {
-	name, fields := string(d.Name()), d.ContainingMessage().Fields()
+	name := string(d.Name())
+	fields := d.ContainingMessage().Fields()
 	for end := range len(name) {
 		if name[end] != '_' {
 			continue
@@ -135,7 +137,8 @@ func shadows(d protoreflect.FieldDescriptor) bool {
 
 // grouped replaces the columns of each oneof's members by one, if rows have them in a field of its own.
 func (m *message) grouped(columns []logical.Field) (grouped []logical.Field) {
-	members, places := map[string][]logical.Field{}, map[string]int{}
+	members := map[string][]logical.Field{}
+	places := map[string]int{}
 	for i, column := range columns {
 		f := &m.fields[i]
 		if f.oneof == 0 || m.oneofOf(f).group == "" {
@@ -173,12 +176,13 @@ func (c compiler) complete(f *field, d protoreflect.FieldDescriptor) logical.Typ
 			f.symbols[int32(values.Get(i).Number())] = string(values.Get(i).Name())
 		}
 	}
+	hasOwnDefault := d.HasDefault() && f.oneof == 0
 	switch {
 	case f.isMap:
 		return logical.Map(c.column(d.MapKey()), c.column(d.MapValue()))
 	case f.repeated:
 		return logical.Array(c.column(d))
-	case f.message == nil && (!d.HasPresence() || d.HasDefault() && f.oneof == 0 || d.ContainingMessage().IsMapEntry()):
+	case f.message == nil && (!d.HasPresence() || hasOwnDefault || d.ContainingMessage().IsMapEntry()):
 		f.unset = f.constant(d.Default())
 		return c.column(d)
 	case d.Cardinality() == protoreflect.Required:

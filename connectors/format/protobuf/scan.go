@@ -115,7 +115,7 @@ func (r *reader) scan(m *message, base int, within uint64) error {
 	return nil
 }
 
-// chain appends an occurrence to those of a slot.
+// chain appends an occurrence to a slot's list of occurrences.
 func (r *reader) chain(s *slot, p occurrence) error {
 	n := int32(len(r.occurrences))
 	if n > format.MaxValues {

@@ -28,7 +28,7 @@ type message struct {
 	column    logical.Type
 	// columns are the row's Schema when the message is a whole row.
 	columns []format.Column
-	// shape is that of a row that has a value for each field.
+	// shape describes a row that has a value for each field.
 	shape *format.Shape
 }
 

@@ -81,7 +81,8 @@ func dropCustomOptions(m protoreflect.Message) {
 		case !field.IsList():
 			dropCustomOptions(value.Message())
 		default:
-			list, kept := value.List(), 0
+			list := value.List()
+			kept := 0
 			for i := range list.Len() {
 				element := list.Get(i)
 				option, _ := element.Message().Interface().(*descriptorpb.UninterpretedOption)

@@ -15,7 +15,7 @@ type Format struct{}
 // NewDecoder returns the format itself, which has no state.
 func (f Format) NewDecoder() format.Decoder { return f }
 
-// Decode implements format.Decoder.
+// Decode gives one row that holds the message's bytes. A blank message gives no row.
 func (Format) Decode(_ context.Context, rec *record.Record, out *format.Builder) error {
 	if len(bytes.TrimSpace(rec.Value)) == 0 {
 		return nil

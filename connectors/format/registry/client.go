@@ -34,7 +34,7 @@ type Options struct {
 // Source is the text of a schema.
 type Source struct {
 	Text string
-	// References are the schemas that it needs, each after those that it needs itself.
+	// References are the schemas that it needs, in dependency order.
 	References []Reference
 }
 

@@ -16,7 +16,7 @@ type confirmedTopics struct{ topics sync.Map }
 // confirmer checks and updates confirmedTopics for one decoder.
 type confirmer struct {
 	*confirmedTopics
-	// lastConfirmed spares most records the map.
+	// lastConfirmed avoids a map lookup for most records.
 	lastConfirmed string
 }
 

@@ -93,7 +93,7 @@ func contextOf(subject string) string {
 	return ""
 }
 
-// qualified puts the references that name no context into that of the schema which has them.
+// qualified puts the references that name no context into the context of the schema that has them.
 func qualified(references []sr.SchemaReference, schemaContext string) (links []link[sr.SubjectVersion]) {
 	for _, ref := range references {
 		if !strings.HasPrefix(ref.Subject, ":.") {

@@ -59,7 +59,7 @@ type Reader[S any] struct {
 	framing Framing
 	// recent holds the topic's entries by the low bits of their ids.
 	recent [64]*entry[S]
-	// entry, topic and evidence are those of the last record.
+	// entry, topic and evidence belong to the last record.
 	entry    *entry[S]
 	topic    string
 	evidence *topicEvidence

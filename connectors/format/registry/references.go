@@ -24,7 +24,7 @@ type references[P comparable] struct {
 	bytes int
 }
 
-// fetchReferences returns the schemas that some links lead to, directly or not, each after those that it needs.
+// fetchReferences returns the schemas that the given links lead to, directly or not, in dependency order.
 func fetchReferences[P comparable](ctx context.Context, links []link[P], read readSchema[P]) ([]Reference, error) {
 	walk := references[P]{read: read, seen: map[link[P]]bool{}}
 	err := walk.add(ctx, links)

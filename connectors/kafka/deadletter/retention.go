@@ -33,7 +33,7 @@ func RetentionOf(topic string, settings map[string]string) Retention {
 // Warning says when dead letters are deleted, or is empty if they never are.
 func (r Retention) Warning() string {
 	if r.Unknown {
-		return fmt.Sprintf("the cluster does not say how long dead-letter topic %s keeps its letters. "+
+		return fmt.Sprintf("the cluster does not say how long dead-letter topic %s keeps its records. "+
 			"Check its retention, and that it is not compacted", r.Topic)
 	}
 	var limits []string
@@ -46,7 +46,7 @@ func (r Retention) Warning() string {
 	if len(limits) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("dead-letter topic %s deletes letters %s. Replay them before that, or raise its retention",
+	return fmt.Sprintf("dead-letter topic %s deletes dead letters %s. Replay them before that, or raise its retention",
 		r.Topic, strings.Join(limits, ", or "))
 }
 

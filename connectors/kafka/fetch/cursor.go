@@ -115,7 +115,7 @@ func (c *cursor) positionAt(offset int64) topic.Position {
 // epochMatches takes the epoch of the first batch that a fetch at fetchOffset returns. It reports whether that shows
 // that the log still has the record before the position. A batch in an old format has no epoch, and is trusted.
 func (c *cursor) epochMatches(epoch int32) bool {
-	return epoch < 0 || c.position.Epoch <= epoch && epoch <= c.position.LatestEpoch()
+	return epoch < 0 || (c.position.Epoch <= epoch && epoch <= c.position.LatestEpoch())
 }
 
 // epochConflicts reports whether that same batch shows that the record before the position has been replaced.
@@ -129,8 +129,8 @@ func (c *cursor) epochConflicts(batch wire.FirstBatch) bool {
 	return batch.Epoch < c.position.Epoch || rewritten
 }
 
-// advance moves the position past some batches, which take size bytes of memory. It appends one chunk for each leader
-// epoch among them.
+// advance moves the position past the given batches, which take size bytes of memory. It appends one chunk for each
+// leader epoch among them.
 func (c *cursor) advance(
 	chunks []kafka.Chunk, batches []wire.Batch, aborts wire.AbortFilter, size int64,
 ) []kafka.Chunk {

@@ -26,7 +26,8 @@ func (b *brokerFetcher) diagnose(c *cursor) {
 		}
 	}
 	r.consume(c.fail(nil, err))
-	// After a truncation the cursor stops for good. The log will grow past its offset again, and would then look intact.
+	// After a truncation the cursor stops permanently.
+	// The log will grow past its offset again, and would then look intact.
 	if !truncated {
 		r.routeAfterBackoff(c)
 	}
@@ -186,7 +187,7 @@ func (b *brokerFetcher) peekOnce(c *cursor, offset int64) (wire.FirstBatch, erro
 	defer result.Records.Release()
 
 	block := result.Response.GetBlock(p.Topic, p.Number)
-	recordsExpected := block == nil || block.Err == sarama.ErrNoError && offset < block.HighWaterMarkOffset
+	recordsExpected := block == nil || (block.Err == sarama.ErrNoError && offset < block.HighWaterMarkOffset)
 	if recordsExpected && len(result.Records.RecordSets()) == 0 && result.Response.ThrottleTime > 0 {
 		return wire.FirstBatch{}, errThrottled
 	}

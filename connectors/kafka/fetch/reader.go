@@ -185,7 +185,7 @@ func (r *Reader) consume(chunks []kafka.Chunk) {
 	}
 }
 
-// newMeter returns the meter for a fetch that has been granted so many bytes. The caller must close it.
+// newMeter returns the meter for a fetch that has been granted the given number of bytes. The caller must close it.
 func (r *Reader) newMeter(granted int64) *memory.Meter {
 	var source memory.Source
 	if bounded, ok := r.consumer.(kafka.Bounded); ok {

@@ -33,7 +33,7 @@ func (c *cursor) noteEnds(lastStable, highWatermark int64) {
 		c.openTransaction = openTransaction{offset: lastStable, since: time.Now()}
 	}
 	// No records arrive from behind an open transaction, so only a status can tell the consumer of a change there.
-	if c.openTransaction != before || blocked && highWatermark != c.highWatermark {
+	if c.openTransaction != before || (blocked && highWatermark != c.highWatermark) {
 		c.endsUnreported = true
 	}
 	c.end = lastStable

@@ -39,11 +39,11 @@ func TestDeadLetterTopicUnderAPolicy(t *testing.T) {
 					within(s, "max.message.bytes", 8<<20)
 			},
 			want:    map[string]string{"cleanup.policy": "delete", "retention.ms": "7776000000", "max.message.bytes": "8388608"},
-			warning: "dead-letter topic dlq deletes letters after 90 days (retention.ms=7776000000)" + advice,
+			warning: "dead-letter topic dlq deletes dead letters after 90 days (retention.ms=7776000000)" + advice,
 		},
 		"only defaults": {
 			allows:  func(replicas int16, s map[string]string) bool { return replicas == -1 && len(s) == 0 },
-			warning: "dead-letter topic dlq deletes letters after 7 days (retention.ms=604800000)" + advice,
+			warning: "dead-letter topic dlq deletes dead letters after 7 days (retention.ms=604800000)" + advice,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,7 +76,7 @@ func TestTheRetentionOfATopicThatAUserMade(t *testing.T) {
 	topic := cluster.Topic(t, 1, "retention.ms=3600000", "retention.bytes=5000000")
 	retention, err := newProducer(t, cluster).PrepareDeadLetters(t.Context(), topic)
 	testbed.Must(t, err)
-	want := "dead-letter topic " + topic + " deletes letters after 1h0m0s (retention.ms=3600000), " +
+	want := "dead-letter topic " + topic + " deletes dead letters after 1h0m0s (retention.ms=3600000), " +
 		"or once it holds over 5000000 bytes " +
 		"(retention.bytes). Replay them before that, or raise its retention"
 	if retention.Warning() != want {

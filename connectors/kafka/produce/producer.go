@@ -106,9 +106,9 @@ func newBatch(records []*sarama.Record, codec sarama.CompressionCodec) *sarama.R
 
 // sendResult is the outcome of sending one batch.
 type sendResult struct {
-	// offset is that of the batch's first record, if it was written.
+	// offset is the offset of the batch's first record, if it was written.
 	offset int64
-	// noReply says that some request got no response, so the batch may have been written despite an error.
+	// noReply says that at least one request got no response, so the batch may have been written despite an error.
 	noReply bool
 }
 

@@ -16,7 +16,7 @@ import (
 	"millrace/internal/testbed/kafkatest"
 )
 
-// limitedMemory lets work take so many bytes.
+// limitedMemory lets work take up to this number of bytes.
 type limitedMemory int64
 
 func (m limitedMemory) Take(taken, n int64) error {

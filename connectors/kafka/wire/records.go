@@ -21,7 +21,7 @@ type entry struct {
 	key, value, headers span
 }
 
-// span is some bytes of a batch's data, or null if its length is negative.
+// span is a range of a batch's data, or null if its length is negative.
 type span struct{ at, length int32 }
 
 func (s span) of(data []byte) []byte {

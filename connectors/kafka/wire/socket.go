@@ -107,7 +107,7 @@ func (s *Socket) Write(request []byte) (int, error) {
 	return n, err
 }
 
-// Read returns the bytes of responses. Those of a Fetch response come without its records.
+// Read returns the bytes of responses. A Fetch response comes without its records.
 func (s *Socket) Read(p []byte) (int, error) {
 	if s.awaitsAPIVersions {
 		s.awaitsAPIVersions = false

@@ -42,8 +42,8 @@ func zstdInto(dst, compressed []byte) ([]byte, error) {
 	return plain, err
 }
 
-// zstdSize returns an upper bound on the size that some frames decompress to. The bound is exact if every frame states
-// its size. Malformed data is ignored here, since the decoder reports it.
+// zstdSize returns an upper bound on the size that the given frames decompress to. The bound is exact if every frame
+// states its size. Malformed data is ignored here, since the decoder reports it.
 func zstdSize(frames []byte) (bound int, exact bool) {
 	const blockHeaderBytes, checksumBytes, maxBlockBytes = 3, 4, 128 << 10
 	const rleBlock, compressedBlock = 1, 2

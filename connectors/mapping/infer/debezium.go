@@ -11,8 +11,8 @@ import (
 	"millrace/connectors/record"
 )
 
-// ForDebezium makes some columns those of a ReplacingMergeTree for Debezium's changes. The table's key is made of
-// the fields of the records' keys, which Debezium fills with the primary key of the source table.
+// ForDebezium adapts the given columns to a ReplacingMergeTree that holds Debezium's changes. The table's key is made
+// of the fields of the records' keys, which Debezium fills with the primary key of the source table.
 func ForDebezium(
 	ctx context.Context, defs []column.Def, keys format.Format, records []record.Record,
 ) ([]column.Def, error) {

@@ -58,7 +58,7 @@ func (g *guess) add(v *format.Value, mode textMode) {
 		// Only a String holds both arrays and other values.
 		g.scalar, g.element = typeString, nil
 	default:
-		isNegative := v.Kind == format.Int && v.N < 0 || v.Kind == format.Number && strings.HasPrefix(v.S, "-")
+		isNegative := (v.Kind == format.Int && v.N < 0) || (v.Kind == format.Number && strings.HasPrefix(v.S, "-"))
 		g.negative = g.negative || isNegative
 		g.widen(scalarType(v, mode))
 	}
@@ -116,7 +116,7 @@ func scalarType(v *format.Value, mode textMode) string {
 }
 
 // hasType reports whether any value has shown the type.
-func (g *guess) hasType() bool { return g.scalar != "" || g.element != nil && g.element.hasType() }
+func (g *guess) hasType() bool { return g.scalar != "" || (g.element != nil && g.element.hasType()) }
 
 func (g *guess) typeName() string {
 	if g.element != nil {

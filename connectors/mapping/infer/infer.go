@@ -1,4 +1,4 @@
-// Package infer works out the columns that some rows need: for the table that preview suggests, for table.create,
+// Package infer works out the columns that rows need: for the table that preview suggests, for table.create,
 // and for the columns that table.evolve adds. A column has the type that the message's schema gives to its field
 // or, without a schema, a type that holds all the values that were seen.
 package infer
@@ -52,7 +52,8 @@ func (c Config) hasLayout(name string) bool {
 	return ok
 }
 
-// schemaType returns the type that a schema gives to a source, or "" if that is none of its top-level fields.
+// schemaType returns the type that a schema gives to a source, or "" if the source is not a top-level field of the
+// schema.
 func schemaType(schema []format.Column, src transform.Source) string {
 	if src.Part != transform.RowPath || len(src.Path) != 1 {
 		return ""

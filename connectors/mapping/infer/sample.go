@@ -15,7 +15,7 @@ import (
 // messageColumn takes the message of a format without fields, unless the config names a column for it.
 const messageColumn = "message"
 
-// Sample collects the columns of a new table from some rows, in the order in which they first appear.
+// Sample collects the columns of a new table from a set of rows, in the order in which they first appear.
 type Sample struct {
 	config Config
 	names  []string
@@ -97,7 +97,7 @@ func (s *Sample) hasColumnForMessage() bool {
 	return false
 }
 
-// Columns returns the columns. One with a guessed type is Nullable if some row had no value for it.
+// Columns returns the columns. One with a guessed type is Nullable if any row had no value for it.
 func (s *Sample) Columns() []column.Def { return s.columns(false) }
 
 // NullableColumns is Columns with every guessed type Nullable, for a sample too small to show which fields

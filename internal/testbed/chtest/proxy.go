@@ -34,10 +34,11 @@ type Proxy struct {
 	inserts atomic.Int64
 	faulted atomic.Int64
 
-	mu       sync.Mutex
-	fault    Fault
-	left     int
-	stripped []string
+	mu    sync.Mutex
+	fault Fault
+	// faultsLeft is how many more inserts get the fault, or Always.
+	faultsLeft int
+	stripped   []string
 }
 
 // NewProxy starts a proxy to the server at the URL.
@@ -63,7 +64,8 @@ func NewProxy(t testing.TB, serverURL string) *Proxy {
 func (p *Proxy) Inject(n int, fault Fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.fault, p.left = fault, n
+	p.fault = fault
+	p.faultsLeft = n
 }
 
 // Heal lets inserts pass again.
@@ -87,7 +89,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	params := r.URL.Query()
 	statement := strings.ToUpper(strings.TrimSpace(params.Get("query")))
 	if !strings.HasPrefix(statement, "INSERT") && !params.Has("insert_deduplication_token") {
-		// net/http closes a request's body when the reply begins. If that is still being passed on, the reply is cut short.
+		// net/http closes a request's body when the reply begins. If the proxy were still forwarding the body then, the reply
+		// would be cut short, so it reads the body first.
 		query, err := io.ReadAll(r.Body)
 		if err != nil {
 			panic(http.ErrAbortHandler)
@@ -101,9 +104,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, name := range p.stripped {
 		params.Del(name)
 	}
-	fault, due := p.fault, p.left != 0
-	if p.left > 0 {
-		p.left--
+	fault := p.fault
+	due := p.faultsLeft != 0
+	if p.faultsLeft > 0 {
+		p.faultsLeft--
 	}
 	p.mu.Unlock()
 	r.URL.RawQuery = params.Encode()

@@ -44,7 +44,7 @@ func NewFetchingReplicas(t testing.TB) Replicas {
 
 const cannotFetch = "needs replicas that fetch each other's parts: set " + releaseVariable + " to 25.8"
 
-// CanFetch reports whether the replicas fetch each other's parts. Those of the embedded engine only
+// CanFetch reports whether the replicas fetch each other's parts. The embedded engine's replicas only
 // share their tokens, so a row is on the replica that took it and no other.
 func (r Replicas) CanFetch() bool {
 	_, err := r[0].Query(context.Background(), "SELECT getServerPort('interserver_http_port')")

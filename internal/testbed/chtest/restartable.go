@@ -12,8 +12,8 @@ import (
 )
 
 // NewRestartable starts a server for this test alone, and reports whether it can hold Replicated
-// tables. The embedded engine cannot, unless MILLRACE_TEST_REPLICA_LAUNCHER holds a command that
-// becomes such a server when given --dir, --http-port and --tcp-port.
+// tables. The embedded engine cannot, unless MILLRACE_TEST_REPLICA_LAUNCHER names a command that
+// runs a server with Replicated tables. The command gets --dir, --http-port and --tcp-port.
 func NewRestartable(t testing.TB) (s *Server, replicated bool) {
 	t.Helper()
 	b, err := chosenBuild()

@@ -59,7 +59,9 @@ func Start(ctx context.Context, n int) (*Cluster, error) {
 			return nil, err
 		}
 		m := Member{Process: &testbed.Process{Command: command}, Addr: testbed.Addr(ports[i])}
-		m.Name, m.Dir, m.Ready = "etcd "+m.Addr, dir, testbed.Answers(m.URL()+"/readyz")
+		m.Name = "etcd " + m.Addr
+		m.Dir = dir
+		m.Ready = testbed.Answers(m.URL() + "/readyz")
 		if err := m.Launch(); err != nil {
 			return nil, err
 		}
@@ -116,11 +118,16 @@ var memberCommand = testbed.Role("etcd", func(in memberInput) error {
 		peers[i] = fmt.Sprintf("m%d=http://%s", i, testbed.Addr(port))
 	}
 	cfg := embed.NewConfig()
-	cfg.Name, cfg.InitialCluster = fmt.Sprintf("m%d", in.Index), strings.Join(peers, ",")
-	cfg.Dir, cfg.LogLevel = "data", "error"
-	cfg.ListenClientUrls, cfg.AdvertiseClientUrls = at(in.ClientPort), at(in.ClientPort)
-	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = at(in.PeerPorts[in.Index]), at(in.PeerPorts[in.Index])
-	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, time.Minute.String()
+	cfg.Name = fmt.Sprintf("m%d", in.Index)
+	cfg.InitialCluster = strings.Join(peers, ",")
+	cfg.Dir = "data"
+	cfg.LogLevel = "error"
+	cfg.ListenClientUrls = at(in.ClientPort)
+	cfg.AdvertiseClientUrls = at(in.ClientPort)
+	cfg.ListenPeerUrls = at(in.PeerPorts[in.Index])
+	cfg.AdvertisePeerUrls = at(in.PeerPorts[in.Index])
+	cfg.AutoCompactionMode = embed.CompactorModePeriodic
+	cfg.AutoCompactionRetention = time.Minute.String()
 	etcd, err := embed.StartEtcd(cfg)
 	if err != nil {
 		return err

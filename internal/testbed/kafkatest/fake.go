@@ -27,7 +27,7 @@ type Fake struct {
 	options []kfake.Opt
 }
 
-// StartFake starts a cluster of so many brokers.
+// StartFake starts a cluster with the given number of brokers.
 func StartFake(brokers int, options ...kfake.Opt) (*Fake, error) {
 	ports, err := testbed.FreePorts(brokers)
 	if err != nil {
@@ -125,7 +125,7 @@ func StartBroker(ctx context.Context, options ...kgo.Opt) (*Broker, error) {
 	return StartBrokerBehind(ctx, addr, addr, options...)
 }
 
-// StartBrokerBehind starts a broker at addr that sends its clients to a proxy. Those of the test bed
+// StartBrokerBehind starts a broker at addr that sends its clients to a proxy. The test bed's own clients
 // still go to the broker itself.
 func StartBrokerBehind(ctx context.Context, addr, proxy string, options ...kgo.Opt) (*Broker, error) {
 	command, commandErr := brokerCommand(brokerInput{addr, proxy})
@@ -138,7 +138,8 @@ func StartBrokerBehind(ctx context.Context, addr, proxy string, options ...kgo.O
 	if err := errors.Join(commandErr, dirErr, err); err != nil {
 		return nil, err
 	}
-	command.Dir, command.Ready = dir, cluster.Client.Ping
+	command.Dir = dir
+	command.Ready = cluster.Client.Ping
 	process, err := testbed.Start(ctx, command)
 	return &Broker{Cluster: cluster, Process: process}, err
 }

@@ -41,11 +41,13 @@ func Serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 // Rewriting returns an address at which the server seems to be another release, or to have
 // another clock, because a part of each query is replaced.
 func Rewriting(t *testing.T, url string, pairs ...string) string {
-	proxy, replacer := chtest.NewProxy(t, url), strings.NewReplacer(pairs...)
+	proxy := chtest.NewProxy(t, url)
+	replacer := strings.NewReplacer(pairs...)
 	return Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		sql, _ := io.ReadAll(r.Body)
 		sql = []byte(replacer.Replace(string(sql)))
-		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(sql)), int64(len(sql))
+		r.Body = io.NopCloser(bytes.NewReader(sql))
+		r.ContentLength = int64(len(sql))
 		proxy.ServeHTTP(w, r)
 	}).URL
 }

@@ -178,7 +178,8 @@ func WantIs(t *testing.T, err, target error) {
 func WantResendCheck(t *testing.T, then, now clickhouse.DedupState, reason string) {
 	t.Helper()
 	err := then.CheckResendSafe(now)
-	if (err == nil) != (reason == "") || err != nil && !strings.Contains(err.Error(), reason) {
+	hasOtherReason := err != nil && !strings.Contains(err.Error(), reason)
+	if (err == nil) != (reason == "") || hasOtherReason {
 		t.Fatalf("got %v, want %q", err, reason)
 	}
 }

@@ -25,7 +25,7 @@ func UserWithProfile(name, profile string, grants ...string) string {
 		profile, xml)
 }
 
-// DocumentedGrants are those of docs/clickhouse.md for a plain table.
+// DocumentedGrants are the grants that docs/clickhouse.md lists for a plain table.
 func DocumentedGrants(onTables ...string) []string {
 	return append(onTables, "SELECT ON system.parts", "SELECT ON system.merge_tree_settings",
 		"CREATE TEMPORARY TABLE ON *.*")
