@@ -17,6 +17,7 @@ func (h host) command(input string, args ...string) string {
 }
 
 func TestTheRunbookRebuildsALostEtcd(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	j, lost, rebuilt := newJob(t), newHost(t), newHost(t)
 	lost.start(append(lost.Args, "--kafka", j.kafka.Brokers()), nil)

@@ -58,6 +58,7 @@ func (l loader) load(o mapping.Options, messages ...string) error {
 
 // Each block of such a table is tried first, in a query that names the types of its columns.
 func TestEveryTypeInATableWhoseBlocksAreTried(t *testing.T) {
+	testbed.Slow(t)
 	s := newServer(t)
 	sections := append(s.valueSections(), "Nullable(Tuple(a UInt8))\n[1] => (1)\nnull => \\N",
 		"Array(Nullable(Point))\n[[1, 2]] => [(1,2)]")

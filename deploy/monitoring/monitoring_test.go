@@ -84,6 +84,7 @@ func (c *cluster) await(series string, least, most float64) {
 }
 
 func TestMetricsFollowALoadAnOutageAndADoubt(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	c := newCluster(t)
 	c.kafka.Send(t, "events", 0, `{"id": 1}`, `{"id": 300}`)

@@ -70,6 +70,7 @@ func TestKillsAndCutRepliesOnReplicatedMergeTree(t *testing.T) {
 }
 
 func TestKillsAndCutRepliesRepeatRowsWithoutTheToken(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	if extra, _ := loadUnderFaults(t, chtest.NewDB(t), mergeTree, aggregating, "insert_deduplication_token"); extra == 0 {
 		t.Fatal("no row was repeated, so the other tests prove nothing")
@@ -196,6 +197,7 @@ func TestAFailingViewIsHeldAndThenExact(t *testing.T) {
 }
 
 func TestAConstraintOnTheClockProvesNothingOfAnEarlierAttempt(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt64, until DateTime, CONSTRAINT fresh CHECK until > now()) "+mergeTree)
 	r.store("errors.tolerance", "all")
 	r.awaitDrained()

@@ -47,6 +47,7 @@ func TestAClusterThatTakesOnlyGzipAndCapsRetention(t *testing.T) {
 
 // The simulation does the same for a task over several minutes.
 func TestAnIdleWorkerAsksClickHouseNothing(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	fake := kafkatest.NewFake(t, 1)
 	r := newRigOn(t, chtest.NewDB(t), fake.Cluster, "(id UInt64) "+mergeTree)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestASecretFileIsReadAgainWhenItRotates(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	secrets := t.TempDir()
 	rotate := func(password string) {

@@ -28,6 +28,7 @@ func (r *rig) gauge(name string) float64 {
 }
 
 func TestAnOpenTransactionCountsAsLagAndIsNamed(t *testing.T) {
+	testbed.Slow(t)
 	const behind = 50_000
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.sendIDs(0, 0, 1)

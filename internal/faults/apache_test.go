@@ -162,6 +162,7 @@ func (r apacheRig) send(topic string, partition, count int) {
 }
 
 func TestThreeApacheKafkaBrokers(t *testing.T) {
+	testbed.Slow(t)
 	const partitions = 6
 	// These are the partitions of a second topic, which loses records. One has committed those records, and the other
 	// has them in a pending batch.

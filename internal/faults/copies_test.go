@@ -117,6 +117,7 @@ func (f *folders) deleteCommits() {
 }
 
 func TestOnlyOneOfTwoCopiesOfAFolderLoads(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	original := f.first()
 	f.must(original.Stop())
@@ -127,6 +128,7 @@ func TestOnlyOneOfTwoCopiesOfAFolderLoads(t *testing.T) {
 }
 
 func TestACopyThatStartsBesideItsOriginalLoadsAloneOrNotAtAll(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	original := f.first()
 	other := f.copyOf(original)
@@ -136,6 +138,7 @@ func TestACopyThatStartsBesideItsOriginalLoadsAloneOrNotAtAll(t *testing.T) {
 
 // Both clusters read the empty group, and one's commit arrives only after the other has loaded.
 func TestOfTwoClustersThatCreateAConnectorTogetherOneLoads(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	var commits atomic.Int64
 	loaded := make(chan struct{})
@@ -159,6 +162,7 @@ func TestOfTwoClustersThatCreateAConnectorTogetherOneLoads(t *testing.T) {
 }
 
 func TestABackupFromJustBeforeAKillDoesNotLoadAgain(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	original := f.first()
 	backup := f.copyOf(original)
@@ -181,6 +185,7 @@ func TestABackupFromJustBeforeAKillDoesNotLoadAgain(t *testing.T) {
 }
 
 func TestABatchInABackupIsNotSentOverWhatWasLoadedSince(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	original := f.first()
 	gate := chtest.NewGate(t)
@@ -201,6 +206,7 @@ func TestABatchInABackupIsNotSentOverWhatWasLoadedSince(t *testing.T) {
 }
 
 func TestALostCommitDoesNotLetABackupLoad(t *testing.T) {
+	testbed.Slow(t)
 	for name, columns := range map[string]string{"with origin columns": originColumns, "without": plainColumns} {
 		t.Run(name, func(t *testing.T) {
 			f := newFolders(t, columns)
@@ -239,6 +245,7 @@ func TestALostCommitDoesNotLetABackupLoad(t *testing.T) {
 }
 
 func TestLostCommitsNeedNoOperatorWhereNothingCanHaveBeenLoaded(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	w := f.first()
 	f.deleteCommits()
@@ -264,6 +271,7 @@ func TestLostCommitsNeedNoOperatorWhereNothingCanHaveBeenLoaded(t *testing.T) {
 }
 
 func TestLostCommitsNeedNoOperatorWhereTheTableShowsNothingFurther(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, originColumns)
 	w := f.first()
 	f.must(w.Stop())
@@ -275,6 +283,7 @@ func TestLostCommitsNeedNoOperatorWhereTheTableShowsNothingFurther(t *testing.T)
 }
 
 func TestOffsetsOutOfABackupAreNotTakenOver(t *testing.T) {
+	testbed.Slow(t)
 	f := newFolders(t, plainColumns)
 	ctx, original := t.Context(), f.first()
 	restored := f.copyOf(original)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestWorkersOutlastEtcdCompactionAndALostLease(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4)
 	r.etcd = etcdtest.NewCluster(t, 1)
 	member, etcd := r.etcd.Members[0], etcdtest.Dial(t, r.etcd.URLs())
@@ -60,6 +61,7 @@ func TestWorkersOutlastEtcdCompactionAndALostLease(t *testing.T) {
 }
 
 func TestIdleWorkersWriteNothingToEtcd(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4)
 	r.etcd = etcdtest.NewCluster(t, 1)
 	r.start(2).awaitShares(r.workers[0], 2, 2)
@@ -84,6 +86,7 @@ func TestIdleWorkersWriteNothingToEtcd(t *testing.T) {
 }
 
 func TestAConnectorWaitsAfterEtcdIsRestored(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4)
 	r.etcd = etcdtest.NewCluster(t, 1)
 	w := r.start(2).workers[1]

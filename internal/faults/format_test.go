@@ -14,6 +14,7 @@ import (
 )
 
 func TestAWorkerResendsABatchOfFormat1WithItsToken(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	r := &rig{
 		t: t, name: "c", etcd: etcdtest.NewCluster(t, 1), kafka: kafkatest.NewFake(t, 1).Cluster, db: chtest.NewDB(t),

@@ -19,6 +19,7 @@ import (
 )
 
 func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 6)
 	frozen := r.join("--lease-ttl", "10m")
 	placed := r.start(3).awaitShares(frozen, 2, 2, 2)
@@ -63,6 +64,7 @@ func TestEveryWorkerAnswersAndAFrozenOneIsUnreachable(t *testing.T) {
 }
 
 func TestPauseAndStopHoldAcrossRestarts(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4).start(2)
 	a, b := r.workers[0], r.workers[1]
 
@@ -93,6 +95,7 @@ func TestPauseAndStopHoldAcrossRestarts(t *testing.T) {
 }
 
 func TestDrain(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4).start(2)
 	a, b := r.workers[0], r.workers[1]
 	drain := func(method string, w *workertest.Worker) { r.must(a.Call(t.Context(), method, drainPath(w), nil, nil)) }
@@ -143,6 +146,7 @@ func (r *rig) awaitStuck(via *workertest.Worker, least int) (ids []string) {
 }
 
 func TestSIGTERMAlwaysEndsTheLastWorker(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 2)
 	etcd := testbed.NewProxy(t, r.etcd.Members[0].Addr)
 	clickhouse := testbed.NewProxy(t, strings.TrimPrefix(r.inserts.URL, "http://"))
@@ -177,6 +181,7 @@ func TestSIGTERMAlwaysEndsTheLastWorker(t *testing.T) {
 }
 
 func TestOnlyOneClusterRunsAConnector(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4).start(2)
 	here, there := r.workers[0], r.join("--cluster", r.name+"_other")
 	r.must(there.Create(t.Context(), r.name, r.config))
@@ -193,6 +198,7 @@ func TestOnlyOneClusterRunsAConnector(t *testing.T) {
 }
 
 func TestAnotherClusterGoesOnWhenTheLastWorkersHaveEnded(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4).start(3)
 	r.must(r.workers[0].Call(t.Context(), http.MethodPut, drainPath(r.workers[0]), nil, nil))
 	r.awaitShares(r.workers[0], 2, 2)
@@ -203,6 +209,7 @@ func TestAnotherClusterGoesOnWhenTheLastWorkersHaveEnded(t *testing.T) {
 }
 
 func TestTheGroupsCommitsAreFinalOnlyWhileAConnectorIsAtRest(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 1)
 	link := testbed.NewProxy(t, r.etcd.Members[0].Addr)
 	r.join("--etcd", link.Addr, "--lease-ttl", "3s")

@@ -51,6 +51,7 @@ func (r *rig) interruptions() func() []string {
 }
 
 func TestJoiningAndLeavingDisturbOnlyWhatMustMove(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 12).start(2)
 	via := r.workers[1]
 	placed := r.awaitShares(via, 6, 6)
@@ -72,6 +73,7 @@ func TestJoiningAndLeavingDisturbOnlyWhatMustMove(t *testing.T) {
 }
 
 func TestTasksMaxAndNewPartitionsAndTopics(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4)
 	delete(r.config, "topics")
 	r.config["topics.regex"], r.config["tasks.max"], r.config["start.from"] = r.topic+".*", "2", "earliest"
@@ -96,6 +98,7 @@ func TestTasksMaxAndNewPartitionsAndTopics(t *testing.T) {
 }
 
 func TestRebalanceSpreadsHotPartitions(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4).start(2)
 	placed := r.awaitShares(r.workers[1], 2, 2)
 	type move struct {
@@ -147,6 +150,7 @@ func TestRebalanceSpreadsHotPartitions(t *testing.T) {
 }
 
 func TestAConfigUpdateTakesEffectAtABatchBoundary(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, 4).start(2)
 	r.db.Exec(fmt.Sprintf(createTable, "second", "MergeTree", plainWindow),
 		fmt.Sprintf(createTable, "third", "MergeTree", plainWindow))

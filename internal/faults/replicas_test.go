@@ -14,6 +14,7 @@ import (
 )
 
 func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	replicas := chtest.NewFetchingReplicas(t)
 	replicas.Exec(fmt.Sprintf(createTable, "events", chtest.Replicated, "replicated_deduplication_window = 10000"))
@@ -51,6 +52,7 @@ func TestAReplicaFailsWithAnInsertUnanswered(t *testing.T) {
 }
 
 func TestLoadingGoesOnWhileAKilledReplicaStaysDown(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	servers, replicas := chtest.NewRestartableReplicas(t, chtest.Options{})
 	replicas.Exec(fmt.Sprintf(createTable, "events", chtest.Replicated, "replicated_deduplication_window = 10000"))

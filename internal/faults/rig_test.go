@@ -52,7 +52,6 @@ type rig struct {
 
 // newRig uses the servers that the tests share. It has no worker and no connector yet.
 func newRig(t *testing.T, partitions int) *rig {
-	testbed.Slow(t)
 	t.Parallel()
 	etcd, err := sharedEtcd()
 	testbed.Must(t, err)

@@ -63,6 +63,7 @@ type server struct {
 var suiteTables = []string{"events", "copies"}
 
 func TestFaults(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	count, seed := setting(t, "MILLRACE_TEST_FAULTS", len(faults)), setting(t, "MILLRACE_TEST_SEED", 1)
 	t.Logf("MILLRACE_TEST_FAULTS=%d MILLRACE_TEST_SEED=%d", count, seed)
@@ -119,6 +120,7 @@ func TestFaults(t *testing.T) {
 }
 
 func TestTheSuiteFailsWithoutTokens(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	s := newSuite(t)
 	// A table that shows which records it has would not need tokens.

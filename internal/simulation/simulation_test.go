@@ -150,6 +150,7 @@ func (noHistory) CheckHistory(context.Context, clickhouse.TableState, clickhouse
 }
 
 func TestChecksFailWithoutASafeguard(t *testing.T) {
+	testbed.Slow(t)
 	for name, sabotage := range map[string]func(*task.Options){
 		"fence": func(o *task.Options) { o.Store = noFence{o.Store} },
 		"deduplication state": func(o *task.Options) {

@@ -2,7 +2,7 @@ package metrics
 
 import "time"
 
-// LagStats say how far some partitions are behind.
+// LagStats say how far a set of partitions is behind.
 type LagStats struct {
 	// Lag counts the offsets that are known to be waiting, and LagSeconds is the age of the oldest.
 	Lag        int64   `json:"lag"`

@@ -28,7 +28,7 @@ type Metrics struct {
 	problemSeen map[string]time.Time
 }
 
-// New returns empty metrics. They also write each event to log, those of batches at debug level.
+// New returns empty metrics. Each event is also written to log. Events about batches have the debug level.
 func New(log hclog.Logger) *Metrics {
 	return &Metrics{log: log, histograms: newHistograms(), problemSeen: map[string]time.Time{}}
 }

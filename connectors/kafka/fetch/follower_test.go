@@ -113,6 +113,7 @@ func TestTheLeaderTakesOverFromAFollower(t *testing.T) {
 }
 
 func TestAFollowerThatIsCutOffIsNotTakenForAnIdlePartition(t *testing.T) {
+	testbed.Slow(t)
 	r := newRacks(t)
 	r.answer.Store(new(followerAnswer(func(*kmsg.FetchResponseTopicPartition) error { return nil })))
 	r.consumer.Seek(r.p, at(0))

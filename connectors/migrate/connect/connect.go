@@ -48,7 +48,7 @@ func Keys() []string {
 // short name that is Millrace's own class, so with that name the sink's key "hostname" decides.
 func IsSinkConfig(config map[string]string) bool {
 	class := strings.TrimSpace(config["connector.class"])
-	return class == sinkClass || class == ownClass+"Connector" || class == ownClass && config["hostname"] != ""
+	return class == sinkClass || class == ownClass+"Connector" || (class == ownClass && config["hostname"] != "")
 }
 
 // sinkTranslator adds the translation of the sink's keys to a Translator.

@@ -137,6 +137,7 @@ func (t *sinkTranslator) protobufOptions(prefix string, isProtobuf bool) {
 	}
 	switch {
 	case onlyOwnKey:
+		// The user has set format.oneof and neither of the converter's options, so their defaults do not apply.
 	case flat:
 		t.Set("format.oneof", "flat", flattenKey)
 	case indexed:

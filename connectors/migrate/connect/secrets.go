@@ -14,7 +14,7 @@ var (
 
 // MayBeSecret reports whether a key may hold a secret. Any key that the sink does not have may be a mistyped one.
 func MayBeSecret(name string) bool {
-	return secretName.MatchString(name) || !knownPrefix.MatchString(name) && !slices.Contains(Keys(), name)
+	return secretName.MatchString(name) || (!knownPrefix.MatchString(name) && !slices.Contains(Keys(), name))
 }
 
 const anyReference = `\$\{(?:env|file):[^}]*\}`

@@ -8,7 +8,7 @@ import (
 
 // Mentions reports whether a name occurs at any depth.
 func (ts Tokens) Mentions(name string) bool {
-	return slices.ContainsFunc(ts, func(t Token) bool { return t.IsName() && t.Text == name || t.Inside.Mentions(name) })
+	return slices.ContainsFunc(ts, func(t Token) bool { return (t.IsName() && t.Text == name) || t.Inside.Mentions(name) })
 }
 
 // SelectsAll reports whether a query may select columns without naming them, as * and COLUMNS do.

@@ -89,7 +89,8 @@ func (ts Tokens) MistypedStatementLine() int {
 		verbStartsLine := verb.Line > ts[i-2].Line && verb.IsName() && !verb.Is("TO", "INTO")
 		nameFollows := name.IsName() && !name.Is("FROM", "IN", "AND", "OR", "AS") &&
 			(name.Is("IF") || ts.at(i+2).Is("(", ".", "TO"))
-		if verb.Is("MATERIALIZED") && ts[i].Is("VIEW") || ts[i].Is("TABLE", "VIEW") && verbStartsLine && nameFollows {
+		isMaterializedView := verb.Is("MATERIALIZED") && ts[i].Is("VIEW")
+		if isMaterializedView || (ts[i].Is("TABLE", "VIEW") && verbStartsLine && nameFollows) {
 			return verb.Line
 		}
 	}

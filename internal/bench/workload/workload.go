@@ -74,7 +74,8 @@ func (w Workload) Messages(yield func(message []byte, proof uint64) bool) {
 			line, proof := w.Message(i)
 			message, sum = append(append(message, '\n'), line...), sum+proof
 		}
-		if !yield(message, sum) || w.BadEvery > 0 && i%w.BadEvery == 0 && !yield(message[:len(message)-10], 0) {
+		addBad := w.BadEvery > 0 && i%w.BadEvery == 0
+		if !yield(message, sum) || (addBad && !yield(message[:len(message)-10], 0)) {
 			return
 		}
 	}

@@ -8,10 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 
 	"github.com/ebitengine/purego"
 )
+
+// Loading the library blocks SIGPIPE in the calling thread, and the server's threads inherit that. If they were started
+// from another thread, a write to a closed socket would end the process.
+func init() { runtime.LockOSThread() }
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
