@@ -94,7 +94,8 @@ func (c *Config) RowKeys() map[string]string {
 	return rowKeys
 }
 
-// WithRowKeys returns a config in which the keys that decide the rows are replaced by those stored with a pending batch.
+// WithRowKeys returns a config in which the keys that decide the rows are replaced by those stored with a
+// pending batch.
 func (c *Config) WithRowKeys(rowKeys map[string]string) (*Config, error) {
 	written := maps.Clone(c.written)
 	maps.DeleteFunc(written, func(name, _ string) bool { return decidesRows(name) })

@@ -11,8 +11,8 @@ import (
 
 func TestADelayDoublesUpToItsMaximum(t *testing.T) {
 	b := Backoff{First: time.Second, Max: 5 * time.Second}
-	for failures, seconds := range map[int]time.Duration{0: 1, 1: 2, 2: 4, 3: 5, math.MaxInt: 5} {
-		if got := b.Delay(failures); got != seconds*time.Second {
+	for failures, seconds := range map[int]float64{0: 1, 1: 2, 2: 4, 3: 5, math.MaxInt: 5} {
+		if got := b.Delay(failures); got.Seconds() != seconds {
 			t.Errorf("after %d failures: got %s", failures, got)
 		}
 	}

@@ -40,12 +40,13 @@ func (c *RepeatCache) find(
 		return c.offsets, nil
 	}
 	offsets := map[int64]bool{}
-	err := scan.DeadLetters(ctx, source, topic, connector, until, func(offset int64, _ deadletter.Parsed, repeat bool) error {
+	noteRepeat := func(offset int64, _ deadletter.Parsed, repeat bool) error {
 		if repeat {
 			offsets[offset] = true
 		}
 		return nil
-	})
+	}
+	err := scan.DeadLetters(ctx, source, topic, connector, until, noteRepeat)
 	if err != nil {
 		return nil, err
 	}

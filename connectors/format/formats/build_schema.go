@@ -23,8 +23,8 @@ func avroValues(c Config) (format.Format, error) {
 	takesSchema := framing == FramingRaw || framing == FramingSingleObject
 	switch {
 	case c.Schema != "" && !takesSchema:
-		return nil, fault.KeyErrorf("format.schema", "with format.framing=%s each message names its own schema; drop this one",
-			framing)
+		return nil, fault.KeyErrorf("format.schema",
+			"with format.framing=%s each message names its own schema; drop this one", framing)
 	case framing == FramingContainer:
 		return avro.Container(c.rowField()), nil
 	case c.Schema != "" && framing == FramingSingleObject:
@@ -47,7 +47,8 @@ func protobufValues(c Config) (format.Format, error) {
 	options := protobuf.Options{Within: c.rowField(), Oneofs: protobuf.Oneofs(c.Oneofs), KeepWrapper: c.KeepWrapper}
 	switch {
 	case c.hasSchemaIDs() && c.Message != "":
-		return nil, fault.KeyErrorf("format.message", "in a registry's framing each message names its own type; drop this key")
+		return nil, fault.KeyErrorf("format.message",
+			"in a registry's framing each message names its own type; drop this key")
 	case c.Schema != "":
 		return protobufWithSchema(c, options)
 	case !c.hasSchemaIDs():

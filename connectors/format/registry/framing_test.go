@@ -182,7 +182,8 @@ func TestAMismatchFailsTheTaskUntilARecordIsDecoded(t *testing.T) {
 		l.Add(ft.Record([]byte(nil)))
 		wantFailure(t, l, c.wrong, c.phrase)
 		err := l.Try(c.wrong)
-		if _, ok := errors.AsType[*format.UnconfirmedError](err); !ok || fault.KindOf(format.AsConfirmed(err)) != fault.BadRecord {
+		_, unconfirmed := errors.AsType[*format.UnconfirmedError](err)
+		if !unconfirmed || fault.KindOf(format.AsConfirmed(err)) != fault.BadRecord {
 			t.Errorf("%v does not hold the record's own fault", err)
 		}
 		l.Add(c.good, c.good)
