@@ -20,9 +20,11 @@ import (
 // Fake is a kfake cluster in this process.
 type Fake struct {
 	*Cluster
-	// Hooks injects faults and moves leaders. It is nil while stopped, and Restart replaces it.
+	// Hooks injects faults and moves leaders. Restart replaces it. Stop leaves it set, because a hook
+	// that reads it may still be running.
 	Hooks *kfake.Cluster
 
+	running bool
 	dir     string
 	options []kfake.Opt
 }
@@ -63,9 +65,9 @@ func (f *Fake) Login(t testing.TB, options ...kgo.Opt) {
 
 // Stop stops the brokers and keeps their data.
 func (f *Fake) Stop() {
-	if f.Hooks != nil {
+	if f.running {
 		f.Hooks.Close()
-		f.Hooks = nil
+		f.running = false
 	}
 }
 
@@ -73,6 +75,7 @@ func (f *Fake) Stop() {
 func (f *Fake) Restart() (err error) {
 	f.Stop()
 	f.Hooks, err = newCluster(f.dir, f.options...)
+	f.running = err == nil
 	return err
 }
 
