@@ -135,10 +135,15 @@ func TestTransactions(t *testing.T) {
 		}
 	}
 	const stable = 8 * 6
+	client := open(t, cluster)
+	// Kafka writes a transaction's markers after it has replied, so the next record could come before them.
+	testbed.Eventually(t, "all markers are written", func() bool {
+		ends, err := client.Offsets(t.Context(), parts, kafka.Latest)
+		return err == nil && ends[parts[0]] == stable && ends[parts[1]] == stable
+	})
 	testbed.Must(t, producers[0].BeginTransaction())
 	send(producers[0], "open")
 
-	client := open(t, cluster)
 	for grant := int64(1); grant < maxFetchBytes; grant *= 2 {
 		consumer := newConsumer(t, client)
 		consumer.MaxGrant.Store(grant)
