@@ -190,7 +190,10 @@ func (l *load) check(rows []message) error {
 	reach := func(m message) error {
 		for ; next[m.Stream] < m.Number; next[m.Stream]++ {
 			if skipped := (message{m.Stream, next[m.Stream]}); !l.lost[skipped] {
-				return fmt.Errorf("%v is missing, or out of order", skipped)
+				if slices.Contains(rows, skipped) {
+					return fmt.Errorf("%v is out of order: it comes after %v", skipped, m)
+				}
+				return fmt.Errorf("%v is missing", skipped)
 			}
 		}
 		return nil
