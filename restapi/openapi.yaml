@@ -164,7 +164,7 @@ paths:
       summary: One task's state
       x-role: read
       responses:
-        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Standing'}}}}
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/StateOnWorker'}}}}
         default: {$ref: '#/components/responses/Error'}
   /connectors/{name}/tasks/{task}/restart:
     parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/task'}]
@@ -267,7 +267,7 @@ paths:
       x-role: admin
       requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/ConfigInput'}}}}
       responses:
-        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/CheckResult'}}}}
         default: {$ref: '#/components/responses/Error'}
   /connectors/{name}/partitions:
     parameters: [{$ref: '#/components/parameters/name'}]
@@ -491,7 +491,7 @@ paths:
         required: true
         content: {application/json: {schema: {type: object, required: [pipe], properties: {pipe: {$ref: '#/components/schemas/Pipe'}, config: {$ref: '#/components/schemas/Config'}}}}}
       responses:
-        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/Verdict'}}}}
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/CheckResult'}}}}
         default: {$ref: '#/components/responses/Error'}
 components:
   securitySchemes:
@@ -644,7 +644,7 @@ components:
         config: {$ref: '#/components/schemas/Config'}
         tasks: {type: array, items: {$ref: '#/components/schemas/TaskID'}}
         type: {type: string}
-    Standing:
+    StateOnWorker:
       type: object
       properties:
         id: {type: integer, description: Only for a task.}
@@ -656,8 +656,8 @@ components:
       type: object
       properties:
         name: {type: string}
-        connector: {$ref: '#/components/schemas/Standing'}
-        tasks: {type: array, items: {$ref: '#/components/schemas/Standing'}}
+        connector: {$ref: '#/components/schemas/StateOnWorker'}
+        tasks: {type: array, items: {$ref: '#/components/schemas/StateOnWorker'}}
         type: {type: string}
     Expanded:
       type: object
@@ -703,7 +703,7 @@ components:
         error_count: {type: integer}
         groups: {type: array, items: {type: string}}
         configs: {type: array, items: {type: object, properties: {definition: {$ref: '#/components/schemas/Key'}, value: {$ref: '#/components/schemas/Value'}}}}
-    Verdict:
+    CheckResult:
       type: object
       properties:
         exists: {type: boolean}

@@ -54,6 +54,7 @@ func loadUnderFaults(t *testing.T, db *chtest.DB, table, sums string, strip ...s
 const aggregating = "ENGINE AggregatingMergeTree ORDER BY id " + chtest.Window
 
 func TestKillsAndCutRepliesOnMergeTree(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	if extra, off := loadUnderFaults(t, chtest.NewDB(t), mergeTree, aggregating); extra != 0 || off != 0 {
 		t.Fatalf("%d rows too many, and the view's sum is off by %d", extra, off)

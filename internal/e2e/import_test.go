@@ -126,6 +126,7 @@ func TestAnImportedViewSeesTheSameColumns(t *testing.T) {
 }
 
 func TestWaitsWhileAKafkaEngineFeedsTheTable(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.db.Exec(r.engine("id UInt64", "JSONEachRow"), "CREATE TABLE between (id UInt64) ENGINE Null",
 		"CREATE TABLE apart (id UInt64) "+mergeTree,

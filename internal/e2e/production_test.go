@@ -36,6 +36,7 @@ func TestASecretFileIsReadAgainWhenItRotates(t *testing.T) {
 }
 
 func TestAShardThatIsDownHoldsTheCommit(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	far := chtest.New(t, chtest.Options{})
 	link := testbed.NewProxy(t, testbed.Addr(far.TCPPort))

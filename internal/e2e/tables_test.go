@@ -162,6 +162,7 @@ func TestATableEvolves(t *testing.T) {
 }
 
 func TestABackfillOverThousandsOfTablePartitions(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt64) ENGINE MergeTree PARTITION BY intDiv(id, 2) ORDER BY id "+chtest.Window)
 	r.fill(0, 4200)
 	r.store()

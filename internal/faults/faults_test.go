@@ -313,8 +313,9 @@ func (s *suite) reattach(r faultRand) error {
 	}
 	table := suiteTables[r.IntN(len(suiteTables))]
 	s.detaching.Lock()
+	// ATTACH numbers parts anew, and the order of the rows is checked by _block_number. Only a merged part stores that.
 	err = errors.Join(err, s.syncReplica(s.t.Context(), s.servers[0]),
-		s.db.Run(s.t.Context(), "ALTER TABLE "+table+" DETACH PARTITION tuple()",
+		s.db.Run(s.t.Context(), "OPTIMIZE TABLE "+table+" FINAL", "ALTER TABLE "+table+" DETACH PARTITION tuple()",
 			"ALTER TABLE "+table+" ATTACH PARTITION tuple()"))
 	s.detaching.Unlock()
 	for _, address := range s.addresses {

@@ -16,13 +16,14 @@ func Build(importPath string, flags ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	binary := filepath.Join(dir, path.Base(importPath))
-	// Linking without debug information takes half the time, and stack traces do not need it.
-	args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary}, flags, []string{importPath})
+	// Unlike go build, go run caches the linked program, so that all test packages share one link.
+	// With -exec it copies the program instead of running it.
+	copyToDir := `sh -c 'cp "$0" "$GOTMPDIR"'`
+	args := slices.Concat([]string{"run", "-buildvcs=false", "-exec", copyToDir}, flags, []string{importPath})
 	build := exec.Command("go", args...)
 	build.Env = append(os.Environ(), "GOTMPDIR="+dir)
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s (this must run inside its source folder): %w\n%s", importPath, err, output)
 	}
-	return binary, nil
+	return filepath.Join(dir, path.Base(importPath)), nil
 }

@@ -155,6 +155,7 @@ func TestABlockInDoubtIsResolved(t *testing.T) {
 }
 
 func TestThePictureFollowsADrainAndOutagesAreNotShownAsFlow(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	etcd := etcdtest.NewCluster(t, 1)
 	proxy := testbed.NewProxy(t, etcd.Members[0].Addr)
@@ -229,6 +230,7 @@ func TestLoginsAndTheirRoles(t *testing.T) {
 
 // Drawing takes as long as the page has elements, so their number stands in for a timing.
 func TestLargeClustersDrawFewElements(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	r := newFixture(t, 1)
 	r.create("events", r.db.URL)
