@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/dedup"
 	"millrace/connectors/clickhouse/schema"
 	"millrace/connectors/clickhouse/sqltext"
 	"millrace/internal/dbname"
@@ -82,6 +83,25 @@ func (n *Node) Entry() *Node {
 		n = n.Parent
 	}
 	return n
+}
+
+// Path returns the tables and views through which the rows come, from the root to n itself.
+func (n *Node) Path() []*Node {
+	if n.Parent == nil {
+		return []*Node{n}
+	}
+	return append(n.Parent.Path(), n)
+}
+
+// Route names n, and the views on its path.
+func (n *Node) Route() dedup.Route {
+	var views []string
+	for _, above := range n.Path() {
+		if above.IsView() {
+			views = append(views, above.String())
+		}
+	}
+	return dedup.NewRoute(n.String(), views)
 }
 
 // HasShardReplicas reports whether n is on a shard that has several servers.

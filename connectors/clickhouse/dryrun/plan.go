@@ -91,7 +91,12 @@ func (p plan) sourceSQL(formatName string) string {
 	})
 	source := fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM %s))",
 		sqltext.Literal(formatName), sqltext.Literal(structure), transport.BlockTable)
-	for _, layer := range p.layers {
+	return withDefaults(source, p.layers)
+}
+
+// withDefaults adds columns to a source of rows, each with its default.
+func withDefaults(source string, layers [][]schema.Column) string {
+	for _, layer := range layers {
 		defaults := sqltext.Join(layer, func(c schema.Column) string {
 			return c.CastSQL(c.Value.String()) + " AS " + sqltext.Identifier(c.Name)
 		})

@@ -20,6 +20,8 @@ type TableState struct {
 	Dedup dedup.State
 	// SplitsRows is set if a row's values decide its partition or shard in any table, and so which token covers it.
 	SplitsRows bool
+	// Only is set if the state is for a block that goes to just one of the graph's tables.
+	Only *dedup.Route
 
 	// Server is the address that was queried. An insert that relies on this state must use it too.
 	Server  *Server
@@ -27,6 +29,12 @@ type TableState struct {
 	Graph   *catalog.Graph
 
 	preflight *preflightResult
+}
+
+// Destinations returns the tables that store the rows of a block that is sent under this state.
+func (s TableState) Destinations() []*catalog.Node {
+	isLeftOut := func(n *catalog.Node) bool { return s.Only != nil && n.Route() != *s.Only }
+	return slices.DeleteFunc(s.Graph.StorageNodes(), isLeftOut)
 }
 
 // PartitionLimit is how many table partitions one block may span.

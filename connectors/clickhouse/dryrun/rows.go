@@ -1,0 +1,180 @@
+package dryrun
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+
+	"millrace/connectors/clickhouse/catalog"
+	"millrace/connectors/clickhouse/inspect"
+	"millrace/connectors/clickhouse/schema"
+	"millrace/connectors/clickhouse/sqltext"
+	"millrace/connectors/clickhouse/transport"
+	"millrace/connectors/column"
+)
+
+// Rows describes what one table would get of a block, after the views and the sharding key on the way to it.
+type Rows struct {
+	// SQL is a source for a FROM clause, with all of the table's columns. It reads transport.BlockTable.
+	SQL string
+	// Supplied names the columns that the table is given. It computes the others itself.
+	Supplied []string
+	// Settings must go with any statement that has the SQL.
+	Settings url.Values
+
+	query blockQuery
+	body  column.Body
+}
+
+// RowsAt follows a block to a table of the state's graph. The inspected server runs all views, also those of shards.
+// A table that is sharded at random gives each shard the whole block.
+func RowsAt(ctx context.Context, state inspect.TableState, body column.Body, table *catalog.Node) (Rows, error) {
+	p := newPlan(body, []*catalog.Node{state.Graph.Root})
+	q := newBlockQuery(state, p, body, nil)
+	r := Rows{SQL: p.sourceSQL(body.Format), Supplied: namesOf(p.parsed), Settings: q.params, query: q, body: body}
+	for _, n := range table.Path()[1:] {
+		if n.Definition == nil {
+			return r, fmt.Errorf("%s is missing", n)
+		}
+		state.Release.AllowTypes(r.Settings, n.Columns)
+		if !n.IsView() {
+			r.enterTable(n)
+		} else if err := r.enterView(ctx, n); err != nil {
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+// Select runs a query on the rows.
+func (r Rows) Select(ctx context.Context, sql SelectFrom) ([][]string, error) {
+	q := r.query
+	q.selectFrom = func(string) string { return sql(r.SQL) }
+	return q.run(ctx, r.body)
+}
+
+// enterView makes the rows those that a view selects from them.
+func (r *Rows) enterView(ctx context.Context, view *catalog.Node) error {
+	// SELECT * leaves out computed columns, so the view gets only those that it names.
+	named := view.Query.Names()
+	inputs := slices.DeleteFunc(slices.Clone(view.Parent.Columns), func(c schema.Column) bool {
+		return c.Kind == schema.Ephemeral || (c.IsDerived() && !slices.Contains(named, c.Name))
+	})
+	zeros := sqltext.Join(inputs, func(c schema.Column) string {
+		return "materialize(" + c.CastSQL("") + ") AS " + sqltext.Identifier(c.Name)
+	})
+	outputs, err := r.describe(ctx, withSource(view, "SELECT "+zeros))
+	if err != nil {
+		return err
+	}
+	source := "SELECT " + sqltext.Join(namesOf(inputs), sqltext.Identifier) + " FROM " + r.SQL
+	r.SQL = "(" + withSource(view, source) + ")"
+	r.Supplied = outputs
+	return nil
+}
+
+// describe returns the names of a query's columns. A view's own list of them may be out of date.
+func (r *Rows) describe(ctx context.Context, sql string) (names []string, err error) {
+	q := transport.FormatQuery{SQL: "DESCRIBE (" + sql + ")", Format: "JSONCompactColumns", Settings: r.Settings}
+	err = r.query.state.Server.Stream(ctx, q, func(reply io.Reader) error {
+		// The first column of the description has the names, and the decoder drops the others.
+		var description [1][]string
+		err := json.NewDecoder(reply).Decode(&description)
+		names = description[0]
+		return err
+	})
+	return names, err
+}
+
+// withSource returns a view's query, with a subquery in the place of its source table.
+func withSource(view *catalog.Node, subquery string) string {
+	source := view.Parent.Name
+	query := view.Query.String()
+	type replacement struct {
+		start, end int
+		text       string
+	}
+	var replacements []replacement
+	view.Query.Each(func(e sqltext.Expr) {
+		for i, t := range e {
+			isSource := t.IsName() && t.Text == source.Database && e.At(i+1).Is(".") && e.At(i+2).Text == source.Name
+			if !isSource {
+				continue
+			}
+			start := len(view.Query[0].Source) - len(t.Source)
+			r := replacement{start: start, end: start + len(e[i:i+3].String())}
+			switch {
+			case e.At(i + 3).Is("."): // It qualifies a column.
+				r.text = sqltext.Identifier(source.Name)
+			case !e.At(i-1).Is("FROM", "JOIN"):
+				continue
+			case e.At(i + 3).Is("AS"):
+				r.text = "(" + subquery + ")"
+			default:
+				r.text = "(" + subquery + ") AS " + sqltext.Identifier(source.Name)
+			}
+			replacements = append(replacements, r)
+		}
+	})
+	slices.SortFunc(replacements, func(a, b replacement) int { return b.start - a.start })
+	for _, r := range replacements {
+		query = query[:r.start] + r.text + query[r.end:]
+	}
+	return query
+}
+
+// enterTable makes the rows those that a table gets from the view or the Distributed table before it.
+func (r *Rows) enterTable(table *catalog.Node) {
+	var supplied, computed []schema.Column
+	for _, c := range table.Columns {
+		offered := slices.Contains(r.Supplied, c.Name)
+		if table.Parent.IsDistributed() {
+			offered = table.Parent.PassesOn(c.Name)
+		}
+		if offered && !c.IsDerived() {
+			supplied = append(supplied, c)
+		} else {
+			computed = append(computed, c)
+		}
+	}
+	source := r.SQL
+	if table.Parent.IsDistributed() {
+		source = "(SELECT * FROM " + source + " WHERE " + goesToShard(table.Parent, table.Shard) + ")"
+	}
+	casts := sqltext.Join(supplied, func(c schema.Column) string {
+		return c.CastSQL(sqltext.Identifier(c.Name)) + " AS " + sqltext.Identifier(c.Name)
+	})
+	r.SQL = withDefaults("(SELECT "+casts+" FROM "+source+")", inDependencyOrder(computed))
+	r.Supplied = namesOf(supplied)
+}
+
+// goesToShard returns the condition for the rows that a Distributed table sends to a shard. Each shard has as many
+// slots as its weight, and the server takes the key as an unsigned number of at least 32 bits.
+func goesToShard(distributed *catalog.Node, number int64) string {
+	if len(distributed.Shards) == 1 || distributed.IsShardedAtRandom() {
+		return "1"
+	}
+	var from, to, slots int64
+	for _, shard := range distributed.Shards {
+		if shard.Number == number {
+			from = slots
+			to = slots + shard.Weight
+		}
+		slots += shard.Weight
+	}
+	const template = "if(byteSize({key}) <= 4, toUInt32({key}), toUInt64({key}))"
+	key := strings.ReplaceAll(template, "{key}", distributed.ShardingKey().String())
+	return fmt.Sprintf("%s %% %d BETWEEN %d AND %d", key, slots, from, to-1)
+}
+
+func namesOf(columns []schema.Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
+}
