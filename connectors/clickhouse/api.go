@@ -53,9 +53,9 @@ func CheckSetting(name, value string) error { return settings.Check(name, value)
 // IsTooManyQueries reports whether the server refused a query because it is running too many others.
 func IsTooManyQueries(err error) bool { return transport.HasCode(err, transport.CodeTooManyQueries) }
 
-// DryRun tries a block on the table without writing it. See dryrun.Run.
+// DryRun tries a block on the table without writing it. See dryrun.Runner.Run.
 func (c *Client) DryRun(ctx context.Context, state TableState, body column.Body) ([]RejectedRow, error) {
-	return dryrun.Run(ctx, state, body)
+	return c.dryRuns.Run(ctx, state, body)
 }
 
 // Show returns a block's rows as the table would store them. See dryrun.Show.

@@ -20,6 +20,7 @@ package clickhouse
 import (
 	"crypto/tls"
 
+	"millrace/connectors/clickhouse/dryrun"
 	"millrace/connectors/clickhouse/inspect"
 	"millrace/connectors/clickhouse/transport"
 )
@@ -53,6 +54,7 @@ type Client struct {
 
 	http     *transport.Client
 	database string
+	dryRuns  dryrun.Runner
 }
 
 // Open returns a client without contacting any server.

@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	"millrace/connectors/clickhouse/catalog"
-	"millrace/connectors/clickhouse/dryrun"
 	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/clickhouse/settings"
 	"millrace/connectors/clickhouse/transport"
@@ -23,6 +22,8 @@ type Insert struct {
 	State TableState
 	Token string
 	Body  column.Body
+	// Tried says that the body has just passed DryRun under this state, so that it needs no other dry run.
+	Tried bool
 	// Fence is called at most once, just before the last byte is sent. If it fails, nothing lands.
 	Fence func(context.Context) error
 }
@@ -51,31 +52,22 @@ func (c *Client) attempt(ctx context.Context, in Insert) (Outcome, error) {
 	if err := in.State.Release.CheckTypes(in.State.Table.Name, in.Body); err != nil {
 		return Untouched, err
 	}
-	if mayRejectAfterWriting(in.State.Graph) {
-		rejected, err := dryrun.Run(ctx, in.State, in.Body)
-		if len(rejected) > 0 {
-			return Untouched, rejected[0].Err
-		}
-		if err != nil {
-			return Untouched, err
-		}
+	if err := c.tryFirst(ctx, in); err != nil {
+		return Untouched, err
 	}
 	sent, err := c.send(ctx, in)
 	if err == nil {
+		c.dryRuns.NoteLanded(in.State, in.Body)
 		return Landed, nil
 	}
 	outcome, err := in.classifyError(ctx, err)
 	if !sent {
 		outcome = Untouched
 	}
-	return outcome, err
-}
-
-// mayRejectAfterWriting reports whether one shard or partition could keep its rows while another rejects a row. The
-// block could then never be split to remove that row, so it needs a dry run first.
-func mayRejectAfterWriting(g *catalog.Graph) bool {
-	hasChecks := func(n *catalog.Node) bool { return len(n.Constraints) > 0 || len(n.WriteChecks.Texts()) > 0 }
-	return g.Root.MayRejectMidway() || slices.ContainsFunc(g.RootShards(), hasChecks)
+	if outcome == Untouched {
+		return outcome, err
+	}
+	return c.findCauseBehindTarget(ctx, in, outcome, err)
 }
 
 // send uploads the block. sent says that its last byte was released.

@@ -92,11 +92,11 @@ func TestWhoRefusedTheBlock(t *testing.T) {
 		},
 		"view's check": {
 			source: simple, target: checked, body: nine,
-			outcome: clickhouse.Failed, kind: fault.Setup, text: "small",
+			outcome: clickhouse.Failed, kind: fault.BadRecord, text: "small",
 		},
 		"view's column": {
 			source: simple, target: "(id UInt64, q Int8 DEFAULT intDiv(1, id))" + rig.Plain, body: nine,
-			outcome: clickhouse.Failed, kind: fault.Setup, text: "Division by zero",
+			outcome: clickhouse.Failed, kind: fault.BadRecord, text: "Division by zero",
 		},
 		"view's width": {
 			source: simple, target: "(id UInt64)" + rig.ByID, body: rig.IDs(0, 2501),
@@ -124,12 +124,13 @@ func TestResendAfterAViewIsFixed(t *testing.T) {
 	r := rig.SetUp(t, "CREATE TABLE t (id UInt64)"+rig.Plain,
 		"CREATE TABLE u (id UInt64, CONSTRAINT c CHECK id != 3)"+rig.Plain,
 		"CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
+	r.Land("first", rig.IDs(9, 10))
 	before := r.State()
-	_ = r.Fails(before, rig.IDs(0, 9), clickhouse.Failed, fault.Setup)
+	_ = r.Fails(before, rig.IDs(0, 9), clickhouse.Failed, fault.BadRecord)
 	r.DB.Exec("ALTER TABLE u DROP CONSTRAINT c")
 	testbed.Must(t, before.Dedup.CheckResendSafe(r.State().Dedup))
 	r.Land("a", rig.IDs(0, 9))
-	r.Want("SELECT (SELECT count() FROM t), (SELECT count() FROM u)", "9\t9")
+	r.Want("SELECT (SELECT count() FROM t), (SELECT count() FROM u)", "10\t10")
 }
 
 func TestDroppedTableLeavesTheBlockUntouched(t *testing.T) {

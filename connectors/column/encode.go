@@ -28,6 +28,7 @@ func Encode(spans []Span, batchTime time.Time) Body {
 	if body.Rows == 0 {
 		return Body{Format: Native}
 	}
+	body.Row = func(index int) Body { return Encode(rowAt(spans, index), batchTime) }
 	var out output
 	if j := spans[0].Rows.joined; j != nil {
 		j.encode(&out, spans, &body)
@@ -49,6 +50,17 @@ func Encode(spans []Span, batchTime time.Time) Body {
 	}
 	body.Parts = out.finish()
 	return body
+}
+
+// rowAt returns the span of one row of the spans.
+func rowAt(spans []Span, index int) []Span {
+	for _, span := range spans {
+		if row := span.From + index; row < span.To {
+			return []Span{{Rows: span.Rows, From: row, To: row + 1}}
+		}
+		index -= span.To - span.From
+	}
+	return nil
 }
 
 // merge drops empty spans, joins neighbours, and counts the rows.

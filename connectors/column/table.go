@@ -84,6 +84,8 @@ type Body struct {
 	Rows    int
 	// Parts, one after another, are the payload. They may alias the column buffers.
 	Parts [][]byte
+	// Row, unless it is nil, encodes one of the rows as a block of its own.
+	Row func(index int) Body
 
 	// block is nil unless the format is Native. leading counts the Parts that come before it.
 	block   *block

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"slices"
 	"sort"
 	"time"
 
@@ -58,6 +59,15 @@ func (s RowSet) Len() (n int) {
 
 // Partitions returns the partitions that the rows come from. One may be listed several times.
 func (s RowSet) Partitions() []topic.Partition { return s.partitions }
+
+// FirstOffsets returns, for each partition, the offset of the record that gave its first row.
+func (s RowSet) FirstOffsets() map[topic.Partition]int64 {
+	offsets := map[topic.Partition]int64{}
+	for i, span := range slices.Backward(s.spans) {
+		offsets[s.partitions[i]] = span.Rows.Origin(span.From)
+	}
+	return offsets
+}
 
 // Slice returns the rows from one index up to, but not including, another.
 func (s RowSet) Slice(from, to int) (part RowSet) {

@@ -3,6 +3,7 @@ package preview
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"sort"
 	"time"
 
@@ -60,6 +61,11 @@ func (p *previewer) showSpan(ctx context.Context, table clickhouse.TableState, s
 	rejected, err := p.client.DryRun(ctx, table, body)
 	if len(rejected) > 0 {
 		err = rejected[0].Err
+	}
+	// A view that takes none of the rows is a problem of the setup. The target's rows can still be shown.
+	if fault.KindOf(err) == fault.Setup && errors.Is(err, clickhouse.ErrRejectedBehind) {
+		p.result.Problems = append(p.result.Problems, p.config.Redact(err.Error()))
+		err = nil
 	}
 	var printed []json.RawMessage
 	if err == nil {

@@ -26,6 +26,25 @@ func (a *blockAttempt) dryRunBlock(ctx context.Context) error {
 	return a.rejectRecords(rejected)
 }
 
+// allowSkip follows an error that may be the fault of a view as well as of the rows. Only an operator can tell, so
+// the first record of each partition may be skipped. Meanwhile the records are retried with those that follow them.
+func (a *blockAttempt) allowSkip(rows decode.RowSet, cause error) {
+	if fault.KindOf(cause) != fault.Setup || !fault.OfRecord(cause) {
+		return
+	}
+	t := a.task
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if a.block.mayHaveLanded() || (a.block.dedup.MultiTable && a.batch.isRecorded()) {
+		return
+	}
+	for id, offset := range rows.FirstOffsets() {
+		if p := t.byID[id]; p.blocker == nil || p.blocker.offset > offset {
+			p.blocker = &blocker{offset: offset, cause: cause}
+		}
+	}
+}
+
 // findRejected returns, in order, records whose rows the table rejects. body is the rows, encoded.
 func (a *blockAttempt) findRejected(
 	ctx context.Context, rows decode.RowSet, body column.Body,

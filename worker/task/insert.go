@@ -7,6 +7,7 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
+	"millrace/connectors/fault"
 	"millrace/worker/decode"
 )
 
@@ -49,7 +50,13 @@ func (a *blockAttempt) insert(ctx context.Context) error {
 		}
 		outcome, err = a.upload(ctx, body)
 	}
+	// A view or shard that rejects a row now does not show that an earlier attempt left the other tables untouched.
+	rejectedBehind := errors.Is(err, clickhouse.ErrRejectedBehind) && fault.KindOf(err) == fault.BadRecord
+	if rejectedBehind && a.block.mayHaveLanded() && a.table.Only == nil {
+		outcome = clickhouse.Failed
+	}
 	if outcome == clickhouse.Untouched {
+		a.allowSkip(rows, err)
 		return a.handleRejection(ctx, rows, body, err)
 	}
 

@@ -1,4 +1,5 @@
-// Package dryrun puts a block through a table's parser, defaults and constraints with a SELECT, so nothing is written.
+// Package dryrun puts a block through a table's parser, defaults, constraints, views and shards with a SELECT, so
+// nothing is written.
 package dryrun
 
 import (
@@ -28,19 +29,31 @@ type RejectedRow struct {
 	Err error
 }
 
-// Run tries a block on the target table and, if that is a Distributed table, on its first shard. It returns every
-// rejected row if it can identify them. Otherwise it returns a fault.BadRecord error if any row is bad.
-func Run(ctx context.Context, state inspect.TableState, body column.Body) ([]RejectedRow, error) {
-	tables := []*catalog.Node{state.Graph.Root}
-	if shards := state.Graph.RootShards(); len(shards) > 0 {
-		tables = append(tables, shards[0])
-	}
-	rejected, err := RunOn(ctx, state, body, tables...)
+// RunOnTarget tries a block on the target table and, if that is a Distributed table, on one of its shards. It returns
+// every rejected row if it can identify them. Otherwise it returns a fault.BadRecord error if any row is bad.
+func RunOnTarget(ctx context.Context, state inspect.TableState, body column.Body) ([]RejectedRow, error) {
+	rejected, err := RunOn(ctx, state, body, targetTables(state)...)
 	// When the server parses the messages, one message may be any number of rows, so a row's number does not help.
 	if len(rejected) > 0 && !settings.IsEncoded(body) {
 		return nil, rejected[0].Err
 	}
 	return rejected, err
+}
+
+// targetTables returns the target table, and the first of its shards that the block goes to.
+func targetTables(state inspect.TableState) []*catalog.Node {
+	for _, shard := range state.Graph.RootShards() {
+		if isReached(state, shard) {
+			return []*catalog.Node{state.Graph.Root, shard}
+		}
+	}
+	return []*catalog.Node{state.Graph.Root}
+}
+
+// isReached reports whether a block that is sent under the state gets to a table or view.
+func isReached(state inspect.TableState, n *catalog.Node) bool {
+	leadsThere := func(destination *catalog.Node) bool { return slices.Contains(destination.Path(), n) }
+	return state.Only == nil || slices.ContainsFunc(state.Destinations(), leadsThere)
 }
 
 // RunOn tries a block on the given tables, of which each feeds the next.
@@ -59,8 +72,7 @@ func RunOn(
 	}
 	causes := make([]error, len(p.checks))
 	for i, check := range p.checks {
-		causes[i] = BadRecord(name, fmt.Errorf("constraint %s of %s refuses the row: CHECK %.300s",
-			sqltext.Identifier(check.Name), name, check.Condition))
+		causes[i] = BadRecord(name, checkError(name, check))
 	}
 	if err := transport.CheckWidth(rows, 2); err != nil {
 		return nil, err
@@ -74,6 +86,11 @@ func RunOn(
 		rejected = append(rejected, RejectedRow{Row: int(transport.Int(row[0])), Err: causes[check]})
 	}
 	return rejected, nil
+}
+
+func checkError(table dbname.Table, check schema.Check) error {
+	return fmt.Errorf("constraint %s of %s refuses the row: CHECK %.300s",
+		sqltext.Identifier(check.Name), table, check.Condition)
 }
 
 // BadRecord returns the error for a row that a table rejects.
@@ -102,7 +119,7 @@ func (q blockQuery) classifyError(ctx context.Context, body column.Body, cause e
 // A dictionary is loaded when it is first read, and its loading can fail with the same errors as a bad value.
 func (q blockQuery) checkDictionaries(ctx context.Context, cause error) error {
 	original, ok := errors.AsType[*transport.Exception](cause)
-	calls := q.plan.dictionaryCalls()
+	calls := dictionaryCalls(q.plan.expressionsSQL())
 	if !ok || len(calls) == 0 {
 		return nil
 	}
@@ -112,7 +129,7 @@ func (q blockQuery) checkDictionaries(ctx context.Context, cause error) error {
 	params := url.Values{}
 	q.state.Release.AllowTypes(params, q.plan.columns())
 	for _, call := range calls {
-		err := q.state.Server.Exec(ctx, "SELECT "+call+" FROM (SELECT "+zeros+" FROM numbers(1))", params)
+		err := q.state.Server.Exec(ctx, "SELECT "+call.String()+" FROM (SELECT "+zeros+" FROM numbers(1))", params)
 		x, isException := errors.AsType[*transport.Exception](err)
 		if err != nil && (!isException || x.Code == original.Code) {
 			return err

@@ -42,18 +42,34 @@ func newPlan(body column.Body, tables []*catalog.Node) plan {
 				mayThrow = append(mayThrow, sqltext.Identifier(c.Name))
 			}
 		}
-		if n.PartitionKey != nil {
-			mayThrow = append(mayThrow, n.PartitionKey.String())
-		}
-		mayThrow = append(mayThrow, n.WriteChecks.Expressions...)
+		mayThrow = append(mayThrow, keysOf(n)...)
 		p.checks = slices.Concat(p.checks, n.Constraints, n.WriteChecks.Rules)
 	}
-	p.failures = []string{"materialize(ignore(" + strings.Join(mayThrow, ", ") + "))"}
-	for _, check := range p.checks {
-		p.failures = append(p.failures, "ifNull(("+check.Condition.String()+") != 1, 1)")
-	}
+	p.failures = failuresSQL(mayThrow, p.checks)
 	return p
 }
+
+// keysOf returns the expressions, other than defaults and constraints, that a table evaluates for each row.
+func keysOf(table *catalog.Node) (keys []string) {
+	if table.PartitionKey != nil {
+		keys = append(keys, table.PartitionKey.String())
+	}
+	if len(table.Shards) > 1 && !table.IsShardedAtRandom() {
+		keys = append(keys, table.ShardingKey().String())
+	}
+	return append(keys, table.WriteChecks.Expressions...)
+}
+
+// failuresSQL returns a plan's failures. materialize keeps the server from seeing that the first is constant.
+func failuresSQL(mayThrow []string, checks []schema.Check) []string {
+	failures := []string{"materialize(ignore(" + strings.Join(mayThrow, ", ") + "))"}
+	for _, check := range checks {
+		failures = append(failures, failsSQL(check))
+	}
+	return failures
+}
+
+func failsSQL(check schema.Check) string { return "ifNull((" + check.Condition.String() + ") != 1, 1)" }
 
 // inDependencyOrder groups columns so that the defaults of each group read no column of the same or a later group.
 func inDependencyOrder(pending []schema.Column) (layers [][]schema.Column) {
@@ -115,16 +131,21 @@ func (p plan) rejectedRowsSQL(source string) string {
 
 var dictionaryFunction = regexp.MustCompile(`^(dict(Get|Has|IsIn)\w*|joinGet\w*)$`)
 
-// dictionaryCalls returns the calls with which the query reads a dictionary or a Join table.
-func (p plan) dictionaryCalls() (calls []string) {
+// expressionsSQL lists the plan's checks and defaults.
+func (p plan) expressionsSQL() string {
 	expressions := slices.Clone(p.failures)
 	for _, c := range p.columns() {
 		expressions = append(expressions, c.Value.String())
 	}
-	sqltext.Parse(strings.Join(expressions, ", ")).Each(func(e sqltext.Expr) {
+	return strings.Join(expressions, ", ")
+}
+
+// dictionaryCalls returns the calls with which the SQL reads a dictionary or a Join table.
+func dictionaryCalls(sql string) (calls []sqltext.Expr) {
+	sqltext.Parse(sql).Each(func(e sqltext.Expr) {
 		for i, term := range e {
 			if term.IsCall() && dictionaryFunction.MatchString(term.Text) {
-				calls = append(calls, e[i:i+2].String())
+				calls = append(calls, e[i:i+2])
 			}
 		}
 	})

@@ -30,6 +30,10 @@ type Rows struct {
 	body  column.Body
 }
 
+// noPushdown ends a subquery. It keeps the server from moving a later condition into it, where that would see rows
+// which an insert does not give it, or hide rows which an insert does.
+const noPushdown = " LIMIT 1000000000000"
+
 // RowsAt follows a block to a table of the state's graph. The inspected server runs all views, also those of shards.
 // A table that is sharded at random gives each shard the whole block.
 func RowsAt(ctx context.Context, state inspect.TableState, body column.Body, table *catalog.Node) (Rows, error) {
@@ -71,7 +75,7 @@ func (r *Rows) enterView(ctx context.Context, view *catalog.Node) error {
 	if err != nil {
 		return err
 	}
-	source := "SELECT " + sqltext.Join(namesOf(inputs), sqltext.Identifier) + " FROM " + r.SQL
+	source := "SELECT " + sqltext.Join(namesOf(inputs), sqltext.Identifier) + " FROM " + r.SQL + noPushdown
 	r.SQL = "(" + withSource(view, source) + ")"
 	r.Supplied = outputs
 	return nil
@@ -148,7 +152,7 @@ func (r *Rows) enterTable(table *catalog.Node) {
 	casts := sqltext.Join(supplied, func(c schema.Column) string {
 		return c.CastSQL(sqltext.Identifier(c.Name)) + " AS " + sqltext.Identifier(c.Name)
 	})
-	r.SQL = withDefaults("(SELECT "+casts+" FROM "+source+")", inDependencyOrder(computed))
+	r.SQL = withDefaults("(SELECT "+casts+" FROM "+source+noPushdown+")", inDependencyOrder(computed))
 	r.Supplied = namesOf(supplied)
 }
 

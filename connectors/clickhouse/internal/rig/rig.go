@@ -100,7 +100,8 @@ func IDs(from, to int) column.Body {
 		data = binary.LittleEndian.AppendUint64(data, uint64(id))
 	}
 	columns := []column.Def{{Name: "id", Type: "UInt64"}}
-	return column.Body{Format: column.Native, Columns: columns, Rows: to - from, Parts: [][]byte{data}}
+	row := func(index int) column.Body { return IDs(from+index, from+index+1) }
+	return column.Body{Format: column.Native, Columns: columns, Rows: to - from, Parts: [][]byte{data}, Row: row}
 }
 
 // Send makes one attempt to insert a block.
