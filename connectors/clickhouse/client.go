@@ -10,6 +10,7 @@
 //	dedup      decides from two states of a table whether a resend would be deduplicated
 //	catalog    reads the system tables into a graph of the tables that an insert reaches
 //	inspect    checks that graph, and caches each table's state
+//	throws     rewrites an expression to the conditions under which it throws
 //	dryrun     tries a block on a table without writing it
 //	offsets    counts rows by their Kafka offsets
 //	indoubt    gathers evidence about a block that may have landed

@@ -16,6 +16,9 @@ import (
 // ErrRejectedBehind marks an error of a view or a shard. Other tables may take a block that has such an error.
 var ErrRejectedBehind = dryrun.ErrRejectedBehind
 
+// CautionPeriod is how long after a rejected row a table's blocks are tried before they are sent.
+const CautionPeriod = dryrun.CautionPeriod
+
 // tryFirst makes a dry run if the insert could otherwise leave the block in only some tables or partitions. It
 // returns an error if the block must not be sent.
 func (c *Client) tryFirst(ctx context.Context, in Insert) error {
@@ -23,7 +26,7 @@ func (c *Client) tryFirst(ctx context.Context, in Insert) error {
 		return nil
 	}
 	if mayRejectAfterWriting(in.State.Graph) {
-		if err := firstError(dryrun.RunOnTarget(ctx, in.State, in.Body)); err != nil {
+		if err := dryrun.FirstError(dryrun.RunOnTarget(ctx, in.State, in.Body)); err != nil {
 			return err
 		}
 	}
@@ -42,13 +45,6 @@ func (c *Client) tryFirst(ctx context.Context, in Insert) error {
 func mayRejectAfterWriting(g *catalog.Graph) bool {
 	hasChecks := func(n *catalog.Node) bool { return len(n.Constraints) > 0 || len(n.WriteChecks.Texts()) > 0 }
 	return g.Root.MayRejectMidway() || slices.ContainsFunc(g.RootShards(), hasChecks)
-}
-
-func firstError(rejected []RejectedRow, err error) error {
-	if len(rejected) > 0 {
-		return rejected[0].Err
-	}
-	return err
 }
 
 // findCauseBehindTarget follows an insert that may have written. If a dry run shows that a view or a shard rejects

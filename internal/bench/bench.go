@@ -163,6 +163,9 @@ func (b *bench) runOnce(ctx context.Context, w workload.Workload, l loader, proo
 	if err := b.server.Run(ctx, setup...); err != nil {
 		return result{}, err
 	}
+	if err := db.Run(ctx, w.Views...); err != nil {
+		return result{}, err
+	}
 	r, err := l.load(ctx, w, db)
 	if err != nil {
 		return r, err

@@ -27,6 +27,9 @@ func report(out io.Writer, comparisons []comparison) error {
 			if first := comparisons[0]; first.workload.Name == "plain" && len(c.results) == 1 {
 				ratio = fmt.Sprintf("%.2f of plain", median(runs, rate)/median(first.results[0], rate))
 			}
+			if base, ok := withoutRejects(comparisons, c); ok && len(c.results) == 1 {
+				ratio = fmt.Sprintf("%.2f of %s", median(runs, rate)/median(base.results[0], rate), base.workload.Name)
+			}
 			if most := slices.Max(figures(runs, func(r result) float64 { return r.peakMiB })); most > 0 {
 				workerCPU = fmt.Sprintf("%.2f", median(runs, func(r result) float64 { return r.cpu.worker })/millions)
 				peak = fmt.Sprintf("%.0f MiB", most)
@@ -38,6 +41,16 @@ func report(out io.Writer, comparisons []comparison) error {
 		}
 	}
 	return table.Flush()
+}
+
+// withoutRejects finds the comparison that differs from c only in that ClickHouse rejects none of its rows.
+func withoutRejects(comparisons []comparison, c comparison) (comparison, bool) {
+	for _, other := range comparisons {
+		if other.workload.Name+"-rejects" == c.workload.Name {
+			return other, true
+		}
+	}
+	return comparison{}, false
 }
 
 // figures returns one figure of each run, in rising order.

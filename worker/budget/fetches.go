@@ -39,6 +39,12 @@ func (a Allowance) Bound(source scan.Source) scan.Source {
 	return boundSource{Source: source, memory: a, fetches: 1, grant: singleFetchBytes}
 }
 
+// BoundToSeveralFetches is Bound for a scan that a batch waits for.
+func (a Allowance) BoundToSeveralFetches(source scan.Source) scan.Source {
+	grant := min(maxFetchBytes, max(a.MaxBytes/16, minGrant))
+	return boundSource{Source: source, memory: a, fetches: maxScanFetches, grant: grant}
+}
+
 // boundSource limits each reader to a fixed number of fetches at a time, each of grant bytes from memory.
 type boundSource struct {
 	scan.Source

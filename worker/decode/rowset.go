@@ -82,9 +82,12 @@ func (s RowSet) Slice(from, to int) (part RowSet) {
 
 // Origin returns the partition and offset of the record that gave the row with an index.
 func (s RowSet) Origin(row int) (topic.Partition, int64) {
-	one := s.Slice(row, row+1)
-	span := one.spans[0]
-	return one.partitions[0], span.Rows.Origin(span.From)
+	i := 0
+	for row >= s.spans[i].To-s.spans[i].From {
+		row -= s.spans[i].To - s.spans[i].From
+		i++
+	}
+	return s.partitions[i], s.spans[i].Rows.Origin(s.spans[i].From + row)
 }
 
 // Without returns the rows for which omit is false. omit has one entry for each row, or is empty to keep all.

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ type Segment struct {
 	// Oversized is set if it took so much memory that a resend is only sure to fit if its batch holds nothing else.
 	Oversized bool
 
-	// Buffer holds its rows, and Spans says where they lie: one span for each table.
+	// Buffer holds its rows, and Spans says where they lie: one span for each table, until Reject splits them.
 	Buffer      *Buffer
 	Spans       []column.Span
 	DeadLetters []DeadLetter
@@ -60,6 +61,25 @@ func (s *Segment) HasDeadLetters() bool { return len(s.DeadLetters) > 0 }
 // HasRowsFor reports whether a table gets rows from the segment.
 func (s *Segment) HasRowsFor(table dbname.Table) bool {
 	return slices.ContainsFunc(s.Spans, func(span column.Span) bool { return span.Rows.Table().Name == table })
+}
+
+// Reject replaces the rows of some of its records with their dead letters, which must be in offset order.
+func (s *Segment) Reject(letters []DeadLetter) {
+	var kept []column.Span
+	for _, span := range s.Spans {
+		for _, dead := range letters {
+			from, to := firstRowFrom(span, dead.Offset), firstRowFrom(span, dead.Offset+1)
+			if from < to {
+				kept = append(kept, column.Span{Rows: span.Rows, From: span.From, To: from})
+				s.Rows -= to - from
+				span.From = to
+			}
+		}
+		kept = append(kept, span)
+	}
+	s.Spans = slices.DeleteFunc(kept, func(span column.Span) bool { return span.From == span.To })
+	s.DeadLetters = slices.Concat(s.DeadLetters, letters)
+	slices.SortFunc(s.DeadLetters, func(a, b DeadLetter) int { return cmp.Compare(a.Offset, b.Offset) })
 }
 
 // MultiTableOffsets returns, in order, the offsets of the records that have rows in several tables.

@@ -59,6 +59,9 @@ func (p *previewer) showSpan(ctx context.Context, table clickhouse.TableState, s
 	}
 	body := column.Encode([]column.Span{span}, time.Now())
 	rejected, err := p.client.DryRun(ctx, table, body)
+	if len(rejected) > 0 && span.Rows.Origin(span.From) != span.Rows.Origin(span.To-1) {
+		return p.showAround(ctx, table, span, rejected)
+	}
 	if len(rejected) > 0 {
 		err = rejected[0].Err
 	}
@@ -90,6 +93,31 @@ func (p *previewer) showSpan(ctx context.Context, table clickhouse.TableState, s
 		p.result.Rows = append(p.result.Rows, Row{Origin: p.origin(index), Table: name, Row: row})
 	}
 	return nil
+}
+
+// showAround adds the errors of rejected rows, and shows the rows of the other records.
+func (p *previewer) showAround(
+	ctx context.Context, table clickhouse.TableState, span column.Span, rejected []clickhouse.RejectedRow,
+) error {
+	rows, from := span.Rows, span.From
+	for _, r := range rejected {
+		row := span.From + r.Row
+		if row < from {
+			continue // It is of the same record as the last.
+		}
+		index := rows.Origin(row)
+		for row > from && rows.Origin(row-1) == index {
+			row--
+		}
+		if err := p.showSpan(ctx, table, column.Span{Rows: rows, From: from, To: row}); err != nil {
+			return err
+		}
+		p.addError(index, r.Err)
+		for from = row; from < span.To && rows.Origin(from) == index; {
+			from++
+		}
+	}
+	return p.showSpan(ctx, table, column.Span{Rows: rows, From: from, To: span.To})
 }
 
 // halve splits the rows of several records between two of those records.

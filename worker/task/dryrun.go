@@ -1,7 +1,10 @@
 package task
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
@@ -11,20 +14,6 @@ import (
 
 // maxDryRuns limits one search for rejected rows, once it has found any. The next attempt finds the rest.
 const maxDryRuns = 2000
-
-// dryRunBlock finds and handles the records that the table would reject, before any block of the batch is sent.
-func (a *blockAttempt) dryRunBlock(ctx context.Context) error {
-	rows := a.segments.RowsFor(a.block.Table, a.batch.Ranges)
-	body, err := a.encode(rows)
-	if err != nil {
-		return err
-	}
-	rejected, err := a.findRejected(ctx, rows, body)
-	if err != nil || len(rejected) == 0 {
-		return err
-	}
-	return a.rejectRecords(rejected)
-}
 
 // allowSkip follows an error that may be the fault of a view as well as of the rows. Only an operator can tell, so
 // the first record of each partition may be skipped. Meanwhile the records are retried with those that follow them.
@@ -49,49 +38,81 @@ func (a *blockAttempt) allowSkip(rows decode.RowSet, cause error) {
 func (a *blockAttempt) findRejected(
 	ctx context.Context, rows decode.RowSet, body column.Body,
 ) ([]rejectedRecord, error) {
-	s := bisection{attempt: a, stopAtFirst: !a.task.Config.DeadLetterBadRecords}
-	err := s.search(ctx, rows, body)
+	s, err := a.searchRejected(ctx, rows, body)
 	return s.rejected, err
 }
 
-// bisection finds rejected rows by dry runs. Where the server does not say which rows it rejects, it halves them.
+func (a *blockAttempt) searchRejected(ctx context.Context, rows decode.RowSet, body column.Body) (bisection, error) {
+	t := a.task
+	s := bisection{attempt: a, stopAtFirst: !t.Config.DeadLetterBadRecords}
+	err := s.search(ctx, rows, body)
+	slices.SortStableFunc(s.rejected, compareRejected)
+	if len(s.rejected) > 0 {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.rejectedAt[a.block.Table] = time.Now()
+	}
+	return s, err
+}
+
+func compareRejected(a, b rejectedRecord) int {
+	return cmp.Or(a.partition.Compare(b.partition), cmp.Compare(a.offset, b.offset))
+}
+
+// bisection finds rejected rows by dry runs. Where a dry run does not name the rows that it rejects, it halves them.
 type bisection struct {
 	attempt     *blockAttempt
 	stopAtFirst bool
 	dryRuns     int
 	rejected    []rejectedRecord
+	// halved is set if the rows were tried in parts, and stopped if some were not tried at all.
+	halved, stopped bool
 }
 
 func (s *bisection) search(ctx context.Context, rows decode.RowSet, body column.Body) error {
-	if len(s.rejected) > 0 && (s.stopAtFirst || s.dryRuns >= maxDryRuns) {
+	hasEnough := s.stopAtFirst || s.dryRuns >= maxDryRuns || len(s.rejected) >= decode.MaxDeadLetters
+	if len(s.rejected) > 0 && hasEnough {
+		s.stopped = true
 		return nil
 	}
 	s.dryRuns++
 	rejected, err := s.attempt.sink.DryRun(ctx, s.attempt.table, body)
 	if fault.KindOf(err) == fault.BadRecord {
 		if body.Rows != 1 {
+			s.halved = true
 			return s.searchHalves(ctx, rows)
 		}
 		rejected = []clickhouse.RejectedRow{{Err: err}}
 		err = nil
 	}
-	for _, r := range rejected[:min(len(rejected), decode.MaxDeadLetters)] {
+	if err != nil || len(rejected) == 0 {
+		return err
+	}
+	// A dry run may name only some of the rejected rows, so the others are tried again.
+	omit := make([]bool, rows.Len())
+	for _, r := range rejected[:min(len(rejected), decode.MaxDeadLetters-len(s.rejected))] {
 		partition, offset := rows.Origin(r.Row)
 		s.rejected = append(s.rejected, rejectedRecord{partition: partition, offset: offset, cause: r.Err})
+		omit[r.Row] = true
 	}
-	return err
+	return s.encodeAndSearch(ctx, rows.Without(omit))
+}
+
+func (s *bisection) encodeAndSearch(ctx context.Context, rows decode.RowSet) error {
+	if rows.Len() == 0 {
+		return nil
+	}
+	body, err := rows.Encode(s.attempt.batch.Time)
+	if err != nil {
+		return err
+	}
+	return s.search(ctx, rows, body)
 }
 
 func (s *bisection) searchHalves(ctx context.Context, rows decode.RowSet) error {
 	n := rows.Len()
-	for _, half := range []decode.RowSet{rows.Slice(0, n/2), rows.Slice(n/2, n)} {
-		body, err := half.Encode(s.attempt.batch.Time)
-		if err != nil {
-			return err
-		}
-		if err := s.search(ctx, half, body); err != nil {
-			return err
-		}
+	if err := s.encodeAndSearch(ctx, rows.Slice(0, n/2)); err != nil {
+		return err
 	}
-	return nil
+	return s.encodeAndSearch(ctx, rows.Slice(n/2, n))
 }

@@ -22,6 +22,8 @@ type blockAttempt struct {
 	segments decode.Segments
 	// table is the block's table as this attempt has inspected it.
 	table clickhouse.TableState
+	// tried is set if the rows have passed a dry run on that table.
+	tried bool
 
 	// unsafe says why the token may not keep a resend from repeating rows, or is nil. If it is set, only rows that
 	// a search has shown to be missing may be sent.
@@ -128,6 +130,7 @@ func (a *blockAttempt) upload(ctx context.Context, body column.Body) (clickhouse
 		State: a.table,
 		Token: a.block.Token,
 		Body:  body,
+		Tried: a.tried,
 		Fence: func(ctx context.Context) error { return a.fence(ctx, commit) },
 	})
 	if outcome == clickhouse.Landed {

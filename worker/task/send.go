@@ -30,12 +30,15 @@ type firstAttempt struct {
 	task     *Task
 	batch    *batch
 	segments decode.Segments
+	// refetched holds the dead letters of the records that a dry run has rejected, or is nil.
+	refetched *decode.Decoder
 }
 
 // run checks the batch, records it, inserts its blocks and produces its dead letters. It releases the segments.
 func (f *firstAttempt) run(ctx context.Context) error {
 	t := f.task
 	defer t.pool.Release(f.segments...)
+	defer f.releaseRefetched()
 	t.pool.CloseForReading(f.segments)
 	// A panic may have broken a buffer since its segments were queued. This error has them fetched again.
 	if slices.ContainsFunc(f.segments, func(s *decode.Segment) bool { return s.Buffer.Broken() }) {
@@ -90,15 +93,7 @@ func (f *firstAttempt) prepare(ctx context.Context) ([]*blockAttempt, error) {
 			return nil, f.isolate(err, t.Config.DeadLetterTopic, (*decode.Segment).HasDeadLetters)
 		}
 	}
-	// A record cannot become a dead letter once one table has some of its rows, so every table is asked first.
-	if multiTable {
-		for _, a := range attempts {
-			if err := a.dryRunBlock(ctx); err != nil {
-				return nil, f.isolateTable(err, a.block.Table)
-			}
-		}
-	}
-	return attempts, nil
+	return f.dryRunBlocks(ctx, attempts, multiTable)
 }
 
 // hasMultiTableRecord reports whether a record has rows in several tables, which only routing by a field can cause.
@@ -144,7 +139,12 @@ func (f *firstAttempt) planBlocks(ctx context.Context, multiTable bool) (attempt
 
 // inspect checks that a table is the one that the rows were decoded for, and gives the block its dedup state.
 func (f *firstAttempt) inspect(ctx context.Context, k *block, table *column.Table) (clickhouse.TableState, error) {
-	state, err := f.task.sink.Inspect(ctx, table.Name, time.Time{})
+	// A dry run must not reject a record by a definition that was changed before the record was produced.
+	var since time.Time
+	if f.task.expectsRejections(table.Name) {
+		since = f.batch.started
+	}
+	state, err := f.task.sink.Inspect(ctx, table.Name, since)
 	if err != nil {
 		return state, err
 	}

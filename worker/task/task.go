@@ -108,6 +108,8 @@ type Task struct {
 	byID       map[topic.Partition]*partition
 	// batches are the pending ones, oldest first.
 	batches []*batch
+	// rejectedAt is when each table last rejected a row.
+	rejectedAt map[dbname.Table]time.Time
 }
 
 // New returns a task that does nothing until Run.
@@ -121,6 +123,7 @@ func New(o Options, first Assignment) *Task {
 		assignment: first,
 		reassigned: true,
 		byID:       map[topic.Partition]*partition{},
+		rejectedAt: map[dbname.Table]time.Time{},
 	}
 	t.journal = &journalWriter{task: t}
 	t.queues = &queues{task: t}

@@ -54,6 +54,14 @@ func (q blockQuery) run(ctx context.Context, body column.Body) ([][]string, erro
 	return q.state.Server.QueryBlock(ctx, q.selectFrom(q.plan.sourceSQL(body.Format)), q.params, body.Parts)
 }
 
+// formatOf returns the format in which a query gets a block.
+func formatOf(state inspect.TableState, body column.Body) string {
+	if state.Release.NeedsHeaderRemoved(body) {
+		return settings.WithoutHeader(body).Format
+	}
+	return body.Format
+}
+
 // runWithoutRows runs the same query with the same settings, on a block that has only its header.
 func (q blockQuery) runWithoutRows(ctx context.Context, body column.Body) error {
 	if body.Format != column.Native {

@@ -88,6 +88,14 @@ func RunOn(
 	return rejected, nil
 }
 
+// FirstError returns the error of the first rejected row, or else err.
+func FirstError(rejected []RejectedRow, err error) error {
+	if len(rejected) > 0 {
+		return rejected[0].Err
+	}
+	return err
+}
+
 func checkError(table dbname.Table, check schema.Check) error {
 	return fmt.Errorf("constraint %s of %s refuses the row: CHECK %.300s",
 		sqltext.Identifier(check.Name), table, check.Condition)

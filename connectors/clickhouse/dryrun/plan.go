@@ -9,6 +9,7 @@ import (
 	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/schema"
 	"millrace/connectors/clickhouse/sqltext"
+	"millrace/connectors/clickhouse/throws"
 	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/column"
 )
@@ -39,7 +40,7 @@ func newPlan(body column.Body, tables []*catalog.Node) plan {
 		for _, c := range missing {
 			known[c.Name] = true
 			if c.Kind != schema.Alias && len(c.Value) > 0 {
-				mayThrow = append(mayThrow, sqltext.Identifier(c.Name))
+				mayThrow = append(mayThrow, partsOfDefault(c)...)
 			}
 		}
 		mayThrow = append(mayThrow, keysOf(n)...)
@@ -47,6 +48,17 @@ func newPlan(body column.Body, tables []*catalog.Node) plan {
 	}
 	p.failures = failuresSQL(mayThrow, p.checks)
 	return p
+}
+
+// partsOfDefault returns what a SELECT must read to do all that an insert does for a column that the block lacks.
+// Unlike a SELECT, an insert evaluates every branch of such a default for every row.
+func partsOfDefault(c schema.Column) []string {
+	parts := []string{sqltext.Identifier(c.Name)}
+	// A branch could not be evaluated without an alias that is defined outside it.
+	if slices.Contains(c.Value.Names(), "AS") {
+		return parts
+	}
+	return append(parts, throws.Branches(c.Value)...)
 }
 
 // keysOf returns the expressions, other than defaults and constraints, that a table evaluates for each row.
@@ -110,11 +122,12 @@ func (p plan) sourceSQL(formatName string) string {
 	return withDefaults(source, p.layers)
 }
 
-// withDefaults adds columns to a source of rows, each with its default.
+// withDefaults adds columns to a source of rows, each with its default. None is a constant, since an expression that
+// throws for a constant does so even without rows, and would look like a fault of the table.
 func withDefaults(source string, layers [][]schema.Column) string {
 	for _, layer := range layers {
 		defaults := sqltext.Join(layer, func(c schema.Column) string {
-			return c.CastSQL(c.Value.String()) + " AS " + sqltext.Identifier(c.Name)
+			return "materialize(" + c.CastSQL(c.Value.String()) + ") AS " + sqltext.Identifier(c.Name)
 		})
 		source = "(SELECT *, " + defaults + " FROM " + source + ")"
 	}

@@ -28,6 +28,10 @@ type Rows struct {
 
 	query blockQuery
 	body  column.Body
+	// types has the type of each supplied column, after a view.
+	types map[string]string
+	// rowColumn, if it is not empty, names another column, which has the index of each row in the block.
+	rowColumn string
 }
 
 // noPushdown ends a subquery. It keeps the server from moving a later condition into it, where that would see rows
@@ -37,21 +41,33 @@ const noPushdown = " LIMIT 1000000000000"
 // RowsAt follows a block to a table of the state's graph. The inspected server runs all views, also those of shards.
 // A table that is sharded at random gives each shard the whole block.
 func RowsAt(ctx context.Context, state inspect.TableState, body column.Body, table *catalog.Node) (Rows, error) {
-	p := newPlan(body, []*catalog.Node{state.Graph.Root})
-	q := newBlockQuery(state, p, body, nil)
-	r := Rows{SQL: p.sourceSQL(body.Format), Supplied: namesOf(p.parsed), Settings: q.params, query: q, body: body}
+	r := rowsOfTarget(state, body)
 	for _, n := range table.Path()[1:] {
-		if n.Definition == nil {
-			return r, fmt.Errorf("%s is missing", n)
-		}
-		state.Release.AllowTypes(r.Settings, n.Columns)
-		if !n.IsView() {
-			r.enterTable(n)
-		} else if err := r.enterView(ctx, n); err != nil {
+		if err := r.enter(ctx, n); err != nil {
 			return r, err
 		}
 	}
 	return r, nil
+}
+
+func rowsOfTarget(state inspect.TableState, body column.Body) Rows {
+	p := newPlan(body, []*catalog.Node{state.Graph.Root})
+	q := newBlockQuery(state, p, body, nil)
+	source := p.sourceSQL(formatOf(state, body))
+	return Rows{SQL: source, Supplied: namesOf(p.parsed), Settings: q.params, query: q, body: body}
+}
+
+// enter follows the rows to the next view or table.
+func (r *Rows) enter(ctx context.Context, n *catalog.Node) error {
+	if n.Definition == nil {
+		return fmt.Errorf("%s is missing", n)
+	}
+	r.query.state.Release.AllowTypes(r.Settings, n.Columns)
+	if n.IsView() {
+		return r.enterView(ctx, n)
+	}
+	r.enterTable(n)
+	return nil
 }
 
 // Select runs a query on the rows.
@@ -63,35 +79,57 @@ func (r Rows) Select(ctx context.Context, sql SelectFrom) ([][]string, error) {
 
 // enterView makes the rows those that a view selects from them.
 func (r *Rows) enterView(ctx context.Context, view *catalog.Node) error {
-	// SELECT * leaves out computed columns, so the view gets only those that it names.
-	named := view.Query.Names()
-	inputs := slices.DeleteFunc(slices.Clone(view.Parent.Columns), func(c schema.Column) bool {
-		return c.Kind == schema.Ephemeral || (c.IsDerived() && !slices.Contains(named, c.Name))
-	})
-	zeros := sqltext.Join(inputs, func(c schema.Column) string {
+	zeros := sqltext.Join(inputColumns(view), func(c schema.Column) string {
 		return "materialize(" + c.CastSQL("") + ") AS " + sqltext.Identifier(c.Name)
 	})
-	outputs, err := r.describe(ctx, withSource(view, "SELECT "+zeros))
-	if err != nil {
+	if err := r.describe(ctx, withSource(view, "SELECT "+zeros)); err != nil {
 		return err
 	}
-	source := "SELECT " + sqltext.Join(namesOf(inputs), sqltext.Identifier) + " FROM " + r.SQL + noPushdown
-	r.SQL = "(" + withSource(view, source) + ")"
-	r.Supplied = outputs
+	r.SQL = "(" + r.passRowColumn(withSource(view, r.inputOf(view))) + ")"
 	return nil
 }
 
-// describe returns the names of a query's columns. A view's own list of them may be out of date.
-func (r *Rows) describe(ctx context.Context, sql string) (names []string, err error) {
-	q := transport.FormatQuery{SQL: "DESCRIBE (" + sql + ")", Format: "JSONCompactColumns", Settings: r.Settings}
-	err = r.query.state.Server.Stream(ctx, q, func(reply io.Reader) error {
-		// The first column of the description has the names, and the decoder drops the others.
-		var description [1][]string
-		err := json.NewDecoder(reply).Decode(&description)
-		names = description[0]
-		return err
+// inputColumns returns the columns that a view gets. SELECT * leaves out computed columns, so it gets only those of
+// them that it names.
+func inputColumns(view *catalog.Node) []schema.Column {
+	named := view.Query.Names()
+	return slices.DeleteFunc(slices.Clone(view.Parent.Columns), func(c schema.Column) bool {
+		return c.Kind == schema.Ephemeral || (c.IsDerived() && !slices.Contains(named, c.Name))
 	})
-	return names, err
+}
+
+// inputOf returns the query that stands for a view's source table.
+func (r *Rows) inputOf(view *catalog.Node) string {
+	return r.selectSQL(sqltext.Join(namesOf(inputColumns(view)), sqltext.Identifier), r.SQL)
+}
+
+func (r *Rows) selectSQL(list, source string) string {
+	if r.rowColumn != "" {
+		list += ", " + r.rowColumn
+	}
+	return "SELECT " + list + " FROM " + source + noPushdown
+}
+
+// describe makes a query's columns the supplied ones. A view's own list of them may be out of date.
+func (r *Rows) describe(ctx context.Context, sql string) error {
+	q := transport.FormatQuery{SQL: "DESCRIBE (" + sql + ")", Format: "JSONCompactColumns", Settings: r.Settings}
+	return r.query.state.Server.Stream(ctx, q, func(reply io.Reader) error {
+		// The description starts with the names and the types, and the decoder drops its other columns.
+		var description [2][]string
+		if err := json.NewDecoder(reply).Decode(&description); err != nil {
+			return err
+		}
+		names, types := description[0], description[1]
+		if len(names) != len(types) {
+			return transport.ErrBadReply
+		}
+		r.Supplied = names
+		r.types = map[string]string{}
+		for i, name := range names {
+			r.types[name] = types[i]
+		}
+		return nil
+	})
 }
 
 // withSource returns a view's query, with a subquery in the place of its source table.
@@ -133,7 +171,17 @@ func withSource(view *catalog.Node, subquery string) string {
 
 // enterTable makes the rows those that a table gets from the view or the Distributed table before it.
 func (r *Rows) enterTable(table *catalog.Node) {
-	var supplied, computed []schema.Column
+	supplied, computed := r.suppliedTo(table)
+	casts := sqltext.Join(supplied, func(c schema.Column) string {
+		return c.CastSQL(sqltext.Identifier(c.Name)) + " AS " + sqltext.Identifier(c.Name)
+	})
+	r.SQL = withDefaults("("+r.selectSQL(casts, r.sourceOf(table))+")", inDependencyOrder(computed))
+	r.Supplied = namesOf(supplied)
+	r.types = nil
+}
+
+// suppliedTo divides a table's columns into those that the rows supply and those that it computes.
+func (r *Rows) suppliedTo(table *catalog.Node) (supplied, computed []schema.Column) {
 	for _, c := range table.Columns {
 		offered := slices.Contains(r.Supplied, c.Name)
 		if table.Parent.IsDistributed() {
@@ -145,15 +193,15 @@ func (r *Rows) enterTable(table *catalog.Node) {
 			computed = append(computed, c)
 		}
 	}
-	source := r.SQL
-	if table.Parent.IsDistributed() {
-		source = "(SELECT * FROM " + source + " WHERE " + goesToShard(table.Parent, table.Shard) + ")"
+	return supplied, computed
+}
+
+// sourceOf returns the SQL of the rows that go to a table.
+func (r *Rows) sourceOf(table *catalog.Node) string {
+	if !table.Parent.IsDistributed() {
+		return r.SQL
 	}
-	casts := sqltext.Join(supplied, func(c schema.Column) string {
-		return c.CastSQL(sqltext.Identifier(c.Name)) + " AS " + sqltext.Identifier(c.Name)
-	})
-	r.SQL = withDefaults("(SELECT "+casts+" FROM "+source+noPushdown+")", inDependencyOrder(computed))
-	r.Supplied = namesOf(supplied)
+	return "(SELECT * FROM " + r.SQL + " WHERE " + goesToShard(table.Parent, table.Shard) + ")"
 }
 
 // goesToShard returns the condition for the rows that a Distributed table sends to a shard. Each shard has as many

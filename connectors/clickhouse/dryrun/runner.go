@@ -9,6 +9,7 @@ import (
 
 	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/inspect"
+	"millrace/connectors/clickhouse/settings"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
 	"millrace/internal/dbname"
@@ -44,21 +45,29 @@ type history struct {
 // A view that cannot be tried is left out. One that fails for every row gives a setup fault.
 func (r *Runner) Run(ctx context.Context, state inspect.TableState, body column.Body) ([]RejectedRow, error) {
 	rejected, err := RunOnTarget(ctx, state, body)
-	if len(rejected) > 0 || err != nil {
-		return rejected, err
+	canPredict := settings.IsEncoded(body) && body.Row != nil && body.Rows > 1
+	switch {
+	case fault.KindOf(err) == fault.BadRecord && canPredict:
+		rejected = predictOnTarget(ctx, state, body)
+	case len(rejected) == 0 && err == nil:
+		var failed trial
+		failed, err = r.runBehindTarget(ctx, state, body)
+		if fault.KindOf(err) == fault.BadRecord && canPredict {
+			rejected = failed.predict(ctx, body)
+		}
 	}
-	return nil, r.runBehindTarget(ctx, state, body)
+	if len(rejected) > 0 {
+		return rejected, nil
+	}
+	return nil, err
 }
 
 // Check is Run for a caller that needs to know only whether any row is bad.
 func (r *Runner) Check(ctx context.Context, state inspect.TableState, body column.Body) error {
-	rejected, err := RunOnTarget(ctx, state, body)
-	if len(rejected) > 0 {
-		err = rejected[0].Err
-	}
+	err := FirstError(RunOnTarget(ctx, state, body))
 	switch {
 	case err == nil:
-		err = r.runBehindTarget(ctx, state, body)
+		_, err = r.runBehindTarget(ctx, state, body)
 	case state.Graph.Root.IsDistributed() && fault.KindOf(err) == fault.BadRecord:
 		err = rejectedBehind{err}
 	}

@@ -38,7 +38,7 @@ func FailsAlike(err error, x *transport.Exception) bool {
 
 // runBehindTarget tries a block, which the target takes, on each table behind it. A table comes after those that feed
 // it, so the first that fails is the one at fault.
-func (r *Runner) runBehindTarget(ctx context.Context, state inspect.TableState, body column.Body) error {
+func (r *Runner) runBehindTarget(ctx context.Context, state inspect.TableState, body column.Body) (trial, error) {
 	var failed []*catalog.Node
 	for _, table := range tablesBehind(state) {
 		if slices.ContainsFunc(table.Path(), func(n *catalog.Node) bool { return slices.Contains(failed, n) }) {
@@ -50,11 +50,11 @@ func (r *Runner) runBehindTarget(ctx context.Context, state inspect.TableState, 
 			continue
 		}
 		if err := r.classify(ctx, t, body, err); err != nil {
-			return err
+			return t, err
 		}
 		failed = append(failed, table)
 	}
-	return nil
+	return trial{}, nil
 }
 
 // tablesBehind returns the tables that a block reaches and that RunOnTarget does not cover.
@@ -106,17 +106,10 @@ func (t trial) run(ctx context.Context, body column.Body) error {
 	if err != nil {
 		return err
 	}
-	checks := slices.Concat(t.table.Constraints, t.table.WriteChecks.Rules)
-	// Every column is read, so that the server cannot leave out an expression that would throw.
-	mayThrow := keysOf(t.table)
-	for _, c := range t.table.Columns {
-		if c.Kind != schema.Alias {
-			mayThrow = append(mayThrow, sqltext.Identifier(c.Name))
-		}
-	}
+	failures, checks := failuresOf(t.table, rows.Supplied)
 	result, err := rows.Select(ctx, func(source string) string {
 		return fmt.Sprintf("SELECT [toString(max(indexOf([%s], 1)))] FROM %s",
-			strings.Join(failuresSQL(mayThrow, checks), ", "), source)
+			strings.Join(failures, ", "), source)
 	})
 	if err != nil || len(result) == 0 {
 		return err
@@ -129,6 +122,33 @@ func (t trial) run(ctx context.Context, body column.Body) error {
 		return failedCheck{checkError(t.table.Name, checks[check])}
 	}
 	return nil
+}
+
+// failuresOf returns the failures, as in a plan, and the checks of a table behind the target.
+func failuresOf(table *catalog.Node, supplied []string) ([]string, []schema.Check) {
+	checks := slices.Concat(table.Constraints, table.WriteChecks.Rules)
+	// Every column is read, so that the server cannot leave out an expression that would throw.
+	var mayThrow []string
+	for _, c := range table.Columns {
+		if slices.Contains(supplied, c.Name) {
+			mayThrow = append(mayThrow, sqltext.Identifier(c.Name))
+		} else if c.Kind != schema.Alias {
+			mayThrow = append(mayThrow, partsOfDefault(c)...)
+		}
+	}
+	return failuresSQL(append(mayThrow, keysOf(table)...), checks), checks
+}
+
+func (t trial) badRecord(cause error) error {
+	return rejectedBehind{BadRecord(t.state.Table.Name, fault.Errorf("%s rejects the row: %w", t, withoutAdvice(cause)))}
+}
+
+// withoutAdvice returns just the server's exception, if err is one.
+func withoutAdvice(err error) error {
+	if x, ok := errors.AsType[*transport.Exception](err); ok {
+		return x
+	}
+	return err
 }
 
 // isRowError reports whether the values of a row could have caused a trial's error.
@@ -155,10 +175,7 @@ func (r *Runner) classify(ctx context.Context, t trial, body column.Body, cause 
 	if err := t.loadDictionaries(ctx, cause); err != nil {
 		return unlessException(err)
 	}
-	if x, ok := errors.AsType[*transport.Exception](cause); ok {
-		cause = x
-	}
-	badRecord := rejectedBehind{BadRecord(t.state.Table.Name, fault.Errorf("%s rejects the row: %w", t, cause))}
+	badRecord := t.badRecord(cause)
 	if h := r.historyOf(t.state); h.controlTable == t.state.Table && t.run(ctx, h.control) == nil {
 		return badRecord
 	}
@@ -178,7 +195,7 @@ func (r *Runner) classify(ctx context.Context, t trial, body column.Body, cause 
 	}
 	return rejectedBehind{fault.Skippablef("%s takes none of the rows that were tried: %w; "+
 		"fix the view or its table. If only these records are at fault, skip them, or wait for one that it takes",
-		t, cause)}
+		t, withoutAdvice(cause))}
 }
 
 // sampleOf returns the indexes of a few rows, spread evenly from the block's last row to its first.

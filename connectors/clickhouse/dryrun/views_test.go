@@ -55,6 +55,15 @@ func TestAViewRejectsARow(t *testing.T) {
 	}
 }
 
+func TestAnOmittedColumnIsNoFaultOfTheQuery(t *testing.T) {
+	r := rig.SetUp(t, "CREATE TABLE t (id UInt64, s String, day Date DEFAULT toDate(s))"+rig.Plain)
+	_ = r.Fails(r.State(), rig.IDs(0, 3), clickhouse.Untouched, fault.BadRecord)
+
+	r = rig.SetUp(t, "CREATE TABLE t (id UInt64, s String)"+rig.Plain, plainTarget,
+		createView+"SELECT toInt64(s) AS n FROM t")
+	_ = r.Fails(r.State(), rig.IDs(0, 3), clickhouse.Untouched, fault.Setup, "takes none")
+}
+
 func TestABlockIsTriedFirstOnlyWhenARejectionIsLikely(t *testing.T) {
 	r := rig.SetUp(t, plainSource, plainTarget, createView+"SELECT id AS n FROM t")
 	r.Land("first", rig.IDs(10, 11))

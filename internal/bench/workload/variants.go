@@ -20,6 +20,10 @@ func Variants() []Workload {
 	return []Workload{
 		variant("plain", func(*Workload) {}),
 		variant("bad-records", func(w *Workload) { w.BadEvery, w.Config["errors.tolerance"] = 100, "all" }),
+		variant("view", withView),
+		variant("view-rejects", rejecting(withView)),
+		variant("default", withDefault),
+		variant("default-rejects", rejecting(withDefault)),
 		variant("128MiB", func(w *Workload) { w.Flags = []string{"--memory", "128MiB"} }),
 		variant("1-partition", func(w *Workload) { w.Partitions = 1 }),
 		variant("2000-partitions", func(w *Workload) { w.Partitions = 2000 }),

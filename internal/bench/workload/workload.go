@@ -24,14 +24,16 @@ type Workload struct {
 	Proof string
 
 	// The other fields are for variants. Their zero values give the usual setup.
-	Partitions int       // of each topic
-	Connectors int       // each with a topic of its own
-	Tables     int       // t0, t1 and so on, which the messages choose from
-	Pack       int       // rows in a message
-	BadEvery   int       // rows between two broken messages
-	Producer   []kgo.Opt // of the client that fills the topics
-	Flags      []string  // of the worker
-	Network    *Network  // between the worker and the servers
+	Partitions  int       // of each topic
+	Connectors  int       // each with a topic of its own
+	Tables      int       // t0, t1 and so on, which the messages choose from
+	Pack        int       // rows in a message
+	BadEvery    int       // rows between two broken messages
+	RejectEvery int       // rows between two messages whose value ClickHouse rejects
+	Views       []string  // statements that run once the table exists
+	Producer    []kgo.Opt // of the client that fills the topics
+	Flags       []string  // of the worker
+	Network     *Network  // between the worker and the servers
 
 	generate func(i int, r *rand.Rand) (message []byte, proof uint64)
 }
@@ -76,6 +78,9 @@ func (w Workload) Messages(yield func(message []byte, proof uint64) bool) {
 		}
 		addBad := w.BadEvery > 0 && i%w.BadEvery == 0
 		if !yield(message, sum) || (addBad && !yield(message[:len(message)-10], 0)) {
+			return
+		}
+		if w.RejectEvery > 0 && i%w.RejectEvery == 0 && !yield(withoutStatus(message), 0) {
 			return
 		}
 	}
