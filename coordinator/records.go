@@ -223,6 +223,16 @@ type Batch struct {
 	Blocks []Block `json:"blocks"`
 	// Partial is set once a block has landed or a dead letter may be out: the batch can no longer be withdrawn.
 	Partial bool `json:"partial,omitempty"`
+	// PartlyLoaded lists the bad records of which some tables have rows already.
+	PartlyLoaded []PartlyLoaded `json:"partly_loaded,omitempty"`
+}
+
+// PartlyLoaded is bad records of one partition whose rows are in the same tables.
+type PartlyLoaded struct {
+	Partition topic.Partition `json:"partition"`
+	Offsets   []int64         `json:"offsets"`
+	// LoadedInto names those tables, in the form in which a dead letter has them.
+	LoadedInto string `json:"loaded_into"`
 }
 
 // Block is a batch's rows for one table.

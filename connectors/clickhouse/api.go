@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 
+	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/dedup"
 	"millrace/connectors/clickhouse/dryrun"
 	"millrace/connectors/clickhouse/indoubt"
@@ -29,7 +31,11 @@ type (
 	StorageTable = dedup.StorageTable
 	View         = dedup.View
 	RejectedRow  = dryrun.RejectedRow
+	Route        = dedup.Route
+	TokenCheck   = dedup.TokenCheck
+	Attempts     = indoubt.Attempts
 	Search       = indoubt.Search
+	Evidence     = indoubt.Evidence
 	Bucket       = offsets.Bucket
 	Count        = offsets.Count
 	Location     = overlap.Location
@@ -63,9 +69,9 @@ func (c *Client) Show(ctx context.Context, state TableState, body column.Body) (
 	return dryrun.Show(ctx, state, body)
 }
 
-// InsertFinished reports whether the query log proves that an insert has landed. See indoubt.InsertFinished.
-func (c *Client) InsertFinished(ctx context.Context, token string, then DedupState) (bool, error) {
-	return indoubt.InsertFinished(ctx, c.Servers(), token, then)
+// ReadAttempts returns what the query logs show of a block's inserts. See indoubt.ReadAttempts.
+func (c *Client) ReadAttempts(ctx context.Context, now TableState, block indoubt.Block) Attempts {
+	return indoubt.ReadAttempts(ctx, c.Servers(), now, block)
 }
 
 // CheckHistory looks for operations that made a table forget tokens. See indoubt.CheckHistory.
@@ -73,9 +79,13 @@ func (c *Client) CheckHistory(ctx context.Context, now TableState, then DedupSta
 	return indoubt.CheckHistory(ctx, c.Servers(), now, then)
 }
 
-// FindRows reports for each row of a block whether the table has it. See indoubt.FindRows.
-func (c *Client) FindRows(ctx context.Context, s Search) ([]bool, error) {
-	return indoubt.FindRows(ctx, s)
+// FindBlock returns what each table shows of a block. See indoubt.FindBlock.
+func (c *Client) FindBlock(ctx context.Context, s Search) ([]Evidence, error) {
+	nodes := s.State.Graph.Nodes
+	if i := slices.IndexFunc(nodes, (*catalog.Node).IsShardedAtRandom); i >= 0 && s.State.Only == nil {
+		s.RandomShard = shardFor(s.Token, nodes[i].Shards)
+	}
+	return indoubt.FindBlock(ctx, c.Servers(), s)
 }
 
 // DiagnosticSQL returns queries that help an operator to decide about a block in doubt. See indoubt.DiagnosticSQL.

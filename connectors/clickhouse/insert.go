@@ -23,6 +23,8 @@ type Insert struct {
 	State TableState
 	Token string
 	Body  column.Body
+	// Except lists partitions that are left out, because the table has them. It applies only with State.Only.
+	Except []string
 	// Fence is called at most once, just before the last byte is sent. If it fails, nothing lands.
 	Fence func(context.Context) error
 }
@@ -95,6 +97,11 @@ func (c *Client) send(ctx context.Context, in Insert) (sent bool, err error) {
 	if in.State.Release.NeedsHeaderRemoved(in.Body) {
 		request.Body = settings.WithoutHeader(in.Body)
 		request.Fence = c.withColumnCheck(in.State, request.Fence)
+	}
+	if in.State.Only != nil {
+		if err := in.limitToOneTable(ctx, &request); err != nil {
+			return false, err
+		}
 	}
 	return in.State.Server.Insert(ctx, request)
 }

@@ -13,6 +13,7 @@ import (
 	"millrace/connectors/column"
 	"millrace/connectors/format"
 	"millrace/connectors/kafka"
+	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/mapping"
 	"millrace/connectors/memory"
 	"millrace/connectors/panics"
@@ -125,9 +126,15 @@ func (d *Decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, rules Ru
 			}
 			continue
 		}
+		var loadedInto string
+		if rules.Replay != nil {
+			dead, _ := deadletter.Parse(rec)
+			loadedInto = dead.LoadedInto
+		}
 		if inSegment > 0 {
 			rowsFull := inSegment&(stride-1) == 0 && d.segmentRows()+stride > rules.MaxRows
-			if rowsFull || s.BytesRead >= rules.MaxBytes || len(s.DeadLetters) >= maxSegmentDeadLetters {
+			isFull := rowsFull || s.BytesRead >= rules.MaxBytes || len(s.DeadLetters) >= maxSegmentDeadLetters
+			if isFull || loadedInto != s.LoadedInto {
 				segments = append(segments, d.endSegment(s, chunk, rec.Offset, &rules))
 				s = d.beginSegment(chunk, rec.Offset)
 				inSegment = 0
@@ -135,6 +142,7 @@ func (d *Decoder) decodeRecords(ctx context.Context, chunk kafka.Chunk, rules Ru
 		}
 		if inSegment == 0 {
 			s.FirstMillis = rec.Millis
+			s.LoadedInto = loadedInto
 		}
 		inSegment++
 		s.BytesRead += len(rec.Value)

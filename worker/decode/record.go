@@ -88,12 +88,13 @@ func (d *Decoder) addRecord(ctx context.Context, s *Segment, rec *record.Record,
 		return err
 	}
 	failed := deadletter.FailedRecord{
-		Record:    rec.Clone(),
-		Connector: d.config.Connector,
-		Task:      d.config.Task,
-		Attempt:   attempt,
-		Resets:    resets,
-		Err:       err,
+		Record:     rec.Clone(),
+		Connector:  d.config.Connector,
+		Task:       d.config.Task,
+		Attempt:    attempt,
+		Resets:     resets,
+		Err:        err,
+		LoadedInto: s.LoadedInto,
 	}
 	s.DeadLetters = append(s.DeadLetters, DeadLetter{FailedRecord: failed, Offset: offset, MarkedBad: markedBad})
 	return nil

@@ -23,6 +23,8 @@ type Segment struct {
 	Err error
 	// Oversized is set if it took so much memory that a resend is only sure to fit if its batch holds nothing else.
 	Oversized bool
+	// LoadedInto is set in a replay. It names the tables that have the rows of all its records already.
+	LoadedInto string
 
 	// Buffer holds its rows, and Spans says where they lie: one span for each table.
 	Buffer      *Buffer

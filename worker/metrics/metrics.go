@@ -73,6 +73,9 @@ func (m *Metrics) Inserted(rows, bytes int, took time.Duration) {
 	m.histograms.InsertSeconds.Observe(took.Seconds())
 }
 
+// Found counts the rows of a block that has turned out to have landed, although no insert of it got a reply.
+func (m *Metrics) Found(rows int) { m.add(Counts{Rows: int64(rows)}) }
+
 // Batch describes a committed batch.
 type Batch struct {
 	ID         string

@@ -1,12 +1,14 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/column"
 	"millrace/connectors/mapping"
 	"millrace/coordinator"
@@ -44,6 +46,10 @@ type block struct {
 	dedup dedupRecord
 	// origin is set if the table, when it was last inspected, had columns that identify each row's record.
 	origin *column.Origin
+	// lastUnanswered is when an insert last got no reply. It is zero if all inserts are known to be over.
+	lastUnanswered time.Time
+	// summary is what the last attempt has learned about the block, for an operator who must decide on it.
+	summary *BlockSummary
 }
 
 // dedupRecord is what the journal keeps in order to decide whether a block can safely be sent again.
@@ -52,22 +58,21 @@ type dedupRecord struct {
 	clickhouse.DedupState
 	// MultiTable is set if a record of the batch has rows in several tables.
 	MultiTable bool `json:"linked,omitempty"`
-	// Renewed is set if the token covers only the rows that the table lacked, and not the others.
-	Renewed bool `json:"renewed,omitempty"`
 	// Rules is currentRules as of the first attempt.
 	Rules int `json:"rules,omitempty"`
-	// FirstAttempt is the time of the block's first DedupState, if a forced resend has replaced that.
-	FirstAttempt time.Time `json:"first_attempt,omitzero"`
+	// Rows is how many rows the block had then.
+	Rows int `json:"rows,omitempty"`
+	// Inserts counts the inserts with the block's token before they begin. It is 0 if an earlier release began one.
+	Inserts int `json:"inserts,omitempty"`
+	// BeforeForced is the state before the token was first used, if a forced resend has replaced DedupState.
+	BeforeForced *clickhouse.DedupState `json:"before_forced,omitempty"`
+	// Only is set if the block goes to just one of the tables that its rows reach.
+	Only *oneTable `json:"only,omitempty"`
 }
 
-// sinceFirstAttempt returns the state with the time of the first attempt, so that a search reads the parts that
-// any attempt has written.
-func (r dedupRecord) sinceFirstAttempt() clickhouse.DedupState {
-	state := r.DedupState
-	if !r.FirstAttempt.IsZero() {
-		state.Time = r.FirstAttempt
-	}
-	return state
+// inserts describes all inserts that were made with the block's token.
+func (k *block) inserts() indoubt.Block {
+	return indoubt.Block{Token: k.Token, Since: *cmp.Or(k.dedup.BeforeForced, &k.dedup.DedupState), Inserts: k.dedup.Inserts}
 }
 
 // setDedupState replaces the state in k.dedup, and encodes all of k.dedup for the journal.
@@ -118,7 +123,7 @@ func (b *batch) covers(k *block, id topic.Partition, offset int64) bool {
 // That one must land first, so that the rows keep their order.
 func (b *batch) waitsForEarlierBlock(k *block) bool {
 	for _, earlier := range b.blocks[:slices.Index(b.blocks, k)] {
-		if earlier.Table != k.Table {
+		if !earlier.sharesTableWith(k) {
 			continue
 		}
 		for _, r := range b.rangesOf(k) {

@@ -124,9 +124,12 @@ func (t *Task) Skip(ctx context.Context, id topic.Partition) error {
 			if p.batch != nil && p.batch.isAttempting() {
 				return false, nil
 			}
+			if !p.batch.markBad(p, record.offset, record.cause) {
+				return false, fmt.Errorf("%w: it is not yet known which tables have offset %d of %s; "+
+					"fix what the status names, and try again", ErrNotStuck, record.offset, id)
+			}
 			message := fmt.Sprintf("%s offset %d becomes a dead letter on an operator's command", id, record.offset)
 			t.Metrics.LogEvent(metrics.EventCommand, message)
-			p.markBad(record.offset, record.cause)
 			t.queues.rewind(p)
 			return true, nil
 		}

@@ -188,14 +188,16 @@ type batchSize struct {
 	maxRows, maxBytes                  int
 	segments, rows, bytes, deadLetters int
 	oversized                          bool
+	loadedInto                         string
 }
 
 // tryAdd counts a segment if it fits. The first always does, and an oversized one shares its batch with no other.
+// Nor do replayed records that must go to different tables.
 func (b *batchSize) tryAdd(s *decode.Segment) bool {
 	exceeds := b.rows+s.Rows > b.maxRows ||
 		b.bytes+s.Bytes > b.maxBytes ||
 		b.deadLetters+len(s.DeadLetters) > decode.MaxDeadLetters
-	if b.segments > 0 && (exceeds || b.oversized || s.Oversized) {
+	if b.segments > 0 && (exceeds || b.oversized || s.Oversized || s.LoadedInto != b.loadedInto) {
 		return false
 	}
 	b.segments++
@@ -203,5 +205,6 @@ func (b *batchSize) tryAdd(s *decode.Segment) bool {
 	b.bytes += s.Bytes
 	b.deadLetters += len(s.DeadLetters)
 	b.oversized = s.Oversized
+	b.loadedInto = s.LoadedInto
 	return true
 }

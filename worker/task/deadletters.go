@@ -40,6 +40,7 @@ func (d *deadLetterProducer) produceForBatch(ctx context.Context, b *batch, segm
 	}
 	t := d.task
 	t.mu.Lock()
+	b.addLoadedTables(segments)
 	b.forbidWithdrawal()
 	if err := t.journal.unlockAndSave(ctx); err != nil {
 		return err

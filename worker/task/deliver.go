@@ -38,11 +38,19 @@ func (t *Task) takeOverBatches(ctx context.Context) error {
 
 // deliver takes the result of an attempt, and resends the batch until it is committed or withdrawn.
 func (t *Task) deliver(ctx context.Context, b *batch, err error) {
+	var took time.Duration
 	for failures := 0; !t.finishAttempt(ctx, b, err); failures++ {
-		if !t.awaitResend(ctx, b, backoff.Delay(failures)) {
+		pause := backoff.Delay(failures)
+		if errors.Is(err, errInDoubt) {
+			// Looking for evidence costs the server much, and seldom ends a doubt.
+			pause = max(pause, min(2*took, maxDoubtPause))
+		}
+		if !t.awaitResend(ctx, b, pause) {
 			return
 		}
+		began := time.Now()
 		err = t.resend(ctx, b)
+		took = time.Since(began)
 	}
 }
 

@@ -1,148 +1,196 @@
 package task
 
 import (
-	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/fault"
-	"millrace/connectors/mapping"
+	"millrace/connectors/kafka"
+	"millrace/connectors/record"
+	"millrace/internal/topic"
 )
 
-// This file decides whether a block that may have landed can be sent again, or is in doubt.
+// This file holds a block in doubt, and describes it for the operator who must decide.
 
-var errTokenReplaced = errors.New("its token was replaced after a part of it had landed")
+const (
+	// maxDoubtPause is the longest pause between two searches for the evidence that would end a doubt.
+	maxDoubtPause = 30 * time.Second
+	// maxShownBytes is how much of a record's value a summary has.
+	maxShownBytes = 256
+)
 
-// checkResendSafe inspects the block's table, and reports whether the block may be sent or searched for. It can
-// also find that the block has landed, and then returns false and no error.
-func (a *blockAttempt) checkResendSafe(ctx context.Context, mapper *mapping.Mapper) (send bool, err error) {
-	t, k := a.task, a.block
-	if a.table, err = a.sink.InspectForResend(ctx, k.Table, k.dedup.DedupState); err != nil {
-		return false, err
-	}
-	origin := a.originColumns(mapper)
-	t.mu.Lock()
-	k.origin = origin
-	t.mu.Unlock()
-	if k.mayHaveLanded() && k.resend != forcedResend {
-		if a.unsafe, err = a.whyUnsafe(ctx, a.table); err != nil {
-			return false, err
+var errInDoubt = errors.New("in doubt")
+
+// BlockSummary says what a block in doubt holds, and what was found of it.
+type BlockSummary struct {
+	Rows   int            `json:"rows"`
+	Ranges []RangeSummary `json:"ranges"`
+	// Tables is empty if the tables could not be examined.
+	Tables []TableSummary `json:"tables,omitempty"`
+	// Action is the one that the evidence points to, if there is one. Advice says why, and what to check first.
+	Action Action `json:"action,omitempty"`
+	Advice string `json:"advice"`
+}
+
+// RangeSummary has the first and the last record of a block from one partition.
+type RangeSummary struct {
+	Topic     string        `json:"topic"`
+	Partition int32         `json:"partition"`
+	First     RecordSummary `json:"first"`
+	Last      RecordSummary `json:"last"`
+}
+
+// RecordSummary identifies a record. Value is the start of its value as a quoted string, for admins only.
+type RecordSummary struct {
+	Offset int64     `json:"offset"`
+	Time   time.Time `json:"time,omitzero"`
+	Value  string    `json:"value,omitempty"`
+}
+
+// TableSummary says how much of a block a table has, and how that is known.
+type TableSummary struct {
+	Table    string           `json:"table"`
+	Has      indoubt.Presence `json:"has"`
+	Evidence string           `json:"evidence"`
+}
+
+// recordPairs has the first and the last record of each partition.
+type recordPairs map[topic.Partition]RangeSummary
+
+// noteRecords keeps the first and the last record of each block that may have landed. Chunks come in offset order.
+func (r *resendAttempt) noteRecords(chunk kafka.Chunk) {
+	for _, k := range r.batch.blocks {
+		covered, ok := r.batch.rangesOf(k).Find(chunk.Partition)
+		if !ok || !k.mayHaveLanded() {
+			continue
+		}
+		// A reader reuses its Record, but the bytes are valid for as long as the chunk is.
+		var first, last record.Record
+		var found bool
+		for rec := range chunk.Records {
+			if covered.From <= rec.Offset && rec.Offset < covered.To {
+				if last = *rec; !found {
+					first = last
+				}
+				found = true
+			}
+		}
+		if found {
+			r.records[k] = r.records[k].with(first, last)
 		}
 	}
-	a.searchFirst = a.shouldSearch()
-	if a.unsafe != nil && !a.searchFirst {
-		return false, a.confirmOrHoldInDoubt(ctx, a.unsafe)
-	}
-	if a.unsafe == nil {
-		if err := a.guardLateInsert(ctx, k.dedup.DedupState); err != nil {
-			return false, err
-		}
-	}
-	err = a.updateBlockForResend()
-	if err == nil && !k.mayHaveLanded() {
-		err = t.guards.checkDedupHeadroom(k.Table, k.dedup.DedupState)
-	}
-	return err == nil, err
 }
 
-// updateBlockForResend changes the block's state, and what the journal keeps of it, for a resend that goes ahead.
-func (a *blockAttempt) updateBlockForResend() error {
-	k := a.block
-	a.task.mu.Lock()
-	defer a.task.mu.Unlock()
-	// Whether earlier rules keep a block in doubt shows only once its rows are rebuilt.
-	if a.unsafe == nil && !k.sentUnderEarlierRules() {
-		k.clearDoubt()
+func (p recordPairs) with(first, last record.Record) recordPairs {
+	if p == nil {
+		p = recordPairs{}
 	}
-	forced := k.resend == forcedResend
-	k.useForcedResend()
-	if forced && k.mayHaveLanded() {
-		k.dedup.FirstAttempt = k.dedup.sinceFirstAttempt().Time
+	id := first.Partition
+	pair, known := p[id]
+	if !known {
+		pair = RangeSummary{Topic: id.Topic, Partition: id.Number, First: summarize(first)}
 	}
-	state := k.dedup.DedupState
-	// Such a block starts afresh: later resends are compared with the tables as they are now.
-	if forced || !k.mayHaveLanded() {
-		state = a.table.Dedup
-		k.dedup.Renewed = false
-		k.dedup.Rules = currentRules
-	}
-	// After attempts under two definitions of the table, a rejection by one says nothing about the other attempt.
-	if k.mayHaveLanded() && !k.dedup.SameDefinition(a.table.Dedup) {
-		state.Definition = ""
-	}
-	return k.setDedupState(state)
+	pair.Last = summarize(last)
+	p[id] = pair
+	return p
 }
 
-// guardLateInsert stores a late-insert guard if an earlier insert of the block got no reply. Room in the window is
-// counted from countFrom, which must be no newer than the block's token.
-func (a *blockAttempt) guardLateInsert(ctx context.Context, countFrom clickhouse.DedupState) error {
-	if a.block.write != noReply {
-		return nil
+func summarize(rec record.Record) RecordSummary {
+	s := RecordSummary{Offset: rec.Offset, Value: strconv.Quote(string(rec.Value[:min(len(rec.Value), maxShownBytes)]))}
+	if rec.Millis >= 0 {
+		s.Time = time.UnixMilli(rec.Millis).UTC()
 	}
-	t := a.task
-	if err := t.guards.add(ctx, a.block.Table, countFrom, a.table.Dedup); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	a.block.guardStored()
-	return nil
+	return s
 }
 
-// whyUnsafe returns the reason, if there is one, why the block's token may not keep a resend from repeating rows.
-// err is set if that could not be found out.
-func (a *blockAttempt) whyUnsafe(ctx context.Context, now clickhouse.TableState) (reason, err error) {
-	k := a.block
-	reason = k.dedup.CheckResendSafe(now.Dedup)
-	if k.dedup.Renewed {
-		reason = errTokenReplaced
-	}
-	// If there is a reason already, the history matters only for a search, which must know whether parts were moved.
-	if a.task.Config.ClickHouse.AtLeastOnce || (reason != nil && k.origin == nil) {
-		return reason, nil
-	}
-	err = a.sink.CheckHistory(ctx, now, k.dedup.DedupState)
-	if errors.Is(err, clickhouse.ErrTokensLost) {
-		return err, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return reason, nil
-}
-
-// confirmOrHoldInDoubt is the last resort for a block that cannot be sent again safely: it has landed if the query
-// log says so, and is in doubt otherwise.
-func (a *blockAttempt) confirmOrHoldInDoubt(ctx context.Context, reason error) error {
-	if a.confirmByQueryLog(ctx) {
-		return nil
-	}
+func (a *blockAttempt) lockAndHoldInDoubt(reason error) error {
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
 	return a.holdInDoubt(reason)
 }
 
-// confirmByQueryLog marks the block as landed if system.query_log shows a finished insert with its token.
-func (a *blockAttempt) confirmByQueryLog(ctx context.Context) bool {
-	finished, _ := a.sink.InsertFinished(ctx, a.block.Token, a.block.dedup.DedupState)
-	if finished {
-		a.task.mu.Lock()
-		defer a.task.mu.Unlock()
-		a.batch.landed(a.block)
-	}
-	return finished
-}
-
 // holdInDoubt returns the error for a block that may have landed and cannot be sent again safely. Under
 // delivery=at-least-once it is sent as new instead. The caller holds the lock.
 func (a *blockAttempt) holdInDoubt(reason error) error {
-	config := a.task.Config
+	config, k := a.task.Config, a.block
 	if config.ClickHouse.AtLeastOnce {
-		a.batch.renew(a.block)
+		a.batch.renew(k)
 		return retryNow{reason}
 	}
-	a.block.putInDoubt(reason)
-	return fault.Setupf("batch %s is in doubt: its block may have landed in %s, and %w. "+
-		"GET /connectors/%s/batches gives SQL that helps to decide, and the choices",
-		a.batch.ID, a.block.Table, reason, config.Name)
+	k.putInDoubt(reason)
+	a.doubted = true
+	k.summary = nil
+	if a.segments != nil {
+		k.summary = &BlockSummary{
+			Rows:   a.rows().Len(),
+			Advice: "The tables could not be examined. Look in each for the first and the last record of each range.",
+		}
+		for _, id := range slices.SortedFunc(maps.Keys(a.records), topic.Partition.Compare) {
+			k.summary.Ranges = append(k.summary.Ranges, a.records[id])
+		}
+	}
+	return fault.Setupf("batch %s is %w: its block may have landed in %s, and %w. "+
+		"`millrace resolve %s` or GET /connectors/%[5]s/batches shows what was found, and the choices",
+		a.batch.ID, errInDoubt, k.Table, reason, config.Name)
+}
+
+// endDoubtUnlessRepeated follows a resend. A doubt lasts only while each attempt confirms it.
+func (a *blockAttempt) endDoubtUnlessRepeated() {
+	if !a.doubted {
+		a.task.mu.Lock()
+		defer a.task.mu.Unlock()
+		a.block.clearDoubt()
+	}
+}
+
+// addFindings adds what the tables show, and the action that those point to for which there is proof.
+func (s *BlockSummary) addFindings(findings []tableFinding) {
+	tables := map[indoubt.Presence][]string{}
+	for _, f := range findings {
+		s.Tables = append(s.Tables, TableSummary{Table: f.Route.String(), Has: f.Presence, Evidence: f.Reason})
+		tables[f.Presence] = append(tables[f.Presence], f.Route.Table)
+	}
+	unknown := strings.Join(tables[indoubt.Unknown], " and ")
+	switch known := len(findings) - len(tables[indoubt.Unknown]); {
+	case known == 0:
+		s.Advice = fmt.Sprintf("Look in %s for the records. If all are there, choose %s. If none is, choose %s.",
+			unknown, AssumeLanded, ResendAsNew)
+	case known == len(tables[indoubt.All]):
+		s.Action = AssumeLanded
+		s.Advice = fmt.Sprintf("The other tables have the block, but that is no proof for %s. "+
+			"Check it, add what it lacks, and choose %s.", unknown, AssumeLanded)
+	case known == len(tables[indoubt.None]):
+		s.Action = ResendAsNew
+		s.Advice = fmt.Sprintf("No other table has the block, but that is no proof for %s. "+
+			"Check it, remove what it has of the block, and choose %s.", unknown, ResendAsNew)
+	default:
+		s.Advice = fmt.Sprintf("The tables differ. Check %s, add to each table what it lacks, and choose %s.",
+			unknown, AssumeLanded)
+	}
+}
+
+// redacted returns a copy without the connector's secrets.
+func (s BlockSummary) redacted(redact func(string) string) *BlockSummary {
+	s.Advice = redact(s.Advice)
+	s.Tables = slices.Clone(s.Tables)
+	for i, t := range s.Tables {
+		s.Tables[i] = TableSummary{Table: redact(t.Table), Has: t.Has, Evidence: redact(t.Evidence)}
+	}
+	return &s
+}
+
+// withoutContents returns a copy without the records' values.
+func (s BlockSummary) withoutContents() *BlockSummary {
+	s.Ranges = slices.Clone(s.Ranges)
+	for i := range s.Ranges {
+		s.Ranges[i].First.Value = ""
+		s.Ranges[i].Last.Value = ""
+	}
+	return &s
 }

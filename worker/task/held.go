@@ -25,6 +25,10 @@ type HeldBlock struct {
 	SQL []string `json:"sql,omitempty"`
 	// Public is Doubt without anything that may quote a record.
 	Public string `json:"public,omitempty"`
+	// Only names the one table that the block is for, if the others have its rows already.
+	Only string `json:"only,omitempty"`
+	// Summary is set for a block in doubt whose records could be read.
+	Summary *BlockSummary `json:"summary,omitempty"`
 }
 
 // show removes what a caller of the API may not see.
@@ -34,6 +38,9 @@ func (b *HeldBatch) show(withPayload bool) {
 		k := &b.Blocks[i]
 		k.Doubt = metrics.ShownText(k.Doubt, k.Public, withPayload)
 		k.Public = ""
+		if k.Summary != nil && !withPayload {
+			k.Summary = k.Summary.withoutContents()
+		}
 	}
 }
 
@@ -42,6 +49,12 @@ func (b *batch) report(redact func(string) string) HeldBatch {
 	for _, k := range b.blocks {
 		doubt := metrics.ProblemOf(k.doubt, redact)
 		r := HeldBlock{Table: redact(k.Table.String()), Token: k.Token, Doubt: doubt.Text, Public: doubt.Public}
+		if only := k.dedup.Only; only != nil {
+			r.Only = redact(only.Route.String())
+		}
+		if k.isInDoubt() && k.summary != nil {
+			r.Summary = k.summary.redacted(redact)
+		}
 		if k.mayHaveLanded() {
 			ranges := offsetsOnly(b.rangesOf(k))
 			for _, sql := range clickhouse.DiagnosticSQL(k.Table, k.origin, k.Token, k.dedup.DedupState, ranges) {

@@ -2,11 +2,11 @@ package task
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/column"
+	"millrace/connectors/fault"
 	"millrace/worker/decode"
 )
 
@@ -22,12 +22,7 @@ type blockAttempt struct {
 	// table is the block's table as this attempt has inspected it.
 	table clickhouse.TableState
 
-	// unsafe says why the token may not keep a resend from repeating rows, or is nil. If it is set, only rows that
-	// a search has shown to be missing may be sent.
-	unsafe error
-	// searchFirst is set if the table is to be searched for the rows, and found then says of each whether it is there.
-	searchFirst bool
-	found       []bool
+	resendChecks
 }
 
 // rows returns all the rows of the block.
@@ -35,11 +30,11 @@ func (a *blockAttempt) rows() decode.RowSet {
 	return a.segments.RowsFor(a.block.Table, a.batch.rangesOf(a.block))
 }
 
-// insert sends the rows that were not found, and acts on the outcome.
+// insert sends the block, and acts on the outcome.
 func (a *blockAttempt) insert(ctx context.Context) error {
-	rows := a.rows().Without(a.found)
+	rows := a.rows()
 	started := time.Now()
-	// Compaction, a search or bad records can leave a resend without rows. The block then counts as landed.
+	// Compaction or bad records can leave a resend without rows. The block then counts as landed.
 	outcome := clickhouse.Landed
 	var body column.Body
 	var err error
@@ -52,17 +47,30 @@ func (a *blockAttempt) insert(ctx context.Context) error {
 	if outcome == clickhouse.Untouched {
 		return a.handleRejection(ctx, rows, body, err)
 	}
+	err = a.noteOutcome(outcome, err, rows, body, time.Since(started))
+	if outcome == clickhouse.Failed && fault.KindOf(err) == fault.BadRecord {
+		return a.handleRefusalAfterWrite(ctx, err)
+	}
+	return err
+}
 
+// noteOutcome changes the block's state after an insert that may have written.
+func (a *blockAttempt) noteOutcome(
+	outcome clickhouse.Outcome, err error, rows decode.RowSet, body column.Body, took time.Duration,
+) error {
 	t := a.task
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch outcome {
 	case clickhouse.Landed:
-		err = a.acknowledge(body, time.Since(started))
+		err = a.acknowledge(body, took)
 	case clickhouse.Failed:
 		a.block.gotError()
 	case clickhouse.Unanswered:
 		a.block.gotNoReply()
+	}
+	if a.block.dedup.Only != nil {
+		return err
 	}
 	// A record that may be in the table can no longer be skipped.
 	for _, id := range rows.Partitions() {
@@ -75,12 +83,12 @@ func (a *blockAttempt) insert(ctx context.Context) error {
 
 // acknowledge follows a successful insert. The caller holds the lock.
 func (a *blockAttempt) acknowledge(body column.Body, took time.Duration) error {
-	if a.unsafe != nil && body.Rows > 0 {
+	if a.tokenProblem() != nil && body.Rows > 0 {
 		a.block.awaitVerification()
 		return errAwaitingVerification
 	}
 	a.batch.landed(a.block)
-	a.task.Metrics.Inserted(body.Rows+countFound(a.found), body.Size(), took)
+	a.task.Metrics.Inserted(a.block.rowsToCount(body.Rows), body.Size(), took)
 	return nil
 }
 
@@ -118,10 +126,11 @@ func (a *blockAttempt) upload(ctx context.Context, body column.Body) (clickhouse
 		}
 	}
 	outcome, err := a.sink.Insert(ctx, clickhouse.Insert{
-		State: a.table,
-		Token: a.block.Token,
-		Body:  body,
-		Fence: func(ctx context.Context) error { return a.fence(ctx, commit) },
+		State:  a.table,
+		Token:  a.block.Token,
+		Body:   body,
+		Except: a.block.partitionsToOmit(),
+		Fence:  func(ctx context.Context) error { return a.fence(ctx, commit) },
 	})
 	if outcome == clickhouse.Landed {
 		committer.noteLanded(a.batch.rangesOf(a.block))
@@ -137,18 +146,8 @@ func (a *blockAttempt) fence(ctx context.Context, commit *commitRequest) error {
 	// A resend is checked once more with the connection open, since the server may have restarted while the block
 	// was being rebuilt.
 	if a.block.mayHaveLanded() && !a.task.Config.ClickHouse.AtLeastOnce {
-		now, err := a.sink.InspectNow(ctx, a.block.Table)
-		if err != nil {
+		if err := a.checkTokensUnchanged(ctx); err != nil {
 			return err
-		}
-		reason, err := a.whyUnsafe(ctx, now)
-		if err != nil {
-			return err
-		}
-		// Rows that a search has shown to be missing need no token, unless parts have been moved since the search.
-		reliesOnToken := a.unsafe == nil
-		if (reason != nil && reliesOnToken) || errors.Is(reason, clickhouse.ErrPartsMoved) {
-			return retryNow{reason}
 		}
 	}
 	return a.task.Store.Fence(ctx)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
 	"millrace/connectors/kafka/deadletter"
@@ -45,10 +46,10 @@ type Sink interface {
 	InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error)
 	InspectForResend(ctx context.Context, name dbname.Table, then clickhouse.DedupState) (clickhouse.TableState, error)
 	CheckHistory(ctx context.Context, state clickhouse.TableState, then clickhouse.DedupState) error
-	FindRows(ctx context.Context, search clickhouse.Search) (found []bool, err error)
+	ReadAttempts(ctx context.Context, now clickhouse.TableState, block indoubt.Block) clickhouse.Attempts
+	FindBlock(ctx context.Context, search clickhouse.Search) ([]clickhouse.Evidence, error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)
 	DryRun(ctx context.Context, state clickhouse.TableState, body column.Body) ([]clickhouse.RejectedRow, error)
-	InsertFinished(ctx context.Context, token string, then clickhouse.DedupState) (bool, error)
 	CheckKafkaEngines(ctx context.Context, targets map[string]dbname.Table) error
 	Close()
 }

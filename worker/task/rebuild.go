@@ -52,10 +52,12 @@ func (r *resendAttempt) rebuildWithin(ctx context.Context, m *budget.Reservation
 		return nil, err
 	}
 	var segments decode.Segments
+	clear(r.records)
 	err = scan.Ranges(ctx, source, toScan(ranges), func(chunk kafka.Chunk) error {
 		if isReplaced(chunk, ranges) {
 			return retryNow{fmt.Errorf("%s was truncated while batch %s was fetched again", chunk.Partition, b.ID)}
 		}
+		r.noteRecords(chunk)
 		segments = append(segments, decoder.Decode(ctx, chunk, r.decodeRules(chunk))...)
 		return segments.Last().Err
 	})

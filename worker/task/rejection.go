@@ -29,12 +29,12 @@ func (a *blockAttempt) handleRejection(ctx context.Context, rows decode.RowSet, 
 		return retryNow{cause}
 	case errors.Is(cause, clickhouse.ErrTooLarge):
 		// This is a proxy's limit. An earlier attempt may have gone another way, and landed.
-		return a.splitOversized(rows, cause)
+		return a.splitOversized(ctx, rows, cause)
 	case !tooWide && fault.KindOf(cause) != fault.BadRecord:
 		return cause
 	}
 	// The definition that rejected the block may be newer than the one that this attempt has seen.
-	now, err := a.sink.InspectNow(ctx, a.table.Table.Name)
+	now, err := a.inspectNow(ctx)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (a *blockAttempt) handleRejection(ctx context.Context, rows decode.RowSet, 
 	a.table = now
 	if tooWide {
 		a.noteRejectedByTable()
-		return a.splitOversized(rows, cause)
+		return a.splitOversized(ctx, rows, cause)
 	}
 	rejected, err := a.findRejected(ctx, rows, body)
 	if err != nil {
@@ -57,7 +57,26 @@ func (a *blockAttempt) handleRejection(ctx context.Context, rows decode.RowSet, 
 		markPartlyWritten(rejected, a.segments)
 	}
 	a.noteRejectedByTable()
+	if a.block.mayHaveLanded() {
+		return a.handleRefusalAfterWrite(ctx, rejected[0].describe())
+	}
 	return a.rejectRecords(rejected)
+}
+
+// handleRefusalAfterWrite is for a block that cannot land as it is, and of which some tables may have a part. It can
+// be changed only once it is known which tables those are.
+func (a *blockAttempt) handleRefusalAfterWrite(ctx context.Context, cause error) error {
+	if err := a.checkEarlierInserts(ctx); err != nil {
+		return err
+	}
+	if a.confirmByQueryLog() {
+		return nil
+	}
+	return a.decideByEvidence(ctx, cause)
+}
+
+func (r rejectedRecord) describe() error {
+	return fault.Errorf("a table does not take offset %d of topic %s: %v", r.offset, r.partition.Topic, r.cause)
 }
 
 // markPartlyWritten marks the rejected records that have rows in several tables.
@@ -73,10 +92,12 @@ func markPartlyWritten(rejected []rejectedRecord, segments decode.Segments) {
 }
 
 // noteRejectedByTable makes the block untouched again if the table has had the same definition at every attempt.
+// With views it may be a view that rejects the block, after the table has taken it.
 func (a *blockAttempt) noteRejectedByTable() {
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
-	if a.block.dedup.SameDefinition(a.table.Dedup) {
+	hasViews := len(a.block.dedup.Views) > 0 || len(a.table.Dedup.Views) > 0 || a.block.dedup.Only != nil
+	if !hasViews && a.block.dedup.SameDefinition(a.table.Dedup) {
 		a.block.alwaysRejected()
 	}
 }
@@ -88,20 +109,23 @@ func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
 	defer t.mu.Unlock()
 	first := rejected[0]
 	if a.block.mayHaveLanded() {
-		return a.holdInDoubt(fault.Errorf("a table has been altered since, and no longer takes offset %d of topic %s: %v",
-			first.offset, first.partition.Topic, first.cause))
+		return a.holdInDoubt(fault.Errorf("since it was altered, %v", first.describe()))
 	}
 	var blocked error
 	stopAt := map[topic.Partition]int64{}
 	for _, r := range rejected {
 		p := t.byID[r.partition]
-		if !r.partlyWritten && (t.Config.DeadLetterBadRecords || t.isReplay(p.id)) {
-			p.markBad(r.offset, r.cause)
+		isTolerated := t.Config.DeadLetterBadRecords || t.isReplay(p.id)
+		if !r.partlyWritten && isTolerated && a.batch.markBad(p, r.offset, r.cause) {
+			a.markedBad = true
 			continue
 		}
 		if _, stopped := stopAt[p.id]; !stopped {
 			stopAt[p.id] = r.offset
-			p.blocker = r.asBlocker()
+			// The block of another table may have stopped the partition at an earlier record.
+			if a.block.dedup.Only == nil || p.blocker == nil || r.offset <= p.blocker.offset {
+				p.blocker = r.asBlocker()
+			}
 			blocked = blockedError{p.blocker.describe(p.id)}
 		}
 	}
@@ -129,12 +153,12 @@ func (r rejectedRecord) asBlocker() *blocker {
 }
 
 // splitOversized halves a block that is too large for a proxy, or spans too many of the table's partitions.
-func (a *blockAttempt) splitOversized(rows decode.RowSet, cause error) error {
+func (a *blockAttempt) splitOversized(ctx context.Context, rows decode.RowSet, cause error) error {
+	if a.block.mayHaveLanded() {
+		return a.handleRefusalAfterWrite(ctx, fault.Errorf("it cannot be sent again in one piece: %v", cause))
+	}
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
-	if a.block.mayHaveLanded() {
-		return a.holdInDoubt(fault.Errorf("it cannot be sent again in one piece: %v", cause))
-	}
 	if a.batch.halve(a.block, rows) {
 		return retryNow{cause}
 	}

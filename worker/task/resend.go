@@ -22,7 +22,7 @@ func (t *Task) resend(ctx context.Context, b *batch) error {
 	if canWithdraw {
 		return retryNow{errors.New("every block is to be sent as new")}
 	}
-	r := &resendAttempt{task: t, batch: b, config: t.Config, sink: t.sink}
+	r := &resendAttempt{task: t, batch: b, config: t.Config, sink: t.sink, records: map[*block]recordPairs{}}
 	if b.Generation != t.generation {
 		var err error
 		if r.config, err = t.Config.WithRowKeys(frozen); err != nil {
@@ -41,6 +41,8 @@ type resendAttempt struct {
 	// config has the keys under which the batch was cut, and sink is a client for that config.
 	config *connectors.Config
 	sink   Sink
+	// records has the first and the last record of each block's ranges, once the batch is rebuilt.
+	records map[*block]recordPairs
 }
 
 func (r *resendAttempt) run(ctx context.Context) error {
@@ -49,7 +51,7 @@ func (r *resendAttempt) run(ctx context.Context) error {
 	var checkErr error
 	for _, k := range b.blocks {
 		a := &blockAttempt{task: t, sink: r.sink, batch: b, block: k}
-		send, err := a.checkResendSafe(ctx, r.config.Mapper)
+		send, err := a.prepareResend(ctx, r.config.Mapper)
 		checkErr = worseError(checkErr, err)
 		if send {
 			attempts = append(attempts, a)
@@ -62,19 +64,17 @@ func (r *resendAttempt) run(ctx context.Context) error {
 	}
 	segments, memory, err := r.rebuild(ctx)
 	if err != nil {
-		return r.finishWithoutRows(ctx, attempts, err)
+		return r.finishWithoutRows(attempts, err)
 	}
 	defer memory.Release()
 	return worseError(r.send(ctx, attempts, segments), checkErr)
 }
 
-// finishWithoutRows is for when the records cannot be read again. The blocks that needed a search may still be
-// found in the query log. It returns nil if that leaves nothing of the batch, and otherwise cause.
-func (r *resendAttempt) finishWithoutRows(ctx context.Context, attempts []*blockAttempt, cause error) error {
+// finishWithoutRows is for when the records cannot be read again. The query log may still show that a block has
+// landed. It returns nil if that leaves nothing of the batch, and otherwise cause.
+func (r *resendAttempt) finishWithoutRows(attempts []*blockAttempt, cause error) error {
 	for _, a := range attempts {
-		if a.unsafe != nil {
-			a.confirmByQueryLog(ctx)
-		}
+		a.confirmByQueryLog()
 	}
 	if len(r.batch.blocks) == 0 && r.task.deadLetters.allProduced(r.batch) {
 		return nil
@@ -93,6 +93,7 @@ func (r *resendAttempt) send(ctx context.Context, attempts []*blockAttempt, segm
 			return errSchemaChanged
 		}
 		a.segments = segments
+		a.records = r.records[a.block]
 		newlyBad[a] = a.newlyBadRecords()
 	}
 	// Only records that are marked bad become dead letters. Any others are either handled below, or belong to
@@ -106,28 +107,38 @@ func (r *resendAttempt) send(ctx context.Context, attempts []*blockAttempt, segm
 	var err error
 	for _, a := range attempts {
 		err = worseError(err, a.resend(ctx, newlyBad[a]))
+		// The other blocks were rebuilt with the rows of the records that have just been marked bad.
+		if a.markedBad && a.block.dedup.Only != nil {
+			break
+		}
 	}
 	return worseError(err, r.task.deadLetters.produceForBatch(ctx, r.batch, segments))
 }
 
-// resend sends one block of a rebuilt batch, unless it must wait or its rows may have changed.
+// resend sends what the tables lack of one block of a rebuilt batch, unless it must wait or its rows may have changed.
 func (a *blockAttempt) resend(ctx context.Context, newlyBad []rejectedRecord) error {
-	switch {
-	case a.batch.waitsForEarlierBlock(a.block):
+	k := a.block
+	if a.batch.waitsForEarlierBlock(k) {
 		return nil
-	case a.block.sentUnderEarlierRules() && len(newlyBad) > 0:
+	}
+	defer a.endDoubtUnlessRepeated()
+	if k.sentUnderEarlierRules() && a.batch.stats.ChangedRule {
+		a.noteOtherValues()
+	}
+	switch {
+	case len(newlyBad) > 0 && a.confirmByQueryLog():
+		return nil
+	case len(newlyBad) > 0 && k.sentUnderEarlierRules():
 		first := newlyBad[0]
-		return a.confirmOrHoldInDoubt(ctx, fault.Errorf(
+		return a.lockAndHoldInDoubt(fault.Errorf(
 			"offset %d of topic %s, which an earlier release of Millrace may have taken, is bad now: %v",
 			first.offset, first.partition.Topic, first.cause))
-	case a.block.sentUnderEarlierRules() && a.batch.stats.ChangedRule && a.table.SplitsRows:
-		return a.resendWithOtherValues(ctx)
 	case len(newlyBad) > 0:
 		return a.rejectRecords(newlyBad)
-	case a.searchFirst:
-		return a.searchAndInsert(ctx)
+	case a.needsEvidence() && a.rows().Len() > 0:
+		return a.decideByEvidence(ctx, nil)
 	}
-	return a.insert(ctx)
+	return a.sendAgain(ctx)
 }
 
 // newlyBadRecords returns the block's records that decoded well when the batch was cut, and now do not.

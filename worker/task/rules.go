@@ -1,7 +1,6 @@
 package task
 
 import (
-	"context"
 	"errors"
 	"slices"
 )
@@ -23,13 +22,12 @@ func (k *block) sentUnderEarlierRules() bool {
 	return k.mayHaveLanded() && k.dedup.Rules < currentRules
 }
 
-// resendWithOtherValues handles a block whose rows may differ from those first sent, without relying on its token.
-func (a *blockAttempt) resendWithOtherValues(ctx context.Context) error {
-	if a.unsafe == nil {
-		a.unsafe = errOtherRules
+// noteOtherValues is for a block whose rows may differ from those first sent, so that its token may not cover them.
+func (a *blockAttempt) noteOtherValues() {
+	a.otherValues = true
+	for i, check := range a.tokens {
+		if a.table.SplitsRows && check.Forgotten == nil {
+			a.tokens[i].Forgotten = errOtherRules
+		}
 	}
-	if a.shouldSearch() {
-		return a.searchAndInsert(ctx)
-	}
-	return a.confirmOrHoldInDoubt(ctx, a.unsafe)
 }

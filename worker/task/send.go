@@ -51,6 +51,9 @@ func (f *firstAttempt) run(ctx context.Context) error {
 		return err
 	}
 	parallelInserts := f.record()
+	if f.segments[0].LoadedInto != "" && len(attempts) > 0 {
+		return f.leaveOutLoadedTables(attempts)
+	}
 	if len(attempts) > 0 {
 		if err := t.journal.save(ctx); err != nil {
 			return err
@@ -119,7 +122,9 @@ func (f *firstAttempt) planBlocks(ctx context.Context, multiTable bool) (attempt
 	for _, table := range tables {
 		k := &block{
 			Block: coordinator.Block{Table: table.Name},
-			dedup: dedupRecord{MultiTable: multiTable, Rules: currentRules},
+			dedup: dedupRecord{
+				MultiTable: multiTable, Rules: currentRules, Inserts: 1, Rows: f.segments.RowsFor(table.Name, b.Ranges).Len(),
+			},
 		}
 		state, err := f.inspect(ctx, k, table)
 		if err != nil {

@@ -3,6 +3,7 @@ package task
 import (
 	"crypto/rand"
 	"slices"
+	"time"
 )
 
 // This file has the states of batches and blocks, and every transition between them. No other file assigns these
@@ -102,7 +103,7 @@ const (
 type resendState uint8
 
 const (
-	// checkedResend sends it if the tables still remember its token, or if a search shows which rows they lack.
+	// checkedResend sends it if the tables still remember its token, or if the evidence shows which of them lack it.
 	checkedResend resendState = iota
 	// inDoubt means that the last check could not show a resend to be safe. Each attempt checks again.
 	inDoubt
@@ -117,7 +118,7 @@ type verifyState uint8
 const (
 	// nothingToVerify means that no such insert has been acknowledged under the block's token.
 	nothingToVerify verifyState = iota
-	// awaitingVerification means that one has. The block stays pending until a search finds its rows.
+	// awaitingVerification means that one has. The block stays pending until each table is shown to have it.
 	awaitingVerification
 )
 
@@ -143,7 +144,21 @@ func (k *block) gotError() {
 }
 
 // gotNoReply follows an insert that passed the fence and got no reply.
-func (k *block) gotNoReply() { k.write = noReply }
+func (k *block) gotNoReply() {
+	k.write = noReply
+	k.lastUnanswered = time.Now()
+}
+
+// insertsAreOver follows proof that no insert of the block can write any more.
+func (k *block) insertsAreOver() {
+	k.lastUnanswered = time.Time{}
+	k.guardStored()
+}
+
+// mayStillLand reports whether an insert that got no reply may yet write.
+func (k *block) mayStillLand() bool {
+	return !k.lastUnanswered.IsZero() && time.Since(k.lastUnanswered) < k.dedup.MaxInsertDelay()
+}
 
 // guardStored follows the storing of a late-insert guard, after which a late insert can do no harm.
 func (k *block) guardStored() {
@@ -189,21 +204,25 @@ func (k *block) awaitVerification() {
 	k.clearDoubt()
 }
 
-// replaceToken follows a search that did not find the rows of such an insert: the table has the token without
-// them. The new token covers only the missing rows, so the block still may have landed.
-func (b *batch) replaceToken(k *block) {
-	k.Token = blockToken(rand.Text(), k.Table, b.rangesOf(k))
-	k.verify = nothingToVerify
-	k.dedup.Renewed = true
-}
-
 // renew makes a block untouched, with a token that no earlier attempt had. It follows a split, the operator's
-// command ResendAsNew, and a doubt under delivery=at-least-once.
+// command ResendAsNew, proof that no table has the block, and a doubt under delivery=at-least-once.
 func (b *batch) renew(k *block) {
 	k.Token = blockToken(rand.Text(), k.Table, b.rangesOf(k))
 	k.write = untouched
+	k.lastUnanswered = time.Time{}
 	k.verify = nothingToVerify
 	k.clearDoubt()
+}
+
+// replaceBlock puts untouched blocks in the place of one of which some tables have a part. The batch can no longer be
+// withdrawn.
+func (b *batch) replaceBlock(k *block, rest []*block) {
+	for _, r := range rest {
+		b.renew(r)
+	}
+	i := slices.Index(b.blocks, k)
+	b.blocks = slices.Concat(b.blocks[:i], rest, b.blocks[i+1:])
+	b.forbidWithdrawal()
 }
 
 // landed removes a block that is known to be in its table. The batch can no longer be withdrawn.

@@ -163,3 +163,17 @@ func (n *Node) AlterSQL() string {
 	}
 	return sql
 }
+
+// PartitionID returns the SQL of the id of a row's partition, as system.parts has it.
+func (n *Node) PartitionID() string {
+	key := n.PartitionKey
+	switch {
+	case key == nil:
+		return "'all'"
+	case len(key) == 1 && key[0].Kind == sqltext.Group:
+		key = key[0].Inside
+	case len(key) == 2 && key[0].Is("tuple"):
+		key = key[1].Inside
+	}
+	return "partitionId(" + key.String() + ")"
+}

@@ -51,8 +51,11 @@ var (
 	// A replicated table numbers the blocks of each partition from 0.
 	replicatedBlocksQuery = SystemQuery{
 		Table: "parts", DatabaseColumn: "database", NameColumn: "table", MinValues: 3,
-		Values: "[toString(arraySum(x -> x + 1, maxMap([partition_id], [max_block_number]).2)), " +
-			"toString(uniqExact(partition_id)), toString(arraySum(minMap([partition_id], [min_block_number]).2))]",
+		// After three totals come the id and the last block number of the four partitions that were written last.
+		Values: "arrayConcat([toString(arraySum(x -> x + 1, (maxMap([partition_id], [max_block_number]) AS last).2)), " +
+			"toString(uniqExact(partition_id)), toString(arraySum(minMap([partition_id], [min_block_number]).2))], " +
+			"arrayFlatten(arrayMap(x -> [x.2, toString(x.3)], arraySlice(arrayReverseSort(" +
+			"arrayZip(maxMap([partition_id], [toUInt32(modification_time)]).2, last.1, last.2)), 1, 4))))",
 		Tail: "AND active GROUP BY database, table",
 	}
 	replicaQuery = SystemQuery{
@@ -122,21 +125,22 @@ func WhereTable(name dbname.Table) string {
 	return "database = " + sqltext.Literal(name.Database) + " AND table = " + sqltext.Literal(name.Name)
 }
 
-// FlushTimeout bounds FlushQueryLog.
+// FlushTimeout bounds FlushLog.
 const FlushTimeout = 2 * time.Second
 
-// FlushQueryLog makes the server write system.query_log now, if the user has the grant. It first runs a query that is
-// logged, so that a reader of the log can see that the log works and is current.
-func FlushQueryLog(ctx context.Context, e *transport.Endpoint, version string) {
+// FlushLog makes the server write a log such as query_log now, and reports whether it did: that takes a grant. It first
+// runs a query that is logged, so that a reader of the query log can see that the log works and is current.
+func FlushLog(ctx context.Context, e *transport.Endpoint, version, log string) bool {
 	ctx, cancel := context.WithTimeout(ctx, FlushTimeout)
 	defer cancel()
 	flush := "SYSTEM FLUSH LOGS"
 	if settings.AtLeast(version, 25, 5) {
-		flush += " query_log"
+		flush += " " + log
 	}
 	for _, sql := range []string{"SELECT 1", flush} {
 		if err := e.Exec(ctx, sql, url.Values{"log_queries": {"1"}}); err != nil {
-			return
+			return false
 		}
 	}
+	return true
 }

@@ -37,6 +37,10 @@ func (s *Snapshot) StorageState(n *Node) (dedup.StorageTable, error) {
 		table.Count = transport.Int(rows[0][0])
 		table.Partitions = transport.Int(rows[0][1])
 		table.FirstBlocks = transport.Int(rows[0][2])
+		table.LastBlocks = map[string]int64{}
+		for rest := rows[0][3:]; len(rest) >= 2; rest = rest[2:] {
+			table.LastBlocks[rest[0]] = transport.Int(rest[1])
+		}
 	}
 	if n.IsShared() {
 		table.Shared = dedup.Digest(n.UUID)

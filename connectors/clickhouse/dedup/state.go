@@ -5,8 +5,8 @@ package dedup
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"millrace/connectors/clickhouse/settings"
@@ -39,10 +39,6 @@ type State struct {
 	Views  []View         `json:"views,omitempty"`
 	// ReceiveSeconds is how long the server waits for an insert's last byte.
 	ReceiveSeconds int64 `json:"receive_seconds,omitempty"`
-
-	// KeyFromJoin describes a key that depends on a table which a view joins, if there is one. A State cannot show
-	// whether that table's rows have changed. The field follows from the queries, so it is not stored.
-	KeyFromJoin string `json:"-"`
 }
 
 // defaultReceiveTimeout is the server's default for http_receive_timeout.
@@ -52,37 +48,6 @@ const defaultReceiveTimeout = 30 * time.Second
 // time limit for the insert.
 func (s State) MaxInsertDelay() time.Duration {
 	return max(time.Duration(s.ReceiveSeconds)*time.Second, defaultReceiveTimeout) + settings.MaxExecution
-}
-
-// CheckResendSafe returns nil if a block that was first sent under s can be resent with the same token, and otherwise
-// the reason why not. The resend's own parts fit in the windows too, because an insert may use only a quarter of each.
-func (s State) CheckResendSafe(now State) error {
-	switch {
-	case s.Unproven || now.Unproven:
-		return errors.New("the table is not known to deduplicate")
-	case s.Queries != now.Queries || len(s.Views) != len(now.Views):
-		return errors.New("a materialized view was added, removed, renamed or changed")
-	case s.Shards != now.Shards:
-		return errors.New("the shards or their weights have changed")
-	case now.KeyFromJoin != "":
-		return fmt.Errorf("%s, so a resent row could land in another partition", now.KeyFromJoin)
-	case len(s.Tables) != len(now.Tables):
-		return errors.New("other tables store the rows now")
-	}
-	for i, then := range s.Tables {
-		if err := then.checkRemembers(now.Tables[i]); err != nil {
-			return fmt.Errorf("%s %w", then.Name, err)
-		}
-	}
-	for i, then := range s.Views {
-		if err := then.checkSameTokens(now.Views[i]); err != nil {
-			return fmt.Errorf("the view %s %w", then.Name, err)
-		}
-	}
-	if s.Keys != now.Keys {
-		return errors.New("a partition or sharding key, or a column that one reads, has changed")
-	}
-	return nil
 }
 
 // HasHeadroom reports whether each table has used less than half of its window since s, counted in parts. A table that
@@ -104,10 +69,33 @@ func (s State) SameDefinition(now State) bool {
 	return s.Definition != "" && s.Definition == now.Definition
 }
 
-// CanSearch reports whether searching the target table can show if a block that was sent under then has landed.
-// With views it cannot, because the table may have the block while a view's table lacks it, or the other way round.
-func (s State) CanSearch(then State) bool {
-	return !s.Unproven && !then.Unproven && len(s.Views) == 0 && len(then.Views) == 0
+// Only returns the state for a block that goes to one table alone, and so has a token that no view has marked.
+func (s State) Only(route Route) State {
+	// A release that cannot send such a block sees that the views differ, and so does not send it to every table.
+	s.Queries = Digest(route.Table, route.Views)
+	s.Views = nil
+	s.Tables = slices.DeleteFunc(slices.Clone(s.Tables), func(t StorageTable) bool { return t.Route() != route })
+	return s
+}
+
+// Routes lists the ways by which the rows reach a table that stores them.
+func (s State) Routes() []Route {
+	routes := make([]Route, len(s.Tables))
+	for i, t := range s.Tables {
+		routes[i] = t.Route()
+	}
+	return routes
+}
+
+// BeforeResend returns s as it must be stored for a resend under now. A table whose newest parts are gone may give the
+// resend's parts lower block numbers than s has recorded.
+func (s State) BeforeResend(now State) State {
+	s.Tables = slices.Clone(s.Tables)
+	for i, then := range s.Tables {
+		hasFewerParts := func(t StorageTable) bool { return t.Name == then.Name && t.Count < then.Count }
+		s.Tables[i].Renumbered = then.Renumbered || slices.ContainsFunc(now.Tables, hasFewerParts)
+	}
+	return s
 }
 
 // Digest returns a short hash of the texts, or "" if there are none.

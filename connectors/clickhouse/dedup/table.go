@@ -36,7 +36,28 @@ type StorageTable struct {
 	// FirstBlocks is the sum of the lowest block number in each partition of a replicated table. A new partition
 	// starts at 0, so the sum grows when a partition is attached or replaced.
 	FirstBlocks int64 `json:"first_blocks,omitempty"`
+	// LastBlocks has the highest block number in each of the few partitions of a replicated table that were written last.
+	LastBlocks map[string]int64 `json:"last_blocks,omitempty"`
+	// Renumbered is set if a resend's parts may have lower block numbers than Count and LastBlocks.
+	Renumbered bool `json:"renumbered,omitempty"`
+
+	// The other fields describe the route. The first release did not store them.
+
+	// Views is Route.Views.
+	Views string `json:"via,omitempty"`
+	// Queries is a digest of those views' queries.
+	Queries string `json:"queries,omitempty"`
+	// Keys is a digest of everything that decides a row's partition and shard on this route.
+	Keys string `json:"keys,omitempty"`
+	// Columns is a digest of the columns and TTLs of all tables on the route.
+	Columns string `json:"columns,omitempty"`
+	// KeyFromJoin describes a key that depends on a table which a view joins, if there is one. A State cannot show
+	// whether that table's rows have changed. The field follows from the queries, so it is not stored.
+	KeyFromJoin string `json:"-"`
 }
+
+// Route returns the way by which the rows reach the table.
+func (t StorageTable) Route() Route { return Route{Table: t.Name, Views: t.Views} }
 
 // Identity is equal for the replicas of one table, and differs between tables.
 func (t StorageTable) Identity() string { return cmp.Or(t.Shared, t.Server+t.UUID) }
@@ -54,8 +75,6 @@ func (t StorageTable) checkRemembers(now StorageTable) error {
 	switch {
 	case !t.IsSameTable(now):
 		return errors.New("was replaced by another table, or is on another server")
-	case t.Shared == "" && t.mayHaveRestarted(now):
-		return errors.New("is not replicated and its server has restarted, which can keep a token but lose its rows")
 	case t.Release != now.Release:
 		return fmt.Errorf("went from ClickHouse %s to %s, which may remember tokens differently", t.Release, now.Release)
 	case now.Count < t.Count:
@@ -72,12 +91,9 @@ func (t StorageTable) checkRemembers(now StorageTable) error {
 	return nil
 }
 
-// mayHaveRestarted reports whether the server may have started after t was read. Uptime is rounded down, so the start
-// that is computed from it is never too early.
-func (t StorageTable) mayHaveRestarted(now StorageTable) bool {
-	started := now.Clock - now.Uptime*1000
-	return started > t.Clock || now.Uptime < t.Uptime
-}
+// mayHaveStartedAfter reports whether a plain table's server may have started after a time in Unix milliseconds.
+// Uptime is rounded down, so the start that is computed from it is never too early.
+func (t StorageTable) mayHaveStartedAfter(clock int64) bool { return t.Clock-t.Uptime*1000 > clock }
 
 func (t StorageTable) hasHeadroom(now StorageTable) bool {
 	return now.Count-t.Count < min(t.Window, now.Window)/2

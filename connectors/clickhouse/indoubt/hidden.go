@@ -22,16 +22,45 @@ func (p part) covers(other part) bool {
 	return p.partition == other.partition && p.minBlock <= other.minBlock && other.maxBlock <= p.maxBlock
 }
 
+// whyRowsMayBeHidden returns why a row that has landed might not be found, or "" if it must be.
+func (t tableSearch) whyRowsMayBeHidden(ctx context.Context, mayHaveExpired bool) (string, error) {
+	then := t.check.Then
+	switch {
+	case t.PartsMoved:
+		return "parts may have been moved out of the table", nil
+	case t.table.MergesRows():
+		return "the table merges rows", nil
+	case mayHaveExpired:
+		return "a TTL may have removed them", nil
+	case then == nil || !then.IsSameTable(t.check.Now):
+		return "it is not the table of the first insert", nil
+	case !t.usesOrigin() && !t.hasSameRows():
+		return "a table or a view has been altered since", nil
+	}
+	if !t.usesOrigin() {
+		mutated, err := t.readNewerParts(ctx, "(startsWith(partition_id, 'patch') OR "+
+			"data_version != min_block_number AND data_version > "+t.lastOldBlock("partition_id", -1)+")")
+		if err != nil || len(mutated) > 0 {
+			return "a mutation may have changed them", err
+		}
+	}
+	if hidden, err := t.hidesRows(ctx); err != nil || hidden {
+		return "a row policy or a DELETE hides rows of the table", err
+	}
+	return "", nil
+}
+
 // hidesRows reports whether a SELECT sees fewer rows than the parts since the first attempt hold. It compares part by
 // part and not in total, because inserts and merges go on between its queries.
-func (s Search) hidesRows(ctx context.Context) (bool, error) {
-	partsBefore, err := s.readNewerParts(ctx, "active AND rows > 0")
+func (t tableSearch) hidesRows(ctx context.Context) (bool, error) {
+	partsBefore, err := t.readNewerParts(ctx, "active AND rows > 0")
 	if err != nil {
 		return false, err
 	}
-	sql := fmt.Sprintf("SELECT [toString(_part), toString(count())] FROM %s WHERE _part NOT IN (%s) GROUP BY _part",
-		sqltext.TableName(s.State.Table.Name), s.olderPartsSQL())
-	counts, err := s.State.Server.QueryUserTable(ctx, sql)
+	sql := fmt.Sprintf("SELECT [toString(_part), toString(count())] AS row FROM %s "+
+		"WHERE _part NOT IN (%s) GROUP BY _part",
+		sqltext.TableName(t.table.Name), t.olderParts())
+	counts, err := t.State.Server.QueryUserTable(ctx, t.table.OnOneServer(sql))
 	if err := cmp.Or(err, transport.CheckWidth(counts, 2)); err != nil {
 		return false, err
 	}
@@ -40,7 +69,7 @@ func (s Search) hidesRows(ctx context.Context) (bool, error) {
 		visibleRows[row[0]] = transport.Int(row[1])
 	}
 	// This includes inactive parts, because a part that was counted may have been merged since.
-	partsAfter, err := s.readNewerParts(ctx, "rows > 0")
+	partsAfter, err := t.readNewerParts(ctx, "rows > 0")
 	if err != nil {
 		return false, err
 	}
@@ -53,11 +82,11 @@ func (s Search) hidesRows(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-func (s Search) readNewerParts(ctx context.Context, condition string) ([]part, error) {
+func (t tableSearch) readNewerParts(ctx context.Context, condition string) ([]part, error) {
 	sql := fmt.Sprintf("SELECT [name, partition_id, toString(min_block_number), toString(max_block_number), "+
-		"toString(rows)] FROM system.parts WHERE %s AND %s AND name NOT IN (%s)",
-		catalog.WhereTable(s.State.Graph.Root.Name), condition, s.olderPartsSQL())
-	rows, err := s.State.Server.QueryUserTable(ctx, sql)
+		"toString(rows)] AS row FROM system.parts WHERE %s AND %s AND name NOT IN (%s)",
+		catalog.WhereTable(t.table.Name), condition, t.olderParts())
+	rows, err := t.State.Server.QueryUserTable(ctx, t.table.OnOneServer(sql))
 	if err := cmp.Or(err, transport.CheckWidth(rows, 5)); err != nil {
 		return nil, err
 	}

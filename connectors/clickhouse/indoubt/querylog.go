@@ -116,7 +116,7 @@ type logReader struct {
 
 func (r *logReader) read(ctx context.Context, wait bool) error {
 	if r.cluster == "" {
-		catalog.FlushQueryLog(ctx, r.server.Endpoint, r.now.Release.Version)
+		catalog.FlushLog(ctx, r.server.Endpoint, r.now.Release.Version, "query_log")
 	}
 	deadline := time.Now().Add(flushInterval)
 	for {

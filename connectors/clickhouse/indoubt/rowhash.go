@@ -1,78 +1,68 @@
 package indoubt
 
 import (
-	"cmp"
-	"encoding/binary"
 	"slices"
+	"strings"
 
+	"millrace/connectors/clickhouse/dryrun"
 	"millrace/connectors/clickhouse/schema"
 	"millrace/connectors/clickhouse/sqltext"
-	"millrace/connectors/clickhouse/transport"
 )
 
-// rowHash holds two hashes of a row: one of its origin, and one of its origin and values.
-type rowHash struct{ origin, values uint64 }
-
-func (h rowHash) compareOrigin(other rowHash) int { return cmp.Compare(h.origin, other.origin) }
-
-func (h rowHash) compare(other rowHash) int {
-	return cmp.Or(h.compareOrigin(other), cmp.Compare(h.values, other.values))
+// rowHashes is the SQL of two hashes of a row. Rows are looked up by key, and count as found if values is equal too.
+//
+// With origin columns, the key is the row's origin. Another load may have used the same offsets for other records, and
+// values tells those apart. Without origin columns, the key is all the values that a resend would repeat.
+type rowHashes struct {
+	key, values string
+	keyColumns  []schema.Column
 }
 
-// hashesSQL selects one string, which holds the 16 bytes of a rowHash for each row of the source, in order.
-func (s Search) hashesSQL(source string) string {
-	hash := func(values string) string {
-		return "formatRow('RowBinary', sipHash64(formatRow('RowBinary', " + values + ")))"
+func (t tableSearch) newRowHashes(rows dryrun.Rows) rowHashes {
+	compared := t.comparedColumns(rows.Supplied)
+	if !t.usesOrigin() {
+		compared = slices.DeleteFunc(compared, func(c schema.Column) bool {
+			return !t.State.IsRepeatable(t.table, c.Name) || strings.Contains(c.Type, "AggregateFunction")
+		})
+		return rowHashes{key: hashSQL(compared, t.table.PartitionID()), values: "toUInt64(0)", keyColumns: compared}
 	}
-	value := func(c schema.Column) string {
+	origin := t.comparedColumns(t.Origin.Columns())
+	// The rows of one message may lie in several partitions.
+	partition := t.table.PartitionID()
+	if t.OtherValues {
+		partition = "''"
+	}
+	return rowHashes{key: hashSQL(origin, partition), values: hashSQL(compared, "''"), keyColumns: origin}
+}
+
+func hashSQL(columns []schema.Column, prefix string) string {
+	values := []string{prefix}
+	for _, c := range columns {
 		// The binary form of JSON depends on how a part has stored its paths, so its text is hashed.
 		if c.HasVariableEncoding() {
-			return "formatRow('TSV', " + sqltext.Identifier(c.Name) + ")"
+			values = append(values, "formatRow('TSV', "+sqltext.Identifier(c.Name)+")")
+		} else {
+			values = append(values, sqltext.Identifier(c.Name))
 		}
-		return sqltext.Identifier(c.Name)
 	}
-	origin := sqltext.Join(s.Origin.Columns(), sqltext.Identifier)
-	values := sqltext.Join(s.comparedColumns(), value)
-	return "SELECT [arrayStringConcat(groupArray(millrace_hash))] FROM (" +
-		"SELECT concat(" + hash(origin) + ", " + hash(origin+", "+values) + ") AS millrace_hash FROM " + source + ")"
+	return "sipHash64(formatRow('RowBinary', " + strings.Join(values, ", ") + "))"
 }
 
-// comparedColumns returns the columns that hold what the block sends. An EPHEMERAL column is not stored, so the columns
-// that are computed from it are compared in its place.
-func (s Search) comparedColumns() (compared []schema.Column) {
-	root := s.State.Graph.Root
-	var pending []string
-	for _, sent := range s.Body.Columns {
-		pending = append(pending, sent.Name)
-	}
+// comparedColumns returns the columns that hold what the table is given. An EPHEMERAL column is not stored, so the
+// columns that are computed from it are compared in its place.
+func (t tableSearch) comparedColumns(supplied []string) (compared []schema.Column) {
+	pending := slices.Clone(supplied)
 	for i := 0; i < len(pending); i++ {
-		c, _ := root.Column(pending[i])
+		c, _ := t.table.Column(pending[i])
 		if c.Kind != schema.Ephemeral {
 			compared = append(compared, c)
 			continue
 		}
-		for _, other := range root.Columns {
+		for _, other := range t.table.Columns {
 			if slices.Contains(other.Value.Names(), c.Name) && !slices.Contains(pending, other.Name) {
 				pending = append(pending, other.Name)
 			}
 		}
 	}
 	return compared
-}
-
-// splitHashes reads the result of hashesSQL.
-func splitHashes(rows [][]string) ([]rowHash, error) {
-	const size = 16
-	if len(rows) != 1 || len(rows[0]) != 1 || len(rows[0][0])%size != 0 {
-		return nil, transport.ErrBadReply
-	}
-	data := []byte(rows[0][0])
-	hashes := make([]rowHash, 0, len(data)/size)
-	for pair := range slices.Chunk(data, size) {
-		hashes = append(hashes, rowHash{
-			origin: binary.LittleEndian.Uint64(pair),
-			values: binary.LittleEndian.Uint64(pair[size/2:]),
-		})
-	}
-	return hashes, nil
 }

@@ -1,155 +1,255 @@
 package indoubt
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/dedup"
 	"millrace/connectors/clickhouse/dryrun"
-	"millrace/connectors/clickhouse/inspect"
 	"millrace/connectors/clickhouse/offsets"
 	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/clickhouse/transport"
-	"millrace/connectors/column"
-	"millrace/internal/topic"
 )
 
-const (
-	searchTimeout = time.Minute
-	// searchLagTimeout is how long a search waits for a replica that lags.
-	searchLagTimeout = 2 * time.Second
-)
+// searchLagTimeout is how long a search waits for a replica that lags.
+const searchLagTimeout = 3 * time.Second
 
-// Search looks in a table for the rows of a block that may have landed.
-type Search struct {
-	State inspect.TableState
-	// Since is the state before the block's first attempt.
-	Since  dedup.State
-	Origin column.Origin
-	Ranges []topic.Range
-	Body   column.Body
-	// ProveAbsence asks for an error if a row is not found but may have landed all the same.
-	ProveAbsence bool
-}
-
-// FindRows reports for each row of the block whether the table has it. Both the origin and the values must match,
-// because another load may have used the same offsets for other records.
-func FindRows(ctx context.Context, s Search) ([]bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
-	defer cancel()
-	if err := s.checkNoQuorum(ctx); err != nil {
-		return nil, err
-	}
-	stored, err := s.hashStoredRows(ctx)
+// searchRows adds the block's partitions to the evidence, and what the table's rows show of each.
+func (t tableSearch) searchRows(ctx context.Context, e *Evidence) error {
+	rows, err := dryrun.RowsAt(ctx, t.State, t.Body, t.table)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	found := make([]bool, s.Body.Rows)
-	if len(stored) > 0 {
-		found, err = s.compare(ctx, stored)
+	mayHaveExpired, err := t.listPartitions(ctx, rows, e)
+	if x, ok := errors.AsType[*transport.Exception](err); ok && x.MayBeRowError() {
+		// A view writes nothing until it has selected all its rows.
+		if t.hasSameRows() && t.table.Parent != nil && t.viewsRunWithoutRows(ctx) {
+			e.ViewFails = true
+		}
+		e.Unsearched = "a view or a default fails for the block"
+		return nil
+	}
+	if err != nil || len(e.Partitions) == 0 {
+		return err
+	}
+	hashes := t.newRowHashes(rows)
+	if e.Unsearched = t.whyNotSearchable(hashes); e.Unsearched != "" {
+		return nil
+	}
+	if err := t.compareRows(ctx, rows, hashes, e); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(e.Partitions, func(p PartitionEvidence) bool { return p.Missing }) && e.MayHideRows == "" {
+		e.MayHideRows, err = t.whyRowsMayBeHidden(ctx, mayHaveExpired)
 		if err != nil {
-			return nil, err
+			e.MayHideRows = "its parts could not be read"
 		}
-	}
-	if s.ProveAbsence && slices.Contains(found, false) {
-		return found, s.checkAbsenceIsProof(ctx)
-	}
-	return found, nil
-}
-
-func inconclusive(reason string) error { return fmt.Errorf("%w: %s", column.ErrCannotTell, reason) }
-
-// checkNoQuorum refuses to search if inserts use a quorum. Rows on one replica are then less than an acknowledged
-// insert would have promised.
-func (s Search) checkNoQuorum(ctx context.Context) error {
-	const sql = "SELECT toString(getSetting('insert_quorum')) IN ('0', '1')"
-	noQuorum, err := s.State.Server.QueryValue(ctx, sql, s.State.Release.ForBlock(s.Body))
-	if err == nil && noQuorum != "1" {
-		return inconclusive("one replica's rows do not show that insert_quorum was reached")
 	}
 	return err
 }
 
-// hashStoredRows returns the sorted hashes of the table's rows at the block's offsets.
-func (s Search) hashStoredRows(ctx context.Context) ([]rowHash, error) {
-	// Besides the block's own rows, the table may have rows of records that Kafka has since compacted away.
-	limit := 2*s.Body.Rows + 100_000
-	sql := s.hashesSQL(fmt.Sprintf("%s WHERE %s AND _part NOT IN (%s) LIMIT %d",
-		sqltext.TableName(s.State.Table.Name), offsets.Where(s.Origin, s.Ranges), s.olderPartsSQL(), limit))
-	var rows [][]string
-	var err error
-	if s.ProveAbsence {
-		rows, err = offsets.QueryCaughtUp(ctx, s.State.Server.Endpoint, s.State.Graph, sql, searchLagTimeout)
-	} else {
-		rows, err = s.State.Server.QueryUserTable(ctx, sql)
+// viewsRunWithoutRows shows that an error came from the block's rows, and not from the query.
+func (t tableSearch) viewsRunWithoutRows(ctx context.Context) bool {
+	rows, err := dryrun.RowsAt(ctx, t.State, dryrun.WithoutRows(t.State, t.Body), t.table)
+	if err == nil {
+		_, err = t.listPartitions(ctx, rows, &Evidence{})
 	}
-	if err != nil {
-		return nil, err
-	}
-	stored, err := splitHashes(rows)
-	if err != nil {
-		return nil, err
-	}
-	if len(stored) == limit {
-		return nil, inconclusive("it has far more rows at the block's offsets than the block")
-	}
-	slices.SortFunc(stored, rowHash.compare)
-	return stored, nil
+	return err == nil
 }
 
-// olderPartsSQL selects the parts that were written before the block. Leaving them out avoids reading most of a large
-// table. A list of the newer parts would not do, because it would miss a part that a merge makes in the meantime.
-func (s Search) olderPartsSQL() string {
-	return fmt.Sprintf("SELECT name FROM system.parts WHERE %s AND modification_time < toDateTime(%d)",
-		catalog.WhereTable(s.State.Graph.RootOrFirstShard().Name), s.Since.Time.Add(-dedup.MaxClockSkew).Unix())
+// listPartitions also reports whether a TTL may have removed or changed one of the rows by now.
+func (t tableSearch) listPartitions(ctx context.Context, rows dryrun.Rows, e *Evidence) (expired bool, err error) {
+	// A TTL may read a default of now(), which was earlier at the first insert than it is in this query.
+	margin := t.State.Dedup.Time.Sub(t.Since.Time) + dedup.MaxClockSkew + findTimeout
+	conditions := []string{"0"}
+	for _, ttl := range t.table.Expiries() {
+		conditions = append(conditions, fmt.Sprintf("toDateTime64(%s, 0) <= now() + %d", ttl, int64(margin.Seconds())))
+	}
+	found, err := rows.Select(ctx, func(source string) string {
+		return fmt.Sprintf("SELECT [millrace_id, toString(count()), toString(countIf(%s))] FROM %s "+
+			"GROUP BY CAST(materialize(%s), 'String') AS millrace_id",
+			strings.Join(conditions, " OR "), source, t.table.PartitionID())
+	})
+	if err := cmp.Or(err, transport.CheckWidth(found, 3)); err != nil {
+		return false, err
+	}
+	for _, row := range found {
+		e.Partitions = append(e.Partitions, PartitionEvidence{ID: row[0], Rows: transport.Int(row[1])})
+		expired = expired || row[2] != "0"
+	}
+	e.PartitionsKnown = true
+	return expired, nil
 }
 
-// compare has the server hash the block's rows in the same way, and looks for each among the stored ones.
-func (s Search) compare(ctx context.Context, stored []rowHash) ([]bool, error) {
-	rows, err := dryrun.Select(ctx, s.State, s.Body, s.State.Graph.Root, s.hashesSQL)
-	if err != nil {
-		return nil, err
-	}
-	sent, err := splitHashes(rows)
-	if err != nil || len(sent) != s.Body.Rows {
-		return nil, transport.ErrBadReply
-	}
-	found := make([]bool, len(sent))
-	for i, row := range sent {
-		_, found[i] = slices.BinarySearchFunc(stored, row, rowHash.compare)
-	}
-	// A stored row with a record's origin but other values may be that record's row, changed since, or it may be from
-	// another load.
-	slices.SortFunc(sent, rowHash.compare)
-	for _, row := range stored {
-		_, sameRow := slices.BinarySearchFunc(sent, row, rowHash.compare)
-		_, sameOrigin := slices.BinarySearchFunc(sent, row, rowHash.compareOrigin)
-		if sameOrigin && !sameRow {
-			return nil, inconclusive("it has rows at the block's offsets with other values")
-		}
-	}
-	return found, nil
-}
-
-// checkAbsenceIsProof returns why a row that has landed might not be found, or nil if it must be.
-func (s Search) checkAbsenceIsProof(ctx context.Context) error {
-	const missing = "some rows were not found, but "
-	root := s.State.Graph.Root
-	now := s.State.Dedup
+func (t tableSearch) whyNotSearchable(hashes rowHashes) string {
 	switch {
-	case !root.StoresRows() || len(s.Since.Tables) != 1:
-		return inconclusive(missing + "only each shard itself could show that they never landed")
-	case root.MergesRows():
-		return inconclusive(missing + "the table merges rows")
-	case !s.Since.Tables[0].IsSameTable(now.Tables[0]) || s.Since.Keys != now.Keys:
-		return inconclusive(missing + "the table or its partition key is not that of the first attempt")
+	case t.usesOrigin():
+		return ""
+	case t.table.MergesRows():
+		return "the table merges rows"
+	case t.OtherValues:
+		return "an earlier release of Millrace may have read some values otherwise"
+	case !t.State.GetsSameRows(t.table):
+		return "a view before it groups rows, reads another table or is not deterministic"
+	case len(hashes.keyColumns) == 0:
+		return "none of its columns gets the same values each time"
 	}
-	hidden, err := s.hidesRows(ctx)
-	if hidden {
-		return inconclusive(missing + "a row policy or a DELETE hides rows of the table")
+	return ""
+}
+
+// compareSQL selects for each partition: its id, the rows that were found, the table's rows with one of the block's
+// keys, the keys that the table has less often than the block, those that it has just as often, and the sum of the keys.
+const compareSQL = "SELECT [id, toString(sumIf(sent, stored >= sent AND stored_sum = sent_sum * intDiv(stored, sent))), " +
+	"toString(sum(stored)), toString(countIf(stored < sent)), toString(countIf(stored = sent)), " +
+	"toString(sum(millrace_key * sent))] FROM (" +
+	"SELECT millrace_key, max(millrace_id) AS id, countIf(millrace_id != '') AS sent, count() - sent AS stored_rows, " +
+	"toUInt64(stored_rows) AS stored, sumIf(millrace_values, millrace_id != '') AS sent_sum, " +
+	"sumIf(millrace_values, millrace_id = '') AS stored_sum FROM (" +
+	"SELECT CAST({partition}, 'String') AS millrace_id, {key} AS millrace_key, {values} AS millrace_values FROM {block} " +
+	"UNION ALL SELECT '', {key}, {values} FROM {table} WHERE {newer} AND {key} GLOBAL IN (SELECT {key} FROM {block})" +
+	") GROUP BY millrace_key) GROUP BY id"
+
+// compareRows has the server hash the block's rows and the table's newer rows, and count each hash on both sides.
+func (t tableSearch) compareRows(ctx context.Context, rows dryrun.Rows, hashes rowHashes, e *Evidence) error {
+	newer := t.newerRows()
+	if t.usesOrigin() {
+		newer += " AND (" + offsets.Where(*t.Origin, t.Ranges) + ")"
 	}
-	return err
+	sql := strings.NewReplacer("{partition}", t.table.PartitionID(), "{key}", hashes.key, "{values}", hashes.values,
+		"{block}", rows.SQL, "{table}", t.tableSQL(), "{newer}", newer).Replace(compareSQL)
+	query := func(ctx context.Context, sql string) ([][]string, error) {
+		return rows.Select(ctx, func(string) string { return sql })
+	}
+	lagTimeout := searchLagTimeout
+	if t.RowsOnly {
+		lagTimeout = 0
+	}
+	counts, err := offsets.QueryCaughtUp(ctx, t.State.Server.Endpoint, t.table, query, sql, lagTimeout)
+	if errors.Is(err, offsets.ErrReplicaLags) {
+		e.MayHideRows = "the replica has yet to fetch parts that another has"
+		e.Unreachable = err
+		counts, err = query(ctx, sql)
+	}
+	if err := cmp.Or(err, transport.CheckWidth(counts, 6)); err != nil {
+		return err
+	}
+	// sums has the sum of the keys for the partitions whose rows were found, but may be equal rows of another block.
+	sums := map[string]string{}
+	for _, row := range counts {
+		i := slices.IndexFunc(e.Partitions, func(p PartitionEvidence) bool { return p.ID == row[0] })
+		if i < 0 {
+			return transport.ErrBadReply
+		}
+		p := &e.Partitions[i]
+		p.Found = transport.Int(row[1])
+		if t.usesOrigin() {
+			p.Missing = row[2] == "0"
+			p.Identified = true
+			continue
+		}
+		p.Missing = row[3] != "0"
+		if hasUniqueRow := row[4] != "0"; p.Found == p.Rows && hasUniqueRow && !t.MayHaveCopies && t.isUnchanged() {
+			sums[p.ID] = row[5]
+		}
+	}
+	return t.identify(ctx, rows, hashes, sums, e)
+}
+
+// identify looks for a part that was written since the first insert, and that holds just the block's rows. Rows keep
+// that part's _block_number through merges only with enable_block_number_column. But the part itself stays in
+// system.parts for some minutes, and there at least its size can be compared.
+func (t tableSearch) identify(
+	ctx context.Context, rows dryrun.Rows, hashes rowHashes, sums map[string]string, e *Evidence,
+) error {
+	if len(sums) == 0 {
+		return nil
+	}
+	var sizes []string
+	for _, p := range e.Partitions {
+		sizes = append(sizes, strconv.FormatInt(p.Rows, 10))
+	}
+	bySum := fmt.Sprintf("SELECT [toString(_partition_id), toString(count()), toString(sum(%s))] FROM %s WHERE %s AND "+
+		"_block_number > %s GROUP BY _partition_id, _block_number HAVING count() IN (%s)",
+		hashes.key, t.tableSQL(), t.newerRows(), t.lastOldBlock("_partition_id", math.MaxInt64), strings.Join(sizes, ", "))
+	bySize := fmt.Sprintf("SELECT [partition_id, toString(rows), ''] AS row FROM system.parts WHERE %s AND "+
+		"min_block_number = max_block_number AND min_block_number > %s AND modification_time >= toDateTime(%d)",
+		catalog.WhereTable(t.table.Name), t.lastOldBlock("partition_id", -1), t.Since.Time.Unix())
+	sql := bySum
+	if !t.keepsBlockNumbers() {
+		sql += " UNION ALL " + t.table.OnOneServer(bySize)
+	}
+	parts, err := rows.Select(ctx, func(string) string { return sql })
+	if err := cmp.Or(err, transport.CheckWidth(parts, 3)); err != nil {
+		return err
+	}
+	for i, p := range e.Partitions {
+		sum, isCandidate := sums[p.ID]
+		e.Partitions[i].Identified = isCandidate && slices.ContainsFunc(parts, func(part []string) bool {
+			return part[0] == p.ID && transport.Int(part[1]) == p.Rows && (part[2] == sum || part[2] == "")
+		})
+	}
+	return nil
+}
+
+// tableSQL returns the table for a FROM clause. For a shard's table, newerRows picks the shard.
+func (t tableSearch) tableSQL() string {
+	if t.table.Cluster == "" {
+		return sqltext.TableName(t.table.Name)
+	}
+	return fmt.Sprintf("cluster(%s, %s, %s)",
+		sqltext.Literal(t.table.Cluster), sqltext.Literal(t.table.Name.Database), sqltext.Literal(t.table.Name.Name))
+}
+
+// newerRows returns a condition that leaves out rows which were written before the block.
+func (t tableSearch) newerRows() string {
+	condition := "_part NOT IN (" + t.olderParts() + ")"
+	if t.keepsBlockNumbers() && !t.MayHaveCopies {
+		condition += " AND _block_number > " + t.lastOldBlock("_partition_id", -1)
+	}
+	if t.table.Cluster != "" {
+		condition += fmt.Sprintf(" AND _shard_num = %d", t.table.Shard)
+	}
+	return condition
+}
+
+// olderParts selects the parts that were written before the block. Leaving them out avoids reading most of a large
+// table. A list of the newer parts would not do, because it would miss a part that a merge makes in the meantime.
+func (t tableSearch) olderParts() string {
+	return fmt.Sprintf("SELECT name FROM system.parts WHERE %s AND modification_time < toDateTime(%d)",
+		catalog.WhereTable(t.table.Name), t.Since.Time.Add(-dedup.MaxClockSkew).Unix())
+}
+
+// keepsBlockNumbers reports whether every row since the first insert still has the block number of its first part.
+// Replicas do not share the setting, and fetch each other's merged parts.
+func (t tableSearch) keepsBlockNumbers() bool {
+	setting := strings.ToLower(t.table.Settings["enable_block_number_column"])
+	return (setting == "1" || setting == "true") && !t.table.IsReplicated() &&
+		t.isUnchanged() && t.check.Then.Statement == t.check.Now.Statement
+}
+
+// lastOldBlock returns the SQL of the highest block number that a partition had before the first insert, or of
+// fallback if that is not known.
+func (t tableSearch) lastOldBlock(partitionID string, fallback int64) string {
+	then := t.check.Then
+	switch {
+	case !t.isUnchanged():
+		return strconv.FormatInt(fallback, 10)
+	case then.Shared == "":
+		return strconv.FormatInt(then.Count, 10)
+	case int64(len(then.LastBlocks)) == then.Partitions && then.Keys != "":
+		fallback = -1 // Any other partition is new.
+	}
+	sql := strconv.FormatInt(fallback, 10)
+	for id, number := range then.LastBlocks {
+		sql = fmt.Sprintf("if(%s = %s, %d, %s)", partitionID, sqltext.Literal(id), number, sql)
+	}
+	return sql
 }

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,10 +32,10 @@ type singleServer struct {
 // IsSingle reports whether the address has been found to lead to only one server.
 func (s *Server) IsSingle() bool { return s.cache.single.Load() != nil }
 
-// leadsOnlyTo reports whether a few new connections all reach the server with that id. This is much cheaper than
+// LeadsOnlyTo reports whether a few new connections all reach the server with that id. This is much cheaper than
 // reading the table over each of them, and one result serves all tables for a while. It returns false if a probe
 // fails, as it does for a user who may not run several queries at once.
-func (s *Server) leadsOnlyTo(ctx context.Context, id string) bool {
+func (s *Server) LeadsOnlyTo(ctx context.Context, id string) bool {
 	if single := s.cache.single.Load(); single != nil && single.id == id && time.Since(single.seen) < balancerMemory {
 		return true
 	}
@@ -63,24 +64,29 @@ func (s *Server) leadsOnlyTo(ctx context.Context, id string) bool {
 type balancerCheck struct {
 	// tablesByServer holds the identities of the tables in which each server stores the rows.
 	tablesByServer map[string]string
+	address        string
 	lastServer     string
 	lastMismatch   time.Time
 }
 
 // observe records one reading of the table, and returns an error if there has been a mismatch lately.
 func (b *balancerCheck) observe(address string, p *preflightResult) error {
-	if b.tablesByServer == nil || len(b.tablesByServer) > maxServers {
-		b.tablesByServer = map[string]string{}
-		b.lastServer = ""
+	if b.address != address || len(b.tablesByServer) > maxServers {
+		*b = balancerCheck{address: address, tablesByServer: map[string]string{}}
 	}
 	server := p.Root.Server.ID
 	tables := identities(p.tables)
-	_, seenBefore := b.tablesByServer[server]
-	if seenBefore && server != b.lastServer && tables != b.tablesByServer[b.lastServer] {
+	// If this server's tables have changed, as when a view is created, the other's reading may just be older.
+	before, seenBefore := b.tablesByServer[server]
+	if seenBefore && tables == before && tables != b.tablesByServer[b.lastServer] {
 		b.lastMismatch = time.Now()
 	}
 	b.tablesByServer[server] = tables
 	b.lastServer = server
+	differs := func(other string) bool { return other != tables }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(b.tablesByServer)), differs) {
+		b.lastMismatch = time.Time{}
+	}
 	if time.Since(b.lastMismatch) > balancerMemory {
 		return nil
 	}

@@ -14,8 +14,10 @@ type lineage struct {
 	// batchTimeColumns are the root's columns that get the batch's time in place of a default that reads the clock.
 	batchTimeColumns map[string]bool
 	// inputs are the definitions that the keys depend on. If one changes, rows may land elsewhere.
-	inputs   []string
-	problems []error
+	inputs []string
+	// viewInputs are the views' expressions that the keys depend on.
+	viewInputs []string
+	problems   []error
 	// keyFromJoin describes a key that may depend on a table which a view joins, if there is one.
 	keyFromJoin string
 
@@ -29,9 +31,15 @@ type nodeColumn struct {
 	name string
 }
 
-func traceKeys(g *catalog.Graph) *lineage {
-	l := &lineage{batchTimeColumns: map[string]bool{}, visited: map[nodeColumn]bool{}}
-	for _, n := range g.Nodes {
+func newLineage() *lineage {
+	return &lineage{batchTimeColumns: map[string]bool{}, visited: map[nodeColumn]bool{}}
+}
+
+func traceKeys(g *catalog.Graph) *lineage { return traceKeysOf(g.Nodes) }
+
+func traceKeysOf(nodes []*catalog.Node) *lineage {
+	l := newLineage()
+	for _, n := range nodes {
 		if n.StoresRows() {
 			l.traceKey(n, "partition key", n.PartitionKey)
 		} else if len(n.Shards) > 1 && !n.IsShardedAtRandom() {
@@ -106,6 +114,7 @@ func (l *lineage) traceView(view *catalog.Node, name string) {
 	readsSource := len(expressions) == 0
 	for _, e := range expressions {
 		readsSource = readsSource || slices.Contains(e.Names(), name)
+		l.viewInputs = append(l.viewInputs, e.String())
 		const advice = "select a column of its source there, which may have DEFAULT now()"
 		l.traceExpr(view, e, "view "+view.Name.String(), advice)
 	}

@@ -149,7 +149,7 @@ func (r *tableReader) readUntilStable(ctx context.Context, server *Server) (*pre
 			p.problems.add(problem)
 		}
 		probesLeft--
-		if mustProbe && !server.leadsOnlyTo(ctx, p.Root.Server.ID) {
+		if mustProbe && !server.LeadsOnlyTo(ctx, p.Root.Server.ID) {
 			probesLeft = BalancerProbes
 		}
 		mustProbe = false

@@ -37,6 +37,13 @@ func (s TableState) Destinations() []*catalog.Node {
 	return slices.DeleteFunc(s.Graph.StorageNodes(), isLeftOut)
 }
 
+// LimitedTo returns the state for a block that goes to one table alone.
+func (s TableState) LimitedTo(route dedup.Route) TableState {
+	s.Only = &route
+	s.Dedup = s.Dedup.Only(route)
+	return s
+}
+
 // PartitionLimit is how many table partitions one block may span.
 func (s TableState) PartitionLimit() int64 {
 	if s.Dedup.Unproven {
@@ -91,8 +98,9 @@ func (p *preflightResult) dedupState() dedup.State {
 	state.Queries = dedup.Digest(views...)
 	state.Shards = dedup.Digest(shards...)
 	state.Keys = dedup.Digest(p.lineage.inputs...)
-	state.Tables = p.tables
-	state.KeyFromJoin = p.lineage.keyFromJoin
+	for i, n := range p.StorageNodes() {
+		state.Tables = append(state.Tables, withRoute(p.tables[i], n))
+	}
 	return state
 }
 

@@ -104,7 +104,7 @@ func (v *viewRecord) readQueryLog(ctx context.Context, server *Server, n *catalo
 	sinceChange := time.Duration(n.Server.Clock-n.Modified*1000) * time.Millisecond
 	logMayLag := sinceChange < maxLogDelay
 	if logMayLag && n.Cluster == "" {
-		catalog.FlushQueryLog(ctx, server.Endpoint, n.Server.Version)
+		catalog.FlushLog(ctx, server.Endpoint, n.Server.Version, "query_log")
 	}
 	// The snapshot may have come from any replica of a shard, so the logs of all are read.
 	sql := fmt.Sprintf(viewStatementsSQL, n.Modified, sqltext.Literal(n.Name.String()))

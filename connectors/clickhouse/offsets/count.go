@@ -65,7 +65,7 @@ func CountBuckets(ctx context.Context, in *inspect.Inspector, s Selection, size 
 	var rows [][]string
 	err = in.Failover(ctx, func(server *inspect.Server) (err error) {
 		timeout := countLagTimeout / time.Duration(len(in.Servers()))
-		rows, err = QueryCaughtUp(ctx, server.Endpoint, state.Graph, sql, timeout)
+		rows, err = QueryCaughtUp(ctx, server.Endpoint, state.Graph.RootOrFirstShard(), server.QueryUserTable, sql, timeout)
 		return err
 	})
 	if err := cmp.Or(err, transport.CheckWidth(rows, 4)); err != nil {

@@ -15,20 +15,23 @@ import (
 
 const lagPoll = 50 * time.Millisecond
 
-var errReplicaLags = errors.New(
+// ErrReplicaLags says that a query could miss rows that have been written.
+var ErrReplicaLags = errors.New(
 	"a replica has yet to fetch parts that another has; see system.replication_queue, and try again")
 
-// QueryCaughtUp runs a query of the target table, once the replicas that may answer it have every part that was written
+// A QueryFunc runs a SELECT of one Array(String) column.
+type QueryFunc func(ctx context.Context, sql string) ([][]string, error)
+
+// QueryCaughtUp runs a query of a table, once the replicas that may answer it have every part that was written
 // before the call. It gives up if they still lag after timeout.
 func QueryCaughtUp(
-	ctx context.Context, e *transport.Endpoint, g *catalog.Graph, sql string, timeout time.Duration,
+	ctx context.Context, e *transport.Endpoint, table *catalog.Node, query QueryFunc, sql string, timeout time.Duration,
 ) ([][]string, error) {
-	table := g.RootOrFirstShard()
 	if !table.IsReplicated() {
-		return e.QueryUserTable(ctx, sql)
+		return query(ctx, sql)
 	}
 	if table.IsShared() {
-		return e.QueryUserTable(ctx, sql+" SETTINGS select_sequential_consistency = 1")
+		return query(ctx, sql+" SETTINGS select_sequential_consistency = 1")
 	}
 	progress := newCatchUp()
 	deadline := time.Now().Add(timeout)
@@ -38,7 +41,7 @@ func QueryCaughtUp(
 			return nil, err
 		}
 		if progress.update(states) {
-			rows, server, err := queryWithServerID(ctx, e, sql)
+			rows, server, err := queryWithServerID(ctx, query, sql)
 			if err != nil {
 				return nil, err
 			}
@@ -48,7 +51,7 @@ func QueryCaughtUp(
 			}
 		}
 		if time.Now().After(deadline) {
-			return nil, fmt.Errorf("%s at %s: %w", table.Name, e.Address, errReplicaLags)
+			return nil, fmt.Errorf("%s at %s: %w", table.Name, e.Address, ErrReplicaLags)
 		}
 		if err := retry.Sleep(ctx, lagPoll); err != nil {
 			return nil, err
@@ -57,8 +60,8 @@ func QueryCaughtUp(
 }
 
 // queryWithServerID also returns the id of the server that ran the query.
-func queryWithServerID(ctx context.Context, e *transport.Endpoint, sql string) ([][]string, string, error) {
-	rows, err := e.QueryUserTable(ctx, "SELECT * FROM ("+sql+") UNION ALL SELECT ['server', "+catalog.ServerID+"]")
+func queryWithServerID(ctx context.Context, query QueryFunc, sql string) ([][]string, string, error) {
+	rows, err := query(ctx, "SELECT * FROM ("+sql+") UNION ALL SELECT ['server', "+catalog.ServerID+"]")
 	marker := slices.IndexFunc(rows, func(row []string) bool { return len(row) == 2 && row[0] == "server" })
 	if err != nil || marker < 0 {
 		return nil, "", errors.Join(err, errors.New("the rows were not read"))

@@ -2,6 +2,8 @@
 package schema
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -16,6 +18,8 @@ type Definition struct {
 	Columns     []Column
 	Constraints []Check
 	WriteChecks WriteChecks
+	// ColumnsDigest changes with any column's name, type, default or TTL, and with the table's TTL.
+	ColumnsDigest string
 
 	EngineArgs   []sqltext.Expr
 	PartitionKey sqltext.Expr
@@ -84,6 +88,11 @@ func Parse(sql string) *Definition {
 		d.Settings[setting.At(0).Text] = setting.At(2).Text
 	}
 	d.findWriteChecks(elements, clauses)
+	texts := []string{d.TTL.String()}
+	for _, c := range d.Columns {
+		texts = append(texts, c.String(), c.TTL.String())
+	}
+	d.ColumnsDigest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", texts)))
 	return d
 }
 

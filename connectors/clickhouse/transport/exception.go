@@ -23,9 +23,11 @@ const (
 	CodeUnknownDatabase  = 81
 	CodeUnknownSetting   = 115
 	CodeIncorrectData    = 117
+	CodeTimeout          = 159
 	CodeReadOnly         = 164
 	CodeArraySizes       = 190
 	CodeTooManyQueries   = 202
+	CodeMemoryLimit      = 241
 	CodeTooManyParts     = 252
 	CodeConstraint       = 469
 	CodeAccessDenied     = 497
@@ -66,11 +68,17 @@ func (x *Exception) IsBeforeExecution() bool {
 
 // MayStillBeRunning reports whether Keeper, a shard or an earlier attempt may still be working on the insert.
 func (x *Exception) MayStillBeRunning() bool {
-	return x.HasCode(
+	return x.MayBeInKeeper() || x.HasCode(
 		CodeEndOfInput,      // A shard's connection broke. The code is also used for a message that ends too soon.
 		3, 95, 96, 209, 210, // A connection broke or timed out.
-		159, 394, // TIMEOUT_EXCEEDED, QUERY_WAS_CANCELLED
-		216,           // QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING
+		CodeTimeout, 394, // The query ran out of time, or was cancelled.
+		216, // QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING
+	)
+}
+
+// MayBeInKeeper reports whether Keeper may have registered a part of the insert, or may yet do so.
+func (x *Exception) MayBeInKeeper() bool {
+	return x.HasCode(
 		225, 244, 999, // Keeper is missing or has failed.
 		319, // UNKNOWN_STATUS_OF_INSERT
 	)
@@ -79,7 +87,7 @@ func (x *Exception) MayStillBeRunning() bool {
 // IsTransient reports whether the error goes away by itself. Other errors need an operator, but are retried too.
 func (x *Exception) IsTransient() bool {
 	return x.MayStillBeRunning() || x.HasCode(
-		173, 241, 439, // The server is out of memory or threads.
+		173, CodeMemoryLimit, 439, // The server is out of memory or threads.
 		201, CodeTooManyQueries, 203, 364, 745, // A quota is used up, or the server is overloaded.
 		198, 279, 297, 369, 519, // A shard cannot be reached.
 		218, 236, 473, // The table is being dropped, stopped or locked.

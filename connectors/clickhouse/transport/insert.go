@@ -31,6 +31,8 @@ type Insert struct {
 	SortBy   []string
 	Settings url.Values
 	Fence    Fence
+	// Statement, if set, is an INSERT ... SELECT that reads the block from BlockTable. Table and SortBy are then unused.
+	Statement string
 }
 
 var formatName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -48,20 +50,17 @@ func (e *Endpoint) Insert(ctx context.Context, in Insert) (sent bool, err error)
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	params := in.Settings
-	if e.Compress {
-		params = withSetting(params, "decompress", "1")
-	}
-	statement := insertStatement(in.Table, body)
-	if len(url.QueryEscape(statement)) <= maxURLStatement {
-		params = withSetting(params, "query", statement)
-	} else {
-		body = body.After([]byte(statement + "\n"))
-	}
-
 	ctx, cancel := context.WithCancel(ctx)
-	data := newUpload(ctx, body, in.SortBy, e.Compress, in.Fence)
-	err = e.postInsert(ctx, params, data)
+	var data *upload
+	if in.Statement == "" {
+		var params url.Values
+		data, params = e.plainUpload(ctx, in)
+		err = e.postInsert(ctx, params, data, "")
+	} else {
+		form := newBlockForm(in.Statement, in.Settings, body.Parts)
+		data = form.upload(ctx, in.Fence)
+		err = e.postInsert(ctx, form.params, data, form.contentType)
+	}
 	cancel()
 	sent, fenceErr := data.end()
 	switch {
@@ -73,6 +72,22 @@ func (e *Endpoint) Insert(ctx context.Context, in Insert) (sent bool, err error)
 	return sent, err
 }
 
+// plainUpload returns the body and the URL's parameters for an INSERT ... FORMAT.
+func (e *Endpoint) plainUpload(ctx context.Context, in Insert) (*upload, url.Values) {
+	body := in.Body
+	params := in.Settings
+	if e.Compress {
+		params = withSetting(params, "decompress", "1")
+	}
+	statement := insertStatement(in.Table, body)
+	if len(url.QueryEscape(statement)) <= maxURLStatement {
+		params = withSetting(params, "query", statement)
+	} else {
+		body = body.After([]byte(statement + "\n"))
+	}
+	return newUpload(ctx, body, in.SortBy, e.Compress, in.Fence), params
+}
+
 func insertStatement(table dbname.Table, body column.Body) string {
 	statement := "INSERT INTO " + sqltext.TableName(table)
 	if len(body.Columns) > 0 {
@@ -82,12 +97,15 @@ func insertStatement(table dbname.Table, body column.Body) string {
 }
 
 // postInsert does not use the driver. The package comment says why.
-func (e *Endpoint) postInsert(ctx context.Context, params url.Values, body io.Reader) error {
+func (e *Endpoint) postInsert(ctx context.Context, params url.Values, body io.Reader, contentType string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.Address, body)
 	if err != nil {
 		return ErrNoAddress // The parser's error would quote the address.
 	}
 	req.URL.RawQuery = params.Encode()
+	if contentType != "" {
+		req.Header.Set("Content-Type", contentType)
+	}
 	res, err := request{endpoint: e, reply: emptyReply}.send(req)
 	if err != nil {
 		return err

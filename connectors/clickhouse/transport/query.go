@@ -1,11 +1,9 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"maps"
-	"mime/multipart"
 	"net/url"
 	"slices"
 	"strconv"
@@ -13,8 +11,6 @@ import (
 	"time"
 
 	chgo "github.com/ClickHouse/clickhouse-go/v2"
-
-	"millrace/connectors/column"
 )
 
 const queryTimeout = 15 * time.Second
@@ -69,32 +65,17 @@ func (e *Endpoint) QueryUserTable(ctx context.Context, sql string) ([][]string, 
 	return e.queryRows(ctx, request{}, sql, params)
 }
 
-// BlockTable is the temporary table in which QueryBlock passes a block. Its column "data" holds the block's bytes.
-const BlockTable = "millrace_block"
-
 // QueryBlock is Query for a SELECT that reads BlockTable. It may take as long as ctx allows. When it returns, the
 // block is not read any more.
 func (e *Endpoint) QueryBlock(ctx context.Context, sql string, params url.Values, block [][]byte) ([][]string, error) {
-	params = withSetting(params, BlockTable+"_format", "RawBLOB")
-	params.Set(BlockTable+"_structure", "data String")
-
-	// Writes to a buffer cannot fail.
-	var framing bytes.Buffer
-	form := multipart.NewWriter(&framing)
-	_ = form.WriteField("query", sql)
-	_, _ = form.CreateFormFile(BlockTable, "block")
-	head := bytes.Clone(framing.Bytes())
-	framing.Reset()
-	_ = form.Close()
-	parts := slices.Concat([][]byte{head}, block, [][]byte{framing.Bytes()})
-
+	form := newBlockForm(sql, params, block)
 	ctx, cancel := context.WithCancel(ctx)
-	body := newUpload(ctx, column.Body{Parts: parts}, nil, false, NoFence)
+	body := form.upload(ctx, NoFence)
 	defer func() {
 		cancel()
 		_, _ = body.end()
 	}()
-	return e.queryRows(ctx, request{form: body, formType: form.FormDataContentType()}, sql, params)
+	return e.queryRows(ctx, request{form: body, formType: form.contentType}, sql, form.params)
 }
 
 func (e *Endpoint) queryRows(ctx context.Context, r request, sql string, params url.Values) ([][]string, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/ClickHouse/ch-go/compress"
@@ -41,6 +42,8 @@ type upload struct {
 	// gathered is the buffer in which small parts are joined.
 	gathered []byte
 	lastByte []byte
+	// trailer follows the body. It is held back with the last byte.
+	trailer []byte
 	// unread is the rest of a chunk that did not fit in the buffer of a Read.
 	unread []byte
 
@@ -147,7 +150,7 @@ func (u *upload) releaseLastByte() ([]byte, error) {
 	}
 	u.lastByteSent = true
 	u.err = io.EOF
-	return u.lastByte, nil
+	return slices.Concat(u.lastByte, u.trailer), nil
 }
 
 // takeChunk returns either some small parts joined together, or up to maxChunk bytes of a large one.

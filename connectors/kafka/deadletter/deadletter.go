@@ -26,6 +26,7 @@ const (
 	headerAttempt   = "__millrace.attempt"
 	headerResets    = "__millrace.resets"
 	headerColumn    = "__millrace.column"
+	headerLoaded    = "__millrace.loaded.into"
 )
 
 const maxCauseBytes = 4 << 10
@@ -40,6 +41,8 @@ type FailedRecord struct {
 	// Resets counts the times that the connector's offsets were changed by hand before the record was read.
 	Resets int
 	Err    error
+	// LoadedInto names the tables that have the record's rows already, as JSON. It is empty if none has.
+	LoadedInto string
 }
 
 // Headers returns the record's own headers, and then those that Parse reads.
@@ -70,6 +73,9 @@ func (f *FailedRecord) Headers() []record.Header {
 	} {
 		headers = append(headers, record.Header{Key: []byte(h[0]), Value: []byte(h[1])})
 	}
+	if f.LoadedInto != "" {
+		headers = append(headers, record.Header{Key: []byte(headerLoaded), Value: []byte(f.LoadedInto)})
+	}
 	return headers
 }
 
@@ -80,6 +86,7 @@ type Parsed struct {
 	Connector       string
 	Attempt, Resets int
 	Column, Cause   string
+	LoadedInto      string
 }
 
 // Parse reports false for a record that Millrace did not write. The result shares rec's
@@ -110,12 +117,13 @@ func Parse(rec *record.Record) (Parsed, bool) {
 			Headers:   rec.Headers[:i:i],
 		}
 		return Parsed{
-			Record:    original,
-			Connector: ours[headerConnector],
-			Attempt:   attempt,
-			Resets:    resets,
-			Column:    ours[headerColumn],
-			Cause:     ours[headerCause],
+			Record:     original,
+			Connector:  ours[headerConnector],
+			Attempt:    attempt,
+			Resets:     resets,
+			Column:     ours[headerColumn],
+			Cause:      ours[headerCause],
+			LoadedInto: ours[headerLoaded],
 		}, true
 	}
 	return Parsed{}, false
