@@ -30,9 +30,10 @@ type Fault func(w http.ResponseWriter, r *http.Request, server http.Handler)
 type Proxy struct {
 	URL string
 
-	server  http.Handler
-	inserts atomic.Int64
-	faulted atomic.Int64
+	server   http.Handler
+	inserts  atomic.Int64
+	faulted  atomic.Int64
+	underWay atomic.Int64
 
 	mu    sync.Mutex
 	fault Fault
@@ -81,6 +82,9 @@ func (p *Proxy) Strip(params ...string) {
 // Inserts counts the inserts that have begun to arrive.
 func (p *Proxy) Inserts() int { return int(p.inserts.Load()) }
 
+// UnderWay counts the inserts that have begun to arrive and have not ended.
+func (p *Proxy) UnderWay() int { return int(p.underWay.Load()) }
+
 // Faulted counts the inserts that a fault has finished with.
 func (p *Proxy) Faulted() int { return int(p.faulted.Load()) }
 
@@ -100,6 +104,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p.inserts.Add(1)
+	p.underWay.Add(1)
+	defer p.underWay.Add(-1)
 	p.mu.Lock()
 	for _, name := range p.stripped {
 		params.Del(name)

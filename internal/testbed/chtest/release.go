@@ -23,8 +23,13 @@ type build struct {
 
 func (b build) embedded() bool { return b == build{} }
 
-func chosenBuild() (build, error) {
-	switch release := os.Getenv(releaseVariable); {
+// ChosenRelease returns the release that MILLRACE_TEST_CLICKHOUSE_RELEASE names, if any.
+func ChosenRelease() string { return os.Getenv(releaseVariable) }
+
+func chosenBuild() (build, error) { return buildOf(ChosenRelease()) }
+
+func buildOf(release string) (build, error) {
+	switch {
 	case release == "":
 		binary, _ := exec.LookPath("clickhouse") // without one, the engine is embedded
 		return build{binary: binary}, nil

@@ -7,6 +7,7 @@
 package chtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type Options struct {
 	Config   string // inside <clickhouse>, such as <remote_servers>
 	Users    string // inside <users>, beside the default user, who has no password
 	Profiles string // inside <profiles>, beside the default profile
+	Release  string // such as "24.8", in place of the chosen one
 }
 
 // Server is a ClickHouse process. Kill, Stop and Restart keep its ports and its data.
@@ -85,7 +87,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	); err != nil {
 		return nil, err
 	}
-	command, err := s.command(ctx, dir, ports[0])
+	command, err := s.command(ctx, cmp.Or(options.Release, ChosenRelease()), dir, ports[0])
 	if err != nil {
 		return nil, err
 	}
@@ -98,14 +100,29 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	return s, err
 }
 
-func (s *Server) command(ctx context.Context, dir string, httpPort int) (testbed.Command, error) {
-	config := "--config-file=" + filepath.Join(dir, "config.xml")
-	b, err := chosenBuild()
+// SetRelease makes the next Restart run release 24.8 or 25.8, on the same data and ports.
+func (s *Server) SetRelease(ctx context.Context, release string) error {
+	if wheels[release] == nil {
+		return fmt.Errorf("a server cannot change to release %q: use 24.8 or 25.8", release)
+	}
+	command, err := wholeServer(ctx, build{wheel: wheels[release]}, s.Dir)
+	if err != nil {
+		return err
+	}
+	s.Path = command.Path
+	s.Args = command.Args
+	return nil
+}
+
+func configFlag(dir string) string { return "--config-file=" + filepath.Join(dir, "config.xml") }
+
+func (s *Server) command(ctx context.Context, release, dir string, httpPort int) (testbed.Command, error) {
+	b, err := buildOf(release)
 	if err != nil {
 		return testbed.Command{}, err
 	}
 	if !b.embedded() {
-		return wholeServer(ctx, b, dir, config)
+		return wholeServer(ctx, b, dir)
 	}
 	library, err := engineLibrary(ctx, os.Stderr)
 	if err != nil {
@@ -113,18 +130,18 @@ func (s *Server) command(ctx context.Context, dir string, httpPort int) (testbed
 	}
 	launcher, err := engineLauncher()
 	return testbed.Command{Name: "ClickHouse", Path: launcher, Args: []string{
-		library, config, "--path=" + filepath.Join(dir, "data"), "--listen_host=127.0.0.1",
+		library, configFlag(dir), "--path=" + filepath.Join(dir, "data"), "--listen_host=127.0.0.1",
 		"--http_port=" + strconv.Itoa(httpPort), "--tcp_port=" + strconv.Itoa(s.TCPPort), "--query", serveForever,
 	}}, err
 }
 
-func wholeServer(ctx context.Context, b build, dir, config string) (command testbed.Command, err error) {
+func wholeServer(ctx context.Context, b build, dir string) (command testbed.Command, err error) {
 	command = testbed.Command{Path: b.binary, Args: []string{"server"}}
 	if b.wheel != nil {
 		command, err = b.wheel.command(ctx, os.Stderr)
 	}
 	command.Name = "ClickHouse"
-	command.Args = append(command.Args, config, "--", "--logger.console=1", "--logger.level=warning",
+	command.Args = append(command.Args, configFlag(dir), "--", "--logger.console=1", "--logger.level=warning",
 		"--access_control_path="+filepath.Join(dir, "access"))
 	// Without its watchdog, the process that we signal is the server itself.
 	command.Env = []string{"CLICKHOUSE_WATCHDOG_ENABLE=0"}
