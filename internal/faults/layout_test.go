@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -128,6 +129,8 @@ func (ts *tables) dropView(view extraView) {
 // sync waits until every replica has the parts of the other.
 func (ts *tables) sync(ctx context.Context) error {
 	for _, replica := range ts.replicas {
+		// SYSTEM SYNC REPLICA now and then waits a minute, so give up early and let the caller try again.
+		replica.Settings = url.Values{"receive_timeout": {"2"}}
 		names, err := replica.Query(ctx, "SELECT table FROM system.replicas WHERE database = currentDatabase()")
 		if err != nil {
 			return err

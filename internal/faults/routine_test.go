@@ -110,8 +110,7 @@ func (r routineRun) restartServer() {
 	r.moveTo(0, func() {})
 	hangUp := r.loseInserts()
 	testbed.Must(r.t, r.servers[0].Stop())
-	hangUp()
-	r.start(r.servers[0])
+	r.start(0, hangUp)
 }
 
 func (r routineRun) killServer() {
@@ -120,8 +119,7 @@ func (r routineRun) killServer() {
 	// This spreads the kills over the steps of an insert.
 	time.Sleep(time.Duration(r.random.IntN(20)) * time.Millisecond)
 	r.servers[0].Kill()
-	hangUp()
-	r.start(r.servers[0])
+	r.start(0, hangUp)
 }
 
 // failOver cuts the address of the replica in use. The layouts that have only one server just lose their inserts.
@@ -198,8 +196,12 @@ func (r routineRun) pause() {
 func TestAnotherWriterNeedsNoOperator(t *testing.T) {
 	testbed.Slow(t)
 	t.Parallel()
-	u := newUnattended(t, chtest.Options{}, 1000, routineLayouts)
-	hangUp := u.lose(func(*connector) loss { return lostReply })
+	layouts, lossOf := withEach([]loss{lostReply, swallowed},
+		layout{name: "partitioned", partitioned: true},
+		layout{name: "plain with a summing view", summing: true},
+		layout{name: "Replicated", replicated: true})
+	u := newUnattended(t, chtest.Options{}, 1000, layouts)
+	hangUp := u.lose(lossOf)
 	// Each row is a block, and takes one place in the window of every table.
 	const insert = "INSERT INTO events SELECT '" + foreign + "', number FROM numbers(520) SETTINGS max_block_size = 1, " +
 		"min_insert_block_size_rows = 1, min_insert_block_size_bytes = 1, insert_deduplication_token = 'other', " +

@@ -62,6 +62,8 @@ func (c *connector) count(of func(*chtest.Proxy) int) (sum int) {
 }
 
 func newUnattended(t *testing.T, options chtest.Options, window int, layouts []layout) *unattended {
+	// A clean stop waits for the other replica's idle connections, which by default last 30 seconds.
+	options.Config += "<keep_alive_timeout>1</keep_alive_timeout>"
 	u := &unattended{t: t, servers: []*chtest.Server{chtest.NewReplica(t, options), chtest.NewReplica(t, options)}}
 	etcd, err := sharedEtcd()
 	testbed.Must(t, err)
@@ -106,6 +108,20 @@ const (
 )
 
 var losses = []loss{noLoss, lostReply, swallowed}
+
+// withEach returns every layout once for each loss, and says which loss a connector of those layouts is to meet.
+func withEach(losses []loss, bases ...layout) (layouts []layout, lossOf func(*connector) loss) {
+	byName := map[string]loss{}
+	for _, base := range bases {
+		for _, loss := range losses {
+			l := base
+			l.name = fmt.Sprintf("%s, with %s", base.name, loss)
+			layouts = append(layouts, l)
+			byName[l.name] = loss
+		}
+	}
+	return layouts, func(c *connector) loss { return byName[c.name] }
+}
 
 // fault keeps whole inserts waiting at the gate, and then hangs up on them.
 func (l loss) fault(gate *chtest.Gate) chtest.Fault {
@@ -175,8 +191,17 @@ func (u *unattended) moveTo(server int, whenCut func()) {
 	})
 }
 
-// start starts a server that is down, and waits until its tables take inserts.
-func (u *unattended) start(server *chtest.Server) {
+// start starts a server that is down, and waits until its tables take inserts. It calls whileDown first.
+func (u *unattended) start(index int, whileDown func()) {
+	// Otherwise the proxies would take whole inserts for the server, and each of those might have landed.
+	for _, c := range u.connectors {
+		if index < len(c.routes) {
+			c.routes[index].address.Cut()
+			defer c.routes[index].address.Restore()
+		}
+	}
+	whileDown()
+	server := u.servers[index]
 	testbed.Must(u.t, server.Restart(u.t.Context()))
 	testbed.Eventually(u.t, "no replica is read-only", func() bool {
 		readOnly, err := server.Count(u.t.Context(), "SELECT countIf(is_readonly) FROM system.replicas")
@@ -270,9 +295,17 @@ func (u *unattended) describe(c *connector) string {
 	return text.String() + "its log ends:\n" + strings.Join(log[max(0, len(log)-15):], "\n")
 }
 
-// beginAgain gets past a hold without deciding it. It checks the tables, and loads the whole topic into new ones.
+// beginAgain gets past a hold. It checks the tables, and loads the whole topic into new ones.
 func (u *unattended) beginAgain(c *connector) {
 	u.check(c)
+	// A connector is not deleted while it has a pending batch. The decision is of no account, as its tables are dropped.
+	batches, err := u.worker.Batches(u.t.Context(), c.id())
+	testbed.Must(u.t, err)
+	for _, b := range batches {
+		// This fails if the batch has finished meanwhile.
+		_ = u.worker.Call(u.t.Context(), http.MethodPost, "/connectors/"+c.id()+"/batches/"+b.ID+"/resolve",
+			map[string]string{"action": "assume-landed"}, nil)
+	}
 	testbed.Must(u.t, u.worker.Delete(u.t.Context(), c.id()))
 	old := c.tables
 	old.exec("DROP DATABASE " + old.database + " SYNC")

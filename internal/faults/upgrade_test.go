@@ -15,21 +15,11 @@ func TestAnUpgradeNeedsNoOperator(t *testing.T) {
 		t.Skip("upgrades ClickHouse to " + to + ": set MILLRACE_TEST_CLICKHOUSE_RELEASE to that")
 	}
 	t.Parallel()
-	var layouts []layout
-	lossOf := map[string]loss{}
-	for _, base := range []layout{
-		{name: "plain"},
-		{name: "plain with a summing view", summing: true},
-		{name: "Null with a summing view", null: true, summing: true},
-		{name: "Replicated with a summing view", replicated: true, summing: true},
-	} {
-		for _, loss := range losses {
-			l := base
-			l.name = fmt.Sprintf("%s, with %s", base.name, loss)
-			layouts = append(layouts, l)
-			lossOf[l.name] = loss
-		}
-	}
+	layouts, lossOf := withEach(losses,
+		layout{name: "plain"},
+		layout{name: "plain with a summing view", summing: true},
+		layout{name: "Null with a summing view", null: true, summing: true},
+		layout{name: "Replicated with a summing view", replicated: true, summing: true})
 	u := newUnattended(t, chtest.Options{Release: from}, 10000, layouts)
 
 	for i, server := range u.servers {
@@ -38,10 +28,9 @@ func TestAnUpgradeNeedsNoOperator(t *testing.T) {
 		}
 		testbed.Must(t, server.SetRelease(t.Context(), to))
 		u.moveTo(i, func() {})
-		hangUp := u.lose(func(c *connector) loss { return lossOf[c.name] })
+		hangUp := u.lose(lossOf)
 		testbed.Must(t, server.Stop())
-		hangUp()
-		u.start(server)
+		u.start(i, hangUp)
 		if !server.AtLeast(t, to) {
 			t.Fatalf("server %d is not on %s after its upgrade", i+1, to)
 		}
