@@ -21,6 +21,9 @@ import (
 // A block that stays in doubt for this long, with every server up, is a hold. It is two of a task's longest back-offs.
 const holdAfter = 6 * time.Second
 
+// A connector that takes this long to catch up is described in the test's log. A busy machine can cause that too.
+const longWait = 15 * time.Second
+
 // unattended is one worker that loads one topic into several layouts on two servers, with no operator.
 // The tables that are not replicated are on the first server.
 type unattended struct {
@@ -242,24 +245,38 @@ func (u *unattended) catchUp(event string, crashed bool) {
 	// The connectors are watched together, so that several holds take no longer than one.
 	behind := slices.Clone(u.connectors)
 	doubtSince := map[*connector]time.Time{}
+	isHeld := func(c *connector) bool {
+		switch {
+		case !u.inDoubt(c):
+			delete(doubtSince, c)
+		case doubtSince[c].IsZero():
+			doubtSince[c] = time.Now()
+		default:
+			return time.Since(doubtSince[c]) > holdAfter
+		}
+		return false
+	}
 	for len(behind) > 0 {
-		u.await(behind[0], "it has caught up after "+event, func() bool {
-			first := behind[0]
+		first := behind[0]
+		began := time.Now()
+		var held []*connector
+		u.await(first, "it has caught up after "+event, func() bool {
 			behind = slices.DeleteFunc(behind, func(c *connector) bool { return u.hasCommitted(c, want) })
 			for _, c := range behind {
-				switch {
-				case !u.inDoubt(c):
-					delete(doubtSince, c)
-				case doubtSince[c].IsZero():
-					doubtSince[c] = time.Now()
-				case time.Since(doubtSince[c]) > holdAfter:
-					u.noteHold(c, event, crashed)
-					u.beginAgain(c)
-					delete(doubtSince, c)
+				if isHeld(c) {
+					held = append(held, c)
 				}
 			}
-			return !slices.Contains(behind, first)
+			return len(held) > 0 || !slices.Contains(behind, first)
 		})
+		if waited := time.Since(began); waited > longWait {
+			u.t.Logf("%s: WAITED %s after %s\n%s", first.name, waited.Round(time.Second), event, u.describe(first))
+		}
+		for _, c := range held {
+			u.noteHold(c, event, crashed)
+			u.beginAgain(c)
+			delete(doubtSince, c)
+		}
 	}
 	u.committed = want
 }

@@ -48,6 +48,7 @@ const serverXML = `<clickhouse>
 <background_schedule_pool_size>32</background_schedule_pool_size>
 <background_message_broker_schedule_pool_size>16</background_message_broker_schedule_pool_size>
 <background_pool_size>16</background_pool_size>
+<background_fetches_pool_size>8</background_fetches_pool_size>
 <background_common_pool_size>8</background_common_pool_size>
 %[3]s
 </clickhouse>`
