@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"millrace/worker/api"
+	"millrace/worker/metrics"
 )
 
 // metrics serves this worker's own metrics. The leader adds those of whole connectors, so that each series has one
@@ -73,11 +74,20 @@ func (s *scrape) addConnectorMetrics(c api.Summary) {
 		s.gauge("connector_state", "1 for the state of the connector, or of its task that is worst off.",
 			oneIf(c.State == state), prometheus.Labels{"connector": c.Name, "state": string(state)})
 	}
+	for _, cause := range metrics.Causes() {
+		s.gauge("waiting", "1 for the cause of the connector's most serious wait.",
+			oneIf(c.Cause == cause), prometheus.Labels{"connector": c.Name, "cause": string(cause)})
+	}
 	labels := prometheus.Labels{"connector": c.Name}
 	s.gauge("partitions", "Partitions that the connector loads.", float64(c.Partitions), labels)
-	s.gauge("lag_seconds", "Age of the oldest record that a task knows to wait.", c.LagSeconds, labels)
 	s.gauge("stalled_seconds", "The longest that a partition has waited without advancing.", c.StalledSeconds, labels)
 	s.gauge("batches_in_doubt", "Batches with a block in doubt.", float64(c.InDoubt), labels)
+	if c.LagSecondsKnown {
+		s.gauge("lag_seconds", "Age of the oldest waiting record. Absent while that is unknown.", c.LagSeconds, labels)
+	}
+	if age := c.LastInsertSeconds; age != nil {
+		s.gauge("last_insert_seconds", "Age of the last insert. Absent until a current worker makes one.", *age, labels)
+	}
 	if c.LagKnown {
 		s.gauge("lag_records", "Offsets that wait in Kafka. Absent while that is unknown.", float64(c.Lag), labels)
 	}

@@ -538,9 +538,12 @@ components:
               target: {type: string, description: The state that was asked for}
               state: {type: string, description: The worst of the connector and its tasks}
               trace: {type: string}
+              cause: {$ref: '#/components/schemas/Cause'}
               lag: {type: integer}
               lag_known: {type: boolean, description: If false then lag is only a lower bound}
               lag_seconds: {type: number}
+              lag_seconds_known: {type: boolean, description: If false then the age of the oldest record is unknown}
+              last_insert_seconds: {type: number, nullable: true, description: The age of the last insert by a current worker}
               stalled_seconds: {type: number}
               in_doubt: {type: integer}
               rows_per_second: {type: number}
@@ -726,6 +729,11 @@ components:
         lag: {type: integer, format: int64, nullable: true}
         state: {$ref: '#/components/schemas/State'}
         error: {type: string}
+        cause: {$ref: '#/components/schemas/Cause'}
+    Cause:
+      type: string
+      description: Why records wait. Absent if they do not
+      enum: [error, clickhouse, kafka, etcd, memory, unassigned, unknown, backlog, batch.max.ms, rate.max.rows, paused]
     Batch:
       type: object
       properties:

@@ -16,11 +16,12 @@ func (w *Worker) Report(q api.Query) api.Report {
 			continue
 		}
 		connector := api.ConnectorReport{
-			Problem:       w.leader.Problem(name),
-			Counts:        metrics.Counts(),
-			Backlog:       w.leader.Backlog(name),
-			RowsPerSecond: metrics.RowsPerSecond(),
-			Histograms:    metrics.Histograms(),
+			Problem:           w.leader.Problem(name),
+			Counts:            metrics.Counts(),
+			Backlog:           w.leader.Backlog(name),
+			RowsPerSecond:     metrics.RowsPerSecond(),
+			LastInsertSeconds: metrics.LastInsertSeconds(),
+			Histograms:        metrics.Histograms(),
 		}
 		if q.Events {
 			connector.Events = metrics.Events()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,7 +22,12 @@ const watchInterval = 2 * time.Second
 type statusResult struct {
 	api.Status
 	Partitions []api.PartitionStatus `json:"partitions"`
+	// LastInsertSeconds is left out by --watch, which would otherwise find a change every time.
+	LastInsertSeconds *float64 `json:"last_insert_seconds,omitempty"`
 }
+
+// waitTime matches how long a wait has lasted, which can differ between two replies.
+var waitTime = regexp.MustCompile(`\d+ s\b`)
 
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -35,7 +41,7 @@ func newStatusCommand() *cobra.Command {
 		if *watch {
 			return watchStatus(ctx, c, name)
 		}
-		state, err := showStatus(ctx, c, name)
+		state, err := showStatus(ctx, c, name, lastInsertSeconds(ctx, c, name))
 		if err == nil && state == api.Failed {
 			return exitf(exitFinding, "%s has failed", name)
 		}
@@ -43,27 +49,42 @@ func newStatusCommand() *cobra.Command {
 	})
 }
 
-// overallState returns the connector's own state, unless one of its tasks has failed. If the result has no trace,
-// it gets the first one of a task.
+// overallState returns the connector's own state, unless one of its tasks has failed. A task's trace comes before
+// the connector's, so that a connector which is pausing still shows the error that holds it up.
 func overallState(status api.Status) api.StateInfo {
 	overall := status.Connector
+	var taskTrace string
 	for _, task := range status.Tasks {
 		if overall.State != api.Failed && task.State == api.Failed {
-			overall = task.StateInfo
+			return task.StateInfo
 		}
-		overall.Trace = cmp.Or(overall.Trace, task.Trace)
+		taskTrace = cmp.Or(taskTrace, task.Trace)
+	}
+	if overall.State != api.Failed && !strings.Contains(overall.Trace, taskTrace) {
+		overall.Trace = strings.TrimSpace(taskTrace + "\n" + overall.Trace)
 	}
 	return overall
 }
 
-func showStatus(ctx context.Context, c *invocation, name string) (api.State, error) {
+// lastInsertSeconds returns nil if the age of the last insert is not known. The status reports any error.
+func lastInsertSeconds(ctx context.Context, c *invocation, name string) *float64 {
+	overview, _ := c.worker.Overview(ctx)
+	for _, connector := range overview.Connectors {
+		if connector.Name == name {
+			return connector.LastInsertSeconds
+		}
+	}
+	return nil
+}
+
+func showStatus(ctx context.Context, c *invocation, name string, lastInsert *float64) (api.State, error) {
 	status, err := c.worker.Status(ctx, name)
 	if err != nil {
 		return "", err
 	}
 	// The status is worth showing even when etcd is unavailable, and so the partitions are unknown.
 	partitions, partitionsErr := c.worker.Partitions(ctx, name)
-	result := statusResult{Status: status.WithVersion(""), Partitions: partitions}
+	result := statusResult{Status: status.WithVersion(""), Partitions: partitions, LastInsertSeconds: lastInsert}
 	showErr := c.show(result, func() { printStatus(c.output, name, result) })
 	return overallState(status).State, cmp.Or(partitionsErr, showErr)
 }
@@ -81,6 +102,9 @@ func printStatus(o output, name string, result statusResult) {
 		}
 		t.flush()
 	}
+	if age := result.LastInsertSeconds; age != nil {
+		o.printf("The last insert was %s ago.", time.Duration(*age)*time.Second)
+	}
 
 	problems := []string{result.Connector.Trace}
 	for _, task := range result.Tasks {
@@ -89,11 +113,14 @@ func printStatus(o output, name string, result statusResult) {
 	for _, p := range result.Partitions {
 		problems = append(problems, p.Error)
 	}
-	for i, problem := range problems {
+	var printed []string
+	for _, problem := range problems {
 		// A task's trace ends with the error of its worst partition, which need not be printed twice.
-		includesIt := func(earlier string) bool { return strings.HasSuffix(earlier, problem) }
-		if problem != "" && !slices.ContainsFunc(problems[:i], includesIt) {
+		withoutTimes := waitTime.ReplaceAllString(problem, "")
+		includesIt := func(earlier string) bool { return strings.HasSuffix(earlier, withoutTimes) }
+		if problem != "" && !slices.ContainsFunc(printed, includesIt) {
 			o.printf("\n%s", problem)
+			printed = append(printed, withoutTimes)
 		}
 	}
 }
@@ -106,7 +133,7 @@ func watchStatus(ctx context.Context, c *invocation, name string) error {
 		var text strings.Builder
 		buffered := *c
 		buffered.out = &text
-		_, err := showStatus(ctx, &buffered, name)
+		_, err := showStatus(ctx, &buffered, name, nil)
 		switch {
 		case ctx.Err() != nil:
 			return nil

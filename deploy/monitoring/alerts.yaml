@@ -37,6 +37,29 @@ groups:
           summary: Connector {{ $labels.connector }} is {{ $value | humanizeDuration }} behind, and falling further.
           runbook: docs/runbook.md#millracelaggrowing
 
+      # The age is absent until a worker has inserted, so the rule looks for a recent insert and not for an old one.
+      - alert: MillraceTopicSilent
+        expr: |
+          max by (job, connector) (millrace_connector_state{state="RUNNING"}) == 1
+          unless min by (job, connector) (millrace_last_insert_seconds) < 300
+          unless max by (job, connector) (millrace_waiting) == 1
+        for: 55m
+        labels: {severity: warning}
+        annotations:
+          summary: Connector {{ $labels.connector }} is running, but has had nothing to insert for an hour.
+          runbook: docs/runbook.md#millracetopicsilent
+
+      # The lag is absent whenever Kafka is slow to answer, which must not restart the hour.
+      - alert: MillracePauseForgotten
+        expr: |
+          max by (job, connector) (millrace_connector_state{state=~"PAUSED|STOPPED"}) == 1
+          and max by (job, connector) (max_over_time(millrace_lag_records[10m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Records have waited for an hour because connector {{ $labels.connector }} is paused or stopped.
+          runbook: docs/runbook.md#millracepauseforgotten
+
       - alert: MillraceDeadLetterBurst
         expr: sum by (job, connector) (increase(millrace_dead_letters_total[5m])) > 100
         labels: {severity: warning}
@@ -52,7 +75,7 @@ groups:
           summary: Worker {{ $labels.instance }} is cut off from etcd, and loads nothing.
           runbook: docs/runbook.md#millraceworkernotready
 
-      # Only the leader reports on connectors, so without it the first four rules are blind.
+      # Only the leader reports on connectors, so without it the rules about their state and lag are blind.
       - alert: MillraceNoLeader
         expr: max by (job) (max_over_time(millrace_leader[1d])) unless max by (job) (millrace_leader == 1)
         for: 2m

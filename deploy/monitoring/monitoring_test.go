@@ -136,6 +136,8 @@ func TestMetricsFollowALoadAnOutageAndADoubt(t *testing.T) {
 func TestWhatTheRulesTheDashboardAndTheRunbookNameExists(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
+	c.kafka.Send(t, "events", 0, `{"id": 1}`)
+	c.await("last_insert_seconds", 0, 1000)
 	c.await("lag_records", 0, 0)
 	exposed := scrape(t, c.workers[0]) + scrape(t, c.workers[1])
 	runbook := read(t, "../../docs/runbook.md")
@@ -161,7 +163,7 @@ func TestWhatTheRulesTheDashboardAndTheRunbookNameExists(t *testing.T) {
 		}
 	}
 	for _, match := range regexp.MustCompile(`[{,](\w+)="`).FindAllStringSubmatch(exposed, -1) {
-		if !slices.Contains([]string{"connector", "state", "version", "le", "quantile"}, match[1]) {
+		if !slices.Contains([]string{"connector", "state", "cause", "version", "le", "quantile"}, match[1]) {
 			t.Errorf("is the label %s bounded?", match[1])
 		}
 	}

@@ -19,6 +19,7 @@ func (w *world) play() {
 		w.startWorker()
 	}
 	w.operate()
+	w.watchStatus(nil)
 	w.runFaults()
 	w.awaitAllLoaded()
 	if w.oneIn(4) {

@@ -54,6 +54,11 @@ func (c *Client) Status(ctx context.Context, name string) (api.Status, error) {
 	return get[api.Status](ctx, c, pathOf("connectors", name, "status"))
 }
 
+// Overview describes all workers and all connectors.
+func (c *Client) Overview(ctx context.Context) (api.Overview, error) {
+	return get[api.Overview](ctx, c, "/overview")
+}
+
 // Pause pauses a connector. It does not wait for its batches to settle.
 func (c *Client) Pause(ctx context.Context, name string) error {
 	return c.do(ctx, http.MethodPut, pathOf("connectors", name, "pause"), nil)

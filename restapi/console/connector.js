@@ -6,7 +6,7 @@ import { heldBatches } from './batches.js';
 import { activityTab, configTab, ignoredTab } from './details.js';
 import { h } from './dom.js';
 import { exact, short } from './format.js';
-import { healthOf, stallOf } from './health.js';
+import { healthOf, lastInsertOf, stallOf } from './health.js';
 import { seriesOf } from './history.js';
 import { deadLettersTab } from './deadletters.js';
 import { partitionsTab } from './partitions.js';
@@ -71,7 +71,7 @@ function tiles(c, counts) {
   const since = 'since its workers started';
   return h('div.tiles', null, flowTiles(c, seriesOf(c.name)), counts ? [
     tile('Rows loaded', short(counts.rows), since,
-      `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`),
+      `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`, `Last insert: ${lastInsertOf(c)}`),
     tile('Dead letters', short(counts.dead_letters), since, `Rows filtered: ${exact(counts.filtered)}`),
   ] : [tile('Rows loaded', '–'), tile('Dead letters', '–')]);
 }

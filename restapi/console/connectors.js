@@ -4,8 +4,8 @@ import { path } from './api.js';
 import { app } from './app.js';
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { count, duration, exact, short, sum } from './format.js';
-import { healthOf, lagOf, stallOf } from './health.js';
+import { count, exact, short, sum } from './format.js';
+import { healthOf, lagOf, lastInsertOf, oldestOf, stallOf } from './health.js';
 import { seriesOf, total } from './history.js';
 import { badge, card, connectorLink, empty, pager, search } from './parts.js';
 import { placement } from './placement.js';
@@ -20,13 +20,14 @@ export function connectorsPage() {
     const found = connectors.filter((c) => filter.matches(c.name, c.health.label));
     if (!connectors.length) return empty('A connector loads Kafka topics into ClickHouse tables.');
     if (!found.length) return empty('No connector matches.');
-    return paged(['Connector', 'State', '#Rows/s', '', '#Lag', '', '#Oldest', '#Partitions'], found, row);
+    const columns = ['Connector', 'State', '#Rows/s', '', '#Lag', '', '#Oldest', '#Last insert', '#Partitions'];
+    return paged(columns, found, row);
   };
   return {
     title: 'Connectors',
     view(overview) {
-      // Flowing and idle ones sort together, or rows would jump as their traffic comes and goes.
-      const sortKey = ({ health }) => (health.needsAttention ? health.rank : { good: 100, rest: 101 }[health.tone]);
+      // Those that run well sort together, or rows would jump as their traffic comes and goes.
+      const sortKey = (c) => (c.health.needsAttention ? c.health.rank : 100 + Number(c.target !== 'RUNNING'));
       const connectors = overview.connectors.map((c) => ({ ...c, health: healthOf(c) }));
       connectors.sort((a, b) => sortKey(a) - sortKey(b));
       const newButton = overview.admin && h('a.button.primary', { href: '#/new' }, 'New connector');
@@ -56,7 +57,7 @@ function headline(connectors) {
 }
 
 function summarize(connectors, unhealthy) {
-  const inactive = connectors.filter((c) => c.health.tone === 'rest').length;
+  const inactive = connectors.filter((c) => c.target !== 'RUNNING').length;
   const aside = inactive ? `; ${count(inactive, 'connector')} paused or stopped` : '';
   if (unhealthy.length) {
     const need = unhealthy.length === 1 ? 'needs' : 'need';
@@ -64,9 +65,16 @@ function summarize(connectors, unhealthy) {
       `${exact(unhealthy.length)} of ${count(connectors.length, 'connector')} ${need} attention`];
   }
   if (!connectors.length) return ['rest', 'No connectors yet'];
+  const some = (label) => connectors.some((c) => c.health.label === label);
+  if (some('Flowing')) return ['good', `Data is flowing${aside}`];
+  const settling = connectors.find((c) => c.target !== 'RUNNING' && c.state === 'RUNNING');
+  if (settling) return ['rest', `${settling.health.label} ${settling.name}`];
   if (inactive === connectors.length) return ['rest', 'Every connector is paused or stopped'];
-  const flowing = connectors.some((c) => c.health.label === 'Flowing');
-  return ['good', (flowing ? 'Data is flowing' : 'Caught up, and waiting for records') + aside];
+  if (connectors.some((c) => c.lag > 0)) return ['rest', `Records are waiting${aside}`];
+  if (connectors.some((c) => !c.lag_known && c.partitions) || some('Starting')) {
+    return ['rest', `The lag is not known yet${aside}`];
+  }
+  return ['good', `Caught up, and waiting for records${aside}`];
 }
 
 function tiles(connectors, workers) {
@@ -75,6 +83,7 @@ function tiles(connectors, workers) {
     lag: sum(connectors, (c) => c.lag),
     lag_known: connectors.every((c) => c.lag_known || !c.partitions),
     lag_seconds: Math.max(0, ...connectors.map((c) => c.lag_seconds)),
+    lag_seconds_known: connectors.every((c) => c.lag_seconds_known || !c.partitions),
   };
   const countBy = (items, labelOf) =>
     [...Map.groupBy(items, labelOf)].map(([name, group]) => `${exact(group.length)} ${name}`).join(', ');
@@ -94,6 +103,7 @@ function row(c) {
     h('td.trend', null, chart(series.rate, 'flow')),
     h('td.number', null, lagOf(c)),
     h('td.trend', null, chart(series.lag, 'lag')),
-    h('td.number', null, c.lag_seconds ? duration(c.lag_seconds) : '–'),
+    h('td.number', null, oldestOf(c)),
+    h('td.number', null, lastInsertOf(c)),
     h('td.number', null, exact(c.partitions)));
 }

@@ -3,16 +3,19 @@ import { get, path, resultOf } from './api.js';
 import { bar } from './chart.js';
 import { h } from './dom.js';
 import { exact, partitionName } from './format.js';
+import { isExpected } from './health.js';
 import { badge, button, card, empty, loaded, pager, search } from './parts.js';
 import { placement } from './placement.js';
 
 const pageSize = 25;
 
-function stateBadge({ state, error }) {
+function stateBadge({ state, cause }) {
   if (state === 'FAILED') return { label: 'Failed', tone: 'bad' };
   if (state === 'PAUSED') return { label: 'Paused', tone: 'rest' };
   if (state === 'UNASSIGNED') return { label: 'Unassigned', tone: 'warn' };
-  return error ? { label: 'Retrying', tone: 'warn' } : { label: 'Running', tone: 'good' };
+  if (!cause) return { label: 'Running', tone: 'good' };
+  if (isExpected(cause)) return { label: 'Waiting', tone: 'rest' };
+  return { label: cause === 'error' ? 'Retrying' : 'Stalled', tone: 'warn' };
 }
 
 export function partitionsTab(name) {

@@ -1,7 +1,7 @@
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { duration, short } from './format.js';
-import { lagOf } from './health.js';
+import { short } from './format.js';
+import { lagOf, oldestOf } from './health.js';
 
 export function tile(label, value, ...notes) {
   return h('div.card.tile', null, h('h2', null, label), h('strong', null, value),
@@ -10,7 +10,7 @@ export function tile(label, value, ...notes) {
 
 // flowTiles shows the metrics of one connector, or their sum over all.
 export function flowTiles(metrics, series) {
-  const oldest = metrics.lag_seconds ? `; the oldest is ${duration(metrics.lag_seconds)} old` : '';
+  const oldest = metrics.lag ? `; age of the oldest: ${oldestOf(metrics)}` : '';
   return [
     tile('Rows a second', short(metrics.rows_per_second), 'over the last 10 s', chart(series.rate, 'flow')),
     tile('Lag', lagOf(metrics), `records${oldest}`, chart(series.lag, 'lag')),

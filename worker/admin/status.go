@@ -92,6 +92,7 @@ func (s *Service) Partitions(ctx context.Context, name string, withPayload bool)
 			Offset:    checkpoints[p].Offset,
 			State:     info.State,
 			Error:     info.Trace,
+			Cause:     info.Cause,
 		}
 		if end, known := ends[p]; known {
 			partition.End = &end

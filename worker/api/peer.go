@@ -59,6 +59,8 @@ type ConnectorReport struct {
 	Events  []metrics.Event `json:"events,omitempty"`
 
 	RowsPerSecond float64 `json:"rows_per_second,omitempty"`
+	// LastInsertSeconds is an age and not a time, because the workers' clocks may differ.
+	LastInsertSeconds *float64 `json:"last_insert_seconds,omitempty"`
 	// Backlog is the lag that the leader last measured. It is set only while the connector is not loading.
 	Backlog *int64 `json:"backlog,omitempty"`
 	// Histograms are not sent, because each worker serves its own as metrics.

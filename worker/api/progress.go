@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"millrace/worker/metrics"
 	"millrace/worker/task"
 )
 
@@ -18,6 +19,8 @@ type PartitionStatus struct {
 	Lag   *int64 `json:"lag"`
 	State State  `json:"state"`
 	Error string `json:"error,omitempty"`
+	// Cause says in one word what Error describes.
+	Cause metrics.Cause `json:"cause,omitempty"`
 }
 
 // BatchState says whether a pending batch needs an operator's decision.

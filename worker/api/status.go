@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"strings"
 
 	"millrace/coordinator"
 	"millrace/coordinator/assign"
@@ -29,6 +30,10 @@ type StateInfo struct {
 	Trace  string `json:"trace,omitempty"`
 	// Version is the plugin's version on the worker that answers the request.
 	Version string `json:"version,omitempty"`
+	// Cause goes with Trace, and WaitText is the line of Trace that describes a long wait, if one does. Kafka Connect's
+	// status has neither.
+	Cause    metrics.Cause `json:"-"`
+	WaitText string        `json:"-"`
 }
 
 // TaskStatus is the state of one task.
@@ -55,17 +60,49 @@ func (s Status) WithVersion(version string) Status {
 	return s
 }
 
+// Worst returns the state of the connector, or that of its first task which is worse off. Its Trace has both the
+// connector's and that task's, so that a connector which is pausing still shows the error that holds it up.
+func (s Status) Worst() StateInfo {
+	worst := s.Connector
+	for _, t := range s.Tasks {
+		if t.isWorseThan(worst) {
+			worst = t.StateInfo
+		}
+	}
+	if !strings.Contains(worst.Trace, s.Connector.Trace) {
+		worst.Trace = strings.TrimSpace(worst.Trace + "\n" + s.Connector.Trace)
+	}
+	return worst
+}
+
+// isWorseThan reports whether a state needs an operator more urgently than another.
+func (s StateInfo) isWorseThan(other StateInfo) bool {
+	urgency := map[State]int{Failed: 2, Unassigned: 1}
+	if urgency[s.State] != urgency[other.State] {
+		return urgency[s.State] > urgency[other.State]
+	}
+	return s.Cause.Severity() > other.Cause.Severity()
+}
+
 // Summary is one connector's state, lag and rate over all workers.
 type Summary struct {
 	Name   string             `json:"name"`
 	Target coordinator.Target `json:"target"`
-	// State and Trace are the connector's own, or come from the task in the worst state.
+	// State is the connector's own, or that of the task in the worst state. Trace has the traces of both.
 	State State  `json:"state"`
 	Trace string `json:"trace,omitempty"`
+	// Cause says why records wait, if they do.
+	Cause metrics.Cause `json:"cause,omitempty"`
+	// WaitText is what the leader logs of that.
+	WaitText string `json:"-"`
 	metrics.LagStats
 	// LagKnown is false while Lag is only what the tasks had seen when they stopped reading.
-	LagKnown      bool    `json:"lag_known"`
-	RowsPerSecond float64 `json:"rows_per_second"`
+	LagKnown bool `json:"lag_known"`
+	// LagSecondsKnown is false while records may be waiting of which no task has read any, as during a pause.
+	LagSecondsKnown bool    `json:"lag_seconds_known"`
+	RowsPerSecond   float64 `json:"rows_per_second"`
+	// LastInsertSeconds is the age of the last insert. It is null if none of the current workers has made one.
+	LastInsertSeconds *float64 `json:"last_insert_seconds"`
 	// Partitions counts the partitions that the config selects.
 	Partitions int `json:"partitions"`
 	// Held lists, by worker, the partitions whose offsets its tasks hold.

@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // minGrant keeps a nearly full budget from being handed out in fetches too small to be useful.
@@ -15,6 +16,7 @@ type waiter struct {
 	// booked is what has been added to the account for this call.
 	booked  int64
 	granted chan struct{}
+	since   time.Time
 }
 
 // Reserve waits for minBytes of room for a fetch, and takes up to wantBytes of the room that there is.
@@ -36,6 +38,18 @@ func (a *Account) Full() bool {
 	defer a.budget.mu.Unlock()
 	ofThisAccount := func(w *waiter) bool { return w.account == a }
 	return a.available(0) == 0 || slices.ContainsFunc(a.budget.fetchWaiters, ofThisAccount)
+}
+
+// WaitingSince returns when the account's oldest wait for memory began, or zero if it is not waiting.
+func (a *Account) WaitingSince() (since time.Time) {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	for _, w := range slices.Concat(a.budget.wholeWaiters, a.budget.fetchWaiters) {
+		if w.account == a && (since.IsZero() || w.since.Before(since)) {
+			since = w.since
+		}
+	}
+	return since
 }
 
 // available returns the most that a fetch may have now, which is 0 if it must wait.
@@ -60,7 +74,7 @@ func (a *Account) available(minBytes int64) int64 {
 
 func (a *Account) wait(ctx context.Context, queue *[]*waiter, minBytes, wantBytes int64, onWait func()) (int64, error) {
 	b := a.budget
-	w := &waiter{account: a, minBytes: minBytes, wantBytes: wantBytes, granted: make(chan struct{})}
+	w := &waiter{account: a, minBytes: minBytes, wantBytes: wantBytes, granted: make(chan struct{}), since: time.Now()}
 	b.mu.Lock()
 	*queue = append(*queue, w)
 	a.waiting++

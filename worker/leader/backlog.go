@@ -5,18 +5,12 @@ import (
 	"time"
 
 	"millrace/internal/retry"
-	"millrace/worker/api"
 	"millrace/worker/configs"
 	"millrace/worker/offsets"
-	"millrace/worker/status"
 )
 
-const (
-	// backlogInterval is the wait between two rounds over the connectors that are not loading.
-	backlogInterval = 3 * time.Second
-	// backlogSpacing is the wait before each connector of a round, since each opens a connection to Kafka.
-	backlogSpacing = 50 * time.Millisecond
-)
+// backlogSpacing is the wait before each connector of a round, since each opens a connection to Kafka.
+const backlogSpacing = 50 * time.Millisecond
 
 // Backlog returns the last measured lag of a connector that is not loading. It is nil for any other connector,
 // and on other workers.
@@ -29,27 +23,20 @@ func (l *Leader) Backlog(name string) *int64 {
 	return nil
 }
 
-// watchBacklogs measures the lag of the connectors that are paused, stopped or stalled. Their tasks cannot,
-// because a task learns the end of a partition only by fetching from it.
-func (l *Leader) watchBacklogs(ctx context.Context) {
-	for retry.Sleep(ctx, backlogInterval) == nil {
-		backlogs := l.measureBacklogs(ctx)
+// measureBacklogs measures the lag of each list of connectors that it receives. Their tasks cannot, because a task
+// learns the end of a partition only by fetching from it.
+func (l *Leader) measureBacklogs(ctx context.Context, notLoading <-chan []string) {
+	for names := range notLoading {
+		backlogs := l.measureLags(ctx, names)
 		l.mu.Lock()
 		l.backlogs = backlogs
 		l.mu.Unlock()
 	}
 }
 
-func (l *Leader) measureBacklogs(ctx context.Context) map[string]int64 {
-	if state, _ := l.cluster.State(); state.Leader != l.id {
-		return nil
-	}
+func (l *Leader) measureLags(ctx context.Context, names []string) map[string]int64 {
 	backlogs := map[string]int64{}
-	view := l.viewer.View(ctx, api.Query{})
-	for name := range view.State.Connectors {
-		if status.IsLoading(view.Summary(name)) {
-			continue
-		}
+	for _, name := range names {
 		if retry.Sleep(ctx, backlogSpacing) != nil {
 			break
 		}

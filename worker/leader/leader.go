@@ -65,7 +65,9 @@ func New(o Options) *Leader {
 func (l *Leader) Run(ctx context.Context, session *coordinator.Session) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { l.watchBacklogs(ctx) })
+	notLoading := make(chan []string)
+	running.Go(func() { l.watchWaits(ctx, notLoading) })
+	running.Go(func() { l.measureBacklogs(ctx, notLoading) })
 	controllers := map[string]*controller{}
 	wasLeader := false
 	for ctx.Err() == nil {

@@ -21,6 +21,8 @@ type Metrics struct {
 	mu      sync.Mutex
 	counts  Counts
 	rowRate windowedRate
+	// lastInsert is when ClickHouse last acknowledged a block, or zero.
+	lastInsert time.Time
 	// Batch events have a list of their own, since they are so frequent that they would push out all others.
 	batchEvents []Event
 	otherEvents []Event
@@ -52,6 +54,16 @@ func (m *Metrics) RowsPerSecond() float64 {
 	return m.rowRate.perSecond(time.Now())
 }
 
+// LastInsertSeconds returns the age of the last insert, or nil if there has been none.
+func (m *Metrics) LastInsertSeconds() *float64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.lastInsert.IsZero() {
+		return nil
+	}
+	return new(time.Since(m.lastInsert).Seconds())
+}
+
 func (m *Metrics) add(counts Counts) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -69,7 +81,8 @@ func (m *Metrics) Inserted(rows, bytes int, took time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.counts.Add(Counts{Rows: int64(rows), Bytes: int64(bytes), Blocks: 1, InsertSeconds: took.Seconds()})
-	m.rowRate.add(time.Now(), int64(rows))
+	m.lastInsert = time.Now()
+	m.rowRate.add(m.lastInsert, int64(rows))
 	m.histograms.InsertSeconds.Observe(took.Seconds())
 }
 

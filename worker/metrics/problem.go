@@ -24,6 +24,23 @@ type Problem struct {
 	Public string `json:"public,omitempty"`
 	// Failed is set if the problem needs an operator.
 	Failed bool `json:"failed,omitempty"`
+	// Wait is set if the problem is a long wait, and not an error that an attempt has ended with.
+	Wait Cause `json:"wait,omitempty"`
+}
+
+// Cause returns "" if there is no problem.
+func (p Problem) Cause() Cause {
+	if p.Text == "" {
+		return ""
+	}
+	return cmp.Or(p.Wait, CauseError)
+}
+
+// And adds the text of another problem, which may be none, as a further line.
+func (p Problem) And(other Problem) Problem {
+	p.Text = strings.TrimSpace(p.Text + "\n" + other.Text)
+	p.Public = strings.TrimSpace(p.Public + "\n" + other.Public)
+	return p
 }
 
 // ProblemOf describes an error, which may be nil. redact removes secrets from its text.
@@ -40,7 +57,7 @@ func ProblemOf(err error, redact func(string) string) Problem {
 
 // Worse returns the more serious of two problems, or p if they are equally serious.
 func (p Problem) Worse(other Problem) Problem {
-	if p.Text == "" || other.Failed && !p.Failed {
+	if !p.Failed && (other.Failed || other.Cause().Severity() > p.Cause().Severity()) {
 		return other
 	}
 	return p
@@ -48,7 +65,7 @@ func (p Problem) Worse(other Problem) Problem {
 
 // Shown returns the problem as a caller of the API may see it.
 func (p Problem) Shown(withPayload bool) Problem {
-	return Problem{Text: ShownText(p.Text, p.Public, withPayload), Failed: p.Failed}
+	return Problem{Text: ShownText(p.Text, p.Public, withPayload), Failed: p.Failed, Wait: p.Wait}
 }
 
 // ShownText chooses between the two forms of an error's text. Workers send each other both. A caller of the
@@ -64,7 +81,11 @@ func ShownText(whole, public string, withPayload bool) string {
 // LogProblem records a problem as an event once, however often it recurs.
 func (m *Metrics) LogProblem(problem Problem) {
 	isNew := m.noteProblem(problemKey(problem))
-	if isNew && problem.Text != "" {
+	switch {
+	case !isNew || problem.Text == "":
+	case problem.Wait.IsExpected():
+		m.LogEvent(EventState, problem.Public)
+	default:
 		m.record(Event{Kind: EventError, Message: problem.Text, Public: problem.Public})
 	}
 }

@@ -14,6 +14,13 @@ import (
 	"millrace/worker/task"
 )
 
+// transitions say what a connector is doing until it has reached a target state.
+var transitions = map[coordinator.Target]string{
+	coordinator.Paused:  "pausing",
+	coordinator.Stopped: "stopping",
+	coordinator.Deleted: "deleting",
+}
+
 // Status describes a connector and its tasks.
 func (v View) Status(name string) api.Status {
 	status := api.Status{Name: name, Connector: v.connectorState(name), Tasks: []api.TaskStatus{}, Type: api.SinkType}
@@ -42,15 +49,22 @@ func (v View) connectorState(name string) api.StateInfo {
 		addProblem(&info, problem)
 		if len(ledger.Active) > 0 && AllDraining(v.State) {
 			info.State = api.Unassigned
-			addTrace(&info, "every worker is draining; start another, or undo a drain")
+			addWait(&info, metrics.CauseUnassigned, "every worker is draining; start another, or undo a drain")
+		} else if v.hasUnplannedPartitions(name) {
+			addWait(&info, metrics.CauseUnassigned, "the leader has not yet given every partition to a task. "+
+				"If this lasts, check that etcd accepts writes")
 		}
 	case !ledger.Settled():
-		addTrace(&info, fmt.Sprintf("it will be %s once its pending batches have settled", strings.ToLower(string(target))))
+		info.Cause = metrics.CausePaused
+		addTrace(&info, fmt.Sprintf("%s: it will be %s once its pending batches have settled",
+			transitions[target], strings.ToLower(string(target))))
 	case target == coordinator.Paused:
 		info.State = api.Paused
+		info.Cause = metrics.CausePaused
 		info.Trace = problem.Text
 	default:
 		info.State = api.Stopped
+		info.Cause = metrics.CausePaused
 		info.Trace = problem.Text
 	}
 	if others := v.State.Overlaps(name); len(others) > 0 {
@@ -58,26 +72,38 @@ func (v View) connectorState(name string) api.StateInfo {
 			"Delete one of the two, or set overlap=allow if they load different rows", others[0].Connector, others[0].Topic))
 	}
 	if v.EtcdErr != nil {
-		addTrace(&info, "loading waits, and this status may be out of date: "+v.EtcdErr.Error())
+		addWait(&info, metrics.CauseEtcd, "loading waits, and this status may be out of date: "+v.EtcdErr.Error())
 	}
 	return info
+}
+
+// hasUnplannedPartitions reports whether the connector has more partitions than its plan gives to tasks.
+func (v View) hasUnplannedPartitions(name string) bool {
+	planned := 0
+	for _, t := range v.State.Plans[name].Tasks {
+		planned += len(t.Partitions)
+	}
+	return planned < len(v.State.Ledgers[name].Active)
 }
 
 // taskState returns the state of a planned task, and its report if its worker has sent one.
 func (v View) taskState(connector string, t assign.Task) (api.StateInfo, task.Report) {
 	info := api.StateInfo{State: api.Unassigned, Worker: t.Worker}
 	if err := v.Unreachable[t.Worker]; err != nil {
-		addTrace(&info, fmt.Sprintf("worker %s is unreachable: %v", t.Worker, err))
+		addWait(&info, metrics.CauseUnassigned, fmt.Sprintf("worker %s is unreachable: %v", t.Worker, err))
+		return info, task.Report{}
 	}
 	reports := v.Reports[t.Worker].Connectors[connector].Tasks
 	i := slices.IndexFunc(reports, func(report task.Report) bool { return report.ID == t.ID })
 	if i < 0 {
+		addWait(&info, metrics.CauseUnassigned, fmt.Sprintf("task %d has not started on worker %s yet. "+
+			"It waits for etcd, or for its previous worker to stop it", t.ID, t.Worker))
 		return info, task.Report{}
 	}
 	info.State = api.Running
 	addProblem(&info, reports[i].Problem)
 	if v.EtcdErr != nil {
-		addTrace(&info, v.EtcdErr.Error())
+		addWait(&info, metrics.CauseEtcd, v.EtcdErr.Error())
 	}
 	return info, reports[i]
 }
@@ -139,7 +165,18 @@ func addProblem(info *api.StateInfo, problem metrics.Problem) {
 	if problem.Failed {
 		info.State = api.Failed
 	}
+	if problem.Cause().Severity() > info.Cause.Severity() {
+		info.Cause = problem.Cause()
+		info.WaitText = ""
+		if problem.Wait != "" {
+			info.WaitText = problem.Text
+		}
+	}
 	addTrace(info, problem.Text)
+}
+
+func addWait(info *api.StateInfo, cause metrics.Cause, text string) {
+	addProblem(info, metrics.Problem{Text: text, Wait: cause})
 }
 
 func addTrace(info *api.StateInfo, line string) {

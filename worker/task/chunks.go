@@ -34,6 +34,9 @@ func (c *consumer) admit(chunk kafka.Chunk) (rules decode.Rules, until int64, ok
 		return rules, 0, false
 	}
 	p.lastStableOffset = max(chunk.End, chunk.Next.Offset)
+	p.endKnown = p.endKnown || chunk.Err == nil
+	// Decoding may hang before it wakes Run.
+	defer t.observePartition(p, time.Now())
 	if chunk.From == chunk.Next.Offset {
 		c.noteStatus(p, chunk)
 		return rules, 0, false

@@ -176,6 +176,7 @@ func (c *cutter) start(ctx context.Context, b *batch, segments decode.Segments) 
 	uploadBytes := uploadMemory(segments)
 	t.account.Add(uploadBytes)
 	t.goroutines.Go(func() {
+		ctx := withBatch(ctx, b)
 		first := &firstAttempt{task: t, batch: b, segments: segments}
 		err := first.run(ctx)
 		t.account.Add(-uploadBytes)

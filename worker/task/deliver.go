@@ -31,6 +31,7 @@ func (t *Task) takeOverBatches(ctx context.Context) error {
 		t.batches = append(t.batches, b)
 	}
 	for _, b := range t.batches {
+		ctx := withBatch(ctx, b)
 		t.goroutines.Go(func() { t.deliver(ctx, b, t.resend(ctx, b)) })
 	}
 	return nil
@@ -73,6 +74,7 @@ func (t *Task) finishAttempt(ctx context.Context, b *batch, err error) (gone boo
 	if errors.Is(err, errSchemaChanged) || errors.Is(err, clickhouse.ErrChanged) {
 		t.pool.CloseAll()
 	}
+	t.noteRetry(b, err)
 	wasRecorded := b.isRecorded()
 	b.endAttempt(err)
 	switch b.state {

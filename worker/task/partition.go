@@ -61,11 +61,15 @@ type partition struct {
 	// readErr is the reader's error at readErrOffset.
 	readErr       error
 	readErrOffset int64
-	// sendErr says why its last batch was withdrawn.
+	// sendErr says why its last batch was withdrawn, or why a block of the current one has failed.
 	sendErr error
+	// retryErr is the reason for the latest retry since it last advanced, even if that needed no attention.
+	retryErr error
 
 	// highWatermark lies beyond lastStableOffset while a transaction is open.
 	lastStableOffset, highWatermark int64
+	// endKnown is set once Kafka has given those two.
+	endKnown bool
 	// transaction is one that has been open for long, or nil.
 	transaction *kafka.OpenTransaction
 	// oldestMillis is the timestamp of the oldest record that is known to be waiting.
@@ -156,6 +160,7 @@ func (p *partition) advance(r topic.Range, offset int64) {
 	}
 	p.checkpoint = coordinator.Checkpoint{Position: position, Bad: p.checkpoint.Bad[passed:]}
 	p.sendErr = nil
+	p.retryErr = nil
 	p.failures = 0
 	p.isolationKey = ""
 	if p.blocker != nil && p.blocker.offset < offset {

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,11 +13,13 @@ import (
 // Report is a task's status. It holds no secret, but its errors may quote records; see Show.
 type Report struct {
 	ID int `json:"id"`
-	// Problem is the worst of any partition or batch, or else a throttle.
+	// Problem is the worst of any partition or batch, or else a throttle or a wait of the whole task.
 	Problem    metrics.Problem   `json:"trouble"`
 	LagStats   metrics.LagStats  `json:"figures"`
 	Partitions []PartitionReport `json:"partitions"`
 	Held       []HeldBatch       `json:"held"`
+	// LagUnknown is set until the task holds all its partitions, and has learned where each ends.
+	LagUnknown bool `json:"lag_unknown,omitempty"`
 }
 
 // PartitionReport is the status of one partition that a task holds.
@@ -45,15 +49,24 @@ func (t *Task) Report() Report {
 	redact := t.Config.Redact
 	groupProblem := metrics.ProblemOf(t.groupSync.err, redact)
 	report := Report{ID: t.ID}
+	_, report.LagUnknown = t.firstUnclaimed()
+	throttle := metrics.ProblemOf(t.committer.throttle(), redact)
+	waits := t.waitsAt(now)
 	for _, p := range t.partitions {
 		problem := metrics.ProblemOf(p.problem(), redact).Worse(groupProblem)
+		if problem.Text != "" {
+			problem = problem.And(waits.ofBatch(p.batch))
+		} else if wait := waits.ofPartition(p); wait.Text != "" {
+			problem = throttle.Worse(wait)
+		}
+		report.LagUnknown = report.LagUnknown || !p.endKnown
 		report.Problem = report.Problem.Worse(problem)
 		report.LagStats.Add(t.lagStats(p, now))
 		report.Partitions = append(report.Partitions, PartitionReport{
 			Partition: p.id, Problem: problem, Load: p.load.PerSecond(now),
 		})
 	}
-	report.Problem = report.Problem.Worse(metrics.ProblemOf(t.committer.throttle(), redact))
+	report.Problem = report.Problem.Worse(throttle).Worse(waits.ofTask())
 	for _, b := range t.batches {
 		if b.err != nil {
 			report.Held = append(report.Held, b.report(redact))
@@ -67,6 +80,9 @@ func (t *Task) Report() Report {
 
 func (t *Task) lagStats(p *partition, now time.Time) metrics.LagStats {
 	stats := metrics.LagStats{Lag: t.lag(p), StalledSeconds: p.stall.Seconds(now, t.Config.BatchWait)}
+	if since := t.fetchOverdueSince(p); !since.IsZero() {
+		stats.StalledSeconds = max(stats.StalledSeconds, now.Sub(since).Seconds())
+	}
 	if since := p.waitingSince(); stats.Lag > 0 && !since.IsZero() {
 		stats.LagSeconds = max(now.Sub(since), 0).Seconds()
 	}
@@ -79,10 +95,15 @@ func (t *Task) lag(p *partition) int64 {
 	return max(min(logEnd, t.endOffset(p.id))-p.checkpoint.Offset, 0)
 }
 
-// isWaiting reports whether a partition has work or a problem, so that it counts as stalled unless it advances.
-func (t *Task) isWaiting(p *partition) bool {
-	waitsForGroup := !p.groupChecked && t.groupSync.err != nil
-	return t.lag(p) > 0 || waitsForGroup || p.problem() != nil
+// reportEarly shows and logs the error of one block at once, since the batch's other inserts may hang for long.
+// The caller holds the lock.
+func (t *Task) reportEarly(p *partition, err error) {
+	_, blocked := errors.AsType[blockedError](err)
+	isReported := errors.Is(p.sendErr, err)
+	if !blocked && !isReported && !errors.Is(err, context.Canceled) {
+		p.sendErr = err
+		t.logProblem(err)
+	}
 }
 
 // waitingSince is the time of the oldest record that is known to be waiting, or zero.

@@ -195,6 +195,7 @@ func (f *firstAttempt) isolate(err error, key string, needsIt func(*decode.Segme
 	for _, s := range f.segments {
 		if needsIt(s) {
 			t.byID[s.Partition].isolationKey = key
+			t.reportEarly(t.byID[s.Partition], err)
 		}
 	}
 	return err

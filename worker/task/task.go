@@ -86,8 +86,9 @@ type Task struct {
 	groupSync   *groupSync
 	guards      *lateInsertGuards
 	repeats     *decode.RepeatCache
+	calls       *callList
 
-	// Run sets these before it starts any goroutine.
+	// Run sets these before it starts any goroutine. It holds the lock, because Report may be called at any time.
 	sink         Sink
 	account      *budget.Account
 	pool         *decode.Pool
@@ -108,11 +109,16 @@ type Task struct {
 	byID       map[topic.Partition]*partition
 	// batches are the pending ones, oldest first.
 	batches []*batch
+	// anyProgress restarts whenever a partition advances. handover runs while an assigned partition is not yet held.
+	anyProgress, handover metrics.StallTimer
 }
 
 // New returns a task that does nothing until Run.
 func New(o Options, first Assignment) *Task {
+	calls := &callList{}
+	o = withTrackedPorts(o, calls)
 	t := &Task{
+		calls:      calls,
 		Options:    o,
 		runID:      rand.Text()[:runIDLength],
 		generation: generationOf(o.Config.RowKeys()),
@@ -151,6 +157,7 @@ func (t *Task) ledger() coordinator.Ledger {
 
 // Run loads until ctx ends or the journal cannot be written. It leaves no goroutine behind.
 func (t *Task) Run(ctx context.Context) error {
+	t.mu.Lock()
 	t.sink = t.OpenSink(t.Config)
 	defer t.sink.Close()
 	t.account = t.Budget.Open()
@@ -158,6 +165,7 @@ func (t *Task) Run(ctx context.Context) error {
 	t.pool = decode.NewPool(t.Config.Mapper, t.sink, t.account)
 	t.kafkaEngines = &kafkaEngineCheck{sink: t.sink, config: t.Config}
 	t.reader = t.Source.NewReader(newConsumer(t))
+	t.mu.Unlock()
 
 	work, stop := context.WithCancel(ctx)
 	defer stop()
@@ -194,8 +202,8 @@ func (t *Task) step(ctx context.Context) (time.Duration, error) {
 	wakeup := newWakeup()
 	for _, p := range t.partitions {
 		t.updateFetching(p, wakeup)
-		p.stall.Observe(wakeup.now, p.checkpoint.Offset, t.isWaiting(p))
 	}
+	t.observeProgress(wakeup.now)
 	if !t.quiescing {
 		t.cutter.cutDueBatches(ctx, wakeup)
 	}

@@ -25,12 +25,14 @@ const (
 )
 
 // cursor reads one partition from one Seek. At any time it is in one queue, or backs off on a timer, or is held by one
-// goroutine, which alone may touch it. Only dropped is shared.
+// goroutine, which alone may touch it. Only dropped and unservedSince are shared.
 type cursor struct {
 	partition topic.Partition
 	tag       uint64
 	// dropped is set by Stop, and by the next Seek of the partition.
 	dropped atomic.Bool
+	// unservedSince is when the first fetch was sent that has not succeeded since, or nil.
+	unservedSince atomic.Pointer[time.Time]
 
 	position topic.Position
 	// needsEpochCheck says that the leader has changed since the batch before position was written, so the log may have

@@ -76,7 +76,7 @@ func (f *fetch) run(onRequeue func()) {
 	defer f.meter.Close()
 	f.checkLeaders()
 	if len(f.cursors) > 0 && r.ctx.Err() == nil {
-		f.roundTrip()
+		f.trackedRoundTrip()
 	}
 	r.consume(f.statuses)
 	r.routeAfterBackoff(f.failed...)
