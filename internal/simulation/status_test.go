@@ -27,6 +27,9 @@ type standstill struct {
 	runner *runner
 	offset int64
 	since  time.Time
+	// unexplained is set if the last check found no cause. That alone is no violation, since a task knows of a commit a
+	// moment before etcd does.
+	unexplained bool
 }
 
 // watchStatus checks every second that each partition whose lag stands still has a cause in its task's report. It goes
@@ -44,8 +47,10 @@ func (w *world) watchStatus(before map[topic.Partition]standstill) {
 			if s.runner != r || s.offset != w.offset(id) {
 				s = standstill{runner: r, offset: w.offset(id), since: time.Now()}
 			}
+			wasUnexplained := s.unexplained
+			s.unexplained = report.Problem.Text == ""
 			current[id] = s
-			if time.Since(s.since) >= maxUnexplained && report.Problem.Text == "" {
+			if time.Since(s.since) >= maxUnexplained && s.unexplained && wasUnexplained {
 				w.violate("status", "%s has stood still for %s, and %s gives no cause", id, time.Since(s.since), r.name)
 			}
 		}
@@ -65,6 +70,8 @@ func (w *world) liveRunners() (runners []*runner) {
 	return runners
 }
 
+var errDiskFull = errors.New("the disk is full")
+
 func hang(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
@@ -78,9 +85,15 @@ type hangingInserts struct {
 
 func (s hangingInserts) Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error) {
 	if insert.State.Table.Name.Name == s.failing {
-		return clickhouse.Failed, errors.New("the disk is full")
+		return clickhouse.Failed, errDiskFull
 	}
 	return clickhouse.Unanswered, hang(ctx)
+}
+
+type failingInserts struct{ task.Sink }
+
+func (failingInserts) Insert(context.Context, clickhouse.Insert) (clickhouse.Outcome, error) {
+	return clickhouse.Failed, errDiskFull
 }
 
 type hangingCatalog struct{ task.Sink }
@@ -157,15 +170,12 @@ func TestEveryStandstillHasItsCause(t *testing.T) {
 			sabotage: func(o *task.Options) { o.Source = hangingGroup{o.Source} },
 			after:    12 * time.Second, cause: metrics.CauseKafka, words: []string{"consumer group"},
 		},
-		"memory is taken": {
+		"a resend waits for memory": {
 			sabotage: func(o *task.Options) {
-				// Small accounts use up the guaranteed part of the budget too.
-				for range 2000 {
-					o.Budget.Open().Add(o.Budget.Limit() / 20000)
-				}
+				wrapSink(func(s task.Sink) task.Sink { return failingInserts{s} })(o)
 				o.Budget.Open().Add(o.Budget.Limit())
 			},
-			after: 12 * time.Second, cause: metrics.CauseMemory, words: []string{"--memory"},
+			after: 12 * time.Second, cause: metrics.CauseError, words: []string{"the disk is full", "raise --memory"},
 		},
 		"batch.max.ms is long": {
 			config: map[string]string{"batch.max.ms": "30000"},

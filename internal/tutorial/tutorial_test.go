@@ -3,6 +3,7 @@ package tutorial
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +41,9 @@ func onlyReads(args []string) bool {
 		strings.HasPrefix(commandLine, "clickhouse client --query SELECT ")
 }
 
+// age matches the age of the last insert, which differs from run to run.
+var age = regexp.MustCompile(`\w+s ago`)
+
 // runAndCompare runs a step, and returns an error if it fails or prints something other than what the page shows.
 func runAndCompare(shell *shell, step step) error {
 	output, err := shell.run(step.args, step.stdin)
@@ -47,6 +51,7 @@ func runAndCompare(shell *shell, step step) error {
 		return err
 	}
 	want := shell.addresses.Replace(step.output)
+	output = age.ReplaceAllString(output, age.FindString(want))
 	// Comparing words lets the page wrap a long line.
 	if want != "" && !slices.Equal(strings.Fields(output), strings.Fields(want)) {
 		return fmt.Errorf("the command printed:\n%s\nbut docs/tutorial.md shows:\n%s", output, want)

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -117,10 +116,14 @@ func (w waits) ofTask() metrics.Problem {
 	return metrics.Problem{}
 }
 
-// ofBatch returns the call in which a batch hangs, if it does. b may be nil.
+// ofBatch says where the current attempt at a batch hangs, if it does. b may be nil.
 func (w waits) ofBatch(b *batch) metrics.Problem {
-	if c := w.slowCallOf(b); b != nil && c != nil {
-		return w.describeCall(c)
+	switch {
+	case b == nil:
+	case w.slowCallOf(b) != nil:
+		return w.describeCall(w.slowCallOf(b))
+	case b.isAttempting() && w.lasted(w.memorySince, slowAttempt):
+		return w.describeMemory()
 	}
 	return metrics.Problem{}
 }
@@ -184,9 +187,8 @@ func (w waits) describeCall(c *call) metrics.Problem {
 }
 
 func (w waits) describeMemory() metrics.Problem {
-	budget := fmt.Sprintf("%d MiB", w.task.Budget.Limit()>>20)
-	return w.describe(metrics.CauseMemory, "the task has waited for %d s for a part of the worker's memory budget of %s. "+
-		"Look for a connector whose inserts hang, or raise --memory", w.secondsSince(w.memorySince), budget)
+	return w.describe(metrics.CauseMemory, "the task has waited %d s for room in the worker's memory budget. "+
+		"Look for a connector whose inserts hang, or raise --memory", w.secondsSince(w.memorySince))
 }
 
 // fetchOverdueSince returns zero unless a fetch of the partition hangs.
