@@ -11,7 +11,9 @@ groups:
           runbook: docs/runbook.md#millracestalled
 
       - alert: MillraceConnectorDown
-        expr: max by (job, connector) (millrace_connector_state{state=~"FAILED|UNASSIGNED"}) == 1
+        expr: |
+          max by (job, connector) (millrace_connector_state{state=~"FAILED|UNASSIGNED"}) == 1
+          or max by (job, connector) (millrace_waiting{cause="unassigned"}) == 1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -7,6 +7,7 @@ tests:
     input_series:
       - {series: 'millrace_stalled_seconds{job="m", connector="stuck"}', values: 0+60x30}
       - {series: 'millrace_connector_state{job="m", connector="broken", state="FAILED"}', values: 1x30}
+      - {series: 'millrace_waiting{job="m", connector="unplanned", cause="unassigned"}', values: 1x30}
       - {series: 'millrace_batches_in_doubt{job="m", connector="unsure"}', values: 1x30}
       - {series: 'millrace_lag_seconds{job="m", connector="slow"}', values: 100+30x30}
       - {series: 'millrace_lag_records{job="m", connector="slow"}', values: 1000+500x30}
@@ -20,6 +21,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="MillraceStalled", connector="stuck"}', value: 1}
           - {labels: '{alertname="MillraceConnectorDown", connector="broken"}', value: 1}
+          - {labels: '{alertname="MillraceConnectorDown", connector="unplanned"}', value: 1}
           - {labels: '{alertname="MillraceBlockInDoubt", connector="unsure"}', value: 1}
           - {labels: '{alertname="MillraceLagGrowing", connector="slow"}', value: 1}
           - {labels: '{alertname="MillraceDeadLetterBurst", connector="dirty"}', value: 1}

@@ -135,7 +135,8 @@ func TestTheBlocksOfABatchGoSideBySide(t *testing.T) {
 	gate := chtest.NewGate(t)
 	r.proxy.Inject(tables, gate.Hold)
 	r.send(0, message)
-	testbed.Eventually(t, "all inserts are under way", func() bool { return gate.Held() == tables })
+	// An insert whose fence times out never reaches the gate, and is not retried before the others have ended.
+	testbed.Eventually(t, "all inserts have begun", func() bool { return r.proxy.Inserts() >= tables })
 	gate.Open()
 	r.checkFinalRows("SELECT count(), uniqExact(id) FROM merge('^t[0-9]')", "12\t12")
 }

@@ -74,7 +74,7 @@ func (t *Task) finishAttempt(ctx context.Context, b *batch, err error) (gone boo
 	if errors.Is(err, errSchemaChanged) || errors.Is(err, clickhouse.ErrChanged) {
 		t.pool.CloseAll()
 	}
-	t.noteRetry(b, err)
+	t.noteAttempt(b, err)
 	wasRecorded := b.isRecorded()
 	b.endAttempt(err)
 	switch b.state {

@@ -60,10 +60,13 @@ func (t *Task) firstUnclaimed() (id topic.Partition, found bool) {
 	return id, false
 }
 
-// noteRetry keeps the reason for a retry that is not reported as an error, in case such retries never end.
-func (t *Task) noteRetry(b *batch, err error) {
+// noteAttempt keeps the result of an attempt even if that is not reported as an error, in case the retries never end.
+// It replaces what reportEarly has shown.
+func (t *Task) noteAttempt(b *batch, err error) {
 	for _, r := range b.Ranges {
-		t.byID[r.Partition].retryErr = err
+		p := t.byID[r.Partition]
+		p.retryErr = err
+		p.sendErr = nil
 	}
 }
 
