@@ -31,6 +31,7 @@ func (t *Task) takeOverBatches(ctx context.Context) error {
 		t.batches = append(t.batches, b)
 	}
 	for _, b := range t.batches {
+		ctx := withBatch(ctx, b)
 		t.goroutines.Go(func() { t.deliver(ctx, b, t.resend(ctx, b)) })
 	}
 	return nil
@@ -38,11 +39,19 @@ func (t *Task) takeOverBatches(ctx context.Context) error {
 
 // deliver takes the result of an attempt, and resends the batch until it is committed or withdrawn.
 func (t *Task) deliver(ctx context.Context, b *batch, err error) {
+	var took time.Duration
 	for failures := 0; !t.finishAttempt(ctx, b, err); failures++ {
-		if !t.awaitResend(ctx, b, backoff.Delay(failures)) {
+		pause := backoff.Delay(failures)
+		if errors.Is(err, errInDoubt) {
+			// Looking for evidence costs the server much, and seldom ends a doubt.
+			pause = max(pause, min(2*took, maxDoubtPause))
+		}
+		if !t.awaitResend(ctx, b, pause) {
 			return
 		}
+		began := time.Now()
 		err = t.resend(ctx, b)
+		took = time.Since(began)
 	}
 }
 
@@ -73,6 +82,7 @@ func (t *Task) finishAttempt(ctx context.Context, b *batch, err error) (gone boo
 	if errors.Is(err, errSchemaChanged) || errors.Is(err, clickhouse.ErrChanged) {
 		t.pool.CloseAll()
 	}
+	t.noteAttempt(b, err)
 	wasRecorded := b.isRecorded()
 	b.endAttempt(err)
 	switch b.state {
