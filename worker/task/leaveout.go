@@ -33,17 +33,21 @@ func (t *Task) expectsRejections(table dbname.Table) bool {
 func (f *firstAttempt) dryRunBlocks(
 	ctx context.Context, attempts []*blockAttempt, multiTable bool,
 ) ([]*blockAttempt, error) {
+	// The blocks of such a replay are divided, and each is tried on its own table when it is sent.
+	if f.segments[0].LoadedInto != "" && !multiTable {
+		return attempts, nil
+	}
 	var rejected []rejectedRecord
 	for _, a := range attempts {
 		// A record cannot become a dead letter once one table has some of its rows, so every table is asked first.
-		if !multiTable && (a.table.Only != nil || !f.task.expectsRejections(a.block.Table)) {
+		if !multiTable && !f.task.expectsRejections(a.block.Table) {
 			continue
 		}
 		s, err := a.dryRun(ctx)
 		switch {
 		case err != nil:
 			return nil, f.isolateTable(err, a.block.Table)
-		case len(s.rejected) > 0 && (s.stopped || !f.canLeaveOut(a, slices.Concat(rejected, s.rejected))):
+		case len(s.rejected) > 0 && (s.stopped || !f.canLeaveOut(slices.Concat(rejected, s.rejected))):
 			return nil, f.isolateTable(a.rejectRecords(s.rejected), a.block.Table)
 		}
 		a.tried = !s.halved
@@ -57,7 +61,7 @@ func (f *firstAttempt) dryRunBlocks(
 		// The records are marked, and become dead letters when the batch is fetched again.
 		return nil, attempts[0].rejectRecords(rejected)
 	}
-	return f.dropEmptyBlocks(attempts), nil
+	return f.recountBlocks(attempts)
 }
 
 // dryRun searches the block for rejected rows.
@@ -73,7 +77,7 @@ func (a *blockAttempt) dryRun(ctx context.Context) (bisection, error) {
 }
 
 // canLeaveOut reports whether the batch can go on with the given records as dead letters.
-func (f *firstAttempt) canLeaveOut(a *blockAttempt, rejected []rejectedRecord) bool {
+func (f *firstAttempt) canLeaveOut(rejected []rejectedRecord) bool {
 	t := f.task
 	letters := len(rejected)
 	for _, s := range f.segments {
@@ -82,7 +86,7 @@ func (f *firstAttempt) canLeaveOut(a *blockAttempt, rejected []rejectedRecord) b
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	isReplayed := func(r topic.Range) bool { return t.isReplay(r.Partition) }
-	return t.Config.DeadLetterBadRecords && a.table.Only == nil && letters <= decode.MaxDeadLetters &&
+	return t.Config.DeadLetterBadRecords && letters <= decode.MaxDeadLetters &&
 		!slices.ContainsFunc(f.batch.Ranges, isReplayed)
 }
 
@@ -102,10 +106,6 @@ func (f *firstAttempt) leaveOut(ctx context.Context, rejected []rejectedRecord) 
 		s.Reject(rest[:count])
 		letters[s.Partition] = rest[count:]
 	}
-	t := f.task
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	f.batch.rows = f.segments.RowCount()
 	return true
 }
 
@@ -187,17 +187,24 @@ func onlyOffsets(chunk kafka.Chunk, offsets []int64) kafka.Chunk {
 	return chunk
 }
 
-// dropEmptyBlocks takes the blocks that have no rows left out of the batch.
-func (f *firstAttempt) dropEmptyBlocks(attempts []*blockAttempt) []*blockAttempt {
-	attempts = slices.DeleteFunc(attempts, func(a *blockAttempt) bool { return a.rows().Len() == 0 })
-	var blocks []*block
-	for _, a := range attempts {
-		blocks = append(blocks, a.block)
-	}
+// recountBlocks notes how many rows each block has left, and takes those that have none out of the batch.
+func (f *firstAttempt) recountBlocks(attempts []*blockAttempt) (left []*blockAttempt, err error) {
 	f.task.mu.Lock()
 	defer f.task.mu.Unlock()
-	f.batch.blocks = blocks
-	return attempts
+	f.batch.rows = f.segments.RowCount()
+	f.batch.blocks = nil
+	for _, a := range attempts {
+		a.block.dedup.Rows = a.rows().Len()
+		if a.block.dedup.Rows == 0 {
+			continue
+		}
+		if err := a.block.setDedupState(a.table.Dedup); err != nil {
+			return nil, err
+		}
+		f.batch.blocks = append(f.batch.blocks, a.block)
+		left = append(left, a)
+	}
+	return left, nil
 }
 
 func (f *firstAttempt) releaseRefetched() {

@@ -79,13 +79,6 @@ func (q blockQuery) runWithoutRows(ctx context.Context, body column.Body) error 
 	return err
 }
 
-// emptyBlock returns a Native block without rows, which has the columns that the table reads from body.
-func emptyBlock(body column.Body, table *catalog.Node) column.Body {
-	empty := emptyNative(parsedColumns(body, table))
-	empty.Columns = body.Columns
-	return empty
-}
-
 // emptyNative returns a Native block with the columns and no rows.
 func emptyNative(columns []schema.Column) column.Body {
 	const rows = 0

@@ -179,7 +179,7 @@ func (r *Runner) classify(ctx context.Context, t trial, body column.Body, cause 
 	if h := r.historyOf(t.state); h.controlTable == t.state.Table && t.run(ctx, h.control) == nil {
 		return badRecord
 	}
-	if err := t.run(ctx, emptyBlock(body, t.state.Graph.Root)); err != nil {
+	if err := t.run(ctx, WithoutRows(t.state, body)); err != nil {
 		return unlessException(err)
 	}
 	for _, index := range sampleOf(body) {
