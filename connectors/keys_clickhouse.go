@@ -59,7 +59,7 @@ func clickHouseKeys() []Key {
 		{
 			Name: "table.prepare", Type: Boolean, Default: "false",
 			Doc: "Whether the connector may run the `ALTER TABLE` statements that a table needs in order to deduplicate " +
-				"inserts.",
+				"inserts, and turn on `enable_block_number_column`.",
 			set: setBool(func(c *Config) *bool { return &c.ClickHouse.Prepare }),
 		},
 	}, tlsKeys("ClickHouse", "clickhouse.tls", "clickhouse.url", clickHouseTLS)))

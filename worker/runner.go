@@ -187,7 +187,11 @@ func (r *runner) taskOptions(
 		CheckUnloaded: func(ctx context.Context, from coordinator.Checkpoints) error {
 			return offsets.CheckUnloaded(ctx, config, client, from)
 		},
-		OpenSink: func(c *connectors.Config) task.Sink { return clickhouse.Open(c.ClickHouse) },
+		OpenSink: func(c *connectors.Config) task.Sink {
+			options := c.ClickHouse
+			options.Log = func(message string) { desired.connector.Metrics.LogEvent(metrics.EventState, message) }
+			return clickhouse.Open(options)
+		},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 const createTable = `CREATE TABLE events (
 	id UInt64, time DateTime64(3), action LowCardinality(String), amount Decimal(9, 2),
 	_partition UInt16, _offset UInt64
-) ENGINE MergeTree ORDER BY id ` + chtest.Window
+) ENGINE MergeTree ORDER BY id ` + chtest.Window + ", enable_block_number_column = 1"
 
 func event(id int) []byte {
 	actions := [...]string{"view", "click", "search", "order", "refund"}

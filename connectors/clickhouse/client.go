@@ -40,8 +40,10 @@ type Options struct {
 	ServerParses bool
 	// AtLeastOnce accepts tables on which a resend may repeat rows.
 	AtLeastOnce bool
-	// Prepare allows running the ALTERs that preflight asks for.
+	// Prepare allows running the ALTERs that preflight asks for, and turning on block numbers.
 	Prepare bool
+	// Log, if set, gets the failures of Prepare that do not stop loading.
+	Log func(message string)
 	// Servers, if set, shares what is learned about an address with other clients.
 	Servers *Servers
 }
@@ -65,6 +67,7 @@ func Open(opts Options) *Client {
 		ServerParses: opts.ServerParses,
 		AtLeastOnce:  opts.AtLeastOnce,
 		Prepare:      opts.Prepare,
+		Log:          opts.Log,
 		Servers:      opts.Servers,
 	})
 	return &Client{Inspector: inspector, http: client, database: opts.Database}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/dedup"
 	"millrace/connectors/clickhouse/inspect"
 	"millrace/connectors/clickhouse/sqltext"
@@ -35,13 +36,16 @@ func createSQL(name dbname.Table, columns []column.Def, enginePrefix, windowSett
 	} else if i := slices.IndexFunc(columns, isDateOrTime); i >= 0 {
 		orderBy = sqltext.Identifier(columns[i].Name)
 	}
+	settings := fmt.Sprintf("%s = %d", windowSetting, inspect.AdvisedWindow)
+	if engine == "MergeTree" {
+		settings += ", " + catalog.BlockNumberSetting + " = 1"
+	}
 	var lines []string
 	for _, d := range columns {
 		lines = append(lines, "    "+columnSQL(d))
 	}
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s\n(\n%s\n)\nENGINE = %s\nORDER BY %s\nSETTINGS %s = %d",
-		sqltext.TableName(name), strings.Join(lines, ",\n"), enginePrefix+engine, orderBy,
-		windowSetting, inspect.AdvisedWindow)
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s\n(\n%s\n)\nENGINE = %s\nORDER BY %s\nSETTINGS %s",
+		sqltext.TableName(name), strings.Join(lines, ",\n"), enginePrefix+engine, orderBy, settings)
 }
 
 func isDateOrTime(d column.Def) bool { return strings.HasPrefix(d.Type, "Date") }

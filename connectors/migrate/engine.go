@@ -115,14 +115,7 @@ func (im *importer) detach(k *kafkaTable) {
 	im.addStatement("DETACH TABLE %s%s PERMANENTLY SYNC", sqltext.TableName(k.Name), k.OnCluster)
 }
 
-// A MergeTree table that is not replicated remembers the tokens of its blocks only with this setting.
-const (
-	windowSetting = "non_replicated_deduplication_window"
-	windowSize    = "10000"
-	setWindow     = windowSetting + " = " + windowSize
-)
-
-// enableDeduplication adds an ALTER for each table that needs a deduplication window, from name on through all the
+// enableDeduplication adds an ALTER for each table that lacks one of the advised settings, from name on through all the
 // views that it triggers. Tables that the files do not show are left to table.prepare. path holds the tables that led
 // to name, so that a cycle of views ends.
 func (im *importer) enableDeduplication(k *kafkaTable, name dbname.Table, path []dbname.Table) {
@@ -137,17 +130,10 @@ func (im *importer) enableDeduplication(k *kafkaTable, name dbname.Table, path [
 		return
 	case t == nil, t.Engine == "", t.Engine == "Distributed", t.Query != nil:
 		k.Config["table.prepare"] = "true"
-	case isUnreplicatedMergeTree(t.Engine) && len(t.Settings[windowSetting]) < len(windowSize):
-		// A number with fewer digits is a smaller window.
-		alter := fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s", sqltext.TableName(name), t.OnCluster, setWindow)
-		im.preparations = append(im.preparations, alter)
+	default:
+		im.addMissingSettings(name, t)
 	}
 	for _, view := range im.catalog.ViewsOf(name) {
 		im.enableDeduplication(k, view.Name, path)
 	}
-}
-
-func isUnreplicatedMergeTree(engine string) bool {
-	replicated := strings.HasPrefix(engine, "Replicated") || strings.HasPrefix(engine, "Shared")
-	return strings.HasSuffix(engine, "MergeTree") && !replicated
 }

@@ -51,7 +51,8 @@ func TestEverySpellingGivesTheSameResult(t *testing.T) {
 		"topics": "a", "kafka.brokers": "k:9092", "kafka.group": "g", "format": "json",
 		"clickhouse.url": "house:8123", "clickhouse.database": "d", "clickhouse.table": "t",
 	}
-	const wantSQL = "ALTER TABLE `d`.`t` MODIFY SETTING non_replicated_deduplication_window = 10000; " +
+	const wantSQL = "ALTER TABLE `d`.`t` MODIFY SETTING non_replicated_deduplication_window = 10000, " +
+		"enable_block_number_column = 1; " +
 		"DETACH TABLE `d`.`q` PERMANENTLY SYNC"
 	for name, files := range map[string][]string{
 		"plain":         {"a.sql", queue + target + view},
@@ -118,7 +119,7 @@ func TestOnlyAViewThatCopiesIsLeftOut(t *testing.T) {
 			") ENGINE ReplicatedMergeTree ORDER BY (); CREATE MATERIALIZED VIEW d.v TO d.t AS "+c.query)
 		if c.keys == nil {
 			c.keys = []string{"clickhouse.table", "q"}
-			mt.Equal(t, c.query, strings.Contains(got.SQL[1], "ENGINE = Null"), true)
+			mt.Equal(t, c.query, strings.Contains(got.SQL[2], "ENGINE = Null"), true)
 		}
 		has(t, got.Connectors["q"], c.keys...)
 	}

@@ -120,7 +120,8 @@ func (d datasource) engineClauses() string {
 	addClause("ORDER BY (%s)", cmp.Or(sortingKey, "tuple()"))
 	addClause("SAMPLE BY %s", option("SAMPLING_KEY"))
 	addClause("TTL %s", option("TTL"))
-	addClause("SETTINGS %s", strings.TrimPrefix(option("SETTINGS")+", "+setWindow, ", "))
+	settings := option("SETTINGS") + ", " + strings.Join(missingSettings(engine, nil), ", ")
+	addClause("SETTINGS %s", strings.Trim(settings, ", "))
 	return sql
 }
 

@@ -8,3 +8,4 @@ CREATE TABLE IF NOT EXISTS events
 ENGINE = ReplicatedMergeTree('/clickhouse/tables/{database}/{table}', '{replica}')
 PARTITION BY toYYYYMM(time)
 ORDER BY (action, time)
+SETTINGS enable_block_number_column = 1

@@ -35,8 +35,10 @@ type Options struct {
 	ServerParses bool
 	// AtLeastOnce accepts tables on which a resend may repeat rows.
 	AtLeastOnce bool
-	// Prepare allows running the ALTERs that preflight asks for.
+	// Prepare allows running the ALTERs that preflight asks for, and turning on block numbers.
 	Prepare bool
+	// Log, if set, gets the failures of Prepare that do not stop loading.
+	Log     func(message string)
 	Servers *Servers
 }
 
@@ -69,14 +71,17 @@ type cachedState struct {
 // New returns an inspector without contacting any server.
 func New(client *transport.Client, opts Options) *Inspector {
 	in := &Inspector{opts: opts, client: client, targets: map[dbname.Table]*target{}}
+	preparer := &preparer{log: opts.Log, lastAttempts: map[tableOnServer]time.Time{}}
 	for _, e := range client.Endpoints {
 		in.servers = append(in.servers, &Server{
 			Endpoint:    e,
 			opts:        opts,
 			hasReplicas: len(client.Endpoints) > 1,
 			cache:       opts.Servers.cacheFor(e.Address, opts),
+			preparer:    preparer,
 		})
 	}
+	preparer.servers = in.servers
 	return in
 }
 

@@ -52,9 +52,9 @@ type tableReader struct {
 func (r *tableReader) readLoadable(ctx context.Context, server *Server) (TableState, error) {
 	state, err := r.read(ctx, server)
 	if err == nil && server.opts.Prepare {
-		var fixed bool
-		fixed, err = applyFixes(ctx, server, state.preflight.problems)
-		if fixed {
+		var changed bool
+		changed, err = server.preparer.prepare(ctx, state)
+		if changed {
 			state, err = r.read(ctx, server)
 		}
 	}
@@ -65,18 +65,6 @@ func (r *tableReader) readLoadable(ctx context.Context, server *Server) (TableSt
 		return TableState{}, err
 	}
 	return state, nil
-}
-
-func applyFixes(ctx context.Context, server *Server, problems []error) (fixed bool, err error) {
-	for _, problem := range problems {
-		if fixable, ok := errors.AsType[*fixableProblem](problem); ok {
-			if err := server.Exec(ctx, fixable.alter, nil); err != nil {
-				return false, fmt.Errorf("table.prepare cannot run %s: %w", fixable.alter, err)
-			}
-			fixed = true
-		}
-	}
-	return fixed, nil
 }
 
 // read returns a state whose preflight may have found problems.

@@ -22,6 +22,8 @@ type Server struct {
 	// hasReplicas says that the connector has other addresses too.
 	hasReplicas bool
 	cache       *serverCache
+	// preparer is shared by the servers of one client.
+	preparer *preparer
 }
 
 // serverCacheLife is how long new clients reuse what an earlier one has learned.

@@ -7,4 +7,5 @@ CREATE TABLE clicks (
 ENGINE = MergeTree
 ORDER BY (page, time)
 -- The window is what lets ClickHouse drop a block that is sent again.
-SETTINGS non_replicated_deduplication_window = 10000;
+-- Block numbers let Millrace find the rows of an insert whose reply was lost.
+SETTINGS non_replicated_deduplication_window = 10000, enable_block_number_column = 1;
