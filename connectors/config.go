@@ -5,9 +5,11 @@ package connectors
 import (
 	"maps"
 	"regexp"
+	"strings"
 	"time"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/settings"
 	"millrace/connectors/kafka"
 	"millrace/connectors/mapping"
 )
@@ -99,12 +101,23 @@ func (c *Config) RowKeys() map[string]string {
 func (c *Config) WithRowKeys(rowKeys map[string]string) (*Config, error) {
 	written := maps.Clone(c.written)
 	maps.DeleteFunc(written, func(name, _ string) bool { return decidesRows(name) })
-	maps.Copy(written, rowKeys)
+	for name, value := range rowKeys {
+		// An earlier release stored limits too.
+		if !isClickHouseLimit(name) {
+			written[name] = value
+		}
+	}
 	config, problems := Environment{SecretsDir: c.env.SecretsDir}.Parse(written)
 	return config, problems.Err()
 }
 
 func decidesRows(name string) bool {
 	key, _, ok := Lookup(name)
-	return ok && key.DecidesRows
+	return ok && key.DecidesRows && !isClickHouseLimit(name)
+}
+
+// isClickHouseLimit reports whether a key is a ClickHouse setting that cannot change rows, such as max_memory_usage.
+func isClickHouseLimit(name string) bool {
+	setting, ok := strings.CutPrefix(name, "clickhouse.settings.")
+	return ok && settings.IsLimit(setting)
 }

@@ -66,6 +66,16 @@ type Ledger struct {
 type Replay struct {
 	Topic string `json:"topic"`
 	Until int64  `json:"until"`
+	// Start is nil if it is not known, as for a replay that an earlier release began.
+	Start *ReplayStart `json:"start,omitempty"`
+}
+
+// ReplayStart is where a replay began. It is needed only to count what the replay did.
+type ReplayStart struct {
+	Offset  int64  `json:"offset"`
+	TopicID string `json:"topic_id"`
+	// Resets is the ledger's at that time.
+	Resets int `json:"resets"`
 }
 
 // Partition returns the partition that is replayed.

@@ -313,6 +313,14 @@ paths:
       responses:
         '200': {description: OK, content: {application/json: {schema: {type: array, items: {$ref: '#/components/schemas/DeadLetter'}}}}}
         default: {$ref: '#/components/responses/Error'}
+  /connectors/{name}/dead-letters/summary:
+    parameters: [{$ref: '#/components/parameters/name'}]
+    get:
+      summary: How many dead letters wait, and what the latest replay did
+      x-role: read
+      responses:
+        '200': {description: OK, content: {application/json: {schema: {$ref: '#/components/schemas/DeadLetterSummary'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /connectors/{name}/dead-letters/replay:
     parameters: [{$ref: '#/components/parameters/name'}]
     post:
@@ -756,6 +764,19 @@ components:
         key: {$ref: '#/components/schemas/Bytes'}
         value: {$ref: '#/components/schemas/Bytes'}
         headers: {type: array, items: {type: object, properties: {name: {type: string}, value: {$ref: '#/components/schemas/Bytes'}}}}
+    DeadLetterSummary:
+      type: object
+      properties:
+        waiting: {type: integer, format: int64}
+        replay:
+          type: object
+          description: The latest replay. It is absent if there was none, or if what it did is no longer known.
+          properties:
+            from: {type: integer, format: int64}
+            to: {type: integer, format: int64}
+            loaded: {type: integer, format: int64}
+            failed_again: {type: integer, format: int64}
+            remaining: {type: integer, format: int64}
     Log:
       type: object
       properties:

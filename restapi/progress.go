@@ -53,6 +53,11 @@ func (s *server) listDeadLetters(c *gin.Context) error {
 	return reply(c, http.StatusOK, deadLetters, err)
 }
 
+func (s *server) summarizeDeadLetters(c *gin.Context) error {
+	summary, err := s.admin.DeadLetterSummary(c.Request.Context(), c.Param("name"))
+	return reply(c, http.StatusOK, summary, err)
+}
+
 func (s *server) replay(c *gin.Context) error {
 	replay, err := s.admin.Replay(c.Request.Context(), c.Param("name"))
 	return reply(c, http.StatusAccepted, replay, err)

@@ -66,6 +66,7 @@ func (s *server) routes() []route {
 		{get, "/connectors/:name/batches", access.Read, s.listBatches},
 		{post, "/connectors/:name/batches/:id/resolve", access.Admin, s.resolve},
 		{get, "/connectors/:name/dead-letters", access.Admin, s.listDeadLetters},
+		{get, "/connectors/:name/dead-letters/summary", access.Read, s.summarizeDeadLetters},
 		{post, "/connectors/:name/dead-letters/replay", access.Admin, s.replay},
 		{get, "/connectors/:name/log", access.Read, s.getLog},
 		{post, "/connectors/:name/audit", access.Admin, s.audit},

@@ -169,7 +169,7 @@ func TestOperatingAConnector(t *testing.T) {
 	// Dead letters follow their batch's rows, and a pause waits for both.
 	r.cli(0, "pause", r.name)
 	r.cli(0, "dead-letters", r.name).says(`{"id": -2}\n`, `\x1b[2J`)
-	r.cli(0, "dead-letters", r.name, "--limit", "1").says("--from 1")
+	r.cli(0, "dead-letters", r.name, "--limit", "1").says("--from 1", "Dead letters waiting: 2.")
 	r.cli(0, "status", r.name).says("is PAUSED")
 	r.cli(0, "audit", r.name).says("2 dead letters", "once")
 	r.cli(0, "resume", r.name)
@@ -177,7 +177,7 @@ func TestOperatingAConnector(t *testing.T) {
 		"CREATE TABLE t (id Int32, _topic String, _partition UInt64, _offset UInt64) "+
 			"ENGINE MergeTree ORDER BY id "+chtest.Window)
 	r.cli(0, "restart", r.name)
-	r.cli(exitFinding, "dead-letters", r.name, "--replay").says("failed again")
+	r.cli(exitFinding, "dead-letters", r.name, "--replay").says("waiting: 1", "1 loaded, 1 failed again")
 	r.awaitRows(1)
 	r.cli(exitFinding, "audit", r.name).says("missing")
 

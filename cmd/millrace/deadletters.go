@@ -61,7 +61,29 @@ func listDeadLetters(ctx context.Context, c *invocation, name string, from int64
 	if len(deadLetters) == limit {
 		c.note("There may be more: add --from %d", deadLetters[limit-1].Position+1)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// Counting can take longer than a page, and the list is of use without it.
+	summary, err := c.worker.DeadLetterSummary(ctx, name)
+	if err != nil {
+		c.note("The dead letters could not be counted: %v", err)
+		return nil
+	}
+	c.note("%s", describeDeadLetters(summary))
+	return nil
+}
+
+func describeDeadLetters(s api.DeadLetterSummary) string {
+	text := fmt.Sprintf("Dead letters waiting: %d.", s.Waiting)
+	switch r := s.Replay; {
+	case r == nil:
+	case r.Remaining > 0:
+		text += fmt.Sprintf(" Replay under way: %d loaded, %d failed again, %d to go.", r.Loaded, r.FailedAgain, r.Remaining)
+	default:
+		text += fmt.Sprintf(" Last replay: %d loaded, %d failed again.", r.Loaded, r.FailedAgain)
+	}
+	return text
 }
 
 func textOf(b *api.Bytes) string {
@@ -83,9 +105,8 @@ func replayDeadLetters(ctx context.Context, c *invocation, name string, timeout 
 		return c.done("%s has no dead letters to replay", name)
 	}
 	// The replay has ended when the first remaining dead letter, if there is one, lies beyond it.
-	var remaining []api.DeadLetter
 	err = c.await(ctx, timeout, func() (pending string, err error) {
-		remaining, err = c.worker.DeadLetters(ctx, name, 0, 1)
+		remaining, err := c.worker.DeadLetters(ctx, name, 0, 1)
 		if len(remaining) == 0 || remaining[0].Position >= replay.To {
 			return "", err
 		}
@@ -95,9 +116,12 @@ func replayDeadLetters(ctx context.Context, c *invocation, name string, timeout 
 	if err != nil {
 		return err
 	}
-	if len(remaining) > 0 {
-		return exitf(exitFinding,
-			"the replay has ended, but there are new dead letters, or some failed again; see `millrace dead-letters`")
+	summary, err := c.worker.DeadLetterSummary(ctx, name)
+	if err != nil {
+		return fmt.Errorf("the replay has ended, but its result could not be counted: %w", err)
 	}
-	return c.done("%s has loaded all its dead letters", name)
+	if summary.Waiting > 0 {
+		return exitf(exitFinding, "the replay has ended. %s See `millrace dead-letters %s`", describeDeadLetters(summary), name)
+	}
+	return c.done("%s", describeDeadLetters(summary))
 }

@@ -100,6 +100,7 @@ func (w *RowWriter) routeByMessage(r *dynamicRoute) (*target, error) {
 	name.Name = strings.Clone(name.Name)
 	t, err := w.openTable(name)
 	if errors.Is(err, column.ErrNoTable) && !w.mapper.options.Create {
+		w.stats.NoTable++
 		cause := fmt.Errorf("it asks for table %q, which database %s lacks; create it, or correct the message",
 			name.Name, name.Database)
 		return nil, &fault.Error{Kind: fault.BadRecord, Table: name.String(), Err: cause}

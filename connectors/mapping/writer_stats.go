@@ -4,6 +4,8 @@ package mapping
 type RowStats struct {
 	// Blank counts messages without rows, and Filtered the rows that the filter or a reshape.N dropped.
 	Blank, Filtered int
+	// NoTable counts the messages that are bad because they name a table that does not exist.
+	NoTable int
 	// Overflows counts the values that column.NAME.overflow clamped or replaced by null.
 	Overflows int
 	// ChangedRule is set if the first release may have made different rows of these records. It covers

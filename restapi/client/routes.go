@@ -125,6 +125,11 @@ func (c *Client) DeadLetters(ctx context.Context, name string, from int64, limit
 	return get[[]api.DeadLetter](ctx, c, path)
 }
 
+// DeadLetterSummary counts the dead letters that wait, and says what the latest replay did.
+func (c *Client) DeadLetterSummary(ctx context.Context, name string) (api.DeadLetterSummary, error) {
+	return get[api.DeadLetterSummary](ctx, c, pathOf("connectors", name, "dead-letters", "summary"))
+}
+
 // Replay makes a connector load its dead letters. It does not wait for that.
 func (c *Client) Replay(ctx context.Context, name string) (api.Replay, error) {
 	return call[api.Replay](ctx, c, http.MethodPost, pathOf("connectors", name, "dead-letters", "replay"), nil)

@@ -8,7 +8,7 @@ import { h } from './dom.js';
 import { exact, short } from './format.js';
 import { healthOf, stallOf } from './health.js';
 import { seriesOf } from './history.js';
-import { deadLettersTab } from './deadletters.js';
+import { deadLetterCounter, deadLettersTab } from './deadletters.js';
 import { partitionsTab } from './partitions.js';
 import { badge, button, heading, notice } from './parts.js';
 import { flowTiles, tile } from './tiles.js';
@@ -24,11 +24,13 @@ const tabs = new Map([
 
 export function connectorPage(name, wanted) {
   const current = tabs.has(wanted) ? wanted : 'partitions';
-  const tab = tabs.get(current)[1](name);
+  const deadLetters = deadLetterCounter(name);
+  const tab = tabs.get(current)[1](name, deadLetters);
   let log, batches;
   return {
     title: name,
     async load() {
+      deadLetters.load();
       [log, batches] = await Promise.all([
         resultOf(get(path`connectors/${name}/log`)),
         resultOf(get(path`connectors/${name}/batches`)),
@@ -47,7 +49,7 @@ export function connectorPage(name, wanted) {
           ? notice(health.tone, health.label + stallOf(c), c.trace, health.advice)
           : c.trace && notice('rest', health.label, c.trace),
         h('div.stack', null, heldBatches(name, batches?.value ?? [], overview.admin)),
-        tiles(c, log?.value?.counts),
+        tiles(c, log?.value?.counts, deadLetters),
         h('nav.tabs.underlined', { 'aria-label': 'Details' }, [...tabs].map(([id, [label]]) =>
           h('a', { href: path`#/connectors/${name}/${id}`, 'aria-current': id === current && 'page' }, label))),
         h('div.stack', { key: current }, tab.view(overview, c, { log, batches })),
@@ -67,11 +69,10 @@ function actions({ name, target }) {
   ];
 }
 
-function tiles(c, counts) {
+function tiles(c, counts, deadLetters) {
   const since = 'since its workers started';
-  return h('div.tiles', null, flowTiles(c, seriesOf(c.name)), counts ? [
-    tile('Rows loaded', short(counts.rows), since,
-      `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`),
-    tile('Dead letters', short(counts.dead_letters), since, `Rows filtered: ${exact(counts.filtered)}`),
-  ] : [tile('Rows loaded', '–'), tile('Dead letters', '–')]);
+  return h('div.tiles', null, flowTiles(c, seriesOf(c.name)), counts
+    ? tile('Rows loaded', short(counts.rows), since,
+      `Batches: ${exact(counts.batches)} · Retries: ${exact(counts.retries)}`, `Rows filtered: ${exact(counts.filtered)}`)
+    : tile('Rows loaded', '–'), deadLetters.tile());
 }

@@ -50,6 +50,8 @@ type Service struct {
 	configs *configs.Cache
 	overlap overlap.Checker
 	views   status.Collector
+
+	deadLetterIndexes deadLetterIndexes
 }
 
 // New returns the service of the worker with the given id.

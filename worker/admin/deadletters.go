@@ -3,7 +3,6 @@ package admin
 import (
 	"bytes"
 	"context"
-	"errors"
 	"time"
 	"unicode/utf8"
 
@@ -31,9 +30,10 @@ type deadLetterTopic struct {
 	client    *kafka.Client
 	ledger    coordinator.Ledger
 	partition topic.Partition
-	// next is the first dead letter that no replay has taken, and end is the end of the partition.
-	next coordinator.Checkpoint
-	end  int64
+	// start and end are the bounds of the partition, and next is the first dead letter that no replay has taken.
+	start topic.Position
+	next  coordinator.Checkpoint
+	end   int64
 }
 
 // withDeadLetterTopic calls use, unless the connector's dead-letter topic does not exist.
@@ -64,14 +64,14 @@ func (s *Service) withDeadLetterTopic(
 	if err != nil {
 		return asUnavailable(config, err)
 	}
+	start := topic.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: topic.NoEpoch}
 	next := checkpoints[p]
 	if next.TopicID != topics[0].ID || next.Offset <= starts[p] {
 		// The topic was never replayed, or was created again, or retention has passed the last replay.
-		start := topic.Position{Offset: starts[p], TopicID: topics[0].ID, Epoch: topic.NoEpoch}
 		next = coordinator.Checkpoint{Position: start}
 	}
 	opened := deadLetterTopic{
-		config: config, client: client, ledger: state.Ledgers[name], partition: p, next: next, end: ends[p],
+		config: config, client: client, ledger: state.Ledgers[name], partition: p, start: start, next: next, end: ends[p],
 	}
 	return asUnavailable(config, use(ctx, opened))
 }
@@ -79,44 +79,43 @@ func (s *Service) withDeadLetterTopic(
 // deadLetterVisitor is given a dead letter and its offset in the dead-letter topic. It returns whether to go on.
 type deadLetterVisitor func(config *connectors.Config, position int64, deadLetter deadletter.Parsed) bool
 
-var errStopScan = errors.New("the visitor has stopped the scan")
+// withDeadLetterIndex calls use with the topic's index, and a source from which to extend it. If use needs more
+// memory, it is called again.
+func (s *Service) withDeadLetterIndex(
+	ctx context.Context, t deadLetterTopic, use func(*scan.DeadLetterIndex, scan.Source) error,
+) error {
+	return s.deadLetterIndexes.use(ctx, t, s.worker.Memory().Limit()/4, func(index *scan.DeadLetterIndex) error {
+		return s.withMemory(ctx, func(memory *budget.Reservation) error {
+			return use(index, memory.Bound(scan.Kafka{Client: t.client}))
+		})
+	})
+}
 
-// eachDeadLetter visits, once each, the dead letters that no replay has taken.
-func (s *Service) eachDeadLetter(ctx context.Context, name string, visit deadLetterVisitor) error {
+// eachDeadLetter visits, once each, the dead letters from a position on that no replay has taken.
+func (s *Service) eachDeadLetter(ctx context.Context, name string, from int64, visit deadLetterVisitor) error {
 	return s.withDeadLetterTopic(ctx, name, func(ctx context.Context, t deadLetterTopic) error {
 		// The scan starts over if it needs more memory. next keeps it from visiting anything twice.
-		next := t.next.Offset
-		filter := func(position int64, deadLetter deadletter.Parsed, duplicate bool) error {
+		next := max(from, t.next.Offset)
+		filter := func(position int64, deadLetter deadletter.Parsed) bool {
+			next = position + 1
 			// After a rewind, the connector reads the original record again, so its dead letter is obsolete.
 			obsolete := t.ledger.Rereads(deadLetter.Record.Partition, deadLetter.Record.Offset, deadLetter.Resets)
-			if duplicate || obsolete || position < next {
-				return nil
-			}
-			next = position + 1
-			if !visit(t.config, position, deadLetter) {
-				return errStopScan
-			}
-			return nil
+			return obsolete || visit(t.config, position, deadLetter)
 		}
-		err := s.withMemory(ctx, func(memory *budget.Reservation) error {
-			return scan.DeadLetters(ctx, memory.Bound(scan.Kafka{Client: t.client}), t.partition.Topic, name, t.end, filter)
+		return s.withDeadLetterIndex(ctx, t, func(index *scan.DeadLetterIndex, source scan.Source) error {
+			return index.Visit(ctx, source, next, t.end, filter)
 		})
-		if errors.Is(err, errStopScan) {
-			return nil
-		}
-		return err
 	})
 }
 
 // DeadLetters lists the dead letters that no replay has taken, from a position in the dead-letter topic on.
 func (s *Service) DeadLetters(ctx context.Context, name string, from int64, limit int) ([]api.DeadLetter, error) {
 	list := deadLetterList{items: []api.DeadLetter{}, bytesLeft: int(s.worker.Memory().Limit() / 32)}
-	err := s.eachDeadLetter(ctx, name, func(config *connectors.Config, position int64, deadLetter deadletter.Parsed) bool {
-		if position >= from {
-			list.add(config, position, deadLetter)
-		}
+	add := func(config *connectors.Config, position int64, deadLetter deadletter.Parsed) bool {
+		list.add(config, position, deadLetter)
 		return len(list.items) < limit
-	})
+	}
+	err := s.eachDeadLetter(ctx, name, from, add)
 	return list.items, err
 }
 

@@ -134,7 +134,7 @@ func committedRanges(
 // deadLetterOffsets returns, sorted, the offsets of the records whose dead letters no replay has taken.
 func (s *Service) deadLetterOffsets(ctx context.Context, name string) (map[topic.Partition][]int64, error) {
 	byPartition := map[topic.Partition][]int64{}
-	err := s.eachDeadLetter(ctx, name, func(_ *connectors.Config, _ int64, deadLetter deadletter.Parsed) bool {
+	err := s.eachDeadLetter(ctx, name, 0, func(_ *connectors.Config, _ int64, deadLetter deadletter.Parsed) bool {
 		record := deadLetter.Record
 		byPartition[record.Partition] = append(byPartition[record.Partition], record.Offset)
 		return true

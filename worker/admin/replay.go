@@ -45,6 +45,16 @@ func startReplay(ledger *coordinator.Ledger, t deadLetterTopic) (api.Replay, err
 	if !known {
 		ledger.Parked[t.partition] = t.next
 	}
-	ledger.Replay = &coordinator.Replay{Topic: t.partition.Topic, Until: replay.To}
+	ledger.Replay = &coordinator.Replay{Topic: t.partition.Topic, Until: replay.To, Start: replayStart(*ledger, t)}
 	return replay, nil
+}
+
+// replayStart returns where the counts of a replay begin. A request that extends a replay, or finds no dead letter,
+// keeps the start of the replay before it.
+func replayStart(ledger coordinator.Ledger, t deadLetterTopic) *coordinator.ReplayStart {
+	t.ledger = ledger
+	if old := t.countableReplay(); old != nil && (t.next.Offset < old.Until || t.next.Offset == t.end) {
+		return old.Start
+	}
+	return &coordinator.ReplayStart{Offset: t.next.Offset, TopicID: t.start.TopicID, Resets: ledger.Resets}
 }

@@ -92,3 +92,20 @@ type Replay struct {
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
 }
+
+// DeadLetterSummary counts a connector's dead letters.
+type DeadLetterSummary struct {
+	// Waiting counts those that a listing would show.
+	Waiting int64 `json:"waiting"`
+	// Replay is the latest replay. It is nil if there was none, or if what it did is no longer known.
+	Replay *ReplayResult `json:"replay,omitempty"`
+}
+
+// ReplayResult says what has become of the dead letters that a replay covers.
+type ReplayResult struct {
+	Replay
+	// Loaded includes those that the connector's filter dropped.
+	Loaded      int64 `json:"loaded"`
+	FailedAgain int64 `json:"failed_again"`
+	Remaining   int64 `json:"remaining"`
+}

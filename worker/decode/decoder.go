@@ -81,7 +81,7 @@ func (d *Decoder) Records() int { return d.records }
 func (d *Decoder) Decode(ctx context.Context, chunk kafka.Chunk, rules Rules) (segments Segments) {
 	if replay := rules.Replay; replay != nil {
 		var err error
-		rules.repeats, err = d.config.Repeats.find(ctx, d.source, chunk.Partition.Topic, d.config.Connector, replay.Until)
+		rules.repeats, err = d.config.Repeats.find(ctx, d.source, chunk, d.config.Connector, replay.Until)
 		if memory.IsShort(err) {
 			return d.Fail(chunk, OutOfMemoryBefore(chunk.From, err))
 		}

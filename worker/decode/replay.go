@@ -3,8 +3,9 @@ package decode
 import (
 	"context"
 
-	"millrace/connectors/kafka/deadletter"
+	"millrace/connectors/kafka"
 	"millrace/coordinator"
+	"millrace/internal/topic"
 	"millrace/worker/scan"
 )
 
@@ -23,6 +24,7 @@ type RepeatCache struct {
 	lock chan struct{}
 	// offsets are the repeats in topic before the offset until.
 	topic   string
+	topicID string
 	until   int64
 	offsets map[int64]bool
 }
@@ -30,28 +32,27 @@ type RepeatCache struct {
 // NewRepeatCache returns an empty cache.
 func NewRepeatCache() *RepeatCache { return &RepeatCache{lock: make(chan struct{}, 1)} }
 
-// find returns the offsets of a connector's repeated dead letters, at least up to the offset until.
+// find returns the offsets of a connector's repeated dead letters in a chunk's topic, at least up to the offset until.
 func (c *RepeatCache) find(
-	ctx context.Context, source scan.Source, topic, connector string, until int64,
+	ctx context.Context, source scan.Source, chunk kafka.Chunk, connector string, until int64,
 ) (map[int64]bool, error) {
 	c.lock <- struct{}{}
 	defer func() { <-c.lock }()
-	if c.topic == topic && c.until >= until {
+	p := chunk.Partition
+	if c.topic == p.Topic && c.topicID == chunk.Next.TopicID && c.until >= until {
 		return c.offsets, nil
 	}
-	offsets := map[int64]bool{}
-	noteRepeat := func(offset int64, _ deadletter.Parsed, repeat bool) error {
-		if repeat {
-			offsets[offset] = true
-		}
-		return nil
-	}
-	err := scan.DeadLetters(ctx, source, topic, connector, until, noteRepeat)
+	starts, err := source.Offsets(ctx, []topic.Partition{p}, kafka.Earliest)
 	if err != nil {
 		return nil, err
 	}
-	c.topic = topic
+	index := scan.NewDeadLetterIndex(p.Topic, connector, topic.Position{Offset: starts[p], Epoch: topic.NoEpoch})
+	if err := index.Extend(ctx, source, until); err != nil {
+		return nil, err
+	}
+	c.topic = p.Topic
+	c.topicID = chunk.Next.TopicID
 	c.until = until
-	c.offsets = offsets
-	return offsets, nil
+	c.offsets = index.Repeats()
+	return c.offsets, nil
 }

@@ -115,6 +115,7 @@ func (ss Segments) RowCount() (n int) {
 // Stats adds up the stats that a batch reports or acts on.
 func (ss Segments) Stats() (sum mapping.RowStats) {
 	for _, s := range ss {
+		sum.NoTable += s.Stats.NoTable
 		sum.Blank += s.Stats.Blank
 		sum.Filtered += s.Stats.Filtered
 		sum.Overflows += s.Stats.Overflows

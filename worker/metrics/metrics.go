@@ -93,6 +93,7 @@ func (m *Metrics) Committed(b Batch) {
 		Overflows: int64(b.Stats.Overflows),
 		Ignored:   b.Stats.Ignored,
 	})
+	m.logMissingTables(b)
 	m.histograms.BatchRows.Observe(float64(b.Rows))
 	m.LogEvent(EventBatch, fmt.Sprintf("task %d committed batch %s: %d rows of %d partitions in %s",
 		b.Task, b.ID, b.Rows, b.Partitions, b.Took.Round(time.Millisecond)))

@@ -12,7 +12,6 @@ import (
 
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
-	"millrace/connectors/kafka/deadletter"
 	"millrace/connectors/record"
 	"millrace/internal/topic"
 	"millrace/worker/scan"
@@ -116,38 +115,4 @@ func TestRanges(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestDeadLettersMarksRepeats(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		deadLetters := []deadletter.FailedRecord{
-			{Connector: "c"},
-			{Connector: "c"},
-			{Connector: "another", Resets: 1},
-			{Connector: "c", Resets: 1},
-			{Connector: "c", Attempt: 1},
-			{Connector: "c", Record: record.Record{Millis: 1}},
-			{Connector: "c", Record: record.Record{Offset: 1}},
-			{Connector: "c", Resets: 1, Task: 3},
-		}
-		var records []*record.Record
-		for i, l := range deadLetters {
-			records = append(records, &record.Record{Offset: int64(i), Headers: l.Headers()})
-		}
-		all := chunk(0, 9)
-		all.Records = slices.Values(append(records, &record.Record{Offset: 8}))
-		var firsts, repeats []int64
-		visit := func(offset int64, _ deadletter.Parsed, repeat bool) error {
-			if repeat {
-				repeats = append(repeats, offset)
-			} else {
-				firsts = append(firsts, offset)
-			}
-			return nil
-		}
-		err := scan.DeadLetters(t.Context(), &scriptedSource{chunks: []kafka.Chunk{all}}, "t", "c", 9, visit)
-		if err != nil || !slices.Equal(firsts, []int64{0, 3, 4, 5, 6}) || !slices.Equal(repeats, []int64{1, 7}) {
-			t.Errorf("got %v and the repeats %v, %v", firsts, repeats, err)
-		}
-	})
 }

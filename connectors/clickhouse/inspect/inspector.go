@@ -51,6 +51,8 @@ type Inspector struct {
 
 	mu      sync.Mutex
 	targets map[dbname.Table]*target
+	// tableLists has the databases in which a table was missing lately.
+	tableLists map[string]*tableList
 }
 
 // target is the cache entry of one table.
@@ -70,7 +72,7 @@ type cachedState struct {
 
 // New returns an inspector without contacting any server.
 func New(client *transport.Client, opts Options) *Inspector {
-	in := &Inspector{opts: opts, client: client, targets: map[dbname.Table]*target{}}
+	in := &Inspector{opts: opts, client: client, targets: map[dbname.Table]*target{}, tableLists: map[string]*tableList{}}
 	preparer := &preparer{log: opts.Log, lastAttempts: map[tableOnServer]time.Time{}}
 	for _, e := range client.Endpoints {
 		in.servers = append(in.servers, &Server{
@@ -104,6 +106,8 @@ func (in *Inspector) Inspect(ctx context.Context, name dbname.Table, since time.
 }
 
 func (c *cachedState) isAfter(t time.Time) bool { return c.began.After(t) }
+
+func (c *cachedState) isMissing() bool { return errors.Is(c.err, column.ErrNoTable) }
 
 // InspectNow returns a state that was read after the call began.
 func (in *Inspector) InspectNow(ctx context.Context, name dbname.Table) (TableState, error) {
@@ -141,6 +145,9 @@ func (in *Inspector) Table(ctx context.Context, name dbname.Table) (*column.Tabl
 func (in *Inspector) cachedOrRead(
 	ctx context.Context, name dbname.Table, isUsable func(*cachedState) bool,
 ) (TableState, error) {
+	if err := in.missingFromList(ctx, name, isUsable); err != nil {
+		return TableState{}, err
+	}
 	t := in.target(name)
 	if c := t.latest.Load(); c != nil && isUsable(c) {
 		return c.state, c.err
@@ -164,6 +171,9 @@ func (in *Inspector) cachedOrRead(
 	if ctx.Err() == nil {
 		t.latest.Store(c)
 	}
+	if c.isMissing() {
+		in.startListing(name.Database)
+	}
 	return c.state, c.err
 }
 
@@ -176,7 +186,7 @@ func (in *Inspector) target(name dbname.Table) *target {
 	if len(in.targets) >= maxTargets {
 		maps.DeleteFunc(in.targets, func(_ dbname.Table, t *target) bool {
 			c := t.latest.Load()
-			return c != nil && errors.Is(c.err, column.ErrNoTable)
+			return c != nil && c.isMissing()
 		})
 	}
 	t := &target{lock: make(chan struct{}, 1), reader: tableReader{name: name}}

@@ -22,6 +22,8 @@ import (
 const (
 	// maxRounds bounds the snapshots of one reading. Each goes one table, view or shard deeper.
 	maxRounds = 100
+	// maxPreparations bounds the rounds of ALTERs in one reading.
+	maxPreparations = 10
 	// minUptime is how many seconds a server must have run before a later restart is sure to be noticed.
 	minUptime     = 2
 	uptimePoll    = 250 * time.Millisecond
@@ -51,12 +53,14 @@ type tableReader struct {
 // readLoadable returns a state that is safe to insert with, after running the ALTERs that Options.Prepare allows.
 func (r *tableReader) readLoadable(ctx context.Context, server *Server) (TableState, error) {
 	state, err := r.read(ctx, server)
-	if err == nil && server.opts.Prepare {
+	// A view may be created between two readings, so each new state is prepared too.
+	for round := 0; err == nil && server.opts.Prepare && round < maxPreparations; round++ {
 		var changed bool
 		changed, err = server.preparer.prepare(ctx, state)
-		if changed {
-			state, err = r.read(ctx, server)
+		if !changed {
+			break
 		}
+		state, err = r.read(ctx, server)
 	}
 	if err == nil && !server.opts.AtLeastOnce {
 		err = errors.Join(state.preflight.problems...)
@@ -242,10 +246,14 @@ func explainMissing(ctx context.Context, server *Server, name dbname.Table) erro
 			return fmt.Errorf("%s is being created or loaded", name)
 		}
 	}
+	return missingError(server.Address, name)
+}
+
+func missingError(address string, name dbname.Table) error {
 	advice := "check its name and clickhouse.database, or create it: " +
 		"by what `millrace preview -f FILE` suggests or, from a schema, with table.create=true"
 	if strings.Contains(name.Name, ".") {
 		advice += ". A dot in clickhouse.table is part of the table's name"
 	}
-	return fault.Setupf("%w: %s does not exist at %s; %s", column.ErrNoTable, name, server.Address, advice)
+	return fault.Setupf("%w: %s does not exist at %s; %s", column.ErrNoTable, name, address, advice)
 }
