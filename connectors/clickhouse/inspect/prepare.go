@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	// maxPreparations bounds how often one reading of a table alters tables and reads them again.
+	maxPreparations = 10
 	// blockNumbersRetry is how long a table is left alone after an attempt to turn on its block numbers.
 	blockNumbersRetry = 10 * time.Minute
 	// blockNumbersTimeout bounds how long those attempts hold up one reading of a table.
@@ -30,16 +32,45 @@ type preparer struct {
 
 type tableOnServer struct{ server, name, uuid string }
 
-// prepare reports whether it changed a table. It fails only if a table cannot be made to deduplicate.
-func (p *preparer) prepare(ctx context.Context, state TableState) (changed bool, err error) {
-	for _, problem := range state.preflight.problems {
-		if fixable, ok := errors.AsType[*fixableProblem](problem); ok {
-			if err := state.Server.Exec(ctx, fixable.alter, nil); err != nil {
-				return false, fmt.Errorf("table.prepare cannot run %s: %w", fixable.alter, err)
+// prepare alters the tables of a state, and returns their new state. It fails only if a table cannot be made to
+// deduplicate. Views can be created and dropped meanwhile, so it goes by what each new reading shows.
+func (p *preparer) prepare(ctx context.Context, state TableState, read func() (TableState, error)) (TableState, error) {
+	for range maxPreparations {
+		alters := state.preflight.problems.alters()
+		failures := map[string]error{}
+		for _, sql := range alters {
+			failures[sql] = state.Server.Exec(ctx, sql, nil)
+		}
+		numbered := p.numberBlocks(ctx, state)
+		if len(alters) == 0 && !numbered {
+			break
+		}
+		var err error
+		state, err = read()
+		if err != nil {
+			return TableState{}, err
+		}
+		for _, sql := range state.preflight.problems.alters() {
+			if failures[sql] != nil {
+				return TableState{}, fmt.Errorf("table.prepare cannot run %s: %w", sql, failures[sql])
 			}
-			changed = true
 		}
 	}
+	return state, nil
+}
+
+// alters returns the statements that fix some of the problems.
+func (l *problemList) alters() (statements []string) {
+	for _, problem := range *l {
+		if fixable, ok := errors.AsType[*fixableProblem](problem); ok {
+			statements = append(statements, fixable.alter)
+		}
+	}
+	return statements
+}
+
+// numberBlocks turns on block numbers in the tables that keep their rows, and reports whether it changed any.
+func (p *preparer) numberBlocks(ctx context.Context, state TableState) (changed bool) {
 	ctx, cancel := context.WithTimeout(ctx, blockNumbersTimeout)
 	defer cancel()
 	for _, n := range state.Graph.StorageNodes() {
@@ -47,7 +78,7 @@ func (p *preparer) prepare(ctx context.Context, state TableState) (changed bool,
 			changed = p.keepBlockNumbers(ctx, state.Server, n) || changed
 		}
 	}
-	return changed, nil
+	return changed
 }
 
 // claimAttempt reports whether an attempt on the table is due, and notes that it is made.

@@ -1,12 +1,19 @@
 package inspect_test
 
 import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync"
 	"testing"
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/clickhouse/internal/rig"
 	"millrace/connectors/column"
+	"millrace/connectors/fault"
 	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
@@ -74,4 +81,54 @@ func TestACreatedTableKeepsBlockNumbers(t *testing.T) {
 	r := rig.SetUp(t)
 	testbed.Must(t, r.Create(t.Context(), r.Name, []column.Def{{Name: "id", Type: "UInt64"}}))
 	wantBlockNumbersAfterMerge(r)
+}
+
+// beforeFirstAlter returns an address of the database's server, which runs a statement before the first ALTER.
+func beforeFirstAlter(t *testing.T, db *chtest.DB, statement string) string {
+	address, err := url.Parse(db.URL)
+	testbed.Must(t, err)
+	var once sync.Once
+	return rig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte("ALTER TABLE")) {
+			once.Do(func() { db.Exec(statement) })
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		httputil.NewSingleHostReverseProxy(address).ServeHTTP(w, r)
+	}).URL
+}
+
+func TestViewsMayChangeWhileTablesArePrepared(t *testing.T) {
+	const summing = " ENGINE = SummingMergeTree ORDER BY tuple() AS SELECT count() AS n FROM t"
+	for _, change := range []string{"CREATE MATERIALIZED VIEW late" + summing, "DROP VIEW early SYNC"} {
+		r := rig.SetUp(t, "CREATE TABLE t (id UInt64)"+rig.Plain,
+			"CREATE MATERIALIZED VIEW early"+summing, "CREATE MATERIALIZED VIEW kept"+summing)
+		r = rig.New(t, r.DB, clickhouse.Options{Prepare: true, URLs: []string{beforeFirstAlter(t, r.DB, change)}})
+		r.Land("a", rig.IDs(0, 3))
+		r.Land("a", rig.IDs(0, 3))
+		r.Want("SELECT sum(n) FROM kept", "3")
+	}
+}
+
+func TestAWindowThatCannotBeSetStopsLoading(t *testing.T) {
+	r := rig.SetUp(t, "CREATE TABLE t (id UInt64)"+rig.NoWindow)
+	address := rig.Rewriting(t, r.DB.URL, "MODIFY SETTING non_replicated_deduplication_window", "MODIFY SETTING absent")
+	_, err := rig.New(t, r.DB, clickhouse.Options{Prepare: true, URLs: []string{address}}).InspectNow(t.Context(), r.Name)
+	rig.WantError(t, err, fault.Setup, "table.prepare cannot run ALTER TABLE")
+}
+
+func TestAnInnerTableInAReplicatedDatabaseIsPrepared(t *testing.T) {
+	testbed.Slow(t)
+	db := chtest.NewReplicatedDB(t)
+	name := db.Name + "_replicated"
+	db.Exec("CREATE DATABASE " + name + " ENGINE = Replicated('/databases/" + name + "', 'shard', 'replica')")
+	t.Cleanup(func() { db.Exec("DROP DATABASE " + name + " SYNC") })
+	db.Exec("CREATE TABLE "+name+".t (id UInt64) ENGINE = ReplicatedMergeTree ORDER BY id",
+		"CREATE MATERIALIZED VIEW "+name+".v ENGINE = ReplicatedSummingMergeTree ORDER BY tuple() "+
+			"SETTINGS replicated_deduplication_window = 10 AS SELECT count() AS n FROM "+name+".t")
+	r := rig.New(t, db, clickhouse.Options{Prepare: true})
+	r.Name.Database = name
+	r.Land("a", rig.IDs(0, 3))
+	r.Land("a", rig.IDs(0, 3))
+	r.Want("SELECT sum(n) FROM "+name+".v", "3")
 }

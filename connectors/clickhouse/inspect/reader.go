@@ -22,8 +22,6 @@ import (
 const (
 	// maxRounds bounds the snapshots of one reading. Each goes one table, view or shard deeper.
 	maxRounds = 100
-	// maxPreparations bounds the rounds of ALTERs in one reading.
-	maxPreparations = 10
 	// minUptime is how many seconds a server must have run before a later restart is sure to be noticed.
 	minUptime     = 2
 	uptimePoll    = 250 * time.Millisecond
@@ -53,14 +51,8 @@ type tableReader struct {
 // readLoadable returns a state that is safe to insert with, after running the ALTERs that Options.Prepare allows.
 func (r *tableReader) readLoadable(ctx context.Context, server *Server) (TableState, error) {
 	state, err := r.read(ctx, server)
-	// A view may be created between two readings, so each new state is prepared too.
-	for round := 0; err == nil && server.opts.Prepare && round < maxPreparations; round++ {
-		var changed bool
-		changed, err = server.preparer.prepare(ctx, state)
-		if !changed {
-			break
-		}
-		state, err = r.read(ctx, server)
+	if err == nil && server.opts.Prepare {
+		state, err = server.preparer.prepare(ctx, state, func() (TableState, error) { return r.read(ctx, server) })
 	}
 	if err == nil && !server.opts.AtLeastOnce {
 		err = errors.Join(state.preflight.problems...)
