@@ -121,7 +121,8 @@ func replayDeadLetters(ctx context.Context, c *invocation, name string, timeout 
 		return fmt.Errorf("the replay has ended, but its result could not be counted: %w", err)
 	}
 	if summary.Waiting > 0 {
-		return exitf(exitFinding, "the replay has ended. %s See `millrace dead-letters %s`", describeDeadLetters(summary), name)
+		return exitf(exitFinding, "the replay has ended. %s See `millrace dead-letters %s`",
+			describeDeadLetters(summary), name)
 	}
 	return c.done("%s", describeDeadLetters(summary))
 }
