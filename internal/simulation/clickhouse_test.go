@@ -34,6 +34,8 @@ type definition struct {
 	check string
 	// hidesRejectedRow is set if a dry run does not say which row the constraint rejects, so that the task must bisect.
 	hidesRejectedRow bool
+	// checkInView is set if it is the view that makes the check, and not the table.
+	checkInView bool
 }
 
 // table is partitioned by its column day.
@@ -71,6 +73,23 @@ type upload struct {
 	// The server drops the insert at deadline, or when it restarts.
 	deadline time.Time
 	viewUUID string
+	scope
+	// deduplicated is set once a table has dropped one of its parts.
+	deduplicated bool
+}
+
+// scope says to which tables and days an insert goes.
+type scope struct {
+	toTable, toView bool
+	except          []string
+}
+
+func (s scope) has(r sentRow) bool { return !slices.Contains(s.except, fmt.Sprint(r.day)) }
+
+// sentBlock is what was last sent under a token.
+type sentBlock struct {
+	rows []sentRow
+	scope
 }
 
 // server is ClickHouse.
@@ -85,10 +104,10 @@ type server struct {
 	started      time.Time
 	downUntil    time.Time
 	uploads      []*upload
-	// blocks holds the rows that were last sent under each token, and finished is the query log.
-	blocks   map[string][]sentRow
-	finished map[string]bool
-	alters   int
+	blocks       map[string]sentBlock
+	alters       int
+	serverLogs
+	searchLimits
 }
 
 func (t *table) define(name, nType string, l tableKind) {
@@ -104,11 +123,16 @@ func (d definition) nType() string { return d.table.Columns[2].Type }
 
 func (d definition) rejects(r sentRow) bool { return d.check != "" && r.n == rejectedValue }
 
+// rejectsIn reports whether a row fails the check on its way to the tables of a scope.
+func (d definition) rejectsIn(s scope, r sentRow) bool {
+	return d.rejects(r) && (s.toView || !d.checkInView)
+}
+
 func (s *server) dedupState(t *table) clickhouse.DedupState {
 	now := time.Now()
 	store := clickhouse.StorageTable{
 		Name: t.table.Name.Name, UUID: t.table.Name.Name, Count: t.count, Window: window,
-		Clock: now.UnixMilli(), Uptime: int64(now.Sub(s.started).Seconds()),
+		Keys: "day", Clock: now.UnixMilli(), Uptime: int64(now.Sub(s.started).Seconds()),
 	}
 	if s.replicated {
 		store.Shared = store.Name
@@ -119,7 +143,12 @@ func (s *server) dedupState(t *table) clickhouse.DedupState {
 		Time: now.UTC(), Definition: t.nType() + t.check, Tables: []clickhouse.StorageTable{store},
 	}
 	if s.tableKind == withView {
-		store.Name = "view's table"
+		store.Name = "the view's table of " + store.Name
+		store.UUID = store.Name
+		store.Views = "view"
+		if s.replicated {
+			store.Shared = store.Name
+		}
 		store.Count = t.viewTarget.count
 		state.Tables = append(state.Tables, store)
 		state.Views = []clickhouse.View{{Name: "view", Copy: s.viewUUID(), UUID: s.viewUUID()}}
@@ -150,12 +179,18 @@ func days(rows []sentRow) (all []int) {
 }
 
 // write stores a block's parts for some days, except those whose token the table remembers.
-func (w *world) write(t *table, text string, rows []sentRow, days []int) {
+func (w *world) write(t *table, u *upload, rows []sentRow, days []int) {
+	text := u.token
 	for _, day := range days {
+		if !u.toTable {
+			break
+		}
 		if !w.remember(t, text, day) {
 			w.reach("deduplicated")
+			u.deduplicated = true
 			continue
 		}
+		w.logPart(loggedPart{token: text, day: day})
 		for _, r := range rows {
 			if r.day == day {
 				w.land(t, r, text)
@@ -181,8 +216,18 @@ func (s *server) hasRunningInsert(token string) bool {
 	})
 }
 
+// crashServer is a restart that loses the end of the logs.
+func (w *world) crashServer() {
+	w.uploads = nil
+	w.loseRecentLogs()
+	w.restartServer()
+}
+
 func (w *world) restartServer() {
 	w.logf("ClickHouse restarts")
+	for _, u := range w.uploads {
+		w.logEnd(u, false)
+	}
 	w.uploads = nil
 	w.started = time.Now()
 	w.downUntil = time.Now().Add(w.upTo(2 * time.Second))
@@ -208,6 +253,7 @@ func (w *world) alter(name, nType string, check bool) {
 	w.alters++
 	t.check = ""
 	t.hidesRejectedRow = w.oneIn(2)
+	t.checkInView = w.tableKind == withView && !w.oneIn(3)
 	if check {
 		t.check = fmt.Sprint("c", w.alters)
 	}

@@ -80,9 +80,10 @@ func (w *world) resolve(r *runner, batch string, k task.HeldBlock) {
 		t.tokens = slices.DeleteFunc(t.tokens, func(o token) bool { return o.text == k.Token })
 		ofBlock := func(o token) bool { return strings.HasPrefix(o.text, k.Token) }
 		t.viewTarget.tokens = slices.DeleteFunc(t.viewTarget.tokens, ofBlock)
+		w.forgetInLogs(k.Token)
 		action = pick(w.scheduler, task.Resend, task.ResendAsNew)
 	}
 	w.reach(string(action))
-	w.logf("%s gets the command %s for %v: %s", r.name, action, w.blocks[k.Token], k.Doubt)
+	w.logf("%s gets the command %s for %v: %s", r.name, action, w.blocks[k.Token].rows, k.Doubt)
 	w.command(func(ctx context.Context) { _ = r.task.Resolve(ctx, batch, action, k.Token) })
 }

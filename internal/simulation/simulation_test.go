@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -63,7 +64,8 @@ var states = []string{
 	"resend", "deduplicated", "withdraw", "split", "partial batch", "too wide", "columns changed", "bisection",
 	"refused by row", "doubt", "resend-as-new", "assume-landed", "found in the query log", "token kept, part lost",
 	"late-insert guard", "waiting for a late insert", "ATTACH PARTITION", "failover between replicas", "view made again",
-	"all rows found", "some rows found", "searched in place of a doubt", "takeover of a batch",
+	"all rows found", "some rows found", "found in the part log", "insert into one table", "view rejects a row",
+	"dead letter of a partly loaded record", "crash", "takeover of a batch",
 	"resend under an old config", "write fenced", "insert fenced", "park", "dead letter", "skip", "replayed", "rewind",
 	"one partition's problem", "one table's problem",
 	// Faults and events.
@@ -109,11 +111,15 @@ type noFence struct{ task.Store }
 
 func (noFence) Fence(context.Context) error { return nil }
 
-// noDedupState hides the deduplication windows, so that every resend cached safe.
+// noDedupState hides the deduplication windows, so that every resend looks safe.
 type noDedupState struct{ task.Sink }
 
 func withoutWindows(state clickhouse.TableState, err error) (clickhouse.TableState, error) {
-	state.Dedup.Tables = nil
+	state.Dedup.Tables = slices.Clone(state.Dedup.Tables)
+	for i := range state.Dedup.Tables {
+		state.Dedup.Tables[i].Count = 0
+		state.Dedup.Tables[i].Seconds = 0
+	}
 	return state, err
 }
 
@@ -149,6 +155,27 @@ func (noHistory) CheckHistory(context.Context, clickhouse.TableState, clickhouse
 	return nil
 }
 
+// credulous changes the evidence, so that something counts as proof which is none.
+type credulous struct {
+	task.Sink
+	change func(*clickhouse.Evidence)
+}
+
+func (s credulous) FindBlock(ctx context.Context, search clickhouse.Search) ([]clickhouse.Evidence, error) {
+	evidence, err := s.Sink.FindBlock(ctx, search)
+	for i := range evidence {
+		s.change(&evidence[i])
+	}
+	return evidence, err
+}
+
+func withEvidence(change func(*clickhouse.Evidence)) func(*task.Options) {
+	return func(o *task.Options) {
+		open := o.OpenSink
+		o.OpenSink = func(c *connectors.Config) task.Sink { return credulous{open(c), change} }
+	}
+}
+
 func TestChecksFailWithoutASafeguard(t *testing.T) {
 	testbed.Slow(t)
 	for name, sabotage := range map[string]func(*task.Options){
@@ -157,7 +184,18 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 			open := o.OpenSink
 			o.OpenSink = func(c *connectors.Config) task.Sink { return noDedupState{open(c)} }
 		},
-		"recorded epochs": func(o *task.Options) { o.Source = noEpochs{o.Source} },
+		"absence after a TTL": withEvidence(func(e *clickhouse.Evidence) {
+			if e.MayHideRows == expiredByTTL {
+				e.MayHideRows = ""
+			}
+		}),
+		"presence of equal rows": withEvidence(func(e *clickhouse.Evidence) {
+			for i := range e.Partitions {
+				e.Partitions[i].Identified = true
+			}
+		}),
+		"a part log with a gap": withEvidence(func(e *clickhouse.Evidence) { e.LogGap = "" }),
+		"recorded epochs":       func(o *task.Options) { o.Source = noEpochs{o.Source} },
 		"history": func(o *task.Options) {
 			open := o.OpenSink
 			o.OpenSink = func(c *connectors.Config) task.Sink { return noHistory{open(c)} }

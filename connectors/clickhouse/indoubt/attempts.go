@@ -88,21 +88,16 @@ func ReadAttempts(ctx context.Context, servers []*inspect.Server, now inspect.Ta
 	hasShards := slices.ContainsFunc(now.Graph.Nodes, (*catalog.Node).IsDistributed)
 	allEnded := block.Inserts > 0 && ended >= block.Inserts
 	attempts.Outlived = allEnded && !hasShards
-	restarted := block.Inserts == 1 && !hasShards && hasRestarted(logs, now, block.Since)
+	restarted := block.Inserts == 1 && !hasShards && attempts.NoneRunning && hasRestarted(logs, block.Since)
 	attempts.Over = (allEnded && !mayStillWrite) || restarted
 	return attempts
 }
 
 // hasRestarted reports whether the server of the first insert has started since.
-func hasRestarted(logs serverRows, now inspect.TableState, then dedup.State) bool {
-	root := now.Graph.Root.Server
-	started := map[string]int64{root.ID: root.Clock/1000 - root.Uptime}
+func hasRestarted(logs serverRows, then dedup.State) bool {
 	for id, row := range logs.rows {
-		started[id] = transport.Int(row[1])
-	}
-	for id, seconds := range started {
 		// The start is computed from whole seconds, so it may be a second too late.
-		if isServerOf(then, id) && seconds-1 > then.Time.Unix() {
+		if started := transport.Int(row[1]) - 1; isServerOf(then, id) && started > then.Time.Unix() {
 			return true
 		}
 	}

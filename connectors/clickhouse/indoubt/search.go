@@ -230,8 +230,7 @@ func (t tableSearch) olderParts() string {
 // keepsBlockNumbers reports whether every row since the first insert still has the block number of its first part.
 // Replicas do not share the setting, and fetch each other's merged parts.
 func (t tableSearch) keepsBlockNumbers() bool {
-	setting := strings.ToLower(t.table.Settings["enable_block_number_column"])
-	return (setting == "1" || setting == "true") && !t.table.IsReplicated() &&
+	return t.table.KeepsBlockNumbers() && !t.table.IsReplicated() &&
 		t.isUnchanged() && t.check.Then.Statement == t.check.Now.Statement
 }
 

@@ -52,11 +52,7 @@ type tableReader struct {
 func (r *tableReader) readLoadable(ctx context.Context, server *Server) (TableState, error) {
 	state, err := r.read(ctx, server)
 	if err == nil && server.opts.Prepare {
-		var fixed bool
-		fixed, err = applyFixes(ctx, server, state.preflight.problems)
-		if fixed {
-			state, err = r.read(ctx, server)
-		}
+		state, err = server.preparer.prepare(ctx, state, func() (TableState, error) { return r.read(ctx, server) })
 	}
 	if err == nil && !server.opts.AtLeastOnce {
 		err = errors.Join(state.preflight.problems...)
@@ -65,18 +61,6 @@ func (r *tableReader) readLoadable(ctx context.Context, server *Server) (TableSt
 		return TableState{}, err
 	}
 	return state, nil
-}
-
-func applyFixes(ctx context.Context, server *Server, problems []error) (fixed bool, err error) {
-	for _, problem := range problems {
-		if fixable, ok := errors.AsType[*fixableProblem](problem); ok {
-			if err := server.Exec(ctx, fixable.alter, nil); err != nil {
-				return false, fmt.Errorf("table.prepare cannot run %s: %w", fixable.alter, err)
-			}
-			fixed = true
-		}
-	}
-	return fixed, nil
 }
 
 // read returns a state whose preflight may have found problems.
@@ -254,10 +238,14 @@ func explainMissing(ctx context.Context, server *Server, name dbname.Table) erro
 			return fmt.Errorf("%s is being created or loaded", name)
 		}
 	}
+	return missingError(server.Address, name)
+}
+
+func missingError(address string, name dbname.Table) error {
 	advice := "check its name and clickhouse.database, or create it: " +
 		"by what `millrace preview -f FILE` suggests or, from a schema, with table.create=true"
 	if strings.Contains(name.Name, ".") {
 		advice += ". A dot in clickhouse.table is part of the table's name"
 	}
-	return fault.Setupf("%w: %s does not exist at %s; %s", column.ErrNoTable, name, server.Address, advice)
+	return fault.Setupf("%w: %s does not exist at %s; %s", column.ErrNoTable, name, address, advice)
 }
