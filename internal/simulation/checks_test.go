@@ -107,8 +107,11 @@ func (r sentRow) isOvertakenBy(later *row) bool {
 
 // hasLanded reports whether a block was sent, and all of it is in its table.
 func (w *world) hasLanded(token string) bool {
-	missing := func(r sentRow) bool { return r.token == "" || w.lacksInView(r.row) }
-	return len(w.blocks[token]) > 0 && !slices.ContainsFunc(w.blocks[token], missing)
+	block := w.blocks[token]
+	missing := func(r sentRow) bool {
+		return (block.toTable && r.token == "") || (block.toView && w.lacksInView(r.row))
+	}
+	return len(block.rows) > 0 && !slices.ContainsFunc(block.rows, missing)
 }
 
 // checkOffset checks that all before an offset has been acknowledged. After a truncation, an offset
@@ -143,6 +146,9 @@ func (w *world) checkJournal(old, next coordinator.Journal) {
 	for _, b := range next.Batches {
 		if b.Partial {
 			w.reach("partial batch")
+		}
+		if len(b.PartlyLoaded) > 0 {
+			w.reach("dead letter of a partly loaded record")
 		}
 		for i, k := range b.Blocks {
 			if i > 0 && k.Table == b.Blocks[i-1].Table {

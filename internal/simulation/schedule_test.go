@@ -93,6 +93,7 @@ func (w *world) disrupt() {
 		{"config change", w.configure},
 		{"alter", func() { w.alterAtRandom(pick(w.scheduler, tableNames...)) }},
 		{"restart", w.restartServer},
+		{"crash", w.crashServer},
 		{"another writer", w.fillWindow},
 		{"detach", w.detachAndAttach},
 		{"failover", w.failOver},

@@ -91,15 +91,6 @@ func (s *sink) Inspect(ctx context.Context, name dbname.Table, since time.Time) 
 	})
 }
 
-func (s *sink) InsertFinished(ctx context.Context, token string, _ clickhouse.DedupState) (bool, error) {
-	return call(ctx, s.runner, "query log", func() (bool, error) {
-		if s.world.finished[token] {
-			s.world.reach("found in the query log")
-		}
-		return s.world.finished[token], nil
-	})
-}
-
 // DryRun checks the constraint that the table had when it was inspected, and not a newer one.
 func (s *sink) DryRun(
 	ctx context.Context, state clickhouse.TableState, body column.Body,
@@ -107,7 +98,8 @@ func (s *sink) DryRun(
 	name := "dry run " + state.Table.Name.Name
 	return call(ctx, s.runner, name, func() (rejected []clickhouse.RejectedRow, _ error) {
 		t, err := s.connect(state.Table.Name)
-		if err != nil || state.Dedup.Definition == state.Table.Columns[2].Type {
+		hasCheck := state.Dedup.Definition != state.Table.Columns[2].Type
+		if err != nil || !hasCheck || (t.checkInView && !s.world.scopeOf(state).toView) {
 			return nil, err
 		}
 		for i, r := range s.world.parse(body) {
@@ -148,6 +140,13 @@ func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickh
 		}
 		u := &upload{
 			token: in.Token, definition: t.definition, deadline: time.Now().Add(receiveTimeout), viewUUID: w.viewUUID(),
+			scope: w.scopeOf(in.State),
+		}
+		u.except = in.Except
+		if in.State.Only != nil {
+			w.reach("insert into one table")
+			// No view marks the token of such an insert.
+			u.viewUUID = ""
 		}
 		w.uploads = append(w.uploads, u)
 		return u, nil
@@ -172,25 +171,41 @@ func (w *world) execute(t *table, u *upload, rows []sentRow) (clickhouse.Outcome
 	if w.trace != nil {
 		w.logf("block for %s: %v", t.table.Name.Name, rows)
 	}
-	if w.blocks[u.token] != nil {
+	if w.blocks[u.token].rows != nil {
 		w.reach("resend")
 	}
-	w.blocks[u.token] = rows
+	rows = slices.DeleteFunc(rows, func(r sentRow) bool { return !u.has(r) })
+	w.blocks[u.token] = sentBlock{rows: rows, scope: u.scope}
 	for _, r := range rows {
 		r.sentUnder = append(r.sentUnder, u.token)
 	}
+	if !w.end(u) {
+		return clickhouse.Unanswered, errCut
+	}
+	outcome, err := w.store(t, u, rows)
+	if outcome != clickhouse.Unanswered {
+		w.logEnd(u, err == nil)
+	}
+	return outcome, err
+}
+
+// store writes a block, unless something goes wrong.
+func (w *world) store(t *table, u *upload, rows []sentRow) (clickhouse.Outcome, error) {
 	parts := days(rows)
 	whole := func() {
-		w.write(t, u.token, rows, parts)
+		w.write(t, u, rows, parts)
 		w.writeView(t, u, rows, parts)
-		w.finished[u.token] = w.hasLanded(u.token) && w.oneIn(3)
 	}
+	isRejected := slices.ContainsFunc(rows, func(r sentRow) bool { return u.rejectsIn(u.scope, r) })
 	switch {
-	case !w.end(u):
-		return clickhouse.Unanswered, errCut
 	case t.tooManyParts || w.fault("too many parts", 6):
 		return clickhouse.Untouched, errors.New("too many parts")
-	case slices.ContainsFunc(rows, u.rejects):
+	case isRejected && u.checkInView && u.toTable && len(parts) <= maxParts && !w.oneIn(3):
+		// The other times, a dry run has come first.
+		w.reach("view rejects a row")
+		w.write(t, u, rows, parts[:pick(w.scheduler, len(parts), w.rand.IntN(len(parts)))])
+		return clickhouse.Failed, errCheck
+	case isRejected:
 		return clickhouse.Untouched, errCheck
 	case w.fault("proxy limit", 8):
 		return clickhouse.Untouched, clickhouse.ErrTooLarge
@@ -204,24 +219,38 @@ func (w *world) execute(t *table, u *upload, rows []sentRow) (clickhouse.Outcome
 			if w.end(u) {
 				w.logf("a late block lands: %v", rows)
 				whole()
+				w.logEnd(u, true)
 			}
 		})
 		return clickhouse.Unanswered, errCut
 	case w.fault("partial insert", 8):
-		w.write(t, u.token, rows, parts[:w.rand.IntN(len(parts)+1)])
+		w.write(t, u, rows, parts[:w.rand.IntN(len(parts)+1)])
 		w.writeView(t, u, rows, parts[:w.rand.IntN(len(parts)+1)])
 		return clickhouse.Failed, errors.New("memory limit exceeded")
-	case w.fault("crash in an insert", 12):
-		n := w.rand.IntN(len(parts))
-		w.write(t, u.token, rows, parts[:n])
-		if !w.replicated && w.remember(t, u.token, parts[n]) {
-			w.reach("token kept, part lost")
-		}
-		w.restartServer()
+	case len(parts) > 0 && w.fault("crash in an insert", 8):
+		w.crashIn(t, u, rows)
 		return clickhouse.Unanswered, errCut
 	}
 	whole()
 	return clickhouse.Landed, nil
+}
+
+// crashIn writes some of a block's parts, and keeps the token of the next.
+func (w *world) crashIn(t *table, u *upload, rows []sentRow) {
+	parts := days(rows)
+	n := w.rand.IntN(len(parts))
+	crashed, token := t, u.token
+	if !u.toTable || (u.toView && w.oneIn(2)) {
+		w.write(t, u, rows, parts)
+		w.writeView(t, u, rows, parts[:n])
+		crashed, token = t.viewTarget, u.token+u.viewUUID
+	} else {
+		w.write(t, u, rows, parts[:n])
+	}
+	if !w.replicated && w.remember(crashed, token, parts[n]) {
+		w.reach("token kept, part lost")
+	}
+	w.crashServer()
 }
 
 func (r sentRow) String() string { return fmt.Sprint(r.message, "#", r.id) }

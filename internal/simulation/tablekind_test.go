@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -33,9 +32,14 @@ func (s *server) viewUUID() string { return fmt.Sprint("view ", s.replica, " ", 
 // writeView stores a block in the view's table, except for the days whose token that table remembers.
 func (w *world) writeView(t *table, u *upload, rows []sentRow, days []int) {
 	for _, day := range days {
-		if w.tableKind != withView || !w.remember(t.viewTarget, u.token+u.viewUUID, day) {
+		if !u.toView {
+			break
+		}
+		if !w.remember(t.viewTarget, u.token+u.viewUUID, day) {
+			u.deduplicated = true
 			continue
 		}
+		w.logPart(loggedPart{token: u.token, day: day, inView: true})
 		for _, r := range rows {
 			if r.day != day {
 				continue
@@ -48,6 +52,14 @@ func (w *world) writeView(t *table, u *upload, rows []sentRow, days []int) {
 	}
 }
 
+// scopeOf returns the tables that get a block which is sent under a state.
+func (w *world) scopeOf(state clickhouse.TableState) scope {
+	if state.Only == nil {
+		return scope{toTable: true, toView: w.tableKind == withView}
+	}
+	return scope{toTable: state.Only.Views == "", toView: state.Only.Views != ""}
+}
+
 // lacksInView reports whether the view's table has yet to get a row.
 func (w *world) lacksInView(r *row) bool { return w.tableKind == withView && r.viewToken == "" }
 
@@ -56,6 +68,7 @@ func (w *world) failOver() {
 	if w.replicated {
 		w.reach("failover between replicas")
 		w.replica = 1 - w.replica
+		w.gapAt = time.Now()
 		w.laggingUntil = time.Now().Add(w.upTo(time.Second))
 	}
 }
@@ -103,32 +116,5 @@ func (s *sink) CheckHistory(ctx context.Context, state clickhouse.TableState, th
 			return clickhouse.ErrPartsMoved
 		}
 		return clickhouse.ErrTokensLost
-	})
-}
-
-func (s *sink) FindRows(ctx context.Context, search clickhouse.Search) ([]bool, error) {
-	w := s.world
-	return call(ctx, s.runner, "search "+search.State.Table.Name.Name, func() (found []bool, _ error) {
-		t, err := s.connect(search.State.Table.Name)
-		lags := time.Now().Before(w.laggingUntil)
-		if err != nil {
-			return nil, err
-		}
-		if lags && search.ProveAbsence {
-			return nil, errors.New("the replica lags")
-		}
-		for _, r := range w.parse(search.Body) {
-			found = append(found, r.token != "" && !lags && !t.detached[r.row])
-		}
-		switch {
-		case !slices.Contains(found, false):
-			w.reach("all rows found")
-		case slices.Contains(found, true):
-			w.reach("some rows found")
-		}
-		if search.ProveAbsence {
-			w.reach("searched in place of a doubt")
-		}
-		return found, nil
 	})
 }

@@ -97,7 +97,7 @@ func TestBlockTransitions(t *testing.T) {
 		{"forced only once", forced, (*block).useForcedResend, failed, false},
 		{"never forced", doubted, (*block).useForcedResend, doubted, false},
 		{"acknowledged under an unsafe token", doubted, (*block).awaitVerification, unverified, false},
-		{"acknowledged but not found", unverified, b.replaceToken, failed, true},
+		{"its inserts are over", unanswered, (*block).insertsAreOver, failed, false},
 		{"renewed in doubt", doubted, b.renew, fresh, true},
 		{"renewed after no reply", unanswered, b.renew, fresh, true},
 		{"renewed before verification", unverified, b.renew, fresh, true},

@@ -6,6 +6,7 @@ import (
 
 	"millrace/connectors"
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/column"
 	"millrace/connectors/kafka"
 	"millrace/connectors/kafka/deadletter"
@@ -78,9 +79,19 @@ func (s trackedSink) Refresh(ctx context.Context, names []dbname.Table, since ti
 	s.Sink.Refresh(ctx, names, since)
 }
 
-func (s trackedSink) FindRows(ctx context.Context, search clickhouse.Search) ([]bool, error) {
-	defer s.calls.begin(ctx, metrics.CauseClickHouse, "a search for the rows of a block")()
-	return s.Sink.FindRows(ctx, search)
+func (s trackedSink) FindBlock(ctx context.Context, search clickhouse.Search) ([]clickhouse.Evidence, error) {
+	defer s.begin(ctx, "a search for a block in", search.State.Table.Name)()
+	return s.Sink.FindBlock(ctx, search)
+}
+
+func (s trackedSink) ReadAttempts(ctx context.Context, now clickhouse.TableState, k indoubt.Block) clickhouse.Attempts {
+	defer s.begin(ctx, "a query of system.query_log for inserts into", now.Table.Name)()
+	return s.Sink.ReadAttempts(ctx, now, k)
+}
+
+func (s trackedSink) CheckHistory(ctx context.Context, now clickhouse.TableState, then clickhouse.DedupState) error {
+	defer s.begin(ctx, "a query for the history of", now.Table.Name)()
+	return s.Sink.CheckHistory(ctx, now, then)
 }
 
 func (s trackedSink) Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error) {
