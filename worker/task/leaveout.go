@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/record"
 	"millrace/coordinator"
@@ -45,6 +46,9 @@ func (f *firstAttempt) dryRunBlocks(
 		}
 		s, err := a.dryRun(ctx)
 		switch {
+		case err != nil && !multiTable && !fault.OfRecord(err):
+			// This dry run was only a precaution, so the insert shows whether anything is wrong.
+			continue
 		case err != nil:
 			return nil, f.isolateTable(err, a.block.Table)
 		case len(s.rejected) > 0 && (s.stopped || !f.canLeaveOut(slices.Concat(rejected, s.rejected))):
@@ -97,6 +101,7 @@ func (f *firstAttempt) leaveOut(ctx context.Context, rejected []rejectedRecord) 
 	if err != nil {
 		return false
 	}
+	uploadBytes := uploadMemory(f.segments)
 	for _, s := range f.segments {
 		rest := letters[s.Partition]
 		count := 0
@@ -106,6 +111,8 @@ func (f *firstAttempt) leaveOut(ctx context.Context, rejected []rejectedRecord) 
 		s.Reject(rest[:count])
 		letters[s.Partition] = rest[count:]
 	}
+	f.extraUploadBytes = uploadMemory(f.segments) - uploadBytes
+	f.task.account.Add(f.extraUploadBytes)
 	return true
 }
 
@@ -207,8 +214,10 @@ func (f *firstAttempt) recountBlocks(attempts []*blockAttempt) (left []*blockAtt
 	return left, nil
 }
 
-func (f *firstAttempt) releaseRefetched() {
+// releaseLeftOut frees the memory that leaveOut has taken.
+func (f *firstAttempt) releaseLeftOut() {
 	if f.refetched != nil {
+		f.task.account.Add(-f.extraUploadBytes)
 		f.refetched.Unlimit()
 	}
 }

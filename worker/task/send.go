@@ -32,13 +32,15 @@ type firstAttempt struct {
 	segments decode.Segments
 	// refetched holds the dead letters of the records that a dry run has rejected, or is nil.
 	refetched *decode.Decoder
+	// extraUploadBytes is for copying the short runs of rows between those records.
+	extraUploadBytes int64
 }
 
 // run checks the batch, records it, inserts its blocks and produces its dead letters. It releases the segments.
 func (f *firstAttempt) run(ctx context.Context) error {
 	t := f.task
 	defer t.pool.Release(f.segments...)
-	defer f.releaseRefetched()
+	defer f.releaseLeftOut()
 	t.pool.CloseForReading(f.segments)
 	// A panic may have broken a buffer since its segments were queued. This error has them fetched again.
 	if slices.ContainsFunc(f.segments, func(s *decode.Segment) bool { return s.Buffer.Broken() }) {

@@ -3,12 +3,14 @@ package dryrun
 import (
 	"context"
 	"encoding/binary"
+	"maps"
 	"net/url"
 
 	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/inspect"
 	"millrace/connectors/clickhouse/schema"
 	"millrace/connectors/clickhouse/settings"
+	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/column"
 )
@@ -51,7 +53,11 @@ func (q blockQuery) run(ctx context.Context, body column.Body) ([][]string, erro
 	if q.state.Release.NeedsHeaderRemoved(body) {
 		body = settings.WithoutHeader(body)
 	}
-	return q.state.Server.QueryBlock(ctx, q.selectFrom(q.plan.sourceSQL(body.Format)), q.params, body.Parts)
+	params := maps.Clone(q.params)
+	if q.plan.asTable {
+		transport.ReadAsTable(params, sqltext.Join(q.plan.parsed, schema.Column.Declaration))
+	}
+	return q.state.Server.QueryBlock(ctx, q.selectFrom(q.plan.sourceSQL(body.Format)), params, body.Parts)
 }
 
 // formatOf returns the format in which a query gets a block.

@@ -8,6 +8,7 @@ import (
 
 	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/schema"
+	"millrace/connectors/clickhouse/settings"
 	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/clickhouse/throws"
 	"millrace/connectors/clickhouse/transport"
@@ -18,6 +19,9 @@ import (
 type plan struct {
 	// parsed are the columns that are read from the block.
 	parsed []schema.Column
+	// asTable says that the server gets the block as a table, which it reads many times faster than bytes in a string.
+	// That takes a block which leaves no single value to a default.
+	asTable bool
 	// layers hold the other columns. The defaults in each layer read only parsed columns and earlier layers.
 	layers [][]schema.Column
 	checks []schema.Check
@@ -29,6 +33,7 @@ type plan struct {
 // newPlan plans for a chain of tables, of which each feeds the next.
 func newPlan(body column.Body, tables []*catalog.Node) plan {
 	p := plan{parsed: parsedColumns(body, tables[0])}
+	p.asTable = body.Format == column.Native && settings.IsEncoded(body)
 	known := map[string]bool{}
 	for _, c := range p.parsed {
 		known[c.Name] = true
@@ -108,18 +113,23 @@ func inDependencyOrder(pending []schema.Column) (layers [][]schema.Column) {
 
 func (p plan) columns() []schema.Column { return slices.Concat(p.parsed, slices.Concat(p.layers...)) }
 
-// sourceSQL returns the SQL of the block's rows, with all columns. It parses the block with the format function,
-// because the structure that this takes can have defaults.
-func (p plan) sourceSQL(formatName string) string {
+// sourceSQL returns the SQL of the block's rows, with all columns.
+func (p plan) sourceSQL(formatName string) string { return withDefaults(p.parsedSQL(formatName), p.layers) }
+
+// parsedSQL returns the SQL of the block's rows, with the parsed columns. Unless the block is a table, it uses the
+// format function, because the structure that this takes can have defaults.
+func (p plan) parsedSQL(formatName string) string {
+	if p.asTable {
+		return transport.BlockTable
+	}
 	structure := sqltext.Join(p.parsed, func(c schema.Column) string {
 		if len(c.Value) == 0 {
 			return c.Declaration()
 		}
 		return c.Declaration() + " DEFAULT " + c.Value.String()
 	})
-	source := fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM %s))",
+	return fmt.Sprintf("format(%s, %s, (SELECT any(data) FROM %s))",
 		sqltext.Literal(formatName), sqltext.Literal(structure), transport.BlockTable)
-	return withDefaults(source, p.layers)
 }
 
 // withDefaults adds columns to a source of rows, each with its default. None is a constant, since an expression that

@@ -13,7 +13,7 @@ import (
 	"millrace/connectors/fault"
 )
 
-// maxConfirmedRows is the most predicted rows of a block that each get a dry run. Of more, only one for each cause does.
+// maxConfirmedRows limits the predicted rows that each get a dry run. If there are more, one for each cause does.
 const maxConfirmedRows = 8
 
 // predictor names the rows that made a dry run fail, with a few queries however many rows there are.
@@ -76,16 +76,15 @@ func (p predictor) selectRows(ctx context.Context, s step) (predicted []predicte
 		fmt.Fprintf(&branches, "ifNull(%s, 0), %d, ", c.Condition, i)
 	}
 	// One reply row for each cause is much faster to read than one for each rejected row.
-	sql := fmt.Sprintf("SELECT arrayMap(i -> toString(i), arrayPushFront(groupArray(toInt64(millrace_index)), millrace_cause)) "+
+	sql := fmt.Sprintf("SELECT arrayConcat([toString(millrace_cause)], groupArray(toString(millrace_index))) "+
 		"FROM (SELECT %s AS millrace_index, multiIf(%s-1) AS millrace_cause FROM %s%s%s) "+
 		"WHERE millrace_cause >= 0 GROUP BY millrace_cause "+
-		"SETTINGS short_circuit_function_evaluation = 'force_enable', optimize_if_chain_to_multiif = 0",
+		"SETTINGS short_circuit_function_evaluation = 'force_enable'",
 		s.rowColumn, &branches, s.source, noPushdown, s.settings)
 	q := p.query
 	q.selectFrom = func(string) string { return sql }
 	groups, err := q.run(ctx, p.body)
 	if err != nil {
-		println("PREDICT", err.Error(), sql)
 		return nil
 	}
 	for _, group := range groups {

@@ -41,17 +41,29 @@ const noPushdown = " LIMIT 1000000000000"
 // RowsAt follows a block to a table of the state's graph. The inspected server runs all views, also those of shards.
 // A table that is sharded at random gives each shard the whole block.
 func RowsAt(ctx context.Context, state inspect.TableState, body column.Body, table *catalog.Node) (Rows, error) {
-	r := rowsOfTarget(state, body)
+	p := newPlan(body, []*catalog.Node{state.Graph.Root})
+	// A statement may count the block's bytes, to see that all have arrived.
+	p.asTable = false
+	r := rowsOfPlan(state, p, body)
+	err := r.follow(ctx, table)
+	return r, err
+}
+
+// follow makes the rows of the target those of a table behind it.
+func (r *Rows) follow(ctx context.Context, table *catalog.Node) error {
 	for _, n := range table.Path()[1:] {
 		if err := r.enter(ctx, n); err != nil {
-			return r, err
+			return err
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func rowsOfTarget(state inspect.TableState, body column.Body) Rows {
-	p := newPlan(body, []*catalog.Node{state.Graph.Root})
+	return rowsOfPlan(state, newPlan(body, []*catalog.Node{state.Graph.Root}), body)
+}
+
+func rowsOfPlan(state inspect.TableState, p plan, body column.Body) Rows {
 	q := newBlockQuery(state, p, body, nil)
 	source := p.sourceSQL(formatOf(state, body))
 	return Rows{SQL: source, Supplied: namesOf(p.parsed), Settings: q.params, query: q, body: body}

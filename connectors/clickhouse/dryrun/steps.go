@@ -23,7 +23,7 @@ func predictOnTarget(ctx context.Context, state inspect.TableState, body column.
 	scope := throws.Scope{}
 	addDefaults(scope, slices.Concat(p.layers...))
 	last := step{
-		source:    numbered(plan{parsed: p.parsed}.sourceSQL(formatOf(state, body))),
+		source:    numbered(p.parsedSQL(formatOf(state, body))),
 		rowColumn: firstRowColumn,
 		causes:    tableCauses(scope, p.failures, nil),
 	}
@@ -49,7 +49,7 @@ func parsingSteps(state inspect.TableState, parsed []schema.Column, body column.
 			computed = append(computed, c.Name)
 		}
 	}
-	source := numbered(plan{parsed: withoutDefaults}.sourceSQL(formatOf(state, body)))
+	source := numbered(plan{parsed: withoutDefaults}.parsedSQL(formatOf(state, body)))
 	isComputed := func(name string) bool { return slices.Contains(computed, name) }
 	for _, c := range parsed {
 		if isComputed(c.Name) && !slices.ContainsFunc(c.Value.Names(), isComputed) {

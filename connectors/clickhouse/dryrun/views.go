@@ -102,8 +102,8 @@ func (t trial) String() string {
 
 // run returns the server's exception, or a failedCheck, if the table would not take the block.
 func (t trial) run(ctx context.Context, body column.Body) error {
-	rows, err := RowsAt(ctx, t.state, body, t.table)
-	if err != nil {
+	rows := rowsOfTarget(t.state, body)
+	if err := rows.follow(ctx, t.table); err != nil {
 		return err
 	}
 	failures, checks := failuresOf(t.table, rows.Supplied)
