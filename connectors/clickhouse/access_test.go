@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/clickhouse/internal/rig"
 	"millrace/connectors/fault"
 	"millrace/internal/testbed"
@@ -52,8 +53,9 @@ func TestUsers(t *testing.T) {
 		r.Land("a", r.Encoded("TSV", "SELECT arrayJoin(range(9)) AS id"))
 		r.Want("SELECT (SELECT count() FROM app.t), (SELECT count() FROM reports.v)", "9\t9")
 		r.WantRejected(rig.IDs(49, 51), "1 c")
-		if finished, err := r.InsertFinished(t.Context(), "a", r.State().Dedup); finished || err != nil {
-			t.Errorf("without the query log: %v, %v", finished, err)
+		block := indoubt.Block{Token: "a", Since: r.State().Dedup, Inserts: 1}
+		if attempts := r.ReadAttempts(t.Context(), r.State(), block); attempts != (clickhouse.Attempts{}) {
+			t.Errorf("without the query log: %+v", attempts)
 		}
 		rig.WantResendCheck(t, r.State().Dedup, r.State().Dedup, "")
 	}

@@ -23,8 +23,8 @@ type serverLogs struct {
 	hasQueryLog, hasPartLog bool
 	ends                    []loggedEnd
 	parts                   []loggedPart
-	// gapAt is when entries were last lost, or left behind on another replica.
-	gapAt time.Time
+	// logGapAt is when entries were last lost, or left behind on another replica.
+	logGapAt time.Time
 }
 
 type loggedEnd struct {
@@ -64,7 +64,7 @@ func (w *world) loseRecentLogs() {
 	lost := w.upTo(flushDelay)
 	w.ends = slices.DeleteFunc(w.ends, func(e loggedEnd) bool { return time.Since(e.at) <= lost })
 	w.parts = slices.DeleteFunc(w.parts, func(p loggedPart) bool { return time.Since(p.at) <= lost })
-	w.gapAt = time.Now()
+	w.logGapAt = time.Now()
 }
 
 // forgetInLogs follows an operator's removal of a block's parts, after which the logs would mislead.
@@ -75,7 +75,7 @@ func (l *serverLogs) forgetInLogs(token string) {
 
 func (s *sink) ReadAttempts(ctx context.Context, now clickhouse.TableState, k indoubt.Block) clickhouse.Attempts {
 	w := s.world
-	attempts, _ := call(ctx, s.runner, "query log "+k.Token, func() (attempts clickhouse.Attempts, _ error) {
+	attempts, _ := call(ctx, s.runner, "query log "+now.Table.Name.Name, func() (attempts clickhouse.Attempts, _ error) {
 		if _, err := s.connect(now.Table.Name); err != nil || !w.hasQueryLog {
 			return attempts, err
 		}
@@ -101,7 +101,7 @@ func (s *sink) ReadAttempts(ctx context.Context, now clickhouse.TableState, k in
 func (s *sink) FindBlock(ctx context.Context, search clickhouse.Search) ([]clickhouse.Evidence, error) {
 	w := s.world
 	name := search.State.Table.Name
-	return call(ctx, s.runner, "search "+search.Token, func() (all []clickhouse.Evidence, _ error) {
+	return call(ctx, s.runner, "search "+name.Name, func() (all []clickhouse.Evidence, _ error) {
 		t, err := s.connect(name)
 		if err != nil {
 			return nil, err
@@ -163,7 +163,7 @@ func (w *world) readPartLog(search clickhouse.Search, e *clickhouse.Evidence) {
 		e.LogGap = "there is no part log"
 		return
 	}
-	if !w.gapAt.Before(search.Since.Time) || search.PartsMoved {
+	if !w.logGapAt.Before(search.Since.Time) || search.PartsMoved {
 		e.LogGap = "the part log has a gap"
 	}
 	for _, p := range w.parts {

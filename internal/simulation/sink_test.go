@@ -169,7 +169,7 @@ func (s *sink) Insert(ctx context.Context, in clickhouse.Insert) (outcome clickh
 // execute is what the server does once it has an insert's last byte.
 func (w *world) execute(t *table, u *upload, rows []sentRow) (clickhouse.Outcome, error) {
 	if w.trace != nil {
-		w.logf("block for %s: %v", t.table.Name.Name, rows)
+		w.logf("block for %s %+v: %v", t.table.Name.Name, u.scope, rows)
 	}
 	if w.blocks[u.token].rows != nil {
 		w.reach("resend")

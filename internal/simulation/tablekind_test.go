@@ -68,7 +68,7 @@ func (w *world) failOver() {
 	if w.replicated {
 		w.reach("failover between replicas")
 		w.replica = 1 - w.replica
-		w.gapAt = time.Now()
+		w.logGapAt = time.Now()
 		w.laggingUntil = time.Now().Add(w.upTo(time.Second))
 	}
 }

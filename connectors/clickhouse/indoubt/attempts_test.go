@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/clickhouse/internal/rig"
 	"millrace/connectors/column"
 	"millrace/connectors/fault"
@@ -11,7 +12,7 @@ import (
 	"millrace/internal/topic"
 )
 
-func TestInsertFinishedAndDiagnosticSQL(t *testing.T) {
+func TestTheQueryLogAndDiagnosticSQL(t *testing.T) {
 	r := rig.SetUp(t, "CREATE TABLE t (id UInt64, _topic String DEFAULT 'it''s', _partition UInt32, "+
 		"_offset UInt64 DEFAULT id, CONSTRAINT c CHECK id < 50)"+rig.Plain)
 	state := r.State()
@@ -25,9 +26,18 @@ func TestInsertFinishedAndDiagnosticSQL(t *testing.T) {
 		return r.DB.Int("SELECT count() FROM system.query_log WHERE type != 'QueryStart' AND query_id LIKE 'millrace-"+
 			r.DB.Name+"%'") == 3
 	})
-	for token, want := range map[string]bool{"landed": true, "a": false, "dropped": false, "never": false} {
-		if got, err := r.InsertFinished(t.Context(), r.DB.Name+token, state.Dedup); got != want || err != nil {
-			t.Errorf("%s: got %v, %v", token, got, err)
+	for token, want := range map[string]clickhouse.Attempts{
+		"landed":  {Finished: true, WroteAll: true, Outlived: true, Over: true, NoneRunning: true},
+		"a":       {Outlived: true, Over: true, NoneRunning: true},
+		"dropped": {Finished: true, Outlived: true, Over: true, NoneRunning: true},
+		"never":   {NoneRunning: true},
+	} {
+		block := indoubt.Block{Token: r.DB.Name + token, Since: state.Dedup, Inserts: 1}
+		if got := r.ReadAttempts(t.Context(), r.State(), block); got != want {
+			t.Errorf("%s: got %+v", token, got)
+		}
+		if block.Inserts++; r.ReadAttempts(t.Context(), r.State(), block).Over {
+			t.Errorf("%s: an insert that is not in the log counts as over", token)
 		}
 	}
 

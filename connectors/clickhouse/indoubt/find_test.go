@@ -1,0 +1,227 @@
+package indoubt_test
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"testing"
+
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/indoubt"
+	"millrace/connectors/clickhouse/internal/rig"
+	"millrace/connectors/column"
+	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
+	"millrace/internal/topic"
+)
+
+const (
+	blockNumbers = ", enable_block_number_column = 1"
+	byParity     = " ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id " + chtest.Window
+	summing      = "CREATE TABLE s (id UInt64, n UInt64) ENGINE = SummingMergeTree PARTITION BY id % 2 ORDER BY id " +
+		chtest.Window
+	summingView = "CREATE MATERIALIZED VIEW v TO s AS SELECT id % 4 AS id, count() AS n FROM t GROUP BY id"
+)
+
+// withoutPartLog returns a client for the same table to which the server has no part log.
+func withoutPartLog(r *rig.Rig) *rig.Rig {
+	address := rig.Rewriting(r.T, r.DB.URL, "^part_log", "^none_log")
+	return rig.New(r.T, r.DB, clickhouse.Options{URLs: []string{address}})
+}
+
+// newSearch returns the search for a block that is about to be sent with the token "a".
+func newSearch(r *rig.Rig, body column.Body) clickhouse.Search {
+	block := indoubt.Block{Token: r.DB.Name + "a", Since: r.State().Dedup, Inserts: 1}
+	return clickhouse.Search{Block: block, Body: body}
+}
+
+// wantFindings checks what is proved of each table. Each of want is a presence, a colon, and a part of the reason.
+func wantFindings(r *rig.Rig, search clickhouse.Search, want ...string) {
+	r.T.Helper()
+	search.State = r.State()
+	search.Tokens = search.Since.CheckTokens(search.State.Dedup)
+	evidence, err := r.FindBlock(r.T.Context(), search)
+	testbed.Must(r.T, err)
+	if len(evidence) != len(want) {
+		r.T.Fatalf("got %+v", evidence)
+	}
+	for i, e := range evidence {
+		got := e.Conclude("")
+		presence, reason, _ := strings.Cut(want[i], ":")
+		if string(got.Presence) != presence || !strings.Contains(got.Reason, reason) {
+			r.T.Errorf("got %q, want %q", got, want[i])
+		}
+	}
+}
+
+func TestWhatRowsProveWithoutAPartLog(t *testing.T) {
+	const land, merge, other = "land", "OPTIMIZE TABLE t FINAL", "INSERT INTO t (id) VALUES (100), (101)"
+	const equalRows = "INSERT INTO t (id) SELECT number FROM numbers(8) SETTINGS insert_deduplicate = 0"
+	for name, c := range map[string]struct {
+		table         string
+		before, after []string
+		want          string
+	}{
+		"landed and merged":     {byParity + blockNumbers, []string{other}, []string{land, other, merge}, "all:8 of 8"},
+		"without block numbers": {byParity, []string{other}, []string{land, other, merge}, "all:8 of 8"},
+		"no new part":           {byParity, []string{equalRows}, nil, "none:"},
+		"not landed":            {byParity, nil, []string{other, merge}, "none:0 of 8"},
+		"one partition":         {byParity, nil, []string{"INSERT INTO t (id) SELECT number * 2 FROM numbers(4)"}, "some:"},
+		"equal rows before":     {byParity + blockNumbers, []string{equalRows}, []string{other, merge}, "none:"},
+		"equal rows, merged":    {byParity, []string{equalRows}, []string{other, merge}, "unknown:equal rows"},
+		"equal rows twice":      {byParity + blockNumbers, nil, []string{equalRows, equalRows}, "unknown:equal rows"},
+		"equal rows among others": {
+			byParity + blockNumbers, nil, []string{"INSERT INTO t (id) SELECT number FROM numbers(20)"}, "unknown:equal rows",
+		},
+		"expired": {
+			" ENGINE = MergeTree ORDER BY id TTL toDateTime(id + 1) " + chtest.Window, nil,
+			[]string{land, "INSERT INTO t (id) VALUES (4000000000)", merge}, "unknown:TTL",
+		},
+		"not yet expired": {
+			" ENGINE = MergeTree ORDER BY id TTL at + INTERVAL 1 DAY " + chtest.Window, nil, []string{other}, "none:",
+		},
+		"updated": {
+			byParity, nil, []string{land, "ALTER TABLE t UPDATE n = 1 WHERE 1 SETTINGS mutations_sync = 1"}, "unknown:mutation",
+		},
+		"deleted": {byParity, nil, []string{land, "DELETE FROM t WHERE id < 2"}, "unknown:some rows were not found"},
+		"altered": {byParity, nil, []string{other, "ALTER TABLE t MODIFY COLUMN n DEFAULT 5"}, "unknown:altered"},
+		"merging": {" ENGINE = AggregatingMergeTree ORDER BY (id, n, at) " + chtest.Window, nil, []string{land}, "unknown:merges rows"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := withoutPartLog(rig.SetUp(t, "CREATE TABLE t (id UInt64, n UInt8, at DateTime DEFAULT now())"+c.table))
+			r.DB.Exec(c.before...)
+			const rows = "SELECT number AS id, toUInt8(0) AS n FROM numbers(8)"
+			search := newSearch(r, r.Encoded(column.Native, rows))
+			for _, step := range c.after {
+				if step == land {
+					r.Land("a", search.Body)
+				} else {
+					r.DB.Exec(step)
+				}
+			}
+			wantFindings(r, search, c.want)
+		})
+	}
+}
+
+func TestRowsAreFoundBehindAView(t *testing.T) {
+	r := withoutPartLog(rig.SetUp(t, "CREATE TABLE t (id UInt64) ENGINE Null",
+		"CREATE TABLE u (id UInt64, s LowCardinality(String), at DateTime, key UUID)"+byParity+blockNumbers,
+		"CREATE MATERIALIZED VIEW v TO u AS SELECT id, toString(id) AS s, now() AS at, generateUUIDv4() AS key "+
+			"FROM t WHERE id > 1"))
+	search := newSearch(r, rig.IDs(0, 8))
+	r.Land("other", rig.IDs(20, 30))
+	wantFindings(r, search, "none:0 of 6")
+	r.Land("a", search.Body)
+	r.DB.Exec("OPTIMIZE TABLE u FINAL")
+	wantFindings(r, search, "all:6 of 6")
+}
+
+func TestThePartLogShowsWhatASummingTableHas(t *testing.T) {
+	for _, engine := range []string{"plain", "replicated"} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			newDB, target := chtest.NewDB, summing
+			if engine == "replicated" {
+				newDB = chtest.NewReplicatedDB
+				target = strings.Replace(summing, "SummingMergeTree",
+					strings.Replace(chtest.Replicated, "MergeTree", "SummingMergeTree", 1), 1)
+			}
+			r := rig.New(t, newDB(t), clickhouse.Options{})
+			r.DB.Exec("CREATE TABLE t (id UInt64) ENGINE Null", target, summingView)
+			r.Land("before", rig.IDs(0, 8))
+			search := newSearch(r, rig.IDs(0, 8))
+			r.Land("other", rig.IDs(0, 8))
+			r.DB.Exec("OPTIMIZE TABLE s FINAL")
+			wantFindings(r, search, "none:system.part_log")
+			r.Land("a", rig.IDs(0, 1))
+			wantFindings(r, search, "some:system.part_log")
+			r.Land("a", search.Body)
+			wantFindings(r, search, "all:system.part_log")
+			wantFindings(withoutPartLog(r), search, "unknown:turned off")
+		})
+	}
+}
+
+func TestAPartLogThatLacksAPartProvesNoAbsence(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, chtest.New(t, chtest.Options{}).NewDB(t), clickhouse.Options{})
+	r.DB.Exec("CREATE TABLE t (id UInt64) ENGINE Null", summing, summingView)
+	search := newSearch(r, rig.IDs(0, 8))
+	r.Land("a", search.Body)
+	r.DB.Exec("SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log")
+	r.Land("other", search.Body)
+	r.DB.Exec("OPTIMIZE TABLE s FINAL")
+	wantFindings(r, search, "unknown:lacks some of the parts")
+}
+
+func TestABlockIsFoundOnEachShard(t *testing.T) {
+	testbed.Slow(t)
+	first, second := rig.NewCluster(t).SetUp(t, "CREATE TABLE part (id UInt64)"+rig.Plain+blockNumbers, summing,
+		strings.Replace(summingView, "FROM t", "FROM part", 1))
+	first.DB.Exec(rig.Distributed("t", "two", "intDiv(id, 4)"))
+	r := rig.New(t, first.DB, clickhouse.Options{})
+	search := newSearch(r, rig.IDs(0, 8))
+	r.Land("other", rig.IDs(8, 16))
+	r.Land("a", rig.IDs(4, 8))
+	first.DB.Exec("SYSTEM FLUSH LOGS")
+	second.DB.Exec("SYSTEM FLUSH LOGS")
+	wantFindings(r, search, "none:0 of 4", "none:system.part_log", "all:4 of 4", "all:system.part_log")
+
+	for _, table := range r.State().Dedup.Routes()[:2] {
+		if outcome, err := r.Send(r.State().LimitedTo(table), "rest", search.Body); outcome != clickhouse.Landed {
+			t.Fatal(outcome, err)
+		}
+	}
+	const totals = "SELECT (SELECT sum(id) FROM part), (SELECT sum(n) FROM s)"
+	first.Want(totals, "44\t8")
+	second.Want(totals, "76\t8")
+}
+
+var origin = &column.Origin{Partition: "_partition", Offset: "_offset"}
+
+func TestASearchByOriginFindsRowsOfManyTypes(t *testing.T) {
+	const query = "SELECT number AS _offset, toUInt32(0) AS _partition, toLowCardinality(toString(number)) AS s, " +
+		"[NULL, number] AS a, " +
+		"map('k', 0 / number) AS m, (number, toDateTime64(number, 3, 'UTC')) AS tup, toDecimal64(number, 2) AS d FROM numbers"
+	r := withoutPartLog(rig.SetUp(t, "CREATE TABLE t ENGINE = MergeTree PARTITION BY (s, _partition) ORDER BY tuple() "+
+		chtest.Window+" EMPTY AS "+query+"(0)"))
+	search := newSearch(r, r.Encoded(column.Native, query+"(3)"))
+	r.Land("a", r.Encoded(column.Native, query+"(2)"))
+	wantFindings(r, search, "some:2 of 3")
+	search.Origin = origin
+	search.Ranges = []topic.Range{
+		{Partition: topic.Partition{Topic: "a"}, From: 0, To: 3},
+		{Partition: topic.Partition{Topic: "a", Number: 1}, From: 0, To: 3},
+	}
+	wantFindings(r, search, "some:2 of 3")
+}
+
+func TestOtherInsertsDoNotMakeUpForHiddenRows(t *testing.T) {
+	const query = "SELECT number AS _offset, toUInt32(0) AS _partition FROM numbers"
+	db := rig.SetUp(t, "CREATE TABLE t"+rig.Plain+" EMPTY AS "+query+"(0)").DB
+	target, err := url.Parse(db.URL)
+	testbed.Must(t, err)
+	busy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		body, _ := io.ReadAll(req.Body)
+		if bytes.HasPrefix(body, []byte("SELECT [toString(_part), toString(count())]")) {
+			_ = db.Run(req.Context(), "INSERT INTO t SELECT number, 1 FROM numbers(10)")
+		}
+		req.Body = io.NopCloser(bytes.NewReader(body))
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, req)
+	}))
+	t.Cleanup(busy.Close)
+	r := rig.New(t, db, clickhouse.Options{URLs: []string{busy.URL}})
+	search := newSearch(r, r.Encoded(column.Native, query+"(3)"))
+	search.Origin = origin
+	search.Ranges = []topic.Range{{Partition: topic.Partition{Topic: "a"}, From: 0, To: 3}}
+	search.RowsOnly = true
+	r.Land("a", r.Encoded(column.Native, query+"(4)"))
+	db.Exec("DELETE FROM t WHERE _offset < 3", "SYSTEM STOP MERGES t")
+	wantFindings(r, search, "unknown:hides rows")
+}
