@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -64,15 +63,13 @@ type dedupRecord struct {
 	Rows int `json:"rows,omitempty"`
 	// Inserts counts the inserts with the block's token before they begin. It is 0 if an earlier release began one.
 	Inserts int `json:"inserts,omitempty"`
-	// BeforeForced is the state before the token was first used, if a forced resend has replaced DedupState.
-	BeforeForced *clickhouse.DedupState `json:"before_forced,omitempty"`
 	// Only is set if the block goes to just one of the tables that its rows reach.
 	Only *oneTable `json:"only,omitempty"`
 }
 
 // inserts describes all inserts that were made with the block's token.
 func (k *block) inserts() indoubt.Block {
-	return indoubt.Block{Token: k.Token, Since: *cmp.Or(k.dedup.BeforeForced, &k.dedup.DedupState), Inserts: k.dedup.Inserts}
+	return indoubt.Block{Token: k.Token, Since: k.dedup.DedupState, Inserts: k.dedup.Inserts}
 }
 
 // setDedupState replaces the state in k.dedup, and encodes all of k.dedup for the journal.

@@ -124,7 +124,7 @@ func (t *Task) Skip(ctx context.Context, id topic.Partition) error {
 			if p.batch != nil && p.batch.isAttempting() {
 				return false, nil
 			}
-			if !p.batch.markBad(p, record.offset, record.cause) {
+			if !p.batch.markBad(p, record.offset, record.table, record.cause) {
 				return false, fmt.Errorf("%w: it is not yet known which tables have offset %d of %s; "+
 					"fix what the status names, and try again", ErrNotStuck, record.offset, id)
 			}

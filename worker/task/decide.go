@@ -34,7 +34,7 @@ var errAwaitingVerification = retryNow{errors.New("the rows that were sent are y
 
 // needsEvidence reports whether the tables are to be examined before the block is sent again.
 func (a *blockAttempt) needsEvidence() bool {
-	if len(a.tokens) == 0 {
+	if len(a.tokens) == 0 || a.forced {
 		return false
 	}
 	// A search by origin costs little, and covers the losses of tokens that cannot be detected. But after a rewind,
@@ -96,6 +96,10 @@ func (a *blockAttempt) decideByEvidence(ctx context.Context, refusal error) erro
 	})
 	switch {
 	case isDecided && (isOver || verifying) && (!mayUseToken || prefersNewTokens):
+		// Parts may have been moved while the tables were examined.
+		if err := a.checkTokensUnchanged(ctx); err != nil {
+			return err
+		}
 		return a.sendWhatIsMissing(findings, problem)
 	case mayUseToken && !mayMissRunningInsert:
 		a.logDecision("the block is sent again with its token", findings, problem)
@@ -248,11 +252,11 @@ func (a *blockAttempt) logDecision(decision string, findings []tableFinding, pro
 // describeDecision gives a decision with its cause and its evidence. It quotes no record.
 func describeDecision(decision string, findings []tableFinding, problem error) string {
 	parts := []string{decision}
-	if problem != nil {
-		parts = append(parts, "Cause: "+fault.Public(problem))
-	}
 	for _, f := range findings {
 		parts = append(parts, f.String())
+	}
+	if problem != nil {
+		parts = append(parts, "The tables were examined because "+fault.Public(problem))
 	}
 	return strings.Join(parts, ". ")
 }

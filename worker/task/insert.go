@@ -49,7 +49,7 @@ func (a *blockAttempt) insert(ctx context.Context) error {
 	}
 	err = a.noteOutcome(outcome, err, rows, body, time.Since(started))
 	if outcome == clickhouse.Failed && fault.KindOf(err) == fault.BadRecord {
-		return a.handleRefusalAfterWrite(ctx, err)
+		return a.handleRefusalAfterWrite(ctx, fault.Errorf("a view or a shard rejects a row: %w", err))
 	}
 	return err
 }
@@ -83,7 +83,7 @@ func (a *blockAttempt) noteOutcome(
 
 // acknowledge follows a successful insert. The caller holds the lock.
 func (a *blockAttempt) acknowledge(body column.Body, took time.Duration) error {
-	if a.tokenProblem() != nil && body.Rows > 0 {
+	if a.tokenProblem() != nil && !a.forced && body.Rows > 0 {
 		a.block.awaitVerification()
 		return errAwaitingVerification
 	}

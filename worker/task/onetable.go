@@ -10,6 +10,7 @@ import (
 	"millrace/connectors/clickhouse/indoubt"
 	"millrace/connectors/fault"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
 	"millrace/internal/topic"
 	"millrace/worker/decode"
 )
@@ -120,12 +121,12 @@ func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
 	return err
 }
 
-// markBad marks a record as bad, and notes which tables have it already. It returns false, and does nothing, while a
-// divided block may or may not have given a table the record. The batch may be nil. The caller holds the lock.
-func (b *batch) markBad(p *partition, offset int64, cause error) bool {
+// markBad marks a record for a table as bad, and notes which tables have it already. It returns false, and does nothing,
+// while a divided block may or may not have given a table the record. The batch may be nil. The caller holds the lock.
+func (b *batch) markBad(p *partition, offset int64, table dbname.Table, cause error) bool {
 	var all, lacking []clickhouse.Route
 	for _, k := range b.blocksWith(p.id, offset) {
-		if only := k.dedup.Only; only != nil {
+		if only := k.dedup.Only; only != nil && k.Table == table {
 			if k.mayHaveLanded() || len(only.Except) > 0 {
 				return false
 			}

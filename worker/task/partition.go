@@ -10,6 +10,7 @@ import (
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/coordinator"
+	"millrace/internal/dbname"
 	"millrace/internal/topic"
 	"millrace/worker/decode"
 	"millrace/worker/metrics"
@@ -83,6 +84,8 @@ type partition struct {
 type blocker struct {
 	offset int64
 	cause  error
+	// table is that of the block in which ClickHouse rejected it, if it did.
+	table dbname.Table
 	// skipDecoding makes decoding stop at the record without trying it. It is set if decoding cannot see the fault,
 	// as when ClickHouse rejected the row, or must not meet it again, as after a panic.
 	skipDecoding bool

@@ -76,7 +76,7 @@ func (a *blockAttempt) handleRefusalAfterWrite(ctx context.Context, cause error)
 }
 
 func (r rejectedRecord) describe() error {
-	return fault.Errorf("a table does not take offset %d of topic %s: %v", r.offset, r.partition.Topic, r.cause)
+	return fault.Errorf("a table does not take offset %d of topic %s: %w", r.offset, r.partition.Topic, r.cause)
 }
 
 // markPartlyWritten marks the rejected records that have rows in several tables.
@@ -116,7 +116,7 @@ func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
 	for _, r := range rejected {
 		p := t.byID[r.partition]
 		isTolerated := t.Config.DeadLetterBadRecords || t.isReplay(p.id)
-		if !r.partlyWritten && isTolerated && a.batch.markBad(p, r.offset, r.cause) {
+		if !r.partlyWritten && isTolerated && a.batch.markBad(p, r.offset, a.block.Table, r.cause) {
 			a.markedBad = true
 			continue
 		}
@@ -125,6 +125,7 @@ func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
 			// The block of another table may have stopped the partition at an earlier record.
 			if a.block.dedup.Only == nil || p.blocker == nil || r.offset <= p.blocker.offset {
 				p.blocker = r.asBlocker()
+				p.blocker.table = a.block.Table
 			}
 			blocked = blockedError{p.blocker.describe(p.id)}
 		}

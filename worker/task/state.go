@@ -191,7 +191,7 @@ func (k *block) forceResend() {
 	k.doubt = nil
 }
 
-// useForcedResend spends that command. Later resends are checked again, against the tables as they are now.
+// useForcedResend spends that command. Later resends are checked again.
 func (k *block) useForcedResend() {
 	if k.resend == forcedResend {
 		k.resend = checkedResend

@@ -18,10 +18,12 @@ import (
 type resendChecks struct {
 	// attempts is what the query log shows of the earlier inserts.
 	attempts clickhouse.Attempts
-	// tokens has a check for each table that the rows reach. It is empty if the block is sent without the checks.
+	// tokens has a check for each table that the rows reach. It is empty for an untouched block.
 	tokens []clickhouse.TokenCheck
 	// history is the result of CheckHistory, if that found a change.
 	history error
+	// forced is set if an operator has asked for a resend, whatever the checks say.
+	forced bool
 	// otherValues is set if an earlier release may have sent other values.
 	otherValues bool
 	// records has the first and the last record of each range.
@@ -52,7 +54,8 @@ func (a *blockAttempt) prepareResend(ctx context.Context, mapper *mapping.Mapper
 	t.mu.Lock()
 	k.origin = origin
 	t.mu.Unlock()
-	if k.mayHaveLanded() && k.resend != forcedResend {
+	a.forced = k.resend == forcedResend
+	if k.mayHaveLanded() {
 		if err := a.checkEarlierInserts(ctx); err != nil {
 			return false, err
 		}
@@ -60,7 +63,7 @@ func (a *blockAttempt) prepareResend(ctx context.Context, mapper *mapping.Mapper
 		if !slices.ContainsFunc(a.tokens, mayBeStale) && a.confirmByQueryLog() {
 			return false, nil
 		}
-		if a.isUnproven() {
+		if a.isUnproven() && !a.forced {
 			return false, a.lockAndHoldInDoubt(dedup.ErrUnproven)
 		}
 	}
@@ -178,18 +181,9 @@ func (a *blockAttempt) updateBlockForResend() error {
 	k := a.block
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
-	forced := k.resend == forcedResend
 	k.useForcedResend()
 	state := k.dedup.BeforeResend(a.table.Dedup)
-	switch {
-	case !k.mayHaveLanded():
-		k.dedup.BeforeForced = nil
-		state = a.table.Dedup
-		k.dedup.Rules = currentRules
-	case forced:
-		// Later resends are compared with the tables as they are now.
-		first := k.inserts().Since
-		k.dedup.BeforeForced = &first
+	if !k.mayHaveLanded() {
 		state = a.table.Dedup
 		k.dedup.Rules = currentRules
 	}
