@@ -751,8 +751,33 @@ components:
         time: {type: string, format: date-time}
         ranges: {type: array, items: {type: object, properties: {topic: {type: string}, partition: {type: integer}, from: {type: integer, format: int64}, to: {type: integer, format: int64}}}}
         error: {type: string}
-        blocks: {type: array, items: {type: object, properties: {table: {type: string}, token: {type: string}, doubt: {type: string}, sql: {type: array, items: {type: string}}}}}
+        blocks:
+          type: array
+          items:
+            type: object
+            properties:
+              table: {type: string}
+              only: {type: string, description: The one table that still lacks the block, if the others have it}
+              token: {type: string}
+              doubt: {type: string}
+              summary: {$ref: '#/components/schemas/BlockSummary'}
+              sql: {type: array, items: {type: string}}
         choices: {type: array, items: {$ref: '#/components/schemas/Action'}}
+    BlockSummary:
+      type: object
+      description: What a block in doubt holds, and what was found of it
+      properties:
+        rows: {type: integer}
+        ranges: {type: array, items: {type: object, properties: {topic: {type: string}, partition: {type: integer}, first: {$ref: '#/components/schemas/RecordSummary'}, last: {$ref: '#/components/schemas/RecordSummary'}}}}
+        tables: {type: array, items: {type: object, properties: {table: {type: string}, has: {type: string, enum: [all, some, none, unknown]}, evidence: {type: string}}}}
+        action: {$ref: '#/components/schemas/Action'}
+        advice: {type: string}
+    RecordSummary:
+      type: object
+      properties:
+        offset: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        value: {type: string, description: The first 256 bytes as a quoted string. Only for admins}
     Resolution:
       type: object
       properties:
@@ -767,6 +792,7 @@ components:
         offset: {type: integer, format: int64}
         time: {type: string, format: date-time}
         replays: {type: integer}
+        loaded_into: {type: array, items: {type: string}, description: The tables that have the record already. A replay leaves them out}
         column: {type: string}
         error: {type: string}
         key: {$ref: '#/components/schemas/Bytes'}

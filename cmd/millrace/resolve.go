@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +16,7 @@ func newResolveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resolve NAME [BATCH]",
 		Short: "Show the batches in doubt, or decide on them",
-		Long: `Show the batches in doubt with SQL that helps to decide, or give the decision:
+		Long: `Show the batches in doubt with what was found of them, or give the decision:
 
   resend          send again with the same token; safe if the table still remembers it
   resend-as-new   send with a new token; for rows that are not in the table
@@ -69,7 +71,10 @@ func printInDoubt(o output, name string, batches []api.BatchStatus) {
 		}
 		for _, block := range b.Blocks {
 			if block.Doubt != "" {
-				o.printf("  table %s, token %s: %s", block.Table, block.Token, block.Doubt)
+				o.printf("  table %s, token %s: %s", cmp.Or(block.Only, block.Table), block.Token, block.Doubt)
+			}
+			if block.Summary != nil {
+				printBlockSummary(o, block.Summary)
 			}
 			for _, sql := range block.SQL {
 				o.printf("    %s", sql)
@@ -77,4 +82,20 @@ func printInDoubt(o output, name string, batches []api.BatchStatus) {
 		}
 		o.printf("To decide: millrace resolve %s %s --action resend, resend-as-new or assume-landed", name, b.ID)
 	}
+}
+
+func printBlockSummary(o output, s *task.BlockSummary) {
+	o.printf("  Rows: %d", s.Rows)
+	for _, r := range s.Ranges {
+		o.printf("  Topic %s, partition %d:", r.Topic, r.Partition)
+		o.printf("    first: offset %d, %s %s", r.First.Offset, r.First.Time.Format(time.RFC3339), r.First.Value)
+		o.printf("    last:  offset %d, %s %s", r.Last.Offset, r.Last.Time.Format(time.RFC3339), r.Last.Value)
+	}
+	for _, t := range s.Tables {
+		o.printf("  Found in %s: %s, because %s", t.Table, t.Has, t.Evidence)
+	}
+	if s.Action != "" {
+		o.printf("  This points to: %s", s.Action)
+	}
+	o.printf("  %s", s.Advice)
 }

@@ -33,9 +33,24 @@ function batchView(name, batch, admin, first) {
 
 function blockView(name, batch, block, admin) {
   return h('div.stack', { key: block.token },
-    h('h3', null, `Did its block land in ${block.table}?`),
+    h('h3', null, `Did its block land in ${block.only ?? block.table}?`),
     block.doubt && h('pre.cause', null, block.doubt),
+    block.summary && summaryView(block.summary),
     (block.sql ?? []).map((sql) => h('pre.code', null, sql)),
     admin && h('div.choices', null, Object.entries(choices).map(([action, { verb, risk }]) =>
       h('div', null, button(verb, () => resolve(name, batch, block, action)), h('small', null, risk)))));
+}
+
+function summaryView({ rows, ranges, tables, action, advice }) {
+  const record = (place, { offset, time, value }) =>
+    `${place}: offset ${offset}${time ? ` at ${time}` : ''}${value ? ` ${value}` : ''}`;
+  return h('div.stack', null,
+    h('p', null, `The block has ${count(rows, 'row')}.`),
+    (ranges ?? []).slice(0, shownRanges).map((r) =>
+      h('pre.cause', null, [partitionName(r), record('First', r.first), record('Last', r.last)].join('\n'))),
+    ranges?.length > shownRanges && h('small', null, 'millrace resolve lists the other partitions.'),
+    (tables ?? []).map(({ table, has, evidence }) => h('p', null,
+      h('strong', null, has === 'unknown' ? `${table} may or may not have it` : `${table} has ${has} of it`),
+      `: ${evidence}.`)),
+    h('p.advice', null, action && h('strong', null, `This points to “${choices[action].verb}”. `), advice));
 }

@@ -149,6 +149,8 @@ func TestABlockInDoubtIsResolved(t *testing.T) {
 	proxy.Heal()
 	r.press("Open events")
 	r.see(".code", "SELECT")
+	r.see(".cause", `First: offset 0`)
+	r.see(".advice", "If none is, choose resend-as-new")
 	r.press("Resend as new")
 	r.see("dialog", "cannot be undone")
 	r.press("Resend as new")

@@ -31,7 +31,8 @@ function row(deadLetter) {
   return h('tr.tall', { key: deadLetter.position },
     h('td.whole', null, origin(deadLetter),
       deadLetter.replays > 0 && h('small', null, `failed ${count(deadLetter.replays, 'replay')}`)),
-    h('td', null, h('pre.cause', null, deadLetter.error)),
+    h('td', null, h('pre.cause', null, deadLetter.error),
+      deadLetter.loaded_into && h('small', null, `Already in ${deadLetter.loaded_into.join(', ')}`)),
     h('td.half', null, bytes('Key', deadLetter.key), bytes('Value', deadLetter.value),
       (deadLetter.headers ?? []).map((header) => bytes(`Header ${header.name}`, header.value))));
 }

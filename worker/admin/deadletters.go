@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"millrace/connectors"
+	"millrace/connectors/clickhouse"
+	"millrace/connectors/clickhouse/dedup"
 	"millrace/connectors/kafka"
 	"millrace/connectors/kafka/deadletter"
 	"millrace/coordinator"
@@ -139,6 +141,9 @@ func (l *deadLetterList) add(config *connectors.Config, position int64, deadLett
 		Key:       l.show(record.Key),
 		Value:     l.show(record.Value),
 	}
+	for _, route := range loadedInto(deadLetter) {
+		item.LoadedInto = append(item.LoadedInto, config.Redact(route.String()))
+	}
 	// A time with a year of five digits cannot be encoded as JSON.
 	maxMillis := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 	if record.Millis >= 0 && record.Millis < maxMillis {
@@ -161,4 +166,11 @@ func (l *deadLetterList) show(data []byte) *api.Bytes {
 		return &api.Bytes{Size: len(data), Text: new(string(shown))}
 	}
 	return &api.Bytes{Size: len(data), Base64: bytes.Clone(shown)}
+}
+
+// loadedInto returns the tables that have a dead letter's record already.
+func loadedInto(deadLetter deadletter.Parsed) []clickhouse.Route {
+	// A list that is not valid is reported by a replay.
+	routes, _ := dedup.ParseRoutes(deadLetter.LoadedInto)
+	return routes
 }

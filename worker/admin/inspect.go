@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"millrace/connectors"
+	"millrace/connectors/clickhouse"
 	"millrace/connectors/fault"
 	"millrace/connectors/kafka"
 	"millrace/connectors/kafka/deadletter"
@@ -131,12 +132,15 @@ func committedRanges(
 	return ranges, nil
 }
 
-// deadLetterOffsets returns, sorted, the offsets of the records whose dead letters no replay has taken.
+// deadLetterOffsets returns, sorted, the offsets of the records whose dead letters no replay has taken. It leaves
+// out a record that only a view has rejected, and that its table has.
 func (s *Service) deadLetterOffsets(ctx context.Context, name string) (map[topic.Partition][]int64, error) {
 	byPartition := map[topic.Partition][]int64{}
 	err := s.eachDeadLetter(ctx, name, 0, func(_ *connectors.Config, _ int64, deadLetter deadletter.Parsed) bool {
 		record := deadLetter.Record
-		byPartition[record.Partition] = append(byPartition[record.Partition], record.Offset)
+		if !slices.ContainsFunc(loadedInto(deadLetter), func(r clickhouse.Route) bool { return r.Views == "" }) {
+			byPartition[record.Partition] = append(byPartition[record.Partition], record.Offset)
+		}
 		return true
 	})
 	for _, list := range byPartition {

@@ -75,6 +75,8 @@ type DeadLetter struct {
 	Key     *Bytes   `json:"key"`
 	Value   *Bytes   `json:"value"`
 	Headers []Header `json:"headers,omitempty"`
+	// LoadedInto names the tables that have the record already, if a view rejected it.
+	LoadedInto []string `json:"loaded_into,omitempty"`
 }
 
 // Header is a header of a dead letter's original record.

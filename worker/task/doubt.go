@@ -103,8 +103,9 @@ func (p recordPairs) with(first, last record.Record) recordPairs {
 
 func summarize(rec record.Record) RecordSummary {
 	s := RecordSummary{Offset: rec.Offset, Value: strconv.Quote(string(rec.Value[:min(len(rec.Value), maxShownBytes)]))}
-	if rec.Millis >= 0 {
-		s.Time = time.UnixMilli(rec.Millis).UTC()
+	// A year of five digits cannot be encoded as JSON.
+	if at := time.UnixMilli(rec.Millis).UTC(); rec.Millis >= 0 && at.Year() <= 9999 {
+		s.Time = at
 	}
 	return s
 }

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -93,8 +92,8 @@ func (a *blockAttempt) divide(lacking []indoubt.Finding) error {
 
 // leaveOutLoadedTables divides the blocks of a replay whose records some tables have already.
 func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
-	var loaded []clickhouse.Route
-	if err := json.Unmarshal([]byte(f.segments[0].LoadedInto), &loaded); err != nil {
+	loaded, err := dedup.ParseRoutes(f.segments[0].LoadedInto)
+	if err != nil {
 		return fault.Setupf("a dead letter's list of the tables that have its record is not valid: %w", err)
 	}
 	if slices.ContainsFunc(attempts, (*blockAttempt).isUnproven) {
@@ -103,7 +102,6 @@ func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
 	}
 	f.task.mu.Lock()
 	defer f.task.mu.Unlock()
-	var err error
 	for _, a := range attempts {
 		now := a.table.Dedup.Routes()
 		var lacking []indoubt.Finding
@@ -137,9 +135,7 @@ func (b *batch) markBad(p *partition, offset int64, table dbname.Table, cause er
 	p.markBad(offset, cause)
 	loaded := slices.DeleteFunc(slices.Clone(all), func(r clickhouse.Route) bool { return slices.Contains(lacking, r) })
 	if len(loaded) > 0 {
-		// A list of strings always encodes.
-		text, _ := json.Marshal(loaded)
-		b.notePartlyLoaded(p.id, offset, string(text))
+		b.notePartlyLoaded(p.id, offset, dedup.FormatRoutes(loaded))
 	}
 	return true
 }

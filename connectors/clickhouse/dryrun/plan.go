@@ -114,7 +114,9 @@ func inDependencyOrder(pending []schema.Column) (layers [][]schema.Column) {
 func (p plan) columns() []schema.Column { return slices.Concat(p.parsed, slices.Concat(p.layers...)) }
 
 // sourceSQL returns the SQL of the block's rows, with all columns.
-func (p plan) sourceSQL(formatName string) string { return withDefaults(p.parsedSQL(formatName), p.layers) }
+func (p plan) sourceSQL(formatName string) string {
+	return withDefaults(p.parsedSQL(formatName), p.layers)
+}
 
 // parsedSQL returns the SQL of the block's rows, with the parsed columns. Unless the block is a table, it uses the
 // format function, because the structure that this takes can have defaults.
