@@ -184,15 +184,14 @@ func TestAtLeastOnceTakesAnyTableAndNeverHolds(t *testing.T) {
 	r.checkEachOnce(100)
 }
 
-func TestAFailingViewIsHeldAndThenExact(t *testing.T) {
+func TestAViewThatFailsForEveryRowWaitsUntilItIsFixed(t *testing.T) {
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.db.Exec("CREATE TABLE copy AS t",
-		"CREATE MATERIALIZED VIEW v TO copy AS SELECT id + throwIf(id = 2, 'no twos') AS id FROM t")
+		"CREATE MATERIALIZED VIEW v TO copy AS SELECT id + throwIf(id > 0, 'no rows') AS id FROM t")
 	r.store("errors.tolerance", "all")
 	r.sendIDs(0, 1, 2, 3)
-	r.awaitTaskProblem("FAILED", "no twos")
+	r.awaitTaskProblem("FAILED", "no rows")
 	r.db.Exec("ALTER TABLE copy ADD COLUMN note String", "ALTER TABLE v MODIFY QUERY SELECT id FROM t")
-	r.resolve(r.awaitBatchInDoubt(), "resend")
 	r.checkFinalRows(allIDs, "[1,2,3]")
 	r.checkFinalRows("SELECT groupArray(id) FROM copy", "[1,2,3]")
 }

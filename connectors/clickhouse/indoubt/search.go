@@ -69,7 +69,8 @@ func (t tableSearch) viewsRunWithoutRows(ctx context.Context) bool {
 func (t tableSearch) listPartitions(ctx context.Context, rows dryrun.Rows, e *Evidence) (expired bool, err error) {
 	// A TTL may read a default of now(), which was earlier at the first insert than it is in this query.
 	margin := t.State.Dedup.Time.Sub(t.Since.Time) + dedup.MaxClockSkew + findTimeout
-	conditions := []string{"0"}
+	// The first condition is never true. It keeps the server from leaving out an expression of a view that would throw.
+	conditions := []string{"materialize(ignore(" + sqltext.Join(rows.Supplied, sqltext.Identifier) + "))"}
 	for _, ttl := range t.table.Expiries() {
 		conditions = append(conditions, fmt.Sprintf("toDateTime64(%s, 0) <= now() + %d", ttl, int64(margin.Seconds())))
 	}
