@@ -27,6 +27,9 @@ func newRigWithServer(t *testing.T, table string) (*rig, *chtest.Server) {
 	return newRigOn(t, server.NewDB(t), kafkatest.Shared(t), table), server
 }
 
+// emptyPartLog does what a crash does to the log's last entries. The server must be the test's own.
+func (r *rig) emptyPartLog() { r.db.Exec("SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log") }
+
 // crashAndLosePart kills the server, and removes a table's newest part while it is down. Its token stays.
 func (r *rig) crashAndLosePart(server *chtest.Server, table string) {
 	r.t.Helper()
@@ -73,7 +76,7 @@ func TestACrashBehindASummingViewShowsWhatWasFound(t *testing.T) {
 	r.db.Exec(sumsTable, sumsView)
 	r.store("clickhouse.settings.log_queries", "0")
 	r.loseReply(func() { r.sendIDs(0, 0, 1, 2) })
-	r.db.Exec("SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log")
+	r.emptyPartLog()
 	server.Kill()
 	testbed.Must(t, server.Restart(t.Context()))
 	r.restartWorker()

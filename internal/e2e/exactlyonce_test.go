@@ -147,7 +147,7 @@ func TestSwappedTablesHoldABlockUntilItIsResolved(t *testing.T) {
 	}
 }
 
-func TestAClickHouseCrashIsADoubtOnlyWithAnUnansweredInsert(t *testing.T) {
+func TestARestartOfAPlainTablesServerNeedsNoOperator(t *testing.T) {
 	t.Parallel()
 	server := chtest.New(t, chtest.Options{})
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64) "+mergeTree)
@@ -167,9 +167,6 @@ func TestAClickHouseCrashIsADoubtOnlyWithAnUnansweredInsert(t *testing.T) {
 	r.sendIDs(0, 3)
 	r.awaitRows(allIDs, "[1,2,3]")
 	testbed.Must(t, server.Restart(t.Context()))
-	batch := r.awaitBatchInDoubt()
-	r.proxy.Heal()
-	r.resolve(batch, "assume-landed")
 	r.checkFinalRows(allIDs, "[1,2,3]")
 	if letters := r.deadLetters(); len(letters) > 0 {
 		t.Fatalf("an outage made dead letters: %+v", letters)

@@ -70,9 +70,6 @@ func TestALostReplyAndThenLostTokensRepeatNoRow(t *testing.T) {
 				r.loseReply(func() { r.sendIDs(0, idsFrom(60, 110)...) })
 				r.db.Exec(statements...)
 				r.restartWorker()
-				if !strings.Contains(columns, "_offset") {
-					r.resolve(r.awaitBatchInDoubt(), "assume-landed")
-				}
 				r.checkEachOnce(110)
 			})
 		}
@@ -80,10 +77,11 @@ func TestALostReplyAndThenLostTokensRepeatNoRow(t *testing.T) {
 }
 
 func TestABlockWaitsWhileItsRowsAreDetached(t *testing.T) {
-	r := newRig(t, "(id UInt64, "+originColumns+") ENGINE MergeTree"+byParity)
+	r, _ := newRigWithServer(t, "(id UInt64, "+originColumns+") ENGINE MergeTree"+byParity)
 	r.store("clickhouse.settings.log_queries", "0")
 	r.loseReply(func() { r.sendIDs(0, idsFrom(0, 50)...) })
 	r.db.Exec("ALTER TABLE t DETACH PARTITION 0")
+	r.emptyPartLog()
 	r.restartWorker()
 	r.awaitTaskProblem("FAILED", "in doubt", "parts were detached")
 	r.db.Exec("ALTER TABLE t ATTACH PARTITION 0")
@@ -141,6 +139,7 @@ func TestRowsThatARowPolicyHidesAreNotSentAgain(t *testing.T) {
 	r.db.Exec("CREATE DATABASE hidden", "CREATE TABLE hidden.t (id UInt64, "+originColumns+") "+mergeTree)
 	r.store("clickhouse.user", "loader", "clickhouse.database", "hidden", "clickhouse.settings.log_queries", "0")
 	r.loseReply(func() { r.sendIDs(0, 0, 1) })
+	r.emptyPartLog()
 	testbed.Must(t, server.Restart(t.Context()))
 	r.restartWorker()
 	r.awaitTaskProblem("FAILED", "in doubt", "row policy")

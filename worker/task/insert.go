@@ -144,6 +144,7 @@ func (a *blockAttempt) upload(ctx context.Context, body column.Body) (clickhouse
 	})
 	if outcome == clickhouse.Landed {
 		committer.noteLanded(a.batch.rangesOf(a.block))
+		a.task.recentBlocks.add(a.table, body.Rows)
 	}
 	return outcome, err
 }

@@ -115,13 +115,19 @@ func (f *firstAttempt) planBlocks(ctx context.Context, multiTable bool) (attempt
 	var blocks []*block
 	rangesLeft := maxBlockRanges
 	tables := f.segments.Tables()
-	t.sink.Refresh(ctx, namesOf(tables), time.Time{})
-	for _, table := range tables {
+	rows := make([]int, len(tables))
+	var since time.Time
+	for i, table := range tables {
+		rows[i] = f.segments.RowsFor(table.Name, b.Ranges).Len()
+		if landed := t.recentBlocks.lastLike(table.Name, rows[i]); landed.After(since) {
+			since = landed
+		}
+	}
+	t.sink.Refresh(ctx, namesOf(tables), since)
+	for i, table := range tables {
 		k := &block{
 			Block: coordinator.Block{Table: table.Name},
-			dedup: dedupRecord{
-				MultiTable: multiTable, Rules: currentRules, Inserts: 1, Rows: f.segments.RowsFor(table.Name, b.Ranges).Len(),
-			},
+			dedup: dedupRecord{MultiTable: multiTable, Rules: currentRules, Inserts: 1, Rows: rows[i]},
 		}
 		state, err := f.inspect(ctx, k, table)
 		if err != nil {
@@ -147,7 +153,7 @@ func (f *firstAttempt) planBlocks(ctx context.Context, multiTable bool) (attempt
 // inspect checks that a table is the one that the rows were decoded for, and gives the block its dedup state.
 func (f *firstAttempt) inspect(ctx context.Context, k *block, table *column.Table) (clickhouse.TableState, error) {
 	// A dry run must not reject a record by a definition that was changed before the record was produced.
-	var since time.Time
+	since := f.task.recentBlocks.lastLike(table.Name, k.dedup.Rows)
 	if f.task.expectsRejections(table.Name) {
 		since = f.batch.started
 	}

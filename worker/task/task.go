@@ -78,15 +78,16 @@ type Task struct {
 	// wake makes Run take a step.
 	wake signal
 
-	journal     *journalWriter
-	queues      *queues
-	cutter      *cutter
-	deadLetters *deadLetterProducer
-	committer   *groupCommitter
-	groupSync   *groupSync
-	guards      *lateInsertGuards
-	repeats     *decode.RepeatCache
-	calls       *callList
+	journal      *journalWriter
+	queues       *queues
+	cutter       *cutter
+	deadLetters  *deadLetterProducer
+	committer    *groupCommitter
+	groupSync    *groupSync
+	guards       *lateInsertGuards
+	repeats      *decode.RepeatCache
+	recentBlocks recentBlocks
+	calls        *callList
 
 	// Run sets these before it starts any goroutine. It holds the lock, because Report may be called at any time.
 	sink         Sink

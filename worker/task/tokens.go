@@ -59,8 +59,7 @@ func (a *blockAttempt) prepareResend(ctx context.Context, mapper *mapping.Mapper
 		if err := a.checkEarlierInserts(ctx); err != nil {
 			return false, err
 		}
-		// After a restart the tables are searched all the same, since a crash can lose a part.
-		if !slices.ContainsFunc(a.tokens, mayBeStale) && a.confirmByQueryLog() {
+		if a.prefersQueryLog() && a.confirmByQueryLog() {
 			return false, nil
 		}
 		if a.isUnproven() && !a.forced {
@@ -74,7 +73,19 @@ func (a *blockAttempt) prepareResend(ctx context.Context, mapper *mapping.Mapper
 	return err == nil, err
 }
 
-func mayBeStale(c clickhouse.TokenCheck) bool { return c.MayBeStale }
+// prefersQueryLog reports whether a successful insert in the log is to end the block without a look at the tables.
+func (a *blockAttempt) prefersQueryLog() bool {
+	var hasNewView bool
+	for _, check := range a.tokens {
+		// A crash can lose a part although its insert is in the log.
+		if check.MayBeStale {
+			return false
+		}
+		hasNewView = hasNewView || check.Then == nil
+	}
+	// A view that was created after the block had landed is not to get it: its table may have been filled by hand.
+	return a.isUnproven() || hasNewView || (a.tokenProblem() != nil && a.block.origin == nil)
+}
 
 func (a *blockAttempt) isUnproven() bool { return a.block.dedup.Unproven || a.table.Dedup.Unproven }
 

@@ -28,15 +28,18 @@ func (t tableSearch) searchRows(ctx context.Context, e *Evidence) error {
 	if err != nil {
 		return err
 	}
-	mayHaveExpired, err := t.listPartitions(ctx, rows, e)
+	err = t.searchFor(ctx, rows, e)
 	if x, ok := errors.AsType[*transport.Exception](err); ok && x.MayBeRowError() {
 		// A view writes nothing until it has selected all its rows.
-		if t.hasSameRows() && t.table.Parent != nil && t.viewsRunWithoutRows(ctx) {
-			e.ViewFails = true
-		}
+		e.ViewFails = t.hasSameRows() && t.check.Now.Views != "" && t.viewFailsForRows(ctx, rows)
 		e.Unsearched = "a view or a default fails for the block"
 		return nil
 	}
+	return err
+}
+
+func (t tableSearch) searchFor(ctx context.Context, rows dryrun.Rows, e *Evidence) error {
+	mayHaveExpired, err := t.listPartitions(ctx, rows, e)
 	if err != nil || len(e.Partitions) == 0 {
 		return err
 	}
@@ -56,11 +59,18 @@ func (t tableSearch) searchRows(ctx context.Context, e *Evidence) error {
 	return err
 }
 
-// viewsRunWithoutRows shows that an error came from the block's rows, and not from the query.
-func (t tableSearch) viewsRunWithoutRows(ctx context.Context) bool {
-	rows, err := dryrun.RowsAt(ctx, t.State, dryrun.WithoutRows(t.State, t.Body), t.table)
+// viewFailsForRows reports whether the views fail for the block's rows, and only with them.
+func (t tableSearch) viewFailsForRows(ctx context.Context, rows dryrun.Rows) bool {
+	selectAll := func(source string) string {
+		return "SELECT [toString(max(byteSize(" + sqltext.Join(rows.Supplied, sqltext.Identifier) + ")))] FROM " + source
+	}
+	_, err := rows.Select(ctx, selectAll)
+	if x, ok := errors.AsType[*transport.Exception](err); !ok || !x.MayBeRowError() {
+		return false
+	}
+	noRows, err := dryrun.RowsAt(ctx, t.State, dryrun.WithoutRows(t.State, t.Body), t.table)
 	if err == nil {
-		_, err = t.listPartitions(ctx, rows, &Evidence{})
+		_, err = noRows.Select(ctx, selectAll)
 	}
 	return err == nil
 }
