@@ -252,4 +252,6 @@ type Block struct {
 	DedupState json.RawMessage `json:"witness"`
 	// Ranges is set if the block covers only part of the batch's.
 	Ranges Ranges `json:"ranges,omitempty"`
+	// Untouched is set if no insert has written any of it, and none begins before the journal is written again.
+	Untouched bool `json:"untouched,omitempty"`
 }

@@ -98,7 +98,9 @@ func batchFromJournal(stored coordinator.Batch) (*batch, error) {
 func (b *batch) forJournal() coordinator.Batch {
 	stored := b.Batch
 	for _, k := range b.blocks {
-		stored.Blocks = append(stored.Blocks, k.Block)
+		storedBlock := k.Block
+		storedBlock.Untouched = b.state == held && !k.mayHaveLanded()
+		stored.Blocks = append(stored.Blocks, storedBlock)
 	}
 	return stored
 }

@@ -65,10 +65,11 @@ func (j *journalWriter) writeSoon() {
 	j.task.wake.send()
 }
 
-// hasStored reports whether etcd has a batch, with as many blocks as it has now. The caller holds the lock.
+// hasStored reports whether etcd has a batch, with its blocks as they are now. The caller holds the lock.
 func (j *journalWriter) hasStored(b *batch) bool {
+	same := func(x, y coordinator.Block) bool { return x.Token == y.Token && x.Untouched == y.Untouched }
 	return slices.ContainsFunc(j.stored.Batches, func(stored coordinator.Batch) bool {
-		return stored.ID == b.ID && len(stored.Blocks) == len(b.blocks)
+		return stored.ID == b.ID && slices.EqualFunc(stored.Blocks, b.forJournal().Blocks, same)
 	})
 }
 

@@ -101,9 +101,6 @@ func (r *resendAttempt) send(ctx context.Context, attempts []*blockAttempt, segm
 	for _, s := range segments {
 		s.DeadLetters = slices.DeleteFunc(s.DeadLetters, decode.DeadLetter.IsNewlyBad)
 	}
-	if err := r.task.journal.save(ctx); err != nil {
-		return err
-	}
 	var err error
 	for _, a := range attempts {
 		err = worseError(err, a.resend(ctx, newlyBad[a]))

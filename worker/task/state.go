@@ -56,7 +56,9 @@ func (b *batch) record() { b.state = sending }
 func (b *batch) takeOver() {
 	b.state = resending
 	for _, k := range b.blocks {
-		k.gotNoReply()
+		if !k.Untouched {
+			k.gotNoReply()
+		}
 	}
 }
 
