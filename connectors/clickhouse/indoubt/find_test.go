@@ -152,9 +152,13 @@ func TestAPartLogThatLacksAPartProvesNoAbsence(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, chtest.New(t, chtest.Options{}).NewDB(t), clickhouse.Options{})
 	r.DB.Exec("CREATE TABLE t (id UInt64) ENGINE Null", summing, summingView)
+	// The log has parts of the same names from an earlier table.
+	r.Land("earlier", rig.IDs(0, 8))
+	r.DB.Exec("DROP VIEW v", "DROP TABLE s", summing, summingView)
 	search := newSearch(r, rig.IDs(0, 8))
 	r.Land("a", search.Body)
-	r.DB.Exec("SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log")
+	r.DB.Exec("SYSTEM FLUSH LOGS",
+		"ALTER TABLE system.part_log DELETE WHERE query_id = '"+indoubt.QueryID(search.Token)+"' SETTINGS mutations_sync = 1")
 	r.Land("other", search.Body)
 	r.DB.Exec("OPTIMIZE TABLE s FINAL")
 	wantFindings(r, search, "unknown:lacks some of the parts")

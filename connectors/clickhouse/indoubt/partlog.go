@@ -54,17 +54,25 @@ func (t tableSearch) partLogSQL() string {
 	if t.Inserts != 1 && t.table.IsReplicated() || t.table.HasShardReplicas() {
 		then -= int64(dedup.MaxClockSkew.Seconds())
 	}
+	// An earlier table of the same name had parts of the same names, and so may this one have had before a TRUNCATE.
+	log := fmt.Sprintf("%s WHERE %s AND error = 0 AND %s AND table_uuid IN (SELECT uuid FROM system.tables WHERE %[2]s)",
+		allLogs("part_log"), catalog.WhereTable(t.table.Name), loggedSince(then-int64(dedup.MaxClockSkew.Seconds())))
 	return strings.NewReplacer(
 		"{server}", catalog.ServerID,
-		"{log}", allLogs("part_log")+" WHERE "+catalog.WhereTable(t.table.Name)+" AND error = 0",
+		"{log}", log,
 		"{query log}", allLogs("query_log"),
 		"{table}", catalog.WhereTable(t.table.Name),
 		"{new}", "toString(event_type) = 'NewPart'",
-		"{since}", fmt.Sprintf("event_date >= toDate(toDateTime(%d)) - 1 AND event_time >= toDateTime(%[1]d)", then),
+		"{since}", loggedSince(then),
 		"{then}", strconv.FormatInt(then, 10),
 		"{now}", strconv.FormatInt(t.check.Now.Clock/1000, 10),
 		"{last old block}", t.lastOldBlock("splitByChar('_', name)[1]", -1),
 	).Replace(template)
+}
+
+// loggedSince returns the condition for a log's entries from a time in Unix seconds on.
+func loggedSince(seconds int64) string {
+	return fmt.Sprintf("event_date >= toDate(toDateTime(%d)) - 1 AND event_time >= toDateTime(%[1]d)", seconds)
 }
 
 // addPartLog adds to a table's evidence what the part log shows. all is the evidence of every table.

@@ -142,6 +142,7 @@ func (e Evidence) concludePartition(p PartitionEvidence, acknowledged string) (P
 		return !slices.ContainsFunc(e.Partitions, func(p PartitionEvidence) bool { return p.ID == id })
 	}
 	logShowsNone := e.LogGap == "" && !isLogged && !slices.ContainsFunc(e.Logged, isUnexpected)
+	isFound := p.Rows > 0 && p.Found == p.Rows && p.Identified
 	switch {
 	case p.Missing && e.MayHideRows == "":
 		return None, "its rows are not in the table"
@@ -151,13 +152,15 @@ func (e Evidence) concludePartition(p PartitionEvidence, acknowledged string) (P
 		return All, acknowledged
 	case e.ViewFails:
 		return None, "a view before it fails for the block"
+	case logShowsNone && isFound:
+		return Unknown, "its rows are in the table, but system.part_log says that another insert wrote them"
 	case logShowsNone:
 		return None, "system.part_log has every part that was written since, and not the block's"
 	case e.HasQuorum:
 		return Unknown, "a part on one replica does not show that insert_quorum was reached"
 	case isLogged && (!e.KeysChanged || p.ID == wholeTable):
 		return All, "system.part_log has the block's part"
-	case p.Rows > 0 && p.Found == p.Rows && p.Identified:
+	case isFound:
 		return All, "its rows are in the table"
 	}
 	return Unknown, e.whySearchFails(p) + ", and " + cmp.Or(e.LogGap, "system.part_log has its parts in other partitions")
