@@ -80,18 +80,3 @@ func TestManyRowsThatADefaultRejects(t *testing.T) {
 		t.Errorf("got %d dead letters", got)
 	}
 }
-
-func TestAViewRejectsARowAfterTheTableHasTakenIt(t *testing.T) {
-	testbed.Slow(t)
-	r := newViewRig(t)
-	r.send(0, numbersAsText(0, 5)...)
-	r.store("errors.tolerance", "all")
-	r.awaitRows(countsOfBoth, "(5,5)\t(5,5)")
-	r.send(0, numbersAsText(5, 10)...)
-	r.checkFinalRows("SELECT count(), uniqExact(id) FROM u", "9\t9")
-	// Whether the table has the rejected row depends on which of the two the server wrote first.
-	r.checkFinalRows("SELECT countIf(id != 7), count() - uniqExact(id) FROM t", "9\t0")
-	if letters := r.deadLetters(); len(letters) != 1 || letters[0].Offset != 7 {
-		t.Errorf("%+v", letters)
-	}
-}

@@ -15,23 +15,25 @@ import (
 // maxDryRuns limits one search for rejected rows, once it has found any. The next attempt finds the rest.
 const maxDryRuns = 2000
 
-// allowSkip follows an error that may be the fault of a view as well as of the rows. Only an operator can tell, so
-// the first record of each partition may be skipped. Meanwhile the records are retried with those that follow them.
-func (a *blockAttempt) allowSkip(rows decode.RowSet, cause error) {
-	if fault.KindOf(cause) != fault.Setup || !fault.OfRecord(cause) {
-		return
-	}
+// mayBeViewsFault reports whether a view rejects rows, and it is not known to take any others.
+func mayBeViewsFault(err error) bool { return fault.KindOf(err) == fault.Setup && fault.OfRecord(err) }
+
+// allowSkip follows such an error. Only an operator can tell what is at fault, so the first record of each partition
+// may be skipped. Meanwhile the records are retried with those that follow them. It returns the error to report.
+func (a *blockAttempt) allowSkip(rows decode.RowSet, cause error) error {
 	t := a.task
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if a.block.mayHaveLanded() || (a.block.dedup.MultiTable && a.batch.isRecorded()) {
-		return
+		return cause
 	}
 	for id, offset := range rows.FirstOffsets() {
-		if p := t.byID[id]; p.blocker == nil || p.blocker.offset > offset {
-			p.blocker = &blocker{offset: offset, cause: cause}
+		if p := t.byID[id]; p.blocker == nil || p.blocker.offset >= offset {
+			p.blocker = &blocker{offset: offset, table: a.block.Table, cause: cause}
 		}
 	}
+	id, offset := rows.Origin(0)
+	return fault.Skippablef("from %s offset %d on: %w", id, offset, cause)
 }
 
 // findRejected returns, in order, records whose rows the table rejects. body is the rows, encoded.

@@ -52,8 +52,14 @@ func (a *blockAttempt) insert(ctx context.Context) error {
 	if rejectedBehind && a.block.mayHaveLanded() && a.table.Only == nil {
 		outcome = clickhouse.Failed
 	}
+	if outcome == clickhouse.Untouched && mayBeViewsFault(err) {
+		// After a takeover, a divided block's records can be skipped only once its table is known to lack them.
+		if a.block.mayHaveLanded() && a.table.Only != nil {
+			return a.handleRefusalAfterWrite(ctx, err)
+		}
+		return a.allowSkip(rows, err)
+	}
 	if outcome == clickhouse.Untouched {
-		a.allowSkip(rows, err)
 		return a.handleRejection(ctx, rows, body, err)
 	}
 	err = a.noteOutcome(outcome, err, rows, body, time.Since(started))

@@ -76,7 +76,9 @@ func (a *blockAttempt) dryRun(ctx context.Context) (bisection, error) {
 		return bisection{}, err
 	}
 	s, err := a.searchRejected(ctx, rows, body)
-	a.allowSkip(rows, err)
+	if mayBeViewsFault(err) {
+		err = a.allowSkip(rows, err)
+	}
 	return s, err
 }
 
