@@ -239,8 +239,9 @@ type Batch struct {
 
 // PartlyLoaded is bad records of one partition whose rows are in the same tables.
 type PartlyLoaded struct {
-	Partition topic.Partition `json:"partition"`
-	Offsets   []int64         `json:"offsets"`
+	Topic     string  `json:"topic"`
+	Partition int32   `json:"partition"`
+	Offsets   []int64 `json:"offsets"`
 	// LoadedInto names those tables, in the form in which a dead letter has them.
 	LoadedInto string `json:"loaded_into"`
 }

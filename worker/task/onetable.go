@@ -151,12 +151,12 @@ func (b *batch) notePartlyLoaded(id topic.Partition, offset int64, loadedInto st
 	// Snapshots of the journal share the list.
 	b.PartlyLoaded = slices.Clone(b.PartlyLoaded)
 	for i, group := range b.PartlyLoaded {
-		if group.Partition == id && group.LoadedInto == loadedInto {
+		if partitionOf(group) == id && group.LoadedInto == loadedInto {
 			b.PartlyLoaded[i].Offsets = append(group.Offsets, offset)
 			return
 		}
 	}
-	group := coordinator.PartlyLoaded{Partition: id, Offsets: []int64{offset}, LoadedInto: loadedInto}
+	group := coordinator.PartlyLoaded{Topic: id.Topic, Partition: id.Number, Offsets: []int64{offset}, LoadedInto: loadedInto}
 	b.PartlyLoaded = append(b.PartlyLoaded, group)
 }
 
@@ -166,10 +166,14 @@ func (b *batch) addLoadedTables(segments decode.Segments) {
 		offsets := slices.Sorted(slices.Values(group.Offsets))
 		for _, s := range segments {
 			for i, dead := range s.DeadLetters {
-				if _, found := slices.BinarySearch(offsets, dead.Offset); found && s.Partition == group.Partition {
+				if _, found := slices.BinarySearch(offsets, dead.Offset); found && s.Partition == partitionOf(group) {
 					s.DeadLetters[i].LoadedInto = group.LoadedInto
 				}
 			}
 		}
 	}
+}
+
+func partitionOf(group coordinator.PartlyLoaded) topic.Partition {
+	return topic.Partition{Topic: group.Topic, Number: group.Partition}
 }

@@ -7,6 +7,7 @@ import (
 	"millrace/connectors/clickhouse"
 	"millrace/coordinator"
 	"millrace/internal/dbname"
+	"millrace/internal/testbed"
 	"millrace/internal/topic"
 )
 
@@ -33,5 +34,29 @@ func TestAStoredDedupRecordCanBeRead(t *testing.T) {
 		if err != nil || r.MultiTable != multiTable || !r.SameDefinition(clickhouse.DedupState{Definition: "d"}) {
 			t.Errorf("%s gave %+v, %v", text, r, err)
 		}
+	}
+}
+
+func TestADividedBatchIsStoredAsBefore(t *testing.T) {
+	const stored = `{"id":"B","time":"0001-01-01T00:00:00Z","generation":"","bytes":0,"ranges":[],"blocks":[` +
+		`{"table":{"database":"db","name":"t"},"token":"k",` +
+		`"witness":{"time":"0001-01-01T00:00:00Z","definition":"d","stores":[` +
+		`{"name":"db.u","uuid":"","server":"","release":"","count":0,"window":0,"clock":0,"last_blocks":{"all":4},` +
+		`"renumbered":true,"via":"db.v","queries":"q","keys":"k","columns":"c"}],"rules":1,"rows":3,"inserts":2,` +
+		`"only":{"route":{"table":"db.u","views":"db.v"},"except":["1"],"all":[{"table":"db.t"}],"counted":true}},` +
+		`"untouched":true}],"partial":true,` +
+		`"partly_loaded":[{"topic":"a","partition":1,"offsets":[7],"loaded_into":"[]"}]}`
+	var before coordinator.Batch
+	testbed.Must(t, json.Unmarshal([]byte(stored), &before))
+	b, err := batchFromJournal(before)
+	testbed.Must(t, err)
+	k := b.blocks[0]
+	if k.mayHaveLanded() || k.dedup.Only.Route != k.dedup.Tables[0].Route() {
+		t.Errorf("the block is read as %+v", k)
+	}
+	testbed.Must(t, k.setDedupState(k.dedup.DedupState))
+	b.endAttempt(errCause)
+	if text, err := json.Marshal(b.forJournal()); err != nil || string(text) != stored {
+		t.Errorf("wrote %s, %v", text, err)
 	}
 }

@@ -63,8 +63,7 @@ func (e *Endpoint) classify(err error) error {
 		case x.IsTransient():
 			return err
 		case strings.Contains(x.Text, "pushing to view"): // The wording chooses only the advice.
-			return fault.Setupf(
-				"%w; fix the view or its table. The batch waits, and may then need `millrace resolve`", err)
+			return fault.Setupf("%w; fix the view or its table, and the batch goes on", err)
 		}
 		return fault.Setupf("%w", err)
 	}
