@@ -134,3 +134,26 @@ func TestALostReplyDoesNotHoldBackATableWithManyPartitions(t *testing.T) {
 		t.Errorf("%v, %d faults, and the log %s", err, r.proxy.Faulted(), log)
 	}
 }
+
+func TestACrashAfterAViewWasAlteredNeedsNoOperatorOnReplicatedTables(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
+	server := chtest.NewReplica(t, chtest.Options{})
+	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64) ENGINE "+chtest.Replicated+" ORDER BY id")
+	summing := strings.Replace(chtest.Replicated, "MergeTree", "SummingMergeTree", 1)
+	r.db.Exec("CREATE TABLE sums (id UInt64, n UInt64) ENGINE "+summing+" ORDER BY id", sumsView,
+		"ALTER TABLE to_sums MODIFY COMMENT 'it''s kept'",
+		"ALTER TABLE to_sums MODIFY QUERY SELECT 2 AS id, count() AS n FROM t")
+	r.store("table.prepare", "true", "clickhouse.settings.log_queries", "0")
+	r.loseReply(func() { r.sendIDs(0, 0, 1, 2) })
+	r.emptyPartLog()
+	server.Kill()
+	testbed.Must(t, server.Restart(t.Context()))
+	r.restartWorker()
+	r.checkEachOnce(3)
+	r.checkFinalRows("SELECT (SELECT sum(n) FROM sums), comment FROM system.tables WHERE name = 'to_sums'",
+		"3\tit's kept")
+	if r.db.AtLeast(t, "25.5") {
+		r.awaitReply("/connectors/"+r.name+"/log", "restores the block's token")
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"millrace/connectors/clickhouse"
 	"millrace/connectors/clickhouse/indoubt"
+	"millrace/internal/dbname"
 )
 
 // This file is what the simulated ClickHouse shows of a block. What that proves is decided by the real code.
@@ -134,7 +135,7 @@ func (w *world) searchRows(t *table, search clickhouse.Search, e *clickhouse.Evi
 	rows := w.parse(search.Body)
 	var partitionsFound int
 	for _, day := range days(rows) {
-		p := indoubt.PartitionEvidence{ID: fmt.Sprint(day), Identified: byOrigin || !(hasEqualRows || search.MayHaveCopies)}
+		p := indoubt.PartitionEvidence{ID: fmt.Sprint(day), Identified: byOrigin || (!hasEqualRows && !search.MayHaveCopies)}
 		for _, r := range rows {
 			if r.day != day {
 				continue
@@ -172,4 +173,9 @@ func (w *world) readPartLog(search clickhouse.Search, e *clickhouse.Evidence) {
 			e.Logged = append(e.Logged, fmt.Sprint(p.day))
 		}
 	}
+}
+
+// RestoreViewTokens does nothing, since the simulated view always marks tokens with its UUID.
+func (s *sink) RestoreViewTokens(context.Context, dbname.Table, clickhouse.DedupState) ([]string, error) {
+	return nil, nil
 }

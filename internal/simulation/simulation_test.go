@@ -203,13 +203,20 @@ func TestChecksFailWithoutASafeguard(t *testing.T) {
 		"recorded ranges": func(o *task.Options) { o.Journal = coordinator.Journal{Checkpoints: o.Journal.Checkpoints} },
 	} {
 		t.Run(name, func(t *testing.T) {
+			play := func(w *world) {
+				// Few schedules freeze a worker just before the fence, and for as long as a table remembers a token.
+				if name == "fence" {
+					w.forced["freeze before the fence"] = 1
+				}
+				w.play()
+			}
 			for seed := uint64(1); seed <= 1000; seed++ {
 				v := simulate(t, seed, func(w *world) {
 					w.sabotage = sabotage
-					w.play()
+					play(w)
 				}).violation
 				lostOrRepeated := v != nil && (v.kind == "repeat" || v.kind == "loss")
-				if lostOrRepeated && simulate(t, seed, (*world).play).violation == nil {
+				if lostOrRepeated && simulate(t, seed, play).violation == nil {
 					t.Logf("seed %d: %s", seed, v.text)
 					return
 				}

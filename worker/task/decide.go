@@ -108,7 +108,7 @@ func (a *blockAttempt) decideByEvidence(ctx context.Context, refusal error) erro
 		return fault.Errorf("batch %s waits for up to %s, because an unanswered insert into %s may still land, and %v",
 			a.batch.ID, k.dedup.MaxInsertDelay(), k.Table, problem)
 	}
-	return a.waitOrHoldInDoubt(findings, problem)
+	return a.waitOrHoldInDoubt(ctx, findings, problem)
 }
 
 // examineTables gathers the evidence of each table. With rowsOnly it uses no log, and does not wait for a replica.
@@ -223,7 +223,16 @@ func (a *blockAttempt) sendWhatIsMissing(findings []tableFinding, problem error)
 }
 
 // waitOrHoldInDoubt is for a block of which the evidence does not show enough.
-func (a *blockAttempt) waitOrHoldInDoubt(findings []tableFinding, problem error) error {
+func (a *blockAttempt) waitOrHoldInDoubt(ctx context.Context, findings []tableFinding, problem error) error {
+	views, err := a.sink.RestoreViewTokens(ctx, a.block.Table, a.block.dedup.DedupState)
+	if len(views) > 0 {
+		decision := "table.prepare has altered " + strings.Join(views, " and ") + ", which restores the block's token"
+		a.logDecision(decision, findings, problem)
+		return retryNow{errors.New(decision)}
+	}
+	if err != nil {
+		a.task.logProblem(err)
+	}
 	var unproved []string
 	for _, f := range findings {
 		if !f.isUndecided() {
@@ -237,7 +246,8 @@ func (a *blockAttempt) waitOrHoldInDoubt(findings []tableFinding, problem error)
 	}
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
-	err := a.holdInDoubt(fault.Errorf("%w; and %s", cmp.Or(problem, errAwaitingVerification.error), strings.Join(unproved, "; ")))
+	problem = cmp.Or(problem, errAwaitingVerification.error)
+	err = a.holdInDoubt(fault.Errorf("%w; and %s", problem, strings.Join(unproved, "; ")))
 	if a.block.summary != nil {
 		a.block.summary.addFindings(findings)
 	}

@@ -79,7 +79,8 @@ func (a *blockAttempt) divide(lacking []indoubt.Finding) error {
 		if f.Presence == indoubt.Some {
 			only.Except = slices.Concat(only.Except, f.Partitions)
 		}
-		part := &block{Block: k.Block, dedup: dedupRecord{MultiTable: k.dedup.MultiTable, Rules: currentRules, Only: &only}}
+		record := dedupRecord{MultiTable: k.dedup.MultiTable, Rules: currentRules, Only: &only}
+		part := &block{Block: k.Block, dedup: record}
 		if err := part.setDedupState(a.table.Dedup.Only(f.Route)); err != nil {
 			return err
 		}
@@ -119,8 +120,9 @@ func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
 	return err
 }
 
-// markBad marks a record for a table as bad, and notes which tables have it already. It returns false, and does nothing,
-// while a divided block may or may not have given a table the record. The batch may be nil. The caller holds the lock.
+// markBad marks a record for a table as bad, and notes which tables have it already. It does nothing and returns
+// false while a divided block may or may not have given a table the record. The batch may be nil. The caller holds
+// the lock.
 func (b *batch) markBad(p *partition, offset int64, table dbname.Table, cause error) bool {
 	var all, lacking []clickhouse.Route
 	for _, k := range b.blocksWith(p.id, offset) {

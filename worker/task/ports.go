@@ -46,6 +46,7 @@ type Sink interface {
 	InspectNow(ctx context.Context, name dbname.Table) (clickhouse.TableState, error)
 	InspectForResend(ctx context.Context, name dbname.Table, then clickhouse.DedupState) (clickhouse.TableState, error)
 	CheckHistory(ctx context.Context, state clickhouse.TableState, then clickhouse.DedupState) error
+	RestoreViewTokens(ctx context.Context, name dbname.Table, then clickhouse.DedupState) (views []string, err error)
 	ReadAttempts(ctx context.Context, now clickhouse.TableState, block indoubt.Block) clickhouse.Attempts
 	FindBlock(ctx context.Context, search clickhouse.Search) ([]clickhouse.Evidence, error)
 	Insert(ctx context.Context, insert clickhouse.Insert) (clickhouse.Outcome, error)

@@ -193,7 +193,7 @@ func (a *blockAttempt) updateBlockForResend() error {
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
 	k.useForcedResend()
-	state := k.dedup.BeforeResend(a.table.Dedup)
+	state := k.dedup.DedupState
 	if !k.mayHaveLanded() {
 		state = a.table.Dedup
 		k.dedup.Rules = currentRules
@@ -227,7 +227,7 @@ func (a *blockAttempt) sendAgain(ctx context.Context) error {
 	} else if k.dedup.Inserts > 0 {
 		k.dedup.Inserts++
 	}
-	err := k.setDedupState(k.dedup.DedupState)
+	err := k.setDedupState(k.dedup.BeforeResend(a.table.Dedup))
 	if err := errors.Join(err, t.journal.unlockAndSave(ctx)); err != nil {
 		return err
 	}

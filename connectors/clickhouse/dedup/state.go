@@ -88,8 +88,13 @@ func (s State) Routes() []Route {
 }
 
 // BeforeResend returns s as it must be stored for a resend under now. A table whose newest parts are gone may give the
-// resend's parts lower block numbers than s has recorded.
+// resend's parts lower block numbers than s has recorded, and a view may mark the resend's token otherwise.
 func (s State) BeforeResend(now State) State {
+	s.Views = slices.Clone(s.Views)
+	for i, then := range s.Views {
+		usesUUID := func(v View) bool { return v.Copy == then.Copy && v.AlterLogged }
+		s.Views[i].AlterLogged = then.AlterLogged && slices.ContainsFunc(now.Views, usesUUID)
+	}
 	s.Tables = slices.Clone(s.Tables)
 	for i, then := range s.Tables {
 		hasFewerParts := func(t StorageTable) bool { return t.Name == then.Name && t.Count < then.Count }

@@ -1,6 +1,9 @@
 package dedup
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 // View is the state of one materialized view, on the server that was queried.
 //
@@ -15,6 +18,8 @@ type View struct {
 	Version string `json:"version"`
 	// Altered says that the view may have been altered since the server started.
 	Altered bool `json:"altered,omitempty"`
+	// AlterLogged says that it is sure to have been: the query log shows that its last change was an ALTER.
+	AlterLogged bool `json:"alter_logged,omitempty"`
 	// Unlogged says that the view's last change is too recent for the query log to show what it was.
 	Unlogged bool `json:"unlogged,omitempty"`
 	// UUID is set on a release whose views always use it as the suffix.
@@ -43,6 +48,8 @@ func (v View) checkSameTokens(now View) error {
 	case v.CopiesDiffer || now.CopiesDiffer:
 		return errors.New("does not mark tokens alike on all replicas that an insert may reach; " +
 			"drop it, and create it ON CLUSTER")
+	case sameCopy && v.AlterLogged && now.AlterLogged:
+		return nil
 	case sameCopy && v.Version != now.Version:
 		return errors.New("was altered")
 	case now.UUID != "" && v.UUID != now.UUID && !sameCopy:
@@ -57,4 +64,18 @@ func (v View) checkSameTokens(now View) error {
 			"and then no other replica, restarted server or new view knows its tokens")
 	}
 	return nil
+}
+
+// ViewsToAlter returns the views of now that passed tokens on with their UUID under s, and have gone back to their name
+// because their server has restarted. Any ALTER makes such a view recognize the tokens of s again.
+func (s State) ViewsToAlter(now State) (names []string) {
+	for _, view := range now.Views {
+		usedUUID := func(then View) bool {
+			return then.AlterLogged && then.Copy == view.Copy && then.Version == view.Version && !then.CopiesDiffer
+		}
+		if view.PredatesServer && !view.CopiesDiffer && slices.ContainsFunc(s.Views, usedUUID) {
+			names = append(names, view.Name)
+		}
+	}
+	return names
 }

@@ -89,7 +89,9 @@ func TestWhatRowsProveWithoutAPartLog(t *testing.T) {
 		},
 		"deleted": {byParity, nil, []string{land, "DELETE FROM t WHERE id < 2"}, "unknown:some rows were not found"},
 		"altered": {byParity, nil, []string{other, "ALTER TABLE t MODIFY COLUMN n DEFAULT 5"}, "unknown:altered"},
-		"merging": {" ENGINE = AggregatingMergeTree ORDER BY (id, n, at) " + chtest.Window, nil, []string{land}, "unknown:merges rows"},
+		"merging": {
+			" ENGINE = AggregatingMergeTree ORDER BY (id, n, at) " + chtest.Window, nil, []string{land}, "unknown:merges rows",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

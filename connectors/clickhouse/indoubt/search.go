@@ -117,8 +117,9 @@ func (t tableSearch) whyNotSearchable(hashes rowHashes) string {
 }
 
 // compareSQL selects for each partition: its id, the rows that were found, the table's rows with one of the block's
-// keys, the keys that the table has less often than the block, those that it has just as often, and the sum of the keys.
-const compareSQL = "SELECT [id, toString(sumIf(sent, stored >= sent AND stored_sum = sent_sum * intDiv(stored, sent))), " +
+// keys, the keys that the table has less often than the block, those that it has just as often, and the keys' sum.
+const compareSQL = "SELECT [id, " +
+	"toString(sumIf(sent, stored >= sent AND stored_sum = sent_sum * intDiv(stored, sent))), " +
 	"toString(sum(stored)), toString(countIf(stored < sent)), toString(countIf(stored = sent)), " +
 	"toString(sum(millrace_key * sent))] FROM (" +
 	"SELECT millrace_key, max(millrace_id) AS id, countIf(millrace_id != '') AS sent, count() - sent AS stored_rows, " +

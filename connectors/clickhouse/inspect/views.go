@@ -1,8 +1,10 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"millrace/connectors/clickhouse/sqltext"
 	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/fault"
+	"millrace/internal/dbname"
 )
 
 const (
@@ -81,19 +84,23 @@ func (h *viewHistory) readView(ctx context.Context, server *Server, n *catalog.N
 		v.UUID = n.UUID
 	case predatesServer:
 		v.PredatesServer = true
-	case known && earlier.Version != v.Version:
-		v.Altered = true
-	case known && !earlier.PredatesServer && !recheckDue:
+	case known && earlier.Version == v.Version && !earlier.PredatesServer && !recheckDue:
 		v.View = earlier.View
 		v.recheck = earlier.recheck
 	default:
 		err = v.readQueryLog(ctx, server, n)
+		if known && (earlier.Version != v.Version || earlier.Altered) {
+			v.Altered = true
+			v.Unlogged = false
+		}
 	}
 	return v, err
 }
 
-// viewStatementsSQL selects the kinds of the statements that changed a view within 30 seconds of a time.
-const viewStatementsSQL = "SELECT [toString(query_kind)] AS row FROM system.query_log " +
+// viewStatementsSQL selects the kinds of the statements that changed a view within 30 seconds of a time, and the text of
+// those that succeeded.
+const viewStatementsSQL = "SELECT [toString(query_kind), " +
+	"if(type = 'QueryFinish', ifNull(formatQuerySingleLineOrNull(query), ''), '')] AS row FROM system.query_log " +
 	"WHERE event_date >= toDate(toDateTime(%[1]d)) - 1 " +
 	"AND event_time BETWEEN toDateTime(%[1]d) AND toDateTime(%[1]d + 30) " +
 	"AND type != 'QueryStart' AND query_kind IN ('Create', 'Alter') " +
@@ -109,7 +116,13 @@ func (v *viewRecord) readQueryLog(ctx context.Context, server *Server, n *catalo
 	// The snapshot may have come from any replica of a shard, so the logs of all are read.
 	sql := fmt.Sprintf(viewStatementsSQL, n.Modified, sqltext.Literal(n.Name.String()))
 	rows, err := server.Query(ctx, catalog.OnAllReplicas(n.Cluster, sql))
-	kinds := slices.Concat(rows...)
+	var kinds []string
+	for _, row := range rows {
+		if len(row) == 2 {
+			kinds = append(kinds, row[0])
+			v.AlterLogged = v.AlterLogged || (n.Cluster == "" && altersView(sqltext.Parse(row[1]), n))
+		}
+	}
 	// The log's table does not exist until its first flush, which is the same as an empty log.
 	unreadable := err != nil && !transport.HasCode(err, transport.CodeUnknownTable)
 	switch {
@@ -124,4 +137,50 @@ func (v *viewRecord) readQueryLog(ctx context.Context, server *Server, n *catalo
 		v.Altered = !slices.Contains(kinds, "Create")
 	}
 	return nil
+}
+
+// altersView tells an ALTER of the view from one of another view that reads it.
+func altersView(statement sqltext.Expr, view *catalog.Node) bool {
+	name := statement.At(2)
+	if statement.At(3).Is(".") {
+		name = statement.At(4)
+	}
+	return statement.At(0).Is("ALTER") && name.Text == view.Name.Name
+}
+
+// RestoreViewTokens makes views recognize the tokens of an earlier state again, if Options.Prepare allows it and a
+// restart has made them forget those (see dedup.State.ViewsToAlter). It returns the views that it has altered.
+func (in *Inspector) RestoreViewTokens(ctx context.Context, name dbname.Table, then dedup.State) ([]string, error) {
+	if !in.opts.Prepare {
+		return nil, nil
+	}
+	var altered []string
+	for _, server := range in.servers {
+		reader := tableReader{name: name}
+		state, err := reader.read(ctx, server)
+		if err != nil {
+			continue
+		}
+		views := then.ViewsToAlter(state.Dedup)
+		for _, n := range state.Graph.Nodes {
+			if !slices.Contains(views, n.String()) || slices.Contains(altered, n.String()) {
+				continue
+			}
+			if err := keepComment(ctx, server, n); err != nil {
+				return altered, fmt.Errorf("table.prepare cannot alter the view %s: %w", n, err)
+			}
+			altered = append(altered, n.String())
+		}
+	}
+	return altered, nil
+}
+
+// keepComment runs an ALTER that changes nothing.
+func keepComment(ctx context.Context, server *Server, view *catalog.Node) error {
+	rows, err := server.Query(ctx, "SELECT [comment] FROM system.tables WHERE "+catalog.WhereTable(view.Name))
+	if err != nil || len(rows) != 1 || len(rows[0]) != 1 {
+		return cmp.Or(err, transport.ErrBadReply)
+	}
+	sql := view.AlterSQL() + " MODIFY COMMENT " + sqltext.Literal(rows[0][0])
+	return server.Exec(ctx, sql, url.Values{"log_queries": {"1"}})
 }
