@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"millrace/connectors/clickhouse/catalog"
 	"millrace/connectors/clickhouse/dryrun"
+	"millrace/connectors/clickhouse/schema"
 	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/fault"
 )
@@ -30,7 +32,7 @@ func (c *Client) tryFirst(ctx context.Context, in Insert) error {
 			return err
 		}
 	}
-	if in.State.Only == nil && !c.dryRuns.ShouldTryFirst(in.State) {
+	if in.State.Only == nil && !isHardToFinish(in.State.Graph) && !c.dryRuns.ShouldTryFirst(in.State) {
 		return nil
 	}
 	// This dry run is only a precaution. If it cannot be made, the insert shows whether anything is wrong.
@@ -45,6 +47,22 @@ func (c *Client) tryFirst(ctx context.Context, in Insert) error {
 func mayRejectAfterWriting(g *catalog.Graph) bool {
 	hasChecks := func(n *catalog.Node) bool { return len(n.Constraints) > 0 || len(n.WriteChecks.Texts()) > 0 }
 	return g.Root.MayRejectMidway() || slices.ContainsFunc(g.RootShards(), hasChecks)
+}
+
+// isHardToFinish reports whether a block that a view has rejected could not be completed table by table. That is so if
+// a view's table may reject a row after it has written some partitions. It is also so if a view reads a default such as
+// generateUUIDv4(), which would give the view's table other values than its source has.
+func isHardToFinish(g *catalog.Graph) bool {
+	return slices.ContainsFunc(g.Nodes[1:], func(n *catalog.Node) bool {
+		if n.Definition == nil {
+			return false
+		}
+		readsRandomValue := func(c schema.Column) bool {
+			isRead := slices.Contains(n.Query.Names(), c.Name) || strings.Contains(n.Query.String(), "SELECT *")
+			return n.Parent.IsVolatile(c.Value) && !n.Parent.DefaultsToClock(c) && isRead
+		}
+		return n.MayRejectMidway() || (n.IsView() && slices.ContainsFunc(n.Parent.Columns, readsRandomValue))
+	})
 }
 
 // findCauseBehindTarget follows an insert that may have written. If a dry run shows that a view or a shard rejects

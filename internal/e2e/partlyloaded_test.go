@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"millrace/internal/testbed"
+	"millrace/internal/testbed/chtest"
 )
 
 const (
@@ -78,6 +79,29 @@ func TestAlteringOrDroppingTheViewThatRejectsARowLetsItsPartitionGoOn(t *testing
 			r.awaitRows("SELECT count() FROM u", "2")
 			r.db.Exec(statement)
 			r.checkFinalRows(allTables, "[0,1,2,3]\t"+inU+"\t4")
+		})
+	}
+}
+
+func TestLayoutsThatMustNotGetAPartOfABlock(t *testing.T) {
+	for name, c := range map[string]struct{ table, query string }{
+		"a random default": {"(id UInt64, n Int64, key UUID) " + mergeTree, "id, toInt64(n) AS n, key"},
+		"a check while parts are written": {
+			"(id UInt64, n String, key UUID, INDEX i toInt64(n) TYPE minmax) ENGINE MergeTree PARTITION BY id ORDER BY id " +
+				chtest.Window,
+			"id, n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Slow(t)
+			r := newRig(t, "(id UInt64, n String, key UUID DEFAULT generateUUIDv4()) "+mergeTree)
+			r.db.Exec("CREATE TABLE u "+c.table, "CREATE MATERIALIZED VIEW v TO u AS SELECT "+c.query+" FROM t")
+			r.store("errors.tolerance", "all")
+			r.send(0, `{"id": 0, "n": "0"}`)
+			r.awaitDrained()
+			r.sendOneBadRecord()
+			r.checkFinalRows("SELECT ("+allIDs+"), arraySort(groupArray(id)) FROM u "+
+				"WHERE empty(key) OR key IN (SELECT key FROM t)", "[0,1,3]\t[0,1,3]")
 		})
 	}
 }

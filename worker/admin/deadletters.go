@@ -171,6 +171,6 @@ func (l *deadLetterList) show(data []byte) *api.Bytes {
 // loadedInto returns the tables that have a dead letter's record already.
 func loadedInto(deadLetter deadletter.Parsed) []clickhouse.Route {
 	// A list that is not valid is reported by a replay.
-	routes, _ := dedup.ParseRoutes(deadLetter.LoadedInto)
-	return routes
+	loaded, _ := dedup.ParseLoaded(deadLetter.LoadedInto)
+	return loaded.Into
 }

@@ -125,6 +125,8 @@ func (a *blockAttempt) examineTables(ctx context.Context, rowsOnly bool) ([]tabl
 		Body:          body,
 		Origin:        k.origin,
 		Ranges:        offsetsOnly(a.batch.rangesOf(k)),
+		FewerRows:     body.Rows != k.dedup.Rows,
+		Resent:        k.verify == awaitingVerification,
 		OtherValues:   a.otherValues,
 		MayHaveCopies: a.history != nil || a.task.mayHaveLoadedBefore(k.Table, a.batch.rangesOf(k)),
 		PartsMoved:    errors.Is(a.history, clickhouse.ErrPartsMoved),

@@ -25,6 +25,8 @@ type oneTable struct {
 	Except []string `json:"except,omitempty"`
 	// All lists every route that the rows had when the block was divided.
 	All []clickhouse.Route `json:"all"`
+	// Identities is dedup.Loaded.Identities for those.
+	Identities map[string]string `json:"identities,omitempty"`
 	// Counted is set for the one block of the division whose rows count as loaded.
 	Counted bool `json:"counted,omitempty"`
 }
@@ -72,7 +74,8 @@ func (a *blockAttempt) divide(lacking []indoubt.Finding) error {
 	k := a.block
 	var rest []*block
 	for i, f := range lacking {
-		only := oneTable{Route: f.Route, All: a.table.Dedup.Routes(), Counted: i == 0}
+		now := a.table.Dedup
+		only := oneTable{Route: f.Route, All: now.Routes(), Identities: now.Identities(), Counted: i == 0}
 		if k.dedup.Only != nil {
 			only = *k.dedup.Only
 		}
@@ -81,7 +84,7 @@ func (a *blockAttempt) divide(lacking []indoubt.Finding) error {
 		}
 		record := dedupRecord{MultiTable: k.dedup.MultiTable, Rules: currentRules, Only: &only}
 		part := &block{Block: k.Block, dedup: record}
-		if err := part.setDedupState(a.table.Dedup.Only(f.Route)); err != nil {
+		if err := part.setDedupState(now.Only(f.Route)); err != nil {
 			return err
 		}
 		rest = append(rest, part)
@@ -93,7 +96,7 @@ func (a *blockAttempt) divide(lacking []indoubt.Finding) error {
 
 // leaveOutLoadedTables divides the blocks of a replay whose records some tables have already.
 func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
-	loaded, err := dedup.ParseRoutes(f.segments[0].LoadedInto)
+	loaded, err := dedup.ParseLoaded(f.segments[0].LoadedInto)
 	if err != nil {
 		return fault.Setupf("a dead letter's list of the tables that have its record is not valid: %w", err)
 	}
@@ -104,16 +107,9 @@ func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
 	f.task.mu.Lock()
 	defer f.task.mu.Unlock()
 	for _, a := range attempts {
-		now := a.table.Dedup.Routes()
 		var lacking []indoubt.Finding
-		for _, route := range now {
-			hasRecord := func(r clickhouse.Route) bool {
-				successor, exists := r.Successor(loaded, now)
-				return exists && successor == route
-			}
-			if !slices.ContainsFunc(loaded, hasRecord) {
-				lacking = append(lacking, indoubt.Finding{Route: route, Presence: indoubt.None})
-			}
+		for _, route := range a.table.OnOneShard(loaded.StillLacking(a.table.Dedup)) {
+			lacking = append(lacking, indoubt.Finding{Route: route, Presence: indoubt.None})
 		}
 		err = worseError(err, a.divide(lacking))
 	}
@@ -124,20 +120,21 @@ func (f *firstAttempt) leaveOutLoadedTables(attempts []*blockAttempt) error {
 // false while a divided block may or may not have given a table the record. The batch may be nil. The caller holds
 // the lock.
 func (b *batch) markBad(p *partition, offset int64, table dbname.Table, cause error) bool {
-	var all, lacking []clickhouse.Route
+	var loaded dedup.Loaded
 	for _, k := range b.blocksWith(p.id, offset) {
 		if only := k.dedup.Only; only != nil && k.Table == table {
 			if k.mayHaveLanded() || len(only.Except) > 0 {
 				return false
 			}
-			all = only.All
-			lacking = append(lacking, only.Route)
+			loaded.Into = slices.Clone(only.All)
+			loaded.Identities = only.Identities
+			loaded.Lacking = append(loaded.Lacking, only.Route)
 		}
 	}
 	p.markBad(offset, cause)
-	loaded := slices.DeleteFunc(slices.Clone(all), func(r clickhouse.Route) bool { return slices.Contains(lacking, r) })
-	if len(loaded) > 0 {
-		b.notePartlyLoaded(p.id, offset, dedup.FormatRoutes(loaded))
+	lacks := func(r clickhouse.Route) bool { return slices.Contains(loaded.Lacking, r) }
+	if loaded.Into = slices.DeleteFunc(loaded.Into, lacks); len(loaded.Into) > 0 {
+		b.notePartlyLoaded(p.id, offset, loaded.String())
 	}
 	return true
 }

@@ -115,6 +115,8 @@ func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
 	stopAt := map[topic.Partition]int64{}
 	for _, r := range rejected {
 		p := t.byID[r.partition]
+		// The table may have rows of the record in the partitions that it has already.
+		r.partlyWritten = r.partlyWritten || len(a.block.partitionsToOmit()) > 0
 		isTolerated := t.Config.DeadLetterBadRecords || t.isReplay(p.id)
 		if !r.partlyWritten && isTolerated && a.batch.markBad(p, r.offset, a.block.Table, r.cause) {
 			a.markedBad = true
@@ -148,7 +150,7 @@ func (r rejectedRecord) asBlocker() *blocker {
 		return &blocker{offset: r.offset, cause: r.cause, skipDecoding: true}
 	}
 	cause := fault.Setupf("%s offset %d: %v. "+
-		"Another table may hold rows of this message, so it cannot become a dead letter: "+
+		"Another table or partition may hold rows of this message, so it cannot become a dead letter: "+
 		"change the table so that it takes the rest", r.partition, r.offset, r.cause)
 	return &blocker{offset: r.offset, cause: decode.Unskippable(cause)}
 }

@@ -55,10 +55,14 @@ func (f *firstAttempt) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parallelInserts := f.record()
+	// The journal must never have these blocks undivided. The next attempt sends them.
 	if f.segments[0].LoadedInto != "" && len(attempts) > 0 {
-		return f.leaveOutLoadedTables(attempts)
+		if err = f.leaveOutLoadedTables(attempts); isRetryNow(err) {
+			f.record()
+		}
+		return err
 	}
+	parallelInserts := f.record()
 	if len(attempts) > 0 {
 		if err := t.journal.save(ctx); err != nil {
 			return err

@@ -1,7 +1,6 @@
 package dedup
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 )
@@ -46,18 +45,4 @@ func (r Route) String() string {
 		return r.Table
 	}
 	return r.Table + " (behind " + r.Views + ")"
-}
-
-// FormatRoutes returns the JSON in which a dead letter names the tables that have its record.
-func FormatRoutes(routes []Route) string {
-	text, _ := json.Marshal(routes) // Strings always encode.
-	return string(text)
-}
-
-// ParseRoutes reads the result of FormatRoutes. The empty text names no route.
-func ParseRoutes(text string) (routes []Route, err error) {
-	if text != "" {
-		err = json.Unmarshal([]byte(text), &routes)
-	}
-	return routes, err
 }

@@ -1,6 +1,8 @@
 package dedup_test
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -58,11 +60,28 @@ func TestEachTableIsJudgedByItsOwnRoute(t *testing.T) {
 	}
 }
 
-func TestRoutesAreStoredAsBefore(t *testing.T) {
-	const stored = `[{"table":"db.t"},{"table":"db.u","views":"db.v \u003e db.w"}]`
-	want := []dedup.Route{dedup.NewRoute("db.t", nil), dedup.NewRoute("db.u", []string{"db.v", "db.w"})}
-	got, err := dedup.ParseRoutes(stored)
-	if err != nil || !slices.Equal(got, want) || dedup.FormatRoutes(want) != stored {
-		t.Errorf("read %v, %v; wrote %s", got, err, dedup.FormatRoutes(want))
+func TestAReplayGoesOnlyToTheTablesThatLackTheRecord(t *testing.T) {
+	const stored = `{"into":[{"table":"t"},{"table":"u","views":"a"}],"lacking":[{"table":"u","views":"b"}],` +
+		`"identities":{"t":"a7fcb5bd3d322451","u":"7447f1d6e7592c98"}}`
+	loaded, err := dedup.ParseLoaded(stored)
+	if err != nil || loaded.String() != stored || !maps.Equal(loaded.Identities, stateOf("a>u").Identities()) {
+		t.Fatalf("read %s, %v; the identities are %v", loaded, err, stateOf("a>u").Identities())
+	}
+	renamed := stateOf("a>u", "b>u")
+	renamed.Tables[0].Name = "renamed"
+	for name, c := range map[string]struct {
+		now  dedup.State
+		want string
+	}{
+		"no change":                   {stateOf("a>u", "b>u"), "[u (behind b)]"},
+		"the other view is dropped":   {stateOf("b>u"), "[u (behind b)]"},
+		"the other view is renamed":   {stateOf("c>u", "b>u"), "[u (behind b)]"},
+		"the failing view is dropped": {stateOf("a>u"), "[]"},
+		"a new view":                  {stateOf("c>x", "a>u", "b>u"), "[u (behind b) x (behind c)]"},
+		"the table is renamed":        {renamed, "[u (behind b)]"},
+	} {
+		if got := fmt.Sprint(loaded.StillLacking(c.now)); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
 	}
 }

@@ -52,7 +52,9 @@ const attemptsSQL = "WITH query_id = %[1]s AND is_initial_query AS ours, ours AN
 	"ours AND type != 'QueryStart' AS ended, event_time >= now() - uptime() - 1 AS since_start " +
 	"SELECT arrayConcat([%[2]s, toString(toUnixTimestamp(now() - uptime())), " +
 	"toString(max(event_time_microseconds) >= fromUnixTimestamp64Milli(toInt64(%[3]d))), " +
-	"toString(countIf(finished)), toString(countIf(finished AND ProfileEvents['DuplicatedInsertedBlocks'] = 0)), " +
+	"toString(countIf(finished)), " +
+	// The counters are empty if log_profile_events is off.
+	"toString(countIf(finished AND notEmpty(ProfileEvents) AND ProfileEvents['DuplicatedInsertedBlocks'] = 0)), " +
 	"toString(countIf(ours AND since_start AND type = 'QueryStart') - " +
 	"countIf(ours AND since_start AND type IN ('QueryFinish', 'ExceptionWhileProcessing')))], " +
 	"groupArrayIf(toString(exception_code), ended)) " +

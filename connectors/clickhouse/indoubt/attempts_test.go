@@ -54,3 +54,16 @@ func TestTheQueryLogAndDiagnosticSQL(t *testing.T) {
 		}
 	}
 }
+
+func TestALogWithoutCountersDoesNotShowThatAnInsertWroteAll(t *testing.T) {
+	db := rig.SetUp(t, "CREATE TABLE t (id UInt64)"+rig.Plain).DB
+	r := rig.New(t, db, clickhouse.Options{Settings: map[string]string{"log_profile_events": "0"}})
+	block := indoubt.Block{Token: db.Name + "a", Since: r.State().Dedup, Inserts: 1}
+	r.Land("a", rig.IDs(0, 9))
+	testbed.Eventually(t, "the log has the insert", func() bool {
+		return r.ReadAttempts(t.Context(), r.State(), block).Finished
+	})
+	if r.ReadAttempts(t.Context(), r.State(), block).WroteAll {
+		t.Error("the table may have dropped the block")
+	}
+}

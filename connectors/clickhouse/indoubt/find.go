@@ -3,6 +3,7 @@ package indoubt
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,10 @@ type Search struct {
 	// RandomShard is the shard to which the token sends a block that is sharded at random, or else 0.
 	RandomShard int64
 
+	// FewerRows is set if Body may lack rows that an insert had, as after compaction.
+	FewerRows bool
+	// Resent is set if a resend with the block's token has succeeded, so that every table has the token.
+	Resent bool
 	// OtherValues is set if an insert may have had other values for the same records.
 	OtherValues bool
 	// MayHaveCopies is set if an earlier load may have left the same rows, or parts may have got new block numbers.
@@ -79,15 +84,16 @@ type tableSearch struct {
 func (t tableSearch) run(ctx context.Context) (Evidence, error) {
 	then, now := t.check.Then, t.check.Now
 	e := Evidence{
-		Route:         now.Route(),
-		KeysChanged:   t.OtherValues || now.KeyFromJoin != "" || (then != nil && then.Keys != now.Keys),
-		MergesRepeats: strings.HasSuffix(t.table.Engine, "ReplacingMergeTree"),
-		LogGap:        "system.part_log was not read",
+		Route:       now.Route(),
+		KeysChanged: t.OtherValues || now.KeyFromJoin != "" || (then != nil && then.Keys != now.Keys),
+		LogGap:      "system.part_log was not read",
 	}
-	switch {
-	case t.table.Cluster != "" && t.Since.Shards != t.State.Dedup.Shards:
+	if t.table.Cluster != "" && t.Since.Shards != t.State.Dedup.Shards {
 		e.Unsearched = "the rows may have gone to other shards"
 		return e, nil
+	}
+	e.MergesRepeats = !e.KeysChanged && t.mergesRepeats()
+	switch {
 	case t.table.Cluster != "" && t.RandomShard != 0 && t.RandomShard != t.table.Shard:
 		e.PartitionsKnown = true
 		return e, nil
@@ -111,15 +117,41 @@ func (t tableSearch) isUnchanged() bool {
 	return then != nil && then.IsSameTable(t.check.Now) && !then.Renumbered && !t.PartsMoved
 }
 
-// hasSameRows reports whether the table would get the same rows of the block as at the first insert.
-func (t tableSearch) hasSameRows() bool {
+// hasSameDefinitions reports whether the columns and the views on the table's route are those of the first insert.
+func (t tableSearch) hasSameDefinitions() bool {
 	then, now := t.check.Then, t.check.Now
-	if then == nil || t.OtherValues || !t.State.GetsSameRows(t.table) {
+	if then == nil {
 		return false
 	}
 	// The first release stored only the target table's definition.
 	sameColumns := then.Columns == now.Columns || (t.table.Parent == nil && t.Since.SameDefinition(t.State.Dedup))
 	return sameColumns && then.Queries == now.Queries
+}
+
+// hasSameInput reports whether the views before the table get the rows that they got at the first insert.
+func (t tableSearch) hasSameInput() bool {
+	return t.hasSameDefinitions() && !t.OtherValues && (!t.FewerRows || t.check.Now.Views == "")
+}
+
+// mergesRepeats reports whether the table would merge a repeated row into the one that it has.
+func (t tableSearch) mergesRepeats() bool {
+	differs := func(name string) bool { return !t.State.IsRepeatable(t.table, name) }
+	return strings.HasSuffix(t.table.Engine, "ReplacingMergeTree") && t.hasSameInput() &&
+		!slices.ContainsFunc(t.table.SortingKey.Names(), differs)
+}
+
+// sharesTable reports whether the table gets the block's rows by several routes, now or at the first insert.
+func (t tableSearch) sharesTable() bool {
+	return t.countRoutes(t.Since) > 1 || t.countRoutes(t.State.Dedup) > 1
+}
+
+func (t tableSearch) countRoutes(state dedup.State) (routes int) {
+	for _, table := range state.Tables {
+		if table.Name == t.check.Now.Name {
+			routes++
+		}
+	}
+	return routes
 }
 
 // needsPartLog is false if the rows have decided every partition beyond doubt.

@@ -2,6 +2,7 @@ package indoubt_test
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -60,6 +61,7 @@ func wantFindings(r *rig.Rig, search clickhouse.Search, want ...string) {
 
 func TestWhatRowsProveWithoutAPartLog(t *testing.T) {
 	const land, merge, other = "land", "OPTIMIZE TABLE t FINAL", "INSERT INTO t (id) VALUES (100), (101)"
+	const resend = "resend"
 	const equalRows = "INSERT INTO t (id) SELECT number FROM numbers(8) SETTINGS insert_deduplicate = 0"
 	for name, c := range map[string]struct {
 		table         string
@@ -67,13 +69,19 @@ func TestWhatRowsProveWithoutAPartLog(t *testing.T) {
 		want          string
 	}{
 		"landed and merged":     {byParity + blockNumbers, []string{other}, []string{land, other, merge}, "all:8 of 8"},
-		"without block numbers": {byParity, []string{other}, []string{land, other, merge}, "all:8 of 8"},
-		"no new part":           {byParity, []string{equalRows}, nil, "none:"},
-		"not landed":            {byParity, nil, []string{other, merge}, "none:0 of 8"},
-		"one partition":         {byParity, nil, []string{"INSERT INTO t (id) SELECT number * 2 FROM numbers(4)"}, "some:"},
-		"equal rows before":     {byParity + blockNumbers, []string{equalRows}, []string{other, merge}, "none:"},
-		"equal rows, merged":    {byParity, []string{equalRows}, []string{other, merge}, "unknown:equal rows"},
-		"equal rows twice":      {byParity + blockNumbers, nil, []string{equalRows, equalRows}, "unknown:equal rows"},
+		"without block numbers": {byParity, []string{other}, []string{land, other}, "all:8 of 8"},
+		"and merged":            {byParity, []string{other}, []string{land, other, merge}, "unknown:equal rows"},
+		"and resent":            {byParity, []string{other}, []string{land, other, merge, resend}, "all:8 of 8"},
+		"a part of the same size": {
+			byParity, []string{equalRows, "SYSTEM STOP MERGES t"},
+			[]string{"INSERT INTO t (id) SELECT number + 50 FROM numbers(8)", resend}, "none:",
+		},
+		"no new part":        {byParity, []string{equalRows}, nil, "none:"},
+		"not landed":         {byParity, nil, []string{other, merge}, "none:0 of 8"},
+		"one partition":      {byParity, nil, []string{"INSERT INTO t (id) SELECT number * 2 FROM numbers(4)"}, "some:"},
+		"equal rows before":  {byParity + blockNumbers, []string{equalRows}, []string{other, merge}, "none:"},
+		"equal rows, merged": {byParity, []string{equalRows}, []string{other, merge}, "unknown:equal rows"},
+		"equal rows twice":   {byParity + blockNumbers, nil, []string{equalRows, equalRows}, "unknown:equal rows"},
 		"equal rows among others": {
 			byParity + blockNumbers, nil, []string{"INSERT INTO t (id) SELECT number FROM numbers(20)"}, "unknown:equal rows",
 		},
@@ -100,9 +108,12 @@ func TestWhatRowsProveWithoutAPartLog(t *testing.T) {
 			const rows = "SELECT number AS id, toUInt8(0) AS n FROM numbers(8)"
 			search := newSearch(r, r.Encoded(column.Native, rows))
 			for _, step := range c.after {
-				if step == land {
+				switch step {
+				case land:
 					r.Land("a", search.Body)
-				} else {
+				case resend:
+					search.Resent = true
+				default:
 					r.DB.Exec(step)
 				}
 			}
@@ -230,4 +241,79 @@ func TestOtherInsertsDoNotMakeUpForHiddenRows(t *testing.T) {
 	r.Land("a", r.Encoded(column.Native, query+"(4)"))
 	db.Exec("DELETE FROM t WHERE _offset < 3", "SYSTEM STOP MERGES t")
 	wantFindings(r, search, "unknown:hides rows")
+}
+
+func TestABlockThatHasLandedIsNeverCalledMissing(t *testing.T) {
+	const ids = "SELECT number AS id FROM numbers(8)"
+	const withOffsets = "SELECT number AS id, toUInt32(0) AS _partition, number + 10 AS _offset FROM numbers(8)"
+	const byColumn = " ENGINE MergeTree PARTITION BY p ORDER BY (p, id) " + chtest.Window
+	view := func(query string) []string {
+		return []string{
+			"CREATE TABLE t (id UInt64) ENGINE Null", "CREATE TABLE u (id UInt64)" + rig.Plain + blockNumbers,
+			"CREATE TABLE dim (id UInt64)" + rig.Plain, "INSERT INTO dim VALUES (1)",
+			"CREATE MATERIALIZED VIEW v TO u AS " + query,
+		}
+	}
+	otherSet := []string{"TRUNCATE TABLE dim", "INSERT INTO dim VALUES (2)"}
+	for name, c := range map[string]struct {
+		setUp, after []string
+		rows, again  string
+	}{
+		"a set":        {view("SELECT id FROM t WHERE id IN dim"), otherSet, ids, ids},
+		"a comma join": {view("SELECT t.id AS id FROM t, dim WHERE t.id = dim.id"), otherSet, ids, ids},
+		"compaction":   {view("SELECT count() AS id FROM t"), nil, ids, "SELECT number AS id FROM numbers(7)"},
+		"minus zero": {
+			setUp: []string{"CREATE TABLE t (id UInt64, f Float64)" + rig.Plain},
+			rows:  "SELECT number AS id, toFloat64('-0.0') AS f FROM numbers(100)",
+		},
+		"new origin columns": {
+			[]string{"CREATE TABLE t (id UInt64)" + rig.Plain},
+			[]string{"ALTER TABLE t ADD COLUMN _partition UInt32, ADD COLUMN _offset UInt64"}, ids, withOffsets,
+		},
+		"another partition": {
+			[]string{"CREATE TABLE t (id UInt64, _partition UInt32, _offset UInt64, p UInt8 DEFAULT 1)" + byColumn},
+			[]string{"ALTER TABLE t MODIFY COLUMN p DEFAULT 2"}, withOffsets, withOffsets,
+		},
+		"a repeat that would not merge": {
+			[]string{"CREATE TABLE t (id UInt64, p UInt8 DEFAULT 1)" + strings.Replace(byColumn, "Merge", "ReplacingMerge", 1)},
+			[]string{"ALTER TABLE t MODIFY COLUMN p DEFAULT 2"}, ids, ids,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := withoutPartLog(rig.SetUp(t, c.setUp...))
+			search := newSearch(r, r.Encoded(column.Native, c.rows))
+			r.Land("a", search.Body)
+			r.DB.Exec(c.after...)
+			again := r.Encoded(column.Native, cmp.Or(c.again, c.rows))
+			search.FewerRows = again.Rows < search.Body.Rows
+			search.Body = again
+			if c.again == withOffsets {
+				search.Origin = origin
+				search.Ranges = []topic.Range{{Partition: topic.Partition{Topic: "a"}, From: 10, To: 18}}
+			}
+			search.State = r.State()
+			search.Tokens = search.Since.CheckTokens(search.State.Dedup)
+			evidence, err := r.FindBlock(t.Context(), search)
+			testbed.Must(t, err)
+			if got := evidence[0].Conclude(""); got.Presence == indoubt.None || evidence[0].MergesRepeats {
+				t.Errorf("%s, from %+v", got, evidence[0])
+			}
+		})
+	}
+}
+
+func TestWhatOneViewWroteIsNotCreditedToAnother(t *testing.T) {
+	for query, want := range map[string][]string{
+		"SELECT id FROM t WHERE id < 100":                                 {"unknown:", "unknown:"},
+		"SELECT sum(id + throwIf(id = 2)) AS id FROM t GROUP BY t.id % 2": {"all:part_log", "none:fails for the block"},
+	} {
+		r := rig.SetUp(t, "CREATE TABLE t (id UInt64) ENGINE Null", "CREATE TABLE u (id UInt64)"+rig.Plain+blockNumbers,
+			"CREATE MATERIALIZED VIEW a TO u AS SELECT id FROM t", "CREATE MATERIALIZED VIEW b TO u AS "+query)
+		search := newSearch(r, rig.IDs(0, 4))
+		state := r.State()
+		_, err := r.Send(state.LimitedTo(state.Dedup.Routes()[0]), "a", search.Body)
+		testbed.Must(t, err)
+		wantFindings(r, search, want...)
+	}
 }

@@ -34,8 +34,10 @@ func (t tableSearch) whyRowsMayBeHidden(ctx context.Context, mayHaveExpired bool
 		return "a TTL may have removed them", nil
 	case then == nil || !then.IsSameTable(t.check.Now):
 		return "it is not the table of the first insert", nil
-	case !t.usesOrigin() && !t.hasSameRows():
+	case !t.hasSameDefinitions():
 		return "a table or a view has been altered since", nil
+	case !t.usesOrigin() && !t.hasSameInput():
+		return "Kafka no longer has all of the block's records", nil
 	}
 	if !t.usesOrigin() {
 		mutated, err := t.readNewerParts(ctx, "(startsWith(partition_id, 'patch') OR "+

@@ -113,20 +113,20 @@ func (t tableSearch) addPartLog(ctx context.Context, servers []*inspect.Server, 
 // canAttribute reports whether the parts that the log has for the table show what came by this route. If several
 // views feed the table, that takes a part for each partition of each view that can have written.
 func (t tableSearch) canAttribute(logged []string, all []Evidence) bool {
-	name := t.check.Now.Name
-	var routesThen, routesNow, expected int
-	for _, then := range t.Since.Tables {
-		if then.Name == name {
-			routesThen++
-		}
+	if !t.sharesTable() {
+		return true
 	}
+	var expected int
 	for _, e := range all {
-		if e.Route.Table == name {
-			routesNow++
-			expected += len(e.Partitions)
+		if e.Route.Table != t.check.Now.Name || e.ViewFails {
+			continue
 		}
+		if !e.PartitionsKnown {
+			return false
+		}
+		expected += len(e.Partitions)
 	}
-	return (routesThen <= 1 && routesNow == 1) || (routesThen == routesNow && len(logged) == expected)
+	return t.countRoutes(t.Since) == t.countRoutes(t.State.Dedup) && len(logged) == expected
 }
 
 func isComplete(row []string) bool { return len(row) >= 2 && row[1] == "0" }

@@ -46,7 +46,7 @@ type PartitionEvidence struct {
 	ID string
 	// Rows counts the block's rows for the partition, and Found those that the table has an equal row for.
 	Rows, Found int64
-	// Missing is set if the search shows that the block's part is not among the rows that it could see.
+	// Missing is set if the search has found none of them.
 	Missing bool
 	// Identified is set if the rows that were found are the block's, and not equal rows of another block.
 	Identified bool
@@ -173,7 +173,7 @@ func (e Evidence) whySearchFails(p PartitionEvidence) string {
 	case p.Found == p.Rows:
 		return "the rows that were found could be equal rows of another block"
 	}
-	return "some rows were not found, but " + cmp.Or(e.MayHideRows, "they may have been changed")
+	return "some rows were not found, but " + cmp.Or(e.MayHideRows, "others were")
 }
 
 func (e Evidence) describeSearch() string {

@@ -1,6 +1,7 @@
 package indoubt
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,11 +19,15 @@ type rowHashes struct {
 	keyColumns  []schema.Column
 }
 
+// mayBeStoredOtherwise matches the types whose stored values may have other bytes than those that were sent. For
+// example, a sparse column turns the float -0 into 0.
+var mayBeStoredOtherwise = regexp.MustCompile(`AggregateFunction|Float|Point|QBit`)
+
 func (t tableSearch) newRowHashes(rows dryrun.Rows) rowHashes {
 	compared := t.comparedColumns(rows.Supplied)
 	if !t.usesOrigin() {
 		compared = slices.DeleteFunc(compared, func(c schema.Column) bool {
-			return !t.State.IsRepeatable(t.table, c.Name) || strings.Contains(c.Type, "AggregateFunction")
+			return !t.State.IsRepeatable(t.table, c.Name) || mayBeStoredOtherwise.MatchString(c.Type)
 		})
 		return rowHashes{key: hashSQL(compared, t.table.PartitionID()), values: "toUInt64(0)", keyColumns: compared}
 	}

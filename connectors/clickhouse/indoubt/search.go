@@ -31,7 +31,8 @@ func (t tableSearch) searchRows(ctx context.Context, e *Evidence) error {
 	err = t.searchFor(ctx, rows, e)
 	if x, ok := errors.AsType[*transport.Exception](err); ok && x.MayBeRowError() {
 		// A view writes nothing until it has selected all its rows.
-		e.ViewFails = t.hasSameRows() && t.check.Now.Views != "" && t.viewFailsForRows(ctx, rows)
+		isSameRun := t.check.Now.Views != "" && t.hasSameInput() && t.State.ViewsDependOnlyOnBlock(t.table)
+		e.ViewFails = isSameRun && t.viewFailsForRows(ctx, rows)
 		e.Unsearched = "a view or a default fails for the block"
 		return nil
 	}
@@ -117,10 +118,10 @@ func (t tableSearch) whyNotSearchable(hashes rowHashes) string {
 }
 
 // compareSQL selects for each partition: its id, the rows that were found, the table's rows with one of the block's
-// keys, the keys that the table has less often than the block, those that it has just as often, and the keys' sum.
+// keys, the keys that the table has just as often as the block, and the keys' sum.
 const compareSQL = "SELECT [id, " +
 	"toString(sumIf(sent, stored >= sent AND stored_sum = sent_sum * intDiv(stored, sent))), " +
-	"toString(sum(stored)), toString(countIf(stored < sent)), toString(countIf(stored = sent)), " +
+	"toString(sum(stored)), toString(countIf(stored = sent)), " +
 	"toString(sum(millrace_key * sent))] FROM (" +
 	"SELECT millrace_key, max(millrace_id) AS id, countIf(millrace_id != '') AS sent, count() - sent AS stored_rows, " +
 	"toUInt64(stored_rows) AS stored, sumIf(millrace_values, millrace_id != '') AS sent_sum, " +
@@ -150,7 +151,7 @@ func (t tableSearch) compareRows(ctx context.Context, rows dryrun.Rows, hashes r
 		e.Unreachable = err
 		counts, err = query(ctx, sql)
 	}
-	if err := cmp.Or(err, transport.CheckWidth(counts, 6)); err != nil {
+	if err := cmp.Or(err, transport.CheckWidth(counts, 5)); err != nil {
 		return err
 	}
 	// sums has the sum of the keys for the partitions whose rows were found, but may be equal rows of another block.
@@ -162,14 +163,12 @@ func (t tableSearch) compareRows(ctx context.Context, rows dryrun.Rows, hashes r
 		}
 		p := &e.Partitions[i]
 		p.Found = transport.Int(row[1])
-		if t.usesOrigin() {
-			p.Missing = row[2] == "0"
-			p.Identified = true
-			continue
-		}
-		p.Missing = row[3] != "0"
-		if hasUniqueRow := row[4] != "0"; p.Found == p.Rows && hasUniqueRow && !t.MayHaveCopies && t.isUnchanged() {
-			sums[p.ID] = row[5]
+		// A part lands whole. So if only some rows are found, either they or the comparison may be misleading.
+		p.Missing = row[2] == "0"
+		p.Identified = t.usesOrigin()
+		hasUniqueRow := row[3] != "0"
+		if !p.Identified && p.Found == p.Rows && hasUniqueRow && t.hasOwnBlockNumbers() && !t.sharesTable() {
+			sums[p.ID] = row[4]
 		}
 	}
 	return t.identify(ctx, rows, hashes, sums, e)
@@ -177,7 +176,8 @@ func (t tableSearch) compareRows(ctx context.Context, rows dryrun.Rows, hashes r
 
 // identify looks for a part that was written since the first insert, and that holds just the block's rows. Rows keep
 // that part's _block_number through merges only with enable_block_number_column. But the part itself stays in
-// system.parts for some minutes, and there at least its size can be compared.
+// system.parts for some minutes, and there at least its size can be compared. That is enough once a resend has shown
+// that the table has the block's token, since only a crash at one instant leaves a token without its part.
 func (t tableSearch) identify(
 	ctx context.Context, rows dryrun.Rows, hashes rowHashes, sums map[string]string, e *Evidence,
 ) error {
@@ -195,7 +195,7 @@ func (t tableSearch) identify(
 		"min_block_number = max_block_number AND min_block_number > %s AND modification_time >= toDateTime(%d)",
 		catalog.WhereTable(t.table.Name), t.lastOldBlock("partition_id", -1), t.Since.Time.Unix())
 	sql := bySum
-	if !t.keepsBlockNumbers() {
+	if t.Resent && !t.keepsBlockNumbers() {
 		sql += " UNION ALL " + t.table.OnOneServer(bySize)
 	}
 	parts, err := rows.Select(ctx, func(string) string { return sql })
@@ -223,7 +223,7 @@ func (t tableSearch) tableSQL() string {
 // newerRows returns a condition that leaves out rows which were written before the block.
 func (t tableSearch) newerRows() string {
 	condition := "_part NOT IN (" + t.olderParts() + ")"
-	if t.keepsBlockNumbers() && !t.MayHaveCopies {
+	if t.keepsBlockNumbers() {
 		condition += " AND _block_number > " + t.lastOldBlock("_partition_id", -1)
 	}
 	if t.table.Cluster != "" {
@@ -235,15 +235,21 @@ func (t tableSearch) newerRows() string {
 // olderParts selects the parts that were written before the block. Leaving them out avoids reading most of a large
 // table. A list of the newer parts would not do, because it would miss a part that a merge makes in the meantime.
 func (t tableSearch) olderParts() string {
-	return fmt.Sprintf("SELECT name FROM system.parts WHERE %s AND modification_time < toDateTime(%d)",
-		catalog.WhereTable(t.table.Name), t.Since.Time.Add(-dedup.MaxClockSkew).Unix())
+	isOlder := fmt.Sprintf("modification_time < toDateTime(%d)", t.Since.Time.Add(-dedup.MaxClockSkew).Unix())
+	if t.hasOwnBlockNumbers() {
+		isOlder += " OR max_block_number <= " + t.lastOldBlock("partition_id", -1)
+	}
+	return "SELECT name FROM system.parts WHERE " + catalog.WhereTable(t.table.Name) + " AND (" + isOlder + ")"
 }
+
+// hasOwnBlockNumbers reports whether block numbers tell the parts since the first insert from earlier ones.
+func (t tableSearch) hasOwnBlockNumbers() bool { return t.isUnchanged() && !t.MayHaveCopies }
 
 // keepsBlockNumbers reports whether every row since the first insert still has the block number of its first part.
 // Replicas do not share the setting, and fetch each other's merged parts.
 func (t tableSearch) keepsBlockNumbers() bool {
 	return t.table.KeepsBlockNumbers() && !t.table.IsReplicated() &&
-		t.isUnchanged() && t.check.Then.Statement == t.check.Now.Statement
+		t.hasOwnBlockNumbers() && t.check.Then.Statement == t.check.Now.Statement
 }
 
 // lastOldBlock returns the SQL of the highest block number that a partition had before the first insert, or of

@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 
 	"millrace/connectors/clickhouse/catalog"
@@ -51,11 +53,8 @@ func (s TableState) isRepeatable(l *lineage) bool {
 // sent, apart from the columns that are not repeatable. It is false for views that group rows or read other tables.
 func (s TableState) GetsSameRows(table *catalog.Node) bool {
 	l := newLineage()
-	for _, view := range table.Path() {
-		if !view.IsView() {
-			continue
-		}
-		if !selectsRowByRow(view.Query) {
+	for _, view := range viewsBefore(table) {
+		if readsOtherTables(view.Query) || hasKeyword(view.Query, "GROUP", "DISTINCT", "LIMIT", "OVER") {
 			return false
 		}
 		l.traceExpr(view, view.Query.Clauses("FROM")["FROM"], "", "")
@@ -63,17 +62,66 @@ func (s TableState) GetsSameRows(table *catalog.Node) bool {
 	return s.isRepeatable(l)
 }
 
-func selectsRowByRow(query sqltext.Expr) bool {
-	_, dependsOnOthers := joinedNames(query)
-	sources := 0
+// ViewsDependOnlyOnBlock reports whether the views before a table read nothing but a block's repeatable columns.
+func (s TableState) ViewsDependOnlyOnBlock(table *catalog.Node) bool {
+	l := newLineage()
+	for _, view := range viewsBefore(table) {
+		if readsOtherTables(view.Query) {
+			return false
+		}
+		l.traceExpr(view, view.Query, "", "")
+	}
+	return s.isRepeatable(l)
+}
+
+// OnOneShard returns the routes as they are, unless a table is sharded at random. A block then goes to one shard only,
+// so the routes on other shards than that of the first are left out.
+func (s TableState) OnOneShard(routes []dedup.Route) []dedup.Route {
+	if s.Dedup.Shards == "" || !slices.ContainsFunc(s.Graph.Nodes, (*catalog.Node).IsShardedAtRandom) {
+		return routes
+	}
+	shards := map[dedup.Route]int64{}
+	for _, n := range s.Graph.StorageNodes() {
+		shards[n.Route()] = n.Shard
+	}
+	var chosen int64
+	return slices.DeleteFunc(routes, func(r dedup.Route) bool {
+		chosen = cmp.Or(chosen, shards[r])
+		return shards[r] != 0 && shards[r] != chosen
+	})
+}
+
+func viewsBefore(table *catalog.Node) []*catalog.Node {
+	return slices.DeleteFunc(table.Path(), func(n *catalog.Node) bool { return !n.IsView() })
+}
+
+func hasKeyword(query sqltext.Expr, keywords ...string) (found bool) {
+	query.Each(func(e sqltext.Expr) {
+		found = found || slices.ContainsFunc(e, func(t sqltext.Term) bool { return t.Is(keywords...) })
+	})
+	return found
+}
+
+// readsOtherTables reports whether a view's query may read anything but its source. Any subquery counts.
+func readsOtherTables(query sqltext.Expr) bool {
+	_, found := joinedNames(query)
+	selects := 0
 	query.Each(func(e sqltext.Expr) {
 		for i, t := range e {
 			if t.Is("SELECT") {
-				sources++
+				selects++
 			}
-			readsSetTable := t.Is("IN") && e.At(i+1).IsName() && !e.At(i+1).IsCall()
-			dependsOnOthers = dependsOnOthers || readsSetTable || t.Is("GROUP", "DISTINCT", "LIMIT", "OVER")
+			// The server writes IN with a table as "IN (db.name)".
+			set := e.At(i + 1)
+			if set.Kind == sqltext.Group {
+				set = set.Inside.At(0)
+			}
+			isSetFunction := t.IsCall() && setFunction.MatchString(t.Text)
+			found = found || isSetFunction || (t.Is("IN") && set.IsName() && !set.IsCall())
 		}
 	})
-	return !dependsOnOthers && sources == 1
+	return found || selects > 1
 }
+
+// setFunction matches the function forms of IN.
+var setFunction = regexp.MustCompile(`^(in|(global)?([nN]ot)?([nN]ull)?In)$`)

@@ -68,11 +68,16 @@ func hasTableSubquery(sql sqltext.Expr) (found bool) {
 func joinedNames(sql sqltext.Expr) (names []string, hasJoin bool) {
 	sql.Each(func(e sqltext.Expr) {
 		for i, t := range e {
-			if !t.Is("JOIN") || e.At(i-1).Is("ARRAY") {
-				continue
+			var joined sqltext.Expr
+			if t.Is("JOIN") && !e.At(i-1).Is("ARRAY") {
+				joined = e[i+1:].Clauses("ON", "USING", "WHERE", "JOIN", "GROUP")[""]
+			} else if t.Is("FROM") && e.At(0).Is("SELECT", "WITH") {
+				// A comma between tables is a join too.
+				tables := e[i+1:].Clauses("ARRAY", "JOIN", "WHERE", "GROUP", "WINDOW", "ORDER", "LIMIT", "SETTINGS")[""].Split()
+				joined = slices.Concat(tables[min(1, len(tables)):]...)
 			}
-			hasJoin = true
-			for _, word := range e[i+1:].Clauses("ON", "USING", "WHERE", "JOIN", "GROUP")[""] {
+			hasJoin = hasJoin || len(joined) > 0
+			for _, word := range joined {
 				if word.IsName() {
 					names = append(names, word.Text)
 				}
