@@ -81,6 +81,7 @@ func printInDoubt(o output, name string, batches []api.BatchStatus) {
 			}
 		}
 		o.printf("To decide: millrace resolve %s %s --action resend, resend-as-new or assume-landed", name, b.ID)
+		o.printf("`millrace resolve --help` explains them. If a grant is missing, give it instead, and wait.")
 	}
 }
 

@@ -34,6 +34,8 @@ func (r *rig) checkReplayDoublesNothing(want string) {
 	if report := call[audited](r, http.MethodPost, "/audit", ""); !report.OK {
 		r.t.Errorf("the audit fails: %+v", report)
 	}
+	// A new task has no row that the view is known to take.
+	r.restartWorker()
 	r.post("/dead-letters/replay", "")
 	r.awaitSummary("{1 {0 1 0}}")
 	r.db.Exec("DROP VIEW to_u", strings.NewReplacer("toInt64", "toInt64OrZero", "to_u", "fixed").Replace(strictView))

@@ -47,6 +47,8 @@ type block struct {
 	origin *column.Origin
 	// lastUnanswered is when an insert last got no reply. It is zero if all inserts are known to be over.
 	lastUnanswered time.Time
+	// resending is set from just before a resend of it is counted in the journal until that insert has ended.
+	resending bool
 	// summary is what the last attempt has learned about the block, for an operator who must decide on it.
 	summary *BlockSummary
 }
@@ -99,7 +101,7 @@ func (b *batch) forJournal() coordinator.Batch {
 	stored := b.Batch
 	for _, k := range b.blocks {
 		storedBlock := k.Block
-		storedBlock.Untouched = b.state == held && !k.mayHaveLanded()
+		storedBlock.Untouched = b.isPastFirstAttempt() && !k.mayHaveLanded() && !k.resending
 		stored.Blocks = append(stored.Blocks, storedBlock)
 	}
 	return stored

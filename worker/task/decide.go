@@ -249,7 +249,7 @@ func (a *blockAttempt) waitOrHoldInDoubt(ctx context.Context, findings []tableFi
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()
 	problem = cmp.Or(problem, errAwaitingVerification.error)
-	err = a.holdInDoubt(fault.Errorf("%w; and %s", problem, strings.Join(unproved, "; ")))
+	err = a.holdInDoubt(fault.Errorf("%w. %s", problem, strings.Join(unproved, "; ")))
 	if a.block.summary != nil {
 		a.block.summary.addFindings(findings)
 	}

@@ -136,7 +136,7 @@ func (a *blockAttempt) holdInDoubt(reason error) error {
 			k.summary.Ranges = append(k.summary.Ranges, a.records[id])
 		}
 	}
-	return fault.Setupf("batch %s is %w: its block may have landed in %s, and %w. "+
+	return fault.Setupf("batch %s is %w: an insert into %s may have landed, and %w. "+
 		"`millrace resolve %s` or GET /connectors/%[5]s/batches shows what was found, and the choices",
 		a.batch.ID, errInDoubt, k.Table, reason, config.Name)
 }

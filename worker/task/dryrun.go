@@ -22,11 +22,14 @@ func mayBeViewsFault(err error) bool { return fault.KindOf(err) == fault.Setup &
 // may be skipped. Meanwhile the records are retried with those that follow them. It returns the error to report.
 func (a *blockAttempt) allowSkip(rows decode.RowSet, cause error) error {
 	t := a.task
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	if a.block.mayHaveLanded() || (a.block.dedup.MultiTable && a.batch.isRecorded()) {
 		return cause
 	}
+	if replayed := a.replayedRecords(rows, cause); len(replayed) > 0 {
+		return a.rejectRecords(replayed)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for id, offset := range rows.FirstOffsets() {
 		if p := t.byID[id]; p.blocker == nil || p.blocker.offset >= offset {
 			p.blocker = &blocker{offset: offset, table: a.block.Table, cause: cause}
@@ -34,6 +37,24 @@ func (a *blockAttempt) allowSkip(rows decode.RowSet, cause error) error {
 	}
 	id, offset := rows.Origin(0)
 	return fault.Skippablef("from %s offset %d on: %w", id, offset, cause)
+}
+
+// replayedRecords returns the dead letters among the rows' records. They stay dead letters, whatever is at fault.
+func (a *blockAttempt) replayedRecords(rows decode.RowSet, cause error) (records []rejectedRecord) {
+	t := a.task
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id := range rows.FirstOffsets() {
+		if !t.isReplay(id) {
+			continue
+		}
+		for row := 0; row < rows.Len() && len(records) < decode.MaxDeadLetters; row++ {
+			if partition, offset := rows.Origin(row); partition == id {
+				records = append(records, rejectedRecord{partition: id, offset: offset, cause: cause})
+			}
+		}
+	}
+	return records
 }
 
 // findRejected returns, in order, records whose rows the table rejects. body is the rows, encoded.

@@ -86,6 +86,8 @@ type blocker struct {
 	cause  error
 	// table is that of the block in which ClickHouse rejected it, if it did.
 	table dbname.Table
+	// inOtherTables is set if that block is for only one of the tables that the record's rows reach.
+	inOtherTables bool
 	// skipDecoding makes decoding stop at the record without trying it. It is set if decoding cannot see the fault,
 	// as when ClickHouse rejected the row, or must not meet it again, as after a panic.
 	skipDecoding bool
@@ -101,9 +103,12 @@ func (b *blocker) describe(id topic.Partition) error {
 	if fault.KindOf(b.cause) != fault.BadRecord {
 		return b.cause
 	}
-	return fault.Errorf("%s offset %d: %w. "+
-		"The partition waits here: change the table or the config, skip the record, or set errors.tolerance=all",
-		id, b.offset, b.cause)
+	const advice = "change the table, its views or the config, skip the record, or set errors.tolerance=all"
+	if b.inOtherTables {
+		return fault.Errorf("%s offset %d: %w. The partition waits here: "+advice+". Other tables may have the rest "+
+			"of its batch already, so the connector cannot pause or stop before that", id, b.offset, b.cause)
+	}
+	return fault.Errorf("%s offset %d: %w. The partition waits here: "+advice, id, b.offset, b.cause)
 }
 
 func idsOf(partitions []*partition) []topic.Partition {

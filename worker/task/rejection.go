@@ -128,6 +128,7 @@ func (a *blockAttempt) rejectRecords(rejected []rejectedRecord) error {
 			if a.block.dedup.Only == nil || p.blocker == nil || r.offset <= p.blocker.offset {
 				p.blocker = r.asBlocker()
 				p.blocker.table = a.block.Table
+				p.blocker.inOtherTables = a.block.dedup.Only != nil
 			}
 			blocked = blockedError{p.blocker.describe(p.id)}
 		}

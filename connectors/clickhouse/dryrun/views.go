@@ -176,7 +176,9 @@ func (r *Runner) classify(ctx context.Context, t trial, body column.Body, cause 
 		return unlessException(err)
 	}
 	badRecord := t.badRecord(cause)
-	if h := r.historyOf(t.state); h.controlTable == t.state.Table && t.run(ctx, h.control) == nil {
+	h := r.historyOf(t.state)
+	hasControl := h.controlTable == t.state.Table
+	if hasControl && t.run(ctx, h.control) == nil {
 		return badRecord
 	}
 	if err := t.run(ctx, WithoutRows(t.state, body)); err != nil {
@@ -193,9 +195,34 @@ func (r *Runner) classify(ctx context.Context, t trial, body column.Body, cause 
 			return unlessException(err)
 		}
 	}
+	if !hasControl && t.hasTakenRows(ctx) {
+		return badRecord
+	}
 	return rejectedBehind{fault.Skippablef("%s takes none of the rows that were tried: %w; "+
 		"fix the view or its table. If only these records are at fault, skip them, or wait for one that it takes",
 		t, withoutAdvice(cause))}
+}
+
+// hasTakenRows reports whether an insert has written to the table since it and the views before it last changed. That
+// stands in for a control row after a restart, unless a view reads another table, which may have changed too.
+func (t trial) hasTakenRows(ctx context.Context) bool {
+	var changed int64
+	for _, n := range t.table.Path()[1:] {
+		if n.IsView() && inspect.ReadsOtherTables(n.Query) {
+			return false
+		}
+		changed = max(changed, n.Modified)
+	}
+	for _, inserted := range []string{
+		"system.parts WHERE %s AND min_block_number = max_block_number AND modification_time > toDateTime(%d)",
+		"system.part_log WHERE %s AND event_type = 'NewPart' AND event_time > toDateTime(%d)",
+	} {
+		sql := "SELECT ['1'] AS row FROM " + fmt.Sprintf(inserted, catalog.WhereTable(t.table.Name), changed) + " LIMIT 1"
+		if rows, _ := t.state.Server.Query(ctx, t.table.OnOneServer(sql)); len(rows) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // sampleOf returns the indexes of a few rows, spread evenly from the block's last row to its first.

@@ -133,3 +133,18 @@ func TestAViewOfAShardRejectsARow(t *testing.T) {
 	_ = first.Fails(first.State(), rig.IDs(0, 9), clickhouse.Failed, fault.BadRecord, named)
 	_ = first.Fails(first.State(), rig.IDs(0, 9), clickhouse.Untouched, fault.BadRecord, named)
 }
+
+func TestAViewThatHasTakenRowsRejectsALoneRowAfterARestart(t *testing.T) {
+	r := rig.SetUp(t, nullSource, plainTarget, failingAt3)
+	testbed.Eventually(t, "the view is a second old", func() bool {
+		return r.DB.Int("SELECT max(metadata_modification_time) < now() FROM system.tables "+
+			"WHERE database = currentDatabase()") == 1
+	})
+	r.Land("first", rig.IDs(10, 11))
+	r = rig.New(t, r.DB, clickhouse.Options{})
+	_ = r.Fails(r.State(), rig.IDs(3, 4), clickhouse.Untouched, fault.BadRecord)
+
+	r.DB.Exec("ALTER TABLE v MODIFY QUERY SELECT toInt64(concat('x', toString(id))) AS n FROM t", "OPTIMIZE TABLE u")
+	r = rig.New(t, r.DB, clickhouse.Options{})
+	_ = r.Fails(r.State(), rig.IDs(3, 4), clickhouse.Untouched, fault.Setup, "takes none")
+}

@@ -54,7 +54,7 @@ func (s TableState) isRepeatable(l *lineage) bool {
 func (s TableState) GetsSameRows(table *catalog.Node) bool {
 	l := newLineage()
 	for _, view := range viewsBefore(table) {
-		if readsOtherTables(view.Query) || hasKeyword(view.Query, "GROUP", "DISTINCT", "LIMIT", "OVER") {
+		if ReadsOtherTables(view.Query) || hasKeyword(view.Query, "GROUP", "DISTINCT", "LIMIT", "OVER") {
 			return false
 		}
 		l.traceExpr(view, view.Query.Clauses("FROM")["FROM"], "", "")
@@ -66,7 +66,7 @@ func (s TableState) GetsSameRows(table *catalog.Node) bool {
 func (s TableState) ViewsDependOnlyOnBlock(table *catalog.Node) bool {
 	l := newLineage()
 	for _, view := range viewsBefore(table) {
-		if readsOtherTables(view.Query) {
+		if ReadsOtherTables(view.Query) {
 			return false
 		}
 		l.traceExpr(view, view.Query, "", "")
@@ -102,8 +102,8 @@ func hasKeyword(query sqltext.Expr, keywords ...string) (found bool) {
 	return found
 }
 
-// readsOtherTables reports whether a view's query may read anything but its source. Any subquery counts.
-func readsOtherTables(query sqltext.Expr) bool {
+// ReadsOtherTables reports whether a view's query may read anything but its source. Any subquery counts.
+func ReadsOtherTables(query sqltext.Expr) bool {
 	_, found := joinedNames(query)
 	selects := 0
 	query.Each(func(e sqltext.Expr) {
