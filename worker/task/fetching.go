@@ -80,7 +80,10 @@ func (t *Task) skipGap(p *partition, to topic.Position) bool {
 		p.id, to.Offset, t.Config.Redact(p.readErr.Error()))
 	t.Metrics.Skipped(max(to.Offset-from.Offset, 0), message)
 	// Bad offsets ahead stay bad, unless the log has been truncated or replaced, and holds other records there.
-	if to.Offset < from.Offset || to.TopicID != from.TopicID {
+	// Retention can hide a truncation, which then shows only as a leader epoch that was never read.
+	_, epochWasRead := p.epochStarts[to.LatestEpoch()]
+	hasNewLeader := to.LatestEpoch() > from.LatestEpoch() && !epochWasRead
+	if to.Offset < from.Offset || to.TopicID != from.TopicID || hasNewLeader {
 		p.checkpoint.Bad = nil
 		clear(p.badRecords)
 		clear(p.epochStarts)

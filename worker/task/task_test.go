@@ -49,10 +49,21 @@ func TestSkippingAGapKeepsTheBadOffsetsAhead(t *testing.T) {
 		task := idleTask(t, 2, 7)
 		p := task.byID[a0]
 		p.readErr = errors.New("a gap")
+		p.epochStarts[4] = 0
 		skipped := task.skipGap(p, topic.Position{Offset: 5, TopicID: topicID, Epoch: 4})
 		if got := p.checkpoint; !skipped || got.Offset != 5 || got.Epoch != 4 || !slices.Equal(got.Bad, want) {
 			t.Errorf("into topic %s: at %+v, want the bad offsets %v", topicID, got, want)
 		}
+	}
+}
+
+func TestAGapThatEndsUnderANewLeaderForgetsTheBadOffsetsAhead(t *testing.T) {
+	task := idleTask(t, 7)
+	p := task.byID[a0]
+	p.readErr = errors.New("a gap")
+	resume := topic.Position{Offset: 5, TopicID: "id", Epoch: topic.EpochAtMost(4)}
+	if !task.skipGap(p, resume) || len(p.checkpoint.Bad) > 0 {
+		t.Errorf("the partition is at %+v", p.checkpoint)
 	}
 }
 
