@@ -104,12 +104,24 @@ func (r *resendAttempt) send(ctx context.Context, attempts []*blockAttempt, segm
 	var err error
 	for _, a := range attempts {
 		err = worseError(err, a.resend(ctx, newlyBad[a]))
+		r.reportEarly(ctx, err)
 		// The other blocks were rebuilt with the rows of the records that have just been marked bad.
 		if a.markedBad && a.block.dedup.Only != nil {
 			break
 		}
 	}
 	return worseError(err, r.task.deadLetters.produceForBatch(ctx, r.batch, segments))
+}
+
+// reportEarly shows the error of one block at once, since the insert of the next may hang for long.
+func (r *resendAttempt) reportEarly(ctx context.Context, err error) {
+	if err == nil || isRetryNow(err) || ctx.Err() != nil {
+		return
+	}
+	r.task.mu.Lock()
+	defer r.task.mu.Unlock()
+	r.task.logProblem(err)
+	r.batch.blockFailed(err)
 }
 
 // resend sends what the tables lack of one block of a rebuilt batch, unless it must wait or its rows may have changed.

@@ -80,6 +80,9 @@ func (b *batch) endAttempt(err error) {
 	}
 }
 
+// blockFailed follows the error of one block in a resend that goes on with others.
+func (b *batch) blockFailed(err error) { b.err = err }
+
 // forbidWithdrawal must be called, and the journal stored, before a dead letter is produced.
 func (b *batch) forbidWithdrawal() { b.Partial = true }
 
