@@ -69,3 +69,19 @@ func TestAlteredViewIsInDoubtOnAnotherReplica(t *testing.T) {
 		return dedupState(replicas[0]).Views[0].Altered
 	})
 }
+
+func TestAViewThatIsAlteredJustAfterTheServersStartCountsAsAltered(t *testing.T) {
+	testbed.Slow(t)
+	server := chtest.New(t, chtest.Options{})
+	server.Needs(t, "25.5", "a view that marks tokens with its name")
+	r := rig.New(t, server.NewDB(t), clickhouse.Options{})
+	r.DB.Exec("CREATE TABLE t (id UInt64)"+rig.Plain, "CREATE TABLE u AS t",
+		"CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
+	for range 3 {
+		testbed.Must(t, server.Restart(t.Context()))
+		r.DB.Exec("ALTER TABLE v MODIFY COMMENT 'altered'")
+		if view := rig.New(t, r.DB, clickhouse.Options{}).State().Dedup.Views[0]; !view.Altered {
+			t.Errorf("got %+v", view)
+		}
+	}
+}

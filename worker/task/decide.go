@@ -226,15 +226,6 @@ func (a *blockAttempt) sendWhatIsMissing(findings []tableFinding, problem error)
 
 // waitOrHoldInDoubt is for a block of which the evidence does not show enough.
 func (a *blockAttempt) waitOrHoldInDoubt(ctx context.Context, findings []tableFinding, problem error) error {
-	views, err := a.sink.RestoreViewTokens(ctx, a.block.Table, a.block.dedup.DedupState)
-	if len(views) > 0 {
-		decision := "table.prepare has altered " + strings.Join(views, " and ") + ", which restores the block's token"
-		a.logDecision(decision, findings, problem)
-		return retryNow{errors.New(decision)}
-	}
-	if err != nil {
-		a.task.logProblem(err)
-	}
 	var unproved []string
 	for _, f := range findings {
 		if !f.isUndecided() {
@@ -245,6 +236,15 @@ func (a *blockAttempt) waitOrHoldInDoubt(ctx context.Context, findings []tableFi
 				a.batch.ID, f.Route, fault.Public(f.unreachable))
 		}
 		unproved = append(unproved, f.String())
+	}
+	views, err := a.sink.RestoreViewTokens(ctx, a.block.Table, a.block.dedup.DedupState)
+	if len(views) > 0 {
+		decision := "table.prepare has altered " + strings.Join(views, " and ") + ", which restores the block's token"
+		a.logDecision(decision, findings, problem)
+		return retryNow{errors.New(decision)}
+	}
+	if err != nil {
+		a.task.logProblem(err)
 	}
 	a.task.mu.Lock()
 	defer a.task.mu.Unlock()

@@ -155,8 +155,9 @@ func (b *batch) notePartlyLoaded(id topic.Partition, offset int64, loadedInto st
 			return
 		}
 	}
-	group := coordinator.PartlyLoaded{Topic: id.Topic, Partition: id.Number, Offsets: []int64{offset}, LoadedInto: loadedInto}
-	b.PartlyLoaded = append(b.PartlyLoaded, group)
+	b.PartlyLoaded = append(b.PartlyLoaded, coordinator.PartlyLoaded{
+		Topic: id.Topic, Partition: id.Number, Offsets: []int64{offset}, LoadedInto: loadedInto,
+	})
 }
 
 // addLoadedTables writes into the dead letters which tables have their records. The caller holds the lock.

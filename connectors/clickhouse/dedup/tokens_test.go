@@ -36,6 +36,12 @@ func asFirstRelease(state dedup.State) dedup.State {
 func TestEachTableIsJudgedByItsOwnRoute(t *testing.T) {
 	altered := stateOf("v>u", "w>x")
 	altered.Views[1].Altered = true
+	altered.Views[1].Version = "2"
+	altered.Views[1].ServerStarted = 5000
+	// The server has started again so soon after the ALTER that the two cannot be told apart.
+	restarted := altered
+	restarted.Views = slices.Clone(altered.Views)
+	restarted.Views[1].ServerStarted = 9000
 	for name, c := range map[string]struct {
 		then, now dedup.State
 		forgotten []string
@@ -44,6 +50,8 @@ func TestEachTableIsJudgedByItsOwnRoute(t *testing.T) {
 		"a view is created":           {stateOf("v>u"), stateOf("v>u", "w>x"), nil},
 		"and altered":                 {stateOf("v>u"), altered, []string{"x"}},
 		"a view is altered":           {stateOf("v>u", "w>x"), altered, []string{"x"}},
+		"it was altered before":       {altered, altered, nil},
+		"and the server restarts":     {altered, restarted, []string{"x"}},
 		"a view is renamed":           {stateOf("v>u", "w>x"), stateOf("other>u", "w>x"), []string{"u"}},
 		"the first release":           {asFirstRelease(stateOf("v>u")), stateOf("v>u"), nil},
 		"the first release, a change": {asFirstRelease(stateOf("v>u")), stateOf("w>u"), []string{"t", "u"}},

@@ -28,8 +28,12 @@ type View struct {
 	// view uses another suffix than this one.
 	CopiesDiffer bool `json:"copies_differ,omitempty"`
 
-	// PredatesServer says that the server has started since the view's last change. It is not stored, because it is
-	// only read from the later of two states.
+	// ServerStarted is when the server started, in Unix milliseconds. It may be up to a second too late. The first
+	// release did not store it.
+	ServerStarted int64 `json:"server_started,omitempty"`
+
+	// PredatesServer says that the server is sure to have started since the view's last change. It is not stored,
+	// because it is only read from the later of two states.
 	PredatesServer bool `json:"-"`
 }
 
@@ -57,13 +61,21 @@ func (v View) checkSameTokens(now View) error {
 			"and before ClickHouse 25.5 only a view with the same UUID knows its tokens")
 	case now.UUID != "":
 		return nil
-	case v.Unlogged && (!sameCopy || now.PredatesServer), now.Unlogged && !sameCopy:
+	case sameCopy && !v.Altered && !v.Unlogged && v.serverRestarted(now):
+		return nil
+	case v.Unlogged && (!sameCopy || v.serverRestarted(now)), now.Unlogged && !sameCopy:
 		return errors.New("was created or altered just before, and system.query_log did not yet say which")
-	case v.Altered != now.Altered || (v.Altered && !sameCopy):
+	case v.Altered != now.Altered || (v.Altered && (!sameCopy || v.serverRestarted(now))):
 		return errors.New("may have been altered since its server started (system.query_log does not rule it out), " +
 			"and then no other replica, restarted server or new view knows its tokens")
 	}
 	return nil
+}
+
+// serverRestarted reports whether the server of the same copy has started again since v, which was not older than it.
+func (v View) serverRestarted(now View) bool {
+	const rounding = 1100
+	return now.PredatesServer || (v.ServerStarted != 0 && now.ServerStarted > v.ServerStarted+rounding)
 }
 
 // ViewsToAlter returns the views of now that passed tokens on with their UUID under s, and have gone back to their name
@@ -71,9 +83,10 @@ func (v View) checkSameTokens(now View) error {
 func (s State) ViewsToAlter(now State) (names []string) {
 	for _, view := range now.Views {
 		usedUUID := func(then View) bool {
-			return then.AlterLogged && then.Copy == view.Copy && then.Version == view.Version && !then.CopiesDiffer
+			isSame := then.Copy == view.Copy && then.Version == view.Version
+			return isSame && then.AlterLogged && !then.CopiesDiffer && then.serverRestarted(view)
 		}
-		if view.PredatesServer && !view.CopiesDiffer && slices.ContainsFunc(s.Views, usedUUID) {
+		if !view.CopiesDiffer && slices.ContainsFunc(s.Views, usedUUID) {
 			names = append(names, view.Name)
 		}
 	}

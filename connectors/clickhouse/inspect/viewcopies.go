@@ -56,8 +56,8 @@ func (c clusterCopies) refreshed(ctx context.Context, server *Server, view *cata
 	if time.Since(c.queried) < clusterCopiesLife {
 		return c, nil
 	}
-	sql := fmt.Sprintf("SELECT [toString(uuid), toString(metadata_modification_time < now() - uptime())] AS row "+
-		"FROM system.tables WHERE database = %s AND name = %s",
+	sql := fmt.Sprintf("SELECT [toString(uuid), toString(metadata_modification_time + 2 <= now() - uptime())] "+
+		"AS row FROM system.tables WHERE database = %s AND name = %s",
 		sqltext.Literal(view.Name.Database), sqltext.Literal(view.Name.Name))
 	rows, err := server.Query(ctx, catalog.OnAllReplicas(view.Cluster, sql))
 	if err := cmp.Or(err, transport.CheckWidth(rows, 2)); err != nil {

@@ -15,6 +15,7 @@ import (
 	"millrace/connectors/clickhouse/transport"
 	"millrace/connectors/fault"
 	"millrace/internal/dbname"
+	"millrace/internal/retry"
 )
 
 const (
@@ -70,7 +71,9 @@ func (h *viewHistory) readView(ctx context.Context, server *Server, n *catalog.N
 	}
 	earlier, known := (*h)[v.Copy]
 	serverStarted := n.Server.Clock - n.Server.Uptime*1000
-	predatesServer := n.Modified*1000 < serverStarted
+	// Both times are rounded to seconds, so a change just before the server started looks like one just after it.
+	predatesServer := (n.Modified+2)*1000 <= serverStarted
+	followsStart := n.Modified*1000 >= serverStarted
 	if n.HasShardReplicas() {
 		v.inCluster, err = earlier.inCluster.refreshed(ctx, server, n)
 		if err != nil {
@@ -94,11 +97,13 @@ func (h *viewHistory) readView(ctx context.Context, server *Server, n *catalog.N
 			v.Unlogged = false
 		}
 	}
+	v.ServerStarted = serverStarted
+	v.AlterLogged = v.AlterLogged && followsStart
 	return v, err
 }
 
-// viewStatementsSQL selects the kinds of the statements that changed a view within 30 seconds of a time, and the text of
-// those that succeeded.
+// viewStatementsSQL selects the kinds of the statements that changed a view within 30 seconds of a time, and the text
+// of those that succeeded.
 const viewStatementsSQL = "SELECT [toString(query_kind), " +
 	"if(type = 'QueryFinish', ifNull(formatQuerySingleLineOrNull(query), ''), '')] AS row FROM system.query_log " +
 	"WHERE event_date >= toDate(toDateTime(%[1]d)) - 1 " +
@@ -165,6 +170,11 @@ func (in *Inspector) RestoreViewTokens(ctx context.Context, name dbname.Table, t
 		for _, n := range state.Graph.Nodes {
 			if !slices.Contains(views, n.String()) || slices.Contains(altered, n.String()) {
 				continue
+			}
+			// A change must be seen to follow the server's start.
+			const settledUptime = 3
+			if err := retry.Sleep(ctx, time.Duration(settledUptime-n.Server.Uptime)*time.Second); err != nil {
+				return altered, err
 			}
 			if err := keepComment(ctx, server, n); err != nil {
 				return altered, fmt.Errorf("table.prepare cannot alter the view %s: %w", n, err)
