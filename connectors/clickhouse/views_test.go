@@ -80,7 +80,9 @@ func TestAViewThatIsAlteredJustAfterTheServersStartCountsAsAltered(t *testing.T)
 	for range 3 {
 		testbed.Must(t, server.Restart(t.Context()))
 		r.DB.Exec("ALTER TABLE v MODIFY COMMENT 'altered'")
-		if view := rig.New(t, r.DB, clickhouse.Options{}).State().Dedup.Views[0]; !view.Altered {
+		// The embedded engine's query log may not show the ALTER, and then the view counts as one that may be altered.
+		view := rig.New(t, r.DB, clickhouse.Options{}).State().Dedup.Views[0]
+		if view.PredatesServer || (!view.Altered && !view.Unlogged) {
 			t.Errorf("got %+v", view)
 		}
 	}

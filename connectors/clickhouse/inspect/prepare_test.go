@@ -44,7 +44,7 @@ func TestPrepareTurnsOnBlockNumbersWhereRowsAreKept(t *testing.T) {
 }
 
 func TestPrepareTurnsOnBlockNumbersOnEachReplica(t *testing.T) {
-	replicas := chtest.NewReplicas(t)
+	replicas := chtest.NewFetchingReplicas(t)
 	replicas.Exec("CREATE TABLE t (id UInt64)" + rig.Replicated)
 	urls := []string{replicas[0].URL, replicas[1].URL}
 	wantBlockNumbersAfterMerge(rig.New(t, replicas[0], clickhouse.Options{Prepare: true, URLs: urls}))
@@ -119,7 +119,8 @@ func TestAWindowThatCannotBeSetStopsLoading(t *testing.T) {
 
 func TestAnInnerTableInAReplicatedDatabaseIsPrepared(t *testing.T) {
 	testbed.Slow(t)
-	db := chtest.NewReplicatedDB(t)
+	// The embedded engine cannot run a Replicated database either.
+	db := chtest.NewFetchingReplicas(t)[0]
 	name := db.Name + "_replicated"
 	db.Exec("CREATE DATABASE " + name + " ENGINE = Replicated('/databases/" + name + "', 'shard', 'replica')")
 	t.Cleanup(func() { db.Exec("DROP DATABASE " + name + " SYNC") })
