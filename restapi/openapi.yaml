@@ -757,7 +757,7 @@ components:
             type: object
             properties:
               table: {type: string}
-              only: {type: string, description: The one table that still lacks the block, if the others have it}
+              only: {type: string, description: "The one table that still lacks the block, if the others have it"}
               token: {type: string}
               doubt: {type: string}
               summary: {$ref: '#/components/schemas/BlockSummary'}

@@ -196,7 +196,7 @@ func TestAViewThatFailsForEveryRowWaitsUntilItIsFixed(t *testing.T) {
 func TestAConstraintOnTheClockProvesNothingOfAnEarlierAttempt(t *testing.T) {
 	testbed.Slow(t)
 	r := newRig(t, "(id UInt64, until DateTime, CONSTRAINT fresh CHECK until > now()) "+mergeTree)
-	r.store("errors.tolerance", "all")
+	r.store("errors.tolerance", "all", "clickhouse.settings.log_queries", "0")
 	r.awaitDrained()
 	r.proxy.Inject(chtest.Always, chtest.CutReply)
 	until := time.Now().Add(10 * time.Second).Unix()
@@ -204,6 +204,8 @@ func TestAConstraintOnTheClockProvesNothingOfAnEarlierAttempt(t *testing.T) {
 	r.awaitRows(allIDs, "[1,2]")
 	r.awaitRows(fmt.Sprintf("SELECT now() > %d", until), "1")
 	r.proxy.Heal()
-	r.resolve(r.awaitBatchInDoubt(), "assume-landed")
 	r.checkFinalRows(allIDs, "[1,2]")
+	if counts := r.counts(); counts.DeadLetters != 0 {
+		t.Errorf("a record that is in the table has become a dead letter: %+v", counts)
+	}
 }

@@ -132,10 +132,22 @@ func TestATopicIsCreatedAgainUnderAPendingBatch(t *testing.T) {
 	r.checkIDRanges(0, 200, 500, 550, 1000, 1300)
 }
 
+func TestRetentionUnderABatchThatTheQueryLogShowsToHaveLanded(t *testing.T) {
+	r := newLossyRig(t, "(id UInt64) "+mergeTree)
+	r.leavePending(true)
+	testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 150))
+	r.restartWorker()
+	r.checkIDRanges(0, 200, 500, 550)
+	if counts := r.counts(); counts.Skipped != 0 {
+		t.Fatalf("%+v", counts)
+	}
+}
+
 func TestRetentionUnderAPendingBatch(t *testing.T) {
 	for _, landed := range []bool{false, true} {
 		t.Run(fmt.Sprint("landed=", landed), func(t *testing.T) {
 			r := newLossyRig(t, "(id UInt64) "+mergeTree)
+			r.config = r.with("clickhouse.settings.log_queries", "0")
 			r.leavePending(landed)
 			testbed.Must(t, r.kafka.DeleteRecords(t.Context(), r.topic, 0, 150))
 			r.restartWorker()

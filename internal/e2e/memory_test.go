@@ -110,7 +110,7 @@ func TestLargeRowsAreResentAuditedAndPreviewedByASmallWorker(t *testing.T) {
 func TestAResendTooLargeForTheWorkerWaits(t *testing.T) {
 	r := newSmallRig(t, numbersTable)
 	r.restartWithMemory("512MiB")
-	r.store()
+	r.store("clickhouse.settings.log_queries", "0") // or the query log would show that no resend is needed
 	gate := chtest.NewGate(t)
 	r.holdNextInsert(gate, gate.HoldReply, func() { r.sendLarge(0, kgo.Lz4Compression(), numbersMessage(0, 600_000)) })
 	r.worker.Kill()
