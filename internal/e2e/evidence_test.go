@@ -141,6 +141,8 @@ func TestACrashAfterAViewWasAlteredNeedsNoOperatorOnReplicatedTables(t *testing.
 	server := chtest.NewReplica(t, chtest.Options{})
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64) ENGINE "+chtest.Replicated+" ORDER BY id")
 	summing := strings.Replace(chtest.Replicated, "MergeTree", "SummingMergeTree", 1)
+	// ClickHouse gives both times in whole seconds, so an earlier ALTER could not be shown to follow the start.
+	r.awaitRows("SELECT uptime() >= 2", "1")
 	r.db.Exec("CREATE TABLE sums (id UInt64, n UInt64) ENGINE "+summing+" ORDER BY id", sumsView,
 		"ALTER TABLE to_sums MODIFY COMMENT 'it''s kept'",
 		"ALTER TABLE to_sums MODIFY QUERY SELECT 2 AS id, count() AS n FROM t")
