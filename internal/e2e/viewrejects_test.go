@@ -73,8 +73,9 @@ func TestManyRowsThatADefaultRejects(t *testing.T) {
 	testbed.Slow(t)
 	r := newRig(t, "(id UInt64, s String, day Date DEFAULT toDate(s)) "+mergeTree)
 	r.fill(0, 20_000)
-	r.send(0, `{"id": 1, "s": "2024-01-02"}`)
 	r.store("errors.tolerance", "all")
+	r.awaitDrained()
+	r.send(0, `{"id": 1, "s": "2024-01-02"}`)
 	r.checkFinalRows(allIDs, "[1]")
 	if got := r.counts().DeadLetters; got != 20_000 {
 		t.Errorf("got %d dead letters", got)

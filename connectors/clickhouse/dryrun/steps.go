@@ -60,9 +60,10 @@ func parsingSteps(state inspect.TableState, parsed []schema.Column, body column.
 	return steps
 }
 
+// addDefaults makes no column a constant, since the server would evaluate a condition on that before any row guards it.
 func addDefaults(scope throws.Scope, columns []schema.Column) {
 	for _, c := range columns {
-		scope[c.Name] = sqltext.Parse(c.CastSQL(c.Value.String()))
+		scope[c.Name] = sqltext.Parse("materialize(" + c.CastSQL(c.Value.String()) + ")")
 		if len(c.Value) > 0 {
 			scope.AddAliases(c.Value)
 		}

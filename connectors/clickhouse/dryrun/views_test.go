@@ -58,6 +58,9 @@ func TestAViewRejectsARow(t *testing.T) {
 func TestAnOmittedColumnIsNoFaultOfTheQuery(t *testing.T) {
 	r := rig.SetUp(t, "CREATE TABLE t (id UInt64, s String, day Date DEFAULT toDate(s))"+rig.Plain)
 	_ = r.Fails(r.State(), rig.IDs(0, 3), clickhouse.Untouched, fault.BadRecord)
+	if rejected, err := r.DryRun(t.Context(), r.State(), rig.IDs(0, 100)); len(rejected) != 100 {
+		t.Errorf("one dry run names %d of the 100 rows: %v", len(rejected), err)
+	}
 
 	r = rig.SetUp(t, "CREATE TABLE t (id UInt64, s String)"+rig.Plain, plainTarget,
 		createView+"SELECT toInt64(s) AS n FROM t")
