@@ -124,7 +124,7 @@ func TestTheSuiteFailsWithoutTokens(t *testing.T) {
 	t.Parallel()
 	s := newSuite(t)
 	// A table that shows which records it has would not need tokens.
-	s.must(s.sql("ALTER TABLE events DROP COLUMN _partition, DROP COLUMN _offset"))
+	s.must(s.sql("ALTER TABLE events DROP COLUMN _partition, DROP COLUMN _offset SETTINGS alter_sync = 2"))
 	for _, server := range s.servers {
 		server.inserts.Strip("insert_deduplication_token")
 	}
@@ -133,9 +133,7 @@ func TestTheSuiteFailsWithoutTokens(t *testing.T) {
 	s.inject(1, gate.HoldReply)
 	testbed.Eventually(t, "an insert has landed unanswered", func() bool { return gate.Held() > 0 })
 	// The resend then has other bytes, so no release can tell it by a hash of what was sent.
-	for _, server := range s.servers {
-		s.must(server.Run(t.Context(), "ALTER TABLE events ADD COLUMN IF NOT EXISTS _timestamp DateTime"))
-	}
+	s.must(s.sql("ALTER TABLE events ADD COLUMN IF NOT EXISTS _timestamp DateTime SETTINGS alter_sync = 2"))
 	s.hangUp()
 	gate.Open()
 	if err := s.checkTables(); !errors.Is(err, errDoubled) {
