@@ -161,6 +161,11 @@ func TestThePartLogShowsWhatASummingTableHas(t *testing.T) {
 	}
 }
 
+// forget removes entries from the part log, as if the server had never written them.
+func forget(r *rig.Rig, condition string) {
+	r.DB.Exec("SYSTEM FLUSH LOGS", "ALTER TABLE system.part_log DELETE WHERE "+condition+" SETTINGS mutations_sync = 1")
+}
+
 func TestAPartLogThatLacksAPartProvesNoAbsence(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, chtest.New(t, chtest.Options{}).NewDB(t), clickhouse.Options{})
@@ -170,11 +175,52 @@ func TestAPartLogThatLacksAPartProvesNoAbsence(t *testing.T) {
 	r.DB.Exec("DROP VIEW v", "DROP TABLE s", summing, summingView)
 	search := newSearch(r, rig.IDs(0, 8))
 	r.Land("a", search.Body)
-	r.DB.Exec("SYSTEM FLUSH LOGS",
-		"ALTER TABLE system.part_log DELETE WHERE query_id = '"+indoubt.QueryID(search.Token)+"' SETTINGS mutations_sync = 1")
+	forget(r, "query_id = '"+indoubt.QueryID(search.Token)+"'")
+	r.DB.Exec("OPTIMIZE TABLE s FINAL")
 	r.Land("other", search.Body)
 	r.DB.Exec("OPTIMIZE TABLE s FINAL")
 	wantFindings(r, search, "unknown:lacks some of the parts")
+}
+
+// A server closes its logs before it stops its merges.
+func TestAMergeThatIsNotLoggedHidesNoInsert(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
+	r := rig.New(t, chtest.New(t, chtest.Options{}).NewDB(t), clickhouse.Options{})
+	const cleanUpSoon = ", old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, " +
+		"cleanup_delay_period_random_add = 0"
+	r.DB.Exec("CREATE TABLE t (id UInt64) ENGINE Null", summing+cleanUpSoon, summingView)
+	r.Land("before", rig.IDs(0, 8))
+	search := newSearch(r, rig.IDs(0, 8))
+	r.Land("other", search.Body)
+	r.DB.Exec("OPTIMIZE TABLE s FINAL")
+	forget(r, "event_type != 'NewPart'")
+	wantFindings(r, search, "none:system.part_log")
+
+	r.Land("a", search.Body)
+	r.DB.Exec("OPTIMIZE TABLE s FINAL")
+	testbed.Eventually(t, "the merges' sources are removed", func() bool {
+		return r.DB.Int("SELECT countIf(NOT active) FROM system.parts WHERE table = 's'") == 0
+	})
+	forget(r, "event_type != 'NewPart' OR query_id = '"+indoubt.QueryID(search.Token)+"'")
+	wantFindings(r, search, "unknown:lacks some of the parts")
+}
+
+func TestThePartLogOfAnEarlierReleaseIsRead(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
+	r := rig.New(t, chtest.New(t, chtest.Options{}).NewDB(t), clickhouse.Options{})
+	r.DB.Exec("CREATE TABLE t (id UInt64) ENGINE Null", summing, summingView)
+	search := newSearch(r, rig.IDs(0, 8))
+	r.Land("a", rig.IDs(0, 1))
+	// Later releases have more types of event.
+	r.DB.Exec("SYSTEM FLUSH LOGS", "CREATE TABLE system.part_log_0 AS system.part_log ENGINE Memory",
+		"ALTER TABLE system.part_log_0 MODIFY COLUMN event_type Enum8('NewPart' = 1)",
+		"INSERT INTO system.part_log_0 SELECT * FROM system.part_log WHERE event_type = 'NewPart'")
+	forget(r, "1")
+	r.Land("other", search.Body)
+	r.DB.Exec("OPTIMIZE TABLE s FINAL")
+	wantFindings(r, search, "some:system.part_log")
 }
 
 func TestABlockIsFoundOnEachShard(t *testing.T) {

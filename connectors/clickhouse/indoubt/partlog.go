@@ -18,21 +18,38 @@ import (
 	"millrace/internal/retry"
 )
 
+// These conditions name event_type by number. Releases differ in that enum, and allLogs then reads it as an Int8.
+const (
+	isNewPart      = "toInt8(event_type) = 1"
+	isDownloadPart = "toInt8(event_type) = 3"
+	// isDerivedPart holds for MergeParts, DownloadPart and MutatePart. The entry names its sources in merged_from.
+	isDerivedPart = "toInt8(event_type) IN (2, 3, 5)"
+)
+
 // partLogSQL selects one row: the server's id, how many of the table's newer parts the log does not account for, and
 // then the partition of each part that the block's inserts wrote.
 //
 // A log may be off for a while, or lose its last seconds in a crash. So it counts as complete only if it shows how each
 // part was made that the table has got since the first insert, including those that merges have used up.
-const partLogSQL = "SELECT arrayConcat([{server}, toString(ifNull((SELECT count() FROM ({parts})) - " +
-	"(SELECT uniqExact(part_name) FROM {log} AND part_name IN ({parts}) AND " +
-	"(toString(event_type) IN ('MergeParts', 'MutatePart', 'DownloadPart') OR {new} AND {attributed})), 1))], " +
-	"groupArray(partition_id)) AS row FROM {log} AND {since} AND {new} AND {ours}"
+//
+// A merge that ends while the server stops is not logged. Its part is accounted for if the log has the insert of each
+// of its new block numbers, of which there may be up to 1,000.
+const partLogSQL = "SELECT arrayConcat([{server}, toString(ifNull((SELECT uniqExact(name) FROM ({unlogged parts}) " +
+	"ARRAY JOIN range(first_new, least(last, first_new + 1000) + 1) AS block " +
+	"WHERE block = first_new + 1000 OR (sequence, block) NOT IN ({logged blocks})), 1))], " +
+	"groupArray(partition_id)) AS row FROM {log} AND {since} AND " + isNewPart + " AND {ours}"
 
-const newerPartsSQL = "SELECT DISTINCT name FROM (" +
+// A part's name is its partition, its first block number, its last block number and its level.
+const unloggedPartsSQL = "WITH splitByChar('_', name) AS fields SELECT DISTINCT name, {sequence} AS sequence, " +
+	"greatest(toInt64(fields[2]), {last old block} + 1) AS first_new, toInt64(fields[3]) AS last FROM (" +
 	"SELECT name FROM system.parts WHERE {table} AND rows > 0 AND modification_time <= toDateTime({now}) " +
 	"UNION ALL SELECT arrayJoin(merged_from) FROM {log} AND {since} AND event_time <= toDateTime({now})) " +
-	"WHERE toInt64(splitByChar('_', name)[3]) > {last old block} " +
-	"AND name NOT IN (SELECT name FROM system.parts WHERE {table} AND modification_time < toDateTime({then}))"
+	"WHERE last >= first_new " +
+	"AND name NOT IN (SELECT name FROM system.parts WHERE {table} AND modification_time < toDateTime({then})) " +
+	"AND name NOT IN (SELECT part_name FROM {log} AND (" + isDerivedPart + " OR " + isNewPart + " AND {attributed}))"
+
+const loggedBlocksSQL = "WITH splitByChar('_', part_name) AS fields SELECT {sequence}, toInt64(fields[2]) FROM {log} " +
+	"AND {since} AND (" + isNewPart + " AND {attributed} OR " + isDownloadPart + " AND arraySlice(fields, 4) = ['0'])"
 
 func (t tableSearch) partLogSQL() string {
 	queryID := sqltext.Literal(QueryID(t.Token))
@@ -44,8 +61,14 @@ func (t tableSearch) partLogSQL() string {
 		ours = logged + "initial_query_id = " + queryID + ")"
 		attributed = "(event_time < toDateTime({then}) OR " + logged + "initial_query_id != ''))"
 	}
-	template := strings.NewReplacer("{parts}", newerPartsSQL, "{ours}", ours, "{attributed}", attributed).
+	// A replicated table numbers the blocks of each partition apart. A plain one has a single sequence.
+	sequence := "''"
+	if t.table.IsReplicated() {
+		sequence = "fields[1]"
+	}
+	template := strings.NewReplacer("{unlogged parts}", unloggedPartsSQL, "{logged blocks}", loggedBlocksSQL).
 		Replace(partLogSQL)
+	template = strings.NewReplacer("{ours}", ours, "{attributed}", attributed, "{sequence}", sequence).Replace(template)
 	// Each server has its own clock.
 	then := t.Since.Time.Unix()
 	if t.check.Then != nil {
@@ -62,11 +85,10 @@ func (t tableSearch) partLogSQL() string {
 		"{log}", log,
 		"{query log}", allLogs("query_log"),
 		"{table}", catalog.WhereTable(t.table.Name),
-		"{new}", "toString(event_type) = 'NewPart'",
 		"{since}", loggedSince(then),
 		"{then}", strconv.FormatInt(then, 10),
 		"{now}", strconv.FormatInt(t.check.Now.Clock/1000, 10),
-		"{last old block}", t.lastOldBlock("splitByChar('_', name)[1]", -1),
+		"{last old block}", t.lastOldBlock("fields[1]", -1),
 	).Replace(template)
 }
 
