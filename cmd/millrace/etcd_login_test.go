@@ -81,6 +81,7 @@ func answered(t *testing.T, etcd, method string) int {
 }
 
 func TestAWorkerOutlastsItsEtcdTokens(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	releases := map[string]func(*testing.T, string, string){"3.4": startOldEtcd, "current": startCurrentEtcd}
 	for name, start := range releases {

@@ -13,6 +13,7 @@ import (
 )
 
 func TestShards(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	const part = "CREATE TABLE part (id UInt64)" + rig.Plain

@@ -178,6 +178,7 @@ var timeType = regexp.MustCompile(`\bTime`)
 // Each round loads the same rows into two tables, through us and through the server's JSONEachRow.
 // Ours go into several writers, between bad records, and leave in shuffled spans.
 func TestSameAsTheServersJSON(t *testing.T) {
+	testbed.Slow(t)
 	s := newServer(t)
 	formats := map[string]int{}
 	for seed := range uint64(80) {

@@ -48,6 +48,7 @@ var keyTypes = []struct {
 }
 
 func TestSortedBlocksAreInTheServersOrder(t *testing.T) {
+	testbed.Slow(t)
 	s := newServer(t)
 	const others = ", seq UInt32, f Nullable(Float32), long String DEFAULT 'none', " +
 		"few LowCardinality(Nullable(String)), pair Tuple(Int8, String)"

@@ -94,6 +94,7 @@ func TestACrashBehindASummingViewShowsWhatWasFound(t *testing.T) {
 }
 
 func TestChangesOfViewsAroundALostInsertNeedNoOperator(t *testing.T) {
+	testbed.Slow(t)
 	const inner = "CREATE MATERIALIZED VIEW extra " + mergeTree + " AS SELECT id FROM t"
 	for name, statements := range map[string][]string{
 		"alter":  {"ALTER TABLE to_sums MODIFY QUERY SELECT 2 AS id, count() AS n FROM t"},

@@ -79,6 +79,7 @@ func TestKillsAndCutRepliesRepeatRowsWithoutTheToken(t *testing.T) {
 }
 
 func TestRefusalsAndOddRepliesGiveEachRowOnce(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.store()
 	exceptionIn200 := func(w http.ResponseWriter, req *http.Request, server http.Handler) {
@@ -114,6 +115,7 @@ func TestAPendingBatchKeepsItsMappingThroughAConfigChange(t *testing.T) {
 }
 
 func TestSwappedTablesHoldABlockUntilItIsResolved(t *testing.T) {
+	testbed.Slow(t)
 	for action, want := range map[string]string{
 		"resend": "[1,2,3]", "resend-as-new": "[1,2,3]", "assume-landed": "[2,3]",
 	} {
@@ -148,6 +150,7 @@ func TestSwappedTablesHoldABlockUntilItIsResolved(t *testing.T) {
 }
 
 func TestARestartOfAPlainTablesServerNeedsNoOperator(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	server := chtest.New(t, chtest.Options{})
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64) "+mergeTree)

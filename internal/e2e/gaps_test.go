@@ -81,6 +81,7 @@ func (r lossyRig) checkIDRanges(bounds ...int) {
 }
 
 func TestATruncationUnderAPendingBatch(t *testing.T) {
+	testbed.Slow(t)
 	for _, c := range []struct {
 		name, columns string
 		landed        bool

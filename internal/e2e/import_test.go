@@ -47,6 +47,7 @@ func (r *rig) engine(columns, format string) string {
 }
 
 func TestSwitchFromARunningKafkaEngine(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	// A detached table stays in its group until its session ends.
 	server := chtest.New(t, chtest.Options{Config: "<kafka><session_timeout_ms>6000</session_timeout_ms></kafka>"})

@@ -90,6 +90,7 @@ func TestABatchTooLargeForTheWorkerStopsItsPartition(t *testing.T) {
 }
 
 func TestLargeRowsAreResentAuditedAndPreviewedByASmallWorker(t *testing.T) {
+	testbed.Slow(t)
 	r := newSmallRig(t, numbersTable)
 	for partition := range 4 {
 		r.sendLarge(partition, kgo.Lz4Compression(), numbersMessage(2*partition, 200_000), numbersMessage(2*partition+1, 1))
@@ -108,6 +109,7 @@ func TestLargeRowsAreResentAuditedAndPreviewedByASmallWorker(t *testing.T) {
 }
 
 func TestAResendTooLargeForTheWorkerWaits(t *testing.T) {
+	testbed.Slow(t)
 	r := newSmallRig(t, numbersTable)
 	r.restartWithMemory("512MiB")
 	r.store("clickhouse.settings.log_queries", "0") // or the query log would show that no resend is needed

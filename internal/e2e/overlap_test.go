@@ -69,6 +69,7 @@ func (r *rig) connectorSays(state, words string) {
 }
 
 func TestASecondConnectorForATopicAndTableIsRefused(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, idTable).storeAndLoad()
 	r.db.Exec("CREATE TABLE other "+idTable, "CREATE TABLE a_t "+idTable)
 	b := r.secondConnector()

@@ -58,6 +58,7 @@ var tokenLosses = map[string][]string{
 }
 
 func TestALostReplyAndThenLostTokensRepeatNoRow(t *testing.T) {
+	testbed.Slow(t)
 	for name, statements := range tokenLosses {
 		for _, columns := range []string{"id UInt64", "id UInt64, " + originColumns} {
 			t.Run(name+" "+columns, func(t *testing.T) {
@@ -104,6 +105,7 @@ func TestOnlyTheRowsThatATableLacksAreSentAgain(t *testing.T) {
 }
 
 func TestRowsWhoseTokenOutlivedACrashAreSentAgain(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	server := chtest.New(t, chtest.Options{})
 	r := newRigOn(t, server.NewDB(t), kafkatest.Shared(t), "(id UInt64, "+originColumns+") ENGINE MergeTree"+byParity)
@@ -132,6 +134,7 @@ func TestRowsOfAnotherLoadAreNotTakenForTheBlocks(t *testing.T) {
 }
 
 func TestRowsThatARowPolicyHidesAreNotSentAgain(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	server := chtest.New(t, chtest.Options{Users: "<loader><password/><profile>default</profile><databases><hidden><t>" +
 		"<filter>id > 1000</filter></t></hidden></databases></loader>"})
@@ -146,6 +149,7 @@ func TestRowsThatARowPolicyHidesAreNotSentAgain(t *testing.T) {
 }
 
 func TestAdviceCountsRowsByOffsetOnlyWhereThatFindsTheBlocks(t *testing.T) {
+	testbed.Slow(t)
 	for name, prepare := range map[string]func(*rig) (produce func()){
 		"a replay": func(r *rig) func() {
 			r.store("errors.tolerance", "all")
@@ -223,6 +227,7 @@ func TestALostReplyAndAViewThatIsMadeAgain(t *testing.T) {
 }
 
 func TestAViewsErrorInOtherWordsRepeatsNoRow(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt64) "+mergeTree)
 	r.db.Exec("CREATE TABLE u AS t", "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t")
 	r.store("errors.tolerance", "all")
@@ -266,6 +271,7 @@ func TestAnAuditWaitsForAReplicaThatLags(t *testing.T) {
 
 // The table has a row of another load, such as one from an earlier topic of the same name.
 func TestARowAtTheSameOffsetDiffersInAnyKindOfColumn(t *testing.T) {
+	testbed.Slow(t)
 	for name, c := range map[string]struct{ columns, earlier, message string }{
 		"computed default": {
 			"v UUID DEFAULT generateUUIDv4()", "generateUUIDv4()", `{"v": "00000000-0000-0000-0000-000000000001"}`,

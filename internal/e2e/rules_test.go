@@ -33,6 +33,7 @@ func asFirstRelease(t *testing.T, etcd *clientv3.Client) (token string) {
 
 // The first release stored the bare number 20240506 as a time in 1970, and so in another partition.
 func TestABlockOfTheFirstReleaseWhoseValuesAreNowReadOtherwise(t *testing.T) {
+	testbed.Slow(t)
 	const byMonth, old, right = "PARTITION BY toYYYYMM(at)", "1970-08-23", "2024-05-06"
 	for name, c := range map[string]struct {
 		columns, partitionKey, message string

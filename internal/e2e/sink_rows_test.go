@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
 
@@ -50,6 +51,7 @@ func runSinkCases(t *testing.T, cases []sinkCase) {
 }
 
 func TestTransformsThatMaskMoveAndRouteGiveTheSinksRows(t *testing.T) {
+	testbed.Slow(t)
 	runSinkCases(t, []sinkCase{
 		{
 			name: "MaskField",

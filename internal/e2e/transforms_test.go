@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"millrace/internal/testbed"
 	"millrace/internal/testbed/chtest"
 )
 
@@ -273,6 +274,7 @@ var transformCases = []struct {
 }
 
 func TestTransformsGiveConnectsRows(t *testing.T) {
+	testbed.Slow(t)
 	shared := newRig(t, "")
 	for _, c := range transformCases {
 		t.Run(c.name, func(t *testing.T) {
