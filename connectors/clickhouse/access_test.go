@@ -14,6 +14,7 @@ import (
 )
 
 func TestUsers(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	grants := rig.DocumentedGrants("SELECT, INSERT ON app.t", "SHOW TABLES ON reports.*")
 	users := rig.User("loader", grants...) + rig.UserWithProfile("careless", "careless", grants...) +

@@ -33,6 +33,7 @@ func asManyWorkers(t *testing.T, dbs []*chtest.DB, do func(worker int, r *rig.Ri
 }
 
 func TestCreateMakesATableThatDeduplicates(t *testing.T) {
+	t.Parallel()
 	r := rig.SetUp(t)
 	columns := []column.Def{{Name: "id", Type: "UInt64"}, {Name: "it's `at`", Type: "DateTime64(3, 'UTC')"},
 		{Name: "kind", Type: "Tuple(`a)` Enum8('it\\'s' = -1))"}}

@@ -55,6 +55,7 @@ func TestLargeBodiesStayOneBlock(t *testing.T) {
 }
 
 func TestAwkwardNames(t *testing.T) {
+	t.Parallel()
 	db := chtest.NewDB(t)
 	names := []string{
 		"a`b\"c'd", "x (y), z) FORMAT CSV", "a.b?$1 {p:String} @n", "таблица 表", `back\slash\`, "TO", "new\nline",

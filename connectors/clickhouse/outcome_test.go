@@ -46,6 +46,7 @@ func TestChangedColumnsAreRefused(t *testing.T) {
 }
 
 func TestWhoRefusedTheBlock(t *testing.T) {
+	t.Parallel()
 	const view = "CREATE MATERIALIZED VIEW v TO u AS SELECT id FROM t"
 	const crowded = ", parts_to_throw_insert = 1, parts_to_delay_insert = 1"
 	const simple = "(id UInt64)" + rig.Plain

@@ -13,6 +13,7 @@ import (
 
 // Each of these queries gives its result in several blocks, whose number depends on the order of the rows.
 func TestViewsDeduplicateInAnyRowOrder(t *testing.T) {
+	t.Parallel()
 	r := rig.SetUp(t, "CREATE TABLE t (id UInt64) ENGINE = Null", "CREATE TABLE side (k UInt64, n UInt64)"+rig.Plain,
 		"INSERT INTO side SELECT number % 4, number FROM numbers(200000)")
 	queries := []string{

@@ -14,6 +14,7 @@ import (
 // The other tests describe tables by themselves. This one shows that the real client agrees with
 // them on defaults, in both encodings.
 func TestWithTheClient(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	s.Needs(t, "24.10", "JSON")
 	s.Exec("CREATE TABLE t (id UInt8, n UInt16 DEFAULT id * 2, c LowCardinality(String) DEFAULT 'x', " +

@@ -12,6 +12,7 @@ import (
 // A message is cut at every byte, and followed by the rest of itself: the neighbour that is most
 // likely to be swallowed. The server must refuse the pair, or give the rows that each gives alone.
 func TestJoinedMessagesStayApart(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	s.table("t", "n UInt16, s String, d Date")
 	load := func(bodies ...column.Body) (string, bool) {

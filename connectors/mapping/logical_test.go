@@ -282,6 +282,7 @@ func protobufTypes() []typed {
 }
 
 func TestEveryLogicalTypeIntoEveryColumnType(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	for _, c := range slices.Concat(connectTypes(), avroTypes(), protobufTypes()) {
 		t.Run(c.name, func(t *testing.T) {

@@ -95,6 +95,8 @@ func TestEveryTypeInATableWhoseBlocksAreTried(t *testing.T) {
 }
 
 func TestNoProfileChangesHowABlockIsRead(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
 	chtest.Shared(t).Needs(t, "25.8", "JSON with all these settings")
 	var profile string
 	for name, value := range map[string]string{
@@ -168,6 +170,8 @@ func TestTimesAtTypedPaths(t *testing.T) {
 }
 
 func TestTheProfileAppliesWhereTheServerParses(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
 	db := chtest.New(t, chtest.Options{
 		Profiles: "<american><date_time_input_format>best_effort_us</date_time_input_format></american>",
 		Users:    "<american><password/><profile>american</profile></american>",

@@ -430,6 +430,7 @@ func parseHeading(line string) (typeName string, o mapping.Options) {
 }
 
 func TestValues(t *testing.T) {
+	t.Parallel()
 	s := newServer(t)
 	for _, section := range s.valueSections() {
 		lines := strings.Split(strings.TrimSpace(section), "\n")

@@ -96,6 +96,7 @@ func TestEventsLandOrAreQuarantined(t *testing.T) {
 }
 
 func TestRefusedEventsStoreNothing(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	r := newRigOn(t, chtest.NewDB(t), kafkatest.Shared(t), "(id UInt32) "+mergeTree, "--memory", "128MiB")
 	const one = "{\"id\": 1}\n"

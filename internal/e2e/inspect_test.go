@@ -85,6 +85,7 @@ type audited struct {
 }
 
 func TestAuditFindsDeletedAndDoubledRows(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt64, n UInt8, _partition UInt32, _offset UInt64) "+mergeTree)
 	r.sendIDs(3, 0, 0)
 	r.store("errors.tolerance", "all", "filter", "id != 7", "start.from", "latest")

@@ -76,6 +76,7 @@ func TestARecordIsCheckedAgainstTheAlteredTable(t *testing.T) {
 }
 
 func TestDefaultsApplyRowByRow(t *testing.T) {
+	testbed.Slow(t)
 	r := newRig(t, "(id UInt32, n UInt32 DEFAULT id * 2, at DateTime DEFAULT now()) ENGINE MergeTree PARTITION BY at "+
 		"ORDER BY id "+chtest.Window)
 	r.send(0, `{"id": 4}`, `{"id": 5, "n": 0}`)
@@ -203,6 +204,7 @@ func TestATrickleOverManyPartitionsSharesItsInserts(t *testing.T) {
 }
 
 func TestAStalledClickHouseKeepsTheBudgetAndTheLease(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	r := newRigOn(t, chtest.NewDB(t), kafkatest.Shared(t), "(id UInt64, text String) "+mergeTree, "--memory", "128MiB",
 		"--lease-ttl", "10s")

@@ -31,7 +31,7 @@ func defaultSchedules() uint64 {
 	if testbed.RunsSlowTests() {
 		return 1000
 	}
-	return 400
+	return 200
 }
 
 func TestMain(m *testing.M) {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestTutorial(t *testing.T) {
+	testbed.Slow(t)
 	page, err := os.ReadFile("../../docs/tutorial.md")
 	testbed.Must(t, err)
 	steps, err := parsePage(string(page))

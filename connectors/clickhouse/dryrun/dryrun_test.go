@@ -18,6 +18,7 @@ const checked = `CREATE TABLE t (id UInt64, base UInt64 DEFAULT 100, n UInt64 DE
 	CONSTRAINT known CHECK none = 1, CONSTRAINT hint ASSUME id < 2)` + rig.Plain
 
 func TestDryRunNamesEveryRefusedRow(t *testing.T) {
+	t.Parallel()
 	r := rig.SetUp(t, checked)
 	r.WantRejected(rig.IDs(0, 200_000), "3 known", "5 derived", "70001 odd")
 	r.WantRejected(rig.IDs(6, 9))

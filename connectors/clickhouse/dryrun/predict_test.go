@@ -86,6 +86,7 @@ func TestOneDryRunNamesTheRowsOfAView(t *testing.T) {
 }
 
 func TestOneDryRunNamesTheRowsOfADefaultOrAKey(t *testing.T) {
+	t.Parallel()
 	for _, rest := range []string{
 		", n Int64 DEFAULT toInt64(if(k = 5, '0', s)))" + rig.Plain,
 		// An insert evaluates every branch of a default.

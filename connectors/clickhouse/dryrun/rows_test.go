@@ -39,6 +39,7 @@ func wantRows(t *testing.T, r *rig.Rig, holders ...*rig.Rig) {
 const viewTable = "CREATE TABLE u (k Int32, v String, d UInt64 DEFAULT k + 100)" + rig.Plain
 
 func TestRowsBehindViewsAreThoseOfAnInsert(t *testing.T) {
+	t.Parallel()
 	for name, views := range map[string][]string{
 		"a star":       {"v TO u AS SELECT * EXCEPT id, id AS k FROM t"},
 		"an aggregate": {"v TO u AS SELECT id % 3 AS k, sum(d) AS v FROM t WHERE id > 2 GROUP BY k"},
@@ -60,6 +61,8 @@ func TestRowsBehindViewsAreThoseOfAnInsert(t *testing.T) {
 }
 
 func TestRowsOfShardsAreThoseOfAnInsert(t *testing.T) {
+	testbed.Slow(t)
+	t.Parallel()
 	first, second := rig.NewCluster(t).SetUp(t, "CREATE TABLE part (id UInt64)"+rig.Plain, viewTable,
 		"CREATE MATERIALIZED VIEW v TO u AS SELECT id AS k FROM part")
 	first.DB.Exec(rig.Distributed("t", "two", "toInt8(id - 10)"))

@@ -22,6 +22,7 @@ const (
 )
 
 func TestAViewRejectsARow(t *testing.T) {
+	t.Parallel()
 	const passOn = createView + "SELECT id AS n FROM t"
 	for name, layout := range map[string][]string{
 		"its query":     {plainTarget, failingAt3},
@@ -138,6 +139,7 @@ func TestAViewOfAShardRejectsARow(t *testing.T) {
 }
 
 func TestAViewThatHasTakenRowsRejectsALoneRowAfterARestart(t *testing.T) {
+	t.Parallel()
 	r := rig.SetUp(t, nullSource, plainTarget, failingAt3)
 	testbed.Eventually(t, "the view is a second old", func() bool {
 		return r.DB.Int("SELECT max(metadata_modification_time) < now() FROM system.tables "+

@@ -13,6 +13,7 @@ import (
 )
 
 func TestTheQueryLogAndDiagnosticSQL(t *testing.T) {
+	testbed.Slow(t)
 	r := rig.SetUp(t, "CREATE TABLE t (id UInt64, _topic String DEFAULT 'it''s', _partition UInt32, "+
 		"_offset UInt64 DEFAULT id, CONSTRAINT c CHECK id < 50)"+rig.Plain)
 	state := r.State()

@@ -167,6 +167,7 @@ func forget(r *rig.Rig, condition string) {
 }
 
 func TestAPartLogThatLacksAPartProvesNoAbsence(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	r := rig.New(t, chtest.New(t, chtest.Options{}).NewDB(t), clickhouse.Options{})
 	r.DB.Exec("CREATE TABLE t (id UInt64) ENGINE Null", summing, summingView)

@@ -54,6 +54,7 @@ func TestDedupStateShowsChanges(t *testing.T) {
 }
 
 func TestCrashOfAPlainTableIsInDoubt(t *testing.T) {
+	testbed.Slow(t)
 	t.Parallel()
 	server := chtest.New(t, chtest.Options{})
 	r := rig.New(t, server.NewDB(t), clickhouse.Options{})
