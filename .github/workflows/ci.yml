@@ -85,7 +85,7 @@ jobs:
         with: {go-version-file: go.mod}
       - name: Install ZooKeeper
         run: sudo apt-get update -qq && sudo apt-get install -y -qq --no-install-recommends zookeeper
-      - run: go test -timeout=20m ./connectors/clickhouse/... ./connectors/mapping ./internal/e2e ./internal/faults ./internal/testbed/chtest
+      - run: go test -p 1 -timeout=20m ./connectors/clickhouse/... ./connectors/mapping ./internal/e2e ./internal/faults ./internal/testbed/chtest
 
   release:
     if: github.ref_type == 'tag'

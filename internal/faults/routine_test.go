@@ -192,24 +192,28 @@ func (r routineRun) pause() {
 	}
 }
 
-// Writing so many parts takes too long for TestRoutineEvents.
+// Writing so many parts takes too long for TestRoutineEvents. It also takes every core, so this test runs alone.
 func TestAnotherWriterNeedsNoOperator(t *testing.T) {
 	testbed.Slow(t)
-	t.Parallel()
 	layouts, lossOf := withEach([]loss{lostReply, swallowed},
 		layout{name: "partitioned", partitioned: true},
 		layout{name: "plain with a summing view", summing: true},
 		layout{name: "Replicated", replicated: true})
 	u := newUnattended(t, chtest.Options{}, 1000, layouts)
 	hangUp := u.lose(lossOf)
-	// Each row is a block, and takes one place in the window of every table.
-	const insert = "INSERT INTO events SELECT '" + foreign + "', number FROM numbers(520) SETTINGS max_block_size = 1, " +
-		"min_insert_block_size_rows = 1, min_insert_block_size_bytes = 1, insert_deduplication_token = 'other', " +
-		"deduplicate_blocks_in_dependent_materialized_views = 1"
+	// Each row is a block, and takes one place in the window of every table. One insert of all 520 rows could take
+	// longer than the test's client waits for a reply.
+	var inserts []string
+	for first := 0; first < 520; first += 52 {
+		inserts = append(inserts, fmt.Sprintf("INSERT INTO events SELECT '%s', number FROM numbers(%d, 52) "+
+			"SETTINGS max_block_size = 1, min_insert_block_size_rows = 1, min_insert_block_size_bytes = 1, "+
+			"insert_deduplication_token = 'other %[2]d', deduplicate_blocks_in_dependent_materialized_views = 1",
+			foreign, first))
+	}
 	var writers sync.WaitGroup
 	for _, c := range u.connectors {
 		writers.Go(func() {
-			if err := c.replicas[0].Run(t.Context(), insert); err != nil {
+			if err := c.replicas[0].Run(t.Context(), inserts...); err != nil {
 				t.Errorf("%s: %v", c.name, err)
 			}
 		})
