@@ -20,7 +20,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more run at once than there are cores. The command line can override it.
+	// The parallel tests mostly wait, so more run at once than there are cores. The command line can override it.
+	// A test that keeps its own ClickHouse servers under load is not parallel: several of those starve each other.
 	_ = flag.Set("test.parallel", "5")
 	m.Run()
 }

@@ -55,7 +55,6 @@ var routineEvents = []routineEvent{
 
 func TestRoutineEvents(t *testing.T) {
 	testbed.Slow(t)
-	t.Parallel()
 	count := setting(t, "MILLRACE_TEST_EVENTS", len(routineEvents))
 	seed := setting(t, "MILLRACE_TEST_SEED", 1)
 	t.Logf("MILLRACE_TEST_EVENTS=%d MILLRACE_TEST_SEED=%d", count, seed)
@@ -192,7 +191,7 @@ func (r routineRun) pause() {
 	}
 }
 
-// Writing so many parts takes too long for TestRoutineEvents. It also takes every core, so this test runs alone.
+// Writing so many parts takes too long for TestRoutineEvents.
 func TestAnotherWriterNeedsNoOperator(t *testing.T) {
 	testbed.Slow(t)
 	layouts, lossOf := withEach([]loss{lostReply, swallowed},

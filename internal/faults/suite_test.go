@@ -64,7 +64,6 @@ var suiteTables = []string{"events", "copies"}
 
 func TestFaults(t *testing.T) {
 	testbed.Slow(t)
-	t.Parallel()
 	count, seed := setting(t, "MILLRACE_TEST_FAULTS", len(faults)), setting(t, "MILLRACE_TEST_SEED", 1)
 	t.Logf("MILLRACE_TEST_FAULTS=%d MILLRACE_TEST_SEED=%d", count, seed)
 	s := newSuite(t)
@@ -121,7 +120,6 @@ func TestFaults(t *testing.T) {
 
 func TestTheSuiteFailsWithoutTokens(t *testing.T) {
 	testbed.Slow(t)
-	t.Parallel()
 	s := newSuite(t)
 	// A table that shows which records it has would not need tokens.
 	s.must(s.sql("ALTER TABLE events DROP COLUMN _partition, DROP COLUMN _offset SETTINGS alter_sync = 2"))

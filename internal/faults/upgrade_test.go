@@ -14,7 +14,6 @@ func TestAnUpgradeNeedsNoOperator(t *testing.T) {
 	if chtest.ChosenRelease() != to {
 		t.Skip("upgrades ClickHouse to " + to + ": set MILLRACE_TEST_CLICKHOUSE_RELEASE to that")
 	}
-	t.Parallel()
 	layouts, lossOf := withEach(losses,
 		layout{name: "plain"},
 		layout{name: "plain with a summing view", summing: true},
