@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -150,8 +151,8 @@ func TestStalledUploadsMakeWayForOtherRequests(t *testing.T) {
 	r := newSmallRig(t, numbersTable)
 	const uploads = 40
 	var closed atomic.Int64
-	request := "POST /connectors HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n" +
-		strings.Repeat(" ", 999_000)
+	padding := strings.Repeat(" ", 999_000)
+	request := "POST /connectors HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n" + padding
 	for range uploads {
 		conn, err := net.Dial("tcp", r.worker.Addr)
 		testbed.Must(t, err)
@@ -162,8 +163,19 @@ func TestStalledUploadsMakeWayForOtherRequests(t *testing.T) {
 			closed.Add(1)
 		}()
 	}
+	// Until then the uploads still compete for memory, and any caller that is held up for 100 ms can be closed.
+	testbed.Eventually(t, "the uploads that do not fit are closed", func() bool { return closed.Load() >= uploads-1 })
 	r.store()
 	r.sendIDs(0, 0)
 	r.checkEachOnce(1)
-	testbed.Eventually(t, "the uploads that do not fit are closed", func() bool { return closed.Load() >= uploads-2 })
+
+	// A request of the same size needs the memory of the upload that is left.
+	config, err := json.Marshal(r.config)
+	testbed.Must(t, err)
+	status, reply, err := r.worker.Raw(t.Context(), http.MethodPut, "/connectors/"+r.name+"/config",
+		append([]byte(padding), config...))
+	if err != nil || status != http.StatusOK {
+		t.Fatalf("a large request got %d %s: %v", status, reply, err)
+	}
+	testbed.Eventually(t, "the last upload is closed", func() bool { return closed.Load() == uploads })
 }
